@@ -1,0 +1,1 @@
+"""What "right" means: the record, the rubric file and the layered checks."""

@@ -1,0 +1,88 @@
+"""Questions that need judgement, and how a written verdict is matched to their options."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from rubrics.values import digest
+
+Severity: TypeAlias = Literal["critical", "major", "minor"]
+SEVERITIES: tuple[Severity, ...] = ("critical", "major", "minor")
+
+PASS, FAIL = "pass", "fail"
+ABSTAIN, ERROR = "abstain", "error"
+CANT_TELL = "cant_tell"
+REAL, CHECK_WRONG, OUT_OF_DOMAIN = FINDING_OPTIONS = ("real", "check_wrong", "out_of_domain")
+FINDING_PREFIX = "finding:"
+DEFAULT_CRITERION = "acceptable"
+UNWRITTEN = "log"  # The version of a criterion that came from a log, with no question written for it.
+
+_PASS_FAIL = dict.fromkeys((PASS, "true", "yes", "correct", "1"), PASS) | dict.fromkeys(
+    (FAIL, "false", "no", "incorrect", "0"), FAIL
+)
+_CANT_TELL = {CANT_TELL, "canttell", "can'ttell", "can’ttell"}
+RESERVED = {ABSTAIN, ERROR, *_CANT_TELL}
+
+
+def fold(verdict: str) -> str:
+    """A verdict without its letter case and spaces. A spreadsheet's 1.0 is 1."""
+    folded = "".join(verdict.split()).casefold()
+    whole = folded.removesuffix(".0")
+    return whole if whole.lstrip("-").isdecimal() else folded
+
+
+@dataclass(frozen=True)
+class Criterion:
+    id: str
+    question: str = ""
+    options: tuple[str, ...] = (PASS, FAIL)
+    ordered: bool = False
+    guidance: str = ""
+    severity: Severity = "major"
+    owner: str = ""
+
+    @cached_property
+    def version(self) -> str:
+        """Changes with the question or the set of options, and with nothing else."""
+        if not self.question:
+            return UNWRITTEN
+        return digest([" ".join(self.question.split()), sorted(self.options)]).hex()[:8]
+
+    @property
+    def is_finding(self) -> bool:
+        return self.id.startswith(FINDING_PREFIX)
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        exact = {fold(option): option for option in self.options}
+        if PASS in exact and FAIL in exact:
+            return {word: exact[meaning] for word, meaning in _PASS_FAIL.items()} | exact
+        return exact
+
+    def vote(self, written: str) -> str | None:
+        """The option that a reviewer means, or "can't tell"; None where it matches nothing."""
+        folded = fold(written)
+        return CANT_TELL if folded in _CANT_TELL else self._spellings.get(folded)
+
+    def grade(self, written: str) -> str:
+        """The option that a grader means, else `abstain` or `error`."""
+        folded = fold(written)
+        return ABSTAIN if folded in ("", ABSTAIN, *_CANT_TELL) else self._spellings.get(folded, ERROR)
+
+
+def options_from(verdicts: Iterable[str], known: tuple[str, ...] = ()) -> tuple[str, ...]:
+    """A criterion's options as a log's verdicts show them. Options already `known` keep their digits."""
+    criterion = Criterion("", options=known)
+    met: dict[str, str] = {}
+    for verdict in verdicts:
+        if (folded := fold(verdict)) and folded not in RESERVED and criterion.vote(verdict) is None:
+            met.setdefault(folded, folded if folded in (PASS, FAIL) else verdict.strip())
+    if not known and met.keys() <= _PASS_FAIL.keys():
+        return (PASS, FAIL)
+    return known + tuple(sorted(met.values(), key=_option_order))
+
+
+def _option_order(option: str) -> tuple[bool, bool, float, str]:
+    number = float(option) if option.removeprefix("-").replace(".", "", 1).isdecimal() else float("inf")
+    return option != PASS, option != FAIL, number, option

@@ -1,0 +1,38 @@
+"""Properties, and the findings that say where an output violates one."""
+
+from dataclasses import dataclass
+
+from rubrics.criteria import FINDING_OPTIONS, FINDING_PREFIX, Criterion, Severity
+
+# An output that fails one of these layers gets no later finding and no semantic question.
+STOPPING_LAYERS = ("transport", "parse", "schema")
+
+
+@dataclass(frozen=True)
+class Property:
+    """What people are told about a rule. It holds no code, so the store can keep it."""
+
+    code: str
+    layer: str
+    severity: Severity
+    owner: str
+    says: str
+    reads: tuple[str, ...] = ()  # Pointers to the parts of the output that the rule looks at, to mark on screen.
+
+
+@dataclass(frozen=True)
+class Finding:
+    property: Property
+    pointer: str = ""
+    message: str = ""
+    offset: int | None = None  # For a parse error, the index of its character in the raw response.
+
+    def criterion(self) -> Criterion:
+        """The finding as a question for a reviewer."""
+        rule = self.property
+        name = f"{FINDING_PREFIX}{rule.code}:{self.pointer}"
+        return Criterion(name, rule.says, FINDING_OPTIONS, severity=rule.severity, owner=rule.owner)
+
+
+def stopped(findings: list[Finding]) -> bool:
+    return any(finding.property.layer in STOPPING_LAYERS for finding in findings)

@@ -1,0 +1,96 @@
+"""The record: one output with all that came with it. Every reader yields it and `export records` writes it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from rubrics.values import Json, as_text
+
+ORIGINS = ("generated", "production", "incident", "expert", "unknown")
+STOPS = ("complete", "refusal", "truncated", "error")
+MAX_NAME = 500  # Characters in an id, a name or a slice's value: these are indexed.
+MAX_PLAIN = 100  # Characters in an unknown key's value, for it to serve as a slice.
+
+
+@dataclass(slots=True)
+class Grade:
+    criterion: str
+    grader: str
+    verdict: str  # As written; empty for a null.
+    reason: str = ""
+    extras: dict[str, Json] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Json]:
+        reason = {"reason": self.reason} if self.reason else {}
+        return {"criterion": self.criterion, "grader": self.grader, "verdict": self.verdict} | reason | self.extras
+
+
+@dataclass(slots=True)
+class Vote:
+    criterion: str
+    reviewer: str
+    verdict: str  # As written.
+    note: str = ""
+
+    def to_json(self) -> dict[str, Json]:
+        note = {"note": self.note} if self.note else {}
+        return {"criterion": self.criterion, "reviewer": self.reviewer, "verdict": self.verdict} | note
+
+
+@dataclass(slots=True)
+class Record:
+    input: Json
+    output: Json  # Text is the raw response; any other value was parsed before it reached us.
+    run: str | None = None
+    id: str | None = None
+    attempt: int = 1
+    family: str | None = None
+    origin: str = "unknown"
+    provenance: Json = None
+    gold: Json = None
+    repaired: Json = None
+    stop: str = "complete"
+    time: str | None = None  # ISO 8601.
+    latency_ms: float | None = None
+    cold: bool | None = None
+    retries: int | None = None
+    intended_valid: bool = True
+    shrunk_from: str | None = None
+    slices: dict[str, str] = field(default_factory=dict)
+    grades: list[Grade] = field(default_factory=list)
+    votes: list[Vote] = field(default_factory=list)
+    extras: dict[str, Json] = field(default_factory=dict)  # Unknown keys.
+
+    def body(self) -> dict[str, Json]:
+        """All but the grades and votes, without the fields that have their default. `from_body` reverses it."""
+        given = {name: value for name, default in _DEFAULTS if (value := getattr(self, name)) != default}
+        return {"input": self.input, "output": self.output} | given
+
+    @classmethod
+    def from_body(cls, body: dict[str, Json]) -> "Record":
+        return cls(**body)
+
+    def to_json(self) -> dict[str, Json]:
+        """The record as it stands in a file."""
+        body = self.body()
+        extras = body.pop("extras", {})
+        identity = {name: body.pop(name) for name in ("run", "id", "attempt") if name in body}
+        judged = {"grades": [g.to_json() for g in self.grades], "votes": [v.to_json() for v in self.votes]}
+        return identity | body | {name: items for name, items in judged.items() if items} | dict(extras)
+
+    def all_slices(self) -> dict[str, str]:
+        """The declared slices, and the unknown keys that hold a number, a boolean or a short line of text."""
+        plain = {
+            name: text
+            for name, value in self.extras.items()
+            if isinstance(value, str | int | float) and len(name) <= MAX_PLAIN
+            if 0 < len(text := as_text(value).strip()) <= MAX_PLAIN and "\n" not in text
+        }
+        return plain | self.slices
+
+
+_BLANK = Record(None, None)
+_DEFAULTS: list[tuple[str, Any]] = [
+    (name, getattr(_BLANK, name))
+    for name in Record.__dataclass_fields__
+    if name not in ("input", "output", "grades", "votes")
+]

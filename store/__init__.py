@@ -1,0 +1,1 @@
+"""What happened: the tables, and the only SQL in the project."""
