@@ -1,0 +1,180 @@
+"""From a JSON object to a record: which keys are fields, and what each may hold."""
+
+from collections.abc import Callable
+
+from reviewer.formats import spellings
+from reviewer.formats.json_text import quoted
+from rubrics.errors import RecordError
+from rubrics.record import MAX_NAME, Grade, Record, Vote
+from rubrics.values import Json, as_text
+
+REQUIRED = ("input", "output")
+OBJECTS = ("input", "output", "gold")  # May be built from several columns, as `input.KEY`.
+JUDGEMENTS = ("grade", "reason", "vote", "note")  # Written flat as `grade.CRITERION.GRADER`.
+
+_GRADE_KEYS = {"criterion", "grader", "verdict", "reason"}
+_VOTE_KEYS = {"criterion", "reviewer", "verdict", "note"}
+
+
+class MissingFieldError(RecordError):
+    def __init__(self, fields: list[str]) -> None:
+        names = " or ".join(f'"{name}"' for name in fields)
+        super().__init__(f"no {names} field; add it, or name another with --map {fields[0]}=COLUMN")
+        self.fields = fields
+
+
+def record_from(value: Json) -> Record:
+    """The record that a JSON object describes. Raises RecordError."""
+    if not isinstance(value, dict):
+        raise RecordError(f'a record is an object, as in {{"input": …, "output": …}}, and this is {quoted(value)}')
+    given: dict[str, Json] = {}
+    unknown: dict[str, Json] = {}
+    for key, item in value.items():
+        if key not in _READERS:
+            unknown[key] = item
+        elif (reader := _READERS[key]) is None:
+            given[key] = item
+        elif item is not None and item != "":
+            given[key] = reader(key, item)
+    if unknown:
+        given["extras"] = _gather(unknown, given) if any("." in key for key in unknown) else unknown
+    if "input" not in given or "output" not in given:
+        raise MissingFieldError([name for name in REQUIRED if name not in given])
+    return Record(**given)
+
+
+def field_named(written: str) -> str | None:
+    """The field that a header or a --map means, whatever its letter case and stray spaces."""
+    first, *rest = (part.strip() for part in written.split(".", 2))
+    kind = "_".join(first.lower().replace("-", " ").split())
+    if not rest:
+        return kind if kind in _READERS else None
+    if all(rest) and (kind in OBJECTS or kind == "slices" or (kind in JUDGEMENTS and len(rest) == 2)):
+        return ".".join([kind, *rest])
+    return None
+
+
+def _gather(unknown: dict[str, Json], given: dict[str, Json]) -> dict[str, Json]:
+    """Moves flat keys, such as `slices.locale`, into the fields given. Returns the keys that are left."""
+    whole = given.keys() & OBJECTS
+    left = {}
+    judged: dict[str, dict[str, Json]] = {kind: {} for kind in JUDGEMENTS}
+    for key, item in unknown.items():
+        kind, _, rest = key.partition(".")
+        if rest and kind in OBJECTS and kind not in whole:
+            given.setdefault(kind, {})[rest] = item
+        elif rest and kind == "slices":
+            given.setdefault(kind, {}).update(_slices(kind, {rest: item}))
+        elif kind in judged and all(rest.partition(".")):
+            judged[kind][rest] = item
+        else:
+            left[key] = item
+    given["grades"] = given.get("grades", []) + _grades("grades", _nested(judged, "grade", "grader", "reason"))
+    given["votes"] = given.get("votes", []) + _votes("votes", _nested(judged, "vote", "reviewer", "note"))
+    return left
+
+
+def _nested(judged: dict[str, dict[str, Json]], kind: str, who: str, remark: str) -> list[dict[str, Json]]:
+    for rest, text in judged[remark].items():
+        if text and rest not in judged[kind]:
+            raise RecordError(
+                f"{quoted(f'{remark}.{rest}')} has no {quoted(f'{kind}.{rest}')} beside it; add or map it"
+            )
+    nested = []
+    for rest, verdict in judged[kind].items():
+        criterion, _, name = rest.partition(".")  # The criterion ends at the first dot: gpt-3.5 is one grader.
+        nested.append({"criterion": criterion, who: name, "verdict": verdict, remark: judged[remark].get(rest)})
+    return nested
+
+
+def _name(field: str, value: Json) -> str:
+    text = value if type(value) is str else as_text(value)
+    if len(text) > MAX_NAME:
+        raise RecordError(f"{quoted(field)} is over the limit of {MAX_NAME} characters; shorten it")
+    return text
+
+
+def _text(value: Json) -> str:
+    return value if type(value) is str else "" if value is None else as_text(value)
+
+
+def _slices(field: str, value: Json) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise RecordError(f'"slices" is {quoted(value)}; write an object, as in {{"locale": "de-DE"}}')
+    return {
+        _name("a slice's name", name): _name(name, item)
+        for name, item in value.items()
+        if item is not None and item != ""
+    }
+
+
+def _grades(field: str, value: Json) -> list[Grade]:
+    grades = []
+    for item in _objects(field, value, "grader"):
+        extras = {} if item.keys() <= _GRADE_KEYS else {key: item[key] for key in item if key not in _GRADE_KEYS}
+        criterion, grader = _who(item, "criterion", "grade"), _who(item, "grader", "grade")
+        grades.append(Grade(criterion, grader, _verdict(item, _GRADE_KEYS), _text(item.get("reason")), extras))
+    return grades
+
+
+def _votes(field: str, value: Json) -> list[Vote]:
+    return [
+        Vote(
+            _who(item, "criterion", "vote"),
+            _who(item, "reviewer", "vote"),
+            _name("verdict", verdict),
+            _text(item.get("note")),
+        )
+        for item in _objects(field, value, "reviewer")
+        if (verdict := _verdict(item, _VOTE_KEYS))
+    ]
+
+
+def _objects(field: str, value: Json, who: str) -> list[dict[str, Json]]:
+    if isinstance(value, list):
+        for item in value:
+            if not isinstance(item, dict):
+                break
+        else:
+            return value
+    raise RecordError(f'"{field}" is {quoted(value)}; write a list of objects with "criterion", "{who}" and "verdict"')
+
+
+def _who(item: dict[str, Json], key: str, kind: str) -> str:
+    if name := _text(item.get(key)).strip():
+        return _name(key, name)
+    raise RecordError(f'a {kind} has no "{key}"; add one')
+
+
+def _verdict(item: dict[str, Json], known: set[str]) -> str:
+    # Many writers leave a null out. But beside a key that we do not know, the verdict may be under that name.
+    if "verdict" not in item and not item.keys() <= known:
+        raise RecordError(f'{quoted(item, 100)} has no "verdict"; add one, or null if none was given')
+    verdict = _text(item.get("verdict"))
+    return "" if verdict.isspace() else verdict
+
+
+# None takes any value as it is.
+_READERS: dict[str, Callable[[str, Json], Json] | None] = {
+    "run": _name,
+    "id": _name,
+    "attempt": spellings.count,
+    "input": None,
+    "output": None,
+    "gold": None,
+    "repaired": None,
+    "family": _name,
+    "origin": spellings.origin,
+    "provenance": None,
+    "stop": spellings.stop,
+    "time": spellings.moment,
+    "latency_ms": spellings.number,
+    "cold": spellings.boolean,
+    "retries": spellings.count,
+    "intended_valid": spellings.boolean,
+    "shrunk_from": _name,
+    "slices": _slices,
+    "grades": _grades,
+    "votes": _votes,
+}
+FIELDS = tuple(_READERS)

@@ -1,0 +1,29 @@
+"""JSON Lines: a record on each line."""
+
+import re
+from collections.abc import Iterator
+
+from reviewer.formats.objects import entries
+from reviewer.formats.source import Entry, Source
+
+_OBJECT = re.compile(r'\s*\{\s*["}]')
+
+
+def recognises(source: Source) -> bool:
+    if _OBJECT.match(source.head) or source.suffix in (".jsonl", ".ndjson", ".json"):
+        return True
+    # A log may open with a banner or half a line.
+    lines = source.head.strip().split("\n")
+    return source.suffix not in (".csv", ".tsv") and 2 * sum(bool(_OBJECT.match(line)) for line in lines) >= len(lines)
+
+
+def read(source: Source) -> Iterator[Entry]:
+    return entries(source, _lines(source))
+
+
+def _lines(source: Source) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(source.lines(), 1):
+        # Files that were joined with `cat` keep their byte-order marks.
+        text = line.rstrip("\r\n").removeprefix("\ufeff")
+        if text and not text.isspace():
+            yield number, text

@@ -1,0 +1,65 @@
+"""From the JSON texts of a file to its entries."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from reviewer.formats.fields import REQUIRED, MissingFieldError, record_from
+from reviewer.formats.json_text import parse, syntax_fault
+from reviewer.formats.mapping import Mapping, missing_fields, paths_in
+from reviewer.formats.source import Entry, Source
+from rubrics.errors import RecordError
+
+_PATIENCE = 100  # Records at the start of a file that may lack a field before the whole file is said to.
+
+
+def entries(source: Source, texts: Iterable[tuple[int, str]]) -> Iterator[Entry]:
+    """An entry for each line number and text. A file that needs --map gets one error, not one for each record."""
+    mapping = Mapping(source)
+    opening = _Opening()
+    for line, text in texts:
+        source.check_size(line, text)
+        try:
+            written = value = parse(text)
+            if mapping.maps and isinstance(value, dict):
+                value = mapping.apply(value)
+            entry = Entry(line, text, record_from(value))
+        except json.JSONDecodeError as error:
+            entry = Entry(line, text, None, f"not JSON: {syntax_fault(error)}; mend the line or remove it")
+        except MissingFieldError as error:
+            entry = Entry(line, text, None, str(error))
+            if not opening.over:
+                opening.lacks(line, error.fields, paths_in(written))
+        except RecordError as error:
+            entry = Entry(line, text, None, str(error))
+        if opening.over:
+            yield entry
+            continue
+        opening.held.append(entry)
+        if entry.record or len(opening.held) == _PATIENCE:
+            yield from opening.release(source, mapping)
+    if not opening.over:
+        yield from opening.release(source, mapping)
+    mapping.check_all_found()
+
+
+class _Opening:
+    """The faults before a file's first good record, held back in case they are all one fault of the file."""
+
+    def __init__(self) -> None:
+        self.held: list[Entry] = []
+        self.over = False
+        self._lines: list[int] = []
+        self._lacking = list(REQUIRED)
+        self._paths: dict[str, None] = {}
+
+    def lacks(self, line: int, fields: list[str], paths: list[str]) -> None:
+        self._lines.append(line)
+        self._lacking = [name for name in self._lacking if name in fields]
+        self._paths |= dict.fromkeys(paths)
+
+    def release(self, source: Source, mapping: Mapping) -> list[Entry]:
+        self.over = True
+        if self._lacking and 2 * len(self._lines) > len(self.held) and not self.held[-1].record:
+            mapping.check_all_found(self._lacking)
+            raise source.error(self._lines[0], missing_fields(self._lacking, list(self._paths), "field"))
+        return self.held

@@ -1,0 +1,125 @@
+"""Numbers, booleans, times and fixed words as people and spreadsheets write them. Nothing ambiguous is guessed."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
+from functools import lru_cache
+
+from reviewer.formats.json_text import quoted
+from rubrics.errors import RecordError
+from rubrics.record import ORIGINS, STOPS
+from rubrics.values import Json, as_text
+
+_MAX_COUNT = 2**31 - 1  # What an integer column holds in any database.
+
+_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0", "0.0"), False
+)
+# With the providers' own words, so that --map stop=finish_reason works.
+_STOPS = (
+    {word: word for word in STOPS}
+    | dict.fromkeys(("stop", "end_turn", "stop_sequence", "tool_calls", "tool_use"), "complete")
+    | dict.fromkeys(("length", "max_tokens"), "truncated")
+    | {"content_filter": "refusal"}
+)
+
+_COMMA_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"\d{1,3}(?P<mark>[,.' \u00a0\u202f])\d{3}(?:(?P=mark)\d{3})*(?:(?!(?P=mark))[.,]\d+)?")
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?")
+_CLOCK = re.compile(
+    r"(?:[\s,]+(?:at )?|T)(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*(?P<half>[AP]M)?"
+    r"\s*(?:(?P<utc>Z|UTC|GMT)|(?P<offset>[+-]\d\d(?::?\d\d)?))?$",
+    re.IGNORECASE,
+)
+_WEEKDAY_OR_ORDINAL = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b", re.IGNORECASE)
+_WITH_MONTH_NAME = [day.replace("%b", month) for day in ("%d %b %Y", "%b %d %Y", "%d %b %y") for month in ("%b", "%B")]
+
+
+def origin(field: str, value: Json) -> str:
+    if (word := as_text(value).strip().lower()) in ORIGINS:
+        return word
+    raise _fault(field, value, f"use one of {', '.join(ORIGINS)}")
+
+
+def stop(field: str, value: Json) -> str:
+    if word := _STOPS.get(as_text(value).strip().lower()):
+        return word
+    raise _fault(field, value, f"use one of {', '.join(STOPS)}")
+
+
+def boolean(field: str, value: Json) -> bool:
+    meant = value if type(value) is bool else _BOOLEANS.get(as_text(value).strip().lower())
+    if meant is None:
+        raise _fault(field, value, "write true or false")
+    return meant
+
+
+def number(field: str, value: Json) -> float:
+    if type(value) is int or type(value) is float:
+        return value
+    text = as_text(value).strip()
+    if _COMMA_OR_THOUSANDS.fullmatch(text):
+        raise _fault(field, value, f"it could be {text.replace(',', '')} or {text.replace(',', '.')}, so write which")
+    grouped = _GROUPED.fullmatch(text)
+    for spelling in (text, text.replace(",", "."), text.replace(grouped["mark"], "") if grouped else ""):
+        for kind in (int, float):
+            with suppress(ValueError):
+                return kind(spelling.replace(",", "."))
+    raise _fault(field, value, "write a number with no unit")
+
+
+def count(field: str, value: Json) -> int:
+    amount = number(field, value)
+    if 0 <= amount <= _MAX_COUNT and amount == int(amount):
+        return int(amount)
+    raise _fault(field, value, f"write a whole number from 0 to {_MAX_COUNT}")
+
+
+def moment(field: str, value: Json) -> str:
+    """ISO 8601. A time with no zone is given none."""
+    text = as_text(value).strip()
+    with suppress(ValueError):
+        if re.fullmatch(r"\d{9,10}(\.\d+)?|\d{12,13}", text):
+            seconds = float(text) if float(text) < 1e10 else float(text) / 1000
+            return datetime.fromtimestamp(seconds, UTC).isoformat()
+        if _ISO.fullmatch(text):
+            datetime.fromisoformat(text)
+            return text
+        clock = _CLOCK.search(text)
+        days = _days(text[: clock.start()] if clock else text)
+        if len(days) > 1:
+            raise _fault(field, value, f"it could be {' or '.join(map(str, days))}, so write which")
+        if days:
+            return (datetime.combine(days[0], _time(clock)) if clock else days[0]).isoformat()
+        return datetime.fromisoformat(text).isoformat()
+    raise _fault(field, value, "write it as in 2025-03-31T14:05:00Z")
+
+
+@lru_cache(maxsize=1024)
+def _days(text: str) -> list[date]:
+    """Every day that the text may mean."""
+    words = " ".join(re.split(r"[\s,./-]+", _WEEKDAY_OR_ORDINAL.sub("", text))).strip()
+    layouts = ["%Y %m %d", "%d %m %Y", "%d %m %y", *_WITH_MONTH_NAME]
+    if "." not in text:  # Nobody who writes dots puts the month first.
+        layouts += ["%m %d %Y", "%m %d %y"]
+    if re.fullmatch(r"\d{8}", words):
+        layouts = ["%Y%m%d"]
+    days = set()
+    for layout in layouts:
+        with suppress(ValueError):
+            days.add(datetime.strptime(words, layout).date())
+    return sorted(days)
+
+
+def _time(clock: re.Match[str]) -> time:
+    hour = int(clock["hour"])
+    if clock["half"] and hour <= 12:
+        hour = hour % 12 + (12 if clock["half"].upper() == "PM" else 0)
+    return time.fromisoformat(f"{hour:02}{clock['rest']}{'Z' if clock['utc'] else clock['offset'] or ''}")
+
+
+def _fault(field: str, value: Json, advice: str) -> RecordError:
+    return RecordError(
+        f'"{field}" is {quoted(value)}; {advice} (if it means something else here: --map slices.my_{field}={field})'
+    )
