@@ -1,0 +1,89 @@
+"""The layered checks of one output: transport, strict parse, schema, authorization, invariants."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rubrics.expressions import Broken, Expression, Scope
+from rubrics.findings import Finding, Property
+from rubrics.functions import PythonRule
+from rubrics.parsing import ParseError, flaw_in, parse_strictly
+from rubrics.record import Record
+from rubrics.schemas import MAX_POINTER, Schema
+from rubrics.values import Json
+from rubrics.wording import clipped
+
+BUILT_IN = {
+    rule.code: rule
+    for rule in (
+        Property("TRANSPORT_ERROR", "transport", "major", "", "The call returns a response."),
+        Property("REFUSAL", "transport", "major", "", "The model does not refuse."),
+        Property("TRUNCATED", "transport", "major", "", "The response is not cut short."),
+        Property("PARSE_ERROR", "parse", "major", "", "The response is one JSON value and nothing else."),
+        Property("MISSING_FIELD", "schema", "major", "", "Every required field is there."),
+        Property("UNEXPECTED_PROPERTY", "schema", "minor", "", "There is no field that the schema does not allow."),
+        Property("WRONG_TYPE", "schema", "major", "", "Every value has the type that the schema gives it."),
+        Property("ENUM_VIOLATION", "schema", "major", "", "A value is one of those allowed."),
+        Property("ENUM_CASE", "schema", "major", "", "An allowed value is written in the right letter case."),
+        Property("FORMAT_VIOLATION", "schema", "major", "", "Text fits its format or pattern."),
+        Property("OUT_OF_RANGE", "schema", "major", "", "Numbers and lengths lie within their limits."),
+        Property("SCHEMA_VIOLATION", "schema", "major", "", "The output fits its schema."),
+        Property("CHECK_ERROR", "check", "major", "", "Every check can be run on the output."),
+    )
+}
+
+_STOPS = {
+    "error": ("TRANSPORT_ERROR", "the call ended in an error"),
+    "refusal": ("REFUSAL", "the provider reported a refusal"),
+    "truncated": ("TRUNCATED", "the provider reported that the response was cut short"),
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    property: Property
+    test: Expression | PythonRule
+    at: str = ""
+
+
+@dataclass(frozen=True)
+class Checks:
+    properties: dict[str, Property]
+    schema: Schema | None  # None where outputs are free text.
+    rules: Sequence[Rule]
+    scope: Scope
+
+    def run(self, record: Record) -> list[Finding]:
+        if record.stop in _STOPS:
+            code, message = _STOPS[record.stop]
+            return [Finding(self.properties[code], "", message)]
+        output = record.output
+        if self.schema is not None:
+            if isinstance(output, str):
+                try:
+                    output = parse_strictly(output)
+                except ParseError as error:
+                    return [Finding(self.properties["PARSE_ERROR"], "", error.message, error.offset)]
+            elif flaw := flaw_in(output):
+                at = flaw.pointer if len(flaw.pointer) <= MAX_POINTER else ""
+                return [Finding(self.properties["PARSE_ERROR"], at, flaw.message)]
+            if violations := self.schema.violations(output):
+                return [Finding(self.properties[each.code], each.pointer, each.message) for each in violations]
+        return self._apply_rules(record, output) if self.rules else []
+
+    def _apply_rules(self, record: Record, output: Json) -> list[Finding]:
+        values = {"input": record.input, "output": output, "intended_valid": record.intended_valid}
+        bound = self.scope.bind(values)
+        findings, broken = [], []
+        for rule in self.rules:
+            test = rule.test
+            try:
+                if isinstance(test, Expression):
+                    if not test.holds(bound):
+                        findings.append(Finding(rule.property, rule.at, test.seen(values)))
+                elif not test.holds(record.input, output):
+                    findings.append(Finding(rule.property, rule.at, f"{test.name} returned False"))
+            except Broken as error:
+                broken.append(f"{rule.property.code}: {error}")
+        if broken:  # One finding for them all, since a code and a pointer name one question.
+            findings.append(Finding(self.properties["CHECK_ERROR"], "", clipped(". ".join(broken), 1000)))
+        return findings

@@ -1,0 +1,116 @@
+"""The keys of a rubric file. To add one, give it a field here: unknown keys and wrong types are then reported."""
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from rubrics.criteria import FAIL, PASS, Severity
+from rubrics.values import Json, as_text
+from rubrics.wording import brief, choose_from, nearest
+from rubrics.yamlfile import Place, YamlFile
+
+Text = Annotated[str, BeforeValidator(lambda value: as_text(value) if isinstance(value, int | float) else value)]
+Layer = Literal["authorization", "invariant"]
+LAYERS: tuple[str, ...] = get_args(Layer)
+
+
+class Entry(BaseModel):
+    """Every field has a default, so that the rest of an entry with a mistake in it can still be checked."""
+
+    model_config = ConfigDict(strict=True, frozen=True)
+    noun: ClassVar[str]
+    required: ClassVar[tuple[str, ...]]
+
+
+class PropertyEntry(Entry):
+    noun = "property"
+    required = ("code",)
+
+    code: Text = ""
+    layer: Layer = "invariant"
+    severity: Severity | None = None
+    owner: Text = ""
+    says: Text = ""
+    holds: Text | None = None
+    python: Text | None = None
+    premise: Text | None = None
+    at: Text = ""
+
+
+class CriterionEntry(Entry):
+    noun = "criterion"
+    required = ("id", "question")
+
+    id: Text = ""
+    question: Text = ""
+    options: list[Text] = Field(default=[PASS, FAIL])
+    ordered: bool = False
+    guidance: Text = ""
+    severity: Severity = "major"
+    owner: Text = ""
+
+
+class RubricEntry(Entry):
+    noun = "rubric"
+    required = ("name",)
+
+    name: Text = ""
+    output_schema: Json = None
+    input_schema: Json = None
+    domain: Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
+    properties: list[Json] = []
+    criteria: list[Json] = []
+    slices: dict[str, Text] = {}
+
+
+AnyEntry = TypeVar("AnyEntry", bound=Entry)
+
+_EXPECTED = {
+    "bool_type": "true or false",
+    "list_type": "a list, each item after a dash",
+    "dict_type": "a mapping of names to values",
+}
+
+
+def read_entry(model: type[AnyEntry], file: YamlFile, place: Place, written: Json) -> tuple[AnyEntry, bool]:
+    """The entry without its faulty keys, which are reported, and whether it had none."""
+    if not isinstance(written, dict):
+        what = "is empty" if written is None else f"is {brief(written)}, not a mapping"
+        file.mistake(place, f"this {model.noun} {what}", f'write keys and values, starting with "{model.required[0]}:"')
+        return model(), False
+
+    unknown = [key for key in written if key not in model.model_fields]
+    for key in unknown:
+        file.mistake((*place, key), f'unknown key "{key}" in a {model.noun}', choose_from(key, model.model_fields))
+    given = {key: value for key, value in written.items() if key not in unknown and value is not None}
+    misspelt = {nearest(key, model.model_fields) for key in unknown}
+    missing = [key for key in model.required if not str(given.get(key, "")).strip() and key not in misspelt]
+    for key in missing:
+        file.mistake((*place, key), f'this {model.noun} has no "{key}"', "add one")
+    try:
+        return model.model_validate(given), not (unknown or missing)
+    except ValidationError as error:
+        for fault in error.errors():
+            file.mistake((*place, *fault["loc"]), *_describe(fault))
+            given.pop(str(fault["loc"][0]), None)
+        return model.model_validate(given), False
+
+
+def read_entries(
+    model: type[AnyEntry], file: YamlFile, key: str, written: list[Json]
+) -> Iterator[tuple[Place, AnyEntry, bool]]:
+    for index, item in enumerate(written):
+        yield (key, index), *read_entry(model, file, (key, index), item)
+
+
+def _describe(fault: ErrorDetails) -> tuple[str, str]:
+    key, *inside = fault["loc"]
+    what = f'{"an item of " if inside else ""}"{key}" cannot be {brief(fault["input"])}'
+    if fault["type"] == "literal_error":
+        return what, choose_from(str(fault["input"]), fault["ctx"]["expected"].split("'")[1::2])
+    if fault["type"] == "string_type":
+        return what, "write text, in quotes if it holds a colon or starts with a bracket"
+    expected = _EXPECTED.get(fault["type"])
+    return what, f"write {expected}" if expected else fault["msg"]

@@ -1,0 +1,203 @@
+"""From a rubric file to its working parts. Reading goes on after a mistake, so that all are reported at once."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from rubrics.bundling import Bundle, read_schema
+from rubrics.checks import BUILT_IN, Rule
+from rubrics.criteria import FINDING_PREFIX, RESERVED, Criterion, fold
+from rubrics.entries import CriterionEntry, PropertyEntry, RubricEntry, read_entries, read_entry
+from rubrics.expressions import Expression, Scope
+from rubrics.findings import Property
+from rubrics.functions import PythonFiles, PythonRule
+from rubrics.models import model_schema
+from rubrics.record import MAX_PLAIN
+from rubrics.schemas import MAX_POINTER, Schema
+from rubrics.values import Json, pointer
+from rubrics.wording import nearest
+from rubrics.yamlfile import Mistake, Place, YamlFile
+
+_CODE = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,99}")
+_SLICE_NAME = re.compile(r"\w[\w.-]{0,99}")
+_POINTER = re.compile(r"(?:/(?:[^/~]|~[01])*)*")
+_FILTER_KEYS = ("run", "code", "severity", "criterion", "grade", "label", "origin", "family", "split", "tag", "is")
+
+
+class Reading:
+    """Raises `RubricError` unless the whole file is sound."""
+
+    def __init__(self, path: Path, python: str | None) -> None:
+        self.file = YamlFile(path)
+        self._python = python
+        self._functions = PythonFiles(path.parent)
+        self._first_lines: dict[tuple[str, str], int] = {}
+        self.input_scope = Scope("input")
+        self.rule_scope = Scope("input", "output", "intended_valid")
+
+        self.top, _ = read_entry(RubricEntry, self.file, (), self.file.content)
+        self.schemas = {
+            "output": self._schema("output_schema", self.top.output_schema),
+            "input": self._schema("input_schema", self.top.input_schema),
+        }
+        self.domain = [
+            expression
+            for index, source in enumerate(self.top.domain)
+            if (expression := self._compile(self.input_scope, ("domain", index), source))
+        ]
+        self.slices = {
+            name: expression for name, source in self.top.slices.items() if (expression := self._slice(name, source))
+        }
+        self.properties = dict(BUILT_IN)
+        self.rules: list[Rule] = []
+        self.premises: dict[str, Expression] = {}
+        for place, entry, sound in read_entries(PropertyEntry, self.file, "properties", self.top.properties):
+            self._property(place, entry, sound)
+        self.criteria = tuple(
+            self._criterion(place, criterion)
+            for place, criterion, _ in read_entries(CriterionEntry, self.file, "criteria", self.top.criteria)
+        )
+        self.file.raise_mistakes()
+
+    @contextmanager
+    def _at(self, *place: str | int) -> Iterator[None]:
+        try:
+            yield
+        except Mistake as mistake:
+            self.file.mistake((*place, *mistake.inside), mistake.what, mistake.remedy)
+
+    def _once(self, place: Place, noun: str, name: str) -> None:
+        if (noun, name) in self._first_lines:
+            first = self._first_lines[noun, name]
+            self.file.mistake(place, f'duplicate {noun} "{name}", first on line {first}', "rename or remove one")
+        elif name:
+            self._first_lines[noun, name] = self.file.line(place)
+
+    def _schema(self, key: str, written: Json) -> Schema | None:
+        if written is None:
+            return None
+        path = self.file.path
+        with self._at(key):
+            document = written
+            if isinstance(written, str) and "://" in written:
+                raise Mistake(f'"{written}" is remote, and nothing is fetched', "save it and give the file's path")
+            if isinstance(written, str) and re.search(r"\.py(:|$)", written):
+                document, validators = model_schema(written, path.parent, self._python)
+                if validators:
+                    what = f"JSON Schema cannot express the validators of {written} ({', '.join(validators)})"
+                    self.file.warn((key,), f"{what}, so they are not run; write them as properties")
+            elif isinstance(written, str):
+                path = path.parent / written
+                document = read_schema(path)
+
+            def within(place: Place) -> str:
+                return f"in {written} at {pointer(place) or 'the top'}, " if isinstance(written, str) else ""
+
+            bundle = Bundle(document, path)
+            for place, doubt in bundle.doubts:
+                self.file.warn((key, *place), within(place) + doubt)
+            mistakes = bundle.mistakes
+            if not mistakes:
+                try:
+                    return Schema(bundle.schema)
+                except Mistake as mistake:
+                    mistakes = [mistake]
+            for each in mistakes:
+                self.file.mistake((key, *each.inside), within(each.inside) + each.what, each.remedy)
+        return None
+
+    def _compile(self, scope: Scope, place: Place, source: str, *, boolean: bool = True) -> Expression | None:
+        with self._at(*place):
+            expression = scope.compile(source, boolean=boolean)
+            for variable, *steps in expression.mentions.values():
+                if steps:
+                    self._doubt_field(place, str(variable), str(steps[0]))
+            return expression
+        return None
+
+    def _doubt_field(self, place: Place, variable: str, name: str) -> None:
+        """A misspelt field compiles, and would then be a CHECK_ERROR on every output."""
+        schema = self.schemas.get(variable)
+        if variable == "output" and self.top.output_schema is None:
+            self.file.warn(place, f"output.{name} is read, but responses are not parsed; add an output_schema")
+        elif schema and isinstance(schema.document, dict) and (fields := schema.document.get("properties")):
+            meant = nearest(name, fields, cutoff=0.8)
+            if name not in fields and (meant or schema.document.get("additionalProperties") is False):
+                remedy = f'did you mean "{meant}"?' if meant else "check the name"
+                self.file.warn(place, f'{variable}_schema has no field "{name}"; {remedy}')
+
+    def _slice(self, name: str, source: str) -> Expression | None:
+        place = ("slices", name)
+        if name in _FILTER_KEYS:
+            self.file.mistake(place, f'"{name}" already means something in filters', "give the slice another name")
+        elif not _SLICE_NAME.fullmatch(name):
+            self.file.mistake(place, f'"{name}" cannot name a slice', "use up to 100 letters, digits and _ . -")
+        return self._compile(self.input_scope, place, source, boolean=False)
+
+    def _property(self, place: Place, entry: PropertyEntry, sound: bool) -> None:
+        self._once((*place, "code"), "code", entry.code)
+        if entry.premise is not None and (
+            premise := self._compile(self.input_scope, (*place, "premise"), entry.premise)
+        ):
+            self.premises[entry.code] = premise
+        if entry.code in BUILT_IN:
+            self._override(place, entry)
+            return
+        if entry.code and not _CODE.fullmatch(entry.code):
+            remedy = "start with a letter and use up to 100 letters, digits and _ . -"
+            self.file.mistake((*place, "code"), f'"{entry.code}" cannot be a code', remedy)
+        if len(entry.at) > MAX_POINTER or not _POINTER.fullmatch(entry.at):
+            self.file.mistake((*place, "at"), f'"{entry.at}" is not a JSON Pointer', "write it like /items/0/price")
+        if test := self._test(place, entry, sound):
+            paths = test.mentions.values() if isinstance(test, Expression) else ()
+            reads = tuple(dict.fromkeys(pointer(path[1:]) for path in paths if path[0] == "output" and path[1:]))
+            says = entry.says.strip() or (entry.holds or f"{entry.python} holds.").strip()
+            rule = Property(entry.code, entry.layer, entry.severity or "major", entry.owner, says, reads)
+            self.properties[entry.code] = rule
+            self.rules.append(Rule(rule, test, entry.at))
+
+    def _test(self, place: Place, entry: PropertyEntry, sound: bool) -> Expression | PythonRule | None:
+        if entry.holds is not None and entry.python is not None:
+            self.file.mistake((*place, "python"), f'{entry.code} has both "holds" and "python"', "keep one")
+        if entry.holds is not None:
+            return self._compile(self.rule_scope, (*place, "holds"), entry.holds)
+        if entry.python is not None:
+            with self._at(*place, "python"):
+                return self._functions.rule(entry.python)
+        elif sound:  # Otherwise the rule is likely to be under the key that was just reported.
+            meant = nearest(entry.code, BUILT_IN, cutoff=0.8)
+            remedy = f'did you mean the built-in "{meant}"?' if meant else 'add "holds" or "python"'
+            self.file.mistake(place, f"{entry.code} has no rule", remedy)
+        return None
+
+    def _override(self, place: Place, entry: PropertyEntry) -> None:
+        for key in sorted(entry.model_fields_set & {"holds", "python", "layer", "at"}):
+            remedy = "remove it, or give your rule a code of its own"
+            self.file.mistake((*place, key), f'{entry.code} is built in and takes no "{key}"', remedy)
+        rule = BUILT_IN[entry.code]
+        self.properties[entry.code] = replace(
+            rule, severity=entry.severity or rule.severity, owner=entry.owner, says=entry.says.strip() or rule.says
+        )
+
+    def _criterion(self, place: Place, entry: CriterionEntry) -> Criterion:
+        name, options = entry.id.strip(), tuple(option.strip() for option in entry.options)
+        self._once((*place, "id"), "criterion", name)
+        if name.startswith(FINDING_PREFIX) or len(name) > MAX_PLAIN:
+            remedy = f'use up to {MAX_PLAIN} characters, not starting with "{FINDING_PREFIX}"'
+            self.file.mistake((*place, "id"), f'"{name}" cannot name a criterion', remedy)
+        if len(options) < 2:
+            self.file.mistake((*place, "options"), "a question needs at least two options", "add more")
+        met: set[str] = set()
+        for index, option in enumerate(options):
+            at, folded = (*place, "options", index), fold(option)
+            if not 0 < len(option) <= MAX_PLAIN:
+                self.file.mistake(at, "an option is empty or too long", f"use 1 to {MAX_PLAIN} characters")
+            elif folded in RESERVED:
+                self.file.mistake(at, f'the option "{option}" is reserved', "remove it: not knowing is counted apart")
+            elif folded in met:
+                self.file.mistake(at, f'duplicate option "{option}"', "letter case and spaces do not tell them apart")
+            met.add(folded)
+        question, guidance = entry.question.strip(), entry.guidance.strip()
+        return Criterion(name, question, options, entry.ordered, guidance, entry.severity, entry.owner)

@@ -1,0 +1,32 @@
+"""Small pieces of messages."""
+
+import difflib
+from collections.abc import Iterable
+
+from rubrics.values import Json, dumps
+
+
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def brief(value: Json, limit: int = 60) -> str:
+    """A value as JSON, cut to fit in a message."""
+    try:
+        return clipped(dumps(value[:limit] if isinstance(value, str | list) else value), limit)
+    except (ValueError, RecursionError):
+        return "a value too large to show"
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
+    """The known word that this one is most likely a misspelling of."""
+    spellings = {name.casefold(): name for name in known}
+    close = difflib.get_close_matches(word[:100].casefold(), spellings, n=1, cutoff=cutoff)
+    return spellings[close[0]] if close else None
+
+
+def choose_from(word: str, known: Iterable[str]) -> str:
+    """What to do about a word that is not among the known ones."""
+    names = list(known)
+    meant = nearest(word, names)
+    return f'did you mean "{meant}"?' if meant else f"use one of {', '.join(names)}"
