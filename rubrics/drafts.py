@@ -123,9 +123,11 @@ def schema_mistakes(schema: Json, draft: Draft) -> list[Mistake]:
     mistakes = {}
     for error in errors:
         place = tuple(error.absolute_path)
-        meant = nearest(str(error.instance), error.validator_value) if error.validator == "enum" else None
+        enums = [each.validator_value for each in (error, *error.context) if each.validator == "enum"]
+        meant = nearest(str(error.instance), enums[0]) if enums else None
         remedy = f'did you mean "{meant}"?' if meant else f"correct it, or set $schema if it is not {draft.uri}"
-        mistakes[place] = Mistake(f"not a valid schema: {clipped(error.message, 160)}", remedy, place)
+        reason = f"{error.instance!r} is not one of {', '.join(enums[0])}" if enums else error.message
+        mistakes[place] = Mistake(f"not a valid schema: {clipped(reason, 160)}", remedy, place)
     return list(mistakes.values())
 
 

@@ -2,39 +2,50 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_lists, ext_math, ext_strings
 
-from rubrics.values import Json
+from rubrics.values import MAX_NESTING, Json
 from rubrics.wording import brief, clipped
 from rubrics.yamlfile import Mistake, Place
 
 _STEP = re.compile(r"""\s*\.\s*([A-Za-z_]\w*+)(?!\s*\()|\[(\d{1,9})\]|\["([^"\\]*)"\]|\['([^'\\]*)'\]""")
-# Strings and comments are matched only to be passed over.
+_QUOTED = "|".join(rf"[rR]{quote}.*?{quote}|{quote}(?:\\.|[^\\])*?{quote}" for quote in ('"""', "'" * 3, '"', "'"))
+# Comments and strings are matched only to be passed over, and so is a field that has a variable's name.
 _MENTION = re.compile(
-    r"""//.*|[rR]"[^"]*"|[rR]'[^']*'|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|"""
-    rf"(?<![\w.])(?P<variable>input|output|intended_valid)\b(?P<steps>(?:{_STEP.pattern})*)"
+    rf"//[^\n]*|{_QUOTED}|(?<![\w)\]]\.)\b(?P<variable>input|output|intended_valid)\b(?P<steps>(?:{_STEP.pattern})*)",
+    re.DOTALL,
 )
 _COMPILE_ERROR = re.compile(r"ERROR: <input>:-?\d+:(-?\d+): (.*)")
 _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
-_UNSAFE = re.compile("[\0\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Broken(Exception):
     """A rule gave no answer, which is neither a pass nor a failure."""
 
 
-class _Unreadable:
-    """Stands for a value that CEL would misread. CEL knows no such type, so just the rules that touch it break."""
+class Bound:
+    """Values made ready for any number of expressions."""
 
-    def __repr__(self) -> str:
-        return "?"
+    __slots__ = ("_env", "_shared", "values")
 
+    def __init__(self, env: cel.Env, values: dict[str, Json]) -> None:
+        self.values = values
+        self._env = env
+        self._shared = None if _misread(values.values()) else env.Activation(values)
 
-_UNREADABLE = _Unreadable()
+    def activation(self, paths: Iterable[Place]) -> cel.Activation:
+        if self._shared is not None:
+            return self._shared
+        # A NUL in the customer's message must not break a rule about the amount.
+        needed = _only(self.values, list(paths))
+        if culprit := _misread(needed.values()):
+            raise Broken(f"it reads {culprit}, which CEL cannot; use Python")
+        return self._env.Activation(needed)
 
 
 class Scope:
@@ -59,12 +70,8 @@ class Scope:
             raise Mistake(f"the expression gives {kind.name().lower()}, not true or false", "make it a comparison")
         return Expression(source, program)
 
-    def bind(self, values: dict[str, Json]) -> cel.Activation:
-        """The values, converted once for any number of expressions."""
-        try:
-            return self._env.Activation(_guarded(values))
-        except RecursionError:
-            return self._env.Activation(dict.fromkeys(values, _UNREADABLE))
+    def bind(self, values: dict[str, Json]) -> Bound:
+        return Bound(self._env, values)
 
     def _remedy(self, reason: str) -> str:
         if "undeclared reference" in reason:
@@ -80,16 +87,17 @@ class Expression:
         self._program = program
         self.mentions: dict[str, Place] = dict(_mentions(source))  # "output.a[0]" gives ("output", "a", 0).
 
-    def holds(self, bound: cel.Activation) -> bool:
+    def holds(self, bound: Bound) -> bool:
         value = self.value(bound)
         if value is True or value is False:
             return value
         shown = brief(value) if isinstance(value, str | int | float | None) else f"a {type(value).__name__}"
         raise Broken(f"it gave {shown}, not true or false")
 
-    def value(self, bound: cel.Activation) -> Any:
+    def value(self, bound: Bound) -> Any:
+        activation = bound.activation(self.mentions.values())
         try:
-            result = self._program.eval(bound)
+            result = self._program.eval(activation)
             value = result.value()
         except Exception as error:
             raise Broken(_reason(str(error))) from None
@@ -102,26 +110,38 @@ class Expression:
         return ", ".join(f"{name} = {_look_up(values, path)}" for name, path in list(self.mentions.items())[:6])
 
 
-def _guarded(value: Json) -> Json:
-    """A copy without what CEL gets wrong: it cuts text at NUL, fails on half a surrogate pair, and compares NaN."""
-    kind = type(value)
-    if kind is str:
-        safe = "\0" not in value if value.isascii() else not _UNSAFE.search(value)
-        return value if safe else _UNREADABLE
-    if kind is dict:
-        if _guarded("".join(value)) is _UNREADABLE:
-            return _UNREADABLE
-        return {key: _guarded(item) for key, item in value.items()}
-    if kind is list:
-        return [_guarded(item) for item in value]
-    return _UNREADABLE if kind is float and not math.isfinite(value) else value
+def _misread(values: Iterable[Json], levels: int = MAX_NESTING) -> str | None:
+    """What CEL would get wrong among these values. It cuts text at a NUL, so "d1\\0x" would pass for "d1"."""
+    for value in values:
+        kind = type(value)
+        if kind is str:
+            if "\0" in value:
+                return "a NUL"
+            if not value.isascii() and _SURROGATE.search(value):
+                return "half a surrogate pair"
+        elif kind is int:
+            if not -(2**63) <= value < 2**64:
+                return "an integer beyond 64 bits"
+        elif kind is float:
+            if not math.isfinite(value):
+                return "NaN or infinity"
+        elif kind is dict or kind is list:
+            if not levels:
+                return f"a value nested more than {MAX_NESTING} levels deep"
+            if culprit := _misread(("".join(value), *value.values()) if kind is dict else value, levels - 1):
+                return culprit
+    return None
+
+
+def _only(value: Json, paths: list[Place]) -> Json:
+    """The value without the members that lie on none of the paths."""
+    if not isinstance(value, dict) or () in paths:
+        return value
+    keys = {path[0] for path in paths} & value.keys()
+    return {key: _only(value[key], [path[1:] for path in paths if path[0] == key]) for key in keys}
 
 
 def _reason(complaint: str) -> str:
-    if _Unreadable.__name__ in complaint:
-        return "it reads a NUL, half a surrogate pair or a number that is not finite, which CEL cannot; use Python"
-    if "Integer value" in complaint and "out of range" in complaint:
-        return "it reads an integer beyond 64 bits, which CEL cannot; use Python"
     if "Iteration budget" in complaint:
         return "it loops more often than CEL allows; use Python"
     return clipped(_STATUS.sub("", complaint), 160)

@@ -15,7 +15,7 @@ def interpreter(python: str | None = None) -> str:
     """The Python named (a path, a command or an environment's folder), else the active environment's, else ours."""
     if python:
         named = Path(python).expanduser()
-        if found := _inside(named) or shutil.which(named) or shutil.which(python):
+        if found := _inside(named) or shutil.which(str(named)) or shutil.which(python):
             return found
         raise DocketError(f'there is no Python at "{python}"; give --python an interpreter or a virtual environment')
     active = os.environ.get("VIRTUAL_ENV")
