@@ -32,6 +32,11 @@ def fold(verdict: str) -> str:
     return whole if whole.lstrip("-").isdecimal() else folded
 
 
+def name_key(name: str) -> str:
+    """Equal for two spellings of one criterion's name, as a column's heading and a rubric may have them."""
+    return name.strip().casefold()
+
+
 @dataclass(frozen=True)
 class Criterion:
     id: str
@@ -74,10 +79,15 @@ class Criterion:
 def options_from(verdicts: Iterable[str], known: tuple[str, ...] = ()) -> tuple[str, ...]:
     """A criterion's options as a log's verdicts show them. Options already `known` keep their digits."""
     criterion = Criterion("", options=known)
-    met: dict[str, str] = {}
-    for verdict in verdicts:
-        if (folded := fold(verdict)) and folded not in RESERVED and criterion.vote(verdict) is None:
-            met.setdefault(folded, folded if folded in (PASS, FAIL) else verdict.strip())
+    written = {fold(verdict): verdict.strip() for verdict in reversed(list(verdicts))}
+    # Beside other numbers, 1 and 0 are points on a scale and no longer spellings of pass and fail.
+    scale = any(folded.isdecimal() and folded not in _PASS_FAIL for folded in written)
+    met = {
+        folded: folded if folded in (PASS, FAIL) or folded.isdecimal() else verdict
+        for folded, verdict in written.items()
+        if folded and folded not in RESERVED and folded not in map(fold, known)
+        if criterion.vote(verdict) is None or (scale and folded.isdecimal())
+    }
     if not known and met.keys() <= _PASS_FAIL.keys():
         return (PASS, FAIL)
     return known + tuple(sorted(met.values(), key=_option_order))

@@ -27,11 +27,13 @@ class Finding:
     message: str = ""
     offset: int | None = None  # For a parse error, the index of its character in the raw response.
 
-    def criterion(self) -> Criterion:
-        """The finding as a question for a reviewer."""
-        rule = self.property
-        name = f"{FINDING_PREFIX}{rule.code}:{self.pointer}"
-        return Criterion(name, rule.says, FINDING_OPTIONS, severity=rule.severity, owner=rule.owner)
+    def criterion_id(self) -> str:
+        return f"{FINDING_PREFIX}{self.property.code}:{self.pointer}"
+
+
+def finding_criterion(name: str) -> Criterion:
+    """A finding as a question for a reviewer."""
+    return Criterion(name, "Is this a real failure?", FINDING_OPTIONS)
 
 
 def stopped(findings: list[Finding]) -> bool:

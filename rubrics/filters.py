@@ -1,0 +1,104 @@
+"""The filter language: words that must all hold."""
+
+import re
+from dataclasses import dataclass
+
+from rubrics.errors import DocketError
+
+KEYS = (
+    "run",
+    "id",
+    "code",
+    "severity",
+    "criterion",
+    "grader",
+    "grade",
+    "label",
+    "origin",
+    "family",
+    "split",
+    "tag",
+    "is",
+)
+STATES = ("failure", "unlabelled", "deferred", "disputed", "disagree")
+SLICE_PREFIX = "slices."  # Reaches a slice that has a key's name.
+
+_QUOTED = r'"(?:[^"]|"")*"'
+_TERM = re.compile(rf'\s*(-(?=\S))?(?:({_QUOTED}|[^\s:"]+):(?=\S))?({_QUOTED}\*?|[^\s"]+)(?=\s|$)')
+
+
+class FilterError(DocketError):
+    """A filter that cannot be understood."""
+
+
+@dataclass(frozen=True)
+class Term:
+    key: str | None  # None: search the text.
+    value: str
+    negated: bool = False
+
+    def __str__(self) -> str:
+        return "-" * self.negated + ("" if self.key is None else _quote(self.key) + ":") + _quote(self.value, self.key)
+
+
+@dataclass(frozen=True)
+class Filter:
+    terms: tuple[Term, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> "Filter":
+        terms, at, text = [], 0, text.strip()
+        while at < len(text):
+            if not (found := _TERM.match(text, at)):
+                raise FilterError(f'The filter has a stray quote in: {text[at:].strip()}. Write key:"two words".')
+            key, value = found[2] and _unquote(found[2]), _unquote(found[3])
+            if key is None and found[3].endswith(":") and value[:-1].lower() in KEYS:
+                raise FilterError(f'"{value}" needs a value right after the colon, with no space.')
+            if key and key.lower() in KEYS:
+                key = key.lower()
+            if key == "is" and (value := value.lower().replace("unlabeled", "unlabelled")) not in STATES:
+                raise FilterError(f'"is:{value}" is not known. Use {", ".join(f"is:{state}" for state in STATES)}.')
+            terms.append(Term(key, value, bool(found[1])))
+            at = found.end()
+        return cls(tuple(terms))
+
+    def __str__(self) -> str:
+        return " ".join(map(str, self.terms))
+
+    def __bool__(self) -> bool:
+        return bool(self.terms)
+
+    def plus(self, key: str, value: str | None, *, negated: bool = False) -> "Filter":
+        return self if value is None else Filter((*self.terms, Term(key, value, negated)))
+
+    def values(self, key: str, *, negated: bool = False) -> list[str]:
+        return [term.value for term in self.terms if (term.key, term.negated) == (key, negated)]
+
+    @property
+    def about_votes(self) -> bool:
+        """It picks cases by how others answered them."""
+        return any(
+            term.key == "label" or (term.key == "is" and term.value in ("disputed", "disagree")) for term in self.terms
+        )
+
+    @property
+    def gives_away(self) -> bool:
+        """Knowing that a case matches says something about its grade or its other votes."""
+        return self.about_votes or any(term.key == "grade" for term in self.terms)
+
+
+def slice_key(name: str) -> str:
+    """The key that filters by this slice."""
+    return SLICE_PREFIX + name if name.lower() in KEYS and name not in ("run", "origin", "code") else name
+
+
+def _quote(text: str, key: str | None = None) -> str:
+    plain = re.fullmatch(r'[^\s"]+' if key else r'[^\s":-][^\s":]*', text)
+    return text if plain else '"' + text.replace('"', '""') + '"'
+
+
+def _unquote(text: str) -> str:
+    if not text.startswith('"'):
+        return text
+    inner, _, star = text[1:].rpartition('"')
+    return inner.replace('""', '"') + star

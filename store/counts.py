@@ -1,0 +1,120 @@
+"""Counts and columns for the figures. The arithmetic is done elsewhere."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, func, select
+
+from rubrics.values import Json
+from store import catalog
+from store.selection import Selection, find_slice
+from store.tables import (
+    answers,
+    criteria,
+    findings,
+    grades,
+    imports,
+    outputs,
+    run_criteria,
+    runs,
+    slices,
+    strata,
+    tasks,
+)
+
+BUILT_IN_SLICES = ("run", "code")
+
+
+def status(db: Connection, selection: Selection) -> dict[str, Json]:
+    def within(column: Any) -> list[Any]:
+        return [column.in_(selection.ids())] if selection.filter else []
+
+    per_code = select(findings.c.code, func.count(func.distinct(findings.c.output_id))).group_by(findings.c.code)
+    current = (run_criteria.c.run_id == outputs.c.run_id) & (run_criteria.c.criterion_id == grades.c.criterion_id)
+    keys = (criteria.c.name, grades.c.grader, grades.c.verdict)
+    graded = select(*keys, func.count()).select_from(grades.join(criteria).join(outputs).join(run_criteria, current))
+    tally: dict[str, dict[str, dict[str, int]]] = {}
+    for criterion, grader, verdict, count in sorted(
+        db.execute(graded.where(run_criteria.c.current, *within(grades.c.output_id)).group_by(*keys))
+    ):
+        tally.setdefault(criterion, {}).setdefault(grader, {})[verdict] = count
+    sizes = dict(
+        db.execute(select(outputs.c.run_id, func.count()).where(*within(outputs.c.id)).group_by(outputs.c.run_id)).all()
+    )
+    return {
+        "outputs": sum(sizes.values()),
+        "votes": db.scalar(select(func.count()).where(answers.c.verdict.is_not(None), *within(answers.c.output_id))),
+        "codes": dict(
+            sorted(db.execute(per_code.where(*within(findings.c.output_id))), key=lambda row: (-row[1], row[0]))
+        ),
+        "grades": tally,
+        "runs": [
+            {"name": run.name, "outputs": sizes.get(run.id, 0), "rubric": run.rubric_name}
+            for run in catalog.list_runs(db)
+        ],
+        "unfinished": unfinished(db),
+    }
+
+
+def unfinished(db: Connection) -> list[str]:
+    """What was started and not completed, each with the way to finish it."""
+    importing = db.scalars(select(imports.c.sources).where(~imports.c.complete))
+    rechecking = db.scalars(select(runs.c.name).where(runs.c.rechecking))
+    return [
+        f"The import of {sources} is incomplete, and the queue skips it. Run the same import again to finish it."
+        for sources in importing
+    ] + [
+        f"The recheck of {run} is incomplete, and the queue skips it. Run it again to finish it." for run in rechecking
+    ]
+
+
+class Member(NamedTuple):
+    """An output, as one criterion's figures see it."""
+
+    output_id: int
+    run_id: int
+    family_id: int
+    import_id: int | None  # None where the output is never asked the question.
+    label: str | None
+    basis: str | None
+    passed_over: bool  # Deferred, or voted on without a majority.
+
+
+@dataclass
+class Columns:
+    members: list[Member]  # In sampling order.
+    grades: list[tuple[int, str, str]]  # Output, grader, verdict.
+    votes: list[tuple[int, str, str]]  # Output, reviewer, verdict.
+
+
+def columns(db: Connection, criterion_id: int, selection: Selection) -> Columns:
+    def within(rows: Any, table: Any) -> Any:
+        rows = rows.where(table.c.criterion_id == criterion_id)
+        return db.execute(rows.where(table.c.output_id.in_(selection.ids())) if selection.filter else rows).all()
+
+    facts = (strata.c.import_id, tasks.c.label, tasks.c.basis, tasks.c.deferred | (tasks.c.votes > 0))
+    members = select(outputs.c.id, outputs.c.run_id, outputs.c.family_id, *facts).select_from(
+        tasks.join(outputs).outerjoin(strata, strata.c.id == tasks.c.stratum_id)
+    )
+    cast = select(answers.c.output_id, answers.c.reviewer, answers.c.verdict).where(answers.c.verdict.is_not(None))
+    return Columns(
+        within(members.order_by(tasks.c.position), tasks),
+        within(select(grades.c.output_id, grades.c.grader, grades.c.verdict), grades),
+        within(cast, answers),
+    )
+
+
+def slice_members(db: Connection, name: str) -> tuple[str, dict[str, list[int]]]:
+    """A slice's name as the store spells it, and the outputs with each value. An output may have several codes."""
+    if name == "run":
+        rows = select(runs.c.name, outputs.c.id).join(outputs)
+    elif name == "code":
+        rows = select(findings.c.code, findings.c.output_id).distinct()
+    else:
+        name = find_slice(db, name, BUILT_IN_SLICES)
+        rows = select(slices.c.value, slices.c.output_id).where(slices.c.name == name)
+    members = defaultdict(list)
+    for value, output_id in db.execute(rows):
+        members[value].append(output_id)
+    return name, members

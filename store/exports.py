@@ -1,0 +1,51 @@
+"""Streams for exports. Each reads one consistent view of the store, a page at a time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from rubrics.values import Json
+from store import cases, families
+from store.database import Store
+from store.selection import Selection
+from store.tables import answers, criteria, outputs, rubrics, runs, tasks, votes
+
+
+class Context(NamedTuple):
+    family: str
+    rubric: str | None
+    checks: str | None
+
+
+def every_case(store: Store, selection: Selection, *, labelled: bool = False) -> Iterator[tuple[cases.Case, Context]]:
+    with store.read() as db:
+        measured = select(runs.c.id, rubrics.c.digest, rubrics.c.checks_digest).outerjoin(rubrics)
+        digests = {run_id: pair for run_id, *pair in db.execute(measured)}
+        for page in selection.pages(db):
+            if labelled:
+                with_label = select(tasks.c.output_id).where(tasks.c.output_id.in_(page), tasks.c.label.is_not(None))
+                page = sorted(set(db.scalars(with_label)))
+            names = families.names_of(db, set(db.scalars(select(outputs.c.family_id).where(outputs.c.id.in_(page)))))
+            for case in cases.each(db, page):
+                yield case, Context(names[case.family_id], *digests[case.run_id])
+
+
+def current_votes(store: Store, selection: Selection) -> Iterator[dict[str, Json]]:
+    """In the order cast."""
+    names = (
+        runs.c.name.label("run"),
+        outputs.c.name.label("id"),
+        outputs.c.attempt,
+        criteria.c.name.label("criterion"),
+    )
+    cast = select(*names, criteria.c.version, votes.c.reviewer, votes.c.verdict, votes.c.note, votes.c.blind)
+    cast = cast.select_from(votes.join(answers, answers.c.vote_id == votes.c.id))
+    cast = cast.join(outputs, outputs.c.id == votes.c.output_id).join(runs)
+    cast = cast.join(criteria, criteria.c.id == votes.c.criterion_id)
+    cast = cast.where(votes.c.verdict.is_not(None), *selection.holds(votes.c.output_id))
+    if selection.criterion_ids is not None:
+        cast = cast.where(votes.c.criterion_id.in_(selection.criterion_ids))
+    with store.read() as db:
+        for row in db.execute(cast.order_by(votes.c.id), execution_options={"yield_per": 1000}):
+            yield row._asdict()

@@ -1,0 +1,76 @@
+"""Families: cases joined by a shared name, an identical input, or a shrink."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, func, select, update
+
+from store.columns import insert_rows
+from store.tables import cases, family_names, outputs
+
+
+def assign(db: Connection, members: Sequence[tuple[int, bytes, str | None]]) -> list[int]:
+    """The family of each new (output id, case digest, family name). One that links two families joins them."""
+    digests, names = {member[1] for member in members}, {member[2] for member in members} - {None}
+    known: dict[bytes | str, int] = {}
+    known.update(db.execute(select(cases.c.digest, cases.c.family_id).where(cases.c.digest.in_(digests))).all())
+    named = select(family_names.c.name, family_names.c.family_id).where(family_names.c.name.in_(names))
+    known.update(db.execute(named).all())
+    stored_keys, stored_families = set(known), set(known.values())
+    joined: dict[int, int] = {}
+
+    def root(family: int) -> int:
+        while family in joined:
+            family = joined[family]
+        return family
+
+    for output_id, digest, name in members:
+        family = known.setdefault(digest, known.get(name, output_id) if name else output_id)
+        if name and (one := root(known.setdefault(name, family))) != (other := root(family)):
+            joined[max(one, other)] = min(one, other)
+    for family in stored_families & joined.keys():
+        _join(db, root(family), family)
+    added = [(key, root(family)) for key, family in known.items() if key not in stored_keys]
+    insert_rows(db, cases, "digest family_id", [row for row in added if isinstance(row[0], bytes)])
+    insert_rows(db, family_names, "name family_id", [row for row in added if isinstance(row[0], str)])
+    return [root(known[digest]) for _, digest, _ in members]
+
+
+def join_shrinks(db: Connection, import_id: int) -> None:
+    """Put each of an import's shrunk cases into its parent's family. A parent may come later in its file."""
+    parent = outputs.alias()
+    links = (
+        select(outputs.c.id, parent.c.id)
+        .join(parent, (parent.c.name == outputs.c.shrunk_from) & (parent.c.run_id == outputs.c.run_id))
+        .where(outputs.c.import_id == import_id, outputs.c.shrunk_from.is_not(None))
+    )
+    for pair in db.execute(links).all():
+        found = set(db.scalars(select(outputs.c.family_id).where(outputs.c.id.in_(list(pair)))))
+        if len(found) > 1:
+            _join(db, min(found), max(found))
+
+
+def names_of(db: Connection, family_ids: set[int]) -> dict[int, str]:
+    """What to call each family: its first name, or the start of its first case's digest where it has none."""
+    firsts = db.execute(select(outputs.c.id, outputs.c.case_digest).where(outputs.c.id.in_(family_ids)))
+    given = select(family_names.c.family_id, family_names.c.name).where(family_names.c.family_id.in_(family_ids))
+    return {family: digest.hex()[:12] for family, digest in firsts} | dict(
+        sorted(((family, name) for family, name in db.execute(given)), reverse=True)
+    )
+
+
+def find(db: Connection, name: str) -> int | None:
+    """The family that `names_of` or a record calls by this name."""
+    found: int | None = db.scalar(select(family_names.c.family_id).where(family_names.c.name == name))
+    if found is None and len(name) == 12 and set(name) <= set("0123456789abcdef"):
+        start = bytes.fromhex(name)
+        found = db.scalar(
+            select(func.min(cases.c.family_id)).where(cases.c.digest.between(start, start + b"\xff" * 10))
+        )
+    return found
+
+
+def _join(db: Connection, kept: int, absorbed: int) -> None:
+    members = select(outputs.c.case_digest).where(outputs.c.family_id == absorbed)
+    db.execute(update(cases).where(cases.c.digest.in_(members)).values(family_id=kept))
+    for table in (outputs, family_names):
+        db.execute(update(table).where(table.c.family_id == absorbed).values(family_id=kept))

@@ -1,0 +1,203 @@
+"""Writing outputs with their grades and votes, a short batch at a time."""
+
+import hashlib
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from sqlalchemy import Connection, func, insert, select, update
+
+from rubrics.criteria import FINDING_PREFIX, Criterion, name_key
+from rubrics.findings import Finding, finding_criterion, stopped
+from rubrics.record import Record
+from rubrics.values import pack
+from store import cases, families, search, votes
+from store.columns import insert_rows
+from store.placement import Placed, Placer
+from store.tables import bodies, criteria, grades, imports, outputs, runs, slices
+
+Identity: TypeAlias = tuple[str, str, int]  # Run, id, attempt.
+
+
+@dataclass(slots=True)
+class Incoming:
+    """A record whose identity is settled. All that costs time is worked out before the store is locked."""
+
+    record: Record
+    identity: Identity
+    case_digest: bytes
+    content: bytes
+    findings: list[Finding] = field(default_factory=list)
+    slices: dict[str, str] = field(default_factory=dict)
+    body: bytes = b""
+    words: str = ""
+
+    def prepare(self, findings: list[Finding], computed_slices: dict[str, str]) -> None:
+        self.findings = findings
+        self.slices = slices_of(self.record, computed_slices)
+        self.body = pack(self.record.body())
+        self.words = search.words_of(self.record)
+
+
+class Stored(NamedTuple):
+    id: int
+    run_id: int
+    import_id: int
+    position: int
+    content: bytes
+
+
+@dataclass
+class Added:
+    outputs: int = 0
+    grades: int = 0
+    votes: int = 0
+    superseded: int = 0  # Votes in the file that their reviewers have since changed.
+
+
+def slices_of(record: Record, computed: dict[str, str]) -> dict[str, str]:
+    return record.all_slices() | computed | {"origin": record.origin}
+
+
+def find_stored(db: Connection, identities: Sequence[Identity]) -> dict[Identity, Stored]:
+    names = defaultdict(set)
+    for run, name, _ in identities:
+        names[run].add(name)
+    run_ids = db.execute(select(runs.c.name, runs.c.id).where(runs.c.name.in_(names))).all()
+    columns = select(outputs.c.name, outputs.c.attempt, *(outputs.c[name] for name in Stored._fields))
+    return {
+        (run, name, attempt): Stored(*rest)
+        for run, run_id in run_ids
+        for name, attempt, *rest in db.execute(
+            columns.where(outputs.c.name.in_(names[run]), outputs.c.run_id == run_id)
+        )
+    }
+
+
+def stored_grades(db: Connection, output_ids: list[int]) -> dict[int, list[tuple[str, str, str]]]:
+    """Each output's (criterion, grader, verdict as written)."""
+    found = defaultdict(list)
+    columns = select(grades.c.output_id, criteria.c.name, grades.c.grader, grades.c.written).join(criteria)
+    for output_id, criterion, grader, written in db.execute(columns.where(grades.c.output_id.in_(output_ids))):
+        found[output_id].append((criterion, grader, written))
+    return found
+
+
+def count_outputs(db: Connection, run_id: int) -> int:
+    return db.execute(select(func.count()).where(outputs.c.run_id == run_id)).scalar_one()
+
+
+def begin_import(db: Connection, fingerprint: bytes, sources: str, met: dict[int, int]) -> int:
+    """The import to write under: an earlier one of the same records, an unfinished one that they cover, or a new one.
+
+    `met` counts, for each earlier import, how many of its outputs are among these records.
+    """
+    if same := db.scalar(select(imports.c.id).where(imports.c.fingerprint == fingerprint)):
+        found = int(same)
+    else:
+        row = {"fingerprint": fingerprint, "sources": sources, "started": time.time()}
+        found = db.execute(insert(imports).values(row).returning(imports.c.id)).scalar_one()
+    for import_id in db.scalars(select(imports.c.id).where(~imports.c.complete, imports.c.id != found)).all():
+        if met.get(import_id, 0) == db.scalar(select(func.count()).where(outputs.c.import_id == import_id)):
+            db.execute(update(imports).where(imports.c.id == import_id).values(finished_by=found))
+    return found
+
+
+def finish_import(db: Connection, import_id: int) -> None:
+    mine = (imports.c.id == import_id) | (imports.c.finished_by == import_id)
+    for unfinished in db.scalars(select(imports.c.id).where(mine, ~imports.c.complete)).all():
+        families.join_shrinks(db, unfinished)
+        db.execute(update(imports).where(imports.c.id == unfinished).values(complete=True))
+
+
+def write_batch(db: Connection, salt: str, import_id: int, batch: Sequence[Incoming], added: Added) -> None:
+    """Store what is new in the batch. Its runs and their criteria are in the store already."""
+    placer = Placer(db)
+    known = find_stored(db, [item.identity for item in batch])
+    findings = cases.findings_of(db, [stored.id for stored in known.values()])
+    old = {key: Placed(*stored[:4], findings[stored.id]) for key, stored in known.items()}
+    fresh: dict[Identity, Incoming] = {}
+    for item in batch:
+        if item.identity not in old:
+            fresh.setdefault(item.identity, item)
+    new = _add_outputs(db, salt, import_id, list(fresh.values()))
+    placer.add_findings(list(new.values()))
+
+    judged = _Judgements(db, placer, [output.id for output in old.values()])
+    for item in batch:
+        judged.take(item.record, new.get(item.identity) or old[item.identity])
+    insert_rows(db, grades, "output_id criterion_id grader verdict written reason extras", judged.grades)
+    placer.place(list(new.values()), new=True)
+    placer.place([output for output in old.values() if output.verdicts or output.voted_on], new=False)
+    cast, superseded = votes.import_votes(db, judged.votes)
+    added.outputs += len(new)
+    added.grades += len(judged.grades)
+    added.votes += cast
+    added.superseded += superseded
+
+
+def _add_outputs(db: Connection, salt: str, import_id: int, fresh: list[Incoming]) -> dict[Identity, Placed]:
+    if not fresh:
+        return {}
+    named = select(runs.c.name, runs.c.id).where(runs.c.name.in_({item.identity[0] for item in fresh}))
+    run_ids = dict(db.execute(named).all())
+    numbered = list(enumerate(fresh, (db.scalar(select(func.max(outputs.c.id))) or 0) + 1))
+    family_ids = families.assign(db, [(n, item.case_digest, item.record.family) for n, item in numbered])
+    placed, rows = {}, []
+    for (n, item), family in zip(numbered, family_ids, strict=True):
+        run, name, attempt = item.identity
+        output = placed[item.identity] = Placed(
+            n, run_ids[run], import_id, _position(salt, item.identity), item.findings
+        )
+        facts = (item.case_digest, item.content, family, output.position, not stopped(item.findings))
+        rows.append((n, output.run_id, name, attempt, import_id, *facts, item.record.shrunk_from))
+    columns = "id run_id name attempt import_id case_digest content family_id position sound shrunk_from"
+    insert_rows(db, outputs, columns, rows)
+    insert_rows(db, bodies, "output_id record", [(n, item.body) for n, item in numbered])
+    insert_rows(
+        db, slices, "name value output_id", [(*pair, n) for n, item in numbered for pair in item.slices.items()]
+    )
+    search.index(db, [(n, item.words) for n, item in numbered])
+    return placed
+
+
+def _position(salt: str, identity: Identity) -> int:
+    return int.from_bytes(hashlib.sha256(f"{salt}{identity!a}".encode()).digest()[:8]) >> 2
+
+
+class _Judgements:
+    """A batch's new grades, and its votes, matched to their runs' criteria."""
+
+    def __init__(self, db: Connection, placer: Placer, old_ids: list[int]) -> None:
+        self.grades: list[tuple[Any, ...]] = []
+        self.votes: list[votes.Imported] = []
+        self._placer = placer
+        self._by_name: dict[int, dict[str, tuple[int, Criterion]]] = {}
+        had = select(grades.c.output_id, grades.c.criterion_id, grades.c.grader).where(grades.c.output_id.in_(old_ids))
+        self._graded = {tuple(row) for row in db.execute(had)}
+
+    def take(self, record: Record, output: Placed) -> None:
+        for grade in record.grades:
+            criterion_id, criterion = self._criterion(output.run_id, grade.criterion)
+            if (key := (output.id, criterion_id, grade.grader)) not in self._graded:
+                self._graded.add(key)
+                verdict = output.verdicts.setdefault(criterion_id, {})[grade.grader] = criterion.grade(grade.verdict)
+                self.grades.append(
+                    (*key, verdict, grade.verdict, grade.reason, pack(grade.extras) if grade.extras else None)
+                )
+        for vote in record.votes:
+            criterion_id, criterion = self._criterion(output.run_id, vote.criterion)
+            output.voted_on.add(criterion_id)
+            option = criterion.vote(vote.verdict)
+            assert option is not None, "votes are matched to their options before anything is written"
+            self.votes.append(votes.Imported(output.id, criterion_id, vote.reviewer, option, vote.note))
+
+    def _criterion(self, run_id: int, name: str) -> tuple[int, Criterion]:
+        if name.startswith(FINDING_PREFIX):
+            return self._placer.finding_question(name), finding_criterion(name)
+        if run_id not in self._by_name:
+            current = (held for held in self._placer.criteria(run_id) if held.current)
+            self._by_name[run_id] = {name_key(held.criterion.id): (held.id, held.criterion) for held in current}
+        return self._by_name[run_id][name_key(name)]

@@ -1,0 +1,376 @@
+"""The first store format."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "1"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "cases",
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("family_id", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "criteria",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("is_finding", sa.Boolean(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("digest"),
+    )
+    op.create_table(
+        "family_names",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("family_id", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("ix_family_names_family_id", "family_names", ["family_id"])
+    op.create_table(
+        "imports",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("fingerprint", sa.LargeBinary(), nullable=False),
+        sa.Column("sources", sa.Text(), nullable=False),
+        sa.Column("started", sa.Double(), nullable=False),
+        sa.Column("complete", sa.Boolean(), nullable=False),
+        sa.Column("finished_by", sa.Integer(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("fingerprint"),
+    )
+    op.create_table(
+        "properties",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("digest"),
+    )
+    op.create_table(
+        "rubrics",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("checks_digest", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("digest"),
+    )
+    op.create_table(
+        "settings",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("rubric_id", sa.Integer(), nullable=True),
+        sa.Column("created", sa.Double(), nullable=False),
+        sa.Column("rechecking", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["rubric_id"],
+            ["rubrics.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("name"),
+    )
+    op.create_table(
+        "outputs",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("attempt", sa.BigInteger(), nullable=False),
+        sa.Column("import_id", sa.Integer(), nullable=False),
+        sa.Column("case_digest", sa.LargeBinary(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("family_id", sa.Integer(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("sound", sa.Boolean(), nullable=False),
+        sa.Column("shrunk_from", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["import_id"],
+            ["imports.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("name", "run_id", "attempt"),
+    )
+    op.create_index("outputs_by_family", "outputs", ["family_id", "content"])
+    op.create_index("outputs_by_run", "outputs", ["run_id", "id"])
+    op.create_index(
+        "outputs_shrunk",
+        "outputs",
+        ["import_id"],
+        sqlite_where=sa.text("shrunk_from IS NOT NULL"),
+        postgresql_where=sa.text("shrunk_from IS NOT NULL"),
+    )
+    op.create_table(
+        "run_criteria",
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("criterion_id", sa.Integer(), nullable=False),
+        sa.Column("place", sa.Integer(), nullable=False),
+        sa.Column("current", sa.Boolean(), nullable=False),
+        sa.Column("asked", sa.Boolean(), nullable=False),
+        sa.Column("lead", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["criterion_id"],
+            ["criteria.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
+        sa.PrimaryKeyConstraint("run_id", "criterion_id"),
+    )
+    op.create_table(
+        "strata",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("import_id", sa.Integer(), nullable=False),
+        sa.Column("criterion_id", sa.Integer(), nullable=True),
+        sa.Column("kind", sa.LargeBinary(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["criterion_id"],
+            ["criteria.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["import_id"],
+            ["imports.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_strata_run_id", "strata", ["run_id"])
+    op.create_table(
+        "bodies",
+        sa.Column("output_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("record", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.PrimaryKeyConstraint("output_id"),
+    )
+    op.create_table(
+        "findings",
+        sa.Column("output_id", sa.Integer(), nullable=False),
+        sa.Column("place", sa.Integer(), nullable=False),
+        sa.Column("property_id", sa.Integer(), nullable=False),
+        sa.Column("code", sa.Text(), nullable=False),
+        sa.Column("severity", sa.Text(), nullable=False),
+        sa.Column("pointer", sa.Text(), nullable=False),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("character", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["property_id"],
+            ["properties.id"],
+        ),
+        sa.PrimaryKeyConstraint("output_id", "place"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("findings_by_code", "findings", ["code", "output_id"])
+    op.create_index("findings_by_severity", "findings", ["severity", "output_id"])
+    op.create_table(
+        "grades",
+        sa.Column("output_id", sa.Integer(), nullable=False),
+        sa.Column("criterion_id", sa.Integer(), nullable=False),
+        sa.Column("grader", sa.Text(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("written", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("extras", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["criterion_id"],
+            ["criteria.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.PrimaryKeyConstraint("output_id", "criterion_id", "grader"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("grades_by_verdict", "grades", ["verdict", "output_id"])
+    op.create_table(
+        "leases",
+        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("output_id", sa.Integer(), nullable=False),
+        sa.Column("expires", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.PrimaryKeyConstraint("reviewer"),
+    )
+    op.create_table(
+        "slices",
+        sa.Column("output_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.PrimaryKeyConstraint("output_id", "name"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("slices_by_value", "slices", ["name", "value", "output_id"])
+    op.create_table(
+        "tasks",
+        sa.Column("output_id", sa.Integer(), nullable=False),
+        sa.Column("criterion_id", sa.Integer(), nullable=False),
+        sa.Column("stratum_id", sa.Integer(), nullable=True),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("needed", sa.Integer(), nullable=False),
+        sa.Column("votes", sa.Integer(), nullable=False),
+        sa.Column("open", sa.Boolean(), nullable=False),
+        sa.Column("deferred", sa.Boolean(), nullable=False),
+        sa.Column("disputed", sa.Boolean(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=True),
+        sa.Column("basis", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["criterion_id"],
+            ["criteria.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["stratum_id"],
+            ["strata.id"],
+        ),
+        sa.PrimaryKeyConstraint("output_id", "criterion_id"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index(
+        "tasks_by_label",
+        "tasks",
+        ["label", "output_id"],
+        sqlite_where=sa.text("label IS NOT NULL"),
+        postgresql_where=sa.text("label IS NOT NULL"),
+    )
+    op.create_index(
+        "tasks_deferred",
+        "tasks",
+        ["output_id"],
+        sqlite_where=sa.text("deferred = 1"),
+        postgresql_where=sa.text("deferred"),
+    )
+    op.create_index(
+        "tasks_disputed",
+        "tasks",
+        ["output_id"],
+        sqlite_where=sa.text("disputed = 1"),
+        postgresql_where=sa.text("disputed"),
+    )
+    op.create_index("tasks_in_order", "tasks", ["stratum_id", "open", "position"])
+    op.create_index(
+        "tasks_labelled",
+        "tasks",
+        ["output_id"],
+        sqlite_where=sa.text("label IS NOT NULL"),
+        postgresql_where=sa.text("label IS NOT NULL"),
+    )
+    op.create_table(
+        "votes",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("output_id", sa.Integer(), nullable=False),
+        sa.Column("criterion_id", sa.Integer(), nullable=False),
+        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("act", sa.Text(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=True),
+        sa.Column("note", sa.Text(), nullable=False),
+        sa.Column("blind", sa.Boolean(), nullable=True),
+        sa.Column("seconds", sa.Double(), nullable=True),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("about_id", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["about_id"],
+            ["votes.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["criterion_id"],
+            ["criteria.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_votes_output_id", "votes", ["output_id"])
+    op.create_table(
+        "answers",
+        sa.Column("output_id", sa.Integer(), nullable=False),
+        sa.Column("criterion_id", sa.Integer(), nullable=False),
+        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("vote_id", sa.Integer(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["criterion_id"],
+            ["criteria.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["vote_id"],
+            ["votes.id"],
+        ),
+        sa.PrimaryKeyConstraint("output_id", "criterion_id", "reviewer"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("answers_by_reviewer", "answers", ["reviewer", "vote_id"])
+    op.create_index(
+        "answers_deferred",
+        "answers",
+        ["reviewer", "vote_id"],
+        sqlite_where=sa.text("verdict IS NULL"),
+        postgresql_where=sa.text("verdict IS NULL"),
+    )
+    op.create_table(
+        "steps",
+        sa.Column("vote_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("replaced_id", sa.Integer(), nullable=True),
+        sa.Column("undone", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["replaced_id"],
+            ["votes.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["vote_id"],
+            ["votes.id"],
+        ),
+        sa.PrimaryKeyConstraint("vote_id"),
+    )
+    op.create_index("steps_in_order", "steps", ["reviewer", "undone", "vote_id"])
+    # The search index is the one thing that each database spells its own way.
+    if op.get_bind().dialect.name == "sqlite":
+        op.execute("CREATE VIRTUAL TABLE search USING fts5(words, content='', columnsize=0, tokenize='ascii')")
+    else:
+        op.execute("CREATE TABLE search (output_id INTEGER NOT NULL REFERENCES outputs (id), words TSVECTOR NOT NULL)")
+        op.execute("CREATE INDEX search_by_word ON search USING gin (words)")
+        op.execute("CREATE INDEX search_by_output ON search (output_id)")

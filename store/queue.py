@@ -1,0 +1,205 @@
+"""One reviewer's queue. The review screen and `Docket` are both served by it."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from rubrics.errors import DocketError
+from rubrics.filters import Filter
+from rubrics.record import MAX_NAME
+from store import cases, leases, votes
+from store.cases import Case, Question
+from store.database import Store, StoreError
+from store.plan import MY_ANSWER, Heads, Plan, served_strata
+from store.selection import Selection
+from store.tables import answers, imports, outputs, runs, strata, tasks
+from store.votes import TaskKey
+
+PATIENCE = 5.0  # Seconds that a person waits for a lock before being told.
+_LEASE_PATIENCE = 0.2  # A lease is a courtesy to others, and not worth a wait.
+_REPLAN_SECONDS = 60  # Others' votes and expired leases are noticed at least this often.
+_FEW = 1000  # A filter with fewer matches is faster as a list of them than as a condition on every task.
+
+_STAMP = select(
+    select(func.count()).where(imports.c.complete).scalar_subquery(),
+    select(func.sum(runs.c.rubric_id)).where(~runs.c.rechecking).scalar_subquery(),
+)
+
+
+@dataclass(frozen=True)
+class Served:
+    case: Case
+    question: Question
+
+
+class Progress(NamedTuple):
+    done: int
+    total: int
+
+
+class Queue:
+    def __init__(self, store: Store, reviewer: str, chosen: Filter | None = None) -> None:
+        self.store = store
+        self.reviewer = reviewer.strip()
+        if not 0 < len(self.reviewer) <= MAX_NAME:
+            raise DocketError(f"A reviewer needs a name, of at most {MAX_NAME} characters.")
+        self.filter = chosen or Filter()
+        self._replan_at = 0.0
+        with store.read() as db:
+            self.selection = Selection(db, self.filter)
+            self._replan(db)
+            self._on_screen = self._place_to_resume(db)
+
+    def next(self) -> Served | None:
+        """The rest of the case on screen; else the newest run's next task; last, what was deferred."""
+        with self.store.read() as db:
+            if time.monotonic() > self._replan_at or tuple(db.execute(_STAMP).one()) != self._stamp:
+                self._replan(db)
+        if served := self._serve(self._on_screen) or self._from_runs():
+            return served
+        with self.store.read() as db:  # Something behind a cursor may have opened again: look once more.
+            self._replan(db)
+        return self._from_runs() or self._deferred()
+
+    def answer(
+        self, served: Served, verdict: str | None, *, note: str = "", blind: bool = True, seconds: float | None = None
+    ) -> None:
+        """Commit a vote, or with no verdict a deferral."""
+        question = served.question
+        blind = blind and not self.filter.gives_away and not question.looked(self.reviewer)
+        with self.store.write(patience=PATIENCE) as db:
+            votes.cast(db, question.key, self.reviewer, verdict, note=note, blind=blind, seconds=seconds)
+        if question.verdict_of(self.reviewer) is not None:
+            self._replan_at = 0
+        for plan in self._plans.values():
+            plan.answered(question.stratum_id, verdict)
+
+    def undo(self) -> Served | None:
+        """Take back the last answer, and return its task."""
+        with self.store.write(patience=PATIENCE) as db:
+            task = votes.undo(db, self.reviewer)
+            if task:
+                leases.take(db, task.output_id, self.reviewer)
+                self._on_screen = task.output_id
+        self._replan_at = 0
+        return task and self.load(task)
+
+    def redo(self) -> Served | None:
+        with self.store.write(patience=PATIENCE) as db:
+            task = votes.redo(db, self.reviewer)
+        self._replan_at = 0
+        return task and self.load(task)
+
+    def neighbour(self, served: Served | None, *, earlier: bool) -> Served | None:
+        """The task that the reviewer answered before or after this one."""
+        mine = select(answers.c.output_id, answers.c.criterion_id).where(answers.c.reviewer == self.reviewer)
+        if answer := served and served.question.answers.get(self.reviewer):
+            mine = mine.where(answers.c.vote_id < answer.id if earlier else answers.c.vote_id > answer.id)
+        elif not earlier:
+            return None
+        with self.store.read() as db:
+            found = db.execute(
+                mine.order_by(answers.c.vote_id.desc() if earlier else answers.c.vote_id).limit(1)
+            ).first()
+        return self.load(TaskKey(*found)) if found else None
+
+    def load(self, task: TaskKey) -> Served:
+        with self.store.read() as db:
+            (case,) = cases.load(db, [task.output_id])
+        return Served(case, case.question(task.criterion_id))
+
+    def progress(self) -> Progress:
+        """Questions that no longer need this reviewer, out of all in the queue. It counts, so keep it off a key."""
+        pools = served_strata(strata.c.id)
+        in_queue = select(func.count()).select_from(tasks).where(tasks.c.stratum_id.in_(pools), *self._conditions)
+        voted = MY_ANSWER.where(answers.c.verdict.is_not(None)).exists()
+        with self.store.read() as db:
+            total = db.scalar(in_queue if self.filter else served_strata(func.sum(strata.c.size))) or 0
+            done = in_queue.where(voted if self.filter.about_votes else ~tasks.c.open | voted)
+            return Progress(db.execute(done, {"reviewer": self.reviewer}).scalar_one(), total)
+
+    def hold(self) -> None:
+        """Renew the lease on the case on screen."""
+        if self._on_screen is not None:
+            with suppress(StoreError), self.store.write(patience=_LEASE_PATIENCE, durable=False) as db:
+                leases.take(db, self._on_screen, self.reviewer)
+
+    def close(self) -> None:
+        with suppress(StoreError), self.store.write(patience=_LEASE_PATIENCE, durable=False) as db:
+            leases.release(db, self.reviewer)
+
+    def _replan(self, db: Connection) -> None:
+        self._conditions: list[ColumnElement[bool]] = self.selection.holds(tasks.c.output_id)
+        if self.filter and len(few := self.selection.page(db, _FEW)) < _FEW:
+            self._conditions = [tasks.c.output_id.in_(few), *self._conditions]
+        if (criterion_ids := self.selection.criterion_ids) is not None:
+            self._conditions.append(tasks.c.criterion_id.in_(criterion_ids))
+        self._heads = Heads(self.reviewer, self._conditions, closed_too=self.filter.about_votes)
+        self._run_ids = list(db.scalars(served_strata(strata.c.run_id).distinct().order_by(strata.c.run_id.desc())))
+        self._plans: dict[int, Plan] = {}
+        self._stamp = tuple(db.execute(_STAMP).one())
+        self._replan_at = time.monotonic() + _REPLAN_SECONDS
+
+    def _plan(self, db: Connection, run_id: int) -> Plan:
+        if run_id not in self._plans:
+            self._plans[run_id] = Plan(db, run_id, self._heads)
+        return self._plans[run_id]
+
+    def _place_to_resume(self, db: Connection) -> int | None:
+        held = select(outputs.c.id).where(outputs.c.id == (leases.last_held(db, self.reviewer) or 0))
+        return db.scalars(held.where(*self.selection.holds(outputs.c.id))).first()
+
+    def _from_runs(self) -> Served | None:
+        for run_id in self._run_ids:
+            while True:
+                with self.store.read() as db:
+                    pool = self._plan(db, run_id).next_pool(db)
+                if pool is None:
+                    break
+                if served := self._serve(pool.head, pool.id):
+                    return served
+                pool.cursor, pool.stale = pool.cursor + 1, True  # Someone else came first.
+        return None
+
+    def _serve(self, output_id: int | None, pool_id: int | None = None) -> Served | None:
+        """The output's first question that is left. Their order is fixed, so it does not tell why the case came up."""
+        if output_id is None:
+            return None
+        with self.store.read() as db:
+            (case,) = cases.load(db, [output_id])
+            plan = self._plan(db, case.run_id)
+        scope = self.selection.criterion_ids
+        left = [
+            question
+            for question in case.questions
+            if question.stratum_id in plan.pools and self.reviewer not in question.answers
+            if (question.open or self.filter.about_votes) and (scope is None or question.key.criterion_id in scope)
+            if question.stratum_id == pool_id or not plan.waits(question.stratum_id)
+        ]
+        left = self._lease(left)
+        self._on_screen = output_id if left else None
+        return Served(case, left[0]) if left else None
+
+    def _lease(self, wanted: list[Question]) -> list[Question]:
+        """Those of an output's questions that others have left room on. An unwritable store still serves them."""
+        if wanted and not self.filter.about_votes:
+            output_id = wanted[0].key.output_id
+            with suppress(StoreError), self.store.write(patience=_LEASE_PATIENCE, durable=False) as db:
+                room = leases.with_room(db, output_id, self.reviewer)
+                if wanted := [question for question in wanted if question.key.criterion_id in room]:
+                    leases.take(db, output_id, self.reviewer)
+        return wanted
+
+    def _deferred(self) -> Served | None:
+        same = (answers.c.output_id == tasks.c.output_id) & (answers.c.criterion_id == tasks.c.criterion_id)
+        mine = select(tasks.c.output_id, tasks.c.criterion_id).join(answers, same)
+        mine = mine.where(answers.c.reviewer == self.reviewer, answers.c.verdict.is_(None), *self._conditions)
+        if not self.filter.about_votes:
+            mine = mine.where(tasks.c.open)
+        mine = mine.where(tasks.c.stratum_id.in_(served_strata(strata.c.id)))
+        with self.store.read() as db:
+            found = db.execute(mine.order_by(answers.c.vote_id).limit(1)).first()
+        return self.load(TaskKey(*found)) if found else None

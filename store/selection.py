@@ -1,0 +1,186 @@
+"""A filter as SQL. Each term is an indexed list of output ids: one is walked, and the others are probed."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, Table, false, func, select
+
+from rubrics.criteria import ABSTAIN, ERROR, FINDING_OPTIONS, SEVERITIES, fold, name_key
+from rubrics.filters import KEYS, SLICE_PREFIX, Filter, FilterError, Term
+from rubrics.record import ORIGINS
+from store import cases, catalog, families, search
+from store.database import Store
+from store.tables import criteria, findings, grades, outputs, run_criteria, slices, strata, tasks
+
+_DRIVERS = ("id", "family", "tag", "is", "code", "label", None, "severity", "grade")  # Likely the fewest first.
+
+
+class Selection:
+    """The outputs that a filter picks. `criterion:` and `grader:` also narrow `grade:`, `label:` and `is:`."""
+
+    def __init__(self, db: Connection, chosen: Filter) -> None:
+        self.filter = chosen
+        self._criteria = catalog.all_criteria(db) if chosen else {}
+        self.criterion_ids: set[int] | None = None  # The questions in scope; None for all.
+        for name in chosen.values("criterion"):
+            named = self._named_criteria(db, name)
+            self.criterion_ids = named if self.criterion_ids is None else named & self.criterion_ids
+        ranked = sorted(
+            chosen.terms, key=lambda t: _DRIVERS.index(t.key) if t.key in _DRIVERS else 10 + (t.key in KEYS)
+        )
+        self._lists = [(term.negated, self._list(db, term)) for term in ranked]
+
+    def holds(self, output_id: ColumnElement[int], *, skip: int = -1) -> list[ColumnElement[bool]]:
+        """Conditions for a query that has an output's id."""
+        conditions: list[ColumnElement[bool]] = []
+        for place, (negated, ids) in enumerate(self._lists):
+            if place != skip:
+                listed = ids.subquery()
+                found = select(listed.c[0]).where(listed.c[0] == output_id).correlate_except(listed).exists()
+                conditions.append(~found if negated else found)
+        return conditions
+
+    def ids(self) -> Select[Any]:
+        """Every match once, in one column."""
+        place = next((place for place, (negated, _) in enumerate(self._lists) if not negated), -1)
+        walked = (self._lists[place][1] if place >= 0 else select(outputs.c.id)).subquery()
+        return select(walked.c[0]).distinct().where(*self.holds(walked.c[0], skip=place))
+
+    def page(self, db: Connection, size: int, *, after: int = 0, before: int | None = None) -> list[int]:
+        """The matches next to an id, in the order imported."""
+        ids = self.ids()
+        column = ids.selected_columns[0]
+        if before is None:
+            return list(db.scalars(ids.where(column > after).order_by(column).limit(size)))
+        return sorted(db.scalars(ids.where(column < before).order_by(column.desc()).limit(size)))
+
+    def count(self, db: Connection) -> int:
+        return db.execute(select(func.count()).select_from(self.ids().subquery())).scalar_one()
+
+    def pages(self, db: Connection) -> Iterator[list[int]]:
+        after = 0
+        while page := self.page(db, 500, after=after):
+            yield page
+            after = page[-1]
+
+    def first_question(self, case: cases.Case) -> cases.Question:
+        """The question that this filter is most likely about."""
+        scope, about_findings = self.criterion_ids, self.filter.values("code") or self.filter.values("severity")
+        if scope is not None or not about_findings or self.filter.gives_away:
+            return min(
+                case.questions,
+                key=lambda q: (q.key.criterion_id not in (scope or ()), q.criterion.is_finding, not q.asked),
+            )
+        return case.questions[0]
+
+    def _list(self, db: Connection, term: Term) -> Select[Any]:
+        value = term.value
+        match term.key:
+            case None:
+                if not search.words(value).strip():
+                    raise FilterError(f'"{value}" has no letter or digit to search for.')
+                return search.matching(db, value)
+            case "run":
+                return select(outputs.c.id).where(outputs.c.run_id == catalog.find_run(db, value).id)
+            case "id":
+                return select(outputs.c.id).where(outputs.c.name == value)
+            case "family":
+                return select(outputs.c.id).where(outputs.c.family_id == (families.find(db, value) or 0))
+            case "code":
+                return select(findings.c.output_id).where(findings.c.code.in_({value, value.upper()}))
+            case "severity":
+                return select(findings.c.output_id).where(findings.c.severity == _one_of(term, SEVERITIES))
+            case "origin":
+                return _in_slice("origin", _one_of(term, ORIGINS))
+            case "criterion":
+                return select(tasks.c.output_id).where(tasks.c.criterion_id.in_(self._named_criteria(db, value)))
+            case "grader":
+                return self._scoped(grades).where(grades.c.grader == value)
+            case "grade":
+                return self._scoped(grades).where(grades.c.verdict.in_(self._verdicts(term, (ABSTAIN, ERROR))))
+            case "label":
+                return self._scoped(tasks).where(tasks.c.label.in_(self._verdicts(term, FINDING_OPTIONS)))
+            case "is":
+                return self._state(value)
+            case "split" | "tag":
+                return _in_slice(term.key, value)
+            case _:
+                return _in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), KEYS), value)
+
+    def _state(self, state: str) -> Select[Any]:
+        if state == "failure":
+            return select(findings.c.output_id).where(findings.c.code != "CHECK_ERROR")
+        if state == "unlabelled":
+            held = (run_criteria.c.run_id == strata.c.run_id) & (run_criteria.c.criterion_id == strata.c.criterion_id)
+            asked = select(strata.c.id).outerjoin(run_criteria, held).where(run_criteria.c.asked.is_not(false()))
+            return self._scoped(tasks).where(
+                tasks.c.label.is_(None), asked.where(strata.c.id == tasks.c.stratum_id).exists()
+            )
+        if state == "disagree":
+            same = (grades.c.output_id == tasks.c.output_id, grades.c.criterion_id == tasks.c.criterion_id)
+            against = self._scoped(grades).where(*same, grades.c.verdict.not_in([tasks.c.label, ABSTAIN, ERROR]))
+            return self._scoped(tasks).where(tasks.c.label.is_not(None), against.exists())
+        return self._scoped(tasks).where(tasks.c[state])
+
+    def _scoped(self, table: Table) -> Select[Any]:
+        ids = select(table.c.output_id)
+        if self.criterion_ids is not None:
+            ids = ids.where(table.c.criterion_id.in_(self.criterion_ids))
+        if table is grades and (graders := self.filter.values("grader")):
+            ids = ids.where(grades.c.grader.in_(graders))
+        return ids
+
+    def _named_criteria(self, db: Connection, name: str) -> set[int]:
+        """All versions of a criterion, or with NAME@VERSION one. A finding's name may leave off its end."""
+        if name.split(":")[0] == "finding":
+            rows = db.execute(select(criteria.c.id, criteria.c.name).where(criteria.c.is_finding))
+            return {n for n, full in rows if full == name or full.startswith(f"{name}:")}
+        spellings = {
+            n: (name_key(each.id), name_key(f"{each.id}@{each.version}")) for n, each in self._criteria.items()
+        }
+        if found := {n for n, names in spellings.items() if name_key(name) in names}:
+            return found
+        known = ", ".join(dict.fromkeys(each.id for each in self._criteria.values()))
+        raise FilterError(f'There is no criterion "{name}". The store has: {known}.')
+
+    def _verdicts(self, term: Term, extra: tuple[str, ...]) -> set[str]:
+        scope = [each for n, each in self._criteria.items() if self.criterion_ids is None or n in self.criterion_ids]
+        known = dict.fromkeys([*(option for each in scope for option in each.options), *extra])
+        found = {option for option in known if fold(option) == fold(term.value)}
+        found = found or {option for each in scope if (option := each.vote(term.value)) in known}
+        return found or {_one_of(term, tuple(known))}
+
+
+def select_from(store: Store, text: str) -> Selection:
+    with store.read() as db:
+        return Selection(db, Filter.parse(text))
+
+
+def slice_names(db: Connection) -> list[str]:
+    """Hops from name to name along the index, so that the number of outputs does not matter."""
+    names: list[str] = []
+    lowest = select(func.min(slices.c.name))
+    while (name := db.scalar(lowest.where(slices.c.name > names[-1]) if names else lowest)) is not None:
+        names.append(name)
+    return sorted(names)
+
+
+def find_slice(db: Connection, name: str, others: tuple[str, ...]) -> str:
+    known = slice_names(db)
+    if found := [each for each in known if each == name] or [each for each in known if each.lower() == name.lower()]:
+        return found[0]
+    choices = list(dict.fromkeys([*others, *known]))
+    close = get_close_matches(name, choices, 1)
+    hint = f'Did you mean "{close[0]}"?' if close else f"Use one of: {', '.join(choices[:40])}."
+    raise FilterError(f'There is no slice "{name}". {hint}')
+
+
+def _in_slice(name: str, value: str) -> Select[Any]:
+    return select(slices.c.output_id).where(slices.c.name == name, slices.c.value == value)
+
+
+def _one_of(term: Term, known: tuple[str, ...]) -> str:
+    if term.value.lower() not in known:
+        raise FilterError(f'"{term.key}:{term.value}" is not known. Use one of: {", ".join(known)}.')
+    return term.value.lower()

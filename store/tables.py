@@ -1,0 +1,281 @@
+"""Every table. Bodies are packed JSON in bytes, and times are seconds since 1970.
+
+History (`votes`) is only ever appended to. `answers`, `steps` and `tasks` are derived from it in the same transaction,
+so that nothing on screen needs a scan.
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Double, Index, MetaData, Table, UniqueConstraint, text
+from sqlmodel import Field, SQLModel
+
+from store.columns import AnyText
+
+_CLUSTERED = {"sqlite_with_rowid": False}
+
+
+def _index_where(name: str, condition: str, *columns: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(condition), postgresql_where=text(condition))
+
+
+def _flag_index(name: str, flag: str, *columns: str) -> Index:
+    # SQLite uses a partial index only if the query spells the condition the same way, and SQLAlchemy writes "= 1".
+    return Index(name, *columns, sqlite_where=text(f"{flag} = 1"), postgresql_where=text(flag))
+
+
+def _text(**options: Any) -> Any:
+    return Field(sa_type=AnyText, **options)
+
+
+class Row(SQLModel):
+    metadata = MetaData()  # Our own, so that a script with SQLModel tables of the same names can import us.
+
+
+class Setting(Row, table=True):
+    __tablename__ = "settings"
+    name: str = _text(primary_key=True)
+    value: str = _text()
+
+
+class RubricVersion(Row, table=True):
+    __tablename__ = "rubrics"
+    id: int = Field(primary_key=True)
+    digest: str = _text(unique=True)
+    checks_digest: str = _text()
+    name: str = _text()
+    body: bytes
+
+
+class PropertyVersion(Row, table=True):
+    __tablename__ = "properties"
+    id: int = Field(primary_key=True)
+    digest: bytes = Field(unique=True)
+    body: bytes
+
+
+class CriterionVersion(Row, table=True):
+    """A question as it was asked. A finding is one too, named finding:CODE:POINTER."""
+
+    __tablename__ = "criteria"
+    id: int = Field(primary_key=True)
+    digest: bytes = Field(unique=True)
+    name: str = _text()
+    version: str = _text()
+    is_finding: bool
+    body: bytes
+
+
+class Run(Row, table=True):
+    __tablename__ = "runs"
+    id: int = Field(primary_key=True)
+    name: str = _text(unique=True)
+    rubric_id: int | None = Field(foreign_key="rubrics.id")
+    created: float = Field(sa_type=Double)
+    rechecking: bool = False
+
+
+class RunCriterion(Row, table=True):
+    """A criterion that a run has, or had until its rubric changed."""
+
+    __tablename__ = "run_criteria"
+    run_id: int = Field(primary_key=True, foreign_key="runs.id")
+    criterion_id: int = Field(primary_key=True, foreign_key="criteria.id")
+    place: int
+    current: bool  # No newer version of it is in this run.
+    asked: bool  # A log's criterion is kept but not asked where the rubric has its own.
+    lead: str | None = _text()  # The grader whose verdicts the queue samples by: the first one met.
+
+
+class Import(Row, table=True):
+    __tablename__ = "imports"
+    id: int = Field(primary_key=True)
+    fingerprint: bytes = Field(unique=True)
+    sources: str = _text()
+    started: float = Field(sa_type=Double)
+    complete: bool = False
+    finished_by: int | None = None  # A later import that holds all of its outputs, and so completes it.
+
+
+class Case(Row, table=True):
+    """One input, by the digest of its canonical JSON. A family's id is that of its first output."""
+
+    __tablename__ = "cases"
+    __table_args__ = (_CLUSTERED,)
+    digest: bytes = Field(primary_key=True)
+    family_id: int
+
+
+class FamilyName(Row, table=True):
+    __tablename__ = "family_names"
+    __table_args__ = (_CLUSTERED,)
+    name: str = _text(primary_key=True)
+    family_id: int = Field(index=True)
+
+
+class Output(Row, table=True):
+    __tablename__ = "outputs"
+    __table_args__ = (
+        UniqueConstraint("name", "run_id", "attempt"),
+        Index("outputs_by_run", "run_id", "id"),
+        Index("outputs_by_family", "family_id", "content"),
+        _index_where("outputs_shrunk", "shrunk_from IS NOT NULL", "import_id"),
+    )
+    id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    run_id: int = Field(foreign_key="runs.id")
+    name: str = _text()  # The record's id.
+    attempt: int = Field(sa_type=BigInteger)
+    import_id: int = Field(foreign_key="imports.id")
+    case_digest: bytes
+    content: bytes  # Digest of the input and output together.
+    family_id: int
+    position: int = Field(sa_type=BigInteger)  # Its place in the random order that every sample follows.
+    sound: bool  # It passed transport, parse and schema, so it can be asked about.
+    shrunk_from: str | None = _text()
+
+
+class Body(Row, table=True):
+    """The record itself, apart from the narrow rows that are counted."""
+
+    __tablename__ = "bodies"
+    output_id: int = Field(primary_key=True, foreign_key="outputs.id", sa_column_kwargs={"autoincrement": False})
+    record: bytes
+
+
+class Slice(Row, table=True):
+    __tablename__ = "slices"
+    __table_args__ = (Index("slices_by_value", "name", "value", "output_id"), _CLUSTERED)
+    output_id: int = Field(primary_key=True, foreign_key="outputs.id")
+    name: str = _text(primary_key=True)
+    value: str = _text()
+
+
+class Finding(Row, table=True):
+    __tablename__ = "findings"
+    __table_args__ = (
+        Index("findings_by_code", "code", "output_id"),
+        Index("findings_by_severity", "severity", "output_id"),
+        _CLUSTERED,
+    )
+    output_id: int = Field(primary_key=True, foreign_key="outputs.id")
+    place: int = Field(primary_key=True)
+    property_id: int = Field(foreign_key="properties.id")
+    code: str = _text()
+    severity: str = _text()
+    pointer: str = _text()
+    message: str = _text()
+    character: int | None
+
+
+class Grade(Row, table=True):
+    __tablename__ = "grades"
+    __table_args__ = (Index("grades_by_verdict", "verdict", "output_id"), _CLUSTERED)
+    output_id: int = Field(primary_key=True, foreign_key="outputs.id")
+    criterion_id: int = Field(primary_key=True, foreign_key="criteria.id")
+    grader: str = _text(primary_key=True)
+    verdict: str = _text()  # An option, abstain or error.
+    written: str = _text()
+    reason: str = _text()
+    extras: bytes | None
+
+
+class Stratum(Row, table=True):
+    """Tasks of one run and import that are alike: one kind of finding, or one criterion with the same grades."""
+
+    __tablename__ = "strata"
+    id: int = Field(primary_key=True)
+    run_id: int = Field(foreign_key="runs.id", index=True)
+    import_id: int = Field(foreign_key="imports.id")
+    criterion_id: int | None = Field(foreign_key="criteria.id")  # None for findings.
+    kind: bytes  # [severity, code, pointer] for findings; [[grader, verdict], …] for a criterion.
+    size: int = 0
+
+
+class Task(Row, table=True):
+    """One question on one output, and where its votes stand."""
+
+    __tablename__ = "tasks"
+    __table_args__ = (
+        Index("tasks_in_order", "stratum_id", "open", "position"),
+        _index_where("tasks_by_label", "label IS NOT NULL", "label", "output_id"),
+        _index_where("tasks_labelled", "label IS NOT NULL", "output_id"),
+        _flag_index("tasks_deferred", "deferred", "output_id"),
+        _flag_index("tasks_disputed", "disputed", "output_id"),
+        _CLUSTERED,
+    )
+    output_id: int = Field(primary_key=True, foreign_key="outputs.id")
+    criterion_id: int = Field(primary_key=True, foreign_key="criteria.id")
+    stratum_id: int | None = Field(foreign_key="strata.id")  # None: never served, but it has grades or votes.
+    position: int = Field(sa_type=BigInteger)
+    needed: int
+    votes: int
+    open: bool
+    deferred: bool
+    disputed: bool
+    label: str | None = _text()
+    basis: str | None = _text()  # How the label was reached.
+
+
+class Vote(Row, table=True):
+    """One thing that a reviewer did about a task."""
+
+    __tablename__ = "votes"
+    id: int = Field(primary_key=True)
+    output_id: int = Field(foreign_key="outputs.id", index=True)
+    criterion_id: int = Field(foreign_key="criteria.id")
+    reviewer: str = _text()
+    act: str = _text()  # vote, defer, note, look, undo or redo.
+    verdict: str | None = _text()
+    note: str = _text(default="")
+    blind: bool | None  # None: imported, so nobody knows.
+    seconds: float | None = Field(sa_type=Double)
+    time: float = Field(sa_type=Double)
+    about_id: int | None = Field(foreign_key="votes.id")  # What an undo or redo acts on.
+
+
+class Answer(Row, table=True):
+    """A reviewer's current vote on a task; with no verdict, a deferral."""
+
+    __tablename__ = "answers"
+    __table_args__ = (
+        Index("answers_by_reviewer", "reviewer", "vote_id"),
+        _index_where("answers_deferred", "verdict IS NULL", "reviewer", "vote_id"),
+        _CLUSTERED,
+    )
+    output_id: int = Field(primary_key=True, foreign_key="outputs.id")
+    criterion_id: int = Field(primary_key=True, foreign_key="criteria.id")
+    reviewer: str = _text(primary_key=True)
+    vote_id: int = Field(foreign_key="votes.id")
+    verdict: str | None = _text()
+
+
+class Step(Row, table=True):
+    """A reviewer's undo and redo stacks."""
+
+    __tablename__ = "steps"
+    __table_args__ = (Index("steps_in_order", "reviewer", "undone", "vote_id"),)
+    vote_id: int = Field(primary_key=True, foreign_key="votes.id", sa_column_kwargs={"autoincrement": False})
+    reviewer: str = _text()
+    replaced_id: int | None = Field(foreign_key="votes.id")
+    undone: bool = False
+
+
+class Lease(Row, table=True):
+    """The output that a reviewer has on screen. It outlives its expiry, as the place to resume at."""
+
+    __tablename__ = "leases"
+    reviewer: str = _text(primary_key=True)
+    output_id: int = Field(foreign_key="outputs.id")
+    expires: float = Field(sa_type=Double)
+
+
+metadata = Row.metadata
+
+
+def _table(model: Any) -> Table:
+    return metadata.tables[str(model.__tablename__)]
+
+
+settings, rubrics, properties, criteria = map(_table, (Setting, RubricVersion, PropertyVersion, CriterionVersion))
+runs, run_criteria, imports, cases, family_names = map(_table, (Run, RunCriterion, Import, Case, FamilyName))
+outputs, bodies, slices, findings, grades = map(_table, (Output, Body, Slice, Finding, Grade))
+strata, tasks, votes, answers, steps, leases = map(_table, (Stratum, Task, Vote, Answer, Step, Lease))
