@@ -1,0 +1,47 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from reviewer.cli import agreement, demo, export, import_, init, recheck, review, status
+from reviewer.cli.output import fail
+from rubrics.errors import DocketError
+
+app = typer.Typer(
+    help="Check LLM outputs against a contract, review them, and learn how far their grader can be trusted.\n\n"
+    "With no command, opens the review screen. New here? Try `evaldocket demo`.",
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    init.init,
+    import_.import_,
+    recheck.recheck,
+    review.review,
+    status.status,
+    agreement.agreement,
+    export.export,
+):
+    app.command(command.__name__.rstrip("_"))(command)
+
+_OWN_OPTIONS = ("-h", "--help", "--install-completion", "--show-completion")
+
+
+def main() -> None:
+    words = sys.argv[1:]
+    if words == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"evaldocket {version('evaldocket')}")
+        return
+    if not words or (words[0].startswith("-") and words[0] not in _OWN_OPTIONS):
+        words = ["review", *words]
+    try:
+        app(words, prog_name="evaldocket")
+    except DocketError as error:
+        fail(str(error))
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))

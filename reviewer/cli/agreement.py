@@ -1,0 +1,33 @@
+from typing import Annotated
+
+from typer import Option
+
+from reviewer.cli.options import DEFAULT_STORE, ByOption, FilterOption, JsonOption, StoreOption
+from reviewer.cli.output import print_json, print_page, warn
+
+
+def agreement(
+    run: Annotated[
+        str | None, Option(metavar="NAME", help="Only this run. Otherwise estimates are for the newest.")
+    ] = None,
+    criterion: Annotated[str | None, Option(metavar="NAME", help="Only this criterion.")] = None,
+    grader: Annotated[str | None, Option(metavar="NAME", help="Only this grader.")] = None,
+    by: ByOption = None,
+    filter: FilterOption = "",
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Say how well each grader agrees with people, and they with each other."""
+    from reviewer.agreement import measure_agreement
+    from reviewer.views.agreement import draw_agreement
+    from rubrics.filters import Filter
+    from store.database import Store
+
+    chosen = Filter.parse(filter).plus("run", run).plus("criterion", criterion)
+    with Store.open(store) as opened:
+        measured = measure_agreement(opened, chosen, grader, by or [])
+    if json:
+        warn(*measured.warnings)
+        print_json(measured.to_json())
+    else:
+        print_page(lambda page: draw_agreement(page, measured))

@@ -1,0 +1,23 @@
+import shlex
+from typing import Annotated
+
+from typer import Option
+
+from reviewer.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption
+from reviewer.cli.output import say
+from reviewer.cli.review import at_a_terminal, review
+
+
+def demo(
+    no_open: Annotated[bool, Option("--no-open", help="Build the store without opening the app.")] = False,
+    reviewer: ReviewerOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Build a store of simulated refund cases, and open the app on it."""
+    from reviewer.demo import build
+
+    build(store)
+    if not no_open and at_a_terminal():
+        review(reviewer, store=store)
+    where = "" if store == DEFAULT_STORE else f" --store {shlex.quote(store)}"
+    say(f"The demo is in {store}. `evaldocket review{where}` opens it.")

@@ -1,0 +1,45 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+from reviewer.cli.options import DEFAULT_STORE, JsonOption, MaybeRubricOption, PythonOption, StoreOption, rubric_at
+from reviewer.cli.output import print_json, progress_bar, say, warn
+
+
+def import_(
+    files: Annotated[list[str] | None, Argument(metavar="FILE...", help="Files, or - for standard input.")] = None,
+    rubric: MaybeRubricOption = None,
+    run: Annotated[str | None, Option(metavar="NAME", help="The run's name. Default: the file's stem.")] = None,
+    format: Annotated[str | None, Option(metavar="NAME", help="The format, where it is not recognised.")] = None,
+    map: Annotated[
+        list[str] | None, Option(metavar="FIELD=COLUMN", help="Feed a field from a column. Repeatable.")
+    ] = None,
+    encoding: Annotated[str, Option(metavar="LABEL", help="For a file with no byte-order mark.")] = "utf-8",
+    skip_bad: Annotated[bool, Option("--skip-bad", help="Take the sound records, and save the refused ones.")] = False,
+    python: PythonOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Check outputs against a rubric, and store them with their grades and votes."""
+    from dataclasses import asdict
+
+    from reviewer.formats import ReadOptions
+    from reviewer.importing import STDIN, import_files
+    from reviewer.views.lines import plural
+
+    contract = rubric_at(rubric, python) if rubric else None
+    options = ReadOptions(format, tuple(map or ()), encoding)
+    with progress_bar() as progress:
+        done = import_files(
+            store, files or [STDIN], options, rubric=contract, run=run, skip_bad=skip_bad, progress=progress
+        )
+    warn(*done.warnings)
+    added, runs = done.added, ", ".join(done.runs)
+    if json:
+        print_json(asdict(added) | {"runs": done.runs, "records": done.records, "refused": done.refused})
+    elif added.outputs or added.grades or added.votes:
+        counts = f"{plural(added.outputs, 'output')}, {plural(added.grades, 'grade')} and {plural(added.votes, 'vote')}"
+        checked = f" Outputs with findings: {done.failing:,}." if contract else " With no rubric, nothing was checked."
+        say(f"Added {counts} to {runs}.{checked if added.outputs else ''}")
+    else:
+        say(f"Nothing new: {runs} already has these {plural(done.records, 'record')}.")

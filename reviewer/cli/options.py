@@ -1,0 +1,47 @@
+"""Options that several commands share, and what they are turned into."""
+
+import getpass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from reviewer.cli.output import warn
+from rubrics.errors import DocketError
+
+if TYPE_CHECKING:
+    from rubrics.rubric import Rubric
+
+DEFAULT_STORE = "evaldocket.db"
+
+StoreOption = Annotated[str, Option("--store", envvar="EVALDOCKET_STORE", metavar="PATH_OR_URL", help="The store.")]
+ReviewerOption = Annotated[
+    str | None,
+    Option("--as", envvar="EVALDOCKET_REVIEWER", metavar="NAME", help="Who reviews. Default: your login name."),
+]
+FilterOption = Annotated[
+    str, Option("--filter", metavar="EXPR", show_default=False, help="Only the outputs that match.")
+]
+JsonOption = Annotated[bool, Option("--json", help="Print one JSON value.")]
+RubricOption = Annotated[Path, Option("--rubric", metavar="FILE", help="The rubric.")]
+MaybeRubricOption = Annotated[Path | None, Option("--rubric", metavar="FILE", help="The rubric.")]
+PythonOption = Annotated[
+    str | None,
+    Option("--python", metavar="PATH", help="The interpreter for your own code. Default: the active environment's."),
+]
+ByOption = Annotated[list[str] | None, Option("--by", metavar="SLICE", help="Break down by this slice. Repeatable.")]
+
+
+def reviewer_named(name: str | None) -> str:
+    try:
+        return getpass.getuser() if name is None else name
+    except (KeyError, OSError) as error:
+        raise DocketError("You have no login name here. Say who reviews with --as NAME.") from error
+
+
+def rubric_at(path: Path, python: str | None) -> "Rubric":
+    from rubrics.rubric import load_rubric
+
+    rubric = load_rubric(path, python)
+    warn(*rubric.warnings)
+    return rubric

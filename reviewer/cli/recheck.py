@@ -1,0 +1,30 @@
+from typing import Annotated
+
+from typer import Option
+
+from reviewer.cli.options import DEFAULT_STORE, PythonOption, RubricOption, StoreOption, rubric_at
+from reviewer.cli.output import progress_bar, say, warn
+
+
+def recheck(
+    rubric: RubricOption,
+    run: Annotated[str | None, Option(metavar="NAME", help="The run. Default: every run.")] = None,
+    python: PythonOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Apply another rubric to stored outputs, keeping their votes."""
+    from reviewer.views.lines import plural
+    from store import catalog
+    from store.database import Store
+    from store.recheck import recheck as apply
+
+    contract = rubric_at(rubric, python)
+    with Store.open(store) as opened:
+        with opened.read() as db:
+            runs = [catalog.find_run(db, run)] if run else catalog.list_runs(db)
+        for each in runs:
+            with progress_bar() as progress:
+                done = apply(opened, each, contract, progress)
+            say(f"{each.name}: rechecked {plural(done.outputs, 'output')}; with findings: {done.failing:,}.")
+            for name, labels in done.retired.items():
+                warn(f"{name} is no longer asked. Its {plural(labels, 'label')} stay with that version.")

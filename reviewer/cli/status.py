@@ -1,0 +1,17 @@
+from reviewer.cli.options import DEFAULT_STORE, FilterOption, JsonOption, StoreOption
+from reviewer.cli.output import print_json, print_page
+
+
+def status(filter: FilterOption = "", store: StoreOption = DEFAULT_STORE, json: JsonOption = False) -> None:
+    """Count what the store holds."""
+    from reviewer.views.status import draw_status
+    from store import counts
+    from store.database import Store
+    from store.selection import select_from
+
+    with Store.open(store) as opened, opened.read() as db:
+        counted = counts.status(db, select_from(opened, filter))
+    if json:
+        print_json(counted)
+    else:
+        print_page(lambda page: draw_status(page, counted))

@@ -1,0 +1,159 @@
+"""Read, check, store. Every file is surveyed whole before the first row is written."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, TypeAlias
+
+from reviewer.formats import Entry, ReadOptions, read
+from reviewer.refusals import Refusals
+from reviewer.survey import Survey
+from rubrics.criteria import name_key
+from rubrics.errors import DocketError
+from rubrics.record import Record
+from rubrics.values import dumps
+from store import catalog, ingest
+from store.database import NoStoreError, Store
+
+if TYPE_CHECKING:
+    from rubrics.rubric import Rubric
+
+Progress: TypeAlias = Callable[[str, int, int], None]  # What is being done, how much of it is, and out of what.
+STDIN = "-"
+
+
+@dataclass
+class Imported:
+    added: ingest.Added = field(default_factory=ingest.Added)
+    runs: list[str] = field(default_factory=list)
+    records: int = 0
+    failing: int = 0
+    refused: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+
+def _silent(what: str, done: int, total: int) -> None:
+    """For callers that show no progress."""
+
+
+def import_files(
+    location: str,
+    names: Sequence[str],
+    options: ReadOptions,
+    *,
+    rubric: "Rubric | None" = None,
+    run: str | None = None,
+    skip_bad: bool = False,
+    progress: Progress = _silent,
+) -> Imported:
+    with ExitStack() as stack:
+        try:
+            store = stack.enter_context(Store.open(location))
+        except NoStoreError:
+            store = None  # Made only once there is something to put in it.
+        survey = stack.enter_context(closing(Survey(store, rubric)))
+        refusals = stack.enter_context(closing(Refusals()))
+        labels = ["stdin" if name == STDIN else name for name in names]
+        for name, label in zip(names, labels, strict=True):
+            with _opened(name) as file:
+                entries = _watched(file, label, options, progress)
+                for fault in survey.take(label, entries, run or Path(label).stem, forced=run is not None):
+                    refusals.add(fault)
+        _refuse_unless_whole(survey, refusals, skip_bad)
+        store = store or stack.enter_context(Store.open(location, create=True))
+        imported = Imported(refused=refusals.count)
+        if refusals.count:
+            saved = ", ".join(map(str, refusals.save(store.folder)))
+            imported.warnings += [*refusals.listing(), f"Skipped {refusals.count:,}, and saved them in {saved}."]
+        _write(store, survey, ", ".join(labels), imported, progress)
+        return imported
+
+
+def import_records(store: Store, records: Iterable[Record], run: str, rubric: "Rubric | None" = None) -> Imported:
+    """Import records that were made in this process."""
+    entries = (Entry(line, dumps(record.to_json()), record, None) for line, record in enumerate(records, 1))
+    with closing(Survey(store, rubric)) as survey, closing(Refusals()) as refusals:
+        for fault in survey.take(run, entries, run, forced=True):
+            refusals.add(fault)
+        _refuse_unless_whole(survey, refusals, skip_bad=False)
+        imported = Imported()
+        _write(store, survey, run, imported, _silent)
+        return imported
+
+
+@contextmanager
+def _opened(name: str) -> Iterator[BinaryIO]:
+    """The file, or a copy where it is a pipe: readers need to seek."""
+    if name == STDIN and sys.stdin.isatty():
+        raise DocketError("Name a file to import, or pipe records into `evaldocket import -`.")
+    with ExitStack() as stack:
+        file = sys.stdin.buffer if name == STDIN else stack.enter_context(Path(name).open("rb"))
+        if name == STDIN or not file.seekable():
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(file, copy)
+            file = copy
+        yield file
+
+
+def _watched(file: BinaryIO, label: str, options: ReadOptions, progress: Progress) -> Iterator[Entry]:
+    size = file.seek(0, 2)
+    file.seek(0)
+    for n, entry in enumerate(read(file, label, options)):
+        if n % 250 == 0:
+            progress(f"Reading {label}", file.tell(), size)
+        yield entry
+
+
+def _refuse_unless_whole(survey: Survey, refusals: Refusals, skip_bad: bool) -> None:
+    if faults := list(survey.run_faults()):
+        raise DocketError("\n".join([*refusals.listing()[:3], *faults, "Nothing was imported."]))
+    if refusals.count and not (skip_bad and survey.records):
+        others = f", or take the other {survey.records:,} with --skip-bad" if survey.records else ""
+        raise DocketError("\n".join([*refusals.listing(), f"Nothing was imported. Mend what is listed{others}."]))
+    if not survey.records:
+        raise DocketError("There is no record to import.")
+
+
+def _write(store: Store, survey: Survey, sources: str, imported: Imported, progress: Progress) -> None:
+    rubric, salt = survey.rubric, store.salt
+    import_id = _begin(store, survey, sources, imported)
+    for batch in survey.batches():
+        for item, is_new in batch:
+            if is_new:
+                record = item.record
+                item.prepare(rubric.check(record) if rubric else [], rubric.slices(record.input) if rubric else {})
+                imported.failing += bool(item.findings)
+        with store.write() as db:
+            ingest.write_batch(db, salt, import_id, [item for item, _ in batch], imported.added)
+        imported.records += len(batch)
+        progress("Storing", imported.records, survey.records)
+    with store.write() as db:
+        ingest.finish_import(db, import_id)
+    if keys := list(survey.unknown_keys):
+        imported.warnings.append(
+            f"Reviewers will see these unknown keys: {', '.join(keys[:40])}{', …' if keys[40:] else ''}. "
+            "One that holds a grade stays hidden only if it is mapped: --map grade.CRITERION.GRADER=KEY."
+        )
+    if changed := imported.added.superseded:
+        imported.warnings.append(
+            f"{changed:,} of the votes were changed later by their reviewers; the later ones stand."
+        )
+
+
+def _begin(store: Store, survey: Survey, sources: str, imported: Imported) -> int:
+    with store.write() as db:
+        for run in survey.runs.values():
+            if not (run.new or run.same):
+                continue
+            from_logs = {name_key(each.id): each for each in catalog.all_criteria(db).values() if not each.question}
+            asked, unasked = run.criteria.settle(from_logs)
+            run_id = catalog.add_run(db, run.name, survey.rubric)
+            catalog.set_criteria(db, run_id, asked, unasked, run.criteria.leads)
+            imported.runs.append(run.name)
+            if others := [criterion.id for criterion in unasked if not criterion.question]:
+                imported.warnings.append(f"Not in the rubric, so kept but not asked: {', '.join(others)}.")
+        return ingest.begin_import(db, survey.fingerprint, sources, survey.imports_met)

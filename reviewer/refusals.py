@@ -1,0 +1,46 @@
+"""The records that an import refuses: listed by line, and saved so that they can be mended."""
+
+import filecmp
+import tempfile
+from itertools import count
+from pathlib import Path
+
+from reviewer.survey import Fault
+
+LISTED = 50
+
+
+class Refusals:
+    def __init__(self) -> None:
+        self.count = 0
+        self._listed: list[str] = []
+        self._scratch = tempfile.TemporaryDirectory()
+        self._files: dict[str, Path] = {}
+
+    def close(self) -> None:
+        self._scratch.cleanup()
+
+    def add(self, fault: Fault) -> None:
+        self.count += 1
+        if self.count <= LISTED:
+            self._listed.append(f"{fault.source}:{fault.entry.line}: {fault.message}")
+        lines = [fault.entry.text]
+        if fault.source not in self._files:
+            self._files[fault.source] = Path(self._scratch.name, str(len(self._files)))
+            lines.insert(0, fault.entry.header)
+        with self._files[fault.source].open("a", encoding="utf-8", errors="surrogatepass", newline="") as file:
+            file.writelines(line.rstrip("\r\n") + "\n" for line in lines if line)
+
+    def listing(self) -> list[str]:
+        return self._listed + ([f"… and {self.count - LISTED:,} more."] if self.count > LISTED else [])
+
+    def save(self, folder: Path) -> list[Path]:
+        """One file for each source. An earlier one that has been edited since is not overwritten."""
+        saved = []
+        for source, scratch in self._files.items():
+            name = Path(source)
+            choices = (folder / f"{name.stem}.refused{f'-{n}' if n > 1 else ''}{name.suffix}" for n in count(1))
+            target = next(path for path in choices if not path.exists() or filecmp.cmp(path, scratch, shallow=False))
+            target.write_bytes(scratch.read_bytes())
+            saved.append(target)
+        return saved

@@ -1,0 +1,205 @@
+"""An import's first pass: shapes, identities and verdicts are checked, and nothing is written to the store."""
+
+import hashlib
+import pickle
+import shlex
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from reviewer.formats import Entry
+from reviewer.run_criteria import RunCriteria
+from rubrics.criteria import fold, name_key
+from rubrics.errors import RecordError
+from rubrics.record import Record
+from rubrics.values import digest
+from store import catalog, ingest
+from store.database import Store
+from store.ingest import Incoming, Stored
+from store.staging import Claim, Staging
+
+if TYPE_CHECKING:
+    from rubrics.rubric import Rubric
+
+BATCH_RECORDS, BATCH_BYTES = 1000, 4 * 2**20  # Small enough that writing one never holds up a vote.
+
+
+class Fault(NamedTuple):
+    source: str
+    entry: Entry
+    message: str
+
+
+@dataclass
+class RunSurvey:
+    """What the files hold for one run, against what the store does."""
+
+    name: str
+    criteria: RunCriteria
+    stored: catalog.Run | None = None
+    held: int = 0  # Outputs that the store has.
+    same: int = 0
+    new: int = 0
+    clashes: int = 0
+    by_default: bool = False  # Its name is only a file's stem.
+
+
+@dataclass
+class Survey:
+    store: Store | None
+    rubric: "Rubric | None"
+    runs: dict[str, RunSurvey] = field(default_factory=dict)
+    records: int = 0
+    unknown_keys: dict[str, None] = field(default_factory=dict)
+    imports_met: Counter[int] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        self._staging = Staging()
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the survey)
+        self._fingerprint = hashlib.sha256()
+
+    def close(self) -> None:
+        self._staging.close()
+        self._spool.close()
+
+    @property
+    def fingerprint(self) -> bytes:
+        return self._fingerprint.digest()
+
+    def take(self, source: str, entries: Iterator[Entry], run: str, *, forced: bool) -> Iterator[Fault]:
+        """Check one file's entries. `run` is for records that name none, or for all where it is `forced`."""
+        for batch in _batches(entries):
+            items = [self._identify(entry.record, run, forced) if entry.record else None for entry in batch]
+            stored, graded = self._look_up([item for item in items if item])
+            accepted = []
+            for entry, item in zip(batch, items, strict=True):
+                try:
+                    if item is None:
+                        raise RecordError(entry.fault)
+                    old = stored.get(item.identity)
+                    is_new = self._admit(item, f"{source}:{entry.line}", old, graded.get(old.id, []) if old else [])
+                except RecordError as error:
+                    yield Fault(source, entry, str(error))
+                else:
+                    accepted.append((item, is_new))
+                    self._fingerprint.update(f"{item.identity!a}{entry.text!a}".encode())
+            pickle.dump(accepted, self._spool)
+            self.records += len(accepted)
+
+    def batches(self) -> Iterator[list[tuple[Incoming, bool]]]:
+        """What was accepted, each with whether the store lacked it."""
+        end = self._spool.tell()
+        self._spool.seek(0)
+        while self._spool.tell() < end:
+            yield pickle.load(self._spool)
+
+    def run_faults(self) -> Iterator[str]:
+        """Reasons why a whole run cannot be written, which skipping lines would not mend."""
+        for run in self.runs.values():
+            if run.stored is None:
+                continue
+            name = shlex.quote(run.name)
+            if run.by_default and run.same < run.held and (run.new or run.clashes):
+                yield (
+                    f'The run "{run.name}" already holds other outputs. Give these their own with '
+                    f"--run {shlex.quote(self._free_name(run.name))}, or add them to it with --run {name}."
+                )
+            elif self.rubric and self.rubric.digest != run.stored.rubric_digest:
+                yield (
+                    f'The run "{run.name}" was not checked with this rubric. Apply it first, with '
+                    f"`evaldocket recheck --rubric {shlex.quote(str(self.rubric.path))} --run {name}`."
+                )
+            elif not self.rubric and run.stored.rubric_id and run.new:
+                yield f'The run "{run.name}" has the rubric "{run.stored.rubric_name}". Name its file with --rubric.'
+
+    def _identify(self, record: Record, default_run: str, forced: bool) -> Incoming:
+        run = self._run(default_run if forced else record.run or default_run)
+        run.by_default |= not forced and record.run is None
+        case_digest = digest(record.input)
+        content = hashlib.sha256(case_digest + digest(record.output)).digest()[:16]
+        if record.id is None:
+            repeat = self._staging.repeat(content + f"{run.name!a}{record.attempt}".encode())
+            record.id = content.hex()[:12] + (f"-{repeat}" if repeat > 1 else "")
+        record.run = run.name
+        return Incoming(record, (run.name, record.id, record.attempt), case_digest, content)
+
+    def _run(self, name: str) -> RunSurvey:
+        if name not in self.runs:
+            run = self.runs[name] = RunSurvey(name, RunCriteria(self.rubric))
+            if self.store:
+                with self.store.read() as db:
+                    run.stored = next((each for each in catalog.list_runs(db) if each.name == name), None)
+                    if run.stored:
+                        run.held = ingest.count_outputs(db, run.stored.id)
+                        run.criteria = RunCriteria(self.rubric, catalog.criteria_of(db, run.stored.id))
+        return self.runs[name]
+
+    def _look_up(
+        self, items: list[Incoming]
+    ) -> tuple[dict[ingest.Identity, Stored], dict[int, list[tuple[str, str, str]]]]:
+        known = [item.identity for item in items if self.runs[item.identity[0]].stored]
+        if not (self.store and known):
+            return {}, {}
+        with self.store.read() as db:
+            stored = ingest.find_stored(db, known)
+            return stored, ingest.stored_grades(db, [each.id for each in stored.values()])
+
+    def _admit(self, item: Incoming, where: str, old: Stored | None, graded: list[tuple[str, str, str]]) -> bool:
+        record, run = item.record, self.runs[item.identity[0]]
+        mend = "Give it another id or attempt, or import it under another --run."
+        if old and old.content != item.content:
+            run.clashes += 1
+            raise RecordError(
+                f'the run "{run.name}" already has the id "{record.id}", with another input or output. {mend}'
+            )
+        run.criteria.check(record)
+        verdicts = [(grade.criterion, grade.grader, grade.verdict) for grade in record.grades]
+        if graded or len(verdicts) > 1:
+            _check_grades(run.criteria, [*graded, *verdicts])
+        identity = hashlib.sha256(ascii(item.identity).encode()).digest()[:16]
+        if first := self._staging.claim(identity, Claim(item.content, where, verdicts)):
+            if first.content != item.content:
+                raise RecordError(
+                    f'the id "{record.id}" is also at {first.where}, with another input or output. {mend}'
+                )
+            _check_grades(run.criteria, [*first.verdicts, *verdicts])
+            self._staging.amend(identity, Claim(first.content, first.where, [*first.verdicts, *verdicts]))
+        elif old:
+            run.same += 1
+            self.imports_met[old.import_id] += 1
+        else:
+            run.new += 1
+        run.criteria.learn(record)
+        self.unknown_keys.update(dict.fromkeys(record.extras))
+        return not (first or old)
+
+    def _free_name(self, name: str) -> str:
+        assert self.store
+        with self.store.read() as db:
+            taken = {run.name for run in catalog.list_runs(db)}
+        return next(free for n in range(2, len(taken) + 3) if (free := f"{name}-{n}") not in taken)
+
+
+def _check_grades(criteria: RunCriteria, verdicts: list[tuple[str, str, str]]) -> None:
+    first: dict[tuple[str, str], str] = {}
+    for criterion, grader, verdict in verdicts:
+        earlier = first.setdefault((name_key(criterion), grader), verdict)
+        if fold(earlier) != fold(verdict) and not criteria.mean_the_same(criterion, earlier, verdict):
+            raise RecordError(
+                f'"{grader}" has already graded "{criterion}" as "{earlier}" here, and now says "{verdict}". '
+                "Give a changed grader a name of its own."
+            )
+
+
+def _batches(entries: Iterator[Entry]) -> Iterator[list[Entry]]:
+    batch, size = [], 0
+    for entry in entries:
+        batch.append(entry)
+        size += len(entry.text)
+        if len(batch) >= BATCH_RECORDS or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,118 @@
+"""Wires the screens together, and hands each key to the one in front before looking at the next."""
+
+from collections.abc import Iterator
+from functools import partial
+from importlib import import_module
+from time import monotonic
+
+from textual import events
+from textual.app import App
+
+from reviewer.tui import keys
+from reviewer.tui.screens.base import BaseScreen
+from reviewer.tui.screens.dialogs import Choice, Picker, Reader
+from reviewer.tui.screens.review import ReviewScreen
+from reviewer.views.lines import Line, wrap
+from rubrics.errors import DocketError
+from store.database import StoreError
+from store.queue import Queue
+
+
+class DocketApp(App[None], inherit_bindings=False):
+    CSS_PATH = "app.tcss"
+    TITLE = "evaldocket"
+    ENABLE_COMMAND_PALETTE = False  # Textual's searches in the background, so Enter can overtake what was typed.
+
+    def __init__(self, queue: Queue) -> None:
+        super().__init__()
+        self.store, self.reviewer = queue.store, queue.reviewer
+        self.review = ReviewScreen(queue)
+        self.tab = "review"
+        self.exposed: set[int] = set()  # Outputs whose grades a list has shown.
+        self._tabs: dict[str, BaseScreen] = {"review": self.review}
+        self._failed_at = 0.0
+
+    @property
+    def front(self) -> BaseScreen:
+        assert isinstance(self.screen, BaseScreen)
+        return self.screen
+
+    async def on_mount(self) -> None:
+        self.install_screen(self.review, "review")
+        await self.push_screen(self.review)
+        try:
+            self.review.enter()
+        except DocketError as error:
+            self.review.tell(str(error), "error")
+
+    async def on_event(self, event: events.Event) -> None:
+        # Textual sends a key through several widgets' queues, where a later one can overtake it.
+        if not isinstance(event, events.Key | events.Paste):
+            await super().on_event(event)
+        elif event.time > self._failed_at and not self._exit:
+            try:
+                await self.front.press(event)
+            except DocketError as error:
+                self.front.tell(str(error), "error")
+                if isinstance(error, StoreError):  # Keys typed ahead were meant for cases that never came.
+                    self._failed_at = monotonic()
+
+    async def open(self, screen: BaseScreen) -> None:
+        await self.push_screen(screen)
+        screen.enter()
+
+    async def go_back(self) -> bool:
+        """Close the screen in front, unless it is a tab."""
+        if self.front in self._tabs.values():
+            return False
+        await self.pop_screen()
+        self.front.enter()
+        return True
+
+    async def go_to(self, tab: str) -> None:
+        while self.front not in self._tabs.values():
+            await self.pop_screen()
+        if tab not in self._tabs:
+            # Loaded on first use: none of the other screens is needed to show the first case.
+            self._tabs[tab] = getattr(import_module(f"reviewer.tui.screens.{tab}"), f"{tab.title()}Screen")()
+            self.install_screen(self._tabs[tab], tab)
+        self.tab = tab
+        await self.switch_screen(self._tabs[tab])
+        self.front.redraw_frame()
+        self.front.enter()
+
+    async def review_only(self, chosen: str) -> None:
+        await self.go_to("review")
+        self.review.narrow(chosen)
+
+    async def do_help(self) -> None:
+        await self.open(Reader("Help", partial(self._help_lines, self.front)))
+
+    async def do_palette(self) -> None:
+        choices = [
+            Choice(action.hint, f"{action.description} ({keys.shown(name)})", handler)
+            for name, action in keys.ACTIONS.items()
+            if name not in ("answer", "palette") and (handler := self.front.handler(name))
+        ]
+        await self.open(Picker("Command", choices))
+
+    def do_theme(self) -> None:
+        self.theme = "textual-light" if self.current_theme.dark else "textual-dark"
+
+    def do_quit(self) -> None:
+        self.review.queue.close()
+        self.exit()
+
+    def _help_lines(self, screen: BaseScreen, width: int) -> Iterator[Line]:
+        yield from wrap([(screen.ABOUT, "plain")], width)
+        yield []
+        for name, action in keys.ACTIONS.items():
+            if screen.handler(name):
+                yield from wrap(
+                    [(keys.shown(name, every=True).ljust(17), "heading"), (action.description, "plain")], width, 17
+                )
+
+    def _fatal_error(self) -> None:
+        from rich.traceback import Traceback
+
+        self.panic(Traceback(show_locals=False))  # Textual's own prints local variables, which hold users' data.

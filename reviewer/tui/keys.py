@@ -1,0 +1,66 @@
+"""Every key, declared once. The footer, the help, the palette and the docs are all made from this table."""
+
+from typing import NamedTuple
+
+
+class Action(NamedTuple):
+    keys: tuple[str, ...]  # A character, or Textual's name for a key. The first is the one shown.
+    hint: str
+    description: str
+
+
+ACTIONS: dict[str, Action] = {
+    "answer": Action(tuple("1234567890"), "answer", "Choose an option; 0 is “can't tell”"),
+    "options": Action(("o",), "options", "Choose from all options, where there are more than nine"),
+    "note": Action(("n",), "note", "Write a note, to go with your vote"),
+    "defer": Action(("d",), "defer", "Put this question off until the end"),
+    "undo": Action(("u",), "undo", "Take back your last answer"),
+    "redo": Action(("U", "ctrl+r"), "redo", "Give it again"),
+    "left": Action(("left", "b"), "back", "Go back: to your earlier answer, or the question or cell before"),
+    "right": Action(("right", "f"), "forward", "Go forward again"),
+    "reason": Action(("g",), "reason", "Read the grader's reason for the case that you just answered"),
+    "reveal": Action(("v",), "reveal", "See grades and others' votes before voting; your vote is then not blind"),
+    "details": Action(("i",), "details", "Read the whole guidance, every finding, and this case's history"),
+    "raw": Action(("r",), "raw", "Switch between the raw response and the readable one"),
+    "zoom": Action(("z",), "zoom", "Give the active pane the whole screen"),
+    "pane": Action(("tab",), "pane", "Make the next pane active"),
+    "mark": Action(("m",), "mark", "Scroll to the next finding in the output"),
+    "copy": Action(("y",), "copy", "Copy the active pane to the clipboard, also over SSH"),
+    "open": Action(("enter",), "open", "Open what the cursor is on"),
+    "previous": Action(("[",), "previous", "Go to the previous case in the list"),
+    "next": Action(("]",), "next", "Go to the next case in the list"),
+    "filter": Action(("/",), "filter", "Filter and search"),
+    "work": Action(("l",), "label these", "Review the cases that this list or figure stands for"),
+    "by": Action(("s",), "slice", "Choose the slice to break the figures down by"),
+    "subject": Action(("c",), "criterion", "Choose the criterion and grader"),
+    "run": Action(("w",), "run", "Choose which run"),
+    "up": Action(("up", "k"), "up", "Up a line"),
+    "down": Action(("down", "j"), "down", "Down a line"),
+    "page_up": Action(("pageup",), "page up", "Up a page"),
+    "page_down": Action(("pagedown", "space"), "page down", "Down a page"),
+    "top": Action(("home",), "top", "To the top"),
+    "bottom": Action(("end",), "bottom", "To the end"),
+    "close": Action(("escape",), "close", "Close this, or return to where you were"),
+    "review": Action(("R",), "Review", "Go to the Review screen"),
+    "cases": Action(("C",), "Cases", "Go to the Cases screen"),
+    "agreement": Action(("A",), "Agreement", "Go to the Agreement screen"),
+    "theme": Action(("ctrl+t",), "theme", "Switch between the dark and the light theme"),
+    "palette": Action((":", "ctrl+p"), "commands", "Find a command by name"),
+    "help": Action(("?", "f1"), "help", "List this screen's keys"),
+    "quit": Action(("q", "ctrl+q", "ctrl+c"), "quit", "Quit; everything is already saved"),
+}
+TABS = ("review", "cases", "agreement")
+
+_GLYPHS = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
+_BY_KEY = {key: name for name, action in ACTIONS.items() for key in action.keys}
+
+
+def action_for(key: str, character: str | None) -> str | None:
+    return _BY_KEY.get(key) or _BY_KEY.get(character or "")
+
+
+def shown(name: str, *, every: bool = False) -> str:
+    """An action's key, or all of its keys, as people are told it."""
+    if name == "answer":
+        return "1-9 0"
+    return " ".join(_GLYPHS.get(key, key) for key in ACTIONS[name].keys[: None if every else 1])

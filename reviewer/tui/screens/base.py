@@ -1,0 +1,165 @@
+"""What every screen has: a header, a status line, a prompt, a footer, and keys handled strictly in order."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from functools import partial
+from inspect import isawaitable
+from typing import TYPE_CHECKING, ClassVar, TypeAlias, TypeVar, cast
+
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.screen import Screen
+
+from reviewer.tui import keys
+from reviewer.tui.widgets.painted import Lines, Scrolling
+from reviewer.tui.widgets.prompt import Prompt
+from reviewer.views.lines import Line, clip, fit, flow, width_of, wrap
+from rubrics.errors import DocketError
+
+if TYPE_CHECKING:
+    from reviewer.tui.app import DocketApp
+
+T = TypeVar("T")
+Done: TypeAlias = Awaitable[None] | None
+
+
+class BaseScreen(Screen[None]):
+    """An action of `keys.ACTIONS` is the method `do_NAME`, on the screen or else on the app."""
+
+    AUTO_FOCUS = ""
+    FOOTER: ClassVar[tuple[str, ...]] = ()
+    ALWAYS: ClassVar[tuple[str, ...]] = ("help", "quit")  # These keep their place however narrow the footer is.
+    HINTS: ClassVar[Mapping[str, str]] = {}  # Shorter or more exact words for an action on this screen.
+    ABOUT: ClassVar[str] = ""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.header, self.status, self.footer = Lines("header"), Lines("status"), Lines("footer")
+        self.prompt = Prompt()
+        self._submit: Callable[[str], Done] | None = None
+        self._job = 0
+
+    @property
+    def docket(self) -> "DocketApp":
+        return cast("DocketApp", self.app)
+
+    @property
+    def scrolled(self) -> Scrolling:
+        """The widget that the up and down keys move."""
+        raise NotImplementedError
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def summary(self) -> str:
+        """The right-hand side of the header."""
+        return ""
+
+    def enter(self) -> None:
+        """The screen has come to the front, and the store may have changed meanwhile."""
+
+    def compose(self) -> ComposeResult:
+        yield self.header
+        with Vertical(id="body"):
+            yield from self.body()
+        yield from (self.status, self.prompt, self.footer)
+        self.tell("")
+        self.redraw_frame()
+
+    def redraw_frame(self) -> None:
+        self.header.show(self._header_lines)
+        self.footer.show(self._footer_lines)
+
+    def tell(self, message: str | Line, role: str = "plain") -> None:
+        pieces = [(message, role)] if isinstance(message, str) else message
+        self.status.show(lambda width: clip(wrap(pieces, width), 3 if role == "error" else 1, width))
+
+    def ask(self, label: str, text: str, submit: Callable[[str], Done]) -> None:
+        """Open the prompt. If `submit` refuses what is typed, it stays open with the text."""
+        self._submit = submit
+        self.prompt.open(label, text)
+        self.redraw_frame()
+
+    def in_background(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
+        """Do slow reading off the keys' path. Only the latest job's result is used."""
+        self._job = job = self._job + 1
+
+        def finish(step: Callable[[], None]) -> None:
+            if job == self._job:
+                step()
+
+        def run() -> None:
+            try:
+                self.call_later(finish, partial(then, work()))
+            except DocketError as error:
+                self.call_later(finish, partial(self.tell, str(error), "error"))
+
+        self.run_worker(run, thread=True)
+
+    def handler(self, action: str) -> Callable[..., Done] | None:
+        if action in keys.TABS:
+            return partial(self.docket.go_to, action)
+        return getattr(self, f"do_{action}", None) or getattr(self.docket, f"do_{action}", None)
+
+    async def press(self, event: events.Key | events.Paste) -> None:
+        if self._submit:
+            await self.typed(event)
+        elif isinstance(event, events.Key):
+            action = keys.action_for(event.key, event.character)
+            if action and (handler := self.handler(action)):
+                await settled(handler(int(event.key)) if action == "answer" else handler())
+
+    async def typed(self, event: events.Key | events.Paste) -> None:
+        key, submit = event.key if isinstance(event, events.Key) else "", self._submit
+        if key not in ("enter", "escape", "ctrl+c"):
+            await self.prompt.edit(event)
+            return
+        self._submit = None
+        try:
+            if submit and key == "enter":
+                await settled(submit(self.prompt.text))
+        except DocketError:
+            self._submit = submit
+            raise
+        if self._submit is None and self.is_attached:
+            self.prompt.close()
+            self.redraw_frame()
+
+    def do_up(self) -> None:
+        self.scrolled.move(-1)
+
+    def do_down(self) -> None:
+        self.scrolled.move(1)
+
+    def do_page_up(self) -> None:
+        self.scrolled.move(-max(self.scrolled.size.height - 2, 2))
+
+    def do_page_down(self) -> None:
+        self.scrolled.move(max(self.scrolled.size.height - 2, 2))
+
+    def do_top(self) -> None:
+        self.scrolled.jump(end=False)
+
+    def do_bottom(self) -> None:
+        self.scrolled.jump(end=True)
+
+    def _header_lines(self, width: int) -> Iterator[Line]:
+        line = [(f" {keys.ACTIONS[tab].hint} ", "keycap" if tab == self.docket.tab else "dim") for tab in keys.TABS]
+        yield [*line, (fit(self.summary(), width - width_of(line) - 1, right=True), "plain")]
+
+    def _footer_lines(self, width: int) -> Iterator[Line]:
+        def hint(key: str, words: str) -> Line:
+            return [(key, "heading"), (f" {words}", "plain")]
+
+        if self._submit:
+            yield next(flow([hint("enter", "done"), hint("esc", "cancel")], width))
+            return
+        hints = [hint(keys.shown(name), self.HINTS.get(name, keys.ACTIONS[name].hint)) for name in self.FOOTER]
+        last = [hint(keys.shown(name), name) for name in self.ALWAYS]
+        always = next(flow(last, width))
+        yield next(flow(hints, width - width_of(always))) + always
+
+
+async def settled(result: Done) -> None:
+    if isawaitable(result):
+        await result

@@ -1,0 +1,78 @@
+"""One case, opened from a list, with its whole history."""
+
+from collections.abc import Callable
+from functools import partial
+
+from reviewer.tui.screens.judging import JudgingScreen
+from reviewer.tui.widgets.pane import Pane
+from reviewer.views.case import history_lines
+from store import cases
+from store.queue import Queue, Served
+
+
+class CaseScreen(JudgingScreen):
+    FOOTER = ("close", "right", "next", "note", "reveal", "undo", "pane", "zoom", "raw", "details", "copy")
+    HINTS = {"right": "question", "next": "next case"}
+    ABOUT = "A case with all of its questions and history. A digit casts your vote, or changes it."
+
+    def __init__(self, queue: Queue, step: Callable[[int], int]) -> None:
+        """`step` moves the list's cursor and gives the output that it is then on."""
+        super().__init__(queue)
+        self._step = step
+        self.panes.append(Pane("history"))
+
+    def enter(self) -> None:
+        self._open(0)
+
+    def summary(self) -> str:
+        return f"{self.served.case.run} · {self.reviewer}" if self.served else ""
+
+    def place(self) -> str:
+        assert self.served
+        questions = self.served.case.questions
+        return f"{questions.index(self.served.question) + 1}/{len(questions)} " if len(questions) > 1 else ""
+
+    def show(self, served: Served | None) -> None:
+        super().show(served)
+        if served:
+            lines = partial(history_lines, served.case, self.reviewer, first=served.question, shown=False)
+            self.panes[2].show("History", lines)
+
+    def move_on(self, served: Served, verdict: str | None, seconds: float) -> None:
+        self.reload()
+
+    async def do_reveal(self) -> None:
+        self.look()
+
+    def do_left(self) -> None:
+        self._turn(-1)
+
+    def do_right(self) -> None:
+        self._turn(1)
+
+    def do_previous(self) -> None:
+        self._open(-1)
+
+    def do_next(self) -> None:
+        self._open(1)
+
+    async def do_close(self) -> None:
+        await self.docket.go_back()
+
+    def _turn(self, step: int) -> None:
+        if self.served:
+            case = self.served.case
+            self._ask(
+                Served(case, case.questions[(case.questions.index(self.served.question) + step) % len(case.questions)])
+            )
+
+    def _open(self, step: int) -> None:
+        with self.queue.store.read() as db:
+            (case,) = cases.load(db, [self._step(step)])
+        self.tell("")
+        self._ask(Served(case, self.queue.selection.first_question(case)))
+
+    def _ask(self, served: Served) -> None:
+        self.show(served)
+        if self.queue.filter.gives_away or served.case.id in self.docket.exposed:
+            self.look()

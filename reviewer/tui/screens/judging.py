@@ -1,0 +1,244 @@
+"""A case with a question under it: what the Review screen and an opened case have in common."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from time import monotonic
+
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Container
+
+from reviewer.tui import keys
+from reviewer.tui.screens.base import BaseScreen
+from reviewer.tui.screens.dialogs import Choice, Picker, Reader
+from reviewer.tui.widgets.painted import Lines
+from reviewer.tui.widgets.pane import Pane
+from reviewer.tui.widgets.sides import show_input, show_output
+from reviewer.views import case as words
+from reviewer.views.lines import Line, clip, plural, wrap
+from rubrics.criteria import CANT_TELL
+from store import votes
+from store.database import StoreError
+from store.queue import PATIENCE, Queue, Served
+
+
+class JudgingScreen(BaseScreen):
+    def __init__(self, queue: Queue) -> None:
+        super().__init__()
+        self.queue = queue
+        self.served: Served | None = None
+        self.answered: Served | None = None  # The last task voted on, whose grades may now be read.
+        self.panes = [Pane("input"), Pane("output")]
+        self._sides = Container(*self.panes, id="panes")
+        self._question = Lines("question")
+        self._active, self._zoomed, self._raw = 0, False, False
+        self._shown_at = monotonic()
+        self.panes[0].active = True
+
+    @property
+    def scrolled(self) -> Pane:
+        return self.panes[self._active]
+
+    @property
+    def reviewer(self) -> str:
+        return self.queue.reviewer
+
+    def body(self) -> ComposeResult:
+        yield from (self._sides, *self.panes[2:], self._question)
+
+    def move_on(self, served: Served, verdict: str | None, seconds: float) -> None:
+        """An answer has been committed."""
+        raise NotImplementedError
+
+    def on_resize(self, event: events.Resize) -> None:
+        # Two columns show more of a case than two half-height panes, until the window is tall for its width.
+        width, height = event.size
+        self._sides.set_class(width < 80 or (width < 100 and height >= 36), "stacked")
+
+    def show(self, served: Served | None) -> None:
+        before, self.served, self._shown_at = self.served, served, monotonic()
+        if served and (before is None or before.question.key != served.question.key):
+            if before is None or before.case.id != served.case.id:
+                show_input(self.panes[0], served.case)
+                show_output(self.panes[1], served, raw=self._raw)
+            elif served.question.finding:
+                show_output(self.panes[1], served, raw=self._raw)
+        self._question.show(self.question_lines)
+        self.redraw_frame()
+
+    def question_lines(self, width: int) -> Iterator[Line]:
+        if self.served is None:
+            return
+        case, question, roomy = self.served.case, self.served.question, self.app.size.height >= 36
+        more = f"… {keys.shown('details')} for all"
+        listed = sorted(case.findings, key=lambda finding: finding != question.finding)
+        shown = listed[: 0 if self._zoomed else 4 if roomy else 2]
+        for finding in shown:
+            lines = 3 if finding == question.finding else 2 if roomy or finding is shown[0] else 1
+            yield from clip(words.finding_lines(finding, width), lines, width)
+        if shown and (others := len(listed) - len(shown)):
+            yield [(f"▲ and {plural(others, 'other finding')} {more}", "dim")]
+        yield from clip(words.question_lines(question, width, self.place()), 3, width, more)
+        if (guidance := question.criterion.guidance.strip()) and not self._zoomed:
+            yield from clip(wrap([(guidance, "dim")], width), 5 if roomy else 3, width, more)
+        if note := question.note_of(self.reviewer):
+            yield from clip(wrap([("Note: ", "heading"), (note, "plain")], width), 1, width)
+        yield from words.option_lines(question, self.reviewer, width)
+        if others := len(question.criterion.options[9:]):
+            yield [(f" {keys.shown('options')} ", "keycap"), (f" {others} more", "plain")]
+
+    def place(self) -> str:
+        return ""
+
+    def do_answer(self, digit: int) -> None:
+        if self.served:
+            options = (CANT_TELL, *self.served.question.criterion.options)
+            if digit < len(options):
+                self.answer(options[digit])
+            else:
+                self.tell(f"This question has no option {digit}; nothing was saved.", "warning")
+
+    async def do_options(self) -> None:
+        if self.served:
+            options = self.served.question.criterion.options
+            await self.docket.open(
+                Picker("Answer", [Choice(words.spoken(o), "", partial(self.answer, o)) for o in options])
+            )
+
+    def answer(self, verdict: str | None) -> None:
+        assert self.served
+        served, question, seconds = self.served, self.served.question, monotonic() - self._shown_at
+        others = question.grades or any(vote.reviewer != self.reviewer for vote in question.votes)
+        saw = served.case.id in self.docket.exposed or question.revealed_to(self.reviewer)
+        try:
+            # Committed before the screen moves on, so that a crash cannot lose what looked saved.
+            self.queue.answer(
+                served, verdict, note=question.note_of(self.reviewer), blind=not (saw and others), seconds=seconds
+            )
+        except StoreError as error:
+            raise StoreError(f"Your answer was NOT saved; press its key again to retry. {error}") from error
+        self.acknowledge(served, verdict)
+        self.move_on(served, verdict, seconds)
+
+    def acknowledge(self, served: Served, verdict: str | None) -> None:
+        said = "Deferred" if verdict is None else f"✓ {words.spoken(verdict)} on"
+        line = [(f"{said} {_short(served.case.record.id)}", "good")]
+        if verdict is not None:
+            self.answered = served
+            if graders := words.graders_said(served.question, verdict):
+                line += [(" · ", "dim"), *graders, (f" · {keys.shown('reason')} for why", "dim")]
+        self.tell(line)
+
+    def do_note(self) -> None:
+        if self.served:
+            self.ask("Note", self.served.question.note_of(self.reviewer), self._keep_note)
+
+    def _keep_note(self, note: str) -> None:
+        assert self.served
+        question = self.served.question
+        with self.queue.store.write(patience=PATIENCE) as db:
+            if (mine := question.answers.get(self.reviewer)) and mine.verdict is not None:
+                votes.cast(db, question.key, self.reviewer, mine.verdict, note=note, blind=bool(mine.blind))
+            else:
+                votes.keep_note(db, question.key, self.reviewer, note)
+        self.reload()
+
+    def reload(self) -> None:
+        if self.served:
+            since = self._shown_at
+            self.show(self.queue.load(self.served.question.key))
+            self._shown_at = since
+
+    def do_undo(self) -> None:
+        if served := self.queue.undo():
+            self.stepped(served, undone=True)
+        restored = served and served.question.verdict_of(self.reviewer)
+        now = f"it is {words.spoken(restored)} again" if restored else "it is open again"
+        self.tell(f"Undid your answer on {_short(served.case.record.id)}: {now}." if served else "Nothing to undo.")
+
+    def do_redo(self) -> None:
+        if served := self.queue.redo():
+            self.stepped(served, undone=False)
+            self.acknowledge(served, served.question.verdict_of(self.reviewer))
+        else:
+            self.tell("Nothing to redo.")
+
+    def stepped(self, served: Served, *, undone: bool) -> None:
+        self.show(served)
+
+    async def do_reason(self) -> None:
+        voted = self.served if self.served and self.served.question.verdict_of(self.reviewer) else self.answered
+        if voted is None:
+            self.tell(f"Vote first, or press {keys.shown('reveal')} to see the grade now.")
+        else:
+            await self._read_history(self.queue.load(voted.question.key))
+
+    async def do_reveal(self) -> None:
+        if self.served:
+            self.look()
+            await self._read_history(self.served)
+
+    def look(self) -> None:
+        assert self.served
+        if not self.served.question.revealed_to(self.reviewer):
+            with self.queue.store.write(patience=PATIENCE) as db:
+                votes.record_look(db, self.served.question.key, self.reviewer)
+            self.reload()
+
+    async def _read_history(self, served: Served) -> None:
+        lines = partial(words.question_history, served.question, self.reviewer, shown=True)
+        await self.docket.open(Reader(f"Grades and votes on {served.case.record.id}", lines))
+
+    async def do_details(self) -> None:
+        if served := self.served:
+            await self.docket.open(Reader(f"About {served.case.record.id}", partial(self._details, served)))
+
+    def _details(self, served: Served, width: int) -> Iterator[Line]:
+        return chain(
+            words.question_lines(served.question, width),
+            wrap([(served.question.criterion.guidance.strip(), "plain")], width),
+            *(words.finding_lines(finding, width) for finding in served.case.findings),
+            [[]],
+            words.history_lines(served.case, self.reviewer, width, served.question, shown=False),
+        )
+
+    def do_raw(self) -> None:
+        self._raw = not self._raw
+        if self.served:
+            show_output(self.panes[1], self.served, raw=self._raw)
+
+    def do_mark(self) -> None:
+        self.panes[1].seek(lambda line: any(role == "mark" for _, role in line), onward=True)
+
+    def do_pane(self) -> None:
+        self._active = (self._active + 1) % len(self.panes)
+        self._arrange()
+
+    def do_zoom(self) -> None:
+        self._zoomed = not self._zoomed
+        self._arrange()
+        self._question.show(self.question_lines)
+
+    def _arrange(self) -> None:
+        for n, pane in enumerate(self.panes):
+            pane.active = n == self._active
+            pane.display = pane.active or not self._zoomed
+            pane.set_class(self._zoomed, "zoomed")
+            pane.refresh()
+        self._sides.display = self._active < 2 or not self._zoomed
+
+    def do_copy(self) -> None:
+        if self.served:
+            record = self.served.case.record
+            what, value = [("input", record.input), ("output", record.output), ("record", record.to_json())][
+                self._active
+            ]
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+            self.app.copy_to_clipboard(text.encode(errors="backslashreplace").decode())
+            self.tell(f"Sent the {what} to your terminal's clipboard.")
+
+
+def _short(name: str | None) -> str:
+    return name if name and len(name) <= 24 else f"{(name or '')[:23]}…"

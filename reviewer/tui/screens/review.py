@@ -1,0 +1,134 @@
+"""The queue, one question at a time."""
+
+from collections import deque
+from statistics import median
+
+from reviewer.tui import keys
+from reviewer.tui.screens.judging import JudgingScreen
+from reviewer.views.lines import wrap
+from rubrics.filters import Filter
+from store import counts, leases
+from store.queue import Progress, Queue, Served
+
+
+class ReviewScreen(JudgingScreen):
+    FOOTER = ("note", "defer", "undo", "left", "pane", "zoom", "raw", "reveal", "details", "copy", "filter", "palette")
+    ABOUT = (
+        "One digit answers the question and moves on, and each answer is saved at once. Findings come first, a few of "
+        "each kind. Criteria are drawn from the grader's failures, abstentions and passes alike, and you see what it "
+        "said only after your vote."
+    )
+
+    def __init__(self, queue: Queue) -> None:
+        super().__init__(queue)
+        self._progress: Progress | None = None
+        self._seconds: deque[float] = deque(maxlen=30)
+        self._looking_back = False
+        self._unsettled = 0  # Answers since the progress was last asked for.
+
+    def on_mount(self) -> None:
+        self.set_interval(leases.SECONDS / 10, self._keep_fresh)
+
+    def enter(self) -> None:
+        self._advance()
+        self.call_after_refresh(self._count)
+
+    def summary(self) -> str:
+        done = self._progress and f"{self._progress.done + self._unsettled:,}/{self._progress.total:,}"
+        pace = self._seconds and f"{median(self._seconds):.1f} s each"
+        return " · ".join(filter(None, [done or "", pace or "", self.reviewer, str(self.queue.filter)]))
+
+    def place(self) -> str:
+        if self._looking_back:
+            return "(looking back) "
+        return "(deferred) " if self.served and self.served.question.deferred_by(self.reviewer) else ""
+
+    def move_on(self, served: Served, verdict: str | None, seconds: float) -> None:
+        if verdict is not None and served.question.verdict_of(self.reviewer) is None:
+            self._seconds.append(seconds)
+            self._unsettled += 1
+        self._advance()
+
+    def stepped(self, served: Served, *, undone: bool) -> None:
+        if undone:
+            self._looking_back = served.question.verdict_of(self.reviewer) is not None
+            self.show(served)
+        else:
+            self._advance()
+        self._count()
+
+    def do_defer(self) -> None:
+        if self.served and self.served.question.verdict_of(self.reviewer) is None:
+            self.answer(None)
+        else:
+            self._advance()
+
+    def do_left(self) -> None:
+        if earlier := self.queue.neighbour(self.served if self._looking_back else None, earlier=True):
+            self._look_at(earlier)
+        else:
+            self.tell("You have no earlier answer.")
+
+    def do_right(self) -> None:
+        if self._looking_back and (later := self.queue.neighbour(self.served, earlier=False)):
+            self._look_at(later)
+        else:
+            self.do_close()
+
+    def do_close(self) -> None:
+        if self._looking_back:
+            self.tell("")
+            self._advance()
+
+    def do_filter(self) -> None:
+        self.ask("Review only", str(self.queue.filter), self.narrow)
+
+    def narrow(self, text: str) -> None:
+        self.queue = Queue(self.queue.store, self.reviewer, Filter.parse(text))
+        self._progress = None
+        self.tell("This filter gives the grade away, so votes under it are not blind." * self.queue.filter.gives_away)
+        self.enter()
+
+    def _look_at(self, served: Served) -> None:
+        self._looking_back = True
+        self.show(served)
+        self.tell(f"A digit changes this answer; {keys.shown('close')} returns to the queue.", "dim")
+
+    def _advance(self) -> None:
+        self._looking_back, served = False, None
+        try:
+            served = self.queue.next()
+        finally:  # If the store fails here, the answered question must not stay up to be answered twice.
+            self.show(served)
+        if served is None:
+            self._show_end()
+
+    def _show_end(self) -> None:
+        with self.queue.store.read() as db:
+            unfinished = counts.unfinished(db)
+        narrowed = f" under this filter; {keys.shown('filter')} changes it" if self.queue.filter else ""
+        onward = (
+            f"{keys.shown('agreement')}  see how far the grader agrees\n{keys.shown('cases')}  browse the cases\n"
+            f"{keys.shown('left')}  look back over your answers\n\n"
+            "`evaldocket export calibration` writes the labels out."
+        )
+        text = "\n\n".join([f"No question is left for you{narrowed}.", *unfinished])
+        self.panes[0].show("Done", lambda width: wrap([(text, "strong")], width))
+        self.panes[1].show("Next", lambda width: wrap([(onward, "plain")], width))
+
+    def _keep_fresh(self) -> None:
+        if self.is_current:
+            self.queue.hold()
+            self._count()
+
+    def _count(self) -> None:
+        asked_at = self._unsettled
+
+        def counted(progress: Progress) -> None:
+            if self._unsettled != asked_at:  # The count may or may not hold the answers given meanwhile.
+                self._progress = self._progress or Progress(max(progress.done - self._unsettled, 0), progress.total)
+            else:
+                self._progress, self._unsettled = progress, 0
+            self.redraw_frame()
+
+        self.in_background(self.queue.progress, counted)

@@ -1,0 +1,71 @@
+"""What the input and output panes hold for a case."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from reviewer.tui.documents import Mark, raw_lines, value_lines
+from reviewer.tui.widgets.pane import Pane
+from reviewer.views.lines import Line, wrap
+from rubrics.findings import Finding
+from rubrics.parsing import ParseError, parse_strictly
+from rubrics.values import Json, dumps
+from store.cases import Case
+from store.queue import Served
+
+
+def show_input(pane: Pane, case: Case) -> None:
+    record = case.record
+
+    def lines(width: int) -> Iterator[Line]:
+        yield from value_lines(record.input, width)
+        yield from _section("also logged", record.extras or None, width)
+        yield from _section("provenance", record.provenance, width)
+        facts = {"run": case.run, "family": record.family, "time": record.time, "latency_ms": record.latency_ms}
+        facts |= {name: value for name, value in case.slices.items() if name not in record.extras}
+        known = (f"{name}:{value}" for name, value in facts.items() if value not in (None, "unknown"))
+        yield from wrap([("  ".join(known), "dim")], width)
+
+    attempt = f" attempt {record.attempt}" if record.attempt != 1 else ""
+    invalid = "" if record.intended_valid else " (invalid on purpose)"
+    pane.show(f"Input · {record.id}{attempt}{invalid}", lines)
+
+
+def show_output(pane: Pane, served: Served, *, raw: bool) -> None:
+    record, findings = served.case.record, served.case.findings
+    marks = [mark for finding in findings for mark in _marks(finding)]
+    text = record.output if isinstance(record.output, str) else None
+
+    def lines(width: int) -> Iterator[Line]:
+        if raw:
+            yield from raw_lines(dumps(record.output) if text is None else text, width, marks)
+        elif text is None:
+            yield from value_lines(record.output, width, marks)
+        else:
+            yield from _readable(text, width, marks) if text else [[("(empty)", "dim")]]
+        yield from _section("repaired", record.repaired, width)
+        yield from _section("gold", record.gold, width)
+
+    form = "" if not raw else " · logged already parsed" if text is None else " · raw"
+    pane.show("Output" + form + ("" if record.stop == "complete" else f" · {record.stop}"), lines)
+    if finding := served.question.finding or next(iter(findings), None):
+        code = finding.property.code
+        if not raw or finding.offset is not None:
+            pane.seek(lambda line: any(role == "mark" and code[:8] in words for words, role in line))
+
+
+def _readable(text: str, width: int, marks: list[Mark]) -> Iterator[Line]:
+    with suppress(ParseError):
+        return value_lines(parse_strictly(text), width, marks)
+    return raw_lines(text, width, marks)
+
+
+def _marks(finding: Finding) -> list[Mark]:
+    rule = finding.property
+    places = (finding.pointer,) if finding.pointer or not rule.reads else rule.reads
+    return [Mark(place, rule.code, finding.offset) for place in places]
+
+
+def _section(title: str, value: Json, width: int) -> Iterator[Line]:
+    if value is not None:
+        yield [(f"┄ {title} ".ljust(width, "┄"), "dim")]
+        yield from value_lines(value, width)

@@ -1,0 +1,114 @@
+"""One case in words: its findings, the question, and its history."""
+
+import time
+from collections.abc import Iterator
+
+from reviewer.inert import one_line
+from reviewer.views.lines import Line, Piece, flow, plural, wrap
+from rubrics.criteria import ABSTAIN, CANT_TELL, CHECK_WRONG, ERROR, OUT_OF_DOMAIN, REAL
+from rubrics.findings import Finding
+from rubrics.values import dumps
+from store.cases import Case, Event, Grade, Question
+from store.votes import DEFER, LOOK, NOTE, REDO, UNDO, VOTE
+
+_SPOKEN = {
+    REAL: "real failure",
+    CHECK_WRONG: "check is wrong",
+    OUT_OF_DOMAIN: "input is out of domain",
+    CANT_TELL: "can't tell",
+}
+_BASES = {"single": "one vote", "unanimous": "all votes", "split": "a split vote"}
+_ACTS = {DEFER: "deferred", NOTE: "noted", LOOK: "looked at the grades and votes", UNDO: "undid", REDO: "redid"}
+
+
+def spoken(verdict: str) -> str:
+    return _SPOKEN.get(verdict, verdict)
+
+
+def name_of(question: Question) -> str:
+    criterion = question.criterion
+    if criterion.is_finding:
+        return " ".join(criterion.id.split(":", 2)[1:]).strip()
+    return criterion.id if question.current else f"{criterion.id}@{criterion.version}"
+
+
+def finding_lines(finding: Finding, width: int) -> Iterator[Line]:
+    rule = finding.property
+    facts = " · ".join(filter(None, [finding.pointer, rule.severity, rule.owner]))
+    pieces = [(f"▲ {rule.code}", "mark"), (f" {facts} ", "dim"), (rule.says, "plain"), (f" {finding.message}", "dim")]
+    return wrap(pieces, width, 2)
+
+
+def question_lines(question: Question, width: int, place: str = "") -> Iterator[Line]:
+    criterion = question.criterion
+    asked = criterion.question or "What is your verdict?"
+    return wrap([(f"{place}{name_of(question)}: ", "heading"), (asked, "strong")], width)
+
+
+def option_lines(question: Question, reviewer: str, width: int) -> Iterator[Line]:
+    options, chosen = question.criterion.options, question.verdict_of(reviewer)
+    groups = [
+        [(f" {digit} ", "keycap"), (f" {one_line(spoken(option), 40)}", "plain"), (" ✓" * (option == chosen), "good")]
+        for digit, option in [*enumerate(options[:9], 1), (0, CANT_TELL)]
+    ]
+    return flow(groups, width)
+
+
+def graders_said(question: Question, verdict: str | None) -> Line:
+    """What the graders said, beside a reviewer's verdict."""
+    line: Line = []
+    for grade in question.grades:
+        line.append((f"{'; ' if line else ''}{one_line(grade.grader, 30)} {_said(grade)}", "plain"))
+        if verdict not in (None, CANT_TELL) and grade.verdict not in (ABSTAIN, ERROR):
+            line.append((" (agrees)", "good") if grade.verdict == verdict else (" (differs)", "warning"))
+    return line
+
+
+def history_lines(case: Case, reviewer: str, width: int, first: Question, *, shown: bool) -> Iterator[Line]:
+    """Every question's grades and votes, the one in hand first. Others' are hidden until `shown` or voted on."""
+    for question in sorted(case.questions, key=lambda each: each is not first):
+        yield from question_history(question, reviewer, width, shown=shown or question.revealed_to(reviewer))
+
+
+def question_history(question: Question, reviewer: str, width: int, *, shown: bool) -> Iterator[Line]:
+    state = _label(question) if shown else "grades and others' votes are hidden until you vote or ask to see them"
+    yield from wrap([(name_of(question), "heading"), (f"  {state}", "plain" if shown else "dim")], width, 2)
+    for grade in question.grades if shown else []:
+        extras = f" {dumps(grade.extras)}" if grade.extras else ""
+        pieces = [(f"  {grade.grader} {_said(grade)}", "strong"), (f" {grade.reason or '(no reason given)'}", "plain")]
+        yield from wrap([*pieces, (extras, "dim")], width, 4)
+    for event in question.history:
+        if shown or event.reviewer == reviewer:
+            yield from wrap(_event(event, question), width, 4)
+
+
+def _said(grade: Grade) -> str:
+    if grade.verdict == ABSTAIN:
+        return "abstained"
+    return (
+        f"gave no verdict ({one_line(grade.written, 40)})"
+        if grade.verdict == ERROR
+        else f"said {one_line(grade.verdict, 40)}"
+    )
+
+
+def _label(question: Question) -> str:
+    if question.label is None:
+        return "no label"
+    provisional = f", provisional until {plural(question.needed, 'vote')}" if question.open else ""
+    return f"label {spoken(question.label)}, by {_BASES.get(question.basis or '', question.basis)}{provisional}"
+
+
+def _event(event: Event, question: Question) -> list[Piece]:
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(event.time))
+    stands = question.answers.get(event.reviewer) == event
+    did = f"voted {spoken(event.verdict)}" if event.verdict else _ACTS.get(event.act, event.act)
+    remarks = [{None: "imported", False: "not blind"}.get(event.blind), None if stands else "no longer stands"]
+    remark = f" ({said})" if event.act == VOTE and (said := ", ".join(filter(None, remarks))) else ""
+    note = f" “{event.note}”" if event.note else ""
+    return [
+        (f"  {when} ", "dim"),
+        (f"{event.reviewer} {did}", "strong" if stands else "plain"),
+        (remark, "dim"),
+        (note, "plain"),
+    ]
