@@ -15,7 +15,7 @@ GUARD = "'"  # Makes a spreadsheet take a cell as text.
 ABSENT = object()
 
 _RAW = ("output", "repaired")
-_MAYBE_JSON = ("input", "gold", "provenance", "slices", "grades", "votes", OTHER_KEYS)
+MAY_HOLD_JSON = ("input", "gold", "provenance", "slices", "grades", "votes", OTHER_KEYS)
 
 
 def value_of(field: str, cell: str) -> Json:
@@ -26,7 +26,7 @@ def value_of(field: str, cell: str) -> Json:
         return "" if dot and kind in JUDGEMENTS and field.count(".") > 1 else ABSENT
     if field in _RAW:
         return cell
-    if field in _MAYBE_JSON or (dot and kind in ("input", "output", "gold")):
+    if field in MAY_HOLD_JSON or (dot and kind in ("input", "output", "gold")):
         if text.startswith(("{", "[")):
             with suppress(json.JSONDecodeError):
                 return parse(text)

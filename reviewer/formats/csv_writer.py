@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import TextIO
 
-from reviewer.formats.cells import GUARD, JSON_CELLS, OTHER_KEYS, value_of
+from reviewer.formats.cells import GUARD, JSON_CELLS, MAY_HOLD_JSON, OTHER_KEYS, value_of
 from reviewer.formats.fields import FIELDS, REQUIRED, field_named
 from reviewer.formats.json_text import safe_dumps
 from reviewer.inert import inert
@@ -55,14 +55,20 @@ def _record_cells(row: dict[str, Json]) -> dict[str, str]:
             cells[key] = value
         else:
             cells[key] = _json_cell(value)
-            if key not in _TYPED or cells[key].startswith(GUARD):
-                nested = isinstance(value, dict | list) and not isinstance(value_of(key, "[]"), str)
-                encoded += [] if nested else [key]
+            if not _reads_unlisted(key, value):
+                encoded.append(key)
     if others:
         cells[OTHER_KEYS] = safe_dumps(others)
     if encoded:
         cells[JSON_CELLS] = safe_dumps(encoded)
     return cells
+
+
+def _reads_unlisted(key: str, value: Json) -> bool:
+    """Whether a JSON cell gives back its value without being named among the row's JSON cells."""
+    if key in _TYPED:
+        return bool(value != -math.inf)
+    return key in MAY_HOLD_JSON and isinstance(value, dict | list)
 
 
 @lru_cache(maxsize=4096)

@@ -12,6 +12,7 @@ REQUIRED = ("input", "output")
 OBJECTS = ("input", "output", "gold")  # May be built from several columns, as `input.KEY`.
 JUDGEMENTS = ("grade", "reason", "vote", "note")  # Written flat as `grade.CRITERION.GRADER`.
 
+_NO_VALUE = {"", "-", "n/a", "#n/a", "na", "none", "null"}
 _GRADE_KEYS = {"criterion", "grader", "verdict", "reason"}
 _VOTE_KEYS = {"criterion", "reviewer", "verdict", "note"}
 
@@ -34,7 +35,7 @@ def record_from(value: Json) -> Record:
             unknown[key] = item
         elif (reader := _READERS[key]) is None:
             given[key] = item
-        elif item is not None and item != "":
+        elif item is not None and not (type(item) is str and _is_blank(key, item)):
             given[key] = reader(key, item)
     if unknown:
         given["extras"] = _gather(unknown, given) if any("." in key for key in unknown) else unknown
@@ -85,6 +86,11 @@ def _nested(judged: dict[str, dict[str, Json]], kind: str, who: str, remark: str
         criterion, _, name = rest.partition(".")  # The criterion ends at the first dot: gpt-3.5 is one grader.
         nested.append({"criterion": criterion, who: name, "verdict": verdict, remark: judged[remark].get(rest)})
     return nested
+
+
+def _is_blank(field: str, text: str) -> bool:
+    # "NA" can be an id or a name, but not a time or a number.
+    return not text if _READERS[field] is _name else text.strip().lower() in _NO_VALUE
 
 
 def _name(field: str, value: Json) -> str:

@@ -15,7 +15,7 @@ from reviewer.formats.source import Source
 
 SEPARATORS = ",\t;|"
 _SEARCHED = 50  # Lines in which the header may stand, below titles and notes.
-_SEP_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
 
 
 @dataclass(frozen=True)

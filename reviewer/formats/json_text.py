@@ -21,18 +21,14 @@ _UNSAFE = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud8
 def parse(text: str) -> Json:
     """The value of a text. Raises JSONDecodeError where it is not JSON, and RecordError where it is refused."""
     try:
-        return jiter.from_json(text.encode(), catch_duplicate_keys=True, cache_mode="keys")
+        value = jiter.from_json(text.encode(), catch_duplicate_keys=True, cache_mode="keys")
     except ValueError:
         # jiter is the faster, but stops at half a surrogate pair or a bare control character, which logs hold.
-        return _parse_leniently(text)
-
-
-def _parse_leniently(text: str) -> Json:
-    try:
-        value = _LENIENT.decode(text)
-    except RecursionError:
-        raise RecordError(_TOO_DEEP) from None
-    if nested_deeper(value):
+        try:
+            value = _LENIENT.decode(text)
+        except RecursionError:
+            raise RecordError(_TOO_DEEP) from None
+    if text.count("[") + text.count("{") > MAX_NESTING and nested_deeper(value):
         raise RecordError(_TOO_DEEP)
     return value
 

@@ -1,6 +1,7 @@
 """Numbers, booleans, times and fixed words as people and spreadsheets write them. Nothing ambiguous is guessed."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from functools import lru_cache
@@ -23,8 +24,8 @@ _STOPS = (
     | {"content_filter": "refusal"}
 )
 
-_COMMA_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
-_GROUPED = re.compile(r"\d{1,3}(?P<mark>[,.' \u00a0\u202f])\d{3}(?:(?P=mark)\d{3})*(?:(?!(?P=mark))[.,]\d+)?")
+_THOUSANDS_OR_DECIMALS = re.compile(r"([1-9]\d{0,2})([,.])(\d{3})")
+_GROUPED = re.compile(r"\d{1,3}(?P<mark>[,.' ])\d{3}(?:(?P=mark)\d{3})*(?:(?!(?P=mark))[.,]\d+)?")
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?")
 _CLOCK = re.compile(
@@ -55,12 +56,19 @@ def boolean(field: str, value: Json) -> bool:
     return meant
 
 
+def refuse_doubtful(field: str, value: Json, marks: str) -> None:
+    """Refuses a number such as 1,400, if its mark is among those that may stand for thousands or for decimals."""
+    if (found := _THOUSANDS_OR_DECIMALS.fullmatch(as_text(value))) and found[2] in marks:
+        whole, _, part = found.groups()
+        raise _fault(field, value, f"it could be thousands or decimals, so write {whole}{part} or {whole}.{part}0")
+
+
 def number(field: str, value: Json) -> float:
     if type(value) is int or type(value) is float:
         return value
-    text = as_text(value).strip()
-    if _COMMA_OR_THOUSANDS.fullmatch(text):
-        raise _fault(field, value, f"it could be {text.replace(',', '')} or {text.replace(',', '.')}, so write which")
+    text = unicodedata.normalize("NFKC", as_text(value)).strip()
+    text = text.removesuffix("ms").rstrip() if field.endswith("_ms") else text
+    refuse_doubtful(field, text, marks=",")
     grouped = _GROUPED.fullmatch(text)
     for spelling in (text, text.replace(",", "."), text.replace(grouped["mark"], "") if grouped else ""):
         for kind in (int, float):

@@ -11,6 +11,7 @@ from reviewer.formats.header import Header
 from reviewer.formats.json_text import quoted
 from reviewer.formats.mapping import Mapping
 from reviewer.formats.source import CHUNK, Entry, Source
+from reviewer.formats.spellings import refuse_doubtful
 from rubrics.errors import RecordError
 from rubrics.record import Record
 from rubrics.values import MAX_RECORD_BYTES, Json
@@ -111,6 +112,9 @@ class _Columns:
             item = json_in(name, cell) if name in encoded else value_of(field, cell)
             if item is not ABSENT:
                 value[field] = item
+        if self._header.separator == ";" and value.get("latency_ms"):
+            # Semicolons are the mark of a spreadsheet that may write fourteen hundred as 1.400.
+            refuse_doubtful("latency_ms", value["latency_ms"], marks=",.")
         if isinstance(value.get(OTHER_KEYS), dict):
             others = value.pop(OTHER_KEYS)
             value |= others
