@@ -1,0 +1,90 @@
+"""How far a grader agrees with the labels: as labelled, and estimated for a whole run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reviewer.measure.comparison import Comparison
+from reviewer.measure.figure import Figure
+from reviewer.measure.sampling import sample_of
+from reviewer.measure.sheet import ABSTAINED, ERRED, Sheet
+from rubrics.values import Json
+
+
+@dataclass(frozen=True)
+class Estimated:
+    accuracy: Figure
+    kappa: Figure
+    tpr: Figure
+    tnr: Figure
+    pass_rate: Figure
+    sample: int  # The labels that were used,
+    outputs: int  # and the outputs that they speak for.
+
+    def to_json(self) -> dict[str, Json]:
+        return {name: value.to_json() if isinstance(value, Figure) else value for name, value in vars(self).items()}
+
+
+@dataclass(frozen=True)
+class Agreement:
+    n: int  # Outputs with both a label and a decided grade. The plain figures describe just these.
+    abstained: int
+    errors: int
+    confusion: dict[str, dict[str, int]]  # By label, then by grade.
+    accuracy: Figure
+    kappa: Figure  # Quadratic where the options are ordered.
+    macro_f1: Figure
+    tpr: Figure
+    tnr: Figure
+    ac1: Figure | None
+    estimated: Estimated
+
+    def to_json(self) -> dict[str, Json]:
+        return {
+            name: value.to_json() if isinstance(value, Figure | Estimated) else value
+            for name, value in vars(self).items()
+            if value is not None
+        }
+
+
+def agreement(labelled: Sheet, run: Sheet, grader: str) -> Agreement:
+    """The plain figures of `labelled`, which may span runs, and the estimates for `run`, which may not."""
+    verdicts = labelled.verdicts(grader)
+    # Every row of this sheet has a label, so its sample is the whole of it, and every weight is 1.
+    judged = labelled.take(np.flatnonzero(labelled.label >= 0))
+    plain = Comparison(sample_of(judged, grader))
+    confusion = _confusion(judged, grader)
+    return Agreement(
+        n=sum(sum(row.values()) for row in confusion.values()),
+        abstained=int((verdicts == ABSTAINED).sum()),
+        errors=int((verdicts == ERRED).sum()),
+        confusion=confusion,
+        accuracy=plain.accuracy(),
+        kappa=plain.kappa(),
+        macro_f1=plain.macro_f1(),
+        tpr=plain.tpr(),
+        tnr=plain.tnr(),
+        ac1=plain.ac1(),
+        estimated=_estimated(run, grader),
+    )
+
+
+def pass_rate(sheet: Sheet) -> Figure:
+    """The share of a run's outputs that reviewers would pass. It needs no grader, though one narrows it."""
+    return Comparison(sample_of(sheet, sheet.lead)).pass_rate()
+
+
+def _estimated(run: Sheet, grader: str) -> Estimated:
+    sample = sample_of(run, grader)
+    found = Comparison(sample)
+    used = int(np.count_nonzero(sample.weight))
+    return Estimated(
+        found.accuracy(), found.kappa(), found.tpr(), found.tnr(), found.pass_rate(), used, len(sample.sheet)
+    )
+
+
+def _confusion(judged: Sheet, grader: str) -> dict[str, dict[str, int]]:
+    options, verdicts = judged.options, judged.verdicts(grader)
+    cells = (judged.label.astype(np.int64) * len(options) + verdicts)[verdicts >= 0]
+    counts = np.bincount(cells, minlength=len(options) ** 2).reshape(len(options), len(options)).tolist()
+    return {label: dict(zip(options, row, strict=True)) for label, row in zip(options, counts, strict=True)}

@@ -1,0 +1,112 @@
+"""Figures of the two-by-two table of grader against human, with intervals built from those of its rates (MOVER)."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from reviewer.measure.figure import Figure
+from reviewer.measure.rates import Rate, rate
+from reviewer.measure.sampling import Sample
+from reviewer.measure.sheet import Mask
+
+
+class Cells(NamedTuple):
+    """Shares that add up to 1. Positive means pass, and the human is the truth."""
+
+    tp: float
+    fp: float
+    fn: float
+    tn: float
+
+    def pass_rate(self) -> float:
+        return self.tp + self.fn
+
+    def accuracy(self) -> float:
+        return self.tp + self.tn
+
+    def tpr(self) -> float:
+        return self.tp / (self.tp + self.fn)
+
+    def tnr(self) -> float:
+        return self.tn / (self.tn + self.fp)
+
+    def kappa(self) -> float:
+        tp, fp, fn, tn = self
+        return 2 * (tp * tn - fp * fn) / ((tp + fp) * (fp + tn) + (fn + tn) * (tp + fn))
+
+    def ac1(self) -> float:
+        passing = self.tp + (self.fp + self.fn) / 2
+        return 1 - (self.fp + self.fn) / (1 - 2 * passing * (1 - passing))
+
+    def macro_f1(self) -> float:
+        """Over the classes that either side used."""
+        wrong = self.fp + self.fn
+        scores = [2 * right / (2 * right + wrong) for right in (self.tp, self.tn) if right + wrong]
+        return sum(scores) / len(scores)
+
+
+Side: TypeAlias = list[tuple[int, Rate]]  # Each group's number of outputs, and its human pass rate.
+
+
+@dataclass(frozen=True)
+class Fourfold:
+    share: Rate  # Of the outputs, those that the grader passed.
+    passed: Side
+    others: Side
+
+    @classmethod
+    def of(cls, sample: Sample, positive: int, among: Mask) -> "Fourfold":
+        """The table over these outputs, every stratum of which must have a sample."""
+        human, graded = sample.sheet.label == positive, sample.verdict == positive
+
+        def side(rows: Mask) -> Side:
+            groups = (rows & (sample.group == group) for group in np.unique(sample.group[rows]))
+            return [(int(members.sum()), sample.rate(human, members)) for members in groups]
+
+        share = rate(sample.sheet.family[among], graded[among])
+        if not (sample.verdict[among] >= 0).any():
+            share = share._replace(high=0.0)  # With no verdicts at all, there is no share to be unsure of.
+        return cls(share, side(among & graded), side(among & ~graded))
+
+    def figure(self, statistic: Callable[[Cells], float], floor: float = 0.0) -> Figure:
+        """Moves each rate to its limits in turn, and adds the statistic's falls, and its rises, in quadrature."""
+        s, a, b = self.share.value, _mean(self.passed), _mean(self.others)
+        value = min(1.0, statistic(_cells(s, a, b)))
+        moves = [
+            # A side with no outputs has no rate, and gets some when the share moves: try both extremes.
+            [
+                _cells(limit, a_then, b_then)
+                for limit in (self.share.low, self.share.high)
+                for a_then in ([a] if self.passed else [0.0, 1.0])
+                for b_then in ([b] if self.others else [0.0, 1.0])
+            ],
+            *([_cells(s, moved, b) for moved in limits] for limits in _moved_means(self.passed)),
+            *([_cells(s, a, moved) for moved in limits] for limits in _moved_means(self.others)),
+        ]
+        falls, rises = [], []
+        for tables in moves:
+            changes = [0.0]
+            for cells in tables:
+                with suppress(ZeroDivisionError):
+                    changes.append(statistic(cells) - value)
+            falls.append(min(changes))
+            rises.append(max(changes))
+        return Figure(value, max(floor, value - math.hypot(*falls)), min(1.0, value + math.hypot(*rises)))
+
+
+def _cells(s: float, a: float, b: float) -> Cells:
+    return Cells(s * a, s * (1 - a), (1 - s) * b, (1 - s) * (1 - b))
+
+
+def _mean(side: Side) -> float:
+    return sum(size * found.value for size, found in side) / sum(size for size, _ in side) if side else 0.0
+
+
+def _moved_means(side: Side) -> list[list[float]]:
+    """For each group, the side's mean with that group's rate at either limit."""
+    mean, total = _mean(side), sum(size for size, _ in side)
+    return [[mean + size / total * (limit - found.value) for limit in (found.low, found.high)] for size, found in side]

@@ -1,0 +1,53 @@
+"""What the statistics are computed from: one criterion's labels and grades, a row for each output."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rubrics.criteria import PASS, fold
+
+Ints: TypeAlias = NDArray[np.signedinteger[Any]]
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+
+NONE, ABSTAINED, ERRED = -1, -2, -3
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """One version of a criterion. Rows are in sampling order, the order in which the queue serves each stratum."""
+
+    options: tuple[str, ...]
+    ordered: bool
+    family: Ints
+    batch: Ints  # An index into `batch_names`, or NONE for an output that is never asked this question.
+    batch_names: list[str]
+    label: Ints  # An index into `options`, or NONE.
+    deferred: Mask  # Deferred, "can't tell" or tied.
+    grades: dict[str, Ints]  # By grader: an index into `options`, or ABSTAINED, ERRED or NONE.
+    lead: str | None  # The grader by whose verdicts the queue divides each batch into strata.
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    @property
+    def passing(self) -> int | None:
+        """The index of the option that means pass, if one does."""
+        return next((index for index, option in enumerate(self.options) if fold(option) == PASS), None)
+
+    def verdicts(self, grader: str | None) -> Ints:
+        """A grader's column, which is all NONE where it graded nothing."""
+        return self.grades[grader] if grader in self.grades else np.full(len(self), NONE)
+
+    def take(self, rows: Ints) -> "Sheet":
+        """The sheet of these rows. They must be sorted, to stay in sampling order."""
+        return replace(
+            self,
+            family=self.family[rows],
+            batch=self.batch[rows],
+            label=self.label[rows],
+            deferred=self.deferred[rows],
+            grades={grader: column[rows] for grader, column in self.grades.items()},
+        )
