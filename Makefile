@@ -1,0 +1,50 @@
+# Needs only make and Python 3.11 or newer. To choose the interpreter: make test PYTHON=python3.13
+PYTHON ?= python3
+
+VENV := .venv
+BIN := $(VENV)/bin
+# Written last, so that an install which was cut short is done again.
+INSTALLED := $(VENV)/installed
+DEMO_STORE := demo.db
+
+.PHONY: help demo test lint venv
+
+help:
+	@echo "make demo   open the app on simulated cases, kept in $(DEMO_STORE)"
+	@echo "make test   run the tests"
+	@echo "make lint   check style, types and the direction of imports"
+	@echo "make venv   only build $(VENV); the others do that when they need to"
+
+demo: venv
+	$(BIN)/evaldocket demo --store $(DEMO_STORE)
+
+test: venv
+	$(BIN)/pytest -n 2
+
+lint: venv
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+venv: $(INSTALLED)
+
+# Built from nothing each time, so that a dependency which was dropped does not linger and hide a missing one.
+$(INSTALLED): pyproject.toml constraints.txt
+	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		found=$$("$(PYTHON)" --version 2>/dev/null) || found="not found"; \
+		echo "evaldocket needs Python 3.11 or newer, and $(PYTHON) is $${found:-older}." >&2; \
+		echo "Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; \
+		exit 1; }
+	@echo "Building $(VENV), which takes a minute or two."
+	"$(PYTHON)" -m venv --clear $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+# Asking for another interpreter than the one in use rebuilds the environment too.
+ifeq ($(origin PYTHON),command line)
+version_of = $(shell "$(1)" --version 2>/dev/null)
+ifneq ($(call version_of,$(PYTHON)),$(call version_of,$(BIN)/python))
+.PHONY: $(INSTALLED)
+endif
+endif

@@ -1,0 +1,43 @@
+"""Filling a store with the demo, once, and never one that holds anything else."""
+
+import shlex
+from itertools import count
+from pathlib import Path
+
+import rubrics
+from reviewer.demo.records import RUN, make_records
+from reviewer.demo.voting import cast_scripted_votes
+from reviewer.importing import import_records
+from rubrics.errors import DocketError
+from rubrics.rubric import load_rubric
+from store import catalog
+from store.database import Store
+
+RUBRIC = Path(rubrics.__file__).parent / "examples" / "refund" / "rubric.yaml"
+_SALT = "demo"  # The salt orders the queue, so a fixed one shows everybody the same cases.
+_BEGUN, _BUILT = "begun", "built"
+
+
+def build(location: str) -> None:
+    """Build the demo, or finish one that was interrupted. One that is whole, or was added to, is left as it is."""
+    with Store.open(location, create=True) as store:
+        state = store.setting("demo")
+        with store.read() as db:
+            runs = {run.name for run in catalog.list_runs(db)}
+        if state is None and runs:
+            raise DocketError(
+                f"{location} holds other data, and was left as it is. "
+                f"Give the demo a store of its own: evaldocket demo --store {shlex.quote(_unused_name())}"
+            )
+        if state == _BUILT or runs - {RUN}:
+            return
+        store.set("salt", _SALT)
+        store.set("demo", _BEGUN)
+        import_records(store, make_records(), RUN, load_rubric(RUBRIC))
+        cast_scripted_votes(store)
+        store.set("demo", _BUILT)
+
+
+def _unused_name() -> str:
+    names = ("demo.db" if n == 1 else f"demo-{n}.db" for n in count(1))
+    return next(name for name in names if not Path(name).exists())

@@ -1,0 +1,45 @@
+"""Running the simulated assistant and grader on the demo's cases."""
+
+import random
+from collections.abc import Iterator
+
+from reviewer.demo.assistant import respond
+from reviewer.demo.grader import grade
+from reviewer.demo.requests import CASES, make_cases
+from rubrics.record import Grade, Record
+
+RUN = "simulated-assistant"
+GRADER = "simulated-grader"
+CRITERION = "supported"
+_SEED = 2
+# These befall the call, whatever was asked, so they are dealt out here and not by the assistant.
+_MISHAPS = ("refusal", "truncated", "error") * 3
+
+
+def make_records() -> Iterator[Record]:
+    rng = random.Random(_SEED)
+    stops = dict(zip(rng.sample(range(CASES), len(_MISHAPS)), _MISHAPS, strict=True))
+    for n, case in enumerate(make_cases()):
+        stop = stops.get(n, "complete")
+        output = _as_received(respond(case.request), stop)
+        graded = grade(case.request, output)
+        yield Record(
+            case.request,
+            output,
+            id=case.id,
+            family=case.family,
+            origin=case.origin,
+            slices=case.slices,
+            stop=stop,
+            latency_ms=round(rng.lognormvariate(6.6, 0.35)),
+            grades=[Grade(CRITERION, GRADER, graded["verdict"], graded["reason"])] if stop == "complete" else [],
+        )
+
+
+def _as_received(response: str, stop: str) -> str:
+    return {
+        "complete": response,
+        "refusal": "I'm sorry, but I can't help with payment disputes.",
+        "truncated": response[: len(response) * 2 // 3],
+        "error": "503 Service Unavailable",
+    }[stop]
