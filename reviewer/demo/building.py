@@ -33,7 +33,8 @@ def build(location: str) -> None:
             return
         store.set("salt", _SALT)
         store.set("demo", _BEGUN)
-        import_records(store, make_records(), RUN, load_rubric(RUBRIC))
+        rubric = load_rubric(RUBRIC)
+        import_records(store, make_records(rubric), RUN, rubric)
         cast_scripted_votes(store)
         store.set("demo", _BUILT)
 

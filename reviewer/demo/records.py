@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from reviewer.demo.assistant import respond
 from reviewer.demo.grader import grade
 from reviewer.demo.requests import CASES, make_cases
+from rubrics.findings import stopped
 from rubrics.record import Grade, Record
+from rubrics.rubric import Rubric
 
 RUN = "simulated-assistant"
 GRADER = "simulated-grader"
@@ -16,14 +18,13 @@ _SEED = 2
 _MISHAPS = ("refusal", "truncated", "error") * 3
 
 
-def make_records() -> Iterator[Record]:
+def make_records(rubric: Rubric) -> Iterator[Record]:
     rng = random.Random(_SEED)
     stops = dict(zip(rng.sample(range(CASES), len(_MISHAPS)), _MISHAPS, strict=True))
     for n, case in enumerate(make_cases()):
         stop = stops.get(n, "complete")
         output = _as_received(respond(case.request), stop)
-        graded = grade(case.request, output)
-        yield Record(
+        record = Record(
             case.request,
             output,
             id=case.id,
@@ -32,8 +33,11 @@ def make_records() -> Iterator[Record]:
             slices=case.slices,
             stop=stop,
             latency_ms=round(rng.lognormvariate(6.6, 0.35)),
-            grades=[Grade(CRITERION, GRADER, graded["verdict"], graded["reason"])] if stop == "complete" else [],
         )
+        if not stopped(rubric.check(record)):  # A malformed output is not worth a grader's call.
+            graded = grade(case.request, output)
+            record.grades.append(Grade(CRITERION, GRADER, graded["verdict"], graded["reason"]))
+        yield record
 
 
 def _as_received(response: str, stop: str) -> str:

@@ -55,9 +55,9 @@ def _family(rng: random.Random, number: int) -> Iterator[Case]:
         retrieved = [*documents, _HOURS] if remark == "hours" or rng.random() < 0.05 else documents
         request = {
             "message": ("" if locale == "ja-JP" else " ").join((complaint, added)).strip(),
+            "documents": retrieved,  # Early, so that a small screen shows them without scrolling.
             "canRefund": rng.random() < (0.3 if remark == "manager" else 0.88),
             "capturedCents": captured,
-            "documents": retrieved,
             "allowedDocumentIds": [document["id"] for document in retrieved],
             "locale": locale,
         }

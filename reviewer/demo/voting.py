@@ -13,20 +13,27 @@ from store.database import Store
 from store.queue import Queue, Served
 
 FIRST, SECOND, THIRD = "scripted-1", "scripted-2", "scripted-3"
-_SHARE = 0.45  # Of each locale's questions. The rest, and every finding, are left for the user.
+_OF_THE_RUN, _OF_A_LOCALE = 0.4, 0.45  # The shares answered. The rest, and every finding, are left for the user.
 _OVERLAP = 3  # One vote in this many gets a second.
+_SPOT_CHECK = 9  # And one in this many a third: on splits alone, its kappa with the others would be undefined.
 _QUESTIONS = Filter().plus("criterion", CRITERION)
 
 
 def cast_scripted_votes(store: Store) -> None:
-    # An estimate counts only labels that were given in the queue's order, and each locale needs its own.
+    # An estimate counts only labels given in the queue's order, and needs one for each of the grader's verdicts.
+    # The whole run's queue can miss a rare verdict in a locale, so each locale's own queue tops it up.
+    _work_through(store, _QUESTIONS, _OF_THE_RUN)
     for locale in LOCALES:
-        with closing(Queue(store, FIRST, _QUESTIONS.plus("locale", locale))) as queue:
-            done, total = queue.progress()
-            for _ in range(done, round(total * _SHARE)):
-                if served := queue.next():
-                    _vote(queue, served, _flaws(served))
+        _work_through(store, _QUESTIONS.plus("locale", locale), _OF_A_LOCALE)
     _give_second_opinions(store)
+
+
+def _work_through(store: Store, chosen: Filter, share: float) -> None:
+    with closing(Queue(store, FIRST, chosen)) as queue:
+        done, total = queue.progress()
+        for _ in range(done, round(total * share)):
+            if served := queue.next():
+                _vote(queue, served, _flaws(served))
 
 
 def _give_second_opinions(store: Store) -> None:
@@ -42,7 +49,7 @@ def _give_second_opinions(store: Store) -> None:
                 flaws = _flaws(served)
                 forgiving = flaws._replace(idle=[])
                 _vote(second, served, forgiving)
-                if forgiving.verdict != flaws.verdict:
+                if forgiving.verdict != flaws.verdict or place % _SPOT_CHECK == 0:
                     _vote(third, served, flaws)
 
 

@@ -18,7 +18,6 @@ from reviewer.demo.truth import flaws_in
 from reviewer.importing import import_records
 from rubrics.errors import DocketError
 from rubrics.filters import Filter
-from rubrics.findings import stopped
 from rubrics.record import Record
 from rubrics.rubric import load_rubric
 from store import cases, ingest, votes
@@ -79,7 +78,7 @@ def with_remark(request, remark, locale):
 
 
 def test_the_cases_are_distinct_valid_and_in_families(rubric):
-    records = list(make_records())
+    records = list(make_records(rubric))
     assert len({json.dumps(record.input) for record in records}) == 360
     assert [reason for record in records for reason in rubric.outside_domain(record.input)] == []
     assert set(Counter(record.family for record in records).values()) == {1, 2, 3}
@@ -167,8 +166,8 @@ def test_the_assistant_and_the_grader_need_only_the_standard_library(module):
 
 def test_the_grader_is_good_except_in_japan(rubric):
     right = {locale: [] for locale in LOCALES}
-    for record in make_records():
-        if not stopped(rubric.check(record)) and (verdict := record.grades[0].verdict) in ("pass", "fail"):
+    for record in make_records(rubric):
+        if record.grades and (verdict := record.grades[0].verdict) in ("pass", "fail"):
             right[record.slices["locale"]].append(verdict == flaws_in(record.input, record.output).verdict)
     accuracy = {locale: sum(hits) / len(hits) for locale, hits in right.items()}
     assert 0.4 < accuracy.pop("ja-JP") < 0.7
