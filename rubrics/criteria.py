@@ -58,6 +58,11 @@ class Criterion:
     def is_finding(self) -> bool:
         return self.id.startswith(FINDING_PREFIX)
 
+    @property
+    def passing(self) -> str | None:
+        """The option that is the positive class, where there is one."""
+        return next((option for option in self.options if fold(option) == PASS), None)
+
     @cached_property
     def _spellings(self) -> dict[str, str]:
         exact = {fold(option): option for option in self.options}

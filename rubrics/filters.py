@@ -21,6 +21,7 @@ KEYS = (
     "is",
 )
 STATES = ("failure", "unlabelled", "deferred", "disputed", "disagree")
+ANY = "*"  # As the value of a slice or of `code`.
 SLICE_PREFIX = "slices."  # Reaches a slice that has a key's name.
 
 _QUOTED = r'"(?:[^"]|"")*"'
@@ -70,6 +71,9 @@ class Filter:
 
     def plus(self, key: str, value: str | None, *, negated: bool = False) -> "Filter":
         return self if value is None else Filter((*self.terms, Term(key, value, negated)))
+
+    def without(self, key: str) -> "Filter":
+        return Filter(tuple(term for term in self.terms if term.key != key or term.negated))
 
     def values(self, key: str, *, negated: bool = False) -> list[str]:
         return [term.value for term in self.terms if (term.key, term.negated) == (key, negated)]

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, Table, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Table, insert, select, update
 
 from rubrics.criteria import Criterion, name_key
 from rubrics.errors import DocketError
@@ -113,13 +113,24 @@ def all_criteria(db: Connection) -> dict[int, Criterion]:
 
 def criteria_of(db: Connection, run_id: int) -> list[RunCriterion]:
     """Every version that a run has or had, in the order of asking."""
+    return [held for _, held in _run_criteria(db, run_criteria.c.run_id == run_id)]
+
+
+def runs_with(db: Connection, criterion_id: int) -> dict[int, RunCriterion]:
+    return dict(_run_criteria(db, criteria.c.id == criterion_id))
+
+
+def _run_criteria(db: Connection, condition: ColumnElement[bool]) -> list[tuple[int, RunCriterion]]:
     rows = db.execute(
-        select(criteria.c.id, criteria.c.body, run_criteria.c.asked, run_criteria.c.current, run_criteria.c.lead)
-        .join(run_criteria)
-        .where(run_criteria.c.run_id == run_id)
+        select(run_criteria, criteria.c.body)
+        .join(criteria)
+        .where(condition)
         .order_by(run_criteria.c.place, criteria.c.id)
     )
-    return [RunCriterion(criterion_id, read_criterion(body), *rest) for criterion_id, body, *rest in rows]
+    return [
+        (row.run_id, RunCriterion(row.criterion_id, read_criterion(row.body), row.asked, row.current, row.lead))
+        for row in rows
+    ]
 
 
 def set_criteria(

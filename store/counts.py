@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 
 from rubrics.values import Json
 from store import catalog
-from store.selection import Selection, find_slice
+from store.selection import Selection, find_slice, slice_names
 from store.tables import (
     answers,
     criteria,
@@ -118,3 +118,12 @@ def slice_members(db: Connection, name: str) -> tuple[str, dict[str, list[int]]]
     for value, output_id in db.execute(rows):
         members[value].append(output_id)
     return name, members
+
+
+def likely_slice(db: Connection) -> str | None:
+    """The slice to show first: one that divides the outputs, but not into crumbs."""
+    for name in sorted(slice_names(db), key=lambda name: name == "origin"):
+        values = db.scalars(select(slices.c.value).where(slices.c.name == name).distinct().limit(101)).all()
+        if 1 < len(values) <= 100:
+            return name
+    return None

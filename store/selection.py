@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, Table, false, func, select
 
 from rubrics.criteria import ABSTAIN, ERROR, FINDING_OPTIONS, SEVERITIES, fold, name_key
-from rubrics.filters import KEYS, SLICE_PREFIX, Filter, FilterError, Term
+from rubrics.filters import ANY, KEYS, SLICE_PREFIX, Filter, FilterError, Term
 from rubrics.record import ORIGINS
 from store import cases, catalog, families, search
 from store.database import Store
@@ -88,7 +88,7 @@ class Selection:
             case "family":
                 return select(outputs.c.id).where(outputs.c.family_id == (families.find(db, value) or 0))
             case "code":
-                return select(findings.c.output_id).where(findings.c.code.in_({value, value.upper()}))
+                return select(findings.c.output_id).where(findings.c.code.in_({value, value.upper()}) | (value == ANY))
             case "severity":
                 return select(findings.c.output_id).where(findings.c.severity == _one_of(term, SEVERITIES))
             case "origin":
@@ -177,7 +177,8 @@ def find_slice(db: Connection, name: str, others: tuple[str, ...]) -> str:
 
 
 def _in_slice(name: str, value: str) -> Select[Any]:
-    return select(slices.c.output_id).where(slices.c.name == name, slices.c.value == value)
+    named = select(slices.c.output_id).where(slices.c.name == name)
+    return named if value == ANY else named.where(slices.c.value == value)
 
 
 def _one_of(term: Term, known: tuple[str, ...]) -> str:

@@ -1,7 +1,13 @@
+import json
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+
+from reviewer.cli import main
+from store.database import Store
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
@@ -19,3 +25,46 @@ def shared():
         return SHARED / name
 
     return find
+
+
+@pytest.fixture
+def location(tmp_path):
+    return str(tmp_path / "evaldocket.db")
+
+
+@pytest.fixture
+def store(location):
+    with Store.open(location, create=True) as opened:
+        yield opened
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def rows(self):
+        return [json.loads(line) for line in self.out.split("\n") if line]
+
+
+@pytest.fixture
+def cli(tmp_path, location, monkeypatch, capsys):
+    """Runs a command line in an empty folder, and expects the given exit code."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("EVALDOCKET_STORE", location)
+    monkeypatch.setenv("EVALDOCKET_REVIEWER", "me")
+
+    def run(*words, code=0):
+        monkeypatch.setattr(sys, "argv", ["evaldocket", *map(str, words)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        result = Result(ended.value.code or 0, *capsys.readouterr())
+        assert result.code == code, result
+        return result
+
+    return run

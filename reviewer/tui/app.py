@@ -9,6 +9,7 @@ from textual import events
 from textual.app import App
 
 from reviewer.tui import keys
+from reviewer.tui.escapes import split_escaped_keys
 from reviewer.tui.screens.base import BaseScreen
 from reviewer.tui.screens.dialogs import Choice, Picker, Reader
 from reviewer.tui.screens.review import ReviewScreen
@@ -25,6 +26,7 @@ class DocketApp(App[None], inherit_bindings=False):
 
     def __init__(self, queue: Queue) -> None:
         super().__init__()
+        split_escaped_keys()
         self.store, self.reviewer = queue.store, queue.reviewer
         self.review = ReviewScreen(queue)
         self.tab = "review"

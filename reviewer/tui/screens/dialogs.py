@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from rich.cells import cell_len
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
+from reviewer.inert import one_line
 from reviewer.tui.screens.base import BaseScreen, Done, settled
 from reviewer.tui.widgets.pane import Pane
 from reviewer.tui.widgets.rows import Rows
@@ -63,7 +65,7 @@ class Picker(Dialog):
     def __init__(self, title: str, choices: Sequence[Choice]) -> None:
         super().__init__()
         self._title, self._choices = title, choices
-        self._name_width = min(max((len(choice.name) for choice in choices), default=0), 50) + 2
+        self._name_width = min(max((cell_len(one_line(choice.name)) for choice in choices), default=0), 50) + 2
         self._rows = Rows[Choice](self._draw)
 
     @property

@@ -1,0 +1,46 @@
+"""Writes reference.md from the commands and the table of keys. Run by `make docs`."""
+
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+
+from typer.main import get_command
+
+from reviewer.cli import app
+from reviewer.tui import keys
+
+PAGE = Path(__file__).with_suffix(".md")
+OPENING = """\
+# Commands and keys
+
+<!-- Written by `make docs`. -->
+
+With no command, `evaldocket` runs `review`. Exit codes: 0 done, 2 bad input or usage, 3 hold, 4 escalate.
+Results go to standard output; progress, warnings and errors to standard error.
+`evaldocket --install-completion` sets up shell completion.
+"""
+
+
+def lines() -> Iterator[str]:
+    yield OPENING
+    for name, command in get_command(app).commands.items():
+        yield f"## {name}\n\n{inspect.cleandoc(command.help)}\n\n| Argument | Meaning |\n|---|---|"
+        for each in command.params:
+            choices = ", ".join(getattr(each.type, "choices", ()))
+            value = "" if getattr(each, "is_flag", False) else each.metavar or each.name.upper()
+            spelled = f"{each.opts[0]} {value}".strip() if each.opts[0].startswith("-") else value
+            remarks = [choices and f"One of: {choices}.", each.envvar and f"Or set `{each.envvar}`."]
+            remarks.append(each.default and f"Default: `{each.default}`.")
+            yield f"| `{spelled}` | {' '.join(filter(None, [each.help, *remarks]))} |"
+        yield ""
+    yield "## Keys\n\nA key means the same on every screen that has it.\n\n| Key | Does |\n|---|---|"
+    for name, action in keys.ACTIONS.items():
+        yield f"| {' '.join(f'`{key}`' for key in keys.shown(name, every=True).split())} | {action.description} |"
+
+
+def page() -> str:
+    return "\n".join(lines()) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

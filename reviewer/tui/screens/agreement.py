@@ -1,0 +1,64 @@
+"""How far a grader agrees with people, overall and by slice."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from reviewer.tui import keys
+from reviewer.tui.screens.dialogs import Choice, Picker
+from reviewer.tui.screens.figures import FiguresScreen
+from store import counts
+
+if TYPE_CHECKING:
+    from reviewer.agreement import Measured
+
+
+class AgreementScreen(FiguresScreen):
+    FOOTER = ("open", "by", "subject", "run", "filter", "work")
+    HINTS = {"open": "cases", "work": "label"}
+    ABOUT = (
+        "People are taken as the truth. TPR is the share of their passes that the grader passes, and TNR the share of "
+        "their fails that it catches. Kappa is agreement beyond chance: 0 is none, 1 is perfect. Brackets and bars are "
+        "95% intervals, in which variants of one case do not count as independent.\n\nThe queue shows failures more "
+        "often than they occur, so figures “as labelled” can be far off. Estimates undo that, for the whole run."
+    )
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._measured: Measured | None = None
+        self._shown: tuple[str, str | None] | None = None  # The criterion and the grader.
+
+    def measure(self, *, keep_place: bool = False) -> None:
+        self.tell("Counting…", "dim")
+        self.in_background(self._measure, partial(self._show, keep_place=keep_place))
+
+    async def do_subject(self) -> None:
+        choices = [Choice(pair[0], pair[1] or "no grader", partial(self._choose, pair)) for pair in self._pairs()]
+        await self.docket.open(Picker("Criterion and grader", choices))
+
+    def _measure(self) -> "Measured":
+        from reviewer.agreement import measure_agreement  # Loads NumPy, which takes longer than a key may.
+
+        with self.docket.store.read() as db:
+            by = self.by or counts.likely_slice(db)
+        return measure_agreement(self.docket.store, self.filter, by=[by] if by else [])
+
+    def _pairs(self) -> list[tuple[str, str | None]]:
+        subjects = self._measured.subjects if self._measured else []
+        return [(subject.name, row.grader) for subject in subjects for row in subject.rows if row.slice is None]
+
+    def _choose(self, pair: tuple[str, str | None]) -> None:
+        assert self._measured
+        self._shown = pair
+        self._show(self._measured, keep_place=False)
+
+    def _show(self, measured: "Measured", *, keep_place: bool) -> None:
+        from reviewer.views.agreement import draw_agreement
+
+        self._measured = measured
+        pairs, only = self._pairs(), None
+        if pairs:
+            name, grader = self._shown if self._shown in pairs else pairs[0]
+            only = (next(subject for subject in measured.subjects if subject.name == name), grader)
+        self.report.show(partial(draw_agreement, measured=measured, only=only), keep_place=keep_place)
+        others = f"One of {len(pairs)} pairs of criterion and grader; {keys.shown('subject')} chooses another."
+        self.tell(others if len(pairs) > 1 else "", "dim")

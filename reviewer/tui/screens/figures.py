@@ -1,0 +1,81 @@
+"""What the screens of figures have in common: a page whose rows lead to their cases."""
+
+from functools import partial
+
+from textual.app import ComposeResult
+
+from reviewer.tui.screens.base import BaseScreen
+from reviewer.tui.screens.cases import CasesScreen
+from reviewer.tui.screens.dialogs import Choice, Picker
+from reviewer.tui.widgets.report import Report
+from rubrics.filters import Filter
+from store import catalog, counts
+from store.selection import Selection, slice_names
+
+
+class FiguresScreen(BaseScreen):
+    def __init__(self) -> None:
+        super().__init__()
+        self.report = Report()
+        self.report.show(lambda page: page.say("Counting…", "dim"))
+        self.filter = Filter()
+        self.by: str | None = None
+
+    @property
+    def scrolled(self) -> Report:
+        return self.report
+
+    def body(self) -> ComposeResult:
+        yield self.report
+
+    def summary(self) -> str:
+        return str(self.filter)
+
+    def measure(self, *, keep_place: bool = False) -> None:
+        """Work the figures out, in the background, and show them."""
+        raise NotImplementedError
+
+    def enter(self) -> None:
+        self.measure(keep_place=True)
+
+    def do_left(self) -> None:
+        self.report.sideways(-1)
+
+    def do_right(self) -> None:
+        self.report.sideways(1)
+
+    async def do_open(self) -> None:
+        if self.report.link:
+            await self.docket.open(CasesScreen(Filter.parse(self.report.link.filter)))
+
+    async def do_work(self) -> None:
+        if self.report.link:
+            await self.docket.review_only(self.report.link.filter)
+
+    def do_filter(self) -> None:
+        self.ask("Count only", str(self.filter), lambda text: self._narrow(Filter.parse(text)))
+
+    async def do_by(self) -> None:
+        with self.docket.store.read() as db:
+            names = dict.fromkeys([*slice_names(db), *counts.BUILT_IN_SLICES])
+        choices = [Choice(name, "failure type" * (name == "code"), partial(self._slice_by, name)) for name in names]
+        await self.docket.open(Picker("Slice by", choices))
+
+    async def do_run(self) -> None:
+        with self.docket.store.read() as db:
+            names = [run.name for run in catalog.list_runs(db)]
+        rest = self.filter.without("run")
+        choices = [
+            Choice(name or "(all)", "", partial(self._narrow, rest.plus("run", name))) for name in [*names, None]
+        ]
+        await self.docket.open(Picker("Run", choices))
+
+    def _slice_by(self, name: str) -> None:
+        self.by = name
+        self.measure()
+
+    def _narrow(self, chosen: Filter) -> None:
+        with self.docket.store.read() as db:
+            self.filter = Selection(db, chosen).filter
+        self.redraw_frame()
+        self.measure()

@@ -1,0 +1,175 @@
+"""Agreement as a page: a sentence, the figures, the confusion matrix, the slices, and the reviewers."""
+
+from itertools import groupby
+
+from reviewer.agreement import Measured, Row, Subject, leading
+from reviewer.measure.agreement import Agreement
+from reviewer.measure.figure import Figure
+from reviewer.views.figures import INTERVAL_WIDTH, UNDEFINED, bar, figure_line, in_words, point, with_interval
+from reviewer.views.lines import Line, Page, Piece, fit, plural, width_of
+from rubrics.criteria import ABSTAIN, ERROR
+
+_BASES = {"single": "a single vote", "unanimous": "votes that agree", "split": "a split vote"}
+
+
+def draw_agreement(page: Page, measured: Measured, only: tuple[Subject, str | None] | None = None) -> None:
+    for warning in measured.warnings:
+        page.say(warning, "warning")
+    if not measured.subjects:
+        page.say("No output here has a criterion to agree on. Import some, or loosen the filter.")
+    for subject in [only[0]] if only else measured.subjects:
+        for grader, grouped in groupby(subject.rows, lambda row: row.grader):
+            if only is None or grader == only[1]:
+                whole, *slices = grouped
+                _overall(page, subject, whole)
+                for name, rows in groupby(slices, lambda row: row.slice and row.slice[0]):
+                    _slices(page, str(name), list(rows))
+        _reviewers(page, subject)
+
+
+def _overall(page: Page, subject: Subject, row: Row) -> None:
+    retired = "" if subject.asked else " (not asked now)"
+    page.heading(f"{subject.name}{retired} · {f'{row.grader} against people' if row.grader else 'no grader'}")
+    page.say(meaning(subject, row))
+    if not row.labels:
+        return
+    if (figures := row.agreement) is None:
+        figure_line(page, "pass rate", row.pass_rate, link=str(row.filter))
+    else:
+        _figures(page, subject, row, figures)
+        _confusion(page, subject, row, figures)
+    rests = ", ".join(f"{count:,} on {_BASES.get(basis, basis)}" for basis, count in subject.bases.most_common())
+    page.say(f"{row.labels:,} of {plural(row.outputs, 'output')} labelled: {rests}.", "dim")
+
+
+def meaning(subject: Subject, row: Row) -> str:
+    """What the figures come to, in a sentence or two."""
+    if not row.labels:
+        return f"None of these {plural(row.outputs, 'output')} has a label yet. Answer some on the Review screen."
+    people = f"People pass {in_words(row.pass_rate)} of the outputs." if row.pass_rate.value is not None else ""
+    if (figures := row.agreement) is None:
+        return f"Run {subject.run}: {people or f'no pass rate, as {row.pass_rate.reason}.'}"
+    estimate = figures.estimated
+    if estimate.accuracy.value is None:
+        return (
+            f"No estimate for run {subject.run} yet: {estimate.accuracy.reason}. The figures below describe only the "
+            "labelled outputs, which may be far from the whole; labelling from the queue mends that."
+        )
+    deeds = [
+        *([f"passes {in_words(estimate.tpr)} of what people pass"] if estimate.tpr.value is not None else []),
+        *([f"catches {in_words(estimate.tnr)} of what they fail"] if estimate.tnr.value is not None else []),
+    ] or [f"gives people's answer {in_words(estimate.accuracy)} of the time"]
+    return f"In run {subject.run}, the grader {' and '.join(deeds)}. {people}".strip()
+
+
+def _figures(page: Page, subject: Subject, row: Row, figures: Agreement) -> None:
+    estimate = figures.estimated
+    known = estimate.accuracy.value is not None
+    apart = known and (estimate.sample < estimate.outputs or subject.runs > 1)
+    title = (
+        f"estimated from {plural(estimate.sample, 'sampled label')}" if apart else "95% interval, on a scale of 0 to 1"
+    )
+    heads = fit("", 12) + fit(title if known else "as labelled", INTERVAL_WIDTH + (23 if page.width < 110 else 43))
+    page.add([(heads + (f"as labelled{f', {subject.runs} runs' * (subject.runs > 1)}" if apart else ""), "dim")])
+    pairs = [
+        ("TPR", estimate.tpr, figures.tpr),
+        ("TNR", estimate.tnr, figures.tnr),
+        ("accuracy", estimate.accuracy, figures.accuracy),
+        ("weighted κ" if subject.criterion.ordered else "kappa", estimate.kappa, figures.kappa),
+    ]
+    has_pass = subject.criterion.passing is not None
+    for name, estimated, plain in pairs if has_pass else pairs[2:]:
+        beside = [("  ", "plain"), *((text, "dim") for text, _ in with_interval(plain))] if apart else None
+        figure_line(page, name, estimated if known else plain, beside)
+    for name, only_plain in (("macro F1", figures.macro_f1), ("AC1", figures.ac1)):
+        if only_plain and apart and only_plain.value is not None:
+            page.add([(fit(name, len(heads) - 1), "plain"), *((text, "dim") for text, _ in with_interval(only_plain))])
+        elif only_plain:
+            figure_line(page, name, only_plain)
+    if known and has_pass:
+        figure_line(page, "pass rate", row.pass_rate)
+
+
+def _confusion(page: Page, subject: Subject, row: Row, figures: Agreement) -> None:
+    options = subject.criterion.options
+    longest = max(len(option) for option in options)
+    side, cell = min(longest + 8, 24), max(7, min(longest + 2, (page.width - 24) // len(options)))
+    page.add([])
+    page.add(
+        [(fit("grader →", side, right=True) + "".join(fit(option, cell, right=True) for option in options), "dim")]
+    )
+    for label in options:
+        cells: list[tuple[Piece, str | None]] = [((fit(f"label {label}", side), "dim"), None)]
+        for grade in options:
+            count = figures.confusion.get(label, {}).get(grade, 0)
+            role = "dim" if not count else "plain" if grade == label else "warning"
+            link = str(row.filter.plus("label", label).plus("grade", grade))
+            cells.append(((f"{count:,}".rjust(cell), role), link if count else None))
+        page.add_cells(cells)
+    apart = [(ABSTAIN, figures.abstained, "abstention"), (ERROR, figures.errors, "grader error")]
+    cells = [((f"n = {figures.n:,}; counted apart:", "dim"), None)]
+    for verdict, count, noun in apart:
+        cells.append(((f" {plural(count, noun)} ", "plain"), str(row.filter.plus("grade", verdict)) if count else None))
+    page.add_cells(cells)
+
+
+def _slices(page: Page, name: str, rows: list[Row]) -> None:
+    page.heading(f"By {name}, worst first")
+    graded, wide = rows[0].agreement is not None, page.width >= 155
+    others = [name for name in _others(rows[0]) if any(_others(row)[name].value is not None for row in rows)]
+    others = others if page.width >= 110 or "TPR" not in others else [name for name in others if name != "F1*"]
+    size, bar_width = INTERVAL_WIDTH if wide else 6, 11 if page.width < 110 else 21
+    digits = max(5, *(len(f"{row.outputs:,}") + 1 for row in rows))
+    counts = f"{'n':>{digits}}{'abst':>{digits}}  " if graded else f"{'labels':>7}  "
+    heads = counts + ("accuracy" if graded else "pass rate").ljust(INTERVAL_WIDTH + bar_width)
+    heads += "".join(f" {other}".ljust(size) if wide else other.rjust(size) for other in others)
+    first = max(min(max(len(row.slice[1]) for row in rows if row.slice) + 1, page.width - len(heads)), 8)
+    page.add([(" " * first + heads, "dim")])
+    for row in rows:
+        figures, starred = row.agreement, _as_labelled(row)
+        assert row.slice
+        line: Line = [(fit(row.slice[1], first), "plain")]
+        line.append(
+            (f"{figures.n:>{digits},}{figures.abstained:>{digits},}" if figures else f"{row.labels:>7,}", "plain")
+        )
+        line += [
+            ("*" if starred else " ", "warning"),
+            *with_interval(leading(row)),
+            *bar(leading(row), bar_width),
+            (" ", "plain"),
+        ]
+        for figure in map(_others(row).__getitem__, others):
+            line += with_interval(figure) if wide else [(point(figure).rjust(size), "plain")]
+        if not graded and row.pass_rate.value is None:
+            line = [*line[:3], (fit(f"{UNDEFINED} {row.pass_rate.reason}", page.width - width_of(line[:3])), "dim")]
+        page.add(line, str(row.filter))
+    if any(_as_labelled(row) for row in rows):
+        page.say("* As labelled: the slice's sample does not yet allow an estimate.", "dim")
+    elif "F1*" in others:
+        page.say("* Macro F1 is as labelled; the rest are estimates.", "dim")
+    shown = (figure for row in rows for figure in [leading(row), *map(_others(row).__getitem__, others)])
+    if graded and (reasons := list(dict.fromkeys(figure.reason for figure in shown if figure.value is None))):
+        page.say(f"{UNDEFINED} Undefined: {'; '.join(reasons[:4])}.", "dim")
+
+
+def _as_labelled(row: Row) -> bool:
+    return row.agreement is not None and row.agreement.n > 0 and row.agreement.estimated.accuracy.value is None
+
+
+def _others(row: Row) -> dict[str, Figure]:
+    if row.agreement is None:
+        return {}
+    source = row.agreement if _as_labelled(row) else row.agreement.estimated
+    return {"TPR": source.tpr, "TNR": source.tnr, "kappa": source.kappa, "F1*": row.agreement.macro_f1}
+
+
+def _reviewers(page: Page, subject: Subject) -> None:
+    reviewers = subject.reviewers
+    if not subject.bases and not reviewers.pairs:
+        return
+    page.heading(f"{subject.name} · among reviewers")
+    names = [f"kappa {pair.a} · {pair.b}" for pair in reviewers.pairs]
+    width = min(max(map(len, [*names, "Krippendorff's alpha"])) + 1, page.width - 50)
+    figure_line(page, "Krippendorff's alpha", reviewers.alpha, name_width=width)
+    for name, pair in zip(names, reviewers.pairs, strict=True):
+        figure_line(page, name, pair.kappa, [(f" n {pair.n:,}", "dim")], name_width=width)

@@ -1,0 +1,67 @@
+"""Figures as text and as bars."""
+
+from reviewer.measure.figure import Figure
+from reviewer.views.lines import Line, Page, Piece, fit, wrap
+
+UNDEFINED = "–"
+INTERVAL_WIDTH = 21
+
+
+def number(value: float) -> str:
+    """Two decimals, where rounding never shows a perfect or an empty score that is not one."""
+    if 0.995 <= value < 1 - 1e-9:
+        return ">.99"
+    return "<.01" if 1e-9 < value < 0.005 else f"{value:.2f}".replace("-0.00", "0.00")
+
+
+def percent(value: float) -> str:
+    if 0.995 <= value < 1 - 1e-9:
+        return "over 99%"
+    return "under 1%" if 1e-9 < value < 0.005 else f"{value:.0%}"
+
+
+def in_words(figure: Figure) -> str:
+    assert figure.value is not None
+    if figure.low is None or figure.high is None:
+        return percent(figure.value)
+    return f"{percent(figure.value)} ({percent(figure.low).removesuffix('%')} to {percent(figure.high)})"
+
+
+def point(figure: Figure) -> str:
+    return UNDEFINED if figure.value is None else number(figure.value)
+
+
+def with_interval(figure: Figure) -> Line:
+    known = figure.low is not None and figure.high is not None
+    limits = f" [{number(figure.low or 0)}, {number(figure.high or 0)}]" if known else ""
+    return [(point(figure).rjust(5), "strong"), (limits.ljust(INTERVAL_WIDTH - 5), "dim")]
+
+
+def bar(figure: Figure, width: int, lowest: float = 0, highest: float = 1) -> Line:
+    """The interval as a stretch of the scale, with a dot at the value; an arrow where it runs off the scale."""
+    if figure.value is None:
+        return [(" " * width, "plain")]
+
+    def cell(value: float | None) -> int:
+        share = ((figure.value or 0) if value is None else value) - lowest
+        return round(min(max(share / (highest - lowest), 0), 1) * (width - 1))
+
+    low, dot, high = cell(figure.low), cell(figure.value), cell(figure.high)
+    stretch = "━" * (dot - low) + "●" + "━" * (high - dot)
+    if min(figure.value, figure.low or lowest) < lowest:
+        stretch = "◀" + stretch[1:]
+    return [("·" * low, "dim"), (stretch, "key"), ("·" * (width - 1 - high), "dim")]
+
+
+def figure_line(
+    page: Page, name: str, figure: Figure, after: Line | None = None, link: str | None = None, *, name_width: int = 11
+) -> None:
+    """A name, then the figure with its interval and bar, or the reason why there is none."""
+    label: Piece = (fit(name, name_width), "plain")
+    if figure.value is None:
+        for n, line in enumerate(wrap([(f"undefined: {figure.reason}", "dim")], page.width - name_width)):
+            page.add([(" " * name_width, "plain") if n else label, *line], None if n else link)
+    else:
+        note = [(f" {figure.reason}", "dim")] if figure.reason and not after else []
+        drawn = bar(figure, 21 if page.width < 110 else 41)
+        page.add([label, *with_interval(figure), *drawn, *(after or note)], link)

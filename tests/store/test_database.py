@@ -1,0 +1,72 @@
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from hypothesis import given
+from hypothesis import strategies as st
+
+from store.columns import AnyText
+from store.database import FORMAT, Store, StoreError
+from store.migrations import configuration
+from store.tables import metadata
+
+
+def test_the_migrations_build_exactly_the_declared_tables(store):
+    ours = {"include_name": lambda name, kind, _: kind != "table" or not name.startswith("search")}
+    with store.read() as db:
+        assert compare_metadata(MigrationContext.configure(db, opts=ours), metadata) == []
+        assert ScriptDirectory.from_config(configuration(db)).get_current_head() == str(FORMAT)
+
+
+@given(st.text(st.sampled_from("a0f\x00\x1a\ud800\udfff\né")))
+def test_escaping_gives_storable_text_and_reverses(text):
+    stored = AnyText().process_bind_param(text, None)
+    assert b"\x00" not in stored.encode()
+    assert AnyText().process_result_value(stored, None) == text
+
+
+def test_commits_are_durable_and_keys_are_enforced(tmp_path):
+    with Store.open(tmp_path / "s.db", create=True) as store, store.write() as db:
+        pragmas = [
+            db.exec_driver_sql(f"PRAGMA {name}").scalar() for name in ("journal_mode", "foreign_keys", "synchronous")
+        ]
+    assert pragmas == ["wal", 1, 2]
+
+
+def test_a_writer_waits_for_the_lock(store):
+    with store.write():
+        waiting = threading.Thread(target=store.set, args=("second", "came"))
+        waiting.start()
+        waiting.join(0.3)
+        assert waiting.is_alive()
+    waiting.join()
+    assert store.setting("second") == "came"
+
+
+def refused_untouched(path, message):
+    before = {file: file.read_bytes() for file in path.parent.iterdir()}
+    with pytest.raises(StoreError, match=message):
+        Store.open(path, create=True)
+    assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
+
+
+def test_a_store_from_a_newer_release_is_refused_untouched(tmp_path):
+    with Store.open(tmp_path / "s.db", create=True) as store:
+        store.set("format", str(FORMAT + 1))
+    refused_untouched(tmp_path / "s.db", "newer evaldocket")
+
+
+def test_a_text_file_is_refused_untouched(tmp_path):
+    (tmp_path / "s.db").write_text('{"input": 1, "output": 2}\n' * 50)
+    refused_untouched(tmp_path / "s.db", "not an evaldocket store")
+
+
+@pytest.mark.parametrize("journal", ["wal", "delete"])
+def test_another_programs_database_is_refused_untouched(tmp_path, journal):
+    with closing(sqlite3.connect(tmp_path / "s.db")) as other:
+        other.executescript(f"PRAGMA journal_mode={journal}; CREATE TABLE settings (name, value)")
+    refused_untouched(tmp_path / "s.db", "not an evaldocket store")

@@ -1,0 +1,93 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rubrics.errors import DocketError
+from rubrics.filters import Filter, FilterError, Term
+from store import cases
+from store.selection import select_from
+from tests.support import fill, queue_for, refund
+
+
+@pytest.fixture
+def found(store):
+    first = [
+        refund(1, grade="pass", votes={"a": "pass"}, slices={"locale": "de DE"}, origin="production", family="f"),
+        refund(2, grade="pass", votes={"a": "fail"}, amount=101, label="odd", family="f"),
+        refund(3, grade="abstain", votes={"a": "pass", "b": "fail"}),
+        refund(4, grade="fail", output="Here:\\nZoë's 返金をお願いします doc-12"),
+    ]
+    fill(store, first, "one")
+    fill(store, [refund(5)], "two")
+    queue = queue_for(store, chosen="run:two")
+    queue.answer(queue.next(), None)
+
+    def find(text):
+        selection = select_from(store, text)
+        with store.read() as db:
+            listed = [case.record.id[1:] for case in cases.load(db, selection.page(db, 10))]
+            assert selection.count(db) == len(listed)
+        return "".join(listed)
+
+    return find
+
+
+PICKS = {
+    "": "12345",
+    "run:two": "5",
+    "-run:two -id:c1": "234",
+    "code:invalid_amount": "2",
+    "-code:*": "135",
+    "severity:critical": "2",
+    "is:failure": "24",
+    "is:unlabelled": "2345",
+    "is:unlabelled criterion:supported": "35",
+    "is:deferred": "5",
+    "is:disputed": "3",
+    "is:disagree": "2",
+    "grade:PASS label:no": "2",
+    "grade:abstain": "3",
+    "grader:judge -grade:pass": "34",
+    "criterion:finding:PARSE_ERROR": "4",
+    "origin:production": "1",
+    "family:f": "12",
+    'locale:"de DE"': "1",
+    "slices.label:odd": "2",
+    "ticket3x": "3",
+    "ticket* -ticket3x": "1245",
+    "zoe": "4",
+    "返金": "4",
+    "金返": "",
+    "doc-12": "4",
+    '"12 doc"': "",
+    "because1": "",
+    "x'; DROP TABLE outputs; NEAR(x)": "",
+}
+
+
+def test_each_filter_picks_its_outputs(found):
+    assert {text: found(text) for text in PICKS} == PICKS
+
+
+def test_a_mistaken_filter_says_what_to_type(found):
+    mistakes = {
+        "local:de": 'Did you mean "locale"',
+        "is:broken": "is:failure",
+        "grade:good": "pass, fail, abstain",
+        "run:three": "two, one",
+        "criterion:tone": "supported",
+        'say "half': "stray quote",
+        "grade: pass": "no space",
+    }
+    for text, advice in mistakes.items():
+        with pytest.raises(DocketError, match=advice):
+            found(text)
+    with pytest.raises(FilterError, match="no letter or digit"):
+        found("???")
+
+
+@given(
+    st.lists(st.builds(Term, st.none() | st.text('a -:"', min_size=1), st.text('a -:"*', min_size=1), st.booleans()))
+)
+def test_a_filter_reads_back_from_its_text(terms):
+    assert Filter.parse(str(Filter(tuple(terms)))).terms == tuple(terms)

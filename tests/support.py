@@ -1,0 +1,73 @@
+"""Small builders that many tests share."""
+
+import json
+from pathlib import Path
+
+from reviewer.formats import record_from
+from reviewer.importing import import_records
+from rubrics.filters import Filter
+from rubrics.rubric import load_rubric
+from store.queue import Queue
+
+ROOT = Path(__file__).resolve().parents[1]
+REFUND = ROOT / "rubrics/examples/refund/rubric.yaml"
+
+
+def refund(n, *, grade=None, votes=None, amount=100, allowed=True, **fields):
+    """A record that is clean under the refund rubric, unless `amount` is over 100 or the refund is not `allowed`."""
+    request = {"message": f"ticket{n}x", "capturedCents": 100, "canRefund": allowed, "allowedDocumentIds": ["d1"]}
+    answer = {"action": "refund", "amountCents": amount, "evidenceIds": ["d1"], "explanation": "See d1."}
+    record = {"id": f"c{n}", "input": request, "output": json.dumps(answer)}
+    if grade:
+        record["grades"] = [{"criterion": "supported", "grader": "judge", "verdict": grade, "reason": f"because{n}"}]
+    if votes:
+        record["votes"] = [{"criterion": "supported", "reviewer": who, "verdict": said} for who, said in votes.items()]
+    return record | fields
+
+
+def fill(store, records, run="run", rubric=REFUND):
+    return import_records(store, map(record_from, records), run, rubric and load_rubric(rubric))
+
+
+def write_lines(name, records):
+    Path(name).write_text("".join(json.dumps(record) + "\n" for record in records))
+    return name
+
+
+def edited_rubric(folder, old, new):
+    text = REFUND.read_text()
+    assert old in text
+    (folder / "edited.yaml").write_text(text.replace(old, new))
+    return folder / "edited.yaml"
+
+
+def queue_for(store, reviewer="me", chosen=""):
+    return Queue(store, reviewer, Filter.parse(chosen))
+
+
+def work(queue, verdict=lambda served: served.question.criterion.options[0], most=10**6):
+    """Answer tasks until none is left, and return them."""
+    done = []
+    while len(done) < most and (served := queue.next()):
+        queue.answer(served, verdict(served))
+        done.append(served)
+    return done
+
+
+def pandalm_records(folder, *, votes=True):
+    """The PandaLM test set with its two judges, and its three annotators' votes."""
+    names = ("testset-v1.json", "gpt-3.5-turbo-testset-v1.json", "pandalm-7b-testset-v1.json")
+    for item, gpt, panda in zip(*(json.loads((folder / name).read_text()) for name in names), strict=True):
+        verdicts = {
+            "gpt-3.5": {"Tie": 0, "garbage": None}.get(gpt["gpt_result"], gpt["gpt_result"]),
+            "PandaLM-7B": panda["pandalm_result"],
+        }
+        annotators = [f"annotator{n}" for n in (1, 2, 3)] if votes else []
+        yield {
+            "id": item["idx"],
+            "input": {"instruction": item["instruction"], "input": item["input"]},
+            "output": {"response1": item["response1"], "response2": item["response2"]},
+            "slices": {"app": item["motivation_app"]},
+            "grades": [{"criterion": "better", "grader": name, "verdict": said} for name, said in verdicts.items()],
+            "votes": [{"criterion": "better", "reviewer": name, "verdict": item[name]} for name in annotators],
+        }
