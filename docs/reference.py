@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal, get_args, get_origin
 
 from typer.main import get_command
 
@@ -21,12 +22,16 @@ Results go to standard output; progress, warnings and errors to standard error.
 """
 
 
+def choices_in(annotation: object) -> tuple[str, ...]:
+    return get_args(annotation) if get_origin(annotation) is Literal else ()
+
+
 def lines() -> Iterator[str]:
     yield OPENING
     for name, command in get_command(app).commands.items():
         yield f"## {name}\n\n{inspect.cleandoc(command.help)}\n\n| Argument | Meaning |\n|---|---|"
         for each in command.params:
-            choices = ", ".join(getattr(each.type, "choices", ()))
+            choices = ", ".join(choices_in(each.type_descriptor.annotation))
             value = "" if getattr(each, "is_flag", False) else each.metavar or each.name.upper()
             spelled = f"{each.opts[0]} {value}".strip() if each.opts[0].startswith("-") else value
             remarks = [choices and f"One of: {choices}.", each.envvar and f"Or set `{each.envvar}`."]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, select
@@ -120,10 +121,10 @@ def slice_members(db: Connection, name: str) -> tuple[str, dict[str, list[int]]]
     return name, members
 
 
-def likely_slice(db: Connection) -> str | None:
-    """The slice to show first: one that divides the outputs, but not into crumbs."""
-    for name in sorted(slice_names(db), key=lambda name: name == "origin"):
-        values = db.scalars(select(slices.c.value).where(slices.c.name == name).distinct().limit(101)).all()
-        if 1 < len(values) <= 100:
-            return name
-    return None
+def likely_slices(db: Connection) -> list[str]:
+    """A few slices to show before any is chosen: those that divide the outputs, but not into crumbs."""
+
+    def divides(name: str) -> bool:
+        return 1 < len(db.scalars(select(slices.c.value).where(slices.c.name == name).distinct().limit(61)).all()) <= 60
+
+    return list(islice(filter(divides, sorted(slice_names(db), key=lambda name: name == "origin")), 3))

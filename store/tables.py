@@ -72,6 +72,7 @@ class Run(Row, table=True):
     rubric_id: int | None = Field(foreign_key="rubrics.id")
     created: float = Field(sa_type=Double)
     rechecking: bool = False
+    details: bytes | None  # For a run made here: its target, settings, tool versions and source of inputs.
 
 
 class RunCriterion(Row, table=True):
@@ -94,6 +95,17 @@ class Import(Row, table=True):
     started: float = Field(sa_type=Double)
     complete: bool = False
     finished_by: int | None = None  # A later import that holds all of its outputs, and so completes it.
+
+
+class Call(Row, table=True):
+    """A call that a run has yet to make, or whose reply is not yet checked. It goes once it is an output."""
+
+    __tablename__ = "calls"
+    __table_args__ = (Index("calls_by_run", "run_id", "id"),)
+    id: int = Field(primary_key=True)
+    run_id: int = Field(foreign_key="runs.id")
+    request: bytes
+    reply: bytes | None
 
 
 class Case(Row, table=True):
@@ -279,3 +291,4 @@ settings, rubrics, properties, criteria = map(_table, (Setting, RubricVersion, P
 runs, run_criteria, imports, cases, family_names = map(_table, (Run, RunCriterion, Import, Case, FamilyName))
 outputs, bodies, slices, findings, grades = map(_table, (Output, Body, Slice, Finding, Grade))
 strata, tasks, votes, answers, steps, leases = map(_table, (Stratum, Task, Vote, Answer, Step, Lease))
+calls = _table(Call)

@@ -22,8 +22,9 @@ def draw_agreement(page: Page, measured: Measured, only: tuple[Subject, str | No
             if only is None or grader == only[1]:
                 whole, *slices = grouped
                 _overall(page, subject, whole)
-                for name, rows in groupby(slices, lambda row: row.slice and row.slice[0]):
-                    _slices(page, str(name), list(rows))
+                tables = [list(rows) for _, rows in groupby(slices, lambda row: row.slice and row.slice[0])]
+                for rows in sorted(tables, key=lambda rows: leading(rows[0]).high or 1):
+                    _slices(page, rows)
         _reviewers(page, subject)
 
 
@@ -113,8 +114,9 @@ def _confusion(page: Page, subject: Subject, row: Row, figures: Agreement) -> No
     page.add_cells(cells)
 
 
-def _slices(page: Page, name: str, rows: list[Row]) -> None:
-    page.heading(f"By {name}, worst first")
+def _slices(page: Page, rows: list[Row]) -> None:
+    assert rows[0].slice
+    page.heading(f"By {rows[0].slice[0]}, worst first")
     graded, wide = rows[0].agreement is not None, page.width >= 155
     others = [name for name in _others(rows[0]) if any(_others(row)[name].value is not None for row in rows)]
     others = others if page.width >= 110 or "TPR" not in others else [name for name in others if name != "F1*"]

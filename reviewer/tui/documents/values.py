@@ -83,7 +83,18 @@ class _Layout:
 
     def _items(self, items: list[Json], marked: Marked, indent: int) -> _Part:
         for index, item in enumerate(items):
-            yield self.value(item, marked.at(index), indent, [], "," if index + 1 < len(items) else "")
+            inside, comma = marked.at(index), "," if index + 1 < len(items) else ""
+            if _is_small_and_flat(item) and not inside.labels:
+                yield self._hugged(item, inside, indent, comma)
+            else:
+                yield self.value(item, inside, indent, [], comma)
+
+    def _hugged(self, members: dict[str, Json], marked: Marked, indent: int, comma: str) -> _Part:
+        """Braces on lines of their own would take half of a small screen from a list of short objects."""
+        for count, (name, item) in enumerate(members.items(), 1):
+            opening, step = ([Piece("{ ", "punctuation")], 0) if count == 1 else ([], _STEP)
+            pieces = [*opening, *_key(name), _scalar(item, "," if count < len(members) else " }" + comma)]
+            yield self._lines(pieces, marked.at(name).labels, indent + step, hang=2 * _STEP - step)
 
     def _on_one_line(self, items: list[Json], indent: int, key: list[Piece], comma: str) -> list[Piece] | None:
         room = self._width - indent
@@ -123,6 +134,12 @@ class _Layout:
                 yield self._turns(value, marked, indent)
             else:
                 yield self._part(value, marked, indent)
+
+
+def _is_small_and_flat(value: Json) -> bool:
+    if not isinstance(value, dict) or not 0 < len(value) <= 8 or chat.is_message(value):
+        return False
+    return not any(isinstance(item, dict | list) for item in value.values())
 
 
 def _key(name: str) -> list[Piece]:

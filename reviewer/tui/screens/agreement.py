@@ -39,8 +39,8 @@ class AgreementScreen(FiguresScreen):
         from reviewer.agreement import measure_agreement  # Loads NumPy, which takes longer than a key may.
 
         with self.docket.store.read() as db:
-            by = self.by or counts.likely_slice(db)
-        return measure_agreement(self.docket.store, self.filter, by=[by] if by else [])
+            by = [self.by] if self.by else counts.likely_slices(db)
+        return measure_agreement(self.docket.store, self.filter, by=by)
 
     def _pairs(self) -> list[tuple[str, str | None]]:
         subjects = self._measured.subjects if self._measured else []

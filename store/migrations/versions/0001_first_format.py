@@ -76,6 +76,7 @@ def upgrade() -> None:
         sa.Column("rubric_id", sa.Integer(), nullable=True),
         sa.Column("created", sa.Double(), nullable=False),
         sa.Column("rechecking", sa.Boolean(), nullable=False),
+        sa.Column("details", sa.LargeBinary(), nullable=True),
         sa.ForeignKeyConstraint(
             ["rubric_id"],
             ["rubrics.id"],
@@ -83,6 +84,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("name"),
     )
+    op.create_table(
+        "calls",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("request", sa.LargeBinary(), nullable=False),
+        sa.Column("reply", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("calls_by_run", "calls", ["run_id", "id"])
     op.create_table(
         "outputs",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),

@@ -29,9 +29,7 @@ def test_json_is_indented_with_short_lists_on_one_line():
         '  "名前": "山田",',
         '  "ids": ["d1", 2, null],',
         '  "rows": [',
-        "    {",
-        '      "a": 1.5',
-        "    }",
+        '    { "a": 1.5 }',
         "  ],",
         '  "none": {}',
         "}",
@@ -150,7 +148,7 @@ def test_broken_arguments_are_shown_as_written():
 
 
 def test_a_list_of_staff_is_not_a_conversation():
-    assert '    "role": "engineer",' in drawn([{"role": "engineer", "content": "x"}])
+    assert '  { "role": "engineer",' in drawn([{"role": "engineer", "content": "x"}])
 
 
 @pytest.mark.parametrize(
