@@ -63,6 +63,8 @@ class RubricEntry(Entry):
     properties: list[Json] = []
     criteria: list[Json] = []
     slices: dict[str, Text] = {}
+    normalise: Text | None = None
+    replay: dict[str, Json] = {}
 
 
 AnyEntry = TypeVar("AnyEntry", bound=Entry)

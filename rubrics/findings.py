@@ -1,8 +1,10 @@
 """Properties, and the findings that say where an output violates one."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rubrics.criteria import FINDING_OPTIONS, FINDING_PREFIX, Criterion, Severity
+from rubrics.values import any_position
 
 # An output that fails one of these layers gets no later finding and no semantic question.
 STOPPING_LAYERS = ("transport", "parse", "schema")
@@ -38,3 +40,20 @@ def finding_criterion(name: str) -> Criterion:
 
 def stopped(findings: list[Finding]) -> bool:
     return any(finding.property.layer in STOPPING_LAYERS for finding in findings)
+
+
+class Failure(NamedTuple):
+    """What two findings share when they are the same failure: the code and pointer, list positions aside."""
+
+    code: str
+    pointer: str
+
+    @classmethod
+    def of(cls, finding: Finding) -> "Failure":
+        return cls(finding.property.code, any_position(finding.pointer))
+
+    def among(self, findings: list[Finding]) -> Finding | None:
+        return next((finding for finding in findings if Failure.of(finding) == self), None)
+
+    def __str__(self) -> str:
+        return f"{self.code} {self.pointer}".strip()

@@ -33,12 +33,7 @@ class PythonRule:
     source_digest: str
 
     def holds(self, input: Json, output: Json) -> bool:
-        try:
-            # Standard output may be carrying JSON, and the record must be stored as it came.
-            with contextlib.redirect_stdout(sys.stderr):
-                answer = self.function(_copy(input), _copy(output))
-        except (Exception, SystemExit) as error:
-            raise Broken(f"it raised {_summary(error)}") from None
+        answer = call_on_copies(self.function, input, output)
         if answer is True or answer is False:
             return answer
         kind = type(answer)
@@ -54,18 +49,32 @@ class PythonFiles:
         self._loaded: dict[Path, tuple[ModuleType, str]] = {}
 
     def rule(self, reference: str) -> PythonRule:
+        return PythonRule(reference, *self.function(reference, "input", "output"))
+
+    def function(self, reference: str, *parameters: str) -> tuple[Callable[..., object], str]:
+        """The function, and a digest of its file."""
         path, name = split_reference(reference, self._folder, "rules.py:function")
         if path not in self._loaded:
             self._loaded[path] = _run(path)
         module, source_digest = self._loaded[path]
-        function = getattr(module, name, None)
+        function, signature = getattr(module, name, None), f"{name}({', '.join(parameters)})"
         if not callable(function):
             meant = nearest(name, (key for key, value in vars(module).items() if callable(value)))
-            remedy = f'did you mean "{meant}"?' if meant else f"define {name}(input, output)"
+            remedy = f'did you mean "{meant}"?' if meant else f"define {signature}"
             raise Mistake(f'{path} has no function "{name}"', remedy)
-        if inspect.iscoroutinefunction(function) or not _takes_two(function):
-            raise Mistake(f'"{name}" cannot be called as a rule', f"write def {name}(input, output)")
-        return PythonRule(reference, function, source_digest)
+        if inspect.iscoroutinefunction(function) or not _takes(function, len(parameters)):
+            raise Mistake(f'"{name}" cannot be called as a rule', f"write def {signature}")
+        return function, source_digest
+
+
+def call_on_copies(function: Callable[..., object], *values: Json) -> Json:
+    """Raises `Broken` for whatever a user's function raises."""
+    try:
+        # Standard output may be carrying JSON, and the record must be stored as it came.
+        with contextlib.redirect_stdout(sys.stderr):
+            return function(*map(_copy, values))
+    except (Exception, SystemExit) as error:
+        raise Broken(f"it raised {_summary(error)}") from None
 
 
 def _run(path: Path) -> tuple[ModuleType, str]:
@@ -86,9 +95,9 @@ def _run(path: Path) -> tuple[ModuleType, str]:
     return module, source_digest
 
 
-def _takes_two(function: Callable[..., object]) -> bool:
+def _takes(function: Callable[..., object], count: int) -> bool:
     try:
-        inspect.signature(function).bind(None, None)
+        inspect.signature(function).bind(*[None] * count)
     except (TypeError, ValueError):
         return False
     return True

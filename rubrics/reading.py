@@ -1,7 +1,7 @@
 """From a rubric file to its working parts. Reading goes on after a mistake, so that all are reported at once."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from rubrics.findings import Property
 from rubrics.functions import PythonFiles, PythonRule
 from rubrics.models import model_schema
 from rubrics.record import MAX_PLAIN
+from rubrics.replay import read_replay
 from rubrics.schemas import MAX_POINTER, Schema
 from rubrics.values import Json, pointer
 from rubrics.wording import nearest
@@ -59,7 +60,14 @@ class Reading:
             self._criterion(place, criterion)
             for place, criterion, _ in read_entries(CriterionEntry, self.file, "criteria", self.top.criteria)
         )
+        self.replay = read_replay(self.file, self.top.replay)
+        self.normalise = self._function("normalise", self.top.normalise, "input")
         self.file.raise_mistakes()
+
+    def _function(self, key: str, reference: str | None, *parameters: str) -> Callable[..., object] | None:
+        with self._at(key):
+            return None if reference is None else self._functions.function(reference, *parameters)[0]
+        return None
 
     @contextmanager
     def _at(self, *place: str | int) -> Iterator[None]:

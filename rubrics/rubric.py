@@ -7,7 +7,7 @@ from rubrics.checks import Checks, Rule
 from rubrics.entries import LAYERS
 from rubrics.expressions import Broken, Expression
 from rubrics.findings import Finding
-from rubrics.functions import PythonRule
+from rubrics.functions import PythonRule, call_on_copies
 from rubrics.reading import Reading
 from rubrics.record import MAX_NAME, Record
 from rubrics.values import Json, as_text, digest
@@ -28,6 +28,7 @@ class Rubric:
         self.path = reading.file.path
         self.criteria = reading.criteria
         self.properties = reading.properties
+        self.replay = reading.replay
         self.warnings = list(dict.fromkeys(reading.file.warnings))
         output_schema, input_schema = reading.schemas["output"], reading.schemas["input"]
         self.output_schema: Json = output_schema.document if output_schema else None
@@ -75,6 +76,13 @@ class Rubric:
             except Broken as error:
                 reasons.append(f"{subject} could not be checked: {error}")
         return reasons
+
+    def declares_domain(self, code: str) -> bool:
+        return bool(self.input_schema is not None or self._reading.domain or code in self._reading.premises)
+
+    def normalise(self, input: Json) -> Json:
+        """The input with the relations restored that a cut broke. Raises `Broken` if the rubric's function does."""
+        return input if self._reading.normalise is None else call_on_copies(self._reading.normalise, input)
 
     def description(self) -> dict[str, Json]:
         """The file's content, with its schemas resolved and a digest of each Python rule's source."""

@@ -69,13 +69,13 @@ def pointer(path: Iterable[str | int]) -> str:
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 
 
-def steps(at: str) -> list[str]:
-    return [step.replace("~1", "/").replace("~0", "~") for step in at.split("/")[1:]]
+def steps(place: str) -> list[str]:
+    return [step.replace("~1", "/").replace("~0", "~") for step in place.split("/")[1:]]
 
 
-def any_position(at: str) -> str:
+def any_position(place: str) -> str:
     """A pointer with its list positions set aside: /items/3/id gives /items/*/id."""
-    return "/".join("*" if step.isdecimal() else step for step in at.split("/"))
+    return "/".join("*" if step.isdecimal() else step for step in place.split("/"))
 
 
 def walk(value: Json, path: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Json]]:
@@ -84,3 +84,27 @@ def walk(value: Json, path: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from walk(item, (*path, key))
+
+
+MISSING: Json = object()
+
+
+def at(value: Json, path: Iterable[str | int]) -> Json:
+    """The value at a path or at a pointer's steps; MISSING where there is none."""
+    for step in path:
+        if isinstance(value, list) and str(step).isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        elif isinstance(value, dict) and step in value:
+            value = value[step]
+        else:
+            return MISSING
+    return value
+
+
+def replaced(value: Json, path: tuple[str | int, ...], new: Json) -> Json:
+    """A copy with another value at the path. It shares what is not on the way there."""
+    if not path:
+        return new
+    changed = value.copy()
+    changed[path[0]] = replaced(value[path[0]], path[1:], new) if path[1:] else new
+    return changed
