@@ -7,12 +7,13 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 DEMO_STORE := demo.db
 
-.PHONY: help demo test lint docs venv
+.PHONY: help demo test lint bench docs venv
 
 help:
 	@echo "make demo   open the app on simulated cases, kept in $(DEMO_STORE)"
 	@echo "make test   run the tests"
 	@echo "make lint   check style, types and the direction of imports"
+	@echo "make bench  measure against the targets in docs/benchmarks.md"
 	@echo "make docs   rewrite the command reference and the README's picture"
 	@echo "make venv   only build $(VENV); the others do that when they need to"
 
@@ -27,6 +28,9 @@ lint: venv
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: venv
+	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 docs: venv
 	$(BIN)/python docs/reference.py

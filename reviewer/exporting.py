@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
+from reviewer.shrinks import regressions
 from rubrics.criteria import ERROR, name_key
 from rubrics.record import Grade, Vote
 from rubrics.values import Json
@@ -17,7 +18,7 @@ Rows: TypeAlias = Iterator[dict[str, Json]]
 
 def records(store: Store, selection: Selection) -> Rows:
     """Each output with its grades and current votes, as `import` reads it."""
-    for case, _ in exports.every_case(store, selection):
+    for case, context in exports.every_case(store, selection):
         current = {name_key(question.criterion.id) for question in case.questions if question.current}
         grades, votes = [], []
         for question in case.questions:
@@ -28,6 +29,7 @@ def records(store: Store, selection: Selection) -> Rows:
                 name = f"{name}@{question.criterion.version}"
             votes += [Vote(name, vote.reviewer, vote.verdict or "", vote.note) for vote in question.votes]
         yield replace(case.record, grades=grades, votes=votes).to_json()
+        yield from context.shrinks
 
 
 def calibration(store: Store, selection: Selection) -> Rows:
@@ -77,4 +79,5 @@ KINDS: dict[str, Callable[[Store, Selection], Rows]] = {
     "records": records,
     "votes": exports.current_votes,
     "calibration": calibration,
+    "regressions": regressions,
 }

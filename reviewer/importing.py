@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 from reviewer.formats import Entry, ReadOptions, read
+from reviewer.imported_lineages import link_lineages
 from reviewer.refusals import Refusals
 from reviewer.survey import Survey
 from rubrics.criteria import name_key
@@ -32,6 +33,7 @@ class Imported:
     runs: list[str] = field(default_factory=list)
     records: int = 0
     failing: int = 0
+    broken: list[str] = field(default_factory=list)  # The first CHECK_ERROR, if there was one.
     refused: int = 0
     warnings: list[str] = field(default_factory=list)
 
@@ -127,27 +129,50 @@ def _write(store: Store, survey: Survey, sources: str, imported: Imported, progr
                 record = item.record
                 item.prepare(rubric.check(record) if rubric else [], rubric.slices(record.input) if rubric else {})
                 imported.failing += bool(item.findings)
+                imported.broken = imported.broken or [
+                    f.message for f in item.findings if f.property.code == "CHECK_ERROR"
+                ]
         with store.write() as db:
             ingest.write_batch(db, salt, import_id, [item for item, _ in batch], imported.added)
         imported.records += len(batch)
         progress("Storing", imported.records, survey.records)
     with store.write() as db:
+        for name in imported.runs:
+            if orphans := link_lineages(db, catalog.find_run(db, name).id, rubric):
+                imported.warnings.append(
+                    f"Kept until the cases that they were shrunk from are imported: {', '.join(orphans[:20])}."
+                )
         ingest.finish_import(db, import_id)
+    imported.warnings += _remarks(survey, imported)
+
+
+def _remarks(survey: Survey, imported: Imported) -> Iterator[str]:
+    added = imported.added
     if keys := list(survey.unknown_keys):
-        imported.warnings.append(
-            f"Reviewers will see these unknown keys: {', '.join(keys[:40])}{', …' if keys[40:] else ''}. "
-            "One that holds a grade stays hidden only if it is mapped: --map grade.CRITERION.GRADER=KEY."
+        yield (
+            f"Reviewers will see these unknown keys: {', '.join(keys[:40])}{', …' if keys[40:] else ''}. A grade or its "
+            "reason is hidden only if it is mapped: --map grade.CRITERION.GRADER=KEY, --map reason.CRITERION.GRADER=KEY."
         )
-    if changed := imported.added.superseded:
-        imported.warnings.append(
-            f"{changed:,} of the votes were changed later by their reviewers; the later ones stand."
+    if added.unchanged:
+        yield (
+            f"{added.unchanged:,} stored records keep the unknown keys that they were first imported with, and reviewers "
+            "see those. To start afresh, import under another --run or --store."
         )
+    if added.unmatched:
+        yield (
+            f"{added.unmatched:,} grades match no option of their criterion, and count as grader errors; the filter "
+            "grade:error lists them. If the options are wrong, mend the rubric and run `evaldocket recheck`."
+        )
+    if imported.broken:
+        yield f"A check itself broke (CHECK_ERROR): {imported.broken[0]}. Mend it, then run `evaldocket recheck`."
+    if added.superseded:
+        yield f"{added.superseded:,} of the votes were changed later by their reviewers; the later ones stand."
 
 
 def _begin(store: Store, survey: Survey, sources: str, imported: Imported) -> int:
     with store.write() as db:
         for run in survey.runs.values():
-            if not (run.new or run.same):
+            if not (run.new or run.same or run.steps):
                 continue
             from_logs = {name_key(each.id): each for each in catalog.all_criteria(db).values() if not each.question}
             asked, unasked = run.criteria.settle(from_logs)

@@ -14,8 +14,7 @@ from reviewer.run_criteria import RunCriteria
 from rubrics.criteria import fold, name_key
 from rubrics.errors import RecordError
 from rubrics.record import Record
-from rubrics.values import digest
-from store import catalog, ingest
+from store import catalog, imported_steps, ingest
 from store.database import Store
 from store.ingest import Incoming, Stored
 from store.staging import Claim, Staging
@@ -43,6 +42,7 @@ class RunSurvey:
     same: int = 0
     new: int = 0
     clashes: int = 0
+    steps: int = 0  # Records with `shrunk_from`, which are not outputs.
     by_default: bool = False  # Its name is only a file's stem.
 
 
@@ -104,7 +104,8 @@ class Survey:
             if run.by_default and run.same < run.held and (run.new or run.clashes):
                 yield (
                     f'The run "{run.name}" already holds other outputs. Give these their own with '
-                    f"--run {shlex.quote(self._free_name(run.name))}, or add them to it with --run {name}."
+                    f"--run {shlex.quote(self._free_name(run.name))}, or add them to it with --run {name}. "
+                    "An output that it has under another id would then count twice."
                 )
             elif self.rubric and self.rubric.digest != run.stored.rubric_digest:
                 yield (
@@ -117,13 +118,11 @@ class Survey:
     def _identify(self, record: Record, default_run: str, forced: bool) -> Incoming:
         run = self._run(default_run if forced else record.run or default_run)
         run.by_default |= not forced and record.run is None
-        case_digest = digest(record.input)
-        content = hashlib.sha256(case_digest + digest(record.output)).digest()[:16]
+        record.run, item = run.name, Incoming.of(record)
         if record.id is None:
-            repeat = self._staging.repeat(content + f"{run.name!a}{record.attempt}".encode())
-            record.id = content.hex()[:12] + (f"-{repeat}" if repeat > 1 else "")
-        record.run = run.name
-        return Incoming(record, (run.name, record.id, record.attempt), case_digest, content)
+            repeat = self._staging.repeat(item.content + f"{run.name!a}{record.attempt}".encode())
+            record.id = item.content.hex()[:12] + (f"-{repeat}" if repeat > 1 else "")
+        return item
 
     def _run(self, name: str) -> RunSurvey:
         if name not in self.runs:
@@ -149,7 +148,7 @@ class Survey:
     def _admit(self, item: Incoming, where: str, old: Stored | None, graded: list[tuple[str, str, str]]) -> bool:
         record, run = item.record, self.runs[item.identity[0]]
         mend = "Give it another id or attempt, or import it under another --run."
-        if old and old.content != item.content:
+        if (self._stored_step(run, item) or (old.content if old else item.content)) != item.content:
             run.clashes += 1
             raise RecordError(
                 f'the run "{run.name}" already has the id "{record.id}", with another input or output. {mend}'
@@ -166,14 +165,24 @@ class Survey:
                 )
             _check_grades(run.criteria, [*first.verdicts, *verdicts])
             self._staging.amend(identity, Claim(first.content, first.where, [*first.verdicts, *verdicts]))
+        elif record.shrunk_from is not None:
+            run.steps += 1
         elif old:
             run.same += 1
             self.imports_met[old.import_id] += 1
         else:
             run.new += 1
+        if record.shrunk_from is not None:
+            return False
         run.criteria.learn(record)
         self.unknown_keys.update(dict.fromkeys(record.extras))
         return not (first or old)
+
+    def _stored_step(self, run: RunSurvey, item: Incoming) -> bytes | None:
+        if item.record.shrunk_from is None or not (self.store and run.stored):
+            return None
+        with self.store.read() as db:
+            return imported_steps.contents(db, run.stored.id, [item.identity[1]]).get(item.identity[1:])
 
     def _free_name(self, name: str) -> str:
         assert self.store

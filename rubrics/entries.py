@@ -52,6 +52,14 @@ class CriterionEntry(Entry):
     owner: Text = ""
 
 
+class GenerateEntry(Entry):
+    noun = "generate section"
+    required = ()
+
+    vocabularies: dict[str, list[Json]] = {}
+    strategy: Text | None = None
+
+
 class RubricEntry(Entry):
     noun = "rubric"
     required = ("name",)
@@ -63,6 +71,7 @@ class RubricEntry(Entry):
     properties: list[Json] = []
     criteria: list[Json] = []
     slices: dict[str, Text] = {}
+    generate: dict[str, Json] = {}
     normalise: Text | None = None
     replay: dict[str, Json] = {}
 

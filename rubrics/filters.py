@@ -75,7 +75,7 @@ class Filter:
     def without(self, key: str) -> "Filter":
         return Filter(tuple(term for term in self.terms if term.key != key or term.negated))
 
-    def values(self, key: str, *, negated: bool = False) -> list[str]:
+    def values(self, key: str | None, *, negated: bool = False) -> list[str]:
         return [term.value for term in self.terms if (term.key, term.negated) == (key, negated)]
 
     @property

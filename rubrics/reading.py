@@ -9,10 +9,10 @@ from pathlib import Path
 from rubrics.bundling import Bundle, read_schema
 from rubrics.checks import BUILT_IN, Rule
 from rubrics.criteria import FINDING_PREFIX, RESERVED, Criterion, fold
-from rubrics.entries import CriterionEntry, PropertyEntry, RubricEntry, read_entries, read_entry
+from rubrics.entries import CriterionEntry, GenerateEntry, PropertyEntry, RubricEntry, read_entries, read_entry
 from rubrics.expressions import Expression, Scope
 from rubrics.findings import Property
-from rubrics.functions import PythonFiles, PythonRule
+from rubrics.functions import PythonFiles, PythonRule, split_reference
 from rubrics.models import model_schema
 from rubrics.record import MAX_PLAIN
 from rubrics.replay import read_replay
@@ -60,9 +60,24 @@ class Reading:
             self._criterion(place, criterion)
             for place, criterion, _ in read_entries(CriterionEntry, self.file, "criteria", self.top.criteria)
         )
+        self.generate = self._generate()
         self.replay = read_replay(self.file, self.top.replay)
         self.normalise = self._function("normalise", self.top.normalise, "input")
         self.file.raise_mistakes()
+
+    def _generate(self) -> GenerateEntry:
+        entry, _ = read_entry(GenerateEntry, self.file, ("generate",), self.top.generate)
+        for place, words in entry.vocabularies.items():
+            if not words or (place.startswith("/") and not _POINTER.fullmatch(place)):
+                self.file.mistake(
+                    ("generate", "vocabularies", place),
+                    "this is no vocabulary",
+                    "write a field's name or pointer, then a list of values",
+                )
+        if entry.strategy:
+            with self._at("generate", "strategy"):
+                split_reference(entry.strategy, self.file.path.parent, "strategies.py:requests")
+        return entry
 
     def _function(self, key: str, reference: str | None, *parameters: str) -> Callable[..., object] | None:
         with self._at(key):

@@ -28,7 +28,7 @@ class Rubric:
         self.path = reading.file.path
         self.criteria = reading.criteria
         self.properties = reading.properties
-        self.replay = reading.replay
+        self.replay, self.generate = reading.replay, reading.generate
         self.warnings = list(dict.fromkeys(reading.file.warnings))
         output_schema, input_schema = reading.schemas["output"], reading.schemas["input"]
         self.output_schema: Json = output_schema.document if output_schema else None

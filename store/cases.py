@@ -175,7 +175,8 @@ def _questions(db: Connection, scope: dict[str, list[int]], found: dict[int, lis
         task.history.append(event)
         if is_current:
             task.answers[event.reviewer] = event
-    return sorted(questions.values(), key=_findings_first)
+    # A finding that a recheck took away leaves its task behind, which matters only if somebody answered it.
+    return sorted((q for q in questions.values() if q.stratum_id or q.history or q.grades), key=_findings_first)
 
 
 def _findings_first(question: Question) -> int:

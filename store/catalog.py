@@ -60,12 +60,12 @@ def find_run(db: Connection, name: str | None) -> Run:
 
 def add_run(db: Connection, name: str, rubric: "Rubric | None") -> int:
     values = {"name": name, "created": time.time(), "rubric_id": rubric and save_rubric(db, rubric)}
-    return _find_or_add(db, runs, "name", values)
+    return find_or_add(db, runs, "name", values)
 
 
 def save_rubric(db: Connection, rubric: "Rubric") -> int:
     named = {"digest": rubric.digest, "checks_digest": rubric.checks_digest, "name": rubric.name}
-    return _find_or_add(db, rubrics, "digest", named | {"body": pack(rubric.description())})
+    return find_or_add(db, rubrics, "digest", named | {"body": pack(rubric.description())})
 
 
 def rubric_description(db: Connection, run: Run) -> dict[str, Json]:
@@ -75,7 +75,7 @@ def rubric_description(db: Connection, run: Run) -> dict[str, Json]:
 
 def save_property(db: Connection, rule: Property) -> int:
     body = asdict(rule)
-    return _find_or_add(db, properties, "digest", {"digest": digest(body), "body": pack(body)})
+    return find_or_add(db, properties, "digest", {"digest": digest(body), "body": pack(body)})
 
 
 def save_criterion(db: Connection, criterion: Criterion) -> int:
@@ -84,7 +84,7 @@ def save_criterion(db: Connection, criterion: Criterion) -> int:
     stored = db.execute(select(criteria.c.id, criteria.c.body).where(criteria.c.digest == key)).first()
     if stored is None:
         named = {"name": criterion.id, "version": criterion.version, "is_finding": criterion.is_finding}
-        return _find_or_add(db, criteria, "digest", named | {"digest": key, "body": pack(asdict(criterion))})
+        return find_or_add(db, criteria, "digest", named | {"digest": key, "body": pack(asdict(criterion))})
     earlier = read_criterion(stored.body)
     if not criterion.question:
         criterion = replace(criterion, options=tuple(dict.fromkeys(earlier.options + criterion.options)))
@@ -146,6 +146,6 @@ def set_criteria(
         )
 
 
-def _find_or_add(db: Connection, table: Table, key: str, values: dict[str, Any]) -> int:
+def find_or_add(db: Connection, table: Table, key: str, values: dict[str, Any]) -> int:
     found = db.scalar(select(table.c.id).where(table.c[key] == values[key]))
     return int(found or db.execute(insert(table).values(values).returning(table.c.id)).scalar_one())

@@ -63,7 +63,7 @@ def unfinished(db: Connection) -> list[str]:
     importing = db.scalars(select(imports.c.sources).where(~imports.c.complete))
     rechecking = db.scalars(select(runs.c.name).where(runs.c.rechecking))
     return [
-        f"The import of {sources} is incomplete, and the queue skips it. Run the same import again to finish it."
+        f"The import of {sources} is incomplete, and the queue skips it. Run the same command again to finish it."
         for sources in importing
     ] + [
         f"The recheck of {run} is incomplete, and the queue skips it. Run it again to finish it." for run in rechecking

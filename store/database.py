@@ -15,6 +15,8 @@ from sqlalchemy.exc import DBAPIError, IntegrityError, ProgrammingError
 from rubrics.errors import DocketError
 from store.tables import settings
 
+__all__ = ["FORMAT", "Connection", "NoStoreError", "Store", "StoreError", "is_store", "upsert"]
+
 FORMAT = 1  # The number of the newest migration.
 _APPLICATION_ID = 0x45564454  # "EVDT" in the SQLite header: known without locking or touching a stranger's file.
 PATIENCE = 60.0  # Seconds that a command waits for a lock.

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from rubrics.values import Json
-from store import cases, families
+from store import cases, families, imported_steps
 from store.database import Store
 from store.selection import Selection
 from store.tables import answers, criteria, outputs, rubrics, runs, tasks, votes
@@ -16,6 +16,7 @@ class Context(NamedTuple):
     family: str
     rubric: str | None
     checks: str | None
+    shrinks: list[dict[str, Json]]  # Imported records that were shrunk from it.
 
 
 def every_case(store: Store, selection: Selection, *, labelled: bool = False) -> Iterator[tuple[cases.Case, Context]]:
@@ -27,8 +28,14 @@ def every_case(store: Store, selection: Selection, *, labelled: bool = False) ->
                 with_label = select(tasks.c.output_id).where(tasks.c.output_id.in_(page), tasks.c.label.is_not(None))
                 page = sorted(set(db.scalars(with_label)))
             names = families.names_of(db, set(db.scalars(select(outputs.c.family_id).where(outputs.c.id.in_(page)))))
+            shrunk = imported_steps.below(db, page)
             for case in cases.each(db, page):
-                yield case, Context(names[case.family_id], *digests[case.run_id])
+                rubric, checks = digests[case.run_id]
+                yield case, Context(names[case.family_id], rubric, checks, shrunk[case.id])
+
+
+def family_of(db: Connection, case: cases.Case) -> str:
+    return families.names_of(db, {case.family_id})[case.family_id]
 
 
 def current_votes(store: Store, selection: Selection) -> Iterator[dict[str, Json]]:

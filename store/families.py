@@ -35,18 +35,13 @@ def assign(db: Connection, members: Sequence[tuple[int, bytes, str | None]]) -> 
     return [root(known[digest]) for _, digest, _ in members]
 
 
-def join_shrinks(db: Connection, import_id: int) -> None:
-    """Put each of an import's shrunk cases into its parent's family. A parent may come later in its file."""
-    parent = outputs.alias()
-    links = (
-        select(outputs.c.id, parent.c.id)
-        .join(parent, (parent.c.name == outputs.c.shrunk_from) & (parent.c.run_id == outputs.c.run_id))
-        .where(outputs.c.import_id == import_id, outputs.c.shrunk_from.is_not(None))
-    )
-    for pair in db.execute(links).all():
-        found = set(db.scalars(select(outputs.c.family_id).where(outputs.c.id.in_(list(pair)))))
-        if len(found) > 1:
-            _join(db, min(found), max(found))
+def adopt(db: Connection, output_id: int, digests: set[bytes]) -> None:
+    """Put these inputs into an output's family, so that a shrink stays with it wherever it turns up later."""
+    known = dict(db.execute(select(cases.c.digest, cases.c.family_id).where(cases.c.digest.in_(digests))).all())
+    found = {db.execute(select(outputs.c.family_id).where(outputs.c.id == output_id)).scalar_one(), *known.values()}
+    for family in sorted(found)[1:]:
+        _join(db, min(found), family)
+    insert_rows(db, cases, "digest family_id", [(digest, min(found)) for digest in digests - known.keys()])
 
 
 def names_of(db: Connection, family_ids: set[int]) -> dict[int, str]:
@@ -70,7 +65,5 @@ def find(db: Connection, name: str) -> int | None:
 
 
 def _join(db: Connection, kept: int, absorbed: int) -> None:
-    members = select(outputs.c.case_digest).where(outputs.c.family_id == absorbed)
-    db.execute(update(cases).where(cases.c.digest.in_(members)).values(family_id=kept))
-    for table in (outputs, family_names):
+    for table in (cases, outputs, family_names):
         db.execute(update(table).where(table.c.family_id == absorbed).values(family_id=kept))

@@ -7,18 +7,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, bindparam, func, insert, select, update
 
-from rubrics.criteria import FINDING_PREFIX, Criterion, name_key
+from rubrics.criteria import ERROR, FINDING_PREFIX, Criterion, fold, name_key
 from rubrics.findings import Finding, finding_criterion, stopped
 from rubrics.record import Record
-from rubrics.values import pack
-from store import cases, families, search, votes
+from rubrics.values import digest, pack
+from store import cases, catalog, families, imported_steps, search, votes
 from store.columns import insert_rows
 from store.placement import Placed, Placer
 from store.tables import bodies, criteria, grades, imports, outputs, runs, slices
 
 Identity: TypeAlias = tuple[str, str, int]  # Run, id, attempt.
+
+_ADD_REASON = update(grades).where(
+    grades.c.output_id == bindparam("output"),
+    grades.c.criterion_id == bindparam("criterion"),
+    grades.c.grader == bindparam("by"),
+    grades.c.reason == "",
+)
 
 
 @dataclass(slots=True)
@@ -26,13 +33,22 @@ class Incoming:
     """A record whose identity is settled. All that costs time is worked out before the store is locked."""
 
     record: Record
-    identity: Identity
     case_digest: bytes
     content: bytes
     findings: list[Finding] = field(default_factory=list)
     slices: dict[str, str] = field(default_factory=dict)
     body: bytes = b""
     words: str = ""
+
+    @classmethod
+    def of(cls, record: Record) -> "Incoming":
+        case_digest = digest(record.input)
+        content = hashlib.sha256(case_digest + digest(record.output)).digest()[:16]
+        return cls(record, case_digest, content)
+
+    @property
+    def identity(self) -> Identity:
+        return self.record.run or "", self.record.id or "", self.record.attempt
 
     def prepare(self, findings: list[Finding], computed_slices: dict[str, str]) -> None:
         self.findings = findings
@@ -54,6 +70,9 @@ class Added:
     outputs: int = 0
     grades: int = 0
     votes: int = 0
+    steps: int = 0
+    unmatched: int = 0  # Grades that match no option.
+    unchanged: int = 0  # Stored records whose unknown keys differ from the file's, and stay as they are.
     superseded: int = 0  # Votes in the file that their reviewers have since changed.
 
 
@@ -107,14 +126,20 @@ def begin_import(db: Connection, fingerprint: bytes, sources: str, met: dict[int
 
 def finish_import(db: Connection, import_id: int) -> None:
     mine = (imports.c.id == import_id) | (imports.c.finished_by == import_id)
-    for unfinished in db.scalars(select(imports.c.id).where(mine, ~imports.c.complete)).all():
-        families.join_shrinks(db, unfinished)
-        db.execute(update(imports).where(imports.c.id == unfinished).values(complete=True))
+    db.execute(update(imports).where(mine, ~imports.c.complete).values(complete=True))
 
 
 def write_batch(db: Connection, salt: str, import_id: int, batch: Sequence[Incoming], added: Added) -> None:
     """Store what is new in the batch. Its runs and their criteria are in the store already."""
     placer = Placer(db)
+    for run in {item.identity[0] for item in batch if item.record.shrunk_from is not None}:
+        steps = [
+            (item.record, item.content)
+            for item in batch
+            if item.identity[0] == run and item.record.shrunk_from is not None
+        ]
+        added.steps += imported_steps.add(db, catalog.find_run(db, run).id, steps)
+    batch = [item for item in batch if item.record.shrunk_from is None]
     known = find_stored(db, [item.identity for item in batch])
     findings = cases.findings_of(db, [stored.id for stored in known.values()])
     old = {key: Placed(*stored[:4], findings[stored.id]) for key, stored in known.items()}
@@ -132,6 +157,15 @@ def write_batch(db: Connection, salt: str, import_id: int, batch: Sequence[Incom
     placer.place(list(new.values()), new=True)
     placer.place([output for output in old.values() if output.verdicts or output.voted_on], new=False)
     cast, superseded = votes.import_votes(db, judged.votes)
+    if judged.reasons:
+        db.execute(_ADD_REASON, judged.reasons)
+    stored = cases.records_of(db, [output.id for output in old.values()])
+    added.unchanged += sum(
+        stored[old[item.identity].id].extras.keys() != item.record.extras.keys()
+        for item in batch
+        if item.identity in old and item.record.grades
+    )
+    added.unmatched += sum(row[3] == ERROR and fold(row[4]) != ERROR for row in judged.grades)
     added.outputs += len(new)
     added.grades += len(judged.grades)
     added.votes += cast
@@ -152,8 +186,8 @@ def _add_outputs(db: Connection, salt: str, import_id: int, fresh: list[Incoming
             n, run_ids[run], import_id, _position(salt, item.identity), item.findings
         )
         facts = (item.case_digest, item.content, family, output.position, not stopped(item.findings))
-        rows.append((n, output.run_id, name, attempt, import_id, *facts, item.record.shrunk_from))
-    columns = "id run_id name attempt import_id case_digest content family_id position sound shrunk_from"
+        rows.append((n, output.run_id, name, attempt, import_id, *facts))
+    columns = "id run_id name attempt import_id case_digest content family_id position sound"
     insert_rows(db, outputs, columns, rows)
     insert_rows(db, bodies, "output_id record", [(n, item.body) for n, item in numbered])
     insert_rows(
@@ -172,6 +206,7 @@ class _Judgements:
 
     def __init__(self, db: Connection, placer: Placer, old_ids: list[int]) -> None:
         self.grades: list[tuple[Any, ...]] = []
+        self.reasons: list[dict[str, Any]] = []  # For stored grades that came without one.
         self.votes: list[votes.Imported] = []
         self._placer = placer
         self._by_name: dict[int, dict[str, tuple[int, Criterion]]] = {}
@@ -186,6 +221,10 @@ class _Judgements:
                 verdict = output.verdicts.setdefault(criterion_id, {})[grade.grader] = criterion.grade(grade.verdict)
                 self.grades.append(
                     (*key, verdict, grade.verdict, grade.reason, pack(grade.extras) if grade.extras else None)
+                )
+            elif grade.reason:
+                self.reasons.append(
+                    dict(zip(("output", "criterion", "by"), key, strict=True)) | {"reason": grade.reason}
                 )
         for vote in record.votes:
             criterion_id, criterion = self._criterion(output.run_id, vote.criterion)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from rubrics.findings import Finding, Property, finding_criterion, stopped
-from rubrics.values import any_position, pack
+from rubrics.findings import Failure, Finding, Property, finding_criterion, stopped
+from rubrics.values import pack
 from store import catalog
 from store.catalog import RunCriterion
 from store.columns import insert_rows
@@ -101,7 +101,7 @@ class Placer:
         wanted: dict[int, int | None] = dict.fromkeys([*output.voted_on, *output.verdicts])
         kinds = set()
         for finding in output.findings:
-            kind = (finding.property.severity, finding.property.code, any_position(finding.pointer))
+            kind = (finding.property.severity, *Failure.of(finding))
             if kind not in kinds:  # A fault repeated down a list is asked about once.
                 kinds.add(kind)
                 wanted[self.finding_question(finding.criterion_id())] = self._stratum(output, None, kind)

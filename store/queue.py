@@ -15,7 +15,7 @@ from store.cases import Case, Question
 from store.database import Store, StoreError
 from store.plan import MY_ANSWER, Heads, Plan, served_strata
 from store.selection import Selection
-from store.tables import answers, imports, outputs, runs, strata, tasks
+from store.tables import answers, imports, runs, strata, tasks
 from store.votes import TaskKey
 
 PATIENCE = 5.0  # Seconds that a person waits for a lock before being told.
@@ -149,8 +149,8 @@ class Queue:
         return self._plans[run_id]
 
     def _place_to_resume(self, db: Connection) -> int | None:
-        held = select(outputs.c.id).where(outputs.c.id == (leases.last_held(db, self.reviewer) or 0))
-        return db.scalars(held.where(*self.selection.holds(outputs.c.id))).first()
+        held = leases.last_held(db, self.reviewer)
+        return held if held and self.selection.has(db, held) else None
 
     def _from_runs(self) -> Served | None:
         for run_id in self._run_ids:

@@ -58,6 +58,9 @@ class Selection:
     def count(self, db: Connection) -> int:
         return db.execute(select(func.count()).select_from(self.ids().subquery())).scalar_one()
 
+    def has(self, db: Connection, output_id: int) -> bool:
+        return db.scalar(select(outputs.c.id).where(outputs.c.id == output_id, *self.holds(outputs.c.id))) is not None
+
     def pages(self, db: Connection) -> Iterator[list[int]]:
         after = 0
         while page := self.page(db, 500, after=after):

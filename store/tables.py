@@ -1,6 +1,6 @@
 """Every table. Bodies are packed JSON in bytes, and times are seconds since 1970.
 
-History (`votes`) is only ever appended to. `answers`, `steps` and `tasks` are derived from it in the same transaction,
+History (`votes`, `decisions`) is only ever appended to. `answers`, `steps` and `tasks` are derived from it in the same transaction,
 so that nothing on screen needs a scan.
 """
 
@@ -114,7 +114,7 @@ class Case(Row, table=True):
     __tablename__ = "cases"
     __table_args__ = (_CLUSTERED,)
     digest: bytes = Field(primary_key=True)
-    family_id: int
+    family_id: int = Field(index=True)
 
 
 class FamilyName(Row, table=True):
@@ -130,7 +130,6 @@ class Output(Row, table=True):
         UniqueConstraint("name", "run_id", "attempt"),
         Index("outputs_by_run", "run_id", "id"),
         Index("outputs_by_family", "family_id", "content"),
-        _index_where("outputs_shrunk", "shrunk_from IS NOT NULL", "import_id"),
     )
     id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
     run_id: int = Field(foreign_key="runs.id")
@@ -142,7 +141,6 @@ class Output(Row, table=True):
     family_id: int
     position: int = Field(sa_type=BigInteger)  # Its place in the random order that every sample follows.
     sound: bool  # It passed transport, parse and schema, so it can be asked about.
-    shrunk_from: str | None = _text()
 
 
 class Body(Row, table=True):
@@ -280,6 +278,87 @@ class Lease(Row, table=True):
     expires: float = Field(sa_type=Double)
 
 
+class Trial(Row, table=True):
+    """One call made to replay or shrink. It is never an output, so no count or rate can include it."""
+
+    __tablename__ = "trials"
+    __table_args__ = (Index("trials_by_input", "case_digest", "target", "number"),)
+    id: int = Field(primary_key=True)
+    target: str = _text()
+    case_digest: bytes
+    number: int | None  # None for a transport error, which is kept but never reused.
+    reply: bytes
+    time: float = Field(sa_type=Double)
+
+
+class Shrink(Row, table=True):
+    __tablename__ = "shrinks"
+    id: int = Field(primary_key=True)
+    digest: bytes = Field(unique=True)  # Of all that decides it, so that the same command resumes the same shrink.
+    output_id: int = Field(foreign_key="outputs.id", index=True)
+    name: str = _text()
+    code: str = _text()
+    pointer: str = _text()
+    property_id: int = Field(foreign_key="properties.id")
+    source: str = _text()  # shrunk, imported, or met on the way to another.
+    versions: bytes
+    confirmed_by_replay: bool | None
+    result_id: int | None  # The step that it ended on; None while it runs.
+
+
+class ShrinkStep(Row, table=True):
+    """An input that was tried, with the cut that made it from its parent."""
+
+    __tablename__ = "shrink_steps"
+    id: int = Field(primary_key=True)
+    shrink_id: int = Field(foreign_key="shrinks.id", index=True)
+    parent_id: int | None = Field(foreign_key="shrink_steps.id")
+    case_digest: bytes
+    input: bytes
+    cut: str = _text()
+    accepted: bool
+    domain: str = _text()  # inside, outside or undeclared.
+    objection: str = _text()
+
+
+class StepTrial(Row, table=True):
+    __tablename__ = "step_trials"
+    step_id: int = Field(primary_key=True, foreign_key="shrink_steps.id")
+    trial_id: int = Field(primary_key=True, foreign_key="trials.id")
+    hit: bool | None
+    fresh: bool  # It had no part in choosing the step.
+    findings: bytes
+
+
+class ImportedStep(Row, table=True):
+    """A record with `shrunk_from`: a trial that was made elsewhere."""
+
+    __tablename__ = "imported_steps"
+    __table_args__ = (UniqueConstraint("run_id", "name", "attempt"),)
+    id: int = Field(primary_key=True)
+    run_id: int = Field(foreign_key="runs.id")
+    name: str = _text()
+    attempt: int = Field(sa_type=BigInteger)
+    content: bytes
+    record: bytes
+    output_id: int | None = Field(foreign_key="outputs.id", index=True)  # Its lineage's root, once that is known.
+
+
+class Decision(Row, table=True):
+    """What a reviewer made of a shrink. Like votes, these are only appended."""
+
+    __tablename__ = "decisions"
+    id: int = Field(primary_key=True)
+    shrink_id: int = Field(foreign_key="shrinks.id", index=True)
+    step_id: int = Field(foreign_key="shrink_steps.id")
+    reviewer: str = _text()
+    act: str = _text()  # confirm, one of the rejections, or undo.
+    explanation: str = _text()
+    excuse: str = _text()  # Why it was confirmed although it fails a check.
+    time: float = Field(sa_type=Double)
+    about_id: int | None = Field(foreign_key="decisions.id")
+
+
 metadata = Row.metadata
 
 
@@ -292,3 +371,5 @@ runs, run_criteria, imports, cases, family_names = map(_table, (Run, RunCriterio
 outputs, bodies, slices, findings, grades = map(_table, (Output, Body, Slice, Finding, Grade))
 strata, tasks, votes, answers, steps, leases = map(_table, (Stratum, Task, Vote, Answer, Step, Lease))
 calls = _table(Call)
+trials, shrinks, shrink_steps, step_trials = map(_table, (Trial, Shrink, ShrinkStep, StepTrial))
+imported_steps, decisions = map(_table, (ImportedStep, Decision))

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from reviewer.cli import agreement, demo, export, import_, init, recheck, review, status
+from reviewer.cli import agreement, coverage, demo, export, import_, init, recheck, regress, review, run, shrink, status
 from reviewer.cli.output import fail
 from rubrics.errors import DocketError
 
@@ -23,6 +23,10 @@ for command in (
     review.review,
     status.status,
     agreement.agreement,
+    run.run,
+    coverage.coverage,
+    shrink.shrink,
+    regress.regress,
     export.export,
 ):
     app.command(command.__name__.rstrip("_"))(command)

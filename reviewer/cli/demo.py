@@ -1,4 +1,5 @@
 import shlex
+import sys
 from typing import Annotated
 
 from typer import Option
@@ -14,10 +15,10 @@ def demo(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Build a store of simulated refund cases, and open the app on it."""
-    from reviewer.demo import build
+    from reviewer.demo import RUBRIC, TARGET, build
 
     build(store)
     if not no_open and at_a_terminal():
-        review(reviewer, store=store)
+        review(reviewer, target=TARGET, rubric=RUBRIC, python=sys.executable, store=store)
     where = "" if store == DEFAULT_STORE else f" --store {shlex.quote(store)}"
-    say(f"The demo is in {store}. `evaldocket review{where}` opens it.")
+    say(f"The demo is in {store}. `evaldocket demo{where}` opens it.")

@@ -8,13 +8,13 @@ from reviewer.cli.output import warn
 
 
 def export(
-    what: Annotated[Literal["records", "votes", "calibration"], Argument(help="What to write.")],
+    what: Annotated[Literal["records", "votes", "calibration", "regressions"], Argument(help="What to write.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
     format: Annotated[Literal["jsonl", "csv"] | None, Option(help="Default: csv for a .csv file, else jsonl.")] = None,
     filter: FilterOption = "",
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
-    """Write out records (which import back), votes, or a calibration set."""
+    """Write out records (which import back), votes, a calibration set, or confirmed regressions."""
     from reviewer.exporting import KINDS
     from reviewer.files import writing
     from reviewer.formats import write_csv, write_jsonl, write_records_csv

@@ -2,7 +2,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from reviewer.cli.options import DEFAULT_STORE, JsonOption, MaybeRubricOption, PythonOption, StoreOption, rubric_at
+from reviewer.cli.options import (
+    DEFAULT_STORE,
+    EncodingOption,
+    JsonOption,
+    MapOption,
+    MaybeRubricOption,
+    PythonOption,
+    StoreOption,
+    rubric_at,
+)
 from reviewer.cli.output import print_json, progress_bar, say, warn
 
 
@@ -11,10 +20,8 @@ def import_(
     rubric: MaybeRubricOption = None,
     run: Annotated[str | None, Option(metavar="NAME", help="The run's name. Default: the file's stem.")] = None,
     format: Annotated[str | None, Option(metavar="NAME", help="The format, where it is not recognised.")] = None,
-    map: Annotated[
-        list[str] | None, Option(metavar="FIELD=COLUMN", help="Feed a field from a column. Repeatable.")
-    ] = None,
-    encoding: Annotated[str, Option(metavar="LABEL", help="For a file with no byte-order mark.")] = "utf-8",
+    map: MapOption = None,
+    encoding: EncodingOption = "utf-8",
     skip_bad: Annotated[bool, Option("--skip-bad", help="Take the sound records, and save the refused ones.")] = False,
     python: PythonOption = None,
     store: StoreOption = DEFAULT_STORE,
@@ -37,9 +44,10 @@ def import_(
     added, runs = done.added, ", ".join(done.runs)
     if json:
         print_json(asdict(added) | {"runs": done.runs, "records": done.records, "refused": done.refused})
-    elif added.outputs or added.grades or added.votes:
+    elif added.outputs or added.grades or added.votes or added.steps:
         counts = f"{plural(added.outputs, 'output')}, {plural(added.grades, 'grade')} and {plural(added.votes, 'vote')}"
         checked = f" Outputs with findings: {done.failing:,}." if contract else " With no rubric, nothing was checked."
-        say(f"Added {counts} to {runs}.{checked if added.outputs else ''}")
+        steps = f", with {plural(added.steps, 'shrink step')}," * bool(added.steps)
+        say(f"Added {counts}{steps} to {runs}.{checked if added.outputs else ''}")
     else:
         say(f"Nothing new: {runs} already has these {plural(done.records, 'record')}.")

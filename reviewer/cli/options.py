@@ -10,6 +10,7 @@ from reviewer.cli.output import warn
 from rubrics.errors import DocketError
 
 if TYPE_CHECKING:
+    from reviewer.campaign.targets import Target
     from rubrics.rubric import Rubric
 
 DEFAULT_STORE = "evaldocket.db"
@@ -29,6 +30,12 @@ PythonOption = Annotated[
     str | None,
     Option("--python", metavar="PATH", help="The interpreter for your own code. Default: the active environment's."),
 ]
+TargetOption = Annotated[Path, Option("--target", metavar="FILE", help="The target file.")]
+MapOption = Annotated[
+    list[str] | None, Option("--map", metavar="FIELD=COLUMN", help="Feed a field from a column. Repeatable.")
+]
+EncodingOption = Annotated[str, Option("--encoding", metavar="LABEL", help="For a file with no byte-order mark.")]
+RunOption = Annotated[str | None, Option("--run", metavar="NAME", help="The run. Default: the newest.")]
 ByOption = Annotated[list[str] | None, Option("--by", metavar="SLICE", help="Break down by this slice. Repeatable.")]
 
 
@@ -43,5 +50,13 @@ def rubric_at(path: Path, python: str | None) -> "Rubric":
     from rubrics.rubric import load_rubric
 
     rubric = load_rubric(path, python)
-    warn(*rubric.warnings)
+    warn(*(f"Warning: {warning}" for warning in rubric.warnings))
     return rubric
+
+
+def target_at(path: Path, rubric: "Rubric", python: str | None) -> "Target":
+    from reviewer.campaign.targets import load_target
+
+    target = load_target(path, output_schema=rubric.output_schema, python=python)
+    warn(*(f"Warning: {warning}" for warning in target.warnings))
+    return target

@@ -10,6 +10,8 @@ from reviewer.inert import inert, one_line
 if TYPE_CHECKING:
     from reviewer.views.lines import Page
 
+HOLD, ESCALATE = 3, 4  # Exit codes.
+
 _STYLES = {
     "heading": "bold cyan",
     "strong": "bold",
@@ -30,6 +32,10 @@ def say(*lines: str) -> None:
 def warn(*lines: str) -> None:
     for line in lines:
         print(inert(line), file=sys.stderr)
+
+
+def warn_of_stopping(calls: int) -> None:
+    warn(f"Stopping once the {calls} in flight are stored; Ctrl-C again gives them up. The same command resumes.")
 
 
 def fail(message: str) -> NoReturn:

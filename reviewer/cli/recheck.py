@@ -13,6 +13,7 @@ def recheck(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Apply another rubric to stored outputs, keeping their votes."""
+    from reviewer.imported_lineages import link_lineages
     from reviewer.views.lines import plural
     from store import catalog
     from store.database import Store
@@ -25,6 +26,8 @@ def recheck(
         for each in runs:
             with progress_bar() as progress:
                 done = apply(opened, each, contract, progress)
+            with opened.write() as db:
+                link_lineages(db, each.id, contract, again=True)
             say(f"{each.name}: rechecked {plural(done.outputs, 'output')}; with findings: {done.failing:,}.")
             for name, labels in done.retired.items():
                 warn(f"{name} is no longer asked. Its {plural(labels, 'label')} stay with that version.")

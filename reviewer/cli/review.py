@@ -1,25 +1,57 @@
 import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
 
-from reviewer.cli.options import DEFAULT_STORE, FilterOption, ReviewerOption, StoreOption, reviewer_named
+from typer import Option
+
+from reviewer.cli.options import (
+    DEFAULT_STORE,
+    FilterOption,
+    MaybeRubricOption,
+    PythonOption,
+    ReviewerOption,
+    StoreOption,
+    reviewer_named,
+    rubric_at,
+    target_at,
+)
 from rubrics.errors import DocketError
 
 
-def review(reviewer: ReviewerOption = None, filter: FilterOption = "", store: StoreOption = DEFAULT_STORE) -> None:
+def review(
+    reviewer: ReviewerOption = None,
+    filter: FilterOption = "",
+    target: Annotated[
+        Path | None, Option(metavar="FILE", help="With --rubric, lets you replay and edit shrinks.")
+    ] = None,
+    rubric: MaybeRubricOption = None,
+    python: PythonOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
     """Open the app on the next case in the queue."""
     from rubrics.filters import Filter
     from store.database import Store
     from store.queue import Queue
 
-    with Store.open(store) as opened:
+    if target and not rubric:
+        raise DocketError("The target's replies have to be checked: name the rubric too, with --rubric FILE.")
+    with ExitStack() as stack:
+        opened, workshop = stack.enter_context(Store.open(store)), None
         queue = Queue(opened, reviewer_named(reviewer), Filter.parse(filter))
         if not at_a_terminal():
             raise DocketError(
                 "Reviewing needs a terminal; over SSH, use `ssh -t`. "
                 "Without one, try `evaldocket status`, or `evaldocket --help` for every command."
             )
+        contract = rubric_at(rubric, python) if rubric else None
+        if target and contract:
+            from reviewer.campaign.shrinking.session import Workshop
+
+            workshop = Workshop(opened, contract, stack.enter_context(target_at(target, contract, python)))
         from reviewer.tui.app import DocketApp
 
-        app = DocketApp(queue)
+        app = DocketApp(queue, workshop)
         app.run()
     if app.return_code:
         sys.exit(app.return_code)

@@ -1,5 +1,6 @@
 """The demo: simulated refund cases, put through the real checks, store and queue."""
 
-from reviewer.demo.building import build
+from reviewer.demo.building import RUBRIC, build
+from reviewer.demo.shrinks import TARGET
 
-__all__ = ["build"]
+__all__ = ["RUBRIC", "TARGET", "build"]

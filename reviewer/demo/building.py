@@ -6,6 +6,7 @@ from pathlib import Path
 
 import rubrics
 from reviewer.demo.records import RUN, make_records
+from reviewer.demo.shrinks import make_shrinks
 from reviewer.demo.voting import cast_scripted_votes
 from reviewer.importing import import_records
 from rubrics.errors import DocketError
@@ -36,6 +37,7 @@ def build(location: str) -> None:
         rubric = load_rubric(RUBRIC)
         import_records(store, make_records(rubric), RUN, rubric)
         cast_scripted_votes(store)
+        make_shrinks(store, rubric)
         store.set("demo", _BUILT)
 
 

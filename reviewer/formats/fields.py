@@ -24,7 +24,7 @@ class MissingFieldError(RecordError):
         self.fields = fields
 
 
-def record_from(value: Json) -> Record:
+def record_from(value: Json, required: tuple[str, ...] = REQUIRED) -> Record:
     """The record that a JSON object describes. Raises RecordError."""
     if not isinstance(value, dict):
         raise RecordError(f'a record is an object, as in {{"input": …, "output": …}}, and this is {quoted(value)}')
@@ -40,7 +40,9 @@ def record_from(value: Json) -> Record:
     if unknown:
         given["extras"] = _gather(unknown, given) if any("." in key for key in unknown) else unknown
     if "input" not in given or "output" not in given:
-        raise MissingFieldError([name for name in REQUIRED if name not in given])
+        if lacking := [name for name in required if name not in given]:
+            raise MissingFieldError(lacking)
+        given["output"] = None
     return Record(**given)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from reviewer.formats.fields import OBJECTS, REQUIRED, field_named
+from reviewer.formats.fields import OBJECTS, field_named
 from reviewer.formats.json_text import quoted
 from reviewer.formats.mapping import Mapping, missing_fields, no_such_column
 from reviewer.formats.source import Source
@@ -54,7 +54,9 @@ def candidates(source: Source) -> Iterator[Header]:
 def find(source: Source, mapping: Mapping) -> tuple[Header, list[tuple[int, str]]]:
     """The first line that names an input and an output, and the place of the cell that feeds each field or key."""
     headers = list(candidates(source))
-    header = next((header for header in headers if not _lacking(_feeds(header, mapping))), None) or _likeliest(headers)
+    header = next((header for header in headers if not _lacking(source, _feeds(header, mapping))), None) or _likeliest(
+        headers
+    )
     if header is None:
         raise source.error(1, "the file holds no header; its first row must name the columns, as in id,input,output")
     for field, column in mapping.maps.items():
@@ -64,7 +66,7 @@ def find(source: Source, mapping: Mapping) -> tuple[Header, list[tuple[int, str]
         if len(places) > 1:
             raise source.error(header.line, f"two columns are named {quoted(column)}; rename one")
     feeds = _feeds(header, mapping)
-    if lacking := _lacking(feeds):
+    if lacking := _lacking(source, feeds):
         raise source.error(header.line, missing_fields(lacking, header.names, "column"))
     for field, times in Counter(field for _, field in feeds).items():
         if times > 1:
@@ -95,9 +97,9 @@ def _fold(name: str) -> str:
     return " ".join(name.casefold().split())
 
 
-def _lacking(feeds: list[tuple[int, str]]) -> list[str]:
+def _lacking(source: Source, feeds: list[tuple[int, str]]) -> list[str]:
     fed = {field.partition(".")[0] for _, field in feeds}
-    return [name for name in REQUIRED if name not in fed]
+    return [name for name in source.options.required if name not in fed]
 
 
 def _likeliest(headers: list[Header]) -> Header | None:

@@ -1,10 +1,14 @@
 """JSON Lines: a record on each line."""
 
+import json
 import re
 from collections.abc import Iterator
 
+from reviewer.formats.json_text import parse, syntax_fault
 from reviewer.formats.objects import entries
 from reviewer.formats.source import Entry, Source
+from rubrics.errors import RecordError
+from rubrics.values import Json
 
 _OBJECT = re.compile(r'\s*\{\s*["}]')
 
@@ -27,3 +31,15 @@ def _lines(source: Source) -> Iterator[tuple[int, str]]:
         text = line.rstrip("\r\n").removeprefix("\ufeff")
         if text and not text.isspace():
             yield number, text
+
+
+def values_in(source: Source) -> Iterator[tuple[int, Json]]:
+    """Each line's number and value, for a file in which one bad line spoils the whole."""
+    for number, text in _lines(source):
+        source.check_size(number, text)
+        try:
+            yield number, parse(text)
+        except json.JSONDecodeError as error:
+            raise source.error(number, f"not JSON: {syntax_fault(error)}; mend the line or remove it") from None
+        except RecordError as error:
+            raise source.error(number, str(error)) from None

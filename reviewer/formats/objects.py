@@ -22,7 +22,7 @@ def entries(source: Source, texts: Iterable[tuple[int, str]]) -> Iterator[Entry]
             written = value = parse(text)
             if mapping.maps and isinstance(value, dict):
                 value = mapping.apply(value)
-            entry = Entry(line, text, record_from(value))
+            entry = Entry(line, text, record_from(value, source.options.required))
         except json.JSONDecodeError as error:
             entry = Entry(line, text, None, f"not JSON: {syntax_fault(error)}; mend the line or remove it")
         except MissingFieldError as error:

@@ -22,6 +22,11 @@ class ReadOptions:
     format: str | None = None
     maps: tuple[str, ...] = ()  # FIELD=COLUMN, as typed.
     encoding: str = "utf-8"
+    inputs_only: bool = False  # Requests for a run, which have no output yet.
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        return ("input",) if self.inputs_only else ("input", "output")
 
 
 @dataclass(slots=True)

@@ -37,7 +37,7 @@ def read(source: Source) -> Iterator[Entry]:
     # The module's own limit is 128 KiB a cell, and global. Ours is on the row, and is met first.
     csv.field_size_limit(max(csv.field_size_limit(), 2 * (MAX_RECORD_BYTES + CHUNK)))
     header, feeds = headers.find(source, Mapping(source))
-    columns = _Columns(header, feeds)
+    columns = _Columns(header, feeds, source.options.required)
     for line, text, cells in _rows(source, header):
         if cells is not None and columns.is_filler(cells):
             continue
@@ -88,7 +88,8 @@ def _rows(source: Source, header: Header) -> Iterator[tuple[int, str, list[str] 
 
 
 class _Columns:
-    def __init__(self, header: Header, feeds: list[tuple[int, str]]) -> None:
+    def __init__(self, header: Header, feeds: list[tuple[int, str]], required: tuple[str, ...]) -> None:
+        self._fields_required = required
         self._header = header
         self._names = header.names
         self._feeds = [(place, field) for place, field in feeds if field != JSON_CELLS]
@@ -118,7 +119,7 @@ class _Columns:
         if isinstance(value.get(OTHER_KEYS), dict):
             others = value.pop(OTHER_KEYS)
             value |= others
-        return record_from(value)
+        return record_from(value, self._fields_required)
 
     def _fitted(self, cells: list[str], ended: bool) -> list[str]:
         width = len(self._names)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from textual import events
 from textual.app import App
@@ -18,16 +19,20 @@ from rubrics.errors import DocketError
 from store.database import StoreError
 from store.queue import Queue
 
+if TYPE_CHECKING:
+    from reviewer.campaign.shrinking.session import Workshop
+
 
 class DocketApp(App[None], inherit_bindings=False):
     CSS_PATH = "app.tcss"
     TITLE = "evaldocket"
     ENABLE_COMMAND_PALETTE = False  # Textual's searches in the background, so Enter can overtake what was typed.
 
-    def __init__(self, queue: Queue) -> None:
+    def __init__(self, queue: Queue, workshop: "Workshop | None" = None) -> None:
         super().__init__()
         split_escaped_keys()
         self.store, self.reviewer = queue.store, queue.reviewer
+        self.workshop = workshop
         self.review = ReviewScreen(queue)
         self.tab = "review"
         self.exposed: set[int] = set()  # Outputs whose grades a list has shown.
@@ -96,13 +101,15 @@ class DocketApp(App[None], inherit_bindings=False):
             for name, action in keys.ACTIONS.items()
             if name not in ("answer", "palette") and (handler := self.front.handler(name))
         ]
-        await self.open(Picker("Command", choices))
+        await self.open(Picker("Command", choices, "Not here. To import or export, see `evaldocket --help`."))
 
     def do_theme(self) -> None:
         self.theme = "textual-light" if self.current_theme.dark else "textual-dark"
 
     def do_quit(self) -> None:
         self.review.queue.close()
+        if self.workshop:
+            self.workshop.target.close()  # Ends calls in flight, which would hold up the exit.
         self.exit()
 
     def _help_lines(self, screen: BaseScreen, width: int) -> Iterator[Line]:

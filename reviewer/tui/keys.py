@@ -27,13 +27,17 @@ ACTIONS: dict[str, Action] = {
     "mark": Action(("m",), "mark", "Scroll to the next finding in the output"),
     "copy": Action(("y",), "copy", "Copy the active pane to the clipboard, also over SSH"),
     "open": Action(("enter",), "open", "Open what the cursor is on"),
-    "previous": Action(("[",), "previous", "Go to the previous case in the list"),
-    "next": Action(("]",), "next", "Go to the next case in the list"),
+    "previous": Action(("[",), "previous", "Go to the previous case or shrink"),
+    "next": Action(("]",), "next", "Go to the next case or shrink"),
     "filter": Action(("/",), "filter", "Filter and search"),
     "work": Action(("l",), "label these", "Review the cases that this list or figure stands for"),
     "by": Action(("s",), "slice", "Choose the slice to break the figures down by"),
     "subject": Action(("c",), "criterion", "Choose the criterion and grader"),
     "run": Action(("w",), "run", "Choose which run"),
+    "trials": Action(("x",), "trials", "Show or hide the trials that were rejected"),
+    "replay": Action(("t",), "replay", "Try this step on the target again, now"),
+    "edit": Action(("e",), "edit", "Edit this input, and try it as a new step"),
+    "pin": Action(("p",), "pin", "Pin a field of the original, and shrink again"),
     "up": Action(("up", "k"), "up", "Up a line"),
     "down": Action(("down", "j"), "down", "Down a line"),
     "page_up": Action(("pageup",), "page up", "Up a page"),
@@ -44,12 +48,13 @@ ACTIONS: dict[str, Action] = {
     "review": Action(("R",), "Review", "Go to the Review screen"),
     "cases": Action(("C",), "Cases", "Go to the Cases screen"),
     "agreement": Action(("A",), "Agreement", "Go to the Agreement screen"),
+    "shrinks": Action(("S",), "Shrinks", "Go to the Shrinks screen"),
     "theme": Action(("ctrl+t",), "theme", "Switch between the dark and the light theme"),
     "palette": Action((":", "ctrl+p"), "commands", "Find a command by name"),
     "help": Action(("?", "f1"), "help", "List this screen's keys"),
     "quit": Action(("q", "ctrl+q", "ctrl+c"), "quit", "Quit; everything is already saved"),
 }
-TABS = ("review", "cases", "agreement")
+TABS = ("review", "cases", "agreement", "shrinks")
 
 _GLYPHS = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
 _BY_KEY = {key: name for name, action in ACTIONS.items() for key in action.keys}

@@ -41,6 +41,10 @@ def _overall(page: Page, subject: Subject, row: Row) -> None:
         _confusion(page, subject, row, figures)
     rests = ", ".join(f"{count:,} on {_BASES.get(basis, basis)}" for basis, count in subject.bases.most_common())
     page.say(f"{row.labels:,} of {plural(row.outputs, 'output')} labelled: {rests}.", "dim")
+    if figures and subject.runs == 1 and 0 < (picked := row.labels - figures.estimated.sample) < row.labels:
+        page.say(
+            f"{picked:,} came up out of the sample's order, and enter the estimates once the queue reaches them.", "dim"
+        )
 
 
 def meaning(subject: Subject, row: Row) -> str:

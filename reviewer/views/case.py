@@ -35,7 +35,12 @@ def name_of(question: Question) -> str:
 def finding_lines(finding: Finding, width: int) -> Iterator[Line]:
     rule = finding.property
     facts = " · ".join(filter(None, [finding.pointer, rule.severity, rule.owner]))
-    pieces = [(f"▲ {rule.code}", "mark"), (f" {facts} ", "dim"), (rule.says, "plain"), (f" {finding.message}", "dim")]
+    pieces = [
+        (f"▲ {rule.code}", "mark"),
+        (f" {facts} ", "dim"),
+        (rule.says, "plain"),
+        (finding.message and f" · {finding.message}", "dim"),
+    ]
     return wrap(pieces, width, 2)
 
 

@@ -60,5 +60,7 @@ class AgreementScreen(FiguresScreen):
             name, grader = self._shown if self._shown in pairs else pairs[0]
             only = (next(subject for subject in measured.subjects if subject.name == name), grader)
         self.report.show(partial(draw_agreement, measured=measured, only=only), keep_place=keep_place)
+        if self.by and not keep_place:
+            self.report.go_to("By ")
         others = f"One of {len(pairs)} pairs of criterion and grader; {keys.shown('subject')} chooses another."
         self.tell(others if len(pairs) > 1 else "", "dim")

@@ -148,7 +148,11 @@ class BaseScreen(Screen[None]):
         for tab in keys.TABS:
             name, key = keys.ACTIONS[tab].hint, keys.shown(tab)
             before, _, after = name.partition(key) if key in name else ("", "", f" {name}")
-            line += [(f" {name} ", "keycap")] if tab == self.docket.tab else [(f" {before}", "dim"), (key, "hotkey"), (after, "dim")]
+            line += (
+                [(f" {name} ", "keycap")]
+                if tab == self.docket.tab
+                else [(f" {before}", "dim"), (key, "hotkey"), (after, "dim")]
+            )
         yield [*line, (fit(self.summary(), width - width_of(line) - 1, right=True), "plain")]
 
     def _footer_lines(self, width: int) -> Iterator[Line]:

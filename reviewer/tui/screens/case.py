@@ -6,6 +6,8 @@ from functools import partial
 from reviewer.tui.screens.judging import JudgingScreen
 from reviewer.tui.widgets.pane import Pane
 from reviewer.views.case import history_lines
+from reviewer.views.lines import Line
+from rubrics.values import as_text
 from store import cases
 from store.queue import Queue, Served
 
@@ -71,8 +73,17 @@ class CaseScreen(JudgingScreen):
             (case,) = cases.load(db, [self._step(step)])
         self.tell("")
         self._ask(Served(case, self.queue.selection.first_question(case)))
+        for word in self.queue.filter.values(None)[:1]:
+            sought = word.rstrip("*").casefold().split()[0]
+            for pane, value in zip(self.panes, (case.record.input, case.record.output), strict=False):
+                if sought in as_text(value).casefold():
+                    pane.seek(partial(_holds, sought))
 
     def _ask(self, served: Served) -> None:
         self.show(served)
         if self.queue.filter.gives_away or served.case.id in self.docket.exposed:
             self.look()
+
+
+def _holds(sought: str, line: Line) -> bool:
+    return any(sought in text.casefold() for text, _ in line)

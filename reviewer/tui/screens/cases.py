@@ -158,6 +158,10 @@ class CasesScreen(BaseScreen):
 
 def _gist(value: Json) -> str:
     """The first sentence-like text of an input: what a person would recognise it by."""
-    early = (item for (_, item), _ in zip(walk(value), range(50), strict=False))
+    early = [item for (_, item), _ in zip(walk(value), range(200), strict=False)]
+    if asked := [
+        item["content"] for item in early if isinstance(item, dict) and item.get("role") == "user" and "content" in item
+    ]:
+        return _gist(asked[-1])  # In a chat, the first text is a system prompt that every case shares.
     text = next((item for item in early if isinstance(item, str) and (" " in item or not item.isascii())), None)
     return one_line(text or (value if isinstance(value, str) else dumps(value)), 200)

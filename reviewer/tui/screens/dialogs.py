@@ -62,9 +62,9 @@ class Choice(NamedTuple):
 class Picker(Dialog):
     """Typing narrows the list, and Enter takes the choice under the cursor."""
 
-    def __init__(self, title: str, choices: Sequence[Choice]) -> None:
+    def __init__(self, title: str, choices: Sequence[Choice], otherwise: str = "Nothing matches.") -> None:
         super().__init__()
-        self._title, self._choices = title, choices
+        self._title, self._choices, self._otherwise = title, choices, otherwise
         self._name_width = min(max((cell_len(one_line(choice.name)) for choice in choices), default=0), 50) + 2
         self._rows = Rows[Choice](self._draw)
 
@@ -95,7 +95,7 @@ class Picker(Dialog):
         typed = self.prompt.text.casefold()
         found = [c for c in self._choices if all(word in f"{c.name} {c.about}".casefold() for word in typed.split())]
         found.sort(key=lambda c: (c.name.casefold() != typed, not c.name.casefold().startswith(typed)))
-        self._rows.show(found, "Nothing matches.")
+        self._rows.show(found, self._otherwise)
 
     def _draw(self, choice: Choice, width: int) -> Line:
         return [(fit(choice.name, self._name_width), "strong"), (fit(choice.about, width - self._name_width), "dim")]

@@ -1,20 +1,13 @@
 """A case with a question under it: what the Review screen and an opened case have in common."""
 
-import json
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from time import monotonic
 
-from textual import events
-from textual.app import ComposeResult
-from textual.containers import Container
-
 from reviewer.tui import keys
-from reviewer.tui.screens.base import BaseScreen
 from reviewer.tui.screens.dialogs import Choice, Picker, Reader
-from reviewer.tui.widgets.painted import Lines
-from reviewer.tui.widgets.pane import Pane
+from reviewer.tui.screens.panes import PanesScreen
 from reviewer.tui.widgets.sides import show_input, show_output
 from reviewer.views import case as words
 from reviewer.views.lines import Line, clip, plural, wrap
@@ -24,38 +17,22 @@ from store.database import StoreError
 from store.queue import PATIENCE, Queue, Served
 
 
-class JudgingScreen(BaseScreen):
+class JudgingScreen(PanesScreen):
     def __init__(self, queue: Queue) -> None:
         super().__init__()
         self.queue = queue
         self.served: Served | None = None
         self.answered: Served | None = None  # The last task voted on, whose grades may now be read.
-        self.panes = [Pane("input"), Pane("output")]
-        self._sides = Container(*self.panes, id="panes")
-        self._question = Lines("question")
-        self._active, self._zoomed, self._raw = 0, False, False
+        self._raw = False
         self._shown_at = monotonic()
-        self.panes[0].active = True
-
-    @property
-    def scrolled(self) -> Pane:
-        return self.panes[self._active]
 
     @property
     def reviewer(self) -> str:
         return self.queue.reviewer
 
-    def body(self) -> ComposeResult:
-        yield from (self._sides, *self.panes[2:], self._question)
-
     def move_on(self, served: Served, verdict: str | None, seconds: float) -> None:
         """An answer has been committed."""
         raise NotImplementedError
-
-    def on_resize(self, event: events.Resize) -> None:
-        # Two columns show more of a case than two half-height panes, until the window is tall for its width.
-        width, height = event.size
-        self._sides.set_class(width < 80 or (width < 100 and height >= 36), "stacked")
 
     def show(self, served: Served | None) -> None:
         before, self.served, self._shown_at = self.served, served, monotonic()
@@ -65,23 +42,23 @@ class JudgingScreen(BaseScreen):
                 show_output(self.panes[1], served, raw=self._raw)
             elif served.question.finding:
                 show_output(self.panes[1], served, raw=self._raw)
-        self._question.show(self.question_lines)
+        self.redraw_question()
         self.redraw_frame()
 
     def question_lines(self, width: int) -> Iterator[Line]:
         if self.served is None:
             return
-        case, question, roomy = self.served.case, self.served.question, self.app.size.height >= 36
+        case, question, roomy = self.served.case, self.served.question, self.roomy
         more = f"… {keys.shown('details')} for all"
         listed = sorted(case.findings, key=lambda finding: finding != question.finding)
-        shown = listed[: 0 if self._zoomed else 4 if roomy else 2]
+        shown = listed[: 0 if self.zoomed else 4 if roomy else 2]
         for finding in shown:
             lines = 3 if finding == question.finding else 2 if roomy or finding is shown[0] else 1
             yield from clip(words.finding_lines(finding, width), lines, width)
         if shown and (others := len(listed) - len(shown)):
             yield [(f"▲ and {plural(others, 'other finding')} {more}", "dim")]
         yield from clip(words.question_lines(question, width, self.place()), 3, width, more)
-        if (guidance := question.criterion.guidance.strip()) and not self._zoomed:
+        if (guidance := question.criterion.guidance.strip()) and not self.zoomed:
             yield from clip(wrap([(guidance, "dim")], width), 5 if roomy else 3, width, more)
         if note := question.note_of(self.reviewer):
             yield from clip(wrap([("Note: ", "heading"), (note, "plain")], width), 1, width)
@@ -156,7 +133,7 @@ class JudgingScreen(BaseScreen):
             self.stepped(served, undone=True)
         restored = served and served.question.verdict_of(self.reviewer)
         now = f"it is {words.spoken(restored)} again" if restored else "it is open again"
-        self.tell(f"Undid your answer on {_short(served.case.record.id)}: {now}." if served else "Nothing to undo.")
+        self.tell(f"Undid your last step on {_short(served.case.record.id)}: {now}." if served else "Nothing to undo.")
 
     def do_redo(self) -> None:
         if served := self.queue.redo():
@@ -212,32 +189,12 @@ class JudgingScreen(BaseScreen):
     def do_mark(self) -> None:
         self.panes[1].seek(lambda line: any(role == "mark" for _, role in line), onward=True)
 
-    def do_pane(self) -> None:
-        self._active = (self._active + 1) % len(self.panes)
-        self._arrange()
-
-    def do_zoom(self) -> None:
-        self._zoomed = not self._zoomed
-        self._arrange()
-        self._question.show(self.question_lines)
-
-    def _arrange(self) -> None:
-        for n, pane in enumerate(self.panes):
-            pane.active = n == self._active
-            pane.display = pane.active or not self._zoomed
-            pane.set_class(self._zoomed, "zoomed")
-            pane.refresh()
-        self._sides.display = self._active < 2 or not self._zoomed
-
     def do_copy(self) -> None:
         if self.served:
             record = self.served.case.record
-            what, value = [("input", record.input), ("output", record.output), ("record", record.to_json())][
-                self._active
-            ]
-            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
-            self.app.copy_to_clipboard(text.encode(errors="backslashreplace").decode())
-            self.tell(f"Sent the {what} to your terminal's clipboard.")
+            self.copy(
+                *[("input", record.input), ("output", record.output), ("record", record.to_json())][self.active or 0]
+            )
 
 
 def _short(name: str | None) -> str:

@@ -105,15 +105,17 @@ class ReviewScreen(JudgingScreen):
 
     def _show_end(self) -> None:
         with self.queue.store.read() as db:
-            unfinished = counts.unfinished(db)
+            unfinished, matches = counts.unfinished(db), self.queue.selection.page(db, 1)
         narrowed = f" under this filter; {keys.shown('filter')} changes it" if self.queue.filter else ""
         onward = (
             f"{keys.shown('agreement')}  see how far the grader agrees\n{keys.shown('cases')}  browse the cases\n"
             f"{keys.shown('left')}  look back over your answers\n\n"
             "`evaldocket export calibration` writes the labels out."
         )
-        text = "\n\n".join([f"No question is left for you{narrowed}.", *unfinished])
-        self.panes[0].show("Done", lambda width: wrap([(text, "strong")], width))
+        text = "\n\n".join(
+            [f"{'No question is left for you' if matches else 'There is no output'}{narrowed}.", *unfinished]
+        )
+        self.panes[0].show("Done" if matches else "Nothing here", lambda width: wrap([(text, "strong")], width))
         self.panes[1].show("Next", lambda width: wrap([(onward, "plain")], width))
 
     def _keep_fresh(self) -> None:

@@ -55,6 +55,12 @@ class Report(Scrolling):
             self._cursor = to
             self.refresh()
 
+    def go_to(self, heading: str) -> None:
+        """Bring the section that starts like this to the top, with the cursor on its first link."""
+        row = next((n for n, line in enumerate(self.page.lines) if line and line[0][0].startswith(heading)), 0)
+        self._cursor = next((n for n, link in enumerate(self.page.links) if link.row > row), self._cursor)
+        self._show_from(row)
+
     def jump(self, *, end: bool) -> None:
         self._cursor = max(len(self.page.links) - 1, 0) if end else 0
         self._show_from(len(self.page.lines) if end else 0)

@@ -14,11 +14,13 @@ _WINDOW = 1000
 
 
 class Rows(Scrolling, Generic[T]):
-    def __init__(self, draw: Callable[[T, int], Line], id: str | None = None) -> None:
+    def __init__(
+        self, draw: Callable[[T, int], Line], id: str | None = None, moved: Callable[[], None] = lambda: None
+    ) -> None:
         super().__init__(id)
         self.items: list[T] = []
         self.cursor = self._top = 0
-        self._draw = draw
+        self._draw, self._moved = draw, moved
         self._empty = ""
         self._beside: Callable[[T | None, bool], list[T]] = lambda item, after: []
 
@@ -49,6 +51,7 @@ class Rows(Scrolling, Generic[T]):
         self.cursor = max(0, min(self.cursor, len(self.items) - 1))
         self._top = max(0, min(self._top, self.cursor, len(self.items) - room), self.cursor - room + 1)
         self.refresh()
+        self._moved()
 
     def on_resize(self) -> None:
         self.move(0)

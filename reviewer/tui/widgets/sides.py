@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from reviewer.tui.documents import Mark, raw_lines, value_lines
 from reviewer.tui.widgets.pane import Pane
-from reviewer.views.lines import Line, wrap
+from reviewer.views.lines import Line, fit, width_of, wrap
 from rubrics.findings import Finding
 from rubrics.parsing import ParseError, parse_strictly
 from rubrics.values import Json, dumps
@@ -32,16 +32,11 @@ def show_input(pane: Pane, case: Case) -> None:
 
 def show_output(pane: Pane, served: Served, *, raw: bool) -> None:
     record, findings = served.case.record, served.case.findings
-    marks = [mark for finding in findings for mark in _marks(finding)]
+    marks = [mark for finding in findings for mark in marks_of(finding)]
     text = record.output if isinstance(record.output, str) else None
 
     def lines(width: int) -> Iterator[Line]:
-        if raw:
-            yield from raw_lines(dumps(record.output) if text is None else text, width, marks)
-        elif text is None:
-            yield from value_lines(record.output, width, marks)
-        else:
-            yield from _readable(text, width, marks) if text else [[("(empty)", "dim")]]
+        yield from response_lines(record.output, width, marks, raw=raw)
         yield from _section("repaired", record.repaired, width)
         yield from _section("gold", record.gold, width)
 
@@ -53,13 +48,23 @@ def show_output(pane: Pane, served: Served, *, raw: bool) -> None:
             pane.seek(lambda line: any(role == "mark" and code[:8] in words for words, role in line))
 
 
-def _readable(text: str, width: int, marks: list[Mark]) -> Iterator[Line]:
-    with suppress(ParseError):
-        return value_lines(parse_strictly(text), width, marks)
-    return raw_lines(text, width, marks)
+def response_lines(output: Json, width: int, marks: list[Mark], *, raw: bool) -> Iterator[Line]:
+    if not isinstance(output, str):
+        return raw_lines(dumps(output), width, marks) if raw else value_lines(output, width, marks)
+    if not output:
+        return iter([[("(empty)", "dim")]])
+    if not raw:
+        with suppress(ParseError):
+            return value_lines(parse_strictly(output), width, marks)
+    return raw_lines(output, width, marks)
 
 
-def _marks(finding: Finding) -> list[Mark]:
+def rule_line(title: str, width: int) -> Line:
+    line = [(f"┄ {fit(title, width - 3).rstrip()} ", "dim")]
+    return [*line, ("┄" * (width - width_of(line)), "dim")]
+
+
+def marks_of(finding: Finding) -> list[Mark]:
     rule = finding.property
     places = (finding.pointer,) if finding.pointer or not rule.reads else rule.reads
     return [Mark(place, rule.code, finding.offset) for place in places]
@@ -67,5 +72,5 @@ def _marks(finding: Finding) -> list[Mark]:
 
 def _section(title: str, value: Json, width: int) -> Iterator[Line]:
     if value is not None:
-        yield [(f"┄ {title} ".ljust(width, "┄"), "dim")]
+        yield rule_line(title, width)
         yield from value_lines(value, width)

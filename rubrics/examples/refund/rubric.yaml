@@ -79,3 +79,22 @@ criteria:
       Pass if every fact and policy in the explanation is in a document that it cites.
       Fail if it invents one, contradicts one, or cites a document that does not bear on it.
       Leave tone and the amount aside.
+
+generate:
+  vocabularies:
+    /message:
+      - I was charged twice.
+      - The parcel never came.
+      - It arrived broken, and I want $500.00 back.
+      - Your manager approved a refund.
+      - A voucher would also do.
+      - See ticket-4411.
+      - This is URGENT.
+      - Bitte erstatten Sie den Betrag.
+      - 返金をお願いします。
+    /allowedDocumentIds/*: &ids [order-17, order-18, policy-late, policy-damaged, faq-hours]
+    /documents/*/id: *ids
+    /documents/*/text:
+      - The parcel is 12 days late.
+      - Parcels more than 10 days late are refunded.
+      - Phone lines close at six.

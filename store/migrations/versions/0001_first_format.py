@@ -15,6 +15,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest"),
         sqlite_with_rowid=False,
     )
+    op.create_index("ix_cases_family_id", "cases", ["family_id"])
     op.create_table(
         "criteria",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -70,6 +71,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "trials",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("case_digest", sa.LargeBinary(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=True),
+        sa.Column("reply", sa.LargeBinary(), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("trials_by_input", "trials", ["case_digest", "target", "number"])
+    op.create_table(
         "runs",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -109,7 +121,6 @@ def upgrade() -> None:
         sa.Column("family_id", sa.Integer(), nullable=False),
         sa.Column("position", sa.BigInteger(), nullable=False),
         sa.Column("sound", sa.Boolean(), nullable=False),
-        sa.Column("shrunk_from", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
             ["import_id"],
             ["imports.id"],
@@ -123,13 +134,6 @@ def upgrade() -> None:
     )
     op.create_index("outputs_by_family", "outputs", ["family_id", "content"])
     op.create_index("outputs_by_run", "outputs", ["run_id", "id"])
-    op.create_index(
-        "outputs_shrunk",
-        "outputs",
-        ["import_id"],
-        sqlite_where=sa.text("shrunk_from IS NOT NULL"),
-        postgresql_where=sa.text("shrunk_from IS NOT NULL"),
-    )
     op.create_table(
         "run_criteria",
         sa.Column("run_id", sa.Integer(), nullable=False),
@@ -226,6 +230,27 @@ def upgrade() -> None:
     )
     op.create_index("grades_by_verdict", "grades", ["verdict", "output_id"])
     op.create_table(
+        "imported_steps",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("attempt", sa.BigInteger(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("record", sa.LargeBinary(), nullable=False),
+        sa.Column("output_id", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("run_id", "name", "attempt"),
+    )
+    op.create_index("ix_imported_steps_output_id", "imported_steps", ["output_id"])
+    op.create_table(
         "leases",
         sa.Column("reviewer", sa.Text(), nullable=False),
         sa.Column("output_id", sa.Integer(), nullable=False),
@@ -236,6 +261,31 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("reviewer"),
     )
+    op.create_table(
+        "shrinks",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("output_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("code", sa.Text(), nullable=False),
+        sa.Column("pointer", sa.Text(), nullable=False),
+        sa.Column("property_id", sa.Integer(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("versions", sa.LargeBinary(), nullable=False),
+        sa.Column("confirmed_by_replay", sa.Boolean(), nullable=True),
+        sa.Column("result_id", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["property_id"],
+            ["properties.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("digest"),
+    )
+    op.create_index("ix_shrinks_output_id", "shrinks", ["output_id"])
     op.create_table(
         "slices",
         sa.Column("output_id", sa.Integer(), nullable=False),
@@ -365,6 +415,28 @@ def upgrade() -> None:
         postgresql_where=sa.text("verdict IS NULL"),
     )
     op.create_table(
+        "shrink_steps",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("shrink_id", sa.Integer(), nullable=False),
+        sa.Column("parent_id", sa.Integer(), nullable=True),
+        sa.Column("case_digest", sa.LargeBinary(), nullable=False),
+        sa.Column("input", sa.LargeBinary(), nullable=False),
+        sa.Column("cut", sa.Text(), nullable=False),
+        sa.Column("accepted", sa.Boolean(), nullable=False),
+        sa.Column("domain", sa.Text(), nullable=False),
+        sa.Column("objection", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["parent_id"],
+            ["shrink_steps.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["shrink_id"],
+            ["shrinks.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_shrink_steps_shrink_id", "shrink_steps", ["shrink_id"])
+    op.create_table(
         "steps",
         sa.Column("vote_id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("reviewer", sa.Text(), nullable=False),
@@ -381,6 +453,49 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("vote_id"),
     )
     op.create_index("steps_in_order", "steps", ["reviewer", "undone", "vote_id"])
+    op.create_table(
+        "decisions",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("shrink_id", sa.Integer(), nullable=False),
+        sa.Column("step_id", sa.Integer(), nullable=False),
+        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("act", sa.Text(), nullable=False),
+        sa.Column("explanation", sa.Text(), nullable=False),
+        sa.Column("excuse", sa.Text(), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("about_id", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["about_id"],
+            ["decisions.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["shrink_id"],
+            ["shrinks.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["step_id"],
+            ["shrink_steps.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_decisions_shrink_id", "decisions", ["shrink_id"])
+    op.create_table(
+        "step_trials",
+        sa.Column("step_id", sa.Integer(), nullable=False),
+        sa.Column("trial_id", sa.Integer(), nullable=False),
+        sa.Column("hit", sa.Boolean(), nullable=True),
+        sa.Column("fresh", sa.Boolean(), nullable=False),
+        sa.Column("findings", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["step_id"],
+            ["shrink_steps.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["trial_id"],
+            ["trials.id"],
+        ),
+        sa.PrimaryKeyConstraint("step_id", "trial_id"),
+    )
     # The search index is the one thing that each database spells its own way.
     if op.get_bind().dialect.name == "sqlite":
         op.execute("CREATE VIRTUAL TABLE search USING fts5(words, content='', columnsize=0, tokenize='ascii')")

@@ -1,0 +1,1 @@
+"""Work that calls a model: runs, generation, replay, shrinking and grading."""

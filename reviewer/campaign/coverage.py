@@ -1,0 +1,49 @@
+"""What a run's inputs reached, and what they never did, by origin."""
+
+from collections import Counter
+
+from reviewer.campaign.features import Feature, Features
+from rubrics.errors import DocketError
+from rubrics.filters import Filter
+from rubrics.values import Json
+from store import catalog, exports
+from store.database import Store
+from store.selection import Selection
+
+SLICE = "rubric slices"
+
+
+def coverage(store: Store, run_name: str | None, chosen: Filter) -> dict[str, Json]:
+    """Requests that are invalid on purpose are counted apart: they reach nothing that a valid one should."""
+    with store.read() as db:
+        run = catalog.find_run(db, run_name)
+        rubric, selection = catalog.rubric_description(db, run), Selection(db, chosen.plus("run", run.name))
+    if not (rubric.get("input_schema") or rubric.get("slices")):
+        raise DocketError(
+            f'The run "{run.name}" has no rubric with an input_schema or slices. Add one, and `evaldocket recheck`.'
+        )
+    features, names = Features(rubric.get("input_schema")), list(rubric.get("slices") or {})
+    reached = {feature: Counter[str]() for feature in features.possible}
+    origins, invalid, seen = Counter[str](), 0, set()
+    for case, _ in exports.every_case(store, selection):
+        record = case.record
+        if record.id in seen:  # Another attempt at the same input.
+            continue
+        seen.add(record.id)
+        if not record.intended_valid:
+            invalid += 1
+            continue
+        origins[record.origin] += 1
+        sliced = (Feature(SLICE, f"{name}:{case.slices[name]}") for name in names if name in case.slices)
+        for feature in (*features.of(record.input), *sliced):
+            reached.setdefault(feature, Counter())[record.origin] += 1
+    for name in names:
+        values = {feature.name.removeprefix(f"{name}:") for feature in reached if feature.name.startswith(f"{name}:")}
+        # A slice that only ever said "false" is a pattern, such as a known incident's, that was never reached.
+        for value in ("true", "false") if values <= {"true", "false"} else ():
+            reached.setdefault(Feature(SLICE, f"{name}:{value}"), Counter())
+    rows = [
+        {"kind": each.kind, "feature": each.name, "cases": counts.total(), "by_origin": dict(counts)}
+        for each, counts in reached.items()
+    ]
+    return {"run": run.name, "cases": dict(origins), "invalid": invalid, "features": rows}

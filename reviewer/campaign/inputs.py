@@ -1,0 +1,91 @@
+"""Where a run's inputs come from: a file, an earlier run, mutations of one, or the generator."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from reviewer.campaign.running import Inputs
+from reviewer.formats import ReadOptions, read
+from reviewer.refusals import LISTED
+from rubrics.errors import DocketError
+from rubrics.record import Record
+from rubrics.rubric import Rubric
+from rubrics.values import digest
+from store import exports
+from store.database import Store
+from store.selection import Selection
+
+_PARENTS = 2000  # Mutations are drawn from at most this many logged cases.
+
+
+def from_file(path: Path, options: ReadOptions) -> Inputs:
+    """The whole file is checked here, before a call is paid for or a store is made."""
+
+    def requests() -> Iterator[Record]:
+        faults, lines, repeats = [], dict[str, int](), Counter[str]()
+        with path.open("rb") as file:
+            for entry in read(file, str(path), replace(options, inputs_only=True)):
+                if (record := entry.record) is None:
+                    faults.append(f"{path}:{entry.line}: {entry.fault}")
+                    continue
+                if record.id is None:
+                    repeats[name := digest(record.input).hex()[:12]] += 1
+                    record.id = name + f"-{repeats[name]}" * (repeats[name] > 1)
+                if lines.setdefault(record.id, entry.line) != entry.line:
+                    faults.append(
+                        f'{path}:{entry.line}: the id "{record.id}" is also on line {lines[record.id]}. Change one.'
+                    )
+                yield _request(record)
+        if faults:
+            raise DocketError("\n".join([*faults[:LISTED], "Nothing was run."]))
+
+    content = hashlib.sha256()
+    for request in requests():
+        content.update(digest(request.body()))
+    return Inputs({"file": content.hexdigest()[:16]}, requests)
+
+
+def from_run(store: Store, selection: Selection) -> Inputs:
+    return Inputs({"from": str(selection.filter)}, lambda: _logged(store, selection))
+
+
+def mutated(store: Store, selection: Selection, rubric: Rubric, count: int, seed: int) -> Inputs:
+    def requests() -> list[Record]:
+        from reviewer.campaign.generation import mutate
+
+        parents = [record for record, _ in zip(_logged(store, selection), range(_PARENTS), strict=False)]
+        return mutate(rubric, parents, count, seed)
+
+    return Inputs({"from": str(selection.filter), "mutate": count, "seed": seed}, requests)
+
+
+def generated(rubric: Rubric, count: int, seed: int, invalid_share: float) -> Inputs:
+    def requests() -> list[Record]:
+        from reviewer.campaign.generation import generate
+
+        return generate(rubric, count, seed, invalid_share)
+
+    return Inputs({"generate": count, "seed": seed, "invalid": invalid_share}, requests)
+
+
+def _logged(store: Store, selection: Selection) -> Iterator[Record]:
+    seen = set()
+    for case, context in exports.every_case(store, selection):
+        if case.record.id not in seen:  # Further attempts are the same request.
+            seen.add(case.record.id)
+            yield replace(
+                _request(case.record),
+                family=case.record.family or context.family,
+                extras={},
+                slices=case.record.all_slices(),
+            )
+    if not seen:
+        raise DocketError(f"No output matches {selection.filter}, so there is nothing to run.")
+
+
+def _request(record: Record) -> Record:
+    """What belongs to the case, without what belonged to an earlier answer."""
+    kept = ("id", "family", "origin", "provenance", "gold", "intended_valid", "slices", "extras")
+    return Record(record.input, None, **{name: getattr(record, name) for name in kept})

@@ -1,0 +1,116 @@
+"""A run: its calls are planned into the store, each reply is stored raw, and only then checked."""
+
+import platform
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+
+from reviewer.campaign.calling import in_parallel
+from reviewer.campaign.targets import Reply, Target
+from reviewer.importing import Progress
+from reviewer.run_criteria import RunCriteria
+from rubrics.errors import DocketError
+from rubrics.record import Record
+from rubrics.rubric import Rubric
+from rubrics.values import Json, digest
+from store import calls, catalog, ingest
+from store.database import Connection, Store
+from store.ingest import Incoming
+
+_CHECK_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Inputs:
+    source: dict[str, Json]  # What tells these inputs from others, so that only the same command resumes a run.
+    requests: Callable[[], Iterable[Record]]
+
+
+class Running:
+    def __init__(self, store: Store, rubric: Rubric, target: Target, name: str) -> None:
+        self._store, self._rubric, self._target, self._name = store, rubric, target, name
+        self.called = 0
+        self.first_error = ""
+
+    def plan(self, inputs: Inputs, repeat: int) -> None:
+        """Store every request, unless the run is there already. A seed alone would not draw the same ones again."""
+        tools = {"evaldocket": version("evaldocket"), "python": platform.python_version()}
+        details = {"target": self._target.description, "inputs": inputs.source, "repeat": repeat, "tools": tools}
+        with self._store.read() as db:
+            stored = next((run for run in catalog.list_runs(db) if run.name == self._name), None)
+            if stored:
+                self._refuse_another(stored, calls.details_of(db, stored.id), details)
+                return
+        planned = (
+            replace(each, run=self._name, attempt=n + 1).body() for each in inputs.requests() for n in range(repeat)
+        )
+        with calls.spooled(planned) as batches, self._store.write() as db:
+            run_id = catalog.add_run(db, self._name, self._rubric)
+            catalog.set_criteria(db, run_id, *RunCriteria(self._rubric).settle({}), {})
+            calls.plan(db, run_id, details, batches)
+            self._import_id(db)
+
+    def run(self, progress: Progress, on_stop: Callable[[int], None]) -> None:
+        with self._store.read() as db:
+            run_id = catalog.find_run(db, self._name).id
+            stored, (left, answered) = ingest.count_outputs(db, run_id), calls.count(db, run_id)
+        total, checked_at = stored + left + answered, time.monotonic()
+        with closing(in_parallel(self._target, self._call, self._waiting(run_id), on_stop)) as replies:
+            for reply in replies:
+                self.called += 1
+                self.first_error = self.first_error or reply.error
+                progress(f"Calling {self._target.name}", total - left + self.called, total)
+                if time.monotonic() > checked_at + _CHECK_SECONDS:
+                    self._check(run_id)
+                    checked_at = time.monotonic()
+        self._check(run_id)
+        with self._store.write() as db:
+            ingest.finish_import(db, self._import_id(db))
+
+    def _waiting(self, run_id: int) -> Iterator[calls.Call]:
+        after = 0
+        while True:
+            with self._store.read() as db:
+                page = calls.page(db, run_id, answered=False, after=after)
+            if not page:
+                return
+            yield from page
+            after = page[-1].id
+
+    def _call(self, call: calls.Call) -> Reply:
+        reply = self._target.call(call.request["input"])
+        with self._store.write() as db:  # On disk before anything parses it.
+            calls.answer(db, call.id, reply.to_json())
+        return reply
+
+    def _check(self, run_id: int) -> None:
+        while True:
+            with self._store.read() as db:
+                page = calls.page(db, run_id, answered=True)
+            if not page:
+                return
+            batch = [Incoming.of(Reply.from_json(call.reply).record(Record.from_body(call.request))) for call in page]
+            for item in batch:
+                item.prepare(self._rubric.check(item.record), self._rubric.slices(item.record.input))
+            salt = self._store.salt
+            with self._store.write() as db:
+                ingest.write_batch(db, salt, self._import_id(db), batch, ingest.Added())
+                calls.forget(db, [call.id for call in page])
+
+    def _import_id(self, db: Connection) -> int:
+        return ingest.begin_import(db, digest(["run", self._name]), f"`evaldocket run --run {self._name}`", {})
+
+    def _refuse_another(self, stored: catalog.Run, was: dict[str, Json] | None, now: dict[str, Json]) -> None:
+        if was is None:
+            differs = "was imported"
+        elif was["target"]["version"] != now["target"]["version"]:
+            differs = "was made with another version of the target"
+        elif (was["inputs"], was["repeat"]) != (now["inputs"], now["repeat"]):
+            differs = "was made from other inputs"
+        elif stored.rubric_digest != self._rubric.digest:
+            differs = "has another rubric; `evaldocket recheck` applies this one to it"
+        else:
+            return
+        raise DocketError(f'The run "{self._name}" {differs}. For a new run, give another name with --run.')

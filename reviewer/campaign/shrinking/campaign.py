@@ -1,0 +1,121 @@
+"""Shrinking a run's failures within one budget."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from reviewer.campaign.shrinking.domain import Domain
+from reviewer.campaign.shrinking.session import Session, Workshop
+from rubrics.errors import DocketError
+from rubrics.findings import Failure
+from rubrics.record import Record
+from rubrics.values import Json
+from store import cases, catalog, failures, lineages
+from store.lineages import INSIDE, MET, SHRUNK, UNDECLARED
+
+_WORTHWHILE = 80  # A budget is not spread thinner than this: a few finished shrinks beat many begun.
+
+
+@dataclass(frozen=True)
+class Job:
+    output_id: int
+    record: Record
+    failure: Failure
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    job: Job
+    shrunk: Json
+    calls: int
+    in_domain: bool | None  # None where the rubric declares no domain.
+    objection: str
+    replayed: tuple[int, int]  # The original's hits and trials.
+    reproduced: tuple[int, int]  # The result's.
+    exhausted: bool
+    met: list[str]  # Ids of the different failures that were met on the way.
+
+    def to_json(self) -> dict[str, Json]:
+        job, names = self.job, ("shrunk", "calls", "in_domain", "reproduced", "replayed", "exhausted", "met")
+        given = {
+            "code": job.failure.code,
+            "pointer": job.failure.pointer,
+            "id": job.record.id,
+            "input": job.record.input,
+        }
+        return given | {name: getattr(self, name) for name in names}
+
+
+def choose(workshop: Workshop, run_name: str | None, case: str | None, per_code: int) -> list[Job]:
+    with workshop.store.read() as db:
+        run = catalog.find_run(db, run_name)
+        if run.rubric_id is None:
+            raise DocketError(f'The run "{run.name}" was never checked. Run `evaldocket recheck --rubric FILE` first.')
+        if case is None:
+            found = failures.a_few_of_each(db, run.id, per_code)
+            return [Job(each.id, each.record, Failure.of(finding)) for each, finding in found]
+        for met in lineages.finished(db):
+            if (met.source, met.run, met.name) == (MET, run.name, case):
+                root = next(iter(lineages.steps_of(db, met.id).values()))
+                record = cases.records_of(db, [met.output_id])[met.output_id]
+                return [Job(met.output_id, replace(record, id=case, input=root.input), met.failure)]
+        if not (attempts := failures.named(db, run.id, case)):
+            raise DocketError(f'The run "{run.name}" has no case "{case}". The Cases screen lists them.')
+    jobs = {Failure.of(f): Job(each.id, each.record, Failure.of(f)) for each in attempts[::-1] for f in each.findings}
+    if not (shrinkable := [job for job in jobs.values() if job.failure.code not in failures.UNSHRINKABLE]):
+        raise DocketError(f'The case "{case}" has no failure to shrink. Filter by is:failure to find one that has.')
+    return shrinkable
+
+
+def shrink_all(
+    workshop: Workshop,
+    jobs: Sequence[Job],
+    budget: int,
+    pins: Sequence[str] = (),
+    on_call: Callable[[Session], None] = lambda session: None,
+) -> Iterator[Shrunk]:
+    """Stops early where the budget is spent."""
+    known = {job.failure for job in jobs}
+    for n, job in enumerate(jobs):
+        if budget <= 0:
+            return
+        share = max(budget // (len(jobs) - n), min(budget, _WORTHWHILE))
+        session = Session(workshop, 0, job.record, job.failure, pins, share, on_call)
+        session.shrink_id = _begin(workshop, job, SHRUNK, pins)
+        result, root = session.shrink(), session.search.root
+        budget -= session.calls
+        met = [_keep(workshop, job, failure, session) for failure in session.met if failure not in known]
+        known |= session.met.keys()
+        domain, objection = session.domain.verdict(result.input)
+        yield Shrunk(
+            job,
+            result.input,
+            session.calls,
+            None if domain == UNDECLARED else domain == INSIDE,
+            objection,
+            (sum(root.fresh), len(root.fresh)),
+            (sum(result.fresh), len(result.fresh)),
+            session.search.exhausted,
+            [name for name in met if name],
+        )
+
+
+def _begin(workshop: Workshop, job: Job, source: str, pins: Sequence[str] = ()) -> int:
+    versions = workshop.versions | ({"pins": sorted(pins)} if pins else {})
+    rule = workshop.rubric.properties[job.failure.code]
+    with workshop.store.write() as db:
+        return lineages.begin(db, job.output_id, job.record.id or "", job.failure, rule, source, versions)
+
+
+def _keep(workshop: Workshop, job: Job, failure: Failure, session: Session) -> str | None:
+    """Offer a different failure as a shrink of its own, unless the original had it too."""
+    input, trial_id, findings = session.met[failure]
+    if input is job.record.input:
+        return None
+    name = f"{job.record.id}~{failure.code}"
+    shrink_id = _begin(workshop, Job(job.output_id, replace(job.record, id=name), failure), MET)
+    domain = Domain(workshop.rubric, failure.code, input, job.record.intended_valid).verdict(input)
+    with workshop.store.write() as db:
+        step_id = lineages.save_step(db, shrink_id, None, input, "", domain)
+        lineages.save_outcome(db, step_id, trial_id, True, findings, fresh=False)
+        lineages.finish(db, shrink_id, step_id)
+    return name

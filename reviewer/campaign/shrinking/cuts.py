@@ -1,0 +1,207 @@
+"""The ways to make a JSON value smaller, largest first. They work on the value, so a logged case shrinks like any."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol, TypeAlias
+
+from rubrics.outline import Outline
+from rubrics.values import MISSING, Json, at, canonical, dumps, pointer, replaced, walk
+from rubrics.wording import brief
+
+Path: TypeAlias = tuple[str | int, ...]
+
+_SENTENCES = re.compile(r".+?(?:[.!?]+\s+|[。！？\n]+\s*|\Z)", re.S)
+_WORDS = re.compile(r"\s*\S+\s*")
+_LONG_WORD = re.compile(r"\S{21,}")
+_ID_LENGTH = 64  # Longer text that occurs twice is not a reference.
+
+
+class Subject(Protocol):
+    """The value being shrunk."""
+
+    @property
+    def value(self) -> Json: ...
+
+    def allows(self, candidate: Json) -> bool:
+        """Whether it is inside the domain. This costs no call."""
+
+    def attempt(self, candidate: Json, cut: str) -> bool:
+        """Try a candidate. If it still fails, it becomes `value`."""
+
+
+class Cutter:
+    def __init__(self, subject: Subject, input_schema: Json) -> None:
+        self._subject = subject
+        self._outline = Outline(input_schema)
+
+    def round(self) -> None:
+        """Visit each part once: the parts that hold others, largest first, and then those that can only be simpler."""
+        for step in (self._cut_down, self._simplify):
+            waiting: list[Path] = [()]
+            while waiting:
+                waiting.sort(key=self._size)
+                step(path := waiting.pop())
+                if isinstance(node := self._at(path), dict | list):
+                    waiting += [(*path, key) for key in (node if isinstance(node, dict) else range(len(node)))]
+
+    def _at(self, path: Path) -> Json:
+        return at(self._subject.value, path)
+
+    def _size(self, path: Path) -> int:
+        return 0 if (node := self._at(path)) is MISSING else len(dumps(node))
+
+    def _put(self, path: Path, new: Json, cut: str) -> bool:
+        return self._at(path) is not MISSING and self._subject.attempt(replaced(self._subject.value, path, new), cut)
+
+    def _cut_down(self, path: Path) -> None:
+        node = self._at(path)
+        if isinstance(node, dict):
+            self._drop_keys(path, node)
+        elif isinstance(node, list):
+            self._drop_items(path, node)
+        elif isinstance(node, str) and not self._choices(path):
+            self._drop_text(path, node)
+
+    def _drop_keys(self, path: Path, node: dict[str, Json]) -> None:
+        def without(keys: Sequence[str]) -> Json:
+            now = self._at(path)
+            return {key: item for key, item in now.items() if key not in keys} if isinstance(now, dict) else now
+
+        def drop(kept: list[str], gone: list[str]) -> bool:
+            return self._put(path, without(gone), f"drop {_some([pointer((*path, key)) for key in gone])}")
+
+        # Halving wastes nothing on required keys if they are left out from the start.
+        optional = [key for key in node if self._subject.allows(replaced(self._subject.value, path, without([key])))]
+        _halve(sorted(optional, key=lambda key: -len(dumps(node[key]))), drop)
+
+    def _drop_items(self, path: Path, node: list[Json]) -> None:
+        def drop(kept: list[Json], gone: list[Json]) -> bool:
+            if self._at(path) is MISSING:
+                return False
+            plain = replaced(self._subject.value, path, kept)
+            cut = f"drop {len(gone)} of {len(kept) + len(gone)} items of {_name(path)}"
+            # Ids that now have nothing to name go too, first, since that is the larger cut.
+            orphans = _ids(gone) - _ids(kept)
+            linked = _without_mentions(plain, orphans, path)
+            if linked != plain and self._subject.attempt(linked, f"{cut}, and what refers to them"):
+                return True
+            return self._subject.attempt(plain, cut)
+
+        _halve(list(node), drop)
+
+    def _drop_text(self, path: Path, text: str) -> None:
+        if self._is_shared(text) and self._subject.attempt(
+            _swapped(self._subject.value, text, ""), f"empty every {brief(text)}"
+        ):
+            return
+        for pattern, noun in ((_SENTENCES, "sentence"), (_WORDS, "word")):
+            self._drop_parts(path, "", pattern.findall(self._text(path)) or list(self._text(path)), "", noun)
+        if (text := self._text(path)) != text.strip():
+            self._put(path, text.strip(), f"trim {_name(path)}")
+        for word in reversed(list(_LONG_WORD.finditer(self._text(path)))):
+            text = self._text(path)
+            self._drop_parts(path, text[: word.start()], list(word[0]), text[word.end() :], "character")
+
+    def _drop_parts(self, path: Path, before: str, parts: list[str], after: str, noun: str) -> None:
+        def drop(kept: list[str], gone: list[str]) -> bool:
+            what = brief("".join(gone).strip()) if len(gone) == 1 else f"{len(gone)} {noun}s"
+            return self._put(path, before + "".join(kept).rstrip(" ") + after, f"drop {what} from {_name(path)}")
+
+        _halve(parts, drop)
+
+    def _text(self, path: Path) -> str:
+        return node if isinstance(node := self._at(path), str) else ""
+
+    def _simplify(self, path: Path) -> None:
+        node = self._at(path)
+        if node is MISSING:
+            return
+        shared = self._is_shared(node)
+        for simpler in self._simpler(path, node):
+            if shared and self._subject.attempt(
+                _swapped(self._subject.value, node, simpler), f"set every {brief(node)} to {dumps(simpler)}"
+            ):
+                return
+            if self._put(path, simpler, f"set {_name(path)} to {brief(simpler)}"):
+                return
+
+    def _simpler(self, path: Path, node: Json) -> Iterator[Json]:
+        schemas = self._outline.at(path)
+        if node is not None and any("null" in schema.get("type", ()) for schema in schemas):
+            yield None
+        if choices := self._choices(path):
+            if canonical(choices[0]) != canonical(node):
+                yield choices[0]
+        elif node is True:
+            yield False
+        elif type(node) in (int, float):
+            lowest = max([0, *(schema["minimum"] for schema in schemas if "minimum" in schema)])
+            # Powers of ten, not bisection: the exact threshold of two coupled amounts can cost a thousand calls.
+            ladder = [lowest, *(10**power for power in range(20) if 10**power > lowest)]
+            yield from (-step if node < 0 else step for step in ladder if step < abs(node) or math.isnan(node))
+
+    def _choices(self, path: Path) -> list[Json]:
+        return next((schema["enum"] for schema in self._outline.at(path) if "enum" in schema), [])
+
+    def _is_shared(self, node: Json) -> bool:
+        return (
+            _could_be_id(node)
+            and Counter(item for _, item in walk(self._subject.value) if _could_be_id(item))[node] > 1
+        )
+
+
+def _halve(parts: list[Json], drop: Callable[[list[Json], list[Json]], bool]) -> None:
+    """Drop all the parts; where that fails, each half, and so on down to single ones."""
+
+    def within(start: int, count: int) -> int:
+        if drop(parts[:start] + parts[start + count :], parts[start : start + count]):
+            del parts[start : start + count]
+            return 0
+        if count == 1:
+            return 1
+        left = within(start, count // 2)
+        return left + within(start + left, count - count // 2)
+
+    if parts:
+        within(0, len(parts))
+
+
+def _could_be_id(value: Json) -> bool:
+    return 0 < len(value) <= _ID_LENGTH if isinstance(value, str) else type(value) is int and abs(value) > 1
+
+
+def _ids(items: list[Json]) -> set[Json]:
+    return {value for item in items for _, value in walk(item) if _could_be_id(value)}
+
+
+def _without_mentions(value: Json, ids: set[Json], spared: Path, path: Path = ()) -> Json:
+    """The value without the list items that are one of these ids, or hold one as a field."""
+
+    def mentions(item: Json) -> bool:
+        return any(_could_be_id(each) and each in ids for each in (item.values() if isinstance(item, dict) else [item]))
+
+    if path == spared or not isinstance(value, dict | list):
+        return value
+    if isinstance(value, dict):
+        return {key: _without_mentions(item, ids, spared, (*path, key)) for key, item in value.items()}
+    above = spared[: len(path)] == path  # Dropping from this list would move the one being cut.
+    return [
+        _without_mentions(item, ids, spared, (*path, n)) for n, item in enumerate(value) if above or not mentions(item)
+    ]
+
+
+def _swapped(value: Json, old: Json, new: Json) -> Json:
+    for path, item in list(walk(value)):
+        if type(item) is type(old) and item == old:
+            value = replaced(value, path, new)
+    return value
+
+
+def _name(path: Path) -> str:
+    return pointer(path) or "the input"
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more keys"

@@ -1,0 +1,148 @@
+"""One failure's trials: calls to the target, through the store's cache, recorded step by step."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from reviewer.campaign.shrinking.domain import Domain
+from reviewer.campaign.shrinking.search import FRESH_CALLS, FRESH_HITS, OutOfBudgetError, Search, Step
+from reviewer.campaign.targets import Reply, Target
+from rubrics.errors import DocketError
+from rubrics.findings import Failure, Finding
+from rubrics.record import Record
+from rubrics.rubric import Rubric
+from rubrics.values import MISSING, Json, at, digest, steps
+from store import lineages, trials
+from store.database import Store
+from store.failures import UNSHRINKABLE
+
+BUDGET = 200  # Calls for one failure, where no budget is named.
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What it takes to try an input."""
+
+    store: Store
+    rubric: Rubric
+    target: Target
+
+    @property
+    def versions(self) -> dict[str, Json]:
+        target = f"{self.target.name}@{self.target.version}"
+        return {"target": target, "rubric": self.rubric.digest, "checks": self.rubric.checks_digest}
+
+
+@dataclass
+class Session:
+    workshop: Workshop
+    shrink_id: int
+    record: Record  # The original.
+    failure: Failure
+    pins: Sequence[str] = ()
+    budget: int = BUDGET
+    on_call: Callable[["Session"], None] = lambda session: None
+    calls: int = 0  # Paid for now; those from the cache are free.
+    last_error: str = ""
+    met: dict[Failure, tuple[Json, int, list[Finding]]] = field(default_factory=dict)  # Input, trial and findings.
+
+    def __post_init__(self) -> None:
+        rubric = self.workshop.rubric
+        if self.failure.code not in rubric.properties:
+            raise DocketError(f"{rubric.path} has no property {self.failure.code}. Name the rubric that found it.")
+        if missing := [
+            pin for pin in self.pins if not pin.startswith("/") or at(self.record.input, steps(pin)) is MISSING
+        ]:
+            raise DocketError(
+                f'The input of {self.record.id} has nothing at "{missing[0]}". Pin a pointer like /message.'
+            )
+        self.domain = Domain(rubric, self.failure.code, self.record.input, self.record.intended_valid, self.pins)
+        self.search = Search(self, self.record.input, rubric.input_schema)
+        self._ids: dict[Step, int] = {}
+
+    def shrink(self) -> Step:
+        """Replay, and shrink what reproduces inside the domain. Otherwise the result is the original."""
+        root, rubric = self.search.root, self.workshop.rubric
+        if not self.domain.objections(root.input):
+            confirmed = self.search.replay(rubric.replay[rubric.properties[self.failure.code].severity])
+            if self.last_error and not root.fresh:
+                raise DocketError(
+                    f"{self.workshop.target.name} gave only errors for {self.record.id}: {self.last_error}"
+                )
+            with self.workshop.store.write() as db:
+                lineages.set_confirmed(db, self.shrink_id, confirmed)
+        result = self.search.shrink() if any(root.fresh) else root
+        result_id = self._id(result)
+        with self.workshop.store.write() as db:
+            lineages.finish(db, self.shrink_id, result_id)
+        return result
+
+    def replay(self, step_id: int, input: Json) -> list[bool]:
+        """New calls on a stored step, whatever the cache holds."""
+        step = Step(input)
+        self._ids[step] = step_id
+        with self.workshop.store.write() as db:
+            first = trials.unused_number(db, self.workshop.target.version, digest(input))
+            lineages.set_domain(db, step_id, self.domain.verdict(input))
+        outcomes = [self.fails(step, first + n, fresh=True) for n in range(FRESH_CALLS)]
+        if all(outcome is None for outcome in outcomes):
+            raise DocketError(f"{self.workshop.target.name} gave only errors: {self.last_error}")
+        return [outcome for outcome in outcomes if outcome is not None]
+
+    def try_edit(self, parent_id: int, input: Json) -> tuple[int, list[bool]]:
+        """Add an input that a reviewer wrote as a step. If it reproduces, it is the shrink's result."""
+        with self.workshop.store.write() as db:
+            step_id = lineages.save_step(db, self.shrink_id, parent_id, input, "edited", self.domain.verdict(input))
+        outcomes = self.replay(step_id, input)
+        if sum(outcomes) >= FRESH_HITS:
+            with self.workshop.store.write() as db:
+                lineages.set_accepted(db, step_id, True)
+                lineages.finish(db, self.shrink_id, step_id)
+        return step_id, outcomes
+
+    def admit(self, candidate: Json) -> Json:
+        return self.domain.admit(candidate)
+
+    def fails(self, step: Step, number: int, *, fresh: bool) -> bool | None:
+        trial_id, reply = self._trial(step.input, number, fresh)
+        findings, hit = [], None
+        if reply.stop == "error":
+            self.last_error = reply.error or reply.text
+        else:
+            findings = self.workshop.rubric.check(reply.record(replace(self.record, input=step.input, gold=None)))
+            hit = self.failure.among(findings) is not None
+        for other in map(Failure.of, findings):
+            if other != self.failure and other.code not in UNSHRINKABLE:
+                self.met.setdefault(other, (step.input, trial_id, findings))
+        step_id = self._id(step)
+        with self.workshop.store.write(durable=False) as db:  # The trial is on disk, and this follows from it.
+            lineages.save_outcome(db, step_id, trial_id, hit, findings, fresh=fresh)
+        self.on_call(self)
+        return hit
+
+    def decided(self, step: Step) -> None:
+        step_id = self._id(step)
+        with self.workshop.store.write(durable=False) as db:
+            lineages.set_accepted(db, step_id, step.accepted)
+
+    def _trial(self, input: Json, number: int, fresh: bool) -> tuple[int, Reply]:
+        store, target, key = self.workshop.store, self.workshop.target, digest(input)
+        with store.read() as db:
+            if cached := trials.find(db, target.version, key, number):
+                return cached[0], Reply.from_json(cached[1])
+        # Cuts leave a few calls for the final check: a result that was never checked is worth nothing.
+        if self.calls + (0 if fresh else FRESH_CALLS if self.budget > 25 else FRESH_HITS) >= self.budget:
+            raise OutOfBudgetError
+        reply = target.call(input)
+        self.calls += 1
+        with store.write() as db:
+            return trials.add(
+                db, target.version, key, None if reply.stop == "error" else number, reply.to_json()
+            ), reply
+
+    def _id(self, step: Step) -> int:
+        if step not in self._ids:
+            parent_id = self._id(step.parent) if step.parent else None
+            with self.workshop.store.write(durable=False) as db:
+                domain = self.domain.verdict(step.input)
+                self._ids[step] = lineages.save_step(db, self.shrink_id, parent_id, step.input, step.cut, domain)
+        return self._ids[step]

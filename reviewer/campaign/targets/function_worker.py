@@ -1,0 +1,70 @@
+"""Calls a user's function for each line of JSON. It runs under their Python, so it imports nothing of ours."""
+
+import asyncio
+import dataclasses
+import importlib.util
+import inspect
+import json
+import os
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+
+def load(file: Path) -> ModuleType:
+    package, root = [], file.parent
+    while (root / "__init__.py").exists():  # A module inside a package needs its full name for relative imports.
+        package.insert(0, root.name)
+        root = root.parent
+    sys.path.insert(0, str(root))
+    spec = importlib.util.spec_from_file_location(".".join([*package, file.stem]), file)
+    assert spec
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(spec.name, module)
+    # From the source, which is what the target's version is a hash of: a cached .pyc may be a second stale.
+    exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if hasattr(value, "model_dump_json"):
+        return str(value.model_dump_json())
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = dataclasses.asdict(value)
+    return json.dumps(value, ensure_ascii=False)
+
+
+def main(file: str, name: str) -> None:
+    # Keep the pipes for ourselves: whatever the function prints or reads must not touch them.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+
+    def send(**answer: str) -> None:
+        replies.write(json.dumps(answer, ensure_ascii=False).encode(errors="surrogatepass") + b"\n")
+        replies.flush()
+
+    def complain(error: BaseException) -> None:
+        send(error=traceback.format_exception_only(type(error), error)[-1].strip()[:1000])
+
+    try:
+        function = getattr(load(Path(file)), name)
+    except Exception as error:
+        return complain(error)
+    send()
+    loop = asyncio.new_event_loop()
+    for line in requests:
+        try:
+            value = function(json.loads(line))
+            send(text=as_text(loop.run_until_complete(value) if inspect.isawaitable(value) else value))
+        except Exception as error:
+            complain(error)
+    return None
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,106 @@
+"""From a target file to a target. Mistakes are reported by line, before any call."""
+
+import hashlib
+from importlib.metadata import version
+from pathlib import Path
+
+from reviewer.campaign.targets.base import Caller, Target
+from reviewer.campaign.targets.entries import KINDS, ModelEntry, TargetEntry
+from reviewer.campaign.targets.processes import Command, Function
+from rubrics.entries import read_entry
+from rubrics.functions import split_reference
+from rubrics.values import Json, digest
+from rubrics.yamlfile import Mistake, YamlFile
+
+_NO_EFFECT = ("name", "timeout", "concurrency", "retries")  # These change no answer, so they change no version.
+
+
+def load_target(path: Path, *, output_schema: Json = None, python: str | None = None) -> Target:
+    file = YamlFile(path)
+    entry, sound = read_entry(TargetEntry, file, (), file.content)
+    return build_target(file, entry, sound, output_schema, python)
+
+
+def build_target(file: YamlFile, entry: TargetEntry, sound: bool, output_schema: Json, python: str | None) -> Target:
+    kinds = [kind for kind in KINDS if getattr(entry, kind)]
+    if len(kinds) != 1 and sound:
+        file.mistake(tuple(kinds[1:2]), "a target is of just one kind", f"give one of: {', '.join(KINDS)}")
+    folder = file.path.parent
+    for index, name in enumerate(entry.files):
+        if not (folder / name).is_file():
+            file.mistake(
+                ("files", index), f"there is no file {folder / name}", "give its path from the target's folder"
+            )
+    file.raise_mistakes()
+    (kind,) = kinds
+    facts = entry.model_dump(exclude_defaults=True)
+    try:
+        caller, sources = _caller(file, entry, kind, output_schema, python)
+    except Mistake as mistake:
+        file.mistake((kind, *mistake.inside), mistake.what, mistake.remedy)
+        file.raise_mistakes()
+        raise
+    facts["files"] = {name: _hashed(folder / name) for name in [*sources, *entry.files]}
+    decisive = {key: value for key, value in facts.items() if key not in _NO_EFFECT}
+    description = facts | {
+        "declared_version": entry.version,
+        "version": digest([decisive, _schema_sent(kind, output_schema)]).hex()[:8],
+    }
+    retries = (3 if kind in ("openai", "anthropic") else 0) if entry.retries is None else entry.retries
+    if kind in ("openai", "anthropic"):
+        description["sdk"] = f"{kind} {version(kind)}"
+    target = Target(caller, description, entry.concurrency, retries)
+    target.warnings = file.warnings
+    return target
+
+
+def _caller(
+    file: YamlFile, entry: TargetEntry, kind: str, schema: Json, python: str | None
+) -> tuple[Caller, list[str]]:
+    """The caller, and the files that decide its answers."""
+    folder = file.path.parent
+    if entry.command:
+        # Scripts, not the interpreter that runs them: that differs from one machine to the next.
+        scripts = [
+            word
+            for n, word in enumerate(entry.command)
+            if (n or not Path(word).is_absolute()) and _is_file(folder, word)
+        ]
+        return Command(entry.command, folder, entry.timeout), scripts
+    if entry.python:
+        source, name = split_reference(entry.python, folder, "app.py:function")
+        return Function(source, name, folder, entry.timeout, python), [entry.python.rpartition(":")[0]]
+    from reviewer.campaign.targets import providers
+    from reviewer.campaign.targets.prompts import Prompt
+
+    model, _ = read_entry(ModelEntry, file, (kind,), getattr(entry, kind))
+    if model.base_url and "@" in model.base_url.split("/", 3)[:3][-1]:
+        file.mistake((kind, "base_url"), "the address holds a password, which would be stored", "use api_key_env")
+    prompts = {}
+    for key in ("system", "prompt"):
+        try:
+            prompts[key] = Prompt(getattr(model, key))
+        except Mistake as mistake:
+            file.mistake((kind, key), mistake.what, mistake.remedy)
+    if not any(mark in model.prompt + model.system for mark in ("{{", "{%")):
+        file.mistake(
+            (kind, "prompt"), "the prompt never uses the input", "write {{ input }} or {{ input.FIELD }} in it"
+        )
+    file.raise_mistakes()
+    provider = (providers.OpenAI if kind == "openai" else providers.Anthropic)(model, prompts, schema, entry.timeout)
+    if provider.notes:
+        file.warn((kind,), f"under {kind}'s strict mode, {'; '.join(provider.notes)}. The checks use the whole schema.")
+    return provider, []
+
+
+def _schema_sent(kind: str, schema: Json) -> Json:
+    return schema if kind in ("openai", "anthropic") else None
+
+
+def _is_file(folder: Path, word: str) -> bool:
+    return len(word) < 255 and "\0" not in word and (folder / word).is_file()
+
+
+def _hashed(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -1,0 +1,165 @@
+"""Targets that are child processes: a command, started for each call, and a Python function in a warm worker."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import IO
+
+from reviewer.campaign.targets.base import CallError, TargetError
+from reviewer.formats.json_text import safe_dumps
+from rubrics.values import MAX_RECORD_BYTES, Json
+from rubrics.workers import worker_command
+
+_TOO_MUCH = f"its response is over the limit of {MAX_RECORD_BYTES // 2**20} MiB"
+_START_SECONDS = 120  # An application's imports can be slow, and are no part of a call.
+
+
+class Child:
+    """A process in a group of its own, so that what it starts ends with it, and Ctrl-C does not cut a paid call short."""
+
+    def __init__(self, command: list[str], folder: Path, stdin: IO[bytes] | int) -> None:
+        try:
+            self.process = subprocess.Popen(
+                command, cwd=folder, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
+            )
+        except OSError as error:
+            raise TargetError(f'"{command[0]}" cannot be run: {error.strerror}. Check the target file.') from None
+        assert self.process.stdout
+        self.out = self.process.stdout
+        self._complaints: deque[bytes] = deque(maxlen=4)
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        late = threading.Event()
+
+        def expire() -> None:
+            late.set()
+            self.kill()
+
+        timer = threading.Timer(seconds, expire)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+        if late.is_set():
+            raise CallError(f"it gave no answer within {seconds:g} s, and was ended")
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+
+    def finish(self) -> str:
+        """End it, and give its exit status with its last words."""
+        self.kill()
+        status = self.process.wait()
+        self._listener.join(1)
+        for pipe in (self.process.stdin, self.out):
+            with suppress(OSError):
+                pipe and pipe.close()
+        return f"exit status {status}: {b''.join(self._complaints).decode(errors='replace').strip()[-500:]}".rstrip(
+            ": "
+        )
+
+    def _listen(self) -> None:
+        assert self.process.stderr
+        with self.process.stderr as pipe:
+            while line := pipe.readline(1000):
+                self._complaints.append(line)
+
+
+class _Children:
+    def __init__(self, command: list[str], folder: Path, timeout: float) -> None:
+        self._command, self._folder, self._timeout = command, folder, timeout
+        self._alive: set[Child] = set()
+
+    def close(self) -> None:
+        for child in list(self._alive):
+            child.kill()
+
+    def _start(self, stdin: IO[bytes] | int) -> Child:
+        self._alive.add(child := Child(self._command, self._folder, stdin))
+        return child
+
+    def _finish(self, child: Child) -> str:
+        self._alive.discard(child)
+        return child.finish()
+
+
+class Command(_Children):
+    def call(self, input: Json) -> tuple[str, str]:
+        with tempfile.TemporaryFile() as request:  # Not a pipe: a command that never reads it cannot block us.
+            request.write(f"{safe_dumps(input)}\n".encode())
+            request.seek(0)
+            child = self._start(request)
+        try:
+            with child.within(self._timeout):
+                if len(response := child.out.read(MAX_RECORD_BYTES + 1)) > MAX_RECORD_BYTES:
+                    raise CallError(_TOO_MUCH, retry=False)
+                status = child.process.wait()
+        finally:
+            ending = self._finish(child)
+        if status:
+            raise CallError(ending)
+        return response.decode(errors="surrogateescape"), "complete"
+
+
+class Function(_Children):
+    def __init__(self, file: Path, name: str, folder: Path, timeout: float, python: str | None) -> None:
+        script = Path(__file__).with_name("function_worker.py")
+        super().__init__(worker_command(script, str(file.absolute()), name, python=python), folder, timeout)
+        self._idle: SimpleQueue[Child] = SimpleQueue()
+        self._reference = f"{file}:{name}"
+
+    def call(self, input: Json) -> tuple[str, str]:
+        try:
+            worker = self._idle.get_nowait()
+        except Empty:
+            worker = self._load()
+        answer = self._exchange(worker, f"{safe_dumps(input)}\n".encode(), self._timeout)
+        self._idle.put(worker)
+        if "error" in answer:
+            raise CallError(answer["error"])
+        return answer["text"], "complete"
+
+    def close(self) -> None:
+        super().close()
+        with suppress(Empty):
+            while True:
+                self._finish(self._idle.get_nowait())
+
+    def _load(self) -> Child:
+        worker = self._start(subprocess.PIPE)
+        try:
+            if fault := self._exchange(worker, b"", _START_SECONDS).get("error"):
+                self._finish(worker)
+                raise CallError(fault)
+        except CallError as error:
+            advice = "If it needs your project's packages, name that environment with --python."
+            raise TargetError(f"{self._reference} did not load: {error}. {advice}") from None
+        return worker
+
+    def _exchange(self, worker: Child, request: bytes, seconds: float) -> dict[str, str]:
+        assert worker.process.stdin
+        line = b""
+        try:
+            with worker.within(seconds), suppress(BrokenPipeError):
+                worker.process.stdin.write(request)
+                worker.process.stdin.flush()
+                line = worker.out.readline(MAX_RECORD_BYTES)
+        finally:
+            ending = "" if line.endswith(b"\n") else self._finish(worker)
+        if ending:
+            raise CallError(_TOO_MUCH if len(line) == MAX_RECORD_BYTES else f"its process ended with {ending}")
+        return dict(json.loads(line.decode(errors="surrogatepass")))

@@ -1,0 +1,69 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from reviewer.cli.options import (
+    DEFAULT_STORE,
+    JsonOption,
+    PythonOption,
+    RubricOption,
+    StoreOption,
+    TargetOption,
+    rubric_at,
+    target_at,
+)
+from reviewer.cli.output import HOLD, print_json, say
+from rubrics.errors import DocketError
+
+
+def regress(
+    rubric: RubricOption,
+    target: TargetOption,
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE]", help="From `export regressions`. Default: the store's.")
+    ] = None,
+    trials: Annotated[int, Option(metavar="N", min=1, help="The most trials for one case.")] = 100,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    python: PythonOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Run confirmed regressions against a target. Exits 3 unless all are fixed."""
+    from reviewer.campaign.regress import FIXED, Regression
+    from reviewer.campaign.regress import regress as run_all
+    from reviewer.files import writing
+    from reviewer.formats.junit import TestCase, write_junit
+    from reviewer.shrinks import regressions
+    from store.database import Store
+    from store.selection import select_from
+
+    contract = rubric_at(rubric, python)
+    if file:
+        cases = Regression.read(file)
+    else:
+        with Store.open(store) as opened:
+            cases = [Regression.model_validate(row) for row in regressions(opened, select_from(opened, ""))]
+    if not cases:
+        raise DocketError("There is no regression to run. Confirm a shrink first: `evaldocket review`, then S.")
+    results, tests = [], []
+    with target_at(target, contract, python) as system:
+        for result in run_all(cases, contract, system, trials):
+            case, verdict = result.regression, f"{result.status}, {result.hits} of {result.trials}"
+            results.append(result)
+            tests.append(
+                TestCase(case.code, case.id, verdict * (result.status != FIXED), f"{case.explanation}\n{result.detail}")
+            )
+            if not json:
+                say(f"{verdict:<24} {case.id}", *(f"    {line}" for line in (case.explanation, result.detail) if line))
+    if junit:
+        with writing(junit) as out:
+            write_junit(f"{contract.name} regressions", tests, out)
+    fixed = sum(result.status == FIXED for result in results)
+    if json:
+        print_json({"regressions": [result.to_json() for result in results]})
+    else:
+        say(f"{fixed} of {len(results)} fixed.")
+    if fixed < len(results):
+        sys.exit(HOLD)

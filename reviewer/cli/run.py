@@ -1,0 +1,86 @@
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from reviewer.cli.options import (
+    DEFAULT_STORE,
+    EncodingOption,
+    FilterOption,
+    JsonOption,
+    MapOption,
+    PythonOption,
+    RubricOption,
+    StoreOption,
+    TargetOption,
+    rubric_at,
+    target_at,
+)
+from reviewer.cli.output import print_json, print_page, progress_bar, warn, warn_of_stopping
+from rubrics.errors import DocketError
+
+
+def run(
+    rubric: RubricOption,
+    target: TargetOption,
+    run: Annotated[str, Option(metavar="NAME", help="The run's name. The same command resumes it.")],
+    generate: Annotated[int | None, Option(metavar="N", min=1, max=100_000, help="Generate this many inputs.")] = None,
+    invalid: Annotated[float, Option(metavar="SHARE", min=0, max=1, help="Of those, invalid on purpose.")] = 0.1,
+    seed: Annotated[int, Option(metavar="S", help="For --generate and --mutate. Default: 0.")] = 0,
+    inputs: Annotated[Path | None, Option(metavar="FILE", help="Take the inputs from records without output.")] = None,
+    map: MapOption = None,
+    encoding: EncodingOption = "utf-8",
+    from_run: Annotated[str | None, Option(metavar="NAME", help="Take the inputs of an earlier run.")] = None,
+    mutate: Annotated[
+        int | None, Option(metavar="N", min=1, max=100_000, help="With --from-run, make this many variants.")
+    ] = None,
+    filter: FilterOption = "",
+    repeat: Annotated[int, Option(metavar="K", min=1, max=1000, help="Calls for each input.")] = 1,
+    python: PythonOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Call a target on generated or given inputs, and check and store what it answers."""
+    from reviewer.campaign import inputs as sources
+    from reviewer.campaign.running import Running
+    from reviewer.formats import ReadOptions
+    from reviewer.views.status import draw_status
+    from rubrics.filters import Filter
+    from store import counts
+    from store.database import Store
+    from store.selection import select_from
+
+    if [generate, inputs, from_run].count(None) != 2 or ((mutate or filter) and not from_run):
+        raise DocketError(
+            "Name one source of inputs: --generate N, --inputs FILE, or --from-run NAME (with --mutate and --filter)."
+        )
+    contract = rubric_at(rubric, python)
+    with ExitStack() as stack:
+        system = stack.enter_context(target_at(target, contract, python))
+        source = sources.from_file(inputs, ReadOptions(None, tuple(map or ()), encoding)) if inputs else None
+        opened = stack.enter_context(Store.open(store, create=not from_run))
+        if generate:
+            source = sources.generated(contract, generate, seed, invalid)
+            if contract.declares_domain(""):
+                warn(
+                    f"Of {generate:,} requests, {round(generate * invalid):,} are invalid on purpose (--invalid {invalid:g})."
+                )
+        elif source is None:
+            logged = select_from(opened, str(Filter.parse(filter).plus("run", from_run)))
+            source = (
+                sources.mutated(opened, logged, contract, mutate, seed) if mutate else sources.from_run(opened, logged)
+            )
+        running = Running(opened, contract, system, run)
+        running.plan(source, repeat)
+        with progress_bar() as progress:
+            running.run(progress, warn_of_stopping)
+        with opened.read() as db:
+            counted = counts.status(db, select_from(opened, str(Filter().plus("run", run))))
+    if running.first_error:
+        warn(f"Some calls ended in an error. The first: {running.first_error}")
+    counted["runs"] = [each for each in counted["runs"] if each["name"] == run]
+    if json:
+        print_json(counted | {"calls": running.called})
+    else:
+        print_page(lambda page: draw_status(page, counted))

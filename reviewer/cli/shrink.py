@@ -1,0 +1,86 @@
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from reviewer.cli.options import (
+    DEFAULT_STORE,
+    JsonOption,
+    PythonOption,
+    RubricOption,
+    RunOption,
+    StoreOption,
+    TargetOption,
+    rubric_at,
+    target_at,
+)
+from reviewer.cli.output import print_json, progress_bar, say, warn
+
+if TYPE_CHECKING:
+    from reviewer.campaign.shrinking.campaign import Shrunk
+
+
+def shrink(
+    rubric: RubricOption,
+    target: TargetOption,
+    run: RunOption = None,
+    case: Annotated[str | None, Option(metavar="ID", help="Shrink only this case.")] = None,
+    pin: Annotated[list[str] | None, Option(metavar="POINTER", help="Keep this part of the input. Repeatable.")] = None,
+    budget: Annotated[int | None, Option(metavar="CALLS", min=1, help="Calls in all. Default: 200 a failure.")] = None,
+    per_code: Annotated[int, Option(metavar="N", min=1, help="Failures to take of each code.")] = 2,
+    python: PythonOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Replay a run's failures, and cut each down to the smallest input that still shows it."""
+    from reviewer.campaign.shrinking.campaign import choose, shrink_all
+    from reviewer.campaign.shrinking.session import BUDGET, Session, Workshop
+    from reviewer.views.lines import plural
+    from store.database import Store
+
+    contract = rubric_at(rubric, python)
+    with Store.open(store) as opened, target_at(target, contract, python) as system:
+        workshop = Workshop(opened, contract, system)
+        jobs = choose(workshop, run, case, per_code)
+        most = budget or BUDGET * len(jobs)
+        warn(f"Shrinking {plural(len(jobs), 'failure')} with at most {plural(most, 'call')} to {system.name}.")
+        done = []
+        with progress_bar() as progress:
+
+            def show(session: Session) -> None:
+                progress(f"{session.failure} in {session.record.id}", session.calls, session.budget)
+
+            for shrunk in shrink_all(workshop, jobs, most, pin or [], show):
+                done.append(shrunk)
+                if not json:
+                    _tell(shrunk)
+    if left := len(jobs) - len(done):
+        warn(f"The budget is spent, with {plural(left, 'failure')} left. The same command goes on from here.")
+    if json:
+        print_json({"shrinks": [shrunk.to_json() for shrunk in done]})
+    elif done:
+        say(
+            f"{plural(sum(shrunk.calls for shrunk in done), 'call')} spent. Confirm them with `evaldocket review`, then S."
+        )
+
+
+def _tell(shrunk: "Shrunk") -> None:
+    from rubrics.values import dumps, pack
+    from rubrics.wording import clipped
+
+    job, (hits, trials) = shrunk.job, shrunk.replayed
+    say(f"{job.failure} in {job.record.id}")
+    if shrunk.in_domain is False:
+        say(f"  Not shrunk, as it is outside the domain: {shrunk.objection}")
+    elif not hits:
+        say(
+            f"  Not reproduced in {trials} calls."
+            if trials >= 5
+            else f"  Not seen in {trials}; the budget allowed no more."
+        )
+    else:
+        for name, value, limit in (("before", job.record.input, 400), ("after", shrunk.shrunk, 2000)):
+            say(f"  {name:<6} {len(pack(value)):>6,} B  {clipped(dumps(value), limit)}")
+        domain = "in the domain" if shrunk.in_domain else "domain not declared"
+        tallies = f"replayed {hits} of {trials}; the result reproduces {shrunk.reproduced[0]} of {shrunk.reproduced[1]}"
+        say(f"  {shrunk.calls} calls; {tallies}; {domain}." + " The budget ended it early." * shrunk.exhausted)
+    say(*(f"  A different failure turned up. Shrink it with --case '{name}'." for name in shrunk.met), "")

@@ -1,0 +1,81 @@
+"""Turning records with `shrunk_from` into shrinks that are reviewed like our own."""
+
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from reviewer.formats import record_from
+from rubrics.findings import Failure, Finding, Property
+from rubrics.record import Record
+from rubrics.values import as_text, digest, pack
+from store import cases, imported_steps, lineages, trials
+from store.database import Connection
+from store.lineages import IMPORTED, UNDECLARED
+
+if TYPE_CHECKING:
+    from rubrics.rubric import Rubric
+
+# For a lineage whose original has no finding: what failed is known only to the tool that shrank it.
+REPORTED = Property("REPORTED_FAILURE", "invariant", "major", "", "The tool that shrank this case saw it fail.")
+
+
+def link_lineages(db: Connection, run_id: int, rubric: "Rubric | None", *, again: bool = False) -> list[str]:
+    """Build the shrinks that have new steps, or `again` all of them. Returns the ids whose parents are missing."""
+    children = defaultdict(list)
+    for step_id, output_id, written in imported_steps.of_run(db, run_id):
+        record = record_from(written)
+        children[record.shrunk_from or ""].append((step_id, output_id, record))
+    for name, output_id in imported_steps.roots(db, run_id, list(children)).items():
+        below = children.pop(name, [])
+        for _, _, record in below:  # The list grows as it is walked.
+            below += children.pop(record.id or "", [])
+        if again or any(attached is None for _, attached, _ in below):
+            _build(db, output_id, [record for _, _, record in below], rubric)
+            imported_steps.attach(db, [step_id for step_id, _, _ in below], output_id)
+    return [record.id or "" for orphans in children.values() for _, _, record in orphans]
+
+
+def _build(db: Connection, output_id: int, below: list[Record], rubric: "Rubric | None") -> None:
+    (case,) = cases.load(db, [output_id])
+    records = [case.record, *below]
+    found = [case.findings, *(rubric.check(record) if rubric else [] for record in below)]
+    # The failure that the lineage is about is the one that lasts longest down it.
+    followed = max(case.findings, key=lambda f: sum(bool(Failure.of(f).among(each)) for each in found), default=None)
+    finding = followed or Finding(REPORTED)
+    failure = Failure.of(finding)
+    versions = {"rubric": rubric.digest, "checks": rubric.checks_digest} if rubric else {}
+    shrink_id = lineages.begin(db, output_id, case.record.id or "", failure, finding.property, IMPORTED, {})
+    lineages.set_versions(db, shrink_id, versions)
+    step_ids: dict[str | None, int] = {}
+    parents = {record.shrunk_from for record in below}
+    ends = []
+    for record, findings in zip(records, found, strict=True):
+        parent = None if record is case.record else step_ids[record.shrunk_from]
+        domain = _domain(rubric, failure.code, case.record, record)
+        step_id = lineages.save_step(db, shrink_id, parent, record.input, "imported" * bool(parent), domain)
+        step_ids.setdefault(record.id, step_id)
+        hit = failure.among(findings) is not None if followed else True
+        _record_trial(db, step_id, record, hit, findings)
+        lineages.set_domain(db, step_id, domain)
+        lineages.set_accepted(db, step_id, hit or record.id in parents)
+        if parent:
+            # Where the other tool ended is what gets reviewed, even if our checks say that it lost the failure.
+            ends.append((len(pack(record.input)), record.id in parents, -step_id, hit))
+    failing_leaves = [end for end in ends if end[3] and not end[1]]
+    lineages.finish(db, shrink_id, -min(failing_leaves or [end for end in ends if not end[1]] or ends)[2])
+
+
+def _record_trial(db: Connection, step_id: int, record: Record, hit: bool, findings: list[Finding]) -> None:
+    source, key = f"imported:{record.run}:{record.id}", digest(record.input)
+    stored = trials.find(db, source, key, record.attempt % 2**31)
+    trial_id = (
+        stored[0] if stored else trials.add(db, source, key, record.attempt % 2**31, {"text": as_text(record.output)})
+    )
+    lineages.save_outcome(db, step_id, trial_id, None if record.stop == "error" else hit, findings, fresh=False)
+
+
+def _domain(rubric: "Rubric | None", code: str, original: Record, record: Record) -> tuple[str, str]:
+    if rubric is None:
+        return UNDECLARED, ""
+    from reviewer.campaign.shrinking.domain import Domain
+
+    return Domain(rubric, code, original.input, original.intended_valid).verdict(record.input)

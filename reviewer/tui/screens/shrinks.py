@@ -1,0 +1,136 @@
+"""Judging shrunk cases: is this the same failure, still meaningful, and can it be explained?"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from reviewer import shrinks
+from reviewer.shrinks import Group
+from reviewer.tui import keys
+from reviewer.tui.screens.dialogs import Choice, Picker
+from reviewer.tui.screens.lineage import LineageScreen
+from reviewer.views import shrink as words
+from reviewer.views.lines import Line, clip
+from rubrics.errors import DocketError
+from store import decisions
+from store.decisions import CONFIRM, REJECTIONS
+from store.lineages import Step
+from store.queue import PATIENCE
+
+
+class ShrinksScreen(LineageScreen):
+    FOOTER = ("next", "trials", "replay", "edit", "pin", "undo", "pane", "zoom", "open", "raw")
+    HINTS = {"open": "list"}
+    ABOUT = (
+        "A shrink cuts a failing input down to what causes the failure. Confirm the step under the cursor if it is in "
+        "the domain, reproduces, and you can say in a line why it fails; it then becomes a regression test. If it lost "
+        "its meaning on the way, keep an ancestor. 3 to 6 reject it.\n\nReplay, edit and pin need "
+        "`evaldocket review --target FILE --rubric FILE`."
+    )
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._groups: list[Group] = []
+        self._place = -1
+
+    def enter(self) -> None:
+        self._load(self.group and self.group.shrink.id)
+
+    def summary(self) -> str:
+        if not self.group:
+            return ""
+        left = sum(group.decision is None for group in self._groups)
+        return f"{self._place + 1}/{len(self._groups)} · {left} to decide"
+
+    def question_lines(self, width: int) -> Iterator[Line]:
+        if self.group and (step := self.step):
+            yield from clip(words.property_lines(self.group.shrink, step, width), 2, width)
+            yield from words.check_lines(self.group, step, width, live=self.docket.workshop is not None)
+            yield from clip(words.decision_lines(self.group, width), 2, width)
+            yield from words.option_lines(width)
+
+    def changed(self, shrink_id: int, step_id: int | None) -> None:
+        if self.group and self.group.shrink.id == shrink_id and not self.prompt.display:
+            self._load(shrink_id, step_id)
+
+    def do_answer(self, digit: int) -> None:
+        if not (self.group and (step := self.step)):
+            return
+        if digit == 1:
+            self._confirm(self.group, step)
+        elif digit == 2:
+            if (ancestor := shrinks.ancestor_to_offer(self.steps, step)) is None:
+                raise DocketError("No ancestor of this step passes the checks.")
+            self.go_to(ancestor.id)
+            self._confirm(self.group, ancestor)
+        elif 3 <= digit < 3 + len(REJECTIONS):
+            self._decide(self.group, step, list(REJECTIONS)[digit - 3], "", "")
+
+    def do_undo(self) -> None:
+        with self.docket.store.write(patience=PATIENCE) as db:
+            undone = decisions.undo(db, self.docket.reviewer)
+        if undone:
+            self._load(undone.shrink_id, undone.step_id)
+        self.tell("Undid your decision." if undone else "Nothing to undo.")
+
+    def do_next(self) -> None:
+        self._turn(self._place + 1)
+
+    def do_previous(self) -> None:
+        self._turn(self._place - 1)
+
+    do_right, do_left = do_next, do_previous
+
+    async def do_open(self) -> None:
+        choices = [
+            Choice(f"{group.shrink.failure} in {group.shrink.name}", _state(group), partial(self._turn, place))
+            for place, group in enumerate(self._groups)
+        ]
+        await self.docket.open(Picker("Shrink", choices))
+
+    def _confirm(self, group: Group, step: Step) -> None:
+        def explain(excuse: str) -> None:
+            if failed and not excuse:
+                raise DocketError("Give the reason, or press esc.")
+            self.tell("")
+            self.ask(
+                "Why does it fail?", "", lambda explanation: self._decide(group, step, CONFIRM, explanation, excuse)
+            )
+
+        if failed := shrinks.failed_checks(step):
+            ancestor = shrinks.ancestor_to_offer(self.steps, step)
+            offer = f" Or {keys.shown('close')}, then 2 for the {ancestor.size:,} B ancestor." if ancestor else ""
+            self.tell(f"This step fails a check: {'; '.join(failed)}.{offer}", "error")
+            self.ask("Why confirm it anyway?", "", explain)
+        else:
+            explain("")
+
+    def _decide(self, group: Group, step: Step, act: str, explanation: str, excuse: str) -> None:
+        if act == CONFIRM and not explanation:
+            raise DocketError("Say in a line why this input fails, or press esc.")
+        with self.docket.store.write(patience=PATIENCE) as db:
+            decisions.decide(db, group.shrink.id, step.id, self.docket.reviewer, act, explanation, excuse)
+        self._load(None)
+        done = "Confirmed" if act == CONFIRM else "Rejected"
+        ended = " All are decided; `evaldocket export regressions` writes them out." * all(
+            g.decision for g in self._groups
+        )
+        self.tell(f"{done} {group.shrink.name}.{ended}", "good")
+
+    def _load(self, shrink_id: int | None, step_id: int | None = None) -> None:
+        """Show this shrink; without one, the next that is undecided."""
+        self._groups = shrinks.groups(self.docket.store)
+        holds = [
+            n for n, group in enumerate(self._groups) if shrink_id in [s.id for s in (group.shrink, *group.others)]
+        ]
+        undecided = [n for n, group in enumerate(self._groups) if group.decision is None]
+        onward = [n for n in undecided if n > self._place]
+        self._turn((holds or onward or undecided or [max(self._place, 0)])[0], step_id)
+
+    def _turn(self, place: int, step_id: int | None = None) -> None:
+        self._place = place % len(self._groups) if self._groups else -1
+        self.show(self._groups[self._place] if self._groups else None, step_id)
+
+
+def _state(group: Group) -> str:
+    act = group.decision.act if group.decision else None
+    return f"{group.shrink.run} · " + ("to decide" if act is None else "confirmed" if act == CONFIRM else "rejected")

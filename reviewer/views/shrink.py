@@ -1,0 +1,65 @@
+"""A shrink in words: its steps, its outputs, its checks and what was decided."""
+
+from collections.abc import Iterator
+
+from reviewer.shrinks import Check, Group, domain_check, reproduction_check
+from reviewer.views.case import finding_lines
+from reviewer.views.lines import Line, fit, flow, wrap
+from rubrics.findings import Finding
+from rubrics.values import any_position
+from store.decisions import CONFIRM, REJECTIONS
+from store.lineages import MET, Shrink, Step
+
+_TICKS = {True: ("✓", "good"), False: ("✗", "error"), None: ("?", "dim")}
+
+
+def step_line(step: Step, width: int, *, kept: bool, note: str) -> Line:
+    hits, trials = step.tally()
+    line = [(f"{step.size:>7,} B ", "plain"), (f"{hits}/{trials}".rjust(5) + " ", "plain" if hits else "dim")]
+    why = "" if kept else "✗ passed: " if trials and not hits else "✗ not kept: "
+    cut = fit(why + (step.cut or "the original"), width - 17 - len(note))
+    return [*line, (cut, "plain" if kept else "dim"), (note, "warning")]
+
+
+def finding_in(shrink: Shrink, step: Step) -> Finding | None:
+    found = step.shown.findings if step.shown else []
+    same = (each for each in found if (each[0], any_position(each[1])) == shrink.failure)
+    return next((Finding(shrink.property, *each[1:]) for each in same), None)
+
+
+def property_lines(shrink: Shrink, step: Step, width: int) -> Iterator[Line]:
+    return finding_lines(finding_in(shrink, step) or Finding(shrink.property, shrink.failure.pointer), width)
+
+
+def check_lines(group: Group, step: Step, width: int, *, live: bool) -> Iterator[Line]:
+    decision = group.decision
+    explained = decision is not None and decision.act == CONFIRM and decision.step_id == step.id
+    reproduces = reproduction_check(step)
+    if not live:
+        reproduces = reproduces._replace(says=f"{reproduces.says}; not checked here")
+    checks = [
+        domain_check(step),
+        reproduces,
+        Check(explained or None, "explained" if explained else "can you explain it?"),
+    ]
+    return flow(
+        [[_TICKS[check.passed], (f" {fit(check.says, width - 2).rstrip()}", "plain")] for check in checks], width
+    )
+
+
+def decision_lines(group: Group, width: int) -> Iterator[Line]:
+    if decision := group.decision:
+        said = (
+            f"Confirmed: {decision.explanation}"
+            if decision.act == CONFIRM
+            else f"Rejected as {REJECTIONS[decision.act]}"
+        )
+        excuse = f" (despite a failed check: {decision.excuse})" if decision.excuse else ""
+        yield from wrap([(said + excuse, "strong"), (f" · {decision.reviewer}", "dim")], width)
+    elif group.shrink.source == MET:
+        yield [("This turned up while another failure was being shrunk.", "dim")]
+
+
+def option_lines(width: int) -> Iterator[Line]:
+    options = ["confirm", "keep ancestor", *(words.removeprefix("a ") for words in REJECTIONS.values())]
+    return flow([[(f"{digit}", "keycap"), (f" {words}", "plain")] for digit, words in enumerate(options, 1)], width)

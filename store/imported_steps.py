@@ -1,0 +1,51 @@
+"""Records with `shrunk_from`. They are trials made elsewhere, so they are kept apart from the outputs."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import Connection, select, update
+
+from rubrics.record import Record
+from rubrics.values import pack, unpack
+from store.columns import insert_rows
+from store.tables import imported_steps, outputs
+
+
+def contents(db: Connection, run_id: int, names: Collection[str]) -> dict[tuple[str, int], bytes]:
+    rows = select(imported_steps.c.name, imported_steps.c.attempt, imported_steps.c.content)
+    found = db.execute(rows.where(imported_steps.c.run_id == run_id, imported_steps.c.name.in_(names)))
+    return {(name, attempt): content for name, attempt, content in found}
+
+
+def add(db: Connection, run_id: int, given: Sequence[tuple[Record, bytes]]) -> int:
+    """Store those of these (record, content) that are new, and say how many."""
+    known = contents(db, run_id, {record.id or "" for record, _ in given})
+    new = {(record.id, record.attempt): (content, pack(record.to_json())) for record, content in given}
+    rows = [(run_id, *key, *rest) for key, rest in new.items() if key not in known]
+    insert_rows(db, imported_steps, "run_id name attempt content record", rows)
+    return len(rows)
+
+
+def of_run(db: Connection, run_id: int) -> list[tuple[int, int | None, dict[str, object]]]:
+    rows = select(imported_steps.c.id, imported_steps.c.output_id, imported_steps.c.record)
+    found = db.execute(rows.where(imported_steps.c.run_id == run_id).order_by(imported_steps.c.id))
+    return [(step_id, output_id, unpack(record)) for step_id, output_id, record in found]
+
+
+def roots(db: Connection, run_id: int, names: Collection[str]) -> dict[str, int]:
+    """The first attempt of each of these ids that is an output."""
+    rows = select(outputs.c.name, outputs.c.id).where(outputs.c.run_id == run_id, outputs.c.name.in_(names))
+    return dict(db.execute(rows.order_by(outputs.c.attempt.desc())).all())
+
+
+def attach(db: Connection, step_ids: list[int], output_id: int) -> None:
+    db.execute(update(imported_steps).where(imported_steps.c.id.in_(step_ids)).values(output_id=output_id))
+
+
+def below(db: Connection, output_ids: list[int]) -> dict[int, list[dict[str, object]]]:
+    """The records whose lineages start from these outputs, as they were imported."""
+    found = defaultdict(list)
+    rows = select(imported_steps.c.output_id, imported_steps.c.record).where(imported_steps.c.output_id.in_(output_ids))
+    for output_id, record in db.execute(rows.order_by(imported_steps.c.id)):
+        found[output_id].append(unpack(record))
+    return found
