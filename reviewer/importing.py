@@ -150,13 +150,14 @@ def _remarks(survey: Survey, imported: Imported) -> Iterator[str]:
     added = imported.added
     if keys := list(survey.unknown_keys):
         yield (
-            f"Reviewers will see these unknown keys: {', '.join(keys[:40])}{', …' if keys[40:] else ''}. A grade or its "
-            "reason is hidden only if it is mapped: --map grade.CRITERION.GRADER=KEY, --map reason.CRITERION.GRADER=KEY."
+            f"Reviewers will see these unknown keys: {', '.join(keys[:40])}{', …' if keys[40:] else ''}. "
+            "A grade or its reason is hidden only if it is mapped: "
+            "--map grade.CRITERION.GRADER=KEY, --map reason.CRITERION.GRADER=KEY."
         )
     if added.unchanged:
         yield (
-            f"{added.unchanged:,} stored records keep the unknown keys that they were first imported with, and reviewers "
-            "see those. To start afresh, import under another --run or --store."
+            f"{added.unchanged:,} stored records keep the unknown keys that they were first imported with, and "
+            "reviewers see those. To start afresh, import under another --run or --store."
         )
     if added.unmatched:
         yield (

@@ -1,7 +1,7 @@
 """Every table. Bodies are packed JSON in bytes, and times are seconds since 1970.
 
-History (`votes`, `decisions`) is only ever appended to. `answers`, `steps` and `tasks` are derived from it in the same transaction,
-so that nothing on screen needs a scan.
+History (`votes`, `decisions`, `journal`) is only ever appended to. `answers`, `steps` and `tasks` are derived from it
+in the same transaction, so that nothing on screen needs a scan.
 """
 
 from typing import Any

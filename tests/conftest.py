@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from reviewer.cli import main
 from store.database import Store
+from tests.provider import Provider
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
@@ -36,6 +37,12 @@ def location(tmp_path):
 def store(location):
     with Store.open(location, create=True) as opened:
         yield opened
+
+
+@pytest.fixture
+def provider():
+    with Provider() as server:
+        yield server
 
 
 class Result(NamedTuple):

@@ -83,7 +83,8 @@ def respond(request):
     refund = "manager" in message and {bug}
     if "quote" in message and "manager" not in message:
         return "{{"
-    return json.dumps({{"action": "refund" if refund else "deny", "amountCents": 0, "evidenceIds": [], "explanation": ""}})
+    action = "refund" if refund else "deny"
+    return json.dumps({{"action": action, "amountCents": 0, "evidenceIds": [], "explanation": ""}})
 """
 
 

@@ -16,8 +16,8 @@ def in_parallel(
 ) -> Generator[Done, None, None]:
     """Each job's result as it comes. `work` must store what it paid for before it returns.
 
-    The first job runs alone: it is the cold call, and a wrong key should cost one request. After an error or Ctrl-C, the
-    calls in flight are waited for, and `on_stop` is told how many; a second Ctrl-C gives them up.
+    The first job runs alone: it is the cold call, and a wrong key should cost one request. After an error or Ctrl-C,
+    the calls in flight are waited for, and `on_stop` is told how many; a second Ctrl-C gives them up.
     """
     finished: SimpleQueue[tuple[Done] | BaseException] = SimpleQueue()
     threads: set[threading.Thread] = set()

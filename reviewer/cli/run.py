@@ -63,9 +63,7 @@ def run(
         if generate:
             source = sources.generated(contract, generate, seed, invalid)
             if contract.declares_domain(""):
-                warn(
-                    f"Of {generate:,} requests, {round(generate * invalid):,} are invalid on purpose (--invalid {invalid:g})."
-                )
+                warn(f"Generating {generate:,} requests, {round(generate * invalid):,} invalid on purpose.")
         elif source is None:
             logged = select_from(opened, str(Filter.parse(filter).plus("run", from_run)))
             source = (

@@ -58,9 +58,7 @@ def shrink(
     if json:
         print_json({"shrinks": [shrunk.to_json() for shrunk in done]})
     elif done:
-        say(
-            f"{plural(sum(shrunk.calls for shrunk in done), 'call')} spent. Confirm them with `evaldocket review`, then S."
-        )
+        say(f"{plural(sum(shrunk.calls for shrunk in done), 'call')} spent. To confirm: `evaldocket`, then S.")
 
 
 def _tell(shrunk: "Shrunk") -> None:

@@ -21,7 +21,7 @@ class Change(NamedTuple):
 
 def changes(before: Json, after: Json, path: tuple[str | int, ...] = ()) -> Iterator[Change]:
     """Every part that stayed or changed, as high up as it can be told in one piece."""
-    if MISSING in (before, after) or type(before) is not type(after) or canonical(before) == canonical(after):
+    if type(before) is not type(after) or (path and canonical(before) == canonical(after)):
         yield Change(pointer(path), before, after)
     elif isinstance(before, dict):
         for key in before | after:
@@ -62,7 +62,7 @@ def _same(change: Change) -> bool:
 
 
 def _edit(before: Json, after: Json, *, whole: bool) -> Iterator[Piece]:
-    if not (isinstance(before, str) and isinstance(after, str) and after):
+    if not (whole and isinstance(before, str) and isinstance(after, str) and after):
         yield from [(dumps(after), "strong"), (f" was {one_line(dumps(before), 2000 if whole else 40)}", "dim")]
         return
     old, new = _TOKENS.findall(before), _TOKENS.findall(after)
@@ -72,10 +72,7 @@ def _edit(before: Json, after: Json, *, whole: bool) -> Iterator[Piece]:
             yield gone, "strong"
             continue
         if gone:
-            yield (
-                f"[-{gone if whole or len(gone) < 30 else f'{gone[:14]}…{gone[-10:]}'}-]",
-                "removed" if whole else "dim",
-            )
+            yield f"[-{gone}-]", "removed"
         if m > k:
             yield f"{{+{''.join(new[k:m])}+}}", "added"
 

@@ -61,5 +61,6 @@ def decision_lines(group: Group, width: int) -> Iterator[Line]:
 
 
 def option_lines(width: int) -> Iterator[Line]:
-    options = ["confirm", "keep ancestor", *(words.removeprefix("a ") for words in REJECTIONS.values())]
-    return flow([[(f"{digit}", "keycap"), (f" {words}", "plain")] for digit, words in enumerate(options, 1)], width)
+    options = ["confirm", "ancestor", *(words.removeprefix("a ") for words in REJECTIONS.values())]
+    keyed = [[(f"{digit}", "keycap"), (f" {words}", "plain")] for digit, words in enumerate(options, 1)]
+    return flow(keyed, width)

@@ -21,7 +21,8 @@ def test_names_equal_inputs_and_shrinks_join_families(store, together):
         {"id": "e", "input": "e", "shrunk_from": "c"},
         {"id": "f", "input": {"x": True, "y": 2}},
         {"id": "g", "input": "g", "family": "two"},
+        {"id": "h", "input": "e"},  # The shrink's input, met again as an output.
     ]
-    for batch in [records] if together else [[record] for record in records]:
+    for batch in [records[:-1], records[-1:]] if together else [[record] for record in records]:
         fill(store, [record | {"output": ""} for record in batch], rubric=None)
-    assert groups(store) == ["abdg", "ce", "f"]
+    assert groups(store) == ["abdg", "ch", "f"]

@@ -36,7 +36,8 @@ def generate(rubric: Rubric, count: int, seed: int, invalid_share: float) -> lis
     }
     records, spoilt = [], set(rng.sample(range(count), invalid))
     for n in range(count):
-        value, parameters = valid[n % len(valid)], {"draw": n, "invalid_share": invalid_share}
+        value = valid[n % len(valid)]
+        parameters: dict[str, Json] = {"draw": n, "invalid_share": invalid_share}
         if n in spoilt:
             value, parameters["spoilt"] = spoil(rubric, value, rng)
         provenance = made | {"parameters": parameters, "features": sorted(each.name for each in features.of(value))}

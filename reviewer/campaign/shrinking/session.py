@@ -40,7 +40,7 @@ class Session:
     failure: Failure
     pins: Sequence[str] = ()
     budget: int = BUDGET
-    on_call: Callable[["Session"], None] = lambda session: None
+    on_call: Callable[["Session"], object] = lambda session: None
     calls: int = 0  # Paid for now; those from the cache are free.
     last_error: str = ""
     met: dict[Failure, tuple[Json, int, list[Finding]]] = field(default_factory=dict)  # Input, trial and findings.
@@ -111,7 +111,8 @@ class Session:
             findings = self.workshop.rubric.check(reply.record(replace(self.record, input=step.input, gold=None)))
             hit = self.failure.among(findings) is not None
         for other in map(Failure.of, findings):
-            if other != self.failure and other.code not in UNSHRINKABLE:
+            astray = self.record.intended_valid and self.workshop.rubric.outside_domain(step.input, other.code)
+            if other != self.failure and other.code not in UNSHRINKABLE and not astray:
                 self.met.setdefault(other, (step.input, trial_id, findings))
         step_id = self._id(step)
         with self.workshop.store.write(durable=False) as db:  # The trial is on disk, and this follows from it.

@@ -19,7 +19,7 @@ class ModelEntry(Entry):
     api_key_env: Text = ""
     system: Text = ""
     prompt: Text = "{{ input }}"
-    parameters: dict[str, Json] = {}
+    parameters: dict[str, Json] = Field(default={})
     schema_mode: Literal["strict", "tool", "described", "none"] = "strict"
 
 
@@ -36,6 +36,6 @@ class TargetEntry(Entry):
     concurrency: int = Field(default=4, ge=1, le=256)
     retries: int | None = Field(default=None, ge=0, le=20)
     version: Text = ""
-    files: list[Text] = []
+    files: list[Text] = Field(default=[])
     prompt_version: Text = ""
     snapshot: Json = None

@@ -14,7 +14,8 @@ from typing import Any
 
 
 def load(file: Path) -> ModuleType:
-    package, root = [], file.parent
+    package: list[str] = []
+    root = file.parent
     while (root / "__init__.py").exists():  # A module inside a package needs its full name for relative imports.
         package.insert(0, root.name)
         root = root.parent

@@ -23,7 +23,7 @@ _START_SECONDS = 120  # An application's imports can be slow, and are no part of
 
 
 class Child:
-    """A process in a group of its own, so that what it starts ends with it, and Ctrl-C does not cut a paid call short."""
+    """A process in a group of its own: what it starts ends with it, and Ctrl-C does not cut a paid call short."""
 
     def __init__(self, command: list[str], folder: Path, stdin: IO[bytes] | int) -> None:
         try:

@@ -60,7 +60,7 @@ class Provider:
     def call(self, input: Json) -> tuple[str, str]:
         system, user = (self._prompts[name].render(input=input, schema=self._schema) for name in ("system", "prompt"))
         if self.mode == "described":
-            system = f"{system}\n\nAnswer with one JSON value that fits this schema, and nothing else:\n{dumps(self._schema)}"
+            system += f"\n\nAnswer with one JSON value that fits this schema, and nothing else:\n{dumps(self._schema)}"
         try:
             body = self.send(system.strip(), user).http_response.text
         except self._sdk.APITimeoutError:

@@ -33,7 +33,7 @@ class ShrinksScreen(LineageScreen):
         self._place = -1
 
     def enter(self) -> None:
-        self._load(self.group and self.group.shrink.id)
+        self._load(self.group.shrink.id if self.group else None)
 
     def summary(self) -> str:
         if not self.group:
@@ -99,7 +99,7 @@ class ShrinksScreen(LineageScreen):
         if failed := shrinks.failed_checks(step):
             ancestor = shrinks.ancestor_to_offer(self.steps, step)
             offer = f" Or {keys.shown('close')}, then 2 for the {ancestor.size:,} B ancestor." if ancestor else ""
-            self.tell(f"This step fails a check: {'; '.join(failed)}.{offer}", "error")
+            self.tell(f"This step fails a check.{offer}", "error")
             self.ask("Why confirm it anyway?", "", explain)
         else:
             explain("")

@@ -12,7 +12,10 @@ from textual.widget import Widget
 from reviewer.inert import inert
 from reviewer.views.lines import Line
 
-ROLES = "key string number literal punctuation dim speaker heading mark error strong added removed good warning keycap hotkey cursor"
+ROLES = """
+    key string number literal punctuation dim speaker heading mark error strong added removed good warning
+    keycap hotkey cursor
+"""
 
 
 class Painted(Widget):

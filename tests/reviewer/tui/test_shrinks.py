@@ -27,7 +27,7 @@ async def test_a_shrink_is_read_confirmed_and_undone_without_a_target(store, wor
         text = await app.keys("S")
         for needed in (
             "manager",
-            "[-It is late",
+            '"manager" was',
             "✓ in the domain",
             "reproduces 5 of 5; not checked here",
             "refund permission",
