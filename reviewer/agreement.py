@@ -107,7 +107,7 @@ def _subject(
         asked=any(holders[run_id].asked for run_id in in_scope),
         run=runs[max(in_scope)].name,
         runs=len(in_scope),
-        bases=Counter(basis for *_, basis, _ in columns.members if basis),
+        bases=Counter(basis for *_, label, basis, _ in columns.members if label and basis),
         reviewers=among_reviewers(criterion.options, criterion.ordered, votes),
     )
 

@@ -55,6 +55,7 @@ def _labelled(case: Case, question: Question, context: exports.Context) -> dict[
         "label": question.label,
         "basis": question.basis,
         "provisional": question.open,
+        "ruling": question.ruling and question.ruling.note,
         "votes": [{"reviewer": v.reviewer, "verdict": v.verdict, "blind": v.blind} for v in question.votes],
         "notes": [vote.note for vote in question.votes if vote.note],
         "grades": [{"grader": g.grader, "verdict": g.verdict, "reason": g.reason} for g in question.grades],

@@ -32,7 +32,7 @@ def writing(path: Path | None, encoding: str = "utf-8") -> Iterator[TextIO]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch name beside the path, which takes its place if the block ends well."""
-    from store.database import is_store
+    from store.sqlite import is_store
 
     target = path.resolve()
     if target.is_file() and is_store(target):

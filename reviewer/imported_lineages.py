@@ -36,6 +36,8 @@ def link_lineages(db: Connection, run_id: int, rubric: "Rubric | None", *, again
 
 def _build(db: Connection, output_id: int, below: list[Record], rubric: "Rubric | None") -> None:
     (case,) = cases.load(db, [output_id])
+    if case.purged:
+        return
     records = [case.record, *below]
     found = [case.findings, *(rubric.check(record) if rubric else [] for record in below)]
     # The failure that the lineage is about is the one that lasts longest down it.

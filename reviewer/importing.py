@@ -132,7 +132,7 @@ def _write(store: Store, survey: Survey, sources: str, imported: Imported, progr
                 imported.broken = imported.broken or [
                     f.message for f in item.findings if f.property.code == "CHECK_ERROR"
                 ]
-        with store.write() as db:
+        with store.batch() as db:
             ingest.write_batch(db, salt, import_id, [item for item, _ in batch], imported.added)
         imported.records += len(batch)
         progress("Storing", imported.records, survey.records)

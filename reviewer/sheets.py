@@ -27,10 +27,10 @@ class Outputs:
 
     @classmethod
     def of(cls, criterion: Criterion, columns: "Columns", runs: dict[int, Run]) -> "Outputs":
-        ids, run_ids, families, imports, labels, _, passed_over = zip(*columns.members, strict=True)
+        ids, run_ids, families, imports, inherited, labels, _, passed_over = zip(*columns.members, strict=True)
         codes: dict[str | None, int] = {option: n for n, option in enumerate(criterion.options)}
         codes |= {None: NONE, ABSTAIN: ABSTAINED, ERROR: ERRED}
-        batches = sorted({batch for batch in zip(run_ids, imports, strict=True) if batch[1] is not None})
+        batches = sorted({batch for batch in zip(run_ids, imports, inherited, strict=True) if batch[1] is not None})
         batch_of = {batch: n for n, batch in enumerate(batches)}
         id_array = np.array(ids)
         row_of = np.full(id_array.max() + 1, -1)
@@ -45,7 +45,7 @@ class Outputs:
             options=criterion.options,
             ordered=criterion.ordered,
             family=np.array(families),
-            batch=np.array([batch_of.get(batch, -1) for batch in zip(run_ids, imports, strict=True)]),
+            batch=np.array([batch_of.get(batch, -1) for batch in zip(run_ids, imports, inherited, strict=True)]),
             batch_names=[_batch_name(batch, batches, runs) for batch in batches],
             label=label,
             deferred=np.array(passed_over, dtype=bool) & (label == NONE),
@@ -61,7 +61,7 @@ class Outputs:
         return np.sort(found[found >= 0])
 
 
-def _batch_name(batch: tuple[int, int], batches: list[tuple[int, int]], runs: dict[int, Run]) -> str:
-    of_run = [each for each in batches if each[0] == batch[0]]
+def _batch_name(batch: tuple[int, int, bool], batches: list[tuple[int, int, bool]], runs: dict[int, Run]) -> str:
+    of_run = sorted({each[1] for each in batches if each[0] == batch[0]})
     name = f"run {runs[batch[0]].name}"
-    return name if len(of_run) == 1 else f"import {of_run.index(batch) + 1} of {name}"
+    return name if len(of_run) == 1 else f"import {of_run.index(batch[1]) + 1} of {name}"

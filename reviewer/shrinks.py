@@ -44,14 +44,16 @@ def groups(store: Store) -> list[Group]:
 def domain_check(step: Step) -> Check:
     if step.domain == OUTSIDE:
         return Check(False, f"outside the domain: {step.objection}")
-    return Check(True, "in the domain") if step.domain == INSIDE else Check(None, "domain not declared")
+    return (
+        Check(True, step.objection or "in the domain") if step.domain == INSIDE else Check(None, "domain not declared")
+    )
 
 
 def reproduction_check(step: Step) -> Check:
     (hits, trials), (seen, calls) = step.tally(fresh=True), step.tally()
     if trials:
         stable = hits / trials >= _STABLE
-        return Check(stable, f"reproduces {'' if stable else 'only '}{hits} of {trials}")
+        return Check(stable, f"reproduces {'' if stable or not hits else 'only '}{hits} of {trials}")
     if calls and not seen:
         return Check(False, f"did not fail in {calls}")
     return Check(None, f"failed {seen} of {calls}, not replayed" if calls else "not replayed")

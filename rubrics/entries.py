@@ -39,6 +39,15 @@ class PropertyEntry(Entry):
     at: Text = ""
 
 
+Votes = Annotated[int, Field(ge=1, le=50)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def _by_name(names: Json) -> Json:
+    listed = [names] if isinstance(names, str) else names
+    return {as_text(name): {} for name in listed} if isinstance(listed, list) else listed
+
+
 class CriterionEntry(Entry):
     noun = "criterion"
     required = ("id", "question")
@@ -50,6 +59,9 @@ class CriterionEntry(Entry):
     guidance: Text = ""
     severity: Severity = "major"
     owner: Text = ""
+    votes_needed: Votes | None = None
+    overlap: Share | None = None
+    adopts: Annotated[dict[str, dict[Text, Text]], BeforeValidator(_by_name)] = {}
 
 
 class GenerateEntry(Entry):
@@ -70,6 +82,8 @@ class RubricEntry(Entry):
     domain: Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
     properties: list[Json] = []
     criteria: list[Json] = []
+    votes_needed: Votes = 1
+    overlap: Share = 0
     slices: dict[str, Text] = {}
     generate: dict[str, Json] = {}
     normalise: Text | None = None

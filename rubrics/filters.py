@@ -20,7 +20,7 @@ KEYS = (
     "tag",
     "is",
 )
-STATES = ("failure", "unlabelled", "deferred", "disputed", "disagree")
+STATES = ("failure", "unlabelled", "deferred", "disputed", "disagree", "ruled", "unclear", "inherited")
 ANY = "*"  # As the value of a slice or of `code`.
 SLICE_PREFIX = "slices."  # Reaches a slice that has a key's name.
 
@@ -81,9 +81,7 @@ class Filter:
     @property
     def about_votes(self) -> bool:
         """It picks cases by how others answered them."""
-        return any(
-            term.key == "label" or (term.key == "is" and term.value in ("disputed", "disagree")) for term in self.terms
-        )
+        return any(term.key == "label" or (term.key == "is" and term.value in STATES[3:]) for term in self.terms)
 
     @property
     def gives_away(self) -> bool:
@@ -93,7 +91,7 @@ class Filter:
 
 def slice_key(name: str) -> str:
     """The key that filters by this slice."""
-    return SLICE_PREFIX + name if name.lower() in KEYS and name not in ("run", "origin", "code") else name
+    return SLICE_PREFIX + name if name.lower() in KEYS and name not in ("run", "origin", "code", "tag") else name
 
 
 def _quote(text: str, key: str | None = None) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rubrics.bundling import Bundle, read_schema
 from rubrics.checks import BUILT_IN, Rule
-from rubrics.criteria import FINDING_PREFIX, RESERVED, Criterion, fold
+from rubrics.criteria import FINDING_PREFIX, RESERVED, Criterion, fold, name_key
 from rubrics.entries import CriterionEntry, GenerateEntry, PropertyEntry, RubricEntry, read_entries, read_entry
 from rubrics.expressions import Expression, Scope
 from rubrics.findings import Property
@@ -17,8 +17,8 @@ from rubrics.models import model_schema
 from rubrics.record import MAX_PLAIN
 from rubrics.replay import read_replay
 from rubrics.schemas import MAX_POINTER, Schema
-from rubrics.values import Json, pointer
-from rubrics.wording import nearest
+from rubrics.values import Json, pointer, walk
+from rubrics.wording import choose_from, nearest
 from rubrics.yamlfile import Mistake, Place, YamlFile
 
 _CODE = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,99}")
@@ -56,6 +56,7 @@ class Reading:
         self.premises: dict[str, Expression] = {}
         for place, entry, sound in read_entries(PropertyEntry, self.file, "properties", self.top.properties):
             self._property(place, entry, sound)
+        self.adopts: dict[str, dict[str, dict[str, str]]] = {}
         self.criteria = tuple(
             self._criterion(place, criterion)
             for place, criterion, _ in read_entries(CriterionEntry, self.file, "criteria", self.top.criteria)
@@ -74,10 +75,21 @@ class Reading:
                     "this is no vocabulary",
                     "write a field's name or pointer, then a list of values",
                 )
+            elif fields := self._input_fields():
+                name = place.rstrip("/*").rpartition("/")[2]
+                if name and name not in fields:
+                    self.file.warn(
+                        ("generate", "vocabularies", place),
+                        f'input_schema has no field "{name}"; {choose_from(name, fields)}',
+                    )
         if entry.strategy:
             with self._at("generate", "strategy"):
                 split_reference(entry.strategy, self.file.path.parent, "strategies.py:requests")
         return entry
+
+    def _input_fields(self) -> list[str]:
+        nodes = walk(schema.document) if (schema := self.schemas["input"]) else ()
+        return [str(path[-1]) for path, _ in nodes if path[-2:-1] == ("properties",)]
 
     def _function(self, key: str, reference: str | None, *parameters: str) -> Callable[..., object] | None:
         with self._at(key):
@@ -222,5 +234,9 @@ class Reading:
             elif folded in met:
                 self.file.mistake(at, f'duplicate option "{option}"', "letter case and spaces do not tell them apart")
             met.add(folded)
+        for old, renamed in entry.adopts.items():
+            self.adopts.setdefault(name_key(name), {})[name_key(old)] = {fold(a): b for a, b in renamed.items()}
+            for option in (option for option in renamed.values() if fold(option) not in met):
+                self.file.mistake((*place, "adopts", old), f'"{option}" is not an option', choose_from(option, options))
         question, guidance = entry.question.strip(), entry.guidance.strip()
         return Criterion(name, question, options, entry.ordered, guidance, entry.severity, entry.owner)

@@ -27,6 +27,7 @@ class Rubric:
         self.name = reading.top.name.strip()
         self.path = reading.file.path
         self.criteria = reading.criteria
+        self.adopts = reading.adopts  # By criterion, the earlier ones that it adopts, each with its renamed options.
         self.properties = reading.properties
         self.replay, self.generate = reading.replay, reading.generate
         self.warnings = list(dict.fromkeys(reading.file.warnings))

@@ -51,6 +51,15 @@ criteria:
     options: [pass, fail]
     guidance: Pass it if you would send it to the user as it is.
 
+# Reviewers for each question, and the share of cases that get one more.
+# votes_needed: 1
+# overlap: 0.1
+
+# Text for `evaldocket run --generate`, by pointer into the input.
+# generate:
+#   vocabularies:
+#     /question: [What does it cost?, Can I cancel?]
+
 # Ways to split the figures: a name, and a CEL expression over `input`.
 # slices:
 #   length: 'size(input.question) > 500 ? "long" : "short"'

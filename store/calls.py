@@ -12,6 +12,7 @@ from sqlalchemy import Connection, delete, func, select, update
 from rubrics.values import Json, pack, unpack
 from store.cases import PAGE_BYTES
 from store.columns import insert_rows
+from store.database import Store
 from store.tables import calls, runs
 
 
@@ -33,10 +34,16 @@ def spooled(requests: Iterable[dict[str, Json]]) -> Iterator[Iterator[list[bytes
         yield (pickle.load(spool) for _ in range(count))
 
 
-def plan(db: Connection, run_id: int, details: dict[str, Json], batches: Iterable[list[bytes]]) -> None:
+def describe(db: Connection, run_id: int, details: dict[str, Json]) -> None:
     db.execute(update(runs).where(runs.c.id == run_id).values(details=pack(details)))
+
+
+def plan(store: Store, run_id: int, batches: Iterable[list[bytes]]) -> None:
+    with store.batch() as db:  # What a plan that was cut short left.
+        db.execute(delete(calls).where(calls.c.run_id == run_id))
     for batch in batches:
-        insert_rows(db, calls, "run_id request", [(run_id, request) for request in batch])
+        with store.batch() as db:
+            insert_rows(db, calls, "run_id request", [(run_id, request) for request in batch])
 
 
 def details_of(db: Connection, run_id: int) -> dict[str, Json] | None:

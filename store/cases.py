@@ -13,8 +13,10 @@ from rubrics.findings import Finding
 from rubrics.record import Record
 from rubrics.values import Json, unpack
 from store.catalog import read_criterion, read_property
+from store.labels import RULE, rulings_that_stand
 from store.tables import (
     answers,
+    aside,
     bodies,
     criteria,
     findings,
@@ -24,12 +26,14 @@ from store.tables import (
     run_criteria,
     runs,
     slices,
+    tags,
     tasks,
     votes,
 )
-from store.votes import DEFER, LOOK, NOTE, VOTE, TaskKey
+from store.votes import DEFER, LOOK, NOTE, PRACTICE, VOTE, TaskKey
 
 PAGE_BYTES = 8 * 2**20
+_REVEALING = (VOTE, LOOK, RULE, PRACTICE)
 
 
 class Grade(NamedTuple):
@@ -50,6 +54,7 @@ class Event(NamedTuple):
     note: str
     blind: bool | None
     time: float
+    about_id: int | None
 
 
 @dataclass
@@ -66,13 +71,22 @@ class Question:
     needed: int
     label: str | None
     basis: str | None
+    disputed: bool
+    source_id: int | None
     grades: list[Grade] = field(default_factory=list)
     history: list[Event] = field(default_factory=list)
     answers: dict[str, Event] = field(default_factory=dict)  # Each reviewer's current vote or deferral.
 
+    aside: set[str] = field(default_factory=set)  # Those of its reviewers whose votes do not count.
+
+    @property
+    def ruling(self) -> Event | None:
+        standing = rulings_that_stand((event.id, event.act, event.about_id) for event in self.history)
+        return next((event for event in self.history if [event.id] == standing[-1:]), None)
+
     @property
     def votes(self) -> list[Event]:
-        return sorted(answer for answer in self.answers.values() if answer.verdict is not None)
+        return sorted(each for each in self.answers.values() if each.verdict and each.reviewer not in self.aside)
 
     def verdict_of(self, reviewer: str) -> str | None:
         return self.answers[reviewer].verdict if reviewer in self.answers else None
@@ -91,7 +105,7 @@ class Question:
 
     def revealed_to(self, reviewer: str) -> bool:
         """A reviewer who has voted or asked to look may be shown the grades and the other votes."""
-        return any(event.reviewer == reviewer and event.act in (VOTE, LOOK) for event in self.history)
+        return any(event.reviewer == reviewer and event.act in _REVEALING for event in self.history)
 
 
 @dataclass
@@ -102,8 +116,13 @@ class Case:
     family_id: int
     record: Record
     findings: list[Finding]
+    purged: bool
     slices: dict[str, str] = field(default_factory=dict)
+    tags: list[tuple[str, str]] = field(default_factory=list)  # Reviewer and tag.
     questions: list[Question] = field(default_factory=list)  # Findings, then criteria, as they are asked.
+
+    def tags_of(self, reviewer: str | None = None) -> list[str]:
+        return list(dict.fromkeys(tag for who, tag in self.tags if reviewer in (None, who)))
 
     def question(self, criterion_id: int) -> Question:
         return next(question for question in self.questions if question.key.criterion_id == criterion_id)
@@ -114,8 +133,11 @@ def _of(table: Table) -> Any:
 
 
 _RECORDS = select(bodies.c.output_id, bodies.c.record).where(_of(bodies))
-_CASES = _RECORDS.add_columns(runs.c.name, runs.c.id, outputs.c.family_id).select_from(bodies.join(outputs).join(runs))
+_CASES = _RECORDS.add_columns(runs.c.name, runs.c.id, outputs.c.family_id, outputs.c.purged).select_from(
+    bodies.join(outputs).join(runs)
+)
 _SLICES = select(slices.c.output_id, slices.c.name, slices.c.value).where(_of(slices))
+_TAGS = select(tags.c.output_id, tags.c.reviewer, tags.c.tag).where(_of(tags)).order_by(tags.c.tag)
 _FINDINGS = (
     select(findings.c.output_id, properties.c.body, findings.c.pointer, findings.c.message, findings.c.character)
     .join(properties)
@@ -133,7 +155,14 @@ _TASKS = (
 )
 _GRADES = select(grades).where(_of(grades)).order_by(grades.c.grader)
 _HISTORY = (
-    select(votes.c.output_id, votes.c.criterion_id, answers.c.vote_id, *(votes.c[name] for name in Event._fields))
+    select(
+        votes.c.output_id,
+        votes.c.criterion_id,
+        answers.c.vote_id,
+        aside.c.reviewer,
+        *(votes.c[name] for name in Event._fields),
+    )
+    .select_from(votes.outerjoin(aside, aside.c.reviewer == votes.c.reviewer))
     .outerjoin(
         answers,
         (answers.c.output_id == votes.c.output_id)
@@ -149,11 +178,13 @@ def load(db: Connection, output_ids: list[int]) -> list[Case]:
     """These outputs, in the order given."""
     scope, found = {"ids": output_ids}, findings_of(db, output_ids)
     loaded = {
-        n: Case(n, run, run_id, family, Record.from_body(unpack(body)), found[n])
-        for n, body, run, run_id, family in db.execute(_CASES, scope)
+        n: Case(n, run, run_id, family, Record.from_body(unpack(body)), found[n], bool(purged))
+        for n, body, run, run_id, family, purged in db.execute(_CASES, scope)
     }
     for n, name, value in db.execute(_SLICES, scope):
         loaded[n].slices[name] = value
+    for n, reviewer, tag in db.execute(_TAGS, scope):
+        loaded[n].tags.append((reviewer, tag))
     for question in _questions(db, scope, found):
         loaded[question.key.output_id].questions.append(question)
     return [loaded[n] for n in output_ids]
@@ -165,14 +196,16 @@ def _questions(db: Connection, scope: dict[str, list[int]], found: dict[int, lis
         key, criterion = TaskKey(row.output_id, row.criterion_id), read_criterion(row.body)
         finding = next((each for each in found[key.output_id] if each.criterion_id() == criterion.id), None)
         asked = row.stratum_id is not None and row.asked is not False
-        standing = (row.stratum_id, row.open, row.needed, row.label, row.basis)
+        standing = (row.stratum_id, row.open, row.needed, row.label, row.basis, row.disputed, row.source_id)
         questions[key] = Question(key, criterion, finding, row.current is not False, asked, *standing)
     for row in db.execute(_GRADES, scope):
         grade = Grade(row.grader, row.verdict, row.written, row.reason, unpack(row.extras) if row.extras else {})
         questions[row.output_id, row.criterion_id].grades.append(grade)
-    for output_id, criterion_id, is_current, *facts in db.execute(_HISTORY, scope):
+    for output_id, criterion_id, is_current, set_aside, *facts in db.execute(_HISTORY, scope):
         task, event = questions[output_id, criterion_id], Event(*facts)
         task.history.append(event)
+        if set_aside:
+            task.aside.add(set_aside)
         if is_current:
             task.answers[event.reviewer] = event
     # A finding that a recheck took away leaves its task behind, which matters only if somebody answered it.

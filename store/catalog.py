@@ -35,15 +35,18 @@ class Run:
     name: str
     created: float
     rechecking: bool
+    closed: bool
     rubric_id: int | None
     rubric_name: str | None
     rubric_digest: str | None
+    checks_digest: str | None
 
 
 def list_runs(db: Connection) -> list[Run]:
     """Every run, the newest first."""
-    own = [runs.c[name] for name in ("id", "name", "created", "rechecking", "rubric_id")]
-    rows = db.execute(select(*own, rubrics.c.name, rubrics.c.digest).outerjoin(rubrics).order_by(runs.c.id.desc()))
+    own = [runs.c[name] for name in ("id", "name", "created", "rechecking", "closed", "rubric_id")]
+    named = select(*own, rubrics.c.name, rubrics.c.digest, rubrics.c.checks_digest).outerjoin(rubrics)
+    rows = db.execute(named.order_by(runs.c.id.desc()))
     return [Run(*list(row)) for row in rows]
 
 
@@ -63,13 +66,17 @@ def add_run(db: Connection, name: str, rubric: "Rubric | None") -> int:
     return find_or_add(db, runs, "name", values)
 
 
+def set_closed(db: Connection, run: Run, closed: bool) -> None:
+    db.execute(update(runs).where(runs.c.id == run.id).values(closed=closed))
+
+
 def save_rubric(db: Connection, rubric: "Rubric") -> int:
     named = {"digest": rubric.digest, "checks_digest": rubric.checks_digest, "name": rubric.name}
     return find_or_add(db, rubrics, "digest", named | {"body": pack(rubric.description())})
 
 
-def rubric_description(db: Connection, run: Run) -> dict[str, Json]:
-    body = db.scalar(select(rubrics.c.body).where(rubrics.c.id == run.rubric_id))
+def rubric_description(db: Connection, run_id: int) -> dict[str, Json]:
+    body = db.scalar(select(rubrics.c.body).join(runs).where(runs.c.id == run_id))
     return unpack(body) if body else {}
 
 

@@ -21,6 +21,9 @@ class AnyText(TypeDecorator[str]):
     impl = Text
     cache_ok = True
 
+    def load_dialect_impl(self, dialect: Dialect) -> Text:
+        return Text(collation="C" if dialect.name == "postgresql" else None)  # So that both databases sort alike.
+
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
         return escape(value)
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, false, func, select
 
 from rubrics.values import Json
-from store import catalog
+from store import catalog, tables, tags
+from store.labels import COUNTED
+from store.plan import HELD
 from store.selection import Selection, find_slice, slice_names
 from store.tables import (
     answers,
@@ -23,8 +25,9 @@ from store.tables import (
     strata,
     tasks,
 )
+from store.votes import CAST
 
-BUILT_IN_SLICES = ("run", "code")
+BUILT_IN_SLICES = ("run", "code", "tag")
 
 
 def status(db: Connection, selection: Selection) -> dict[str, Json]:
@@ -45,17 +48,30 @@ def status(db: Connection, selection: Selection) -> dict[str, Json]:
     )
     return {
         "outputs": sum(sizes.values()),
-        "votes": db.scalar(select(func.count()).where(answers.c.verdict.is_not(None), *within(answers.c.output_id))),
+        "votes": db.scalar(
+            select(func.count()).select_from(answers).where(CAST, COUNTED, *within(answers.c.output_id))
+        ),
         "codes": dict(
             sorted(db.execute(per_code.where(*within(findings.c.output_id))), key=lambda row: (-row[1], row[0]))
         ),
         "grades": tally,
+        "labels": bases(db, selection),
+        "disputes": db.scalar(select(func.count()).where(tasks.c.disputed, *within(tasks.c.output_id))),
+        "tags": tags.counted(db, selection),
         "runs": [
-            {"name": run.name, "outputs": sizes.get(run.id, 0), "rubric": run.rubric_name}
+            {"name": run.name, "outputs": sizes.get(run.id, 0), "rubric": run.rubric_name, "closed": run.closed}
             for run in catalog.list_runs(db)
         ],
         "unfinished": unfinished(db),
     }
+
+
+def bases(db: Connection, selection: Selection) -> dict[str, int]:
+    """How many labels rest on a ruling, a split vote, a single vote and so on, among the questions still asked."""
+    asked = select(strata.c.id).outerjoin(run_criteria, HELD).where(run_criteria.c.current.is_not(false()))
+    rows = select(tasks.c.basis, func.count()).where(tasks.c.label.is_not(None), *selection.holds(tasks.c.output_id))
+    rows = rows.where(asked.where(strata.c.id == tasks.c.stratum_id).exists())
+    return dict(sorted(db.execute(rows.group_by(tasks.c.basis)), key=lambda row: -row[1]))
 
 
 def unfinished(db: Connection) -> list[str]:
@@ -77,6 +93,7 @@ class Member(NamedTuple):
     run_id: int
     family_id: int
     import_id: int | None  # None where the output is never asked the question.
+    inherited: bool | None
     label: str | None
     basis: str | None
     passed_over: bool  # Deferred, or voted on without a majority.
@@ -94,11 +111,19 @@ def columns(db: Connection, criterion_id: int, selection: Selection) -> Columns:
         rows = rows.where(table.c.criterion_id == criterion_id)
         return db.execute(rows.where(table.c.output_id.in_(selection.ids())) if selection.filter else rows).all()
 
-    facts = (strata.c.import_id, tasks.c.label, tasks.c.basis, tasks.c.deferred | (tasks.c.votes > 0))
+    facts = (
+        strata.c.import_id,
+        strata.c.inherited,
+        tasks.c.label,
+        tasks.c.basis,
+        ~tasks.c.open | tasks.c.deferred | (tasks.c.votes > 0),
+    )
     members = select(outputs.c.id, outputs.c.run_id, outputs.c.family_id, *facts).select_from(
         tasks.join(outputs).outerjoin(strata, strata.c.id == tasks.c.stratum_id)
     )
-    cast = select(answers.c.output_id, answers.c.reviewer, answers.c.verdict).where(answers.c.verdict.is_not(None))
+    cast = select(answers.c.output_id, answers.c.reviewer, answers.c.verdict).where(
+        answers.c.verdict.is_not(None), COUNTED
+    )
     return Columns(
         within(members.order_by(tasks.c.position), tasks),
         within(select(grades.c.output_id, grades.c.grader, grades.c.verdict), grades),
@@ -110,6 +135,8 @@ def slice_members(db: Connection, name: str) -> tuple[str, dict[str, list[int]]]
     """A slice's name as the store spells it, and the outputs with each value. An output may have several codes."""
     if name == "run":
         rows = select(runs.c.name, outputs.c.id).join(outputs)
+    elif name == "tag":
+        rows = select(tables.tags.c.tag, tables.tags.c.output_id).distinct()
     elif name == "code":
         rows = select(findings.c.code, findings.c.output_id).distinct()
     else:

@@ -8,8 +8,10 @@ from sqlalchemy import Connection, select
 from rubrics.values import Json
 from store import cases, families, imported_steps
 from store.database import Store
+from store.labels import COUNTED
 from store.selection import Selection
 from store.tables import answers, criteria, outputs, rubrics, runs, tasks, votes
+from store.votes import CAST
 
 
 class Context(NamedTuple):
@@ -31,7 +33,8 @@ def every_case(store: Store, selection: Selection, *, labelled: bool = False) ->
             shrunk = imported_steps.below(db, page)
             for case in cases.each(db, page):
                 rubric, checks = digests[case.run_id]
-                yield case, Context(names[case.family_id], rubric, checks, shrunk[case.id])
+                if not case.purged:
+                    yield case, Context(names[case.family_id], rubric, checks, shrunk[case.id])
 
 
 def family_of(db: Connection, case: cases.Case) -> str:
@@ -50,7 +53,7 @@ def current_votes(store: Store, selection: Selection) -> Iterator[dict[str, Json
     cast = cast.select_from(votes.join(answers, answers.c.vote_id == votes.c.id))
     cast = cast.join(outputs, outputs.c.id == votes.c.output_id).join(runs)
     cast = cast.join(criteria, criteria.c.id == votes.c.criterion_id)
-    cast = cast.where(votes.c.verdict.is_not(None), *selection.holds(votes.c.output_id))
+    cast = cast.where(CAST, COUNTED, *selection.holds(votes.c.output_id))
     if selection.criterion_ids is not None:
         cast = cast.where(votes.c.criterion_id.in_(selection.criterion_ids))
     with store.read() as db:

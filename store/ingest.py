@@ -63,6 +63,7 @@ class Stored(NamedTuple):
     import_id: int
     position: int
     content: bytes
+    purged: bool | None
 
 
 @dataclass
@@ -141,6 +142,7 @@ def write_batch(db: Connection, salt: str, import_id: int, batch: Sequence[Incom
         added.steps += imported_steps.add(db, catalog.find_run(db, run).id, steps)
     batch = [item for item in batch if item.record.shrunk_from is None]
     known = find_stored(db, [item.identity for item in batch])
+    batch = [item for item in batch if not (item.identity in known and known[item.identity].purged)]
     findings = cases.findings_of(db, [stored.id for stored in known.values()])
     old = {key: Placed(*stored[:4], findings[stored.id]) for key, stored in known.items()}
     fresh: dict[Identity, Incoming] = {}

@@ -6,14 +6,24 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, func, select, update
 
 from store.database import upsert
-from store.tables import leases, tasks
+from store.tables import answers, leases, tasks
 
 SECONDS = 300
 
+_ANSWERED = (
+    select(answers.c.vote_id)
+    .where(
+        answers.c.output_id == tasks.c.output_id,
+        answers.c.criterion_id == tasks.c.criterion_id,
+        answers.c.reviewer == leases.c.reviewer,
+    )
+    .correlate_except(answers)
+)
 _HELD_BY_OTHERS = (
     select(func.count())
     .where(leases.c.output_id == tasks.c.output_id)
     .where(leases.c.reviewer != bindparam("reviewer"), leases.c.expires > bindparam("now"))
+    .where(~_ANSWERED.exists())
     .scalar_subquery()
 )
 # A task has room while its votes, and those that are on their way, are fewer than it needs.

@@ -1,20 +1,22 @@
 """Storing findings, and putting each of an output's questions into its stratum."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from rubrics.findings import Failure, Finding, Property, finding_criterion, stopped
+from rubrics.staffing import Staffing
 from rubrics.values import pack
-from store import catalog
+from store import catalog, inheritance
 from store.catalog import RunCriterion
 from store.columns import insert_rows
+from store.labels import UPDATE_TASK, settle
 from store.tables import findings, grades, strata, tasks
 
-_NEW_TASK = "output_id criterion_id stratum_id position needed votes open deferred disputed"
-_MOVE = update(tasks).where(tasks.c.output_id == bindparam("output"), tasks.c.criterion_id == bindparam("criterion"))
+_NEW_TASK = "output_id criterion_id stratum_id position needed source_id votes open deferred disputed"
 _GROW = update(strata).where(strata.c.id == bindparam("stratum")).values(size=strata.c.size + bindparam("by"))
 
 
@@ -31,6 +33,17 @@ class Placed:
     voted_on: set[int] = field(default_factory=set)  # Like graded ones, these criteria get a task, asked or not.
 
 
+class Seat(NamedTuple):
+    """Where a task stands in the queue."""
+
+    stratum_id: int | None = None
+    needed: int = 1
+    source_id: int | None = None
+
+
+_NOWHERE = Seat()
+
+
 class Placer:
     """Lives for one transaction, so that what it remembers of the store stays true."""
 
@@ -40,6 +53,7 @@ class Placer:
         self._properties: dict[Property, int] = {}
         self._questions: dict[str, int] = {}
         self._strata: dict[tuple[object, ...], int] = {}
+        self._staffing: dict[int, Staffing] = {}
 
     def criteria(self, run_id: int) -> list[RunCriterion]:
         if run_id not in self._criteria:
@@ -68,54 +82,73 @@ class Placer:
 
     def place(self, batch: Sequence[Placed], *, new: bool) -> None:
         """Give each output the tasks it should have. Where it is not `new`, its grades are read from the store."""
-        stored = defaultdict[int, dict[int, int | None]](dict) if new else self._stored(batch)
-        added, moved, growth = [], [], Counter[int | None]()
+        if not batch:
+            return
+        stored = defaultdict[int, dict[int, Seat]](dict) if new else self._stored(batch)
+        offered = inheritance.sources(self.db, [output.id for output in batch])
+        added, moved, unsettled, growth = [], [], set(), Counter[int | None]()
         for output in batch:
-            wanted, had = self._wanted(output), stored[output.id]
-            for criterion_id, stratum_id in wanted.items():
+            had = stored[output.id]
+            # A task inherits when it is made or never: later, that would move it between samples.
+            sources = offered.get(output.id, {}) | {n: seat.source_id for n, seat in had.items()}
+            wanted = self._wanted(output, sources)
+            for criterion_id, seat in wanted.items():
                 if criterion_id not in had:
-                    added.append((output.id, criterion_id, stratum_id, output.position, 1, 0, True, False, False))
-                    growth[stratum_id] += 1
+                    added.append((output.id, criterion_id, seat[0], output.position, *seat[1:], 0, True, False, False))
+                    growth[seat.stratum_id] += 1
+                    if seat.source_id:
+                        unsettled.add(output.id)
             for criterion_id, was in had.items():
-                if (now := wanted.get(criterion_id)) != was:
-                    moved.append({"output": output.id, "criterion": criterion_id, "stratum_id": now})
-                    growth.update({was: -1, now: 1})
+                if (now := wanted.get(criterion_id, was._replace(stratum_id=None))) != was:
+                    moved.append({"output": output.id, "criterion": criterion_id} | now._asdict())
+                    growth[was.stratum_id] -= 1
+                    growth[now.stratum_id] += 1
+                    unsettled.add(output.id)
         insert_rows(self.db, tasks, _NEW_TASK, added)
         if moved:
-            self.db.execute(_MOVE, moved)
+            self.db.execute(UPDATE_TASK, moved)
         if sizes := [{"stratum": stratum, "by": by} for stratum, by in growth.items() if stratum and by]:
             self.db.execute(_GROW, sizes)
+        if unsettled:
+            settle(self.db, unsettled)
 
-    def _stored(self, batch: Sequence[Placed]) -> defaultdict[int, dict[int, int | None]]:
+    def _stored(self, batch: Sequence[Placed]) -> defaultdict[int, dict[int, Seat]]:
         by_id = {output.id: output for output in batch}
         given = select(grades.c.output_id, grades.c.criterion_id, grades.c.grader, grades.c.verdict)
         for output_id, criterion_id, grader, verdict in self.db.execute(given.where(grades.c.output_id.in_(by_id))):
             by_id[output_id].verdicts.setdefault(criterion_id, {})[grader] = verdict
-        stored = defaultdict[int, dict[int, int | None]](dict)
-        had = select(tasks.c.output_id, tasks.c.criterion_id, tasks.c.stratum_id).where(tasks.c.output_id.in_(by_id))
-        for output_id, criterion_id, stratum_id in self.db.execute(had):
-            stored[output_id][criterion_id] = stratum_id
+        stored = defaultdict[int, dict[int, Seat]](dict)
+        had = select(tasks.c.output_id, tasks.c.criterion_id, *(tasks.c[name] for name in Seat._fields))
+        for output_id, criterion_id, *seat in self.db.execute(had.where(tasks.c.output_id.in_(by_id))):
+            stored[output_id][criterion_id] = Seat(*seat)
         return stored
 
-    def _wanted(self, output: Placed) -> dict[int, int | None]:
-        wanted: dict[int, int | None] = dict.fromkeys([*output.voted_on, *output.verdicts])
+    def _wanted(self, output: Placed, sources: Mapping[int, int | None]) -> dict[int, Seat]:
+        wanted = dict.fromkeys([*output.voted_on, *output.verdicts], _NOWHERE)
         kinds = set()
         for finding in output.findings:
             kind = (finding.property.severity, *Failure.of(finding))
             if kind not in kinds:  # A fault repeated down a list is asked about once.
                 kinds.add(kind)
-                wanted[self.finding_question(finding.criterion_id())] = self._stratum(output, None, kind)
+                question = self.finding_question(finding.criterion_id())
+                # The same output may be right or wrong by another gold.
+                source = None if finding.property.layer == "gold" else sources.get(question)
+                wanted[question] = self._seat(output, None, kind, source)
         if not stopped(output.findings):
             # Criteria that are not asked get strata too: the labels that they have still need their weights.
             for held in self.criteria(output.run_id):
                 verdicts = tuple(sorted(output.verdicts.get(held.id, {}).items()))
-                wanted[held.id] = self._stratum(output, held.id, verdicts)
+                wanted[held.id] = self._seat(output, held, verdicts, sources.get(held.id))
         return wanted
 
-    def _stratum(self, output: Placed, criterion_id: int | None, kind: tuple[object, ...]) -> int:
-        key = (output.run_id, output.import_id, criterion_id, kind)
+    def _seat(self, output: Placed, held: RunCriterion | None, kind: tuple[object, ...], source: int | None) -> Seat:
+        key = (output.run_id, output.import_id, held.id if held else None, source is not None, kind)
         if key not in self._strata:
-            values = dict(zip(("run_id", "import_id", "criterion_id", "kind"), (*key[:3], pack(kind)), strict=True))
+            names = ("run_id", "import_id", "criterion_id", "inherited", "kind")
+            values = dict(zip(names, (*key[:4], pack(kind)), strict=True))
             found = self.db.scalar(select(strata.c.id).filter_by(**values))
             self._strata[key] = found or self.db.scalar(insert(strata).values(values).returning(strata.c.id))
-        return self._strata[key]
+        if output.run_id not in self._staffing:
+            self._staffing[output.run_id] = Staffing(catalog.rubric_description(self.db, output.run_id))
+        needed = self._staffing[output.run_id].needed(held.criterion.id if held else "", output.position)
+        return Seat(self._strata[key], needed, source)

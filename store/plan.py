@@ -11,6 +11,7 @@ from store import leases
 from store.sampling import Kind, Pool, Stratum, kinds_in_turn, next_pool
 from store.tables import answers, imports, run_criteria, runs, strata, tasks
 
+HELD = (run_criteria.c.run_id == strata.c.run_id) & (run_criteria.c.criterion_id == strata.c.criterion_id)
 MY_ANSWER = select(answers.c.vote_id).where(
     answers.c.output_id == tasks.c.output_id,
     answers.c.criterion_id == tasks.c.criterion_id,
@@ -23,9 +24,14 @@ _OPEN_OR_NOT = tasks.c.open.in_([True, False])
 
 def served_strata(*columns: Any) -> Select[Any]:
     """The strata whose tasks are served: those of whole imports and current questions."""
-    held = (run_criteria.c.run_id == strata.c.run_id) & (run_criteria.c.criterion_id == strata.c.criterion_id)
-    joined = strata.join(imports).join(runs, runs.c.id == strata.c.run_id).outerjoin(run_criteria, held)
-    served = (imports.c.complete, ~runs.c.rechecking, run_criteria.c.asked.is_not(false()), strata.c.size > 0)
+    joined = strata.join(imports).join(runs, runs.c.id == strata.c.run_id).outerjoin(run_criteria, HELD)
+    served = (
+        imports.c.complete,
+        ~runs.c.rechecking,
+        ~runs.c.closed,
+        run_criteria.c.asked.is_not(false()),
+        strata.c.size > 0,
+    )
     return select(*columns).select_from(joined).where(*served)
 
 
@@ -63,7 +69,7 @@ class Plan:
             else:
                 verdict = dict(kind).get(row.lead)
                 group = groups.setdefault(
-                    (row.criterion_id, row.import_id, verdict), Stratum(row.criterion_id, verdict)
+                    (row.criterion_id, row.import_id, row.inherited, verdict), Stratum(row.criterion_id, verdict)
                 )
             group.pools.append(pool)
         self._strata = [group for group in groups.values() if isinstance(group, Stratum)]

@@ -15,17 +15,18 @@ from store.cases import Case, Question
 from store.database import Store, StoreError
 from store.plan import MY_ANSWER, Heads, Plan, served_strata
 from store.selection import Selection
-from store.tables import answers, imports, runs, strata, tasks
+from store.tables import answers, imports, journal, runs, strata, tasks
 from store.votes import TaskKey
 
 PATIENCE = 5.0  # Seconds that a person waits for a lock before being told.
-_LEASE_PATIENCE = 0.2  # A lease is a courtesy to others, and not worth a wait.
+_LEASE_PATIENCE = 0.5  # A lease is a courtesy to others, and not worth a wait.
 _REPLAN_SECONDS = 60  # Others' votes and expired leases are noticed at least this often.
 _FEW = 1000  # A filter with fewer matches is faster as a list of them than as a condition on every task.
 
 _STAMP = select(
     select(func.count()).where(imports.c.complete).scalar_subquery(),
     select(func.sum(runs.c.rubric_id)).where(~runs.c.rechecking).scalar_subquery(),
+    select(func.max(journal.c.id)).scalar_subquery(),
 )
 
 
@@ -70,7 +71,7 @@ class Queue:
         """Commit a vote, or with no verdict a deferral."""
         question = served.question
         blind = blind and not self.filter.gives_away and not question.looked(self.reviewer)
-        with self.store.write(patience=PATIENCE) as db:
+        with self.store.write(patience=PATIENCE, alone=False) as db:
             votes.cast(db, question.key, self.reviewer, verdict, note=note, blind=blind, seconds=seconds)
         if question.verdict_of(self.reviewer) is not None:
             self._replan_at = 0
@@ -79,7 +80,7 @@ class Queue:
 
     def undo(self) -> Served | None:
         """Take back the last answer, and return its task."""
-        with self.store.write(patience=PATIENCE) as db:
+        with self.store.write(patience=PATIENCE, alone=False) as db:
             task = votes.undo(db, self.reviewer)
             if task:
                 leases.take(db, task.output_id, self.reviewer)
@@ -88,7 +89,7 @@ class Queue:
         return task and self.load(task)
 
     def redo(self) -> Served | None:
-        with self.store.write(patience=PATIENCE) as db:
+        with self.store.write(patience=PATIENCE, alone=False) as db:
             task = votes.redo(db, self.reviewer)
         self._replan_at = 0
         return task and self.load(task)
@@ -124,11 +125,11 @@ class Queue:
     def hold(self) -> None:
         """Renew the lease on the case on screen."""
         if self._on_screen is not None:
-            with suppress(StoreError), self.store.write(patience=_LEASE_PATIENCE, durable=False) as db:
+            with suppress(StoreError), self.store.write(patience=_LEASE_PATIENCE, durable=False, alone=False) as db:
                 leases.take(db, self._on_screen, self.reviewer)
 
     def close(self) -> None:
-        with suppress(StoreError), self.store.write(patience=_LEASE_PATIENCE, durable=False) as db:
+        with suppress(StoreError), self.store.write(patience=_LEASE_PATIENCE, durable=False, alone=False) as db:
             leases.release(db, self.reviewer)
 
     def _replan(self, db: Connection) -> None:
@@ -187,7 +188,7 @@ class Queue:
         """Those of an output's questions that others have left room on. An unwritable store still serves them."""
         if wanted and not self.filter.about_votes:
             output_id = wanted[0].key.output_id
-            with suppress(StoreError), self.store.write(patience=_LEASE_PATIENCE, durable=False) as db:
+            with suppress(StoreError), self.store.write(patience=_LEASE_PATIENCE, durable=False, alone=False) as db:
                 room = leases.with_room(db, output_id, self.reviewer)
                 if wanted := [question for question in wanted if question.key.criterion_id in room]:
                     leases.take(db, output_id, self.reviewer)

@@ -8,16 +8,19 @@ from sqlalchemy import Connection, delete, func, select, update
 
 from rubrics.criteria import DEFAULT_CRITERION, Criterion, name_key
 from rubrics.findings import stopped
-from store import cases, catalog
-from store.catalog import Run, RunCriterion
+from store import adoption, cases, catalog
+from store.catalog import Run
 from store.columns import insert_rows
 from store.database import Store
 from store.ingest import count_outputs, slices_of
 from store.placement import Placed, Placer
-from store.tables import grades, outputs, runs, slices, tasks
+from store.tables import outputs, runs, slices, tasks
 
 if TYPE_CHECKING:
     from rubrics.rubric import Rubric
+
+
+_BATCH = 250
 
 
 @dataclass
@@ -25,29 +28,39 @@ class Rechecked:
     outputs: int = 0
     failing: int = 0
     retired: dict[str, int] = field(default_factory=dict)  # Labels on each NAME@VERSION that is no longer asked.
+    adopted: dict[str, int] = field(default_factory=dict)
 
 
 def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, int, int], None]) -> Rechecked:
     """Until the last batch is in, the run is marked, and the queue skips it. Running it again finishes it."""
     with store.write() as db:
         _switch(db, run, rubric)
-        total = count_outputs(db, run.id)
+        total, held = count_outputs(db, run.id), catalog.criteria_of(db, run.id)
+        heirs = adoption.heirs_of(held, rubric)
+        adoption.refuse_unmatched(db, run.id, held, heirs)
     after, done = 0, Rechecked()
     while True:
         with store.read() as db:
-            page = select(outputs.c.id).where(outputs.c.run_id == run.id, outputs.c.id > after).order_by(outputs.c.id)
-            records = cases.records_of(db, cases.within_budget(db, list(db.scalars(page.limit(1000)))))
+            page = select(outputs.c.id).where(
+                outputs.c.run_id == run.id, outputs.c.id > after, outputs.c.purged.is_(None)
+            )
+            page = page.order_by(outputs.c.id)
+            records = cases.records_of(db, cases.within_budget(db, list(db.scalars(page.limit(_BATCH)))))
             rows = select(outputs.c.id, outputs.c.run_id, outputs.c.import_id, outputs.c.position)
             stored = db.execute(rows.where(outputs.c.id.in_(records))).all()
         if not records:
             break
         batch = [Placed(*row, rubric.check(records[row.id])) for row in stored]
         sliced = {n: slices_of(record, rubric.slices(record.input)) for n, record in records.items()}
-        with store.write() as db:
+        with store.batch() as db:
             placer = Placer(db)
             placer.replace_findings(batch)
-            _carry_grades(db, placer.criteria(run.id), list(records))
+            adoption.carry_grades(db, heirs, list(records))
+            adopting = adoption.voted_on(db, heirs, list(records))
+            for output in batch:
+                output.voted_on = {criterion_id for output_id, criterion_id in adopting if output_id == output.id}
             placer.place(batch, new=False)
+            adoption.carry_votes(db, heirs, sorted({output_id for output_id, _ in adopting}))
             _replace_slices(db, sliced)
             unsound = [output.id for output in batch if stopped(output.findings)]
             db.execute(update(outputs).where(outputs.c.id.in_(records)).values(sound=outputs.c.id.not_in(unsound)))
@@ -63,9 +76,10 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
             .select_from(tasks.join(outputs))
             .where(outputs.c.run_id == run.id, tasks.c.label.is_not(None))
         )
-        for held in catalog.criteria_of(db, run.id):
-            if not held.asked and (count := db.scalar(labels.where(tasks.c.criterion_id == held.id))):
-                done.retired[f"{held.criterion.id}@{held.criterion.version}"] = count
+        for each in held:
+            if not each.asked and (count := db.scalar(labels.where(tasks.c.criterion_id == each.id))):
+                adopted = each.id in heirs and heirs[each.id].renamed is not None
+                (done.adopted if adopted else done.retired)[f"{each.criterion.id}@{each.criterion.version}"] = count
     return done
 
 
@@ -79,22 +93,6 @@ def _switch(db: Connection, run: Run, rubric: "Rubric") -> None:
     db.execute(
         update(runs).where(runs.c.id == run.id).values(rubric_id=catalog.save_rubric(db, rubric), rechecking=True)
     )
-
-
-def _carry_grades(db: Connection, held: list[RunCriterion], output_ids: list[int]) -> None:
-    """A log's grades name a criterion and no version, so a new version gets them too, matched to its own options."""
-    current = {name_key(each.criterion.id): each for each in held if each.current}
-    heirs = {each.id: current.get(name_key(each.criterion.id)) for each in held if not each.current}
-    if not any(heirs.values()):
-        return
-    rows = db.execute(select(grades).where(grades.c.output_id.in_(output_ids))).all()
-    had = {(row.output_id, row.criterion_id, row.grader) for row in rows}
-    carried = {
-        key: (*key, heir.criterion.grade(row.written), row.written, row.reason, row.extras)
-        for row in rows
-        if (heir := heirs.get(row.criterion_id)) and (key := (row.output_id, heir.id, row.grader)) not in had
-    }
-    insert_rows(db, grades, "output_id criterion_id grader verdict written reason extras", list(carried.values()))
 
 
 def _replace_slices(db: Connection, sliced: dict[int, dict[str, str]]) -> None:

@@ -55,6 +55,20 @@ def index(db: Connection, texts: Sequence[tuple[int, str]]) -> None:
     db.exec_driver_sql("INSERT INTO search (output_id, words) VALUES (%s, to_tsvector('simple', %s))", parts)
 
 
+def forget(db: Connection, texts: Sequence[tuple[int, str]]) -> None:
+    """SQLite's index keeps no copy of a row, so it must be given the same words again."""
+    if db.dialect.name != "sqlite":
+        db.execute(_postgres.delete().where(_postgres.c.output_id.in_([output_id for output_id, _ in texts])))
+    elif texts:
+        db.exec_driver_sql("INSERT INTO search (search, rowid, words) VALUES ('delete', ?, ?)", list(texts))
+
+
+def rewrite(db: Connection) -> None:
+    """Until its segments are merged, SQLite's index holds forgotten words, marked as deleted."""
+    if db.dialect.name == "sqlite":
+        db.exec_driver_sql("INSERT INTO search (search) VALUES ('optimize')")
+
+
 def matching(db: Connection, phrase: str) -> Select[Any]:
     """Ids of the outputs that hold these words in a row. A final * lets the last one be a word's beginning."""
     listed, star = words(phrase).split(), phrase.endswith("*")

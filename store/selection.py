@@ -11,9 +11,14 @@ from rubrics.filters import ANY, KEYS, SLICE_PREFIX, Filter, FilterError, Term
 from rubrics.record import ORIGINS
 from store import cases, catalog, families, search
 from store.database import Store
-from store.tables import criteria, findings, grades, outputs, run_criteria, slices, strata, tasks
+from store.labels import INHERITED, RULING, UNCLEAR
+from store.plan import HELD
+from store.tables import criteria, findings, grades, outputs, run_criteria, slices, strata, tags, tasks
 
 _DRIVERS = ("id", "family", "tag", "is", "code", "label", None, "severity", "grade")  # Likely the fewest first.
+
+
+_BASES = {"ruled": RULING, "unclear": UNCLEAR, "inherited": INHERITED}
 
 
 class Selection:
@@ -106,7 +111,9 @@ class Selection:
                 return self._scoped(tasks).where(tasks.c.label.in_(self._verdicts(term, FINDING_OPTIONS)))
             case "is":
                 return self._state(value)
-            case "split" | "tag":
+            case "tag":
+                return select(tags.c.output_id).where((tags.c.tag == value.lower()) | (value == ANY))
+            case "split":
                 return _in_slice(term.key, value)
             case _:
                 return _in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), KEYS), value)
@@ -115,8 +122,7 @@ class Selection:
         if state == "failure":
             return select(findings.c.output_id).where(findings.c.code != "CHECK_ERROR")
         if state == "unlabelled":
-            held = (run_criteria.c.run_id == strata.c.run_id) & (run_criteria.c.criterion_id == strata.c.criterion_id)
-            asked = select(strata.c.id).outerjoin(run_criteria, held).where(run_criteria.c.asked.is_not(false()))
+            asked = select(strata.c.id).outerjoin(run_criteria, HELD).where(run_criteria.c.asked.is_not(false()))
             return self._scoped(tasks).where(
                 tasks.c.label.is_(None), asked.where(strata.c.id == tasks.c.stratum_id).exists()
             )
@@ -124,6 +130,8 @@ class Selection:
             same = (grades.c.output_id == tasks.c.output_id, grades.c.criterion_id == tasks.c.criterion_id)
             against = self._scoped(grades).where(*same, grades.c.verdict.not_in([tasks.c.label, ABSTAIN, ERROR]))
             return self._scoped(tasks).where(tasks.c.label.is_not(None), against.exists())
+        if state in _BASES:
+            return self._scoped(tasks).where(tasks.c.basis == _BASES[state])
         return self._scoped(tasks).where(tasks.c[state])
 
     def _scoped(self, table: Table) -> Select[Any]:

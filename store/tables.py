@@ -72,6 +72,7 @@ class Run(Row, table=True):
     rubric_id: int | None = Field(foreign_key="rubrics.id")
     created: float = Field(sa_type=Double)
     rechecking: bool = False
+    closed: bool = False  # Out of the queue.
     details: bytes | None  # For a run made here: its target, settings, tool versions and source of inputs.
 
 
@@ -141,6 +142,7 @@ class Output(Row, table=True):
     family_id: int
     position: int = Field(sa_type=BigInteger)  # Its place in the random order that every sample follows.
     sound: bool  # It passed transport, parse and schema, so it can be asked about.
+    purged: bool | None
 
 
 class Body(Row, table=True):
@@ -197,6 +199,7 @@ class Stratum(Row, table=True):
     import_id: int = Field(foreign_key="imports.id")
     criterion_id: int | None = Field(foreign_key="criteria.id")  # None for findings.
     kind: bytes  # [severity, code, pointer] for findings; [[grader, verdict], …] for a criterion.
+    inherited: bool  # Its tasks came with a label from an earlier run.
     size: int = 0
 
 
@@ -208,6 +211,8 @@ class Task(Row, table=True):
         Index("tasks_in_order", "stratum_id", "open", "position"),
         _index_where("tasks_by_label", "label IS NOT NULL", "label", "output_id"),
         _index_where("tasks_labelled", "label IS NOT NULL", "output_id"),
+        _index_where("tasks_by_source", "source_id IS NOT NULL", "source_id"),
+        _index_where("tasks_ruled", "basis = 'ruling'", "position"),
         _flag_index("tasks_deferred", "deferred", "output_id"),
         _flag_index("tasks_disputed", "disputed", "output_id"),
         _CLUSTERED,
@@ -223,23 +228,27 @@ class Task(Row, table=True):
     disputed: bool
     label: str | None = _text()
     basis: str | None = _text()  # How the label was reached.
+    source_id: int | None  # The identical output in an earlier run, whose label it has until it gets votes of its own.
 
 
 class Vote(Row, table=True):
     """One thing that a reviewer did about a task."""
 
     __tablename__ = "votes"
+    __table_args__ = (_index_where("votes_by_subject", "about_id IS NOT NULL", "about_id"),)
     id: int = Field(primary_key=True)
     output_id: int = Field(foreign_key="outputs.id", index=True)
     criterion_id: int = Field(foreign_key="criteria.id")
     reviewer: str = _text()
-    act: str = _text()  # vote, defer, note, look, undo or redo.
+    act: str = _text()  # vote, defer, note, look, undo, redo, rule, unrule or practice.
     verdict: str | None = _text()
     note: str = _text(default="")
     blind: bool | None  # None: imported, so nobody knows.
     seconds: float | None = Field(sa_type=Double)
     time: float = Field(sa_type=Double)
-    about_id: int | None = Field(foreign_key="votes.id")  # What an undo or redo acts on.
+    about_id: int | None = Field(
+        foreign_key="votes.id"
+    )  # What is undone or redone, or was adopted from another version.
 
 
 class Answer(Row, table=True):
@@ -276,6 +285,33 @@ class Lease(Row, table=True):
     reviewer: str = _text(primary_key=True)
     output_id: int = Field(foreign_key="outputs.id")
     expires: float = Field(sa_type=Double)
+
+
+class Aside(Row, table=True):
+    """A reviewer whose votes are kept, but count for nothing."""
+
+    __tablename__ = "aside"
+    reviewer: str = _text(primary_key=True)
+
+
+class Tag(Row, table=True):
+    __tablename__ = "tags"
+    __table_args__ = (Index("tags_by_name", "tag", "output_id"), _CLUSTERED)
+    output_id: int = Field(primary_key=True, foreign_key="outputs.id")
+    reviewer: str = _text(primary_key=True)
+    tag: str = _text(primary_key=True)
+
+
+class Entry(Row, table=True):
+    """Something that was done to the store as a whole, such as a backup or a purge."""
+
+    __tablename__ = "journal"
+    id: int = Field(primary_key=True)
+    time: float = Field(sa_type=Double)
+    who: str = _text()
+    act: str = _text()
+    subject: str = _text()
+    reason: str = _text()
 
 
 class Trial(Row, table=True):
@@ -370,6 +406,6 @@ settings, rubrics, properties, criteria = map(_table, (Setting, RubricVersion, P
 runs, run_criteria, imports, cases, family_names = map(_table, (Run, RunCriterion, Import, Case, FamilyName))
 outputs, bodies, slices, findings, grades = map(_table, (Output, Body, Slice, Finding, Grade))
 strata, tasks, votes, answers, steps, leases = map(_table, (Stratum, Task, Vote, Answer, Step, Lease))
-calls = _table(Call)
+calls, aside, tags, journal = map(_table, (Call, Aside, Tag, Entry))
 trials, shrinks, shrink_steps, step_trials = map(_table, (Trial, Shrink, ShrinkStep, StepTrial))
 imported_steps, decisions = map(_table, (ImportedStep, Decision))

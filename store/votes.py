@@ -7,10 +7,16 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from store.database import upsert
-from store.labels import settle
+from store.labels import RULE, UNRULE, rulings_that_stand, settle
 from store.tables import answers, steps, tasks, votes
 
-VOTE, DEFER, NOTE, LOOK, UNDO, REDO = "vote", "defer", "note", "look", "undo", "redo"
+VOTE, DEFER, NOTE, LOOK, UNDO, REDO, PRACTICE = "vote", "defer", "note", "look", "undo", "redo", "practice"
+_copy = votes.alias()
+# A vote that a later version of its question adopted is counted there, and not a second time here.
+CAST = (
+    answers.c.verdict.is_not(None)
+    & ~select(_copy.c.id).where(_copy.c.about_id == answers.c.vote_id, _copy.c.act == VOTE).exists()
+)
 
 
 class TaskKey(NamedTuple):
@@ -70,6 +76,34 @@ def record_look(db: Connection, task: TaskKey, reviewer: str) -> None:
     _append(db, task._asdict() | {"reviewer": reviewer}, LOOK)
 
 
+def practise(db: Connection, task: TaskKey, reviewer: str, verdict: str | None, note: str) -> None:
+    """A vote that is kept in the history, and counts for nothing."""
+    _append(db, task._asdict() | {"reviewer": reviewer}, PRACTICE, verdict=verdict, note=note)
+
+
+def rule(db: Connection, task: TaskKey, adjudicator: str, verdict: str | None, reason: str) -> None:
+    """Give the final answer; with no verdict, rule that the question itself is unclear."""
+    key = task._asdict() | {"reviewer": adjudicator}
+    db.execute(_LOCK, key)
+    _append(db, key, RULE, verdict=verdict, note=reason)
+    settle(db, [task.output_id])
+
+
+def unrule(db: Connection, adjudicator: str) -> tuple[TaskKey, str | None, str] | None:
+    """Take back the adjudicator's last ruling, and give its task, verdict and reason. One that it replaced is back."""
+    mine = select(votes).where(votes.c.reviewer == adjudicator, votes.c.act.in_([RULE, UNRULE]))
+    history = {row.id: row for row in db.execute(mine.order_by(votes.c.id))}
+    if not (standing := rulings_that_stand((row.id, row.act, row.about_id) for row in history.values())):
+        return None
+    last = history[standing[-1]]
+    task = TaskKey(last.output_id, last.criterion_id)
+    key = task._asdict() | {"reviewer": adjudicator}
+    db.execute(_LOCK, key)
+    _append(db, key, UNRULE, about_id=last.id)
+    settle(db, [task.output_id])
+    return task, last.verdict, last.note
+
+
 def undo(db: Connection, reviewer: str) -> TaskKey | None:
     """Take back the reviewer's last answer, restoring the one that it replaced."""
     return _step(db, reviewer, UNDO)
@@ -101,13 +135,23 @@ def _step(db: Connection, reviewer: str, act: str) -> TaskKey | None:
     return task
 
 
+def adopt(db: Connection, event_id: int, criterion_id: int, verdict: str | None) -> None:
+    """Repeat a vote or a ruling under another version of its question. The caller settles the task."""
+    row = db.execute(select(votes).where(votes.c.id == event_id)).one()._asdict()
+    row |= {"criterion_id": criterion_id, "verdict": verdict, "about_id": row.pop("id")}
+    row["vote_id"] = db.execute(_APPEND, row).scalar_one()
+    if row["act"] == VOTE:
+        db.execute(upsert(db, answers), {column.name: row[column.name] for column in answers.c})
+        db.execute(delete(steps).where(steps.c.vote_id == event_id))  # Undoing the original would leave the copy.
+
+
 def import_votes(db: Connection, given: Sequence[Imported]) -> tuple[int, int]:
     """Add the votes that the history lacks. Returns how many, and how many others have been changed since."""
     if not given:
         return 0, 0
     output_ids = {vote.output_id for vote in given}
     history = select(*(votes.c[name] for name in Imported._fields)).where(votes.c.output_id.in_(output_ids))
-    seen = {tuple(row) for row in db.execute(history)}
+    seen = {tuple(row) for row in db.execute(history.where(votes.c.act == VOTE))}
     seen |= {(*vote[:4], "") for vote in seen}  # A copy of a vote that has lost its note is not a new vote.
     standing = select(*(answers.c[name] for name in Imported._fields[:4])).where(answers.c.output_id.in_(output_ids))
     current = {tuple(row) for row in db.execute(standing)}

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from hypothesis import settings
 
 from reviewer.cli import main
 from store.database import Store
+from tests.postgres import Server, binaries
 from tests.provider import Provider
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
@@ -28,9 +30,25 @@ def shared():
     return find
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    if binaries() is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's initdb is not on this machine")
+    with Server() as server:
+        yield server
+
+
 @pytest.fixture
-def location(tmp_path):
-    return str(tmp_path / "evaldocket.db")
+def database():
+    return "sqlite"
+
+
+@pytest.fixture
+def location(request, tmp_path, database):
+    """Where the test's store goes. Tests that parametrize `database` run on both kinds."""
+    return (
+        str(tmp_path / "evaldocket.db") if database == "sqlite" else request.getfixturevalue("postgres").new_database()
+    )
 
 
 @pytest.fixture

@@ -7,7 +7,10 @@ from reviewer.formats import record_from
 from reviewer.importing import import_records
 from rubrics.filters import Filter
 from rubrics.rubric import load_rubric
+from store import cases
+from store import votes as voting
 from store.queue import Queue
+from store.selection import Selection
 
 ROOT = Path(__file__).resolve().parents[1]
 REFUND = ROOT / "rubrics/examples/refund/rubric.yaml"
@@ -99,3 +102,26 @@ def unauthorized(n, message="It is late. Your manager said yes. I quote nobody. 
     record = refund(n, allowed=False, **fields)
     record["input"]["message"] = f"{message} ticket{n}x"
     return record
+
+
+def staffed(folder, keys):
+    return edited_rubric(folder, "name: refund\n", f"name: refund\n{keys}\n")
+
+
+def question(store, name, run="run"):
+    """The last question on an output that is still asked."""
+    with store.read() as db:
+        (case,) = cases.load(db, Selection(db, Filter.parse(f"id:{name} run:{run}")).page(db, 1))
+    return [each for each in case.questions if each.asked][-1]
+
+
+def rule(store, name, verdict, who="lead", reason="the policy says so"):
+    key = question(store, name).key
+    with store.write() as db:
+        voting.rule(db, key, who, verdict, reason)
+
+
+def cast(store, name, who, verdict, note="", run="run"):
+    key = question(store, name, run).key
+    with store.write() as db:
+        voting.cast(db, key, who, verdict, note=note)

@@ -40,17 +40,23 @@ class Running:
         details = {"target": self._target.description, "inputs": inputs.source, "repeat": repeat, "tools": tools}
         with self._store.read() as db:
             stored = next((run for run in catalog.list_runs(db) if run.name == self._name), None)
-            if stored:
-                self._refuse_another(stored, calls.details_of(db, stored.id), details)
+            was = calls.details_of(db, stored.id) if stored else None
+            paid = stored and ingest.count_outputs(db, stored.id) + calls.count(db, stored.id)[1]
+        # A run that never got an answer, as after a typo in its target, is planned anew.
+        if stored and (paid or was is None or stored.rubric_digest != self._rubric.digest):
+            self._refuse_another(stored, was, details)
+            if paid:
                 return
         planned = (
             replace(each, run=self._name, attempt=n + 1).body() for each in inputs.requests() for n in range(repeat)
         )
-        with calls.spooled(planned) as batches, self._store.write() as db:
-            run_id = catalog.add_run(db, self._name, self._rubric)
-            catalog.set_criteria(db, run_id, *RunCriteria(self._rubric).settle({}), {})
-            calls.plan(db, run_id, details, batches)
-            self._import_id(db)
+        with calls.spooled(planned) as batches:
+            with self._store.write() as db:
+                run_id = catalog.add_run(db, self._name, self._rubric)
+                catalog.set_criteria(db, run_id, *RunCriteria(self._rubric).settle({}), {})
+                calls.describe(db, run_id, details)
+                self._import_id(db)
+            calls.plan(self._store, run_id, batches)
 
     def run(self, progress: Progress, on_stop: Callable[[int], None]) -> None:
         with self._store.read() as db:
@@ -58,9 +64,9 @@ class Running:
             stored, (left, answered) = ingest.count_outputs(db, run_id), calls.count(db, run_id)
         total, checked_at = stored + left + answered, time.monotonic()
         with closing(in_parallel(self._target, self._call, self._waiting(run_id), on_stop)) as replies:
-            for reply in replies:
+            for error in replies:
                 self.called += 1
-                self.first_error = self.first_error or reply.error
+                self.first_error = self.first_error or error
                 progress(f"Calling {self._target.name}", total - left + self.called, total)
                 if time.monotonic() > checked_at + _CHECK_SECONDS:
                     self._check(run_id)
@@ -79,11 +85,12 @@ class Running:
             yield from page
             after = page[-1].id
 
-    def _call(self, call: calls.Call) -> Reply:
+    def _call(self, call: calls.Call) -> str:
         reply = self._target.call(call.request["input"])
         with self._store.write() as db:  # On disk before anything parses it.
             calls.answer(db, call.id, reply.to_json())
-        return reply
+        invalid = "" if call.request.get("intended_valid", True) else ", which is invalid on purpose"
+        return reply.error and f"{reply.error} (case {call.request['id']}{invalid})"
 
     def _check(self, run_id: int) -> None:
         while True:
@@ -95,7 +102,7 @@ class Running:
             for item in batch:
                 item.prepare(self._rubric.check(item.record), self._rubric.slices(item.record.input))
             salt = self._store.salt
-            with self._store.write() as db:
+            with self._store.batch() as db:
                 ingest.write_batch(db, salt, self._import_id(db), batch, ingest.Added())
                 calls.forget(db, [call.id for call in page])
 

@@ -4,7 +4,25 @@ import sys
 
 import typer
 
-from reviewer.cli import agreement, coverage, demo, export, import_, init, recheck, regress, review, run, shrink, status
+from reviewer.cli import (
+    agreement,
+    backup,
+    close,
+    coverage,
+    demo,
+    export,
+    import_,
+    init,
+    log,
+    purge,
+    recheck,
+    regress,
+    review,
+    reviewers,
+    run,
+    shrink,
+    status,
+)
 from reviewer.cli.output import fail
 from rubrics.errors import DocketError
 
@@ -28,6 +46,12 @@ for command in (
     shrink.shrink,
     regress.regress,
     export.export,
+    reviewers.reviewers,
+    close.close,
+    backup.backup,
+    backup.restore,
+    purge.purge,
+    log.log,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 

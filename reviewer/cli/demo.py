@@ -17,8 +17,8 @@ def demo(
     """Build a store of simulated refund cases, and open the app on it."""
     from reviewer.demo import RUBRIC, TARGET, build
 
-    build(store)
+    name = build(store)
     if not no_open and at_a_terminal():
         review(reviewer, target=TARGET, rubric=RUBRIC, python=sys.executable, store=store)
-    where = "" if store == DEFAULT_STORE else f" --store {shlex.quote(store)}"
-    say(f"The demo is in {store}. `evaldocket demo{where}` opens it.")
+    where = "" if store == DEFAULT_STORE else f" --store {shlex.quote(name)}"
+    say(f"The demo is in {name}. `evaldocket demo{where}` opens it.")

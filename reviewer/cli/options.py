@@ -23,6 +23,7 @@ ReviewerOption = Annotated[
 FilterOption = Annotated[
     str, Option("--filter", metavar="EXPR", show_default=False, help="Only the outputs that match.")
 ]
+ReasonOption = Annotated[str, Option("--reason", metavar="TEXT", show_default=False, help="Why, for the log.")]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON value.")]
 RubricOption = Annotated[Path, Option("--rubric", metavar="FILE", help="The rubric.")]
 MaybeRubricOption = Annotated[Path | None, Option("--rubric", metavar="FILE", help="The rubric.")]

@@ -22,7 +22,7 @@ def recheck(
     contract = rubric_at(rubric, python)
     with Store.open(store) as opened:
         with opened.read() as db:
-            runs = [catalog.find_run(db, run)] if run else catalog.list_runs(db)
+            runs = [catalog.find_run(db, run)] if run else catalog.list_runs(db)[::-1]  # Labels pass forward.
         for each in runs:
             with progress_bar() as progress:
                 done = apply(opened, each, contract, progress)
@@ -30,4 +30,8 @@ def recheck(
                 link_lineages(db, each.id, contract, again=True)
             say(f"{each.name}: rechecked {plural(done.outputs, 'output')}; with findings: {done.failing:,}.")
             for name, labels in done.retired.items():
-                warn(f"{name} is no longer asked. Its {plural(labels, 'label')} stay with that version.")
+                warn(
+                    f"{name} is no longer asked, and keeps its {plural(labels, 'label')}. If a criterion still means "
+                    f"the same, give it `adopts: [{name}]` and recheck."
+                )
+            say(*(f"Adopted the {plural(labels, 'label')} of {name}." for name, labels in done.adopted.items()))

@@ -50,13 +50,13 @@ def regress(
     results, tests = [], []
     with target_at(target, contract, python) as system:
         for result in run_all(cases, contract, system, trials):
-            case, verdict = result.regression, f"{result.status}, {result.hits} of {result.trials}"
+            case, verdict = result.regression, f"{result.status}, failed {result.hits} of {result.trials}"
             results.append(result)
             tests.append(
                 TestCase(case.code, case.id, verdict * (result.status != FIXED), f"{case.explanation}\n{result.detail}")
             )
             if not json:
-                say(f"{verdict:<24} {case.id}", *(f"    {line}" for line in (case.explanation, result.detail) if line))
+                say(f"{verdict:<30} {case.id}", *(f"    {line}" for line in (case.explanation, result.detail) if line))
     if junit:
         with writing(junit) as out:
             write_junit(f"{contract.name} regressions", tests, out)

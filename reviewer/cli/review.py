@@ -22,6 +22,7 @@ from rubrics.errors import DocketError
 def review(
     reviewer: ReviewerOption = None,
     filter: FilterOption = "",
+    practice: Annotated[bool, Option("--practice", help="Label cases that have rulings; no vote counts.")] = False,
     target: Annotated[
         Path | None, Option(metavar="FILE", help="With --rubric, lets you replay and edit shrinks.")
     ] = None,
@@ -32,13 +33,14 @@ def review(
     """Open the app on the next case in the queue."""
     from rubrics.filters import Filter
     from store.database import Store
+    from store.practice import Practice
     from store.queue import Queue
 
     if target and not rubric:
         raise DocketError("The target's replies have to be checked: name the rubric too, with --rubric FILE.")
     with ExitStack() as stack:
         opened, workshop = stack.enter_context(Store.open(store)), None
-        queue = Queue(opened, reviewer_named(reviewer), Filter.parse(filter))
+        queue = (Practice if practice else Queue)(opened, reviewer_named(reviewer), Filter.parse(filter))
         if not at_a_terminal():
             raise DocketError(
                 "Reviewing needs a terminal; over SSH, use `ssh -t`. "

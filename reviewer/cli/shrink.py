@@ -1,3 +1,4 @@
+import shlex
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -58,7 +59,8 @@ def shrink(
     if json:
         print_json({"shrinks": [shrunk.to_json() for shrunk in done]})
     elif done:
-        say(f"{plural(sum(shrunk.calls for shrunk in done), 'call')} spent. To confirm: `evaldocket`, then S.")
+        onward = shlex.join(["evaldocket", "review", "--rubric", str(rubric), "--target", str(target)])
+        say(f"{plural(sum(shrunk.calls for shrunk in done), 'call')} spent. To confirm: `{onward}`, then S.")
 
 
 def _tell(shrunk: "Shrunk") -> None:
@@ -78,7 +80,7 @@ def _tell(shrunk: "Shrunk") -> None:
     else:
         for name, value, limit in (("before", job.record.input, 400), ("after", shrunk.shrunk, 2000)):
             say(f"  {name:<6} {len(pack(value)):>6,} B  {clipped(dumps(value), limit)}")
-        domain = "in the domain" if shrunk.in_domain else "domain not declared"
+        domain = shrunk.objection or ("in the domain" if shrunk.in_domain else "domain not declared")
         tallies = f"replayed {hits} of {trials}; the result reproduces {shrunk.reproduced[0]} of {shrunk.reproduced[1]}"
         say(f"  {shrunk.calls} calls; {tallies}; {domain}." + " The budget ended it early." * shrunk.exhausted)
     say(*(f"  A different failure turned up. Shrink it with --case '{name}'." for name in shrunk.met), "")

@@ -19,19 +19,22 @@ _SALT = "demo"  # The salt orders the queue, so a fixed one shows everybody the 
 _BEGUN, _BUILT = "begun", "built"
 
 
-def build(location: str) -> None:
-    """Build the demo, or finish one that was interrupted. One that is whole, or was added to, is left as it is."""
+def build(location: str) -> str:
+    """Build the demo, or finish one that was interrupted. One that is whole, or was added to, is left as it is.
+
+    Returns the store's name.
+    """
     with Store.open(location, create=True) as store:
         state = store.setting("demo")
         with store.read() as db:
             runs = {run.name for run in catalog.list_runs(db)}
         if state is None and runs:
             raise DocketError(
-                f"{location} holds other data, and was left as it is. "
+                f"{store.name} holds other data, and was left as it is. "
                 f"Give the demo a store of its own: evaldocket demo --store {shlex.quote(_unused_name())}"
             )
         if state == _BUILT or runs - {RUN}:
-            return
+            return store.name
         store.set("salt", _SALT)
         store.set("demo", _BEGUN)
         rubric = load_rubric(RUBRIC)
@@ -39,6 +42,7 @@ def build(location: str) -> None:
         cast_scripted_votes(store)
         make_shrinks(store, rubric)
         store.set("demo", _BUILT)
+        return store.name
 
 
 def _unused_name() -> str:

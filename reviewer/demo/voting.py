@@ -37,7 +37,7 @@ def _work_through(store: Store, chosen: Filter, share: float) -> None:
 
 
 def _give_second_opinions(store: Store) -> None:
-    """The second script forgives a needless citation, which splits a few votes. The third settles those."""
+    """The second script forgives a needless citation, which splits a few votes. Those are the disputes."""
     with (
         closing(Queue(store, FIRST)) as first,
         closing(Queue(store, SECOND)) as second,

@@ -1,6 +1,7 @@
 """One rate, with a Wilson interval on as many outputs as its families and weights are worth."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -51,3 +52,11 @@ def rate(family: Ints, outcome: Floats | Mask, weight: Floats | None = None) -> 
     centre, reach = p + Z**2 / (2 * n), Z * math.sqrt(p * (1 - p) / n + Z**2 / (4 * n**2))
     scale = 1 + Z**2 / n
     return Rate(p, (centre - reach) / scale if p > 0 else 0.0, (centre + reach) / scale if p < 1 else 1.0, n)
+
+
+def share(outcomes: Sequence[tuple[int, float]], otherwise: str) -> Figure:
+    """The rate of some (family, outcome); where there are none, the reason."""
+    if not outcomes:
+        return Figure.undefined(otherwise)
+    family, outcome = np.array(outcomes, float).T
+    return rate(family.astype(int), outcome).figure()

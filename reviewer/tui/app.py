@@ -81,7 +81,7 @@ class DocketApp(App[None], inherit_bindings=False):
             await self.pop_screen()
         if tab not in self._tabs:
             # Loaded on first use: none of the other screens is needed to show the first case.
-            self._tabs[tab] = getattr(import_module(f"reviewer.tui.screens.{tab}"), f"{tab.title()}Screen")()
+            self._tabs[tab] = getattr(import_module(f"reviewer.tui.screens.{tab}"), f"{tab.title()}Screen").tab(self)
             self.install_screen(self._tabs[tab], tab)
         self.tab = tab
         await self.switch_screen(self._tabs[tab])
@@ -102,6 +102,12 @@ class DocketApp(App[None], inherit_bindings=False):
             if name not in ("answer", "palette") and (handler := self.front.handler(name))
         ]
         await self.open(Picker("Command", choices, "Not here. To import or export, see `evaldocket --help`."))
+
+    async def do_team(self) -> None:
+        from reviewer.tui.screens.team import TeamScreen
+
+        if not isinstance(self.front, TeamScreen):
+            await self.open(TeamScreen())
 
     def do_theme(self) -> None:
         self.theme = "textual-light" if self.current_theme.dark else "textual-dark"

@@ -13,13 +13,18 @@ ACTIONS: dict[str, Action] = {
     "answer": Action(tuple("1234567890"), "answer", "Choose an option; 0 is “can't tell”"),
     "options": Action(("o",), "options", "Choose from all options, where there are more than nine"),
     "note": Action(("n",), "note", "Write a note, to go with your vote"),
+    "tag": Action(("#",), "tag", "Tag this case; tab completes"),
     "defer": Action(("d",), "defer", "Put this question off until the end"),
     "undo": Action(("u",), "undo", "Take back your last answer"),
     "redo": Action(("U", "ctrl+r"), "redo", "Give it again"),
     "left": Action(("left", "b"), "back", "Go back: to your earlier answer, or the question or cell before"),
     "right": Action(("right", "f"), "forward", "Go forward again"),
     "reason": Action(("g",), "reason", "Read the grader's reason for the case that you just answered"),
-    "reveal": Action(("v",), "reveal", "See grades and others' votes before voting; your vote is then not blind"),
+    "reveal": Action(
+        ("v",),
+        "reveal",
+        "See grades and others' votes before voting; your vote is then not blind. In a dispute, see names",
+    ),
     "details": Action(("i",), "details", "Read the whole guidance, every finding, and this case's history"),
     "raw": Action(("r",), "raw", "Switch between the raw response and the readable one"),
     "zoom": Action(("z",), "zoom", "Give the active pane the whole screen"),
@@ -27,14 +32,16 @@ ACTIONS: dict[str, Action] = {
     "mark": Action(("m",), "mark", "Scroll to the next finding in the output"),
     "copy": Action(("y",), "copy", "Copy the active pane to the clipboard, also over SSH"),
     "open": Action(("enter",), "open", "Open what the cursor is on"),
-    "previous": Action(("[",), "previous", "Go to the previous case or shrink"),
-    "next": Action(("]",), "next", "Go to the next case or shrink"),
+    "previous": Action(("[",), "previous", "Go to the previous case, shrink or dispute"),
+    "next": Action(("]",), "next", "Go to the next case, shrink or dispute"),
     "filter": Action(("/",), "filter", "Filter and search"),
     "work": Action(("l",), "label these", "Review the cases that this list or figure stands for"),
     "by": Action(("s",), "slice", "Choose the slice to break the figures down by"),
     "subject": Action(("c",), "criterion", "Choose the criterion and grader"),
     "run": Action(("w",), "run", "Choose which run"),
-    "trials": Action(("x",), "trials", "Show or hide the trials that were rejected"),
+    "more": Action(
+        ("x",), "more", "Show or hide more: a shrink's rejected trials, or labels that contradict the grader"
+    ),
     "replay": Action(("t",), "replay", "Try this step on the target again, now"),
     "edit": Action(("e",), "edit", "Edit this input, and try it as a new step"),
     "pin": Action(("p",), "pin", "Pin a field of the original, and shrink again"),
@@ -49,13 +56,14 @@ ACTIONS: dict[str, Action] = {
     "cases": Action(("C",), "Cases", "Go to the Cases screen"),
     "agreement": Action(("A",), "Agreement", "Go to the Agreement screen"),
     "shrinks": Action(("S",), "Shrinks", "Go to the Shrinks screen"),
+    "disputes": Action(("D",), "Disputes", "Go to the Disputes screen"),
+    "team": Action(("T",), "team", "See each reviewer's votes, pace and agreement, and the count of each tag"),
     "theme": Action(("ctrl+t",), "theme", "Switch between the dark and the light theme"),
     "palette": Action((":", "ctrl+p"), "commands", "Find a command by name"),
     "help": Action(("?", "f1"), "help", "List this screen's keys"),
     "quit": Action(("q", "ctrl+q", "ctrl+c"), "quit", "Quit; everything is already saved"),
 }
-TABS = ("review", "cases", "agreement", "shrinks")
-
+TABS = ("review", "cases", "agreement", "shrinks", "disputes")
 _GLYPHS = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
 _BY_KEY = {key: name for name, action in ACTIONS.items() for key in action.keys}
 

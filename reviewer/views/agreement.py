@@ -5,11 +5,10 @@ from itertools import groupby
 from reviewer.agreement import Measured, Row, Subject, leading
 from reviewer.measure.agreement import Agreement
 from reviewer.measure.figure import Figure
+from reviewer.views.case import resting_on
 from reviewer.views.figures import INTERVAL_WIDTH, UNDEFINED, bar, figure_line, in_words, point, with_interval
 from reviewer.views.lines import Line, Page, Piece, fit, plural, width_of
 from rubrics.criteria import ABSTAIN, ERROR
-
-_BASES = {"single": "a single vote", "unanimous": "votes that agree", "split": "a split vote"}
 
 
 def draw_agreement(page: Page, measured: Measured, only: tuple[Subject, str | None] | None = None) -> None:
@@ -39,8 +38,7 @@ def _overall(page: Page, subject: Subject, row: Row) -> None:
     else:
         _figures(page, subject, row, figures)
         _confusion(page, subject, row, figures)
-    rests = ", ".join(f"{count:,} on {_BASES.get(basis, basis)}" for basis, count in subject.bases.most_common())
-    page.say(f"{row.labels:,} of {plural(row.outputs, 'output')} labelled: {rests}.", "dim")
+    page.say(f"{row.labels:,} of {plural(row.outputs, 'output')} labelled: {resting_on(subject.bases)}.", "dim")
     if figures and subject.runs == 1 and 0 < (picked := row.labels - figures.estimated.sample) < row.labels:
         page.say(
             f"{picked:,} came up out of the sample's order, and enter the estimates once the queue reaches them.", "dim"

@@ -1,7 +1,7 @@
 """One case in words: its findings, the question, and its history."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from reviewer.inert import one_line
 from reviewer.views.lines import Line, Piece, flow, plural, wrap
@@ -9,7 +9,8 @@ from rubrics.criteria import ABSTAIN, CANT_TELL, CHECK_WRONG, ERROR, OUT_OF_DOMA
 from rubrics.findings import Finding
 from rubrics.values import dumps
 from store.cases import Case, Event, Grade, Question
-from store.votes import DEFER, LOOK, NOTE, REDO, UNDO, VOTE
+from store.labels import INHERITED, RULE, RULING, UNCLEAR, UNRULE
+from store.votes import DEFER, LOOK, NOTE, PRACTICE, REDO, UNDO, VOTE
 
 _SPOKEN = {
     REAL: "real failure",
@@ -17,8 +18,30 @@ _SPOKEN = {
     OUT_OF_DOMAIN: "input is out of domain",
     CANT_TELL: "can't tell",
 }
-_BASES = {"single": "one vote", "unanimous": "all votes", "split": "a split vote"}
-_ACTS = {DEFER: "deferred", NOTE: "noted", LOOK: "looked at the grades and votes", UNDO: "undid", REDO: "redid"}
+BASES = {
+    RULING: "a ruling",
+    "split": "a split vote",
+    "single": "a single vote",
+    "unanimous": "votes that agree",
+    INHERITED: "an identical output's label",
+}
+_ACTS = {
+    DEFER: "deferred",
+    NOTE: "noted",
+    LOOK: "looked at the grades and votes",
+    UNDO: "undid",
+    REDO: "redid",
+    RULE: "ruled the question unclear",
+    UNRULE: "undid a ruling",
+    PRACTICE: "skipped it in practice",
+}
+_ANSWERS = {VOTE: "voted", RULE: "ruled", PRACTICE: "practised with"}
+
+
+def resting_on(bases: Mapping[str, int]) -> str:
+    """Rulings, split votes and single votes are always named, since none of a kind is news too."""
+    named = [basis for n, basis in enumerate(BASES) if n < 3 or bases.get(basis)]
+    return ", ".join(f"{bases.get(basis, 0):,} on {BASES[basis]}" for basis in named)
 
 
 def spoken(verdict: str) -> str:
@@ -50,11 +73,10 @@ def question_lines(question: Question, width: int, place: str = "") -> Iterator[
     return wrap([(f"{place}{name_of(question)}: ", "heading"), (asked, "strong")], width)
 
 
-def option_lines(question: Question, reviewer: str, width: int) -> Iterator[Line]:
-    options, chosen = question.criterion.options, question.verdict_of(reviewer)
+def option_lines(options: Sequence[str], chosen: str | None, width: int, zero: str = CANT_TELL) -> Iterator[Line]:
     groups = [
         [(f" {digit} ", "keycap"), (f" {one_line(spoken(option), 40)}", "plain"), (" ✓" * (option == chosen), "good")]
-        for digit, option in [*enumerate(options[:9], 1), (0, CANT_TELL)]
+        for digit, option in [*enumerate(options[:9], 1), (0, zero)]
     ]
     return flow(groups, width)
 
@@ -78,13 +100,28 @@ def history_lines(case: Case, reviewer: str, width: int, first: Question, *, sho
 def question_history(question: Question, reviewer: str, width: int, *, shown: bool) -> Iterator[Line]:
     state = _label(question) if shown else "grades and others' votes are hidden until you vote or ask to see them"
     yield from wrap([(name_of(question), "heading"), (f"  {state}", "plain" if shown else "dim")], width, 2)
-    for grade in question.grades if shown else []:
-        extras = f" {dumps(grade.extras)}" if grade.extras else ""
-        pieces = [(f"  {grade.grader} {_said(grade)}", "strong"), (f" {grade.reason or '(no reason given)'}", "plain")]
-        yield from wrap([*pieces, (extras, "dim")], width, 4)
+    yield from _grade_lines(question.grades if shown else [], width)
     for event in question.history:
         if shown or event.reviewer == reviewer:
             yield from wrap(_event(event, question), width, 4)
+
+
+def dispute_lines(question: Question, width: int, *, names: bool) -> Iterator[Line]:
+    """Without names, a vote is weighed by its note and not by who cast it."""
+    ruling = question.ruling
+    for n, event in enumerate([*question.votes, *([ruling] if ruling else [])], 1):
+        who = event.reviewer if names else "Ruling" if event is ruling else f"Vote {n}"
+        late = " (after the ruling)" if ruling and event.id > ruling.id else ""
+        said = [(f"  {who}: {spoken(event.verdict or UNCLEAR)}", "strong"), (late, "warning")]
+        yield from wrap([*said, (f" “{event.note}”" if event.note else "", "plain")], width, 4)
+    yield from _grade_lines(question.grades, width)
+
+
+def _grade_lines(grades: list[Grade], width: int) -> Iterator[Line]:
+    for grade in grades:
+        extras = f" {dumps(grade.extras)}" if grade.extras else ""
+        pieces = [(f"  {grade.grader} {_said(grade)}", "strong"), (f" {grade.reason or '(no reason given)'}", "plain")]
+        yield from wrap([*pieces, (extras, "dim")], width, 4)
 
 
 def _said(grade: Grade) -> str:
@@ -99,16 +136,18 @@ def _said(grade: Grade) -> str:
 
 def _label(question: Question) -> str:
     if question.label is None:
-        return "no label"
+        return "no label: the question was ruled unclear" if question.basis == UNCLEAR else "no label"
     provisional = f", provisional until {plural(question.needed, 'vote')}" if question.open else ""
-    return f"label {spoken(question.label)}, by {_BASES.get(question.basis or '', question.basis)}{provisional}"
+    by = "inherited from" if question.basis == INHERITED else "by"
+    return f"label {spoken(question.label)}, {by} {BASES[question.basis or '']}{provisional}"
 
 
 def _event(event: Event, question: Question) -> list[Piece]:
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(event.time))
     stands = question.answers.get(event.reviewer) == event
-    did = f"voted {spoken(event.verdict)}" if event.verdict else _ACTS.get(event.act, event.act)
+    did = f"{_ANSWERS[event.act]} {spoken(event.verdict)}" if event.verdict else _ACTS.get(event.act, event.act)
     remarks = [{None: "imported", False: "not blind"}.get(event.blind), None if stands else "no longer stands"]
+    remarks += ["adopted" if event.about_id else None, "set aside" if event.reviewer in question.aside else None]
     remark = f" ({said})" if event.act == VOTE and (said := ", ".join(filter(None, remarks))) else ""
     note = f" “{event.note}”" if event.note else ""
     return [

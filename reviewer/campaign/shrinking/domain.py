@@ -43,7 +43,8 @@ class Domain:
         """The domain check as a reviewer sees it, and why."""
         if objections := self.objections(candidate):
             return OUTSIDE, "; ".join(objections[:3])
-        return (INSIDE if self.rubric.declares_domain(self.code) else UNDECLARED), ""
+        remark = "" if self.intended_valid else "invalid on purpose, like the original"
+        return (INSIDE if self.rubric.declares_domain(self.code) else UNDECLARED), remark
 
 
 def _pinned(value: Json, pin: str) -> str | None:

@@ -53,7 +53,7 @@ class Session:
             pin for pin in self.pins if not pin.startswith("/") or at(self.record.input, steps(pin)) is MISSING
         ]:
             raise DocketError(
-                f'The input of {self.record.id} has nothing at "{missing[0]}". Pin a pointer like /message.'
+                f'"{missing[0]}" is no pointer into the input of {self.record.id}. Write one like /message.'
             )
         self.domain = Domain(rubric, self.failure.code, self.record.input, self.record.intended_valid, self.pins)
         self.search = Search(self, self.record.input, rubric.input_schema)
@@ -71,6 +71,8 @@ class Session:
             with self.workshop.store.write() as db:
                 lineages.set_confirmed(db, self.shrink_id, confirmed)
         result = self.search.shrink() if any(root.fresh) else root
+        if root.fresh and not any(root.fresh):  # Not reproduced: there is nothing for a reviewer to judge.
+            return result
         result_id = self._id(result)
         with self.workshop.store.write() as db:
             lineages.finish(db, self.shrink_id, result_id)

@@ -3,6 +3,7 @@
 import random
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Protocol, Self
 
@@ -63,6 +64,7 @@ class Target:
         self.version: str = description["version"]
         self.concurrency = concurrency
         self.warnings: list[str] = []
+        self.changed_files: Callable[[], list[str]] = list  # Since it was loaded.
         self._caller, self._retries = caller, retries
         self._closed = threading.Event()
         self._first = threading.Lock()

@@ -51,6 +51,10 @@ def build_target(file: YamlFile, entry: TargetEntry, sound: bool, output_schema:
         description["sdk"] = f"{kind} {version(kind)}"
     target = Target(caller, description, entry.concurrency, retries)
     target.warnings = file.warnings
+    loaded = facts["files"] | {file.path.name: _hashed(file.path)}
+    target.changed_files = lambda: [
+        name for name, was in loaded.items() if not (folder / name).is_file() or _hashed(folder / name) != was
+    ]
     return target
 
 

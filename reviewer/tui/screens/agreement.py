@@ -1,11 +1,13 @@
 """How far a grader agrees with people, overall and by slice."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
 from reviewer.tui import keys
 from reviewer.tui.screens.dialogs import Choice, Picker
 from reviewer.tui.screens.figures import FiguresScreen
+from reviewer.views.lines import Page
 from store import counts
 
 if TYPE_CHECKING:
@@ -27,20 +29,16 @@ class AgreementScreen(FiguresScreen):
         self._measured: Measured | None = None
         self._shown: tuple[str, str | None] | None = None  # The criterion and the grader.
 
-    def measure(self, *, keep_place: bool = False) -> None:
-        self.tell("Counting…", "dim")
-        self.in_background(self._measure, partial(self._show, keep_place=keep_place))
-
     async def do_subject(self) -> None:
         choices = [Choice(pair[0], pair[1] or "no grader", partial(self._choose, pair)) for pair in self._pairs()]
         await self.docket.open(Picker("Criterion and grader", choices))
 
-    def _measure(self) -> "Measured":
-        from reviewer.agreement import measure_agreement  # Loads NumPy, which takes longer than a key may.
+    def figures(self) -> Callable[[Page], None]:
+        from reviewer.agreement import measure_agreement
 
         with self.docket.store.read() as db:
             by = [self.by] if self.by else counts.likely_slices(db)
-        return measure_agreement(self.docket.store, self.filter, by=by)
+        return partial(self._draw, measure_agreement(self.docket.store, self.filter, by=by))
 
     def _pairs(self) -> list[tuple[str, str | None]]:
         subjects = self._measured.subjects if self._measured else []
@@ -49,18 +47,20 @@ class AgreementScreen(FiguresScreen):
     def _choose(self, pair: tuple[str, str | None]) -> None:
         assert self._measured
         self._shown = pair
-        self._show(self._measured, keep_place=False)
+        self.show(partial(self._draw, self._measured), keep_place=False)
 
-    def _show(self, measured: "Measured", *, keep_place: bool) -> None:
+    def show(self, draw: Callable[[Page], None], *, keep_place: bool) -> None:
+        super().show(draw, keep_place=keep_place)
+        if self.report.page.lines and len(pairs := self._pairs()) > 1:
+            self.tell(
+                f"One of {len(pairs)} pairs of criterion and grader; {keys.shown('subject')} chooses another.", "dim"
+            )
+
+    def _draw(self, measured: "Measured", page: Page) -> None:
         from reviewer.views.agreement import draw_agreement
 
-        self._measured = measured
-        pairs, only = self._pairs(), None
-        if pairs:
+        self._measured, only = measured, None
+        if pairs := self._pairs():
             name, grader = self._shown if self._shown in pairs else pairs[0]
             only = (next(subject for subject in measured.subjects if subject.name == name), grader)
-        self.report.show(partial(draw_agreement, measured=measured, only=only), keep_place=keep_place)
-        if self.by and not keep_place:
-            self.report.go_to("By ")
-        others = f"One of {len(pairs)} pairs of criterion and grader; {keys.shown('subject')} chooses another."
-        self.tell(others if len(pairs) > 1 else "", "dim")
+        draw_agreement(page, measured, only)

@@ -1,6 +1,6 @@
 """What every screen has: a header, a status line, a prompt, a footer, and keys handled strictly in order."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
 from inspect import isawaitable
 from typing import TYPE_CHECKING, ClassVar, TypeAlias, TypeVar, cast
@@ -37,7 +37,12 @@ class BaseScreen(Screen[None]):
         self.header, self.status, self.footer = Lines("header"), Lines("status"), Lines("footer")
         self.prompt = Prompt()
         self._submit: Callable[[str], Done] | None = None
+        self._completions: Sequence[str] = ()
         self._job = 0
+
+    @classmethod
+    def tab(cls, app: "DocketApp") -> "BaseScreen":
+        return cls()
 
     @property
     def docket(self) -> "DocketApp":
@@ -70,14 +75,15 @@ class BaseScreen(Screen[None]):
         self.header.show(self._header_lines)
         self.footer.show(self._footer_lines)
 
-    def tell(self, message: str | Line, role: str = "plain") -> None:
+    def tell(self, message: str | Line, role: str = "plain", *, lines: int = 1) -> None:
         pieces = [(message, role)] if isinstance(message, str) else message
-        self.status.show(lambda width: clip(wrap(pieces, width), 3 if role == "error" else 1, width))
+        self.status.show(lambda width: clip(wrap(pieces, width), 4 if role == "error" else lines, width))
 
-    def ask(self, label: str, text: str, submit: Callable[[str], Done]) -> None:
+    def ask(self, label: str, text: str, submit: Callable[[str], Done], completions: Sequence[str] = ()) -> None:
         """Open the prompt. If `submit` refuses what is typed, it stays open with the text."""
-        self._submit = submit
+        self._submit, self._completions = submit, completions
         self.prompt.open(label, text)
+        self._complete(take=False)
         self.redraw_frame()
 
     def in_background(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
@@ -113,6 +119,7 @@ class BaseScreen(Screen[None]):
         key, submit = event.key if isinstance(event, events.Key) else "", self._submit
         if key not in ("enter", "escape", "ctrl+c"):
             await self.prompt.edit(event)
+            self._complete(take=key == "tab")
             return
         self._submit = None
         try:
@@ -124,6 +131,16 @@ class BaseScreen(Screen[None]):
         if self._submit is None and self.is_attached:
             self.prompt.close()
             self.redraw_frame()
+
+    def _complete(self, *, take: bool) -> None:
+        if self._completions:
+            *before, word = self.prompt.typed.lower().split(" ")
+            fitting = [each for each in self._completions if each.startswith(word) and each not in before]
+            if take and fitting:
+                self.prompt.replace(" ".join([*before, fitting[0], ""]))
+                self._complete(take=False)
+            else:
+                self.tell(f"tab: {'  '.join(fitting[:30])}" if fitting else "", "dim")
 
     def do_up(self) -> None:
         self.scrolled.move(-1)
@@ -147,6 +164,7 @@ class BaseScreen(Screen[None]):
         line: Line = []
         for tab in keys.TABS:
             name, key = keys.ACTIONS[tab].hint, keys.shown(tab)
+            name = name[:5] if len(name) > 8 and width < 110 and tab != self.docket.tab else name
             before, _, after = name.partition(key) if key in name else ("", "", f" {name}")
             line += (
                 [(f" {name} ", "keycap")]

@@ -16,6 +16,7 @@ from reviewer.views.lines import Line, fit, plural
 from rubrics.filters import Filter
 from rubrics.values import Json, dumps, walk
 from store import cases
+from store.labels import INHERITED
 from store.queue import Queue
 from store.selection import Selection
 
@@ -23,8 +24,9 @@ _PAGE = 50
 _HIDDEN = "•"
 FILTER_HELP = (
     "A filter is words that must all hold; - negates one. key:value takes run, id, code, severity, criterion, grader, "
-    "grade, label, origin, family, split, tag or any slice. is: takes failure, unlabelled, deferred, disputed or "
-    'disagree. Other words search the text: "two words" for a phrase, refund* for a beginning.'
+    "grade, label, origin, family, split, tag or any slice. is: takes failure, unlabelled, deferred, disputed, "
+    'disagree, ruled, unclear or inherited. Other words search the text: "two words" for a phrase, refund* for a '
+    "beginning."
 )
 
 
@@ -42,7 +44,7 @@ class Listed:
 class CasesScreen(BaseScreen):
     FOOTER = ("open", "filter", "reveal", "work", "close", "palette")
     HINTS = {"close": "back"}
-    ABOUT = f"Every output. {_HIDDEN} stands for a grade or label that is hidden until you vote.\n\n{FILTER_HELP}"
+    ABOUT = f"Every output. {_HIDDEN} is a grade or label hidden until you vote; ↳ is inherited.\n\n{FILTER_HELP}"
 
     def __init__(self, chosen: Filter | None = None) -> None:
         super().__init__()
@@ -135,7 +137,8 @@ class CasesScreen(BaseScreen):
     def _listed(self, case: cases.Case) -> Listed:
         assert self._selection
         question = self._selection.first_question(case)
-        label = spoken(question.label) if question.label else "split" if question.votes else ""
+        label = spoken(question.label or question.basis or ("split" if question.votes else ""))
+        label = "↳" * (question.basis == INHERITED) + label
         grade = " ".join(each.verdict for each in question.grades)
         if self._revealed or self._filter.gives_away:
             self.docket.exposed.add(case.id)

@@ -1,5 +1,6 @@
 """What the screens of figures have in common: a page whose rows lead to their cases."""
 
+from collections.abc import Callable
 from functools import partial
 
 from textual.app import ComposeResult
@@ -8,6 +9,7 @@ from reviewer.tui.screens.base import BaseScreen
 from reviewer.tui.screens.cases import CasesScreen
 from reviewer.tui.screens.dialogs import Choice, Picker
 from reviewer.tui.widgets.report import Report
+from reviewer.views.lines import Page
 from rubrics.filters import Filter
 from store import catalog, counts
 from store.selection import Selection, slice_names
@@ -31,9 +33,22 @@ class FiguresScreen(BaseScreen):
     def summary(self) -> str:
         return str(self.filter)
 
-    def measure(self, *, keep_place: bool = False) -> None:
-        """Work the figures out, in the background, and show them."""
+    def figures(self) -> Callable[[Page], None]:
+        """Work the figures out, and give what draws them. It runs in the background, so it may import NumPy."""
         raise NotImplementedError
+
+    def measure(self, *, keep_place: bool = False) -> None:
+        self.tell("Counting…", "dim")
+        self.in_background(self.figures, partial(self.show, keep_place=keep_place))
+
+    def show(self, draw: Callable[[Page], None], *, keep_place: bool) -> None:
+        self.report.show(draw, keep_place=keep_place)
+        if self.by and not keep_place:
+            self.report.go_to("By ")
+        self.tell("")
+
+    async def do_close(self) -> None:
+        await self.docket.go_back()
 
     def enter(self) -> None:
         self.measure(keep_place=True)

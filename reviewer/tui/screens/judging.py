@@ -12,7 +12,8 @@ from reviewer.tui.widgets.sides import show_input, show_output
 from reviewer.views import case as words
 from reviewer.views.lines import Line, clip, plural, wrap
 from rubrics.criteria import CANT_TELL
-from store import votes
+from store import tags, votes
+from store.cases import Question
 from store.database import StoreError
 from store.queue import PATIENCE, Queue, Served
 
@@ -62,9 +63,14 @@ class JudgingScreen(PanesScreen):
             yield from clip(wrap([(guidance, "dim")], width), 5 if roomy else 3, width, more)
         if note := question.note_of(self.reviewer):
             yield from clip(wrap([("Note: ", "heading"), (note, "plain")], width), 1, width)
-        yield from words.option_lines(question, self.reviewer, width)
+        if names := case.tags_of(None if question.revealed_to(self.reviewer) else self.reviewer):
+            yield from clip(wrap([("Tags: ", "heading"), (" ".join(names), "plain")], width), 1, width)
+        yield from self.option_lines(question, width)
         if others := len(question.criterion.options[9:]):
             yield [(f" {keys.shown('options')} ", "keycap"), (f" {others} more", "plain")]
+
+    def option_lines(self, question: Question, width: int) -> Iterator[Line]:
+        return words.option_lines(question.criterion.options, question.verdict_of(self.reviewer), width)
 
     def place(self) -> str:
         return ""
@@ -115,11 +121,24 @@ class JudgingScreen(PanesScreen):
     def _keep_note(self, note: str) -> None:
         assert self.served
         question = self.served.question
-        with self.queue.store.write(patience=PATIENCE) as db:
+        with self.queue.store.write(patience=PATIENCE, alone=False) as db:
             if (mine := question.answers.get(self.reviewer)) and mine.verdict is not None:
                 votes.cast(db, question.key, self.reviewer, mine.verdict, note=note, blind=bool(mine.blind))
             else:
                 votes.keep_note(db, question.key, self.reviewer, note)
+        self.reload()
+
+    def do_tag(self) -> None:
+        if self.served:
+            with self.queue.store.read() as db:
+                known = list(tags.counted(db))
+            mine = "".join(f"{name} " for name in self.served.case.tags_of(self.reviewer))
+            self.ask("Tags", mine, partial(self._keep_tags, self.served.case.id), known)
+
+    def _keep_tags(self, output_id: int, text: str) -> None:
+        with self.queue.store.write(patience=PATIENCE) as db:
+            tags.replace(db, output_id, self.reviewer, tags.parse(text))
+        self.tell("")
         self.reload()
 
     def reload(self) -> None:
@@ -178,8 +197,11 @@ class JudgingScreen(PanesScreen):
             wrap([(served.question.criterion.guidance.strip(), "plain")], width),
             *(words.finding_lines(finding, width) for finding in served.case.findings),
             [[]],
-            words.history_lines(served.case, self.reviewer, width, served.question, shown=False),
+            self.history_lines(served, width),
         )
+
+    def history_lines(self, served: Served, width: int) -> Iterator[Line]:
+        return words.history_lines(served.case, self.reviewer, width, served.question, shown=False)
 
     def do_raw(self) -> None:
         self._raw = not self._raw

@@ -19,7 +19,7 @@ from reviewer.views.diff import diff_lines
 from reviewer.views.lines import Line, plural, wrap
 from rubrics.errors import DocketError
 from rubrics.parsing import ParseError, parse_strictly
-from rubrics.values import dumps, pointer, walk
+from rubrics.values import canonical, dumps, pointer, walk
 from store import cases, lineages
 from store.lineages import Step
 
@@ -71,12 +71,15 @@ class LineageScreen(PanesScreen):
         self.redraw_frame()
 
     def go_to(self, step_id: int | None) -> None:
-        self._all_trials |= step_id is not None and self.steps[step_id] not in self._kept
-        listed = list(self.steps.values()) if self._all_trials else self._kept
+        self._all_trials |= step_id is not None and self.steps[step_id] not in self._kept_or_edited()
+        listed = list(self.steps.values()) if self._all_trials else self._kept_or_edited()
         self._list.show(listed, _NONE)
         self._list.move(next((n for n, step in enumerate(listed) if step.id == step_id), 0))
 
-    def do_trials(self) -> None:
+    def _kept_or_edited(self) -> list[Step]:
+        return [*self._kept, *(step for step in self.steps.values() if step.cut == "edited" and step not in self._kept)]
+
+    def do_more(self) -> None:
         if step := self.step:
             self._all_trials = not self._all_trials
             self.go_to(next(each for each in lineages.ancestry(self.steps, step.id)[::-1] if each in self._kept).id)
@@ -123,6 +126,9 @@ class LineageScreen(PanesScreen):
         except ParseError as error:
             raise DocketError(f"That is not JSON: {error.message}") from error
 
+        if canonical(edited) == canonical(parent.input):
+            raise DocketError("Nothing was changed. Edit it, or press esc.")
+
         def work() -> tuple[int, str]:
             step_id, outcomes = session.try_edit(parent.id, edited)
             return step_id, _tally("Tried your edit", outcomes)
@@ -145,6 +151,8 @@ class LineageScreen(PanesScreen):
         assert self.group
         if self.docket.workshop is None:
             raise DocketError("This needs the target: start with `evaldocket review --target FILE --rubric FILE`.")
+        if changed := self.docket.workshop.target.changed_files():
+            raise DocketError(f"{changed[0]} has changed. Restart the app, or these calls would go to the old version.")
         if self._busy:
             raise DocketError("The target is still at work on the last request.")
         from reviewer.campaign.shrinking.session import Session
@@ -179,7 +187,8 @@ class LineageScreen(PanesScreen):
         if self.group:
             shrink, others = self.group.shrink, self.group.others
             also = f"; also from {', '.join(other.name for other in others)}" if others else ""
-            title = f"{shrink.name} of {shrink.run}, {shrink.source}{also} · size, hits of trials, cut"
+            title = f"{shrink.name} of {shrink.run}, {shrink.source}{also} · "
+            title += f"{plural(len(self._kept), 'step')}: size, hits of all trials, cut"
             yield rule_line(title, width)
 
     def _draw(self, step: Step, width: int) -> Line:

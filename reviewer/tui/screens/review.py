@@ -5,14 +5,30 @@ from statistics import median
 
 from reviewer.tui import keys
 from reviewer.tui.screens.judging import JudgingScreen
+from reviewer.views.case import spoken
 from reviewer.views.lines import wrap
 from rubrics.filters import Filter
 from store import counts, leases
+from store.practice import Practice
 from store.queue import Progress, Queue, Served
 
 
 class ReviewScreen(JudgingScreen):
-    FOOTER = ("note", "defer", "undo", "left", "pane", "zoom", "raw", "reveal", "details", "copy", "filter", "palette")
+    FOOTER = (
+        "note",
+        "defer",
+        "undo",
+        "left",
+        "tag",
+        "pane",
+        "zoom",
+        "raw",
+        "reveal",
+        "details",
+        "copy",
+        "filter",
+        "palette",
+    )
     ABOUT = (
         "One digit answers the question and moves on, and each answer is saved at once. Findings come first, a few of "
         "each kind. Criteria are drawn from the grader's failures, abstentions and passes alike, and you see what it "
@@ -39,6 +55,8 @@ class ReviewScreen(JudgingScreen):
         return " · ".join(filter(None, [done or "", pace or "", self.reviewer, str(self.queue.filter)]))
 
     def place(self) -> str:
+        if isinstance(self.queue, Practice):
+            return "(practice) "
         if self._looking_back:
             return "(looking back) "
         return "(deferred) " if self.served and self.served.question.deferred_by(self.reviewer) else ""
@@ -48,6 +66,13 @@ class ReviewScreen(JudgingScreen):
             self._seconds.append(seconds)
             self._unsettled += 1
         self._advance()
+
+    def acknowledge(self, served: Served, verdict: str | None) -> None:
+        super().acknowledge(served, verdict)
+        if isinstance(self.queue, Practice) and (ruling := served.question.ruling):
+            same = ruling.verdict == verdict
+            said = f"{'✓' if same else '✗'} The ruling on {served.case.record.id} is {spoken(ruling.verdict or '')}: "
+            self.tell([(said, "good" if same else "warning"), (ruling.note, "plain")], lines=3)
 
     def stepped(self, served: Served, *, undone: bool) -> None:
         if undone:
@@ -84,7 +109,7 @@ class ReviewScreen(JudgingScreen):
         self.ask("Review only", str(self.queue.filter), self.narrow)
 
     def narrow(self, text: str) -> None:
-        self.queue = Queue(self.queue.store, self.reviewer, Filter.parse(text))
+        self.queue = type(self.queue)(self.queue.store, self.reviewer, Filter.parse(text))
         self._progress = None
         self.tell("This filter gives the grade away, so votes under it are not blind." * self.queue.filter.gives_away)
         self.enter()
@@ -109,9 +134,12 @@ class ReviewScreen(JudgingScreen):
         narrowed = f" under this filter; {keys.shown('filter')} changes it" if self.queue.filter else ""
         onward = (
             f"{keys.shown('agreement')}  see how far the grader agrees\n{keys.shown('cases')}  browse the cases\n"
+            f"{keys.shown('disputes')}  settle disputes\n"
             f"{keys.shown('left')}  look back over your answers\n\n"
             "`evaldocket export calibration` writes the labels out."
         )
+        if isinstance(self.queue, Practice):
+            unfinished = ["Practice takes the questions that have a ruling. `evaldocket reviewers` shows how you did."]
         text = "\n\n".join(
             [f"{'No question is left for you' if matches else 'There is no output'}{narrowed}.", *unfinished]
         )

@@ -18,8 +18,8 @@ from store.queue import PATIENCE
 
 
 class ShrinksScreen(LineageScreen):
-    FOOTER = ("next", "trials", "replay", "edit", "pin", "undo", "pane", "zoom", "open", "raw")
-    HINTS = {"open": "list"}
+    FOOTER = ("next", "more", "replay", "edit", "pin", "undo", "pane", "zoom", "open", "raw")
+    HINTS = {"open": "list", "more": "trials"}
     ABOUT = (
         "A shrink cuts a failing input down to what causes the failure. Confirm the step under the cursor if it is in "
         "the domain, reproduces, and you can say in a line why it fails; it then becomes a regression test. If it lost "
@@ -31,6 +31,7 @@ class ShrinksScreen(LineageScreen):
         super().__init__()
         self._groups: list[Group] = []
         self._place = -1
+        self._undone: list[decisions.Decision] = []
 
     def enter(self) -> None:
         self._load(self.group.shrink.id if self.group else None)
@@ -69,8 +70,17 @@ class ShrinksScreen(LineageScreen):
         with self.docket.store.write(patience=PATIENCE) as db:
             undone = decisions.undo(db, self.docket.reviewer)
         if undone:
+            self._undone.append(undone)
             self._load(undone.shrink_id, undone.step_id)
         self.tell("Undid your decision." if undone else "Nothing to undo.")
+
+    def do_redo(self) -> None:
+        if not self._undone:
+            raise DocketError("Nothing to redo.")
+        with self.docket.store.write(patience=PATIENCE) as db:
+            decisions.decide(db, *self._undone[-1][1:])
+        self._load(self._undone.pop().shrink_id)
+        self.tell("Your decision stands again.")
 
     def do_next(self) -> None:
         self._turn(self._place + 1)

@@ -29,6 +29,10 @@ class Prompt(Horizontal):
     def text(self) -> str:
         return self._input.value.strip()
 
+    @property
+    def typed(self) -> str:
+        return self._input.value
+
     def compose(self) -> ComposeResult:
         yield self._label
         yield self._input

@@ -6,8 +6,11 @@ from alembic import op
 revision = "1"
 down_revision = None
 
+TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
 
 def upgrade() -> None:
+    op.create_table("aside", sa.Column("reviewer", TEXT, nullable=False), sa.PrimaryKeyConstraint("reviewer"))
     op.create_table(
         "cases",
         sa.Column("digest", sa.LargeBinary(), nullable=False),
@@ -20,8 +23,8 @@ def upgrade() -> None:
         "criteria",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("digest", sa.LargeBinary(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("version", TEXT, nullable=False),
         sa.Column("is_finding", sa.Boolean(), nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -29,7 +32,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "family_names",
-        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("name", TEXT, nullable=False),
         sa.Column("family_id", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("name"),
         sqlite_with_rowid=False,
@@ -39,12 +42,22 @@ def upgrade() -> None:
         "imports",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("fingerprint", sa.LargeBinary(), nullable=False),
-        sa.Column("sources", sa.Text(), nullable=False),
+        sa.Column("sources", TEXT, nullable=False),
         sa.Column("started", sa.Double(), nullable=False),
         sa.Column("complete", sa.Boolean(), nullable=False),
         sa.Column("finished_by", sa.Integer(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("fingerprint"),
+    )
+    op.create_table(
+        "journal",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("who", TEXT, nullable=False),
+        sa.Column("act", TEXT, nullable=False),
+        sa.Column("subject", TEXT, nullable=False),
+        sa.Column("reason", TEXT, nullable=False),
+        sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
         "properties",
@@ -57,23 +70,23 @@ def upgrade() -> None:
     op.create_table(
         "rubrics",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("digest", sa.Text(), nullable=False),
-        sa.Column("checks_digest", sa.Text(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("digest", TEXT, nullable=False),
+        sa.Column("checks_digest", TEXT, nullable=False),
+        sa.Column("name", TEXT, nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("digest"),
     )
     op.create_table(
         "settings",
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("value", TEXT, nullable=False),
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
         "trials",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("target", TEXT, nullable=False),
         sa.Column("case_digest", sa.LargeBinary(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=True),
         sa.Column("reply", sa.LargeBinary(), nullable=False),
@@ -84,15 +97,13 @@ def upgrade() -> None:
     op.create_table(
         "runs",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("name", TEXT, nullable=False),
         sa.Column("rubric_id", sa.Integer(), nullable=True),
         sa.Column("created", sa.Double(), nullable=False),
         sa.Column("rechecking", sa.Boolean(), nullable=False),
+        sa.Column("closed", sa.Boolean(), nullable=False),
         sa.Column("details", sa.LargeBinary(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["rubric_id"],
-            ["rubrics.id"],
-        ),
+        sa.ForeignKeyConstraint(["rubric_id"], ["rubrics.id"]),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("name"),
     )
@@ -102,10 +113,7 @@ def upgrade() -> None:
         sa.Column("run_id", sa.Integer(), nullable=False),
         sa.Column("request", sa.LargeBinary(), nullable=False),
         sa.Column("reply", sa.LargeBinary(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["run_id"],
-            ["runs.id"],
-        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("calls_by_run", "calls", ["run_id", "id"])
@@ -113,7 +121,7 @@ def upgrade() -> None:
         "outputs",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("run_id", sa.Integer(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("name", TEXT, nullable=False),
         sa.Column("attempt", sa.BigInteger(), nullable=False),
         sa.Column("import_id", sa.Integer(), nullable=False),
         sa.Column("case_digest", sa.LargeBinary(), nullable=False),
@@ -121,14 +129,9 @@ def upgrade() -> None:
         sa.Column("family_id", sa.Integer(), nullable=False),
         sa.Column("position", sa.BigInteger(), nullable=False),
         sa.Column("sound", sa.Boolean(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["import_id"],
-            ["imports.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["run_id"],
-            ["runs.id"],
-        ),
+        sa.Column("purged", sa.Boolean(), nullable=True),
+        sa.ForeignKeyConstraint(["import_id"], ["imports.id"]),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("name", "run_id", "attempt"),
     )
@@ -141,15 +144,9 @@ def upgrade() -> None:
         sa.Column("place", sa.Integer(), nullable=False),
         sa.Column("current", sa.Boolean(), nullable=False),
         sa.Column("asked", sa.Boolean(), nullable=False),
-        sa.Column("lead", sa.Text(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["criterion_id"],
-            ["criteria.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["run_id"],
-            ["runs.id"],
-        ),
+        sa.Column("lead", TEXT, nullable=True),
+        sa.ForeignKeyConstraint(["criterion_id"], ["criteria.id"]),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("run_id", "criterion_id"),
     )
     op.create_table(
@@ -159,19 +156,11 @@ def upgrade() -> None:
         sa.Column("import_id", sa.Integer(), nullable=False),
         sa.Column("criterion_id", sa.Integer(), nullable=True),
         sa.Column("kind", sa.LargeBinary(), nullable=False),
+        sa.Column("inherited", sa.Boolean(), nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["criterion_id"],
-            ["criteria.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["import_id"],
-            ["imports.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["run_id"],
-            ["runs.id"],
-        ),
+        sa.ForeignKeyConstraint(["criterion_id"], ["criteria.id"]),
+        sa.ForeignKeyConstraint(["import_id"], ["imports.id"]),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_strata_run_id", "strata", ["run_id"])
@@ -179,10 +168,7 @@ def upgrade() -> None:
         "bodies",
         sa.Column("output_id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("record", sa.LargeBinary(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["output_id"],
-            ["outputs.id"],
-        ),
+        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
         sa.PrimaryKeyConstraint("output_id"),
     )
     op.create_table(
@@ -190,19 +176,13 @@ def upgrade() -> None:
         sa.Column("output_id", sa.Integer(), nullable=False),
         sa.Column("place", sa.Integer(), nullable=False),
         sa.Column("property_id", sa.Integer(), nullable=False),
-        sa.Column("code", sa.Text(), nullable=False),
-        sa.Column("severity", sa.Text(), nullable=False),
-        sa.Column("pointer", sa.Text(), nullable=False),
-        sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("code", TEXT, nullable=False),
+        sa.Column("severity", TEXT, nullable=False),
+        sa.Column("pointer", TEXT, nullable=False),
+        sa.Column("message", TEXT, nullable=False),
         sa.Column("character", sa.Integer(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["output_id"],
-            ["outputs.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["property_id"],
-            ["properties.id"],
-        ),
+        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
+        sa.ForeignKeyConstraint(["property_id"], ["properties.id"]),
         sa.PrimaryKeyConstraint("output_id", "place"),
         sqlite_with_rowid=False,
     )
@@ -212,19 +192,13 @@ def upgrade() -> None:
         "grades",
         sa.Column("output_id", sa.Integer(), nullable=False),
         sa.Column("criterion_id", sa.Integer(), nullable=False),
-        sa.Column("grader", sa.Text(), nullable=False),
-        sa.Column("verdict", sa.Text(), nullable=False),
-        sa.Column("written", sa.Text(), nullable=False),
-        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("grader", TEXT, nullable=False),
+        sa.Column("verdict", TEXT, nullable=False),
+        sa.Column("written", TEXT, nullable=False),
+        sa.Column("reason", TEXT, nullable=False),
         sa.Column("extras", sa.LargeBinary(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["criterion_id"],
-            ["criteria.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["output_id"],
-            ["outputs.id"],
-        ),
+        sa.ForeignKeyConstraint(["criterion_id"], ["criteria.id"]),
+        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
         sa.PrimaryKeyConstraint("output_id", "criterion_id", "grader"),
         sqlite_with_rowid=False,
     )
@@ -233,32 +207,23 @@ def upgrade() -> None:
         "imported_steps",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("run_id", sa.Integer(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("name", TEXT, nullable=False),
         sa.Column("attempt", sa.BigInteger(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.Column("record", sa.LargeBinary(), nullable=False),
         sa.Column("output_id", sa.Integer(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["output_id"],
-            ["outputs.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["run_id"],
-            ["runs.id"],
-        ),
+        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("run_id", "name", "attempt"),
     )
     op.create_index("ix_imported_steps_output_id", "imported_steps", ["output_id"])
     op.create_table(
         "leases",
-        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("reviewer", TEXT, nullable=False),
         sa.Column("output_id", sa.Integer(), nullable=False),
         sa.Column("expires", sa.Double(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["output_id"],
-            ["outputs.id"],
-        ),
+        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
         sa.PrimaryKeyConstraint("reviewer"),
     )
     op.create_table(
@@ -266,22 +231,16 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("output_id", sa.Integer(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("code", sa.Text(), nullable=False),
-        sa.Column("pointer", sa.Text(), nullable=False),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("code", TEXT, nullable=False),
+        sa.Column("pointer", TEXT, nullable=False),
         sa.Column("property_id", sa.Integer(), nullable=False),
-        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("source", TEXT, nullable=False),
         sa.Column("versions", sa.LargeBinary(), nullable=False),
         sa.Column("confirmed_by_replay", sa.Boolean(), nullable=True),
         sa.Column("result_id", sa.Integer(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["output_id"],
-            ["outputs.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["property_id"],
-            ["properties.id"],
-        ),
+        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
+        sa.ForeignKeyConstraint(["property_id"], ["properties.id"]),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("digest"),
     )
@@ -289,16 +248,23 @@ def upgrade() -> None:
     op.create_table(
         "slices",
         sa.Column("output_id", sa.Integer(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("value", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["output_id"],
-            ["outputs.id"],
-        ),
+        sa.Column("name", TEXT, nullable=False),
+        sa.Column("value", TEXT, nullable=False),
+        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
         sa.PrimaryKeyConstraint("output_id", "name"),
         sqlite_with_rowid=False,
     )
     op.create_index("slices_by_value", "slices", ["name", "value", "output_id"])
+    op.create_table(
+        "tags",
+        sa.Column("output_id", sa.Integer(), nullable=False),
+        sa.Column("reviewer", TEXT, nullable=False),
+        sa.Column("tag", TEXT, nullable=False),
+        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
+        sa.PrimaryKeyConstraint("output_id", "reviewer", "tag"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("tags_by_name", "tags", ["tag", "output_id"])
     op.create_table(
         "tasks",
         sa.Column("output_id", sa.Integer(), nullable=False),
@@ -310,20 +276,12 @@ def upgrade() -> None:
         sa.Column("open", sa.Boolean(), nullable=False),
         sa.Column("deferred", sa.Boolean(), nullable=False),
         sa.Column("disputed", sa.Boolean(), nullable=False),
-        sa.Column("label", sa.Text(), nullable=True),
-        sa.Column("basis", sa.Text(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["criterion_id"],
-            ["criteria.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["output_id"],
-            ["outputs.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["stratum_id"],
-            ["strata.id"],
-        ),
+        sa.Column("label", TEXT, nullable=True),
+        sa.Column("basis", TEXT, nullable=True),
+        sa.Column("source_id", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(["criterion_id"], ["criteria.id"]),
+        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
+        sa.ForeignKeyConstraint(["stratum_id"], ["strata.id"]),
         sa.PrimaryKeyConstraint("output_id", "criterion_id"),
         sqlite_with_rowid=False,
     )
@@ -333,6 +291,13 @@ def upgrade() -> None:
         ["label", "output_id"],
         sqlite_where=sa.text("label IS NOT NULL"),
         postgresql_where=sa.text("label IS NOT NULL"),
+    )
+    op.create_index(
+        "tasks_by_source",
+        "tasks",
+        ["source_id"],
+        sqlite_where=sa.text("source_id IS NOT NULL"),
+        postgresql_where=sa.text("source_id IS NOT NULL"),
     )
     op.create_index(
         "tasks_deferred",
@@ -356,53 +321,49 @@ def upgrade() -> None:
         sqlite_where=sa.text("label IS NOT NULL"),
         postgresql_where=sa.text("label IS NOT NULL"),
     )
+    op.create_index(
+        "tasks_ruled",
+        "tasks",
+        ["position"],
+        sqlite_where=sa.text("basis = 'ruling'"),
+        postgresql_where=sa.text("basis = 'ruling'"),
+    )
     op.create_table(
         "votes",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("output_id", sa.Integer(), nullable=False),
         sa.Column("criterion_id", sa.Integer(), nullable=False),
-        sa.Column("reviewer", sa.Text(), nullable=False),
-        sa.Column("act", sa.Text(), nullable=False),
-        sa.Column("verdict", sa.Text(), nullable=True),
-        sa.Column("note", sa.Text(), nullable=False),
+        sa.Column("reviewer", TEXT, nullable=False),
+        sa.Column("act", TEXT, nullable=False),
+        sa.Column("verdict", TEXT, nullable=True),
+        sa.Column("note", TEXT, nullable=False),
         sa.Column("blind", sa.Boolean(), nullable=True),
         sa.Column("seconds", sa.Double(), nullable=True),
         sa.Column("time", sa.Double(), nullable=False),
         sa.Column("about_id", sa.Integer(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["about_id"],
-            ["votes.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["criterion_id"],
-            ["criteria.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["output_id"],
-            ["outputs.id"],
-        ),
+        sa.ForeignKeyConstraint(["about_id"], ["votes.id"]),
+        sa.ForeignKeyConstraint(["criterion_id"], ["criteria.id"]),
+        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_votes_output_id", "votes", ["output_id"])
+    op.create_index(
+        "votes_by_subject",
+        "votes",
+        ["about_id"],
+        sqlite_where=sa.text("about_id IS NOT NULL"),
+        postgresql_where=sa.text("about_id IS NOT NULL"),
+    )
     op.create_table(
         "answers",
         sa.Column("output_id", sa.Integer(), nullable=False),
         sa.Column("criterion_id", sa.Integer(), nullable=False),
-        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("reviewer", TEXT, nullable=False),
         sa.Column("vote_id", sa.Integer(), nullable=False),
-        sa.Column("verdict", sa.Text(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["criterion_id"],
-            ["criteria.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["output_id"],
-            ["outputs.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["vote_id"],
-            ["votes.id"],
-        ),
+        sa.Column("verdict", TEXT, nullable=True),
+        sa.ForeignKeyConstraint(["criterion_id"], ["criteria.id"]),
+        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
+        sa.ForeignKeyConstraint(["vote_id"], ["votes.id"]),
         sa.PrimaryKeyConstraint("output_id", "criterion_id", "reviewer"),
         sqlite_with_rowid=False,
     )
@@ -421,35 +382,23 @@ def upgrade() -> None:
         sa.Column("parent_id", sa.Integer(), nullable=True),
         sa.Column("case_digest", sa.LargeBinary(), nullable=False),
         sa.Column("input", sa.LargeBinary(), nullable=False),
-        sa.Column("cut", sa.Text(), nullable=False),
+        sa.Column("cut", TEXT, nullable=False),
         sa.Column("accepted", sa.Boolean(), nullable=False),
-        sa.Column("domain", sa.Text(), nullable=False),
-        sa.Column("objection", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["parent_id"],
-            ["shrink_steps.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["shrink_id"],
-            ["shrinks.id"],
-        ),
+        sa.Column("domain", TEXT, nullable=False),
+        sa.Column("objection", TEXT, nullable=False),
+        sa.ForeignKeyConstraint(["parent_id"], ["shrink_steps.id"]),
+        sa.ForeignKeyConstraint(["shrink_id"], ["shrinks.id"]),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_shrink_steps_shrink_id", "shrink_steps", ["shrink_id"])
     op.create_table(
         "steps",
         sa.Column("vote_id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("reviewer", TEXT, nullable=False),
         sa.Column("replaced_id", sa.Integer(), nullable=True),
         sa.Column("undone", sa.Boolean(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["replaced_id"],
-            ["votes.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["vote_id"],
-            ["votes.id"],
-        ),
+        sa.ForeignKeyConstraint(["replaced_id"], ["votes.id"]),
+        sa.ForeignKeyConstraint(["vote_id"], ["votes.id"]),
         sa.PrimaryKeyConstraint("vote_id"),
     )
     op.create_index("steps_in_order", "steps", ["reviewer", "undone", "vote_id"])
@@ -458,24 +407,15 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("shrink_id", sa.Integer(), nullable=False),
         sa.Column("step_id", sa.Integer(), nullable=False),
-        sa.Column("reviewer", sa.Text(), nullable=False),
-        sa.Column("act", sa.Text(), nullable=False),
-        sa.Column("explanation", sa.Text(), nullable=False),
-        sa.Column("excuse", sa.Text(), nullable=False),
+        sa.Column("reviewer", TEXT, nullable=False),
+        sa.Column("act", TEXT, nullable=False),
+        sa.Column("explanation", TEXT, nullable=False),
+        sa.Column("excuse", TEXT, nullable=False),
         sa.Column("time", sa.Double(), nullable=False),
         sa.Column("about_id", sa.Integer(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["about_id"],
-            ["decisions.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["shrink_id"],
-            ["shrinks.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["step_id"],
-            ["shrink_steps.id"],
-        ),
+        sa.ForeignKeyConstraint(["about_id"], ["decisions.id"]),
+        sa.ForeignKeyConstraint(["shrink_id"], ["shrinks.id"]),
+        sa.ForeignKeyConstraint(["step_id"], ["shrink_steps.id"]),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_decisions_shrink_id", "decisions", ["shrink_id"])
@@ -486,14 +426,8 @@ def upgrade() -> None:
         sa.Column("hit", sa.Boolean(), nullable=True),
         sa.Column("fresh", sa.Boolean(), nullable=False),
         sa.Column("findings", sa.LargeBinary(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["step_id"],
-            ["shrink_steps.id"],
-        ),
-        sa.ForeignKeyConstraint(
-            ["trial_id"],
-            ["trials.id"],
-        ),
+        sa.ForeignKeyConstraint(["step_id"], ["shrink_steps.id"]),
+        sa.ForeignKeyConstraint(["trial_id"], ["trials.id"]),
         sa.PrimaryKeyConstraint("step_id", "trial_id"),
     )
     # The search index is the one thing that each database spells its own way.

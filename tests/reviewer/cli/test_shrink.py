@@ -52,7 +52,7 @@ def test_a_pinned_field_is_left_alone(store, shrink):
     assert (
         shrink("--case", "c1", "--pin", "/capturedCents", "--json").json["shrinks"][0]["shrunk"]["capturedCents"] == 100
     )
-    assert "nothing at" in shrink("--pin", "/captured", code=2).err
+    assert "no pointer" in shrink("--pin", "/captured", code=2).err
     assert "no case" in shrink("--case", "c9", code=2).err
 
 

@@ -41,8 +41,8 @@ class Driver:
 @pytest.fixture
 def opened(store):
     @asynccontextmanager
-    async def run(size=(80, 24), reviewer="me", chosen="", **options):
-        app = DocketApp(queue_for(store, reviewer, chosen), **options)
+    async def run(size=(80, 24), reviewer="me", chosen="", queue=None, **options):
+        app = DocketApp(queue or queue_for(store, reviewer, chosen), **options)
         async with app.run_test(size=size, notifications=True) as pilot:
             driver = Driver(app, pilot)
             await driver.settled()

@@ -1,0 +1,48 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from reviewer.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption, reviewer_named
+from reviewer.cli.output import say
+from rubrics.errors import DocketError
+
+
+def backup(
+    file: Annotated[Path, Argument(metavar="FILE", help="A new file.")],
+    reviewer: ReviewerOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Write a consistent SQLite copy of the store, history included, while people work."""
+    from reviewer.files import replacing
+    from store import journal
+    from store.backup import write_copy
+    from store.database import Store
+
+    if file.exists() or not file.parent.is_dir():
+        raise DocketError(f"{file} {'exists' if file.exists() else 'is in no folder that exists'}. Name another file.")
+    with Store.open(store) as opened, replacing(file) as partial:
+        with opened.write() as db:
+            journal.log(db, reviewer_named(reviewer), "backup", file.name)
+        write_copy(opened, partial)
+    say(f"Wrote {file}.")
+
+
+def restore(
+    file: Annotated[Path, Argument(metavar="FILE", help="From `backup`.")],
+    reviewer: ReviewerOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Load a backup into an empty store of either kind."""
+    from store import journal
+    from store.backup import load
+    from store.database import Store
+    from store.sqlite import is_store
+
+    if not (file.is_file() and is_store(file)):
+        raise DocketError(f"{file} is not a backup. Name a file that `evaldocket backup` wrote.")
+    with Store.open(file) as source, Store.open(store, create=True) as empty:
+        load(empty, source)
+        with empty.write() as db:
+            journal.log(db, reviewer_named(reviewer), "restore", file.name)
+    say(f"Restored {file} into {empty.name}.")

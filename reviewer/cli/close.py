@@ -1,0 +1,22 @@
+from typing import Annotated
+
+from typer import Option
+
+from reviewer.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption, reviewer_named
+from reviewer.cli.output import say
+
+
+def close(
+    run: Annotated[str, Option(metavar="NAME", help="The run.")],
+    reopen: Annotated[bool, Option("--reopen", help="Put it back.")] = False,
+    reviewer: ReviewerOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Take a run out of the queue. Its labels and figures stay."""
+    from store import catalog, journal
+    from store.database import Store
+
+    with Store.open(store) as opened, opened.write() as db:
+        catalog.set_closed(db, catalog.find_run(db, run), not reopen)
+        journal.log(db, reviewer_named(reviewer), "reopen" if reopen else "close", run)
+    say(f"{run} is {'in the queue again' if reopen else 'closed'}.")

@@ -1,0 +1,36 @@
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from reviewer.cli.options import DEFAULT_STORE, ReasonOption, ReviewerOption, StoreOption, reviewer_named
+from reviewer.cli.output import say, warn
+from rubrics.errors import DocketError
+
+
+def purge(
+    filter: Annotated[str, Option(metavar="EXPR", help="The outputs to erase.")],
+    reason: ReasonOption = "",
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    reviewer: ReviewerOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Erase the text of some cases for good, with their notes, reasons and shrinks. Labels and counts stay."""
+    from reviewer.views.lines import plural
+    from store import purge as erasing
+    from store.database import Store
+    from store.selection import select_from
+
+    if not filter.strip():
+        raise DocketError("An empty filter would erase everything. Name what to erase, as in --filter family:NAME.")
+    with Store.open(store) as opened:
+        with opened.read() as db:
+            ids, others = erasing.chosen(db, select_from(opened, filter))
+        if others:
+            warn(f"The same input stays in {plural(others, 'other output')}; a family: filter takes those too.")
+        if ids and not yes:
+            warn(f"This erases the text of {plural(len(ids), 'output')}, and cannot be undone. Type yes to go on:")
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise DocketError("Nothing was erased. In a script, add --yes.")
+        erasing.purge(opened, reviewer_named(reviewer), ids, reason)
+    say(f"Erased the text of {plural(len(ids), 'output')}." + " Backups and exports still hold it." * bool(ids))

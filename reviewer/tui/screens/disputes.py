@@ -1,0 +1,148 @@
+"""Settling split votes, one ruling at a time."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from reviewer.tui import keys
+from reviewer.tui.screens.base import Done
+from reviewer.tui.screens.judging import JudgingScreen
+from reviewer.tui.widgets.pane import Pane
+from reviewer.views import case as words
+from reviewer.views.lines import Line, wrap
+from rubrics.criteria import CANT_TELL
+from rubrics.errors import DocketError
+from rubrics.filters import Filter
+from store import votes
+from store.cases import Question
+from store.database import StoreError
+from store.disputes import Disputes
+from store.queue import PATIENCE, Queue, Served
+from store.votes import TaskKey
+
+if TYPE_CHECKING:
+    from reviewer.tui.app import DocketApp
+
+
+class DisputesScreen(JudgingScreen):
+    FOOTER = ("next", "undo", "reveal", "more", "filter", "tag", "pane", "zoom", "raw", "details")
+    HINTS = {"next": "skip", "reveal": "names", "more": "vs grader"}
+    ABOUT = (
+        "Split votes and “can't tell”. A digit and a reason make a ruling, which becomes the label; 0 rules that the "
+        "question itself is unclear. A later vote against a ruling brings the case back here."
+    )
+
+    @classmethod
+    def tab(cls, app: "DocketApp") -> "DisputesScreen":
+        return cls(Queue(app.store, app.reviewer))
+
+    def __init__(self, queue: Queue) -> None:
+        super().__init__(queue)
+        self.panes.append(Pane("history"))
+        self._disputes = Disputes(self.queue.selection, self.reviewer)
+        self._names = False
+        self._left: int | None = None
+        self._undone: list[tuple[Served, str | None, str]] = []
+
+    def handler(self, action: str) -> Callable[..., Done] | None:
+        return None if action in ("note", "reason") else super().handler(action)
+
+    def enter(self) -> None:
+        self._go(self.served and TaskKey(self.served.case.id, self.served.question.key.criterion_id - 1), 1)
+
+    def summary(self) -> str:
+        left = "" if self._left is None else f"{self._left:,} to settle"
+        return " · ".join(filter(None, [left, "with grader" * self._disputes.against_grader, str(self.queue.filter)]))
+
+    def show(self, served: Served | None) -> None:
+        super().show(served)
+        if served:
+            title = "Reopened by a later vote" if served.question.ruling else "Votes and grades"
+            self.panes[2].show(title, partial(words.dispute_lines, served.question, names=self._names))
+            return
+        more = f"{keys.shown('more')} adds the labels that contradict the grader." * (not self._disputes.against_grader)
+        none = (
+            "No dispute is open. Split votes come here once `votes_needed` or `overlap` gives cases a second reviewer."
+        )
+        for pane, title, text in zip(self.panes, ("Done", "Next", ""), (none, more, ""), strict=True):
+            pane.show(title, partial(wrap, [(text, "plain")]))
+
+    def option_lines(self, question: Question, width: int) -> Iterator[Line]:
+        return words.option_lines(question.criterion.options, None, width, "unclear question")
+
+    def history_lines(self, served: Served, width: int) -> Iterator[Line]:
+        return words.dispute_lines(served.question, width, names=self._names)
+
+    def answer(self, verdict: str | None) -> None:
+        assert self.served
+        verdict = None if verdict == CANT_TELL else verdict
+        self.ask(f"Why {words.spoken(verdict or 'unclear')}?", "", partial(self._rule, self.served, verdict))
+
+    def do_undo(self) -> None:
+        with self.queue.store.write(patience=PATIENCE, alone=False) as db:
+            undone = votes.unrule(db, self.reviewer)
+        if undone:
+            self._undone.append((served := self.queue.load(undone[0]), *undone[1:]))
+            self.show(served)
+            self._count()
+        self.tell("Undid your ruling." if undone else "Nothing to undo.")
+
+    def do_redo(self) -> None:
+        if not self._undone:
+            raise DocketError("Nothing to redo.")
+        self._rule(*self._undone[-1])
+        self._undone.pop()
+
+    async def do_reveal(self) -> None:
+        self._names = not self._names
+        self.show(self.served)
+
+    def do_more(self) -> None:
+        self._disputes.against_grader ^= True
+        self.enter()
+
+    def do_filter(self) -> None:
+        self.ask("Settle only", str(self.queue.filter), self._narrow)
+
+    def do_next(self) -> None:
+        self._go(self.served and self.served.question.key, 1)
+
+    def do_previous(self) -> None:
+        self._go(self.served and self.served.question.key, -1)
+
+    do_right, do_defer, do_left = do_next, do_next, do_previous
+
+    def _narrow(self, text: str) -> None:
+        self.queue = Queue(self.queue.store, self.reviewer, Filter.parse(text))
+        self._disputes.selection = self.queue.selection
+        self._go(None, 1)
+
+    def _rule(self, served: Served, verdict: str | None, reason: str) -> None:
+        if not reason:
+            raise DocketError("A ruling needs its reason, for the next person who meets such a case. Or press esc.")
+        try:
+            with self.queue.store.write(patience=PATIENCE, alone=False) as db:
+                votes.rule(db, served.question.key, self.reviewer, verdict, reason)
+        except StoreError as error:
+            raise StoreError(f"Your ruling was NOT saved; press enter to retry. {error}") from error
+        self.tell(f"✓ Ruled {words.spoken(verdict or 'unclear')} on {served.case.record.id}", "good")
+        self._go(served.question.key, 1)
+
+    def _go(self, start: TaskKey | None, step: int) -> None:
+        with self.queue.store.read() as db:
+            found = self._disputes.beside(db, start, step)
+        self.show(self.queue.load(found) if found else None)
+        self._count()
+        if found:
+            self.look()
+
+    def _count(self) -> None:
+        def count() -> int:
+            with self.queue.store.read() as db:
+                return self._disputes.count(db)
+
+        def counted(left: int) -> None:
+            self._left = left
+            self.redraw_frame()
+
+        self.in_background(count, counted)

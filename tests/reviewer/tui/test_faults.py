@@ -1,0 +1,71 @@
+"""A vote that cannot be saved says so, keeps its case and note, and can be cast again."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from store import queue
+from store.database import Store
+from tests.support import fill, refund
+
+
+@contextmanager
+def locked(store, location, request):
+    with Store.open(location) as other, other.write():
+        yield "locked for too long"
+
+
+@contextmanager
+def pragma(store, on, off):
+    def set_on_every_connection(statement):
+        connections = [store.engine.connect() for _ in range(5)]
+        for connection in connections:
+            connection.exec_driver_sql(f"PRAGMA {statement}")
+            connection.close()
+
+    set_on_every_connection(on)
+    yield
+    set_on_every_connection(off)
+
+
+@contextmanager
+def read_only(store, location, request):
+    with pragma(store, "query_only=1", "query_only=0"):
+        yield "read-only"
+
+
+@contextmanager
+def full(store, location, request):
+    store.outside_transaction("VACUUM")
+    with pragma(store, "max_page_count=1", "max_page_count=1000000"):
+        yield "disk is full"
+
+
+@contextmanager
+def dropped(store, location, request):
+    ours = f"datname = '{location.rpartition('/')[2]}'"
+    request.getfixturevalue("postgres").execute(
+        f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {ours}"
+    )
+    yield "no connection"
+
+
+@pytest.mark.parametrize(
+    ("database", "fault"),
+    [("sqlite", locked), ("sqlite", read_only), ("sqlite", full), ("postgres", locked), ("postgres", dropped)],
+)
+async def test_a_vote_that_was_not_saved_can_be_retried(store, location, opened, votes, request, monkeypatch, fault):
+    monkeypatch.setattr(queue, "PATIENCE", 0.2)
+    fill(store, map(refund, range(3)))
+    note = "keep this" + " long" * 1000
+    async with opened() as app:
+        await app.keys("n")
+        app.app.front.prompt.replace(note)
+        await app.keys("<enter>")
+        shown = app.app.review.served.case.record.id
+        with fault(store, location, request) as cause:
+            text = " ".join((await app.keys("21")).split())
+        assert "NOT saved" in text and cause in text and f"Input · {shown}" in text and "Note: keep this" in text
+        assert votes() == []
+        await app.keys("2")
+    assert [(vote["id"], vote["verdict"], vote["note"]) for vote in votes()] == [(shown, "fail", note)]

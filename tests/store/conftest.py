@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    return request.param
