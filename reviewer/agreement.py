@@ -1,24 +1,24 @@
 """Grader-human agreement for a store: which criteria, graders and slices there are, and the figures of each."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from reviewer.measure.agreement import Agreement, agreement, pass_rate
 from reviewer.measure.figure import Figure
 from reviewer.measure.reviewers import Reviewers, among_reviewers
-from reviewer.measure.sheet import NONE
-from reviewer.sheets import Outputs, Rows
+from reviewer.measure.sheet import NONE, Ints
+from reviewer.sheets import Outputs
 from rubrics.criteria import Criterion
 from rubrics.errors import DocketError
 from rubrics.filters import ANY, Filter, slice_key
 from rubrics.values import Json
-from store import catalog, counts
-from store.catalog import Run
+from store import counts, judged, splits
 from store.database import Store
 from store.selection import Selection
+from store.splits import Holdout
 
 NO_VALUE = "(none)"
 
@@ -55,99 +55,94 @@ class Measured:
     filter: Filter
     subjects: list[Subject]
     warnings: list[str]
+    holdout: Holdout | None
 
     def to_json(self) -> dict[str, Json]:
         return {
             "graders": [_row_json(subject, row) for subject in self.subjects for row in subject.rows],
             "reviewers": [_names(subject) | subject.reviewers.to_json() for subject in self.subjects],
+            "holdout": self.holdout and self.holdout._asdict(),
         }
 
 
 def measure_agreement(store: Store, chosen: Filter, grader: str | None = None, by: Sequence[str] = ()) -> Measured:
     with store.read() as db:
-        selection = Selection(db, chosen)
-        runs = {run.id: run for run in catalog.list_runs(db)}
-        slices = dict(counts.slice_members(db, name) for name in by)
-        versions, subjects = catalog.all_criteria(db), []
-        names = Counter(criterion.id for criterion in versions.values())
-        for criterion_id, criterion in versions.items():
-            if selection.criterion_ids is not None and criterion_id not in selection.criterion_ids:
-                continue
-            columns = counts.columns(db, criterion_id, selection)
-            if not columns.members:
-                continue
-            outputs = Outputs.of(criterion, columns, runs)
-            name = criterion.id if names[criterion.id] == 1 else f"{criterion.id}@{criterion.version}"
-            holders = catalog.runs_with(db, criterion_id)
-            subject = _subject(criterion, name, columns, outputs, runs, holders)
-            scope = _Scope(outputs, chosen.without("criterion").plus("criterion", name), holders)
-            subject.rows = list(scope.rows(grader, slices))
-            if subject.rows and (subject.asked or columns.votes or not criterion.question):
+        slices = dict(judged.slice_members(db, name) for name in by)
+        subjects = []
+        for outputs in Outputs.each(db, Selection(db, chosen, counting=True)):
+            subject = subject_of(outputs)
+            subject.rows = list(rows_of(outputs, chosen, grader, slices))
+            of_a_log = (
+                not outputs.criterion.question and outputs.sheet.grades and outputs.held[outputs.newest.id].current
+            )
+            if subject.rows and (subject.asked or outputs.columns.votes or of_a_log):
                 subjects.append(subject)
         if grader and not subjects:
-            raise DocketError(f'No grader "{grader}" has graded these outputs. `evaldocket status` lists the graders.')
+            raise no_such_grader(grader)
         subjects.sort(key=lambda subject: (not subject.bases, not subject.asked))
-        return Measured(chosen, subjects, counts.unfinished(db))
+        return Measured(chosen, subjects, counts.unfinished(db), splits.holdout(db))
 
 
-def _subject(
-    criterion: Criterion,
-    name: str,
-    columns: counts.Columns,
-    outputs: Outputs,
-    runs: dict[int, Run],
-    holders: dict[int, catalog.RunCriterion],
-) -> Subject:
-    family = dict(zip(outputs.ids.tolist(), outputs.sheet.family.tolist(), strict=True))
-    votes = ((output_id, family[output_id], reviewer, verdict) for output_id, reviewer, verdict in columns.votes)
-    in_scope = np.unique(outputs.run_ids).tolist()
+def no_such_grader(name: str) -> DocketError:
+    return DocketError(f'No grader "{name}" has graded these outputs. `evaldocket status` lists the graders.')
+
+
+def graders_named(outputs: Outputs, name: str | None) -> list[str]:
+    """A name without a version stands for each of its versions."""
+    graders = list(outputs.sheet.grades)
+    return [name] if name in graders else [each for each in graders if name in (None, each.rpartition("@")[0])]
+
+
+def subject_of(outputs: Outputs) -> Subject:
+    criterion = outputs.criterion
+    reviewers = among_reviewers(criterion.options, criterion.ordered, outputs.votes())
     return Subject(
-        criterion,
-        name,
-        asked=any(holders[run_id].asked for run_id in in_scope),
-        run=runs[max(in_scope)].name,
-        runs=len(in_scope),
-        bases=Counter(basis for *_, label, basis, _ in columns.members if label and basis),
-        reviewers=among_reviewers(criterion.options, criterion.ordered, votes),
+        criterion, outputs.name, outputs.asked, outputs.newest.name, len(outputs.runs), outputs.bases(), reviewers
     )
 
 
-@dataclass
-class _Scope:
-    outputs: Outputs
-    filter: Filter
-    holders: dict[int, catalog.RunCriterion]
-
-    def rows(self, only: str | None, slices: dict[str, dict[str, list[int]]]) -> Iterator[Row]:
-        everything = np.arange(len(self.outputs.ids))
-        parts = [part for name, members in slices.items() for part in self._parts(name, members, everything)]
-        graders: list[str | None] = [*self.outputs.sheet.grades] or [None]
-        for grader in graders:
-            if only in (None, grader):
-                yield self._row(grader, None, self.filter, everything)
-                yield from sorted((self._row(grader, *part) for part in parts), key=_worst_first)
-
-    def _parts(
-        self, name: str, members: dict[str, list[int]], everything: Rows
-    ) -> Iterator[tuple[tuple[str, str], Filter, Rows]]:
-        found = {value: rows for value, ids in members.items() if len(rows := self.outputs.rows(ids))}
-        for value, rows in found.items():
-            yield (name, value), self.filter.plus(slice_key(name), value), rows
-        if len(rest := np.setdiff1d(everything, np.concatenate([everything[:0], *found.values()]))):
-            yield (name, NO_VALUE), self.filter.plus(slice_key(name), ANY, negated=True), rest
-
-    def _row(self, grader: str | None, part: tuple[str, str] | None, chosen: Filter, rows: Rows) -> Row:
-        run_ids = self.outputs.run_ids
-        # Estimates describe the newest run in scope; but in a slice by run, each run itself.
-        newest = int(run_ids[rows].max() if part and part[0] == "run" else run_ids.max())
-        lead = self.holders[newest].lead
-        whole = replace(self.outputs.sheet, lead=lead if lead in self.outputs.sheet.grades else None)
-        labelled, run = whole.take(rows), whole.take(rows[run_ids[rows] == newest])
-        figures = agreement(labelled, run, grader) if grader else None
-        rate = figures.estimated.pass_rate if figures else pass_rate(run)
-        return Row(
-            grader, part, chosen.plus("grader", grader), len(rows), int((labelled.label != NONE).sum()), rate, figures
+def rows_of(outputs: Outputs, chosen: Filter, only: str | None, slices: dict[str, dict[str, Ints]]) -> Iterator[Row]:
+    chosen = chosen.without("criterion").plus("criterion", outputs.name)
+    everything = np.arange(len(outputs.sheet))
+    parts = [
+        part for name, members in slices.items() for part in parts_of(name, members, len(everything), outputs.rows)
+    ]
+    graders: list[str | None] = [*graders_named(outputs, only)]
+    for grader in graders or ([] if only else [None]):
+        yield _row(outputs, grader, None, chosen, everything)
+        yield from sorted(
+            (_row(outputs, grader, part, in_part(chosen, part), rows) for part, rows in parts), key=_worst_first
         )
+
+
+def parts_of(
+    name: str, members: dict[str, Ints], size: int, rows_among: Callable[[Ints], Ints]
+) -> Iterator[tuple[tuple[str, str], Ints]]:
+    """Each value of a slice with its rows, and last the rows that have none."""
+    rest = np.ones(size, bool)
+    for value, ids in members.items():
+        if len(rows := rows_among(ids)):
+            rest[rows] = False
+            yield (name, value), rows
+    if rest.any():
+        yield (name, NO_VALUE), np.flatnonzero(rest)
+
+
+def in_part(chosen: Filter, part: tuple[str, str]) -> Filter:
+    name, value = part
+    return chosen.plus(slice_key(name), ANY, negated=True) if value is NO_VALUE else chosen.plus(slice_key(name), value)
+
+
+def _row(outputs: Outputs, grader: str | None, part: tuple[str, str] | None, chosen: Filter, rows: Ints) -> Row:
+    # Estimates describe the newest run in scope; but in a slice by run, each run itself.
+    newest = int(outputs.columns.run_ids[rows[0]]) if part and part[0] == "run" else outputs.newest.id
+    in_run, labelled = outputs.of_run(newest, rows), outputs.take(rows)
+    run = labelled if len(in_run) == len(rows) else outputs.take(in_run)
+    figures = agreement(labelled, run, grader) if grader else None
+    rate = figures.estimated.pass_rate if figures else pass_rate(run)
+    return Row(
+        grader, part, chosen.plus("grader", grader), len(rows), int((labelled.label != NONE).sum()), rate, figures
+    )
 
 
 def leading(row: Row) -> Figure:

@@ -1,15 +1,14 @@
-"""What can be taken out of a store, as rows."""
+"""Outputs as the records that `import` reads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
-from reviewer.shrinks import regressions
 from rubrics.criteria import ERROR, name_key
 from rubrics.record import Grade, Vote
 from rubrics.values import Json
 from store import exports
-from store.cases import Case, Question
+from store.cases import Question
 from store.database import Store
 from store.selection import Selection
 
@@ -32,40 +31,6 @@ def records(store: Store, selection: Selection) -> Rows:
         yield from context.shrinks
 
 
-def calibration(store: Store, selection: Selection) -> Rows:
-    """One row for each label on a criterion, with all that a grader's author needs to learn from it."""
-    scope = selection.criterion_ids
-    for case, context in exports.every_case(store, selection, labelled=True):
-        for question in case.questions:
-            wanted = question.key.criterion_id in scope if scope is not None else not question.criterion.is_finding
-            if wanted and question.label is not None:
-                yield _labelled(case, question, context)
-
-
-def _labelled(case: Case, question: Question, context: exports.Context) -> dict[str, Json]:
-    record, criterion = case.record, question.criterion
-    return {
-        "run": case.run,
-        "id": record.id,
-        "attempt": record.attempt,
-        "criterion": criterion.id,
-        "question": criterion.question,
-        "input": record.input,
-        "output": record.output,
-        "label": question.label,
-        "basis": question.basis,
-        "provisional": question.open,
-        "ruling": question.ruling and question.ruling.note,
-        "votes": [{"reviewer": v.reviewer, "verdict": v.verdict, "blind": v.blind} for v in question.votes],
-        "notes": [vote.note for vote in question.votes if vote.note],
-        "grades": [{"grader": g.grader, "verdict": g.verdict, "reason": g.reason} for g in question.grades],
-        "codes": list(dict.fromkeys(finding.property.code for finding in case.findings)),
-        "slices": dict(sorted(case.slices.items())),
-        "family": context.family,
-        "versions": {"criterion": criterion.version, "rubric": context.rubric, "checks": context.checks},
-    }
-
-
 def _grades(question: Question) -> list[Grade]:
     # An error goes out as one: its text alone would be read back as a new option where there is no rubric.
     return [
@@ -74,11 +39,3 @@ def _grades(question: Question) -> list[Grade]:
         else Grade(question.criterion.id, grade.grader, ERROR, grade.reason, {"text": grade.written} | grade.extras)
         for grade in question.grades
     ]
-
-
-KINDS: dict[str, Callable[[Store, Selection], Rows]] = {
-    "records": records,
-    "votes": exports.current_votes,
-    "calibration": calibration,
-    "regressions": regressions,
-}

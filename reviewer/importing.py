@@ -50,6 +50,7 @@ def import_files(
     rubric: "Rubric | None" = None,
     run: str | None = None,
     skip_bad: bool = False,
+    sampled: bool = False,
     progress: Progress = _silent,
 ) -> Imported:
     with ExitStack() as stack:
@@ -71,7 +72,7 @@ def import_files(
         if refusals.count:
             saved = ", ".join(map(str, refusals.save(store.folder)))
             imported.warnings += [*refusals.listing(), f"Skipped {refusals.count:,}, and saved them in {saved}."]
-        _write(store, survey, ", ".join(labels), imported, progress)
+        _write(store, survey, ", ".join(labels), imported, progress, sampled)
         return imported
 
 
@@ -83,7 +84,7 @@ def import_records(store: Store, records: Iterable[Record], run: str, rubric: "R
             refusals.add(fault)
         _refuse_unless_whole(survey, refusals, skip_bad=False)
         imported = Imported()
-        _write(store, survey, run, imported, _silent)
+        _write(store, survey, run, imported, _silent, sampled=False)
         return imported
 
 
@@ -120,7 +121,7 @@ def _refuse_unless_whole(survey: Survey, refusals: Refusals, skip_bad: bool) -> 
         raise DocketError("There is no record to import.")
 
 
-def _write(store: Store, survey: Survey, sources: str, imported: Imported, progress: Progress) -> None:
+def _write(store: Store, survey: Survey, sources: str, imported: Imported, progress: Progress, sampled: bool) -> None:
     rubric, salt = survey.rubric, store.salt
     import_id = _begin(store, survey, sources, imported)
     for batch in survey.batches():
@@ -133,7 +134,7 @@ def _write(store: Store, survey: Survey, sources: str, imported: Imported, progr
                     f.message for f in item.findings if f.property.code == "CHECK_ERROR"
                 ]
         with store.batch() as db:
-            ingest.write_batch(db, salt, import_id, [item for item, _ in batch], imported.added)
+            ingest.write_batch(db, salt, import_id, [item for item, _ in batch], imported.added, sampled=sampled)
         imported.records += len(batch)
         progress("Storing", imported.records, survey.records)
     with store.write() as db:

@@ -81,7 +81,7 @@ def regressions(store: Store, selection: Selection) -> Iterator[dict[str, Json]]
                 row = _regression(shrink, decision, step, ancestors)
                 row |= {"intended_valid": case.record.intended_valid, "origin": case.record.origin}
                 rows[row["id"]] = row | {"family": exports.family_of(db, case)}
-    return (rows[name] for name in sorted(rows))
+    yield from (rows[name] for name in sorted(rows))
 
 
 def _regression(shrink: Shrink, decision: Decision, step: Step, ancestors: list[Step]) -> dict[str, Json]:

@@ -79,7 +79,9 @@ class Survey:
                     if item is None:
                         raise RecordError(entry.fault)
                     old = stored.get(item.identity)
-                    is_new = self._admit(item, f"{source}:{entry.line}", old, graded.get(old.id, []) if old else [])
+                    is_new = self._admit(
+                        item, f"{source}:{entry.line}", old, graded.get(old.id, []) if old and not old.purged else []
+                    )
                 except RecordError as error:
                     yield Fault(source, entry, str(error))
                 else:

@@ -32,7 +32,7 @@ def members(store: Store, chosen: Filter) -> list[Member]:
     by_task, by_name = defaultdict(list), defaultdict(list)
     with store.read() as db:
         aside = team.those_aside(db)
-        for ballot in team.ballots(db, Selection(db, chosen)):
+        for ballot in team.ballots(db, Selection(db, chosen, counting=True)):
             by_name[ballot.reviewer].append(ballot)
             if not ballot.practice and ballot.reviewer not in aside and ballot.verdict != CANT_TELL:
                 by_task[ballot[:2]].append(ballot)

@@ -46,6 +46,7 @@ class Criterion:
     guidance: str = ""
     severity: Severity = "major"
     owner: str = ""
+    renamed: tuple[tuple[str, str], ...] = ()  # Earlier options, which logs may still use, and what each is now.
 
     @cached_property
     def version(self) -> str:
@@ -66,6 +67,7 @@ class Criterion:
     @cached_property
     def _spellings(self) -> dict[str, str]:
         exact = {fold(option): option for option in self.options}
+        exact = {old: exact[fold(new)] for old, new in self.renamed if fold(new) in exact} | exact
         if PASS in exact and FAIL in exact:
             return {word: exact[meaning] for word, meaning in _PASS_FAIL.items()} | exact
         return exact

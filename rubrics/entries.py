@@ -48,6 +48,18 @@ def _by_name(names: Json) -> Json:
     return {as_text(name): {} for name in listed} if isinstance(listed, list) else listed
 
 
+class TrustEntry(Entry):
+    """The bars that a grader must clear."""
+
+    noun = "trust section"
+    required = ()
+
+    tpr: Share = 0.8
+    tnr: Share = 0.8
+    abstention: Share = 0.1
+    accuracy: Share = 0.9
+
+
 class CriterionEntry(Entry):
     noun = "criterion"
     required = ("id", "question")
@@ -61,6 +73,7 @@ class CriterionEntry(Entry):
     owner: Text = ""
     votes_needed: Votes | None = None
     overlap: Share | None = None
+    trust: dict[str, Json] = {}
     adopts: Annotated[dict[str, dict[Text, Text]], BeforeValidator(_by_name)] = {}
 
 
@@ -84,6 +97,7 @@ class RubricEntry(Entry):
     criteria: list[Json] = []
     votes_needed: Votes = 1
     overlap: Share = 0
+    trust: dict[str, Json] = {}
     slices: dict[str, Text] = {}
     generate: dict[str, Json] = {}
     normalise: Text | None = None

@@ -14,6 +14,8 @@ KEYS = (
     "grader",
     "grade",
     "label",
+    "agrees",
+    "differs",
     "origin",
     "family",
     "split",
@@ -81,7 +83,10 @@ class Filter:
     @property
     def about_votes(self) -> bool:
         """It picks cases by how others answered them."""
-        return any(term.key == "label" or (term.key == "is" and term.value in STATES[3:]) for term in self.terms)
+        return any(
+            term.key in ("label", "agrees", "differs") or (term.key == "is" and term.value in STATES[3:])
+            for term in self.terms
+        )
 
     @property
     def gives_away(self) -> bool:
@@ -91,7 +96,9 @@ class Filter:
 
 def slice_key(name: str) -> str:
     """The key that filters by this slice."""
-    return SLICE_PREFIX + name if name.lower() in KEYS and name not in ("run", "origin", "code", "tag") else name
+    return (
+        SLICE_PREFIX + name if name.lower() in KEYS and name not in ("run", "origin", "code", "tag", "split") else name
+    )
 
 
 def _quote(text: str, key: str | None = None) -> str:

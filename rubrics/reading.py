@@ -9,7 +9,15 @@ from pathlib import Path
 from rubrics.bundling import Bundle, read_schema
 from rubrics.checks import BUILT_IN, Rule
 from rubrics.criteria import FINDING_PREFIX, RESERVED, Criterion, fold, name_key
-from rubrics.entries import CriterionEntry, GenerateEntry, PropertyEntry, RubricEntry, read_entries, read_entry
+from rubrics.entries import (
+    CriterionEntry,
+    GenerateEntry,
+    PropertyEntry,
+    RubricEntry,
+    TrustEntry,
+    read_entries,
+    read_entry,
+)
 from rubrics.expressions import Expression, Scope
 from rubrics.findings import Property
 from rubrics.functions import PythonFiles, PythonRule, split_reference
@@ -61,6 +69,7 @@ class Reading:
             self._criterion(place, criterion)
             for place, criterion, _ in read_entries(CriterionEntry, self.file, "criteria", self.top.criteria)
         )
+        read_entry(TrustEntry, self.file, ("trust",), self.top.trust)
         self.generate = self._generate()
         self.replay = read_replay(self.file, self.top.replay)
         self.normalise = self._function("normalise", self.top.normalise, "input")
@@ -234,9 +243,11 @@ class Reading:
             elif folded in met:
                 self.file.mistake(at, f'duplicate option "{option}"', "letter case and spaces do not tell them apart")
             met.add(folded)
+        read_entry(TrustEntry, self.file, (*place, "trust"), entry.trust)
         for old, renamed in entry.adopts.items():
             self.adopts.setdefault(name_key(name), {})[name_key(old)] = {fold(a): b for a, b in renamed.items()}
             for option in (option for option in renamed.values() if fold(option) not in met):
                 self.file.mistake((*place, "adopts", old), f'"{option}" is not an option', choose_from(option, options))
         question, guidance = entry.question.strip(), entry.guidance.strip()
-        return Criterion(name, question, options, entry.ordered, guidance, entry.severity, entry.owner)
+        earlier = tuple((fold(old), new) for each in entry.adopts.values() for old, new in each.items())
+        return Criterion(name, question, options, entry.ordered, guidance, entry.severity, entry.owner, earlier)

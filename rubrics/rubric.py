@@ -4,13 +4,16 @@ import copy
 from pathlib import Path
 
 from rubrics.checks import Checks, Rule
+from rubrics.criteria import Criterion, name_key
 from rubrics.entries import LAYERS
+from rubrics.errors import DocketError
 from rubrics.expressions import Broken, Expression
 from rubrics.findings import Finding
 from rubrics.functions import PythonRule, call_on_copies
 from rubrics.reading import Reading
 from rubrics.record import MAX_NAME, Record
 from rubrics.values import Json, as_text, digest
+from rubrics.wording import choose_from
 from rubrics.yamlfile import RubricError
 
 __all__ = ["Rubric", "RubricError", "load_rubric"]
@@ -42,6 +45,13 @@ class Rubric:
     def check(self, record: Record) -> list[Finding]:
         """The output's findings, layer by layer. Never raises, and never changes the record."""
         return self._checks.run(record)
+
+    def criteria_named(self, name: str | None) -> list[Criterion]:
+        """The one with this name; with none, all."""
+        if found := [each for each in self.criteria if name is None or name_key(each.id) == name_key(name)]:
+            return found
+        advice = choose_from(name, (each.id for each in self.criteria)) if name and self.criteria else "add one"
+        raise DocketError(f"{self.path} has no criterion{f' {name}' if name else ''}; {advice}")
 
     def slices(self, input: Json) -> dict[str, str]:
         """A slice is left out where its expression breaks, or gives anything but text, a number or a boolean."""

@@ -6,10 +6,13 @@ from sqlalchemy import Connection, select
 
 from rubrics.criteria import Criterion, fold, name_key
 from rubrics.errors import DocketError
+from rubrics.values import unpack
 from store import cases, votes
 from store.catalog import RunCriterion
 from store.columns import insert_rows
+from store.grading import ASKED
 from store.labels import RULE, settle
+from store.placement import bring_forward
 from store.tables import answers, grades, outputs, tasks
 
 if TYPE_CHECKING:
@@ -46,7 +49,7 @@ def refuse_unmatched(db: Connection, run_id: int, held: list[RunCriterion], heir
                         old, new = f"{each.criterion.id}@{each.criterion.version}", heir.to.criterion
                         raise DocketError(
                             f'{old} has votes for "{verdict}", which is no option of {new.id} now. Say which it '
-                            f"becomes, as in: adopts: {{{old}: {{{verdict}: {new.options[0]}}}}}"
+                            f"becomes, as in: adopts: {{{old}: {{{verdict}: NEW_OPTION}}}}"
                         )
 
 
@@ -55,7 +58,9 @@ def carry_grades(db: Connection, heirs: dict[int, Heir], output_ids: list[int]) 
     had = {(row.output_id, row.criterion_id, row.grader): row.verdict for row in rows}
     added = {}
     for row in rows:
-        if heir := heirs.get(row.criterion_id):
+        # A grader that was run here answered the question as it was worded then.
+        made_here = row.extras and ASKED in unpack(row.extras)
+        if (heir := heirs.get(row.criterion_id)) and not (made_here and heir.renamed is None):
             key, verdict = (row.output_id, heir.to.id, row.grader), heir.to.criterion.grade(heir.spelling(row.written))
             if key not in had:
                 added[key] = (*key, verdict, row.written, row.reason, row.extras)
@@ -92,6 +97,11 @@ def carry_votes(db: Connection, heirs: dict[int, Heir], output_ids: list[int]) -
             if not any(each.act == act and who in (None, each.reviewer) for each in history):
                 verdict = event.verdict and heir.to.criterion.vote(heir.spelling(event.verdict))
                 votes.adopt(db, event.id, criterion_id, verdict)
+    sampled = select(tasks.c.output_id, tasks.c.criterion_id).where(
+        tasks.c.output_id.in_(output_ids), tasks.c.position < 0
+    )
+    adopted = {old: heir.to.id for old, heir in heirs.items() if heir.renamed is not None}
+    bring_forward(db, {(output_id, adopted[old]) for output_id, old in db.execute(sampled) if old in adopted})
     settle(db, output_ids)
 
 

@@ -35,7 +35,7 @@ def spooled(requests: Iterable[dict[str, Json]]) -> Iterator[Iterator[list[bytes
 
 
 def describe(db: Connection, run_id: int, details: dict[str, Json]) -> None:
-    db.execute(update(runs).where(runs.c.id == run_id).values(details=pack(details)))
+    db.execute(update(runs).where(runs.c.id == run_id).values(details=pack(details), sealed=details["sealed"]))
 
 
 def plan(store: Store, run_id: int, batches: Iterable[list[bytes]]) -> None:

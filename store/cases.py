@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from rubrics.criteria import SEVERITIES, Criterion
 from rubrics.findings import Finding
 from rubrics.record import Record
 from rubrics.values import Json, unpack
+from store import splits
 from store.catalog import read_criterion, read_property
 from store.labels import RULE, rulings_that_stand
 from store.tables import (
@@ -117,6 +118,8 @@ class Case:
     record: Record
     findings: list[Finding]
     purged: bool
+    split: str | None
+    sealed: bool = False  # It may be labelled, but its grades are left out.
     slices: dict[str, str] = field(default_factory=dict)
     tags: list[tuple[str, str]] = field(default_factory=list)  # Reviewer and tag.
     questions: list[Question] = field(default_factory=list)  # Findings, then criteria, as they are asked.
@@ -133,9 +136,9 @@ def _of(table: Table) -> Any:
 
 
 _RECORDS = select(bodies.c.output_id, bodies.c.record).where(_of(bodies))
-_CASES = _RECORDS.add_columns(runs.c.name, runs.c.id, outputs.c.family_id, outputs.c.purged).select_from(
-    bodies.join(outputs).join(runs)
-)
+_CASES = _RECORDS.add_columns(
+    runs.c.name, runs.c.id, outputs.c.family_id, outputs.c.purged, outputs.c.split
+).select_from(bodies.join(outputs).join(runs))
 _SLICES = select(slices.c.output_id, slices.c.name, slices.c.value).where(_of(slices))
 _TAGS = select(tags.c.output_id, tags.c.reviewer, tags.c.tag).where(_of(tags)).order_by(tags.c.tag)
 _FINDINGS = (
@@ -177,16 +180,18 @@ _HISTORY = (
 def load(db: Connection, output_ids: list[int]) -> list[Case]:
     """These outputs, in the order given."""
     scope, found = {"ids": output_ids}, findings_of(db, output_ids)
+    sealed = () if splits.is_unsealed(db) else splits.SEALED
     loaded = {
-        n: Case(n, run, run_id, family, Record.from_body(unpack(body)), found[n], bool(purged))
-        for n, body, run, run_id, family, purged in db.execute(_CASES, scope)
+        n: Case(n, run, run_id, family, Record.from_body(unpack(body)), found[n], bool(purged), split, split in sealed)
+        for n, body, run, run_id, family, purged, split in db.execute(_CASES, scope)
     }
     for n, name, value in db.execute(_SLICES, scope):
         loaded[n].slices[name] = value
     for n, reviewer, tag in db.execute(_TAGS, scope):
         loaded[n].tags.append((reviewer, tag))
     for question in _questions(db, scope, found):
-        loaded[question.key.output_id].questions.append(question)
+        case = loaded[question.key.output_id]
+        case.questions.append(replace(question, grades=[]) if case.sealed else question)
     return [loaded[n] for n in output_ids]
 
 

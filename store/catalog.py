@@ -103,7 +103,7 @@ def save_criterion(db: Connection, criterion: Criterion) -> int:
 @lru_cache(maxsize=1024)
 def read_criterion(body: bytes) -> Criterion:
     fields = unpack(body)
-    return Criterion(**fields | {"options": tuple(fields["options"])})
+    return Criterion(**fields | {"options": tuple(fields["options"]), "renamed": tuple(map(tuple, fields["renamed"]))})
 
 
 @lru_cache(maxsize=1024)

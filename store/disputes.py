@@ -6,6 +6,7 @@ from rubrics.criteria import ABSTAIN, ERROR
 from store.labels import INHERITED, RULING
 from store.plan import MY_ANSWER, served_strata
 from store.selection import Selection
+from store.splits import SEALED
 from store.tables import answers, grades, outputs, strata, tasks
 from store.votes import TaskKey
 
@@ -34,6 +35,7 @@ class Disputes:
         same = (grades.c.output_id == tasks.c.output_id, grades.c.criterion_id == tasks.c.criterion_id)
         contradicted = select(grades.c.grader).where(*same, grades.c.verdict.not_in([tasks.c.label, ABSTAIN, ERROR]))
         against = tasks.c.label.is_not(None) & tasks.c.basis.not_in([RULING, INHERITED]) & contradicted.exists()
+        against &= outputs.c.split.is_(None) | outputs.c.split.not_in(SEALED)  # Being listed would give the grade away.
         scope = self.selection.criterion_ids
         return (
             select(*_KEY)

@@ -3,9 +3,11 @@
 from sqlalchemy import Connection, select
 
 from rubrics.criteria import CHECK_WRONG, OUT_OF_DOMAIN, SEVERITIES
+from rubrics.filters import Filter
 from rubrics.findings import Finding
 from store import cases
 from store.cases import Case
+from store.selection import Selection
 from store.tables import findings, outputs
 
 # These say nothing about the model's answer, so no input can be shrunk towards them.
@@ -15,11 +17,8 @@ _LOOKED_AT = 200
 
 def a_few_of_each(db: Connection, run_id: int, most: int) -> list[tuple[Case, Finding]]:
     """Up to `most` of each code, from different families. The codes take turns, the most severe first."""
-    in_run = (
-        select(findings.c.code, findings.c.severity)
-        .join(outputs)
-        .where(outputs.c.run_id == run_id, outputs.c.purged.is_(None))
-    )
+    in_run = select(findings.c.code, findings.c.severity).join(outputs).where(outputs.c.run_id == run_id)
+    in_run = in_run.where(outputs.c.purged.is_(None), *Selection(db, Filter()).holds(outputs.c.id))
     codes = sorted(db.execute(in_run.distinct()), key=lambda row: (SEVERITIES.index(row.severity), row.code))
     chosen = []
     for code in dict.fromkeys(row.code for row in codes if row.code not in UNSHRINKABLE):
@@ -39,4 +38,4 @@ def a_few_of_each(db: Connection, run_id: int, most: int) -> list[tuple[Case, Fi
 def named(db: Connection, run_id: int, name: str) -> list[Case]:
     """Every attempt with this id."""
     ids = select(outputs.c.id).where(outputs.c.name == name, outputs.c.run_id == run_id).order_by(outputs.c.attempt)
-    return [case for case in cases.load(db, list(db.scalars(ids))) if not case.purged]
+    return [case for case in cases.load(db, list(db.scalars(ids))) if not (case.purged or case.sealed)]

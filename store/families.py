@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, func, select, update
 
+from store import splits
 from store.columns import insert_rows
 from store.tables import cases, family_names, outputs
 
@@ -65,5 +66,6 @@ def find(db: Connection, name: str) -> int | None:
 
 
 def _join(db: Connection, kept: int, absorbed: int) -> None:
+    splits.join(db, kept, absorbed)
     for table in (cases, outputs, family_names):
         db.execute(update(table).where(table.c.family_id == absorbed).values(family_id=kept))

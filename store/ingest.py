@@ -13,9 +13,9 @@ from rubrics.criteria import ERROR, FINDING_PREFIX, Criterion, fold, name_key
 from rubrics.findings import Finding, finding_criterion, stopped
 from rubrics.record import Record
 from rubrics.values import digest, pack
-from store import cases, catalog, families, imported_steps, search, votes
+from store import cases, catalog, families, imported_steps, search, splits, votes
 from store.columns import insert_rows
-from store.placement import Placed, Placer
+from store.placement import Placed, Placer, bring_forward
 from store.tables import bodies, criteria, grades, imports, outputs, runs, slices
 
 Identity: TypeAlias = tuple[str, str, int]  # Run, id, attempt.
@@ -130,8 +130,13 @@ def finish_import(db: Connection, import_id: int) -> None:
     db.execute(update(imports).where(mine, ~imports.c.complete).values(complete=True))
 
 
-def write_batch(db: Connection, salt: str, import_id: int, batch: Sequence[Incoming], added: Added) -> None:
-    """Store what is new in the batch. Its runs and their criteria are in the store already."""
+def write_batch(
+    db: Connection, salt: str, import_id: int, batch: Sequence[Incoming], added: Added, *, sampled: bool = False
+) -> None:
+    """Store what is new in the batch. Its runs and their criteria are in the store already.
+
+    Votes that were `sampled` at random go to the front of the sampling order, where estimates use them.
+    """
     placer = Placer(db)
     for run in {item.identity[0] for item in batch if item.record.shrunk_from is not None}:
         steps = [
@@ -159,6 +164,8 @@ def write_batch(db: Connection, salt: str, import_id: int, batch: Sequence[Incom
     placer.place(list(new.values()), new=True)
     placer.place([output for output in old.values() if output.verdicts or output.voted_on], new=False)
     cast, superseded = votes.import_votes(db, judged.votes)
+    if sampled:
+        bring_forward(db, {vote[:2] for vote in judged.votes})
     if judged.reasons:
         db.execute(_ADD_REASON, judged.reasons)
     stored = cases.records_of(db, [output.id for output in old.values()])
@@ -181,15 +188,18 @@ def _add_outputs(db: Connection, salt: str, import_id: int, fresh: list[Incoming
     run_ids = dict(db.execute(named).all())
     numbered = list(enumerate(fresh, (db.scalar(select(func.max(outputs.c.id))) or 0) + 1))
     family_ids = families.assign(db, [(n, item.case_digest, item.record.family) for n, item in numbered])
+    members = [(run_ids[item.identity[0]], family) for item, family in zip(fresh, family_ids, strict=True)]
     placed, rows = {}, []
-    for (n, item), family in zip(numbered, family_ids, strict=True):
+    for (n, item), family, split in zip(
+        numbered, family_ids, splits.for_new_outputs(db, members, numbered[0][0]), strict=True
+    ):
         run, name, attempt = item.identity
         output = placed[item.identity] = Placed(
             n, run_ids[run], import_id, _position(salt, item.identity), item.findings
         )
-        facts = (item.case_digest, item.content, family, output.position, not stopped(item.findings))
+        facts = (item.case_digest, item.content, family, output.position, not stopped(item.findings), split)
         rows.append((n, output.run_id, name, attempt, import_id, *facts))
-    columns = "id run_id name attempt import_id case_digest content family_id position sound"
+    columns = "id run_id name attempt import_id case_digest content family_id position sound split"
     insert_rows(db, outputs, columns, rows)
     insert_rows(db, bodies, "output_id record", [(n, item.body) for n, item in numbered])
     insert_rows(

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, insert, select, update
 
+from rubrics.filters import Filter
 from rubrics.findings import Failure, Finding, Property
 from rubrics.values import Json, digest, pack, unpack
 from store import catalog, families
 from store.database import upsert
+from store.selection import Selection
 from store.tables import decisions, outputs, properties, runs, shrink_steps, shrinks, step_trials, trials
 
 INSIDE, OUTSIDE, UNDECLARED = "inside", "outside", "undeclared"
@@ -135,6 +137,7 @@ def finished(db: Connection) -> list[Shrink]:
         select(shrinks, runs.c.name.label("run"), properties.c.body, shrink_steps.c.case_digest)
         .select_from(shrinks.join(outputs).join(runs).join(properties))
         .join(shrink_steps, shrink_steps.c.id == shrinks.c.result_id)
+        .where(*Selection(db, Filter()).holds(shrinks.c.output_id))
         .order_by(runs.c.id.desc(), shrinks.c.id)
     )
     return [

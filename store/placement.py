@@ -1,7 +1,7 @@
 """Storing findings, and putting each of an output's questions into its stratum."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -152,3 +152,10 @@ class Placer:
             self._staffing[output.run_id] = Staffing(catalog.rubric_description(self.db, output.run_id))
         needed = self._staffing[output.run_id].needed(held.criterion.id if held else "", output.position)
         return Seat(self._strata[key], needed, source)
+
+
+def bring_forward(db: Connection, keys: Collection[tuple[int, int]]) -> None:
+    """Put these tasks before all others of their strata, in the same order among themselves."""
+    if keys:
+        forward = UPDATE_TASK.where(tasks.c.position >= 0).values(position=tasks.c.position - 2**62)
+        db.execute(forward, [{"output": output_id, "criterion": criterion_id} for output_id, criterion_id in keys])

@@ -22,6 +22,15 @@ _IN_POOL = (tasks.c.stratum_id == bindparam("pool"), tasks.c.position >= bindpar
 _OPEN_OR_NOT = tasks.c.open.in_([True, False])
 
 
+# The task's question has not been replaced by a newer version.
+CURRENT = (
+    select(strata.c.id)
+    .outerjoin(run_criteria, HELD)
+    .where(run_criteria.c.current.is_not(false()), strata.c.id == tasks.c.stratum_id)
+    .exists()
+)
+
+
 def served_strata(*columns: Any) -> Select[Any]:
     """The strata whose tasks are served: those of whole imports and current questions."""
     joined = strata.join(imports).join(runs, runs.c.id == strata.c.run_id).outerjoin(run_criteria, HELD)

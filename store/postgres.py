@@ -64,5 +64,5 @@ class Postgres:
         if state in _ADVICE:
             return _ADVICE[state]
         if state is None or state.startswith(("08", "57P")):
-            return f"there is no connection. Check the server and the address, then try again. ({said})"
+            return f"there is no connection: {said}"
         return None if state.startswith(("23", "42")) else said

@@ -3,6 +3,7 @@
 from sqlalchemy import Select, func, literal_column, select
 
 from store import votes
+from store.plan import CURRENT
 from store.queue import PATIENCE, Progress, Queue, Served
 from store.tables import outputs, tasks
 from store.tables import votes as history
@@ -37,7 +38,9 @@ class Practice(Queue):
 
     def _ruled(self) -> Select[int, int]:
         ruled = select(tasks.c.output_id, tasks.c.criterion_id).select_from(tasks.join(outputs))
-        return ruled.where(tasks.c.basis == literal_column("'ruling'"), outputs.c.purged.is_(None), *self._conditions)
+        return ruled.where(
+            tasks.c.basis == literal_column("'ruling'"), CURRENT, outputs.c.purged.is_(None), *self._conditions
+        )
 
     def _met(self) -> Select[int]:
         same = (history.c.output_id == tasks.c.output_id, history.c.criterion_id == tasks.c.criterion_id)

@@ -15,6 +15,7 @@ from store.tables import (
     grades,
     imported_steps,
     outputs,
+    runs,
     shrink_steps,
     shrinks,
     slices,
@@ -39,12 +40,18 @@ def chosen(db: Connection, selection: Selection) -> tuple[list[int], int]:
     return ids, db.execute(alike).scalar_one() - len(ids)
 
 
+def described(db: Connection, output_ids: list[int]) -> str:
+    named = select(runs.c.name, outputs.c.name).select_from(outputs.join(runs)).where(outputs.c.id.in_(output_ids[:10]))
+    first = ", ".join(f"{name} of {run}" for run, name in db.execute(named.order_by(outputs.c.id)))
+    return first + f" and {len(output_ids) - 10:,} more" * (len(output_ids) > 10)
+
+
 def purge(store: Store, who: str, output_ids: list[int], reason: str) -> None:
     """With no outputs, it finishes a purge that was interrupted."""
     if output_ids:
         with store.write() as db:
             # Not the filter: its words are likely to be the very text that has to go.
-            journal.log(db, who, "purge", f"outputs: {len(output_ids):,}", reason)
+            journal.log(db, who, "purge", described(db, output_ids), reason)
     while output_ids:
         with store.batch() as db:
             some = cases.within_budget(db, output_ids[:200])
@@ -81,7 +88,8 @@ def _erase_shrinks(db: Connection, ids: list[int]) -> None:
     tried = steps.with_only_columns(shrink_steps.c.case_digest)
     own = select(outputs.c.case_digest).where(outputs.c.id.in_(ids))
     erased = update(trials).values(reply=pack({"text": PURGED}), number=None)
-    db.execute(erased.where(trials.c.case_digest.in_(tried) | trials.c.case_digest.in_(own)))
+    for keys in (tried, own, own.with_only_columns(outputs.c.content)):  # A grader's replies are kept by content.
+        db.execute(erased.where(trials.c.case_digest.in_(keys)))
     db.execute(update(step_trials).where(step_trials.c.step_id.in_(steps)).values(findings=pack([])))
     db.execute(
         update(shrink_steps)

@@ -50,7 +50,7 @@ class Queue:
         self.filter = chosen or Filter()
         self._replan_at = 0.0
         with store.read() as db:
-            self.selection = Selection(db, self.filter)
+            self.selection = Selection(db, self.filter, counting=not self.filter.gives_away)
             self._replan(db)
             self._on_screen = self._place_to_resume(db)
 

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, false, func, se
 from rubrics.criteria import ABSTAIN, ERROR, FINDING_OPTIONS, SEVERITIES, fold, name_key
 from rubrics.filters import ANY, KEYS, SLICE_PREFIX, Filter, FilterError, Term
 from rubrics.record import ORIGINS
-from store import cases, catalog, families, search
+from store import cases, catalog, families, search, splits
 from store.database import Store
 from store.labels import INHERITED, RULING, UNCLEAR
 from store.plan import HELD
@@ -18,13 +18,18 @@ from store.tables import criteria, findings, grades, outputs, run_criteria, slic
 _DRIVERS = ("id", "family", "tag", "is", "code", "label", None, "severity", "grade")  # Likely the fewest first.
 
 
+_PRYING = (None, "id", "family")
+_SPLITS = (*splits.SPLITS, splits.CONTAMINATED)
 _BASES = {"ruled": RULING, "unclear": UNCLEAR, "inherited": INHERITED}
 
 
 class Selection:
-    """The outputs that a filter picks. `criterion:` and `grader:` also narrow `grade:`, `label:` and `is:`."""
+    """The outputs that a filter picks. `criterion:` and `grader:` also narrow `grade:`, `label:` and `is:`.
 
-    def __init__(self, db: Connection, chosen: Filter) -> None:
+    Sealed outputs are left out, unless it is only for `counting` and cannot single one out by its text or id.
+    """
+
+    def __init__(self, db: Connection, chosen: Filter, *, counting: bool = False) -> None:
         self.filter = chosen
         self._criteria = catalog.all_criteria(db) if chosen else {}
         self.criterion_ids: set[int] | None = None  # The questions in scope; None for all.
@@ -35,6 +40,13 @@ class Selection:
             chosen.terms, key=lambda t: _DRIVERS.index(t.key) if t.key in _DRIVERS else 10 + (t.key in KEYS)
         )
         self._lists = [(term.negated, self._list(db, term)) for term in ranked]
+        self.hides_sealed = not splits.is_unsealed(db) and (not counting or any(t.key in _PRYING for t in chosen.terms))
+        if self.hides_sealed:
+            self._lists.append((True, select(outputs.c.id).where(outputs.c.split.in_(splits.SEALED))))
+
+    def within(self, output_id: ColumnElement[int]) -> list[ColumnElement[bool]]:
+        """Like `holds`, for a query that goes through all matches."""
+        return [output_id.in_(self.ids())] if self._lists else []
 
     def holds(self, output_id: ColumnElement[int], *, skip: int = -1) -> list[ColumnElement[bool]]:
         """Conditions for a query that has an output's id."""
@@ -114,7 +126,15 @@ class Selection:
             case "tag":
                 return select(tags.c.output_id).where((tags.c.tag == value.lower()) | (value == ANY))
             case "split":
-                return _in_slice(term.key, value)
+                named = outputs.c.split.is_not(None) if value == ANY else outputs.c.split == _one_of(term, _SPLITS)
+                return select(outputs.c.id).where(named)
+            case "agrees" | "differs":
+                same = (grades.c.output_id == tasks.c.output_id, grades.c.criterion_id == tasks.c.criterion_id)
+                theirs = select(grades.c.grader).where(
+                    *same, grades.c.grader == value, grades.c.verdict.not_in([ABSTAIN, ERROR])
+                )
+                how = grades.c.verdict == tasks.c.label if term.key == "agrees" else grades.c.verdict != tasks.c.label
+                return self._scoped(tasks).where(tasks.c.label.is_not(None), theirs.where(how).exists())
             case _:
                 return _in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), KEYS), value)
 
@@ -163,9 +183,9 @@ class Selection:
         return found or {_one_of(term, tuple(known))}
 
 
-def select_from(store: Store, text: str) -> Selection:
+def select_from(store: Store, text: str, *, counting: bool = False) -> Selection:
     with store.read() as db:
-        return Selection(db, Filter.parse(text))
+        return Selection(db, Filter.parse(text), counting=counting)
 
 
 def slice_names(db: Connection) -> list[str]:

@@ -73,6 +73,7 @@ class Run(Row, table=True):
     created: float = Field(sa_type=Double)
     rechecking: bool = False
     closed: bool = False  # Out of the queue.
+    sealed: bool = False  # Its new families go into the holdout.
     details: bytes | None  # For a run made here: its target, settings, tool versions and source of inputs.
 
 
@@ -131,6 +132,7 @@ class Output(Row, table=True):
         UniqueConstraint("name", "run_id", "attempt"),
         Index("outputs_by_run", "run_id", "id"),
         Index("outputs_by_family", "family_id", "content"),
+        _index_where("outputs_by_split", "split IS NOT NULL", "split", "id"),
     )
     id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
     run_id: int = Field(foreign_key="runs.id")
@@ -143,6 +145,16 @@ class Output(Row, table=True):
     position: int = Field(sa_type=BigInteger)  # Its place in the random order that every sample follows.
     sound: bool  # It passed transport, parse and schema, so it can be asked about.
     purged: bool | None
+    split: str | None = _text()  # Its family's when it was given one, or contaminated.
+
+
+class Split(Row, table=True):
+    """Where a family's outputs go, those yet to come included."""
+
+    __tablename__ = "splits"
+    family_id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    split: str = _text()
+    seen: bool  # Somebody had voted on it or shrunk it by then.
 
 
 class Body(Row, table=True):
@@ -406,6 +418,6 @@ settings, rubrics, properties, criteria = map(_table, (Setting, RubricVersion, P
 runs, run_criteria, imports, cases, family_names = map(_table, (Run, RunCriterion, Import, Case, FamilyName))
 outputs, bodies, slices, findings, grades = map(_table, (Output, Body, Slice, Finding, Grade))
 strata, tasks, votes, answers, steps, leases = map(_table, (Stratum, Task, Vote, Answer, Step, Lease))
-calls, aside, tags, journal = map(_table, (Call, Aside, Tag, Entry))
+calls, aside, tags, journal, splits = map(_table, (Call, Aside, Tag, Entry, Split))
 trials, shrinks, shrink_steps, step_trials = map(_table, (Trial, Shrink, ShrinkStep, StepTrial))
 imported_steps, decisions = map(_table, (ImportedStep, Decision))

@@ -40,8 +40,13 @@ _APPEND = insert(votes).returning(votes.c.id, sort_by_parameter_order=True)
 _CURRENT = select(answers.c.vote_id).where(*_mine(answers))
 _FORGET_REDO = delete(steps).where(steps.c.reviewer == bindparam("reviewer"), steps.c.undone)
 _PUSH = insert(steps)
-_LOCK = select(tasks.c.criterion_id).where(tasks.c.output_id == bindparam("output_id")).order_by(tasks.c.criterion_id)
+_LOCK = select(tasks.c.needed).where(tasks.c.output_id == bindparam("output_id")).order_by(tasks.c.criterion_id)
 _LOCK = _LOCK.with_for_update()
+
+
+def _lock(db: Connection, key: dict[str, Any], note: str = "") -> str:
+    """On PostgreSQL, two votes at once must not each count the other out. A purged case takes no note."""
+    return note if all(db.scalars(_LOCK, key).all()) else ""
 
 
 def cast(
@@ -56,7 +61,7 @@ def cast(
 ) -> None:
     """Make this the reviewer's answer; with no verdict, a deferral."""
     key = task._asdict() | {"reviewer": reviewer}
-    db.execute(_LOCK, key)  # On PostgreSQL, two votes at once must not each count the other out.
+    note = _lock(db, key, note)
     replaced = db.scalar(_CURRENT, key)
     act = DEFER if verdict is None else VOTE
     vote_id = _append(db, key, act, verdict=verdict, note=note, blind=blind, seconds=seconds)
@@ -68,7 +73,8 @@ def cast(
 
 def keep_note(db: Connection, task: TaskKey, reviewer: str, note: str) -> None:
     """Keep a note that has no vote yet, so that quitting does not lose it."""
-    _append(db, task._asdict() | {"reviewer": reviewer}, NOTE, note=note)
+    key = task._asdict() | {"reviewer": reviewer}
+    _append(db, key, NOTE, note=_lock(db, key, note))
 
 
 def record_look(db: Connection, task: TaskKey, reviewer: str) -> None:
@@ -84,8 +90,7 @@ def practise(db: Connection, task: TaskKey, reviewer: str, verdict: str | None, 
 def rule(db: Connection, task: TaskKey, adjudicator: str, verdict: str | None, reason: str) -> None:
     """Give the final answer; with no verdict, rule that the question itself is unclear."""
     key = task._asdict() | {"reviewer": adjudicator}
-    db.execute(_LOCK, key)
-    _append(db, key, RULE, verdict=verdict, note=reason)
+    _append(db, key, RULE, verdict=verdict, note=_lock(db, key, reason))
     settle(db, [task.output_id])
 
 
@@ -98,7 +103,7 @@ def unrule(db: Connection, adjudicator: str) -> tuple[TaskKey, str | None, str] 
     last = history[standing[-1]]
     task = TaskKey(last.output_id, last.criterion_id)
     key = task._asdict() | {"reviewer": adjudicator}
-    db.execute(_LOCK, key)
+    _lock(db, key)
     _append(db, key, UNRULE, about_id=last.id)
     settle(db, [task.output_id])
     return task, last.verdict, last.note
@@ -123,7 +128,7 @@ def _step(db: Connection, reviewer: str, act: str) -> TaskKey | None:
         return None
     task = TaskKey(top.output_id, top.criterion_id)
     key = task._asdict() | {"reviewer": reviewer}
-    db.execute(_LOCK, key)
+    _lock(db, key)
     _append(db, key, act, about_id=top.vote_id)
     db.execute(update(steps).where(steps.c.vote_id == top.vote_id).values(undone=undoing))
     if restored := top.replaced_id if undoing else top.vote_id:

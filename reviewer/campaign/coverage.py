@@ -17,7 +17,10 @@ def coverage(store: Store, run_name: str | None, chosen: Filter) -> dict[str, Js
     """Requests that are invalid on purpose are counted apart: they reach nothing that a valid one should."""
     with store.read() as db:
         run = catalog.find_run(db, run_name)
-        rubric, selection = catalog.rubric_description(db, run.id), Selection(db, chosen.plus("run", run.name))
+        rubric, selection = (
+            catalog.rubric_description(db, run.id),
+            Selection(db, chosen.plus("run", run.name), counting=True),
+        )
     if not (rubric.get("input_schema") or rubric.get("slices")):
         raise DocketError(
             f'The run "{run.name}" has no rubric with an input_schema or slices. Add one, and `evaldocket recheck`.'

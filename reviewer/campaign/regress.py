@@ -73,7 +73,7 @@ class Result:
 
 def regress(regressions: Sequence[Regression], rubric: Rubric, target: Target, most: int) -> Iterator[Result]:
     if unknown := sorted({each.code for each in regressions} - rubric.properties.keys()):
-        raise DocketError(f"{rubric.path} has no property {', '.join(unknown)}, so those would pass unchecked.")
+        raise DocketError(f"{rubric.path} has no property {', '.join(unknown)}. For a criterion, give --grader.")
     pool = ThreadPoolExecutor(target.concurrency)
     try:
         yield from pool.map(partial(_try, rubric, target, most), regressions)

@@ -34,10 +34,16 @@ class Running:
         self.called = 0
         self.first_error = ""
 
-    def plan(self, inputs: Inputs, repeat: int) -> None:
+    def plan(self, inputs: Inputs, repeat: int, *, sealed: bool = False) -> None:
         """Store every request, unless the run is there already. A seed alone would not draw the same ones again."""
         tools = {"evaldocket": version("evaldocket"), "python": platform.python_version()}
-        details = {"target": self._target.description, "inputs": inputs.source, "repeat": repeat, "tools": tools}
+        details = {
+            "target": self._target.description,
+            "inputs": inputs.source,
+            "repeat": repeat,
+            "tools": tools,
+            "sealed": sealed,
+        }
         with self._store.read() as db:
             stored = next((run for run in catalog.list_runs(db) if run.name == self._name), None)
             was = calls.details_of(db, stored.id) if stored else None
@@ -114,7 +120,7 @@ class Running:
             differs = "was imported"
         elif was["target"]["version"] != now["target"]["version"]:
             differs = "was made with another version of the target"
-        elif (was["inputs"], was["repeat"]) != (now["inputs"], now["repeat"]):
+        elif any(was[key] != now[key] for key in ("inputs", "repeat", "sealed")):
             differs = "was made from other inputs"
         elif stored.rubric_digest != self._rubric.digest:
             differs = "has another rubric; `evaldocket recheck` applies this one to it"

@@ -7,10 +7,12 @@ import typer
 from reviewer.cli import (
     agreement,
     backup,
+    calibration,
     close,
     coverage,
     demo,
     export,
+    grade,
     import_,
     init,
     log,
@@ -21,6 +23,7 @@ from reviewer.cli import (
     reviewers,
     run,
     shrink,
+    split,
     status,
 )
 from reviewer.cli.output import fail
@@ -41,6 +44,10 @@ for command in (
     review.review,
     status.status,
     agreement.agreement,
+    grade.grade,
+    calibration.calibration,
+    calibration.bridge,
+    split.split,
     run.run,
     coverage.coverage,
     shrink.shrink,

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import DEFAULT_STORE, ByOption, FilterOption, JsonOption, StoreOption
+from reviewer.cli.options import DEFAULT_STORE, ByOption, CriterionOption, FilterOption, JsonOption, StoreOption
 from reviewer.cli.output import print_json, print_page, warn
 
 
@@ -10,7 +10,7 @@ def agreement(
     run: Annotated[
         str | None, Option(metavar="NAME", help="Only this run. Otherwise estimates are for the newest.")
     ] = None,
-    criterion: Annotated[str | None, Option(metavar="NAME", help="Only this criterion.")] = None,
+    criterion: CriterionOption = None,
     grader: Annotated[str | None, Option(metavar="NAME", help="Only this grader.")] = None,
     by: ByOption = None,
     filter: FilterOption = "",

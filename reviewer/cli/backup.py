@@ -15,15 +15,20 @@ def backup(
 ) -> None:
     """Write a consistent SQLite copy of the store, history included, while people work."""
     from reviewer.files import replacing
-    from store import journal
+    from store import journal, splits
     from store.backup import write_copy
-    from store.database import Store
+    from store.database import Store, StoreError
 
     if file.exists() or not file.parent.is_dir():
         raise DocketError(f"{file} {'exists' if file.exists() else 'is in no folder that exists'}. Name another file.")
     with Store.open(store) as opened, replacing(file) as partial:
-        with opened.write() as db:
-            journal.log(db, reviewer_named(reviewer), "backup", file.name)
+        try:
+            with opened.write() as db:
+                journal.log(db, reviewer_named(reviewer), splits.BACKUP, file.name)
+        except StoreError:  # A store that cannot be written is the one that most needs a backup.
+            with opened.read() as db:
+                if splits.any_sealed(db):
+                    raise
         write_copy(opened, partial)
     say(f"Wrote {file}.")
 

@@ -1,5 +1,6 @@
 import shlex
 import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -11,13 +12,18 @@ from reviewer.cli.review import at_a_terminal, review
 
 def demo(
     no_open: Annotated[bool, Option("--no-open", help="Build the store without opening the app.")] = False,
+    files: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Also copy its rubric, target and grader there.")
+    ] = None,
     reviewer: ReviewerOption = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Build a store of simulated refund cases, and open the app on it."""
-    from reviewer.demo import RUBRIC, TARGET, build
+    from reviewer.demo import RUBRIC, TARGET, build, copy_files
 
     name = build(store)
+    if files and (copied := copy_files(files)):
+        say(f"Wrote {', '.join(map(str, copied))}.")
     if not no_open and at_a_terminal():
         review(reviewer, target=TARGET, rubric=RUBRIC, python=sys.executable, store=store)
     where = "" if store == DEFAULT_STORE else f" --store {shlex.quote(name)}"

@@ -1,33 +1,65 @@
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from reviewer.cli.options import DEFAULT_STORE, FilterOption, StoreOption
+from reviewer.cli.options import DEFAULT_STORE, FilterOption, StoreOption, UnsealOption, opened_store
 from reviewer.cli.output import warn
+from rubrics.errors import DocketError
 
 
 def export(
-    what: Annotated[Literal["records", "votes", "calibration", "regressions"], Argument(help="What to write.")],
+    what: Annotated[
+        Literal["records", "votes", "calibration", "examples", "regressions"], Argument(help="What to write.")
+    ],
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
     format: Annotated[Literal["jsonl", "csv"] | None, Option(help="Default: csv for a .csv file, else jsonl.")] = None,
     filter: FilterOption = "",
+    split: Annotated[Literal["train", "dev", "holdout"] | None, Option(help="Only this split.")] = None,
+    manifest: Annotated[
+        Path | None, Option(metavar="FILE", help="For calibration. Default: NAME.manifest.json beside --out.")
+    ] = None,
+    per_label: Annotated[int, Option(metavar="N", min=1, help="For examples: the most of each label.")] = 3,
+    unseal: UnsealOption = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
-    """Write out records (which import back), votes, a calibration set, or confirmed regressions."""
-    from reviewer.exporting import KINDS
+    """Write out records (which import back), votes, a calibration set, few-shot examples, or confirmed regressions."""
+    import json
+
+    from reviewer import calibration_sets, exporting, shrinks
     from reviewer.files import writing
     from reviewer.formats import write_csv, write_jsonl, write_records_csv
     from reviewer.views.lines import plural
-    from store.database import Store
-    from store.selection import select_from
+    from rubrics.filters import Filter
+    from store import exports, splits
+    from store.selection import Selection
 
+    chosen = Filter.parse(filter).plus("split", split or ("train" if what == "examples" else None))
+    if splits.HOLDOUT in chosen.values("split") and unseal is None:
+        raise DocketError("The holdout is sealed. To read it, give --unseal REASON, which is logged.")
     as_csv = format == "csv" or (format is None and out is not None and out.suffix.lower() == ".csv")
     write = write_jsonl if not as_csv else write_records_csv if what == "records" else write_csv
-    with Store.open(store) as opened:
-        rows = KINDS[what](opened, select_from(opened, filter))
+    with opened_store(store, unseal, f"export {what}") as opened:
+        with opened.read() as db:
+            selection = Selection(db, chosen)
+            if selection.hides_sealed and splits.any_sealed(db) and not chosen.values("split"):
+                warn("The holdout is sealed, and is left out.")
+        labels = calibration_sets.CalibrationSet(opened, selection)
+        kinds: dict[str, Iterable[dict[str, Any]]] = {
+            "records": exporting.records(opened, selection),
+            "votes": exports.current_votes(opened, selection),
+            "calibration": labels,
+            "examples": calibration_sets.examples(opened, selection, per_label),
+            "regressions": shrinks.regressions(opened, selection),
+        }
         # Spreadsheets read UTF-8 only where a byte-order mark says so.
         with writing(out, "utf-8-sig" if as_csv and out else "utf-8") as file:
-            count = write(rows, file)
+            count = write(kinds[what], file)
     if out or not count:
         warn(f"Wrote {plural(count, 'row')}{f' to {out}' if out else ''}.")
+    manifest = manifest or (out.with_suffix(".manifest.json") if out and out.is_file() else None)
+    if what == "calibration" and manifest:
+        with writing(manifest) as file:
+            print(json.dumps(labels.manifest(), indent=2, sort_keys=True), file=file)
+        warn(f"Its manifest is {manifest}.")

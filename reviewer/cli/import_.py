@@ -23,6 +23,9 @@ def import_(
     map: MapOption = None,
     encoding: EncodingOption = "utf-8",
     skip_bad: Annotated[bool, Option("--skip-bad", help="Take the sound records, and save the refused ones.")] = False,
+    random_sample: Annotated[
+        bool, Option("--random-sample", help="The cases with votes were drawn at random, so estimates may use them.")
+    ] = False,
     python: PythonOption = None,
     store: StoreOption = DEFAULT_STORE,
     json: JsonOption = False,
@@ -38,7 +41,14 @@ def import_(
     options = ReadOptions(format, tuple(map or ()), encoding)
     with progress_bar() as progress:
         done = import_files(
-            store, files or [STDIN], options, rubric=contract, run=run, skip_bad=skip_bad, progress=progress
+            store,
+            files or [STDIN],
+            options,
+            rubric=contract,
+            run=run,
+            skip_bad=skip_bad,
+            sampled=random_sample,
+            progress=progress,
         )
     warn(*done.warnings)
     added, runs = done.added, ", ".join(done.runs)

@@ -1,6 +1,9 @@
 """Options that several commands share, and what they are turned into."""
 
 import getpass
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +15,7 @@ from rubrics.errors import DocketError
 if TYPE_CHECKING:
     from reviewer.campaign.targets import Target
     from rubrics.rubric import Rubric
+    from store.database import Store
 
 DEFAULT_STORE = "evaldocket.db"
 
@@ -24,6 +28,11 @@ FilterOption = Annotated[
     str, Option("--filter", metavar="EXPR", show_default=False, help="Only the outputs that match.")
 ]
 ReasonOption = Annotated[str, Option("--reason", metavar="TEXT", show_default=False, help="Why, for the log.")]
+UnsealOption = Annotated[str | None, Option("--unseal", metavar="REASON", help="Include the holdout. This is logged.")]
+CriterionOption = Annotated[str | None, Option("--criterion", metavar="NAME", help="Only this criterion.")]
+JudgeOption = Annotated[
+    Path | None, Option("--grader", metavar="FILE", help="Also follow a failed criterion, by this grader.")
+]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON value.")]
 RubricOption = Annotated[Path, Option("--rubric", metavar="FILE", help="The rubric.")]
 MaybeRubricOption = Annotated[Path | None, Option("--rubric", metavar="FILE", help="The rubric.")]
@@ -47,12 +56,41 @@ def reviewer_named(name: str | None) -> str:
         raise DocketError("You have no login name here. Say who reviews with --as NAME.") from error
 
 
+def opened_store(location: str, unseal: str | None, command: str, reviewer: str | None = None) -> "Store":
+    from store import splits
+    from store.database import Store
+
+    if unseal is not None and not unseal.strip():
+        raise DocketError('Say why the holdout is read, as in --unseal "final check of judge-3".')
+    store = Store.open(location)
+    if unseal:
+        splits.unseal(store, reviewer_named(reviewer or os.environ.get("EVALDOCKET_REVIEWER")), command, unseal)
+    return store
+
+
 def rubric_at(path: Path, python: str | None) -> "Rubric":
     from rubrics.rubric import load_rubric
 
     rubric = load_rubric(path, python)
     warn(*(f"Warning: {warning}" for warning in rubric.warnings))
     return rubric
+
+
+@contextmanager
+def judged_by(rubric: "Rubric", grader: Path | None, criterion: str | None, python: str | None) -> Iterator["Rubric"]:
+    if grader is None:
+        yield rubric
+        return
+    from reviewer.campaign.grading.as_property import Judged
+    from reviewer.campaign.grading.grader import load_grader
+
+    asked, *others = rubric.criteria_named(criterion)
+    if others:
+        raise DocketError(f"{rubric.path} has several criteria. Name one with --criterion.")
+    judge = load_grader(grader, asked, python)
+    with judge.target:
+        warn(f"Each reply is also graded by {judge.name}, which is one more call.")
+        yield Judged(rubric, judge)
 
 
 def target_at(path: Path, rubric: "Rubric", python: str | None) -> "Target":

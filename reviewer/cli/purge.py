@@ -18,18 +18,23 @@ def purge(
     """Erase the text of some cases for good, with their notes, reasons and shrinks. Labels and counts stay."""
     from reviewer.views.lines import plural
     from store import purge as erasing
+    from store import splits
     from store.database import Store
     from store.selection import select_from
 
     if not filter.strip():
         raise DocketError("An empty filter would erase everything. Name what to erase, as in --filter family:NAME.")
     with Store.open(store) as opened:
+        splits.reach_sealed(opened)  # It shows no text, and must miss none.
         with opened.read() as db:
             ids, others = erasing.chosen(db, select_from(opened, filter))
+            which = erasing.described(db, ids)
         if others:
-            warn(f"The same input stays in {plural(others, 'other output')}; a family: filter takes those too.")
+            warn(
+                f"The same input stays in {plural(others, 'other output')}; their family: or a search word finds them."
+            )
         if ids and not yes:
-            warn(f"This erases the text of {plural(len(ids), 'output')}, and cannot be undone. Type yes to go on:")
+            warn(f"This erases the text of {which}, and cannot be undone. Type yes to go on:")
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise DocketError("Nothing was erased. In a script, add --yes.")
         erasing.purge(opened, reviewer_named(reviewer), ids, reason)

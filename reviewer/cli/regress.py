@@ -6,11 +6,16 @@ from typer import Argument, Option
 
 from reviewer.cli.options import (
     DEFAULT_STORE,
+    CriterionOption,
     JsonOption,
+    JudgeOption,
     PythonOption,
     RubricOption,
     StoreOption,
     TargetOption,
+    UnsealOption,
+    judged_by,
+    opened_store,
     rubric_at,
     target_at,
 )
@@ -26,6 +31,9 @@ def regress(
     ] = None,
     trials: Annotated[int, Option(metavar="N", min=1, help="The most trials for one case.")] = 100,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    grader: JudgeOption = None,
+    criterion: CriterionOption = None,
+    unseal: UnsealOption = None,
     python: PythonOption = None,
     store: StoreOption = DEFAULT_STORE,
     json: JsonOption = False,
@@ -36,20 +44,19 @@ def regress(
     from reviewer.files import writing
     from reviewer.formats.junit import TestCase, write_junit
     from reviewer.shrinks import regressions
-    from store.database import Store
     from store.selection import select_from
 
     contract = rubric_at(rubric, python)
     if file:
         cases = Regression.read(file)
     else:
-        with Store.open(store) as opened:
+        with opened_store(store, unseal, "regress") as opened:
             cases = [Regression.model_validate(row) for row in regressions(opened, select_from(opened, ""))]
     if not cases:
         raise DocketError("There is no regression to run. Confirm a shrink first: `evaldocket review`, then S.")
     results, tests = [], []
-    with target_at(target, contract, python) as system:
-        for result in run_all(cases, contract, system, trials):
+    with target_at(target, contract, python) as system, judged_by(contract, grader, criterion, python) as checks:
+        for result in run_all(cases, checks, system, trials):
             case, verdict = result.regression, f"{result.status}, failed {result.hits} of {result.trials}"
             results.append(result)
             tests.append(

@@ -12,6 +12,8 @@ from reviewer.cli.options import (
     PythonOption,
     ReviewerOption,
     StoreOption,
+    UnsealOption,
+    opened_store,
     reviewer_named,
     rubric_at,
     target_at,
@@ -27,19 +29,19 @@ def review(
         Path | None, Option(metavar="FILE", help="With --rubric, lets you replay and edit shrinks.")
     ] = None,
     rubric: MaybeRubricOption = None,
+    unseal: UnsealOption = None,
     python: PythonOption = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Open the app on the next case in the queue."""
     from rubrics.filters import Filter
-    from store.database import Store
     from store.practice import Practice
     from store.queue import Queue
 
     if target and not rubric:
         raise DocketError("The target's replies have to be checked: name the rubric too, with --rubric FILE.")
     with ExitStack() as stack:
-        opened, workshop = stack.enter_context(Store.open(store)), None
+        opened, workshop = stack.enter_context(opened_store(store, unseal, "review", reviewer)), None
         queue = (Practice if practice else Queue)(opened, reviewer_named(reviewer), Filter.parse(filter))
         if not at_a_terminal():
             raise DocketError(

@@ -37,6 +37,7 @@ def run(
     ] = None,
     filter: FilterOption = "",
     repeat: Annotated[int, Option(metavar="K", min=1, max=1000, help="Calls for each input.")] = 1,
+    sealed: Annotated[bool, Option("--sealed", help="Put the whole run into the holdout.")] = False,
     python: PythonOption = None,
     store: StoreOption = DEFAULT_STORE,
     json: JsonOption = False,
@@ -65,17 +66,18 @@ def run(
             if contract.declares_domain(""):
                 warn(f"Generating {generate:,} requests, {round(generate * invalid):,} invalid on purpose.")
         elif source is None:
-            logged = select_from(opened, str(Filter.parse(filter).plus("run", from_run)))
+            logged = select_from(opened, str(Filter.parse(filter).plus("run", from_run)), counting=not mutate)
             source = (
                 sources.mutated(opened, logged, contract, mutate, seed) if mutate else sources.from_run(opened, logged)
             )
         running = Running(opened, contract, system, run)
-        running.plan(source, repeat)
+        running.plan(source, repeat, sealed=sealed)
         with progress_bar() as progress:
             running.run(progress, warn_of_stopping)
         with opened.read() as db:
-            counted = counts.status(db, select_from(opened, str(Filter().plus("run", run))))
-    if running.first_error:
+            counted = counts.status(db, select_from(opened, str(Filter().plus("run", run)), counting=True))
+    may_quote_holdout = sealed or (from_run and "holdout" in counted["splits"])
+    if running.first_error and not may_quote_holdout:
         warn(f"Some calls ended in an error. The first: {running.first_error}")
     counted["runs"] = [each for each in counted["runs"] if each["name"] == run]
     if json:

@@ -5,12 +5,17 @@ from typer import Option
 
 from reviewer.cli.options import (
     DEFAULT_STORE,
+    CriterionOption,
     JsonOption,
+    JudgeOption,
     PythonOption,
     RubricOption,
     RunOption,
     StoreOption,
     TargetOption,
+    UnsealOption,
+    judged_by,
+    opened_store,
     rubric_at,
     target_at,
 )
@@ -28,6 +33,9 @@ def shrink(
     pin: Annotated[list[str] | None, Option(metavar="POINTER", help="Keep this part of the input. Repeatable.")] = None,
     budget: Annotated[int | None, Option(metavar="CALLS", min=1, help="Calls in all. Default: 200 a failure.")] = None,
     per_code: Annotated[int, Option(metavar="N", min=1, help="Failures to take of each code.")] = 2,
+    grader: JudgeOption = None,
+    criterion: CriterionOption = None,
+    unseal: UnsealOption = None,
     python: PythonOption = None,
     store: StoreOption = DEFAULT_STORE,
     json: JsonOption = False,
@@ -36,11 +44,14 @@ def shrink(
     from reviewer.campaign.shrinking.campaign import choose, shrink_all
     from reviewer.campaign.shrinking.session import BUDGET, Session, Workshop
     from reviewer.views.lines import plural
-    from store.database import Store
 
     contract = rubric_at(rubric, python)
-    with Store.open(store) as opened, target_at(target, contract, python) as system:
-        workshop = Workshop(opened, contract, system)
+    with (
+        opened_store(store, unseal, "shrink") as opened,
+        target_at(target, contract, python) as system,
+        judged_by(contract, grader, criterion, python) as checks,
+    ):
+        workshop = Workshop(opened, checks, system)
         jobs = choose(workshop, run, case, per_code)
         most = budget or BUDGET * len(jobs)
         warn(f"Shrinking {plural(len(jobs), 'failure')} with at most {plural(most, 'call')} to {system.name}.")

@@ -10,7 +10,7 @@ def status(filter: FilterOption = "", store: StoreOption = DEFAULT_STORE, json: 
     from store.selection import select_from
 
     with Store.open(store) as opened, opened.read() as db:
-        counted = counts.status(db, select_from(opened, filter))
+        counted = counts.status(db, select_from(opened, filter, counting=True))
     if json:
         print_json(counted)
     else:

@@ -1,6 +1,7 @@
 """Filling a store with the demo, once, and never one that holds anything else."""
 
 import shlex
+import shutil
 from itertools import count
 from pathlib import Path
 
@@ -43,6 +44,14 @@ def build(location: str) -> str:
         make_shrinks(store, rubric)
         store.set("demo", _BUILT)
         return store.name
+
+
+def copy_files(folder: Path) -> list[Path]:
+    """Put the demo's rubric, target and grader into a folder, to be edited. Nothing there is overwritten."""
+    own = [Path(__file__).with_name(name) for name in ("target.yaml", "assistant.py", "grader.yaml", "grader.py")]
+    folder.mkdir(parents=True, exist_ok=True)
+    new = [source for source in (RUBRIC, *own) if not (folder / source.name).exists()]
+    return [Path(shutil.copyfile(source, folder / source.name)) for source in new]
 
 
 def _unused_name() -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from reviewer.measure.figure import Figure
 from reviewer.measure.fourfold import Cells, Fourfold
 from reviewer.measure.jackknife import Ratings
+from reviewer.measure.rates import Rate
 from reviewer.measure.sampling import Sample
 
 NO_PASS_OPTION = "the criterion has no pass option"
@@ -73,11 +74,19 @@ class Comparison:
     def pass_rate(self) -> Figure:
         if self._passing is None:
             return Figure.undefined(NO_PASS_OPTION)
-        everything = np.ones(len(self._sheet), bool)
-        if reason := self._sample.refusal(everything):
+        if reason := self._sample.refusal(np.ones(len(self._sheet), bool)):
             return Figure.undefined(reason)
-        table = self._fourfold if self._decided.all() else Fourfold.of(self._sample, self._passing, everything)
-        return table.figure(Cells.pass_rate)
+        return self.whole_table.figure(Cells.pass_rate)
+
+    def agreeing(self) -> Rate | None:
+        """Accuracy as one weighted rate, which is what a weak slice is tested on."""
+        return None if self._refusal else self._sample.rate(self._sheet.label == self._sample.verdict, self._decided)
+
+    @cached_property
+    def whole_table(self) -> Fourfold:
+        """Over all outputs, decided or not. There is one where the pass rate is defined."""
+        everything = np.ones(len(self._sheet), bool)
+        return self._fourfold if self._decided.all() else Fourfold.of(self._sample, self._passing or 0, everything)
 
     def _no_class(self, passes: bool) -> str | None:
         if self._passing is None:

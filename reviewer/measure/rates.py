@@ -20,6 +20,7 @@ class Rate(NamedTuple):
     low: float
     high: float
     effective_n: float
+    n: int
 
     def allowing_for(self, deferred: float) -> "Rate":
         """Widened for the share of the sample that got no answer, and might have gone either way."""
@@ -29,10 +30,15 @@ class Rate(NamedTuple):
         return Figure(self.value, self.low, self.high)
 
 
+def dense(family: Ints) -> Ints:
+    """Numbers for the families that are small enough to count by. Sorting is avoided where the ids will do."""
+    return family if family.max() < 8 * len(family) else np.unique(family, return_inverse=True)[1]
+
+
 def rate(family: Ints, outcome: Floats | Mask, weight: Floats | None = None) -> Rate:
     """The weighted mean of one or more outcomes, each from 0 to 1."""
     weight = np.ones(len(family)) if weight is None else weight
-    index = np.unique(family, return_inverse=True)[1]
+    index = dense(family)
     # Summed apart, so that a family with no misses has exactly none, whatever the rounding.
     hits, misses = np.bincount(index, weight * outcome), np.bincount(index, weight * (1.0 - outcome))
     mass = hits + misses
@@ -41,17 +47,21 @@ def rate(family: Ints, outcome: Floats | Mask, weight: Floats | None = None) -> 
 
     # Each of these is a variance over p(1 - p), which is one over an effective n.
     best, worst = float(np.square(weight).sum()) / total**2, float(np.square(mass).sum()) / total**2
-    families = len(mass)
+    families = int(np.count_nonzero(mass))
     informative = int(min(np.count_nonzero(hits), np.count_nonzero(misses))) if families > 1 else 0
     blend = worst
     if informative:
         seen = families / (families - 1) * float(np.square(hits - p * mass).sum()) / (total**2 * p * (1 - p))
         blend = (informative * seen + _CAUTION * worst) / (informative + _CAUTION)
-    n = 1 / min(max(blend, best), worst)
+    return wilson(p, 1 / min(max(blend, best), worst), len(family))
+
+
+def wilson(p: float, n: float, count: int) -> Rate:
+    """For `count` outcomes that are worth `n` independent ones."""
 
     centre, reach = p + Z**2 / (2 * n), Z * math.sqrt(p * (1 - p) / n + Z**2 / (4 * n**2))
     scale = 1 + Z**2 / n
-    return Rate(p, (centre - reach) / scale if p > 0 else 0.0, (centre + reach) / scale if p < 1 else 1.0, n)
+    return Rate(p, (centre - reach) / scale if p > 0 else 0.0, (centre + reach) / scale if p < 1 else 1.0, n, count)
 
 
 def share(outcomes: Sequence[tuple[int, float]], otherwise: str) -> Figure:

@@ -1,5 +1,6 @@
 """Which labels may speak for the outputs that have none, and for how many each speaks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +44,19 @@ class Sample:
         if (sheet.label[self.stratum == self.stratum[row]] >= 0).any():
             return f"{reason}, but for some picked by hand, which count once the queue reaches them"
         return reason
+
+    def strata(self) -> Iterator[dict[str, str | float]]:
+        """Those that have a sample: their size, their labels, and what each of those weighs."""
+        used = np.flatnonzero(self.weight)
+        for stratum, first, labels in zip(
+            *np.unique(self.stratum[used], return_index=True, return_counts=True), strict=True
+        ):
+            counts = {"outputs": int((self.stratum == stratum).sum()), "labels": int(labels)}
+            yield {
+                "stratum": self._stratum_in_words(int(used[first])),
+                **counts,
+                "weight": float(self.weight[used[first]]),
+            }
 
     def _stratum_in_words(self, row: int) -> str:
         sheet = self.sheet

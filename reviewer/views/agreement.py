@@ -7,6 +7,7 @@ from reviewer.measure.agreement import Agreement
 from reviewer.measure.figure import Figure
 from reviewer.views.case import resting_on
 from reviewer.views.figures import INTERVAL_WIDTH, UNDEFINED, bar, figure_line, in_words, point, with_interval
+from reviewer.views.holdout import draw_holdout
 from reviewer.views.lines import Line, Page, Piece, fit, plural, width_of
 from rubrics.criteria import ABSTAIN, ERROR
 
@@ -23,8 +24,9 @@ def draw_agreement(page: Page, measured: Measured, only: tuple[Subject, str | No
                 _overall(page, subject, whole)
                 tables = [list(rows) for _, rows in groupby(slices, lambda row: row.slice and row.slice[0])]
                 for rows in sorted(tables, key=lambda rows: leading(rows[0]).high or 1):
-                    _slices(page, rows)
+                    draw_slices(page, rows)
         _reviewers(page, subject)
+    draw_holdout(page, measured.holdout)
 
 
 def _overall(page: Page, subject: Subject, row: Row) -> None:
@@ -116,7 +118,7 @@ def _confusion(page: Page, subject: Subject, row: Row, figures: Agreement) -> No
     page.add_cells(cells)
 
 
-def _slices(page: Page, rows: list[Row]) -> None:
+def draw_slices(page: Page, rows: list[Row]) -> None:
     assert rows[0].slice
     page.heading(f"By {rows[0].slice[0]}, worst first")
     graded, wide = rows[0].agreement is not None, page.width >= 155

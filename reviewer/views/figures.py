@@ -65,3 +65,23 @@ def figure_line(
         note = [(f" {figure.reason}", "dim")] if figure.reason and not after else []
         drawn = bar(figure, 21 if page.width < 110 else 41)
         page.add([label, *with_interval(figure), *drawn, *(after or note)], link)
+
+
+def points(value: float) -> str:
+    return f"{100 * value:+.1f}".replace("-0.0", "+0.0")
+
+
+def change_in_words(figure: Figure) -> str:
+    if figure.value is None:
+        return f"undefined: {figure.reason}"
+    limits = (
+        f" ({points(figure.low)} to {points(figure.high)})"
+        if figure.low is not None and figure.high is not None
+        else ""
+    )
+    return f"{points(figure.value)} points{limits}"
+
+
+def direction(change: Figure) -> int:
+    """1 or -1 where the interval excludes zero; otherwise 0."""
+    return 1 if (change.low or 0) > 0 else -1 if (change.high or 0) < 0 else 0

@@ -22,6 +22,10 @@ def draw_status(page: Page, counted: dict[str, Json]) -> None:
         page.heading("Outputs with a finding")
     for code, count in counted["codes"].items():
         page.say(f"{count:>9,}  {code}")
+    if counted["splits"]:
+        page.heading("Outputs in each split")
+    for name, count in counted["splits"].items():
+        page.say(f"{count:>9,}  {name}")
     draw_tags(page, counted["tags"])
     for criterion, graders in counted["grades"].items():
         for grader, verdicts in graders.items():
@@ -32,6 +36,6 @@ def draw_status(page: Page, counted: dict[str, Json]) -> None:
 
 def draw_tags(page: Page, tags: dict[str, int]) -> None:
     if tags:
-        page.heading("Failure modes: outputs with a tag")
+        page.heading("Outputs with each tag")
     for tag, count in tags.items():
         page.say(f"{count:>9,}  {tag}", link=str(Filter().plus("tag", tag)))

@@ -61,7 +61,7 @@ def test_purge_asks_erases_the_text_everywhere_and_keeps_the_label(cli, store, t
     counted = cli("status", "--json").json
     assert (counted["labels"], counted["codes"]) == ({"ruling": 1}, {"UNAUTHORIZED_REFUND": 1})
     assert [served.case.record.id for served in work(queue_for(store))] == ["c2"]
-    assert "purge  outputs: 1  request 12" in cli("log").out
+    assert "purge  c1 of run  request 12" in cli("log").out
 
 
 def test_no_message_holds_the_password(cli, postgres):

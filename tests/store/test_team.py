@@ -149,6 +149,9 @@ def test_renaming_an_option_loses_no_vote_and_no_grade(store, cli, tmp_path):
     cli("recheck", "--rubric", renamed("{supported: {fail: unbacked}}"))
     now = question(store, "c1")
     assert (now.label, now.grades[0].verdict) == ("unbacked", "unbacked")
+    fill(store, [refund(2, grade="fail")], "night", tmp_path / "edited.yaml")
+    assert question(store, "c2", "night").grades[0].verdict == "unbacked"
+    assert [row["version"] for row in cli("agreement", "--json").json["graders"]] == [now.criterion.version]
 
 
 def test_a_closed_run_leaves_the_queue_at_once_and_can_be_reopened(store, cli):

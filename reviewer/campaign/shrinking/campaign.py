@@ -3,14 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from reviewer.campaign.grading.as_property import Judged
 from reviewer.campaign.shrinking.domain import Domain
 from reviewer.campaign.shrinking.session import Session, Workshop
+from rubrics.criteria import FAIL
 from rubrics.errors import DocketError
+from rubrics.filters import Filter
 from rubrics.findings import Failure
 from rubrics.record import Record
 from rubrics.values import Json
 from store import cases, catalog, failures, lineages
 from store.lineages import INSIDE, MET, SHRUNK, UNDECLARED
+from store.selection import Selection
 
 _WORTHWHILE = 80  # A budget is not spread thinner than this: a few finished shrinks beat many begun.
 
@@ -50,6 +54,17 @@ def choose(workshop: Workshop, run_name: str | None, case: str | None, per_code:
         run = catalog.find_run(db, run_name)
         if run.rubric_id is None:
             raise DocketError(f'The run "{run.name}" was never checked. Run `evaldocket recheck --rubric FILE` first.')
+        if isinstance(judged := workshop.rubric, Judged):
+            failed = Filter().plus("run", run.name).plus("criterion", judged.property.code).plus("id", case)
+            failed = failed if case else failed.plus("grader", judged.grader.name).plus("grade", FAIL)
+            by_family = {
+                each.family_id: each for each in cases.each(db, Selection(db, failed).page(db, 50)) if not each.purged
+            }
+            if not by_family:
+                raise DocketError(f"{judged.grader.name} has failed no such output. Run `evaldocket grade` first.")
+            return [Job(each.id, each.record, Failure(judged.property.code, "")) for each in by_family.values()][
+                :per_code
+            ]
         if case is None:
             found = failures.a_few_of_each(db, run.id, per_code)
             return [Job(each.id, each.record, Failure.of(finding)) for each, finding in found]
@@ -59,7 +74,9 @@ def choose(workshop: Workshop, run_name: str | None, case: str | None, per_code:
                 record = cases.records_of(db, [met.output_id])[met.output_id]
                 return [Job(met.output_id, replace(record, id=case, input=root.input), met.failure)]
         if not (attempts := failures.named(db, run.id, case)):
-            raise DocketError(f'The run "{run.name}" has no case "{case}". The Cases screen lists them.')
+            raise DocketError(
+                f'The run "{run.name}" has no case "{case}", or it is sealed. The Cases screen lists them.'
+            )
     jobs = {Failure.of(f): Job(each.id, each.record, Failure.of(f)) for each in attempts[::-1] for f in each.findings}
     if not (shrinkable := [job for job in jobs.values() if job.failure.code not in failures.UNSHRINKABLE]):
         raise DocketError(f'The case "{case}" has no failure to shrink. Filter by is:failure to find one that has.')

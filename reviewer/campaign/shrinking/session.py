@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from reviewer.campaign.grading.as_property import Judged
 from reviewer.campaign.shrinking.domain import Domain
 from reviewer.campaign.shrinking.search import FRESH_CALLS, FRESH_HITS, OutOfBudgetError, Search, Step
 from reviewer.campaign.targets import Reply, Target
@@ -29,7 +30,8 @@ class Workshop:
     @property
     def versions(self) -> dict[str, Json]:
         target = f"{self.target.name}@{self.target.version}"
-        return {"target": target, "rubric": self.rubric.digest, "checks": self.rubric.checks_digest}
+        grader = {"grader": self.rubric.grader.name} if isinstance(self.rubric, Judged) else {}
+        return {"target": target, "rubric": self.rubric.digest, "checks": self.rubric.checks_digest} | grader
 
 
 @dataclass

@@ -39,3 +39,9 @@ class TargetEntry(Entry):
     files: list[Text] = Field(default=[])
     prompt_version: Text = ""
     snapshot: Json = None
+
+
+class GraderEntry(TargetEntry):
+    noun = "grader"
+
+    examples: Text = ""

@@ -15,7 +15,7 @@ from reviewer.views.case import spoken
 from reviewer.views.lines import Line, fit, plural
 from rubrics.filters import Filter
 from rubrics.values import Json, dumps, walk
-from store import cases
+from store import cases, splits
 from store.labels import INHERITED
 from store.queue import Queue
 from store.selection import Selection
@@ -106,10 +106,11 @@ class CasesScreen(BaseScreen):
     def _narrow(self, text: str) -> None:
         with self.docket.store.read() as db:
             selection = self._selection = Selection(db, Filter.parse(text))
+            sealed = splits.any_sealed(db)
         self._filter, self._count = selection.filter, None
         change = f"Nothing matches. Press {keys.shown('filter')} to change the filter."
         self._rows.page(self._beside, change if text else "No outputs yet. Add some with `evaldocket import FILE`.")
-        self.tell("")
+        self.tell("The holdout is sealed, and is not listed." * (selection.hides_sealed and sealed), "dim")
         self.redraw_frame()
         self.in_background(partial(self._counted, selection), self._show_count)
 

@@ -13,7 +13,7 @@ from reviewer.views.lines import Line, wrap
 from rubrics.criteria import CANT_TELL
 from rubrics.errors import DocketError
 from rubrics.filters import Filter
-from store import votes
+from store import cases, votes
 from store.cases import Question
 from store.database import StoreError
 from store.disputes import Disputes
@@ -57,13 +57,15 @@ class DisputesScreen(JudgingScreen):
     def show(self, served: Served | None) -> None:
         super().show(served)
         if served:
-            title = "Reopened by a later vote" if served.question.ruling else "Votes and grades"
+            title = (
+                "Reopened by a later vote"
+                if served.question.ruling and served.question.disputed
+                else "Votes and grades"
+            )
             self.panes[2].show(title, partial(words.dispute_lines, served.question, names=self._names))
             return
         more = f"{keys.shown('more')} adds the labels that contradict the grader." * (not self._disputes.against_grader)
-        none = (
-            "No dispute is open. Split votes come here once `votes_needed` or `overlap` gives cases a second reviewer."
-        )
+        none = "No dispute is open. Split votes and “can't tell” come here; `overlap` in a rubric gets second votes."
         for pane, title, text in zip(self.panes, ("Done", "Next", ""), (none, more, ""), strict=True):
             pane.show(title, partial(wrap, [(text, "plain")]))
 
@@ -121,10 +123,18 @@ class DisputesScreen(JudgingScreen):
         if not reason:
             raise DocketError("A ruling needs its reason, for the next person who meets such a case. Or press esc.")
         try:
-            with self.queue.store.write(patience=PATIENCE, alone=False) as db:
-                votes.rule(db, served.question.key, self.reviewer, verdict, reason)
+            with self.queue.store.write(patience=PATIENCE) as db:
+                now = cases.load(db, [served.case.id])[0].question(served.question.key.criterion_id)
+                if now.ruling == served.question.ruling:
+                    votes.rule(db, served.question.key, self.reviewer, verdict, reason)
         except StoreError as error:
             raise StoreError(f"Your ruling was NOT saved; press enter to retry. {error}") from error
+        if now.ruling != served.question.ruling:
+            self.reload()
+            self.tell(
+                "Somebody ruled on this meanwhile, so yours was NOT saved. Rule again to replace theirs.", "error"
+            )
+            return
         self.tell(f"✓ Ruled {words.spoken(verdict or 'unclear')} on {served.case.record.id}", "good")
         self._go(served.question.key, 1)
 

@@ -50,7 +50,10 @@ class ReviewScreen(JudgingScreen):
         self.call_after_refresh(self._count)
 
     def summary(self) -> str:
-        done = self._progress and f"{self._progress.done + self._unsettled:,}/{self._progress.total:,}"
+        done = (
+            self._progress
+            and f"{min(self._progress.done + self._unsettled, self._progress.total):,}/{self._progress.total:,}"
+        )
         pace = self._seconds and f"{median(self._seconds):.1f} s each"
         return " · ".join(filter(None, [done or "", pace or "", self.reviewer, str(self.queue.filter)]))
 

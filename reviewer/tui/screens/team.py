@@ -20,7 +20,7 @@ class TeamScreen(FiguresScreen):
 
         team = members(self.docket.store, self.filter)
         with self.docket.store.read() as db:
-            counted = tags.counted(db, Selection(db, self.filter))
+            counted = tags.counted(db, Selection(db, self.filter, counting=True))
 
         def draw(page: Page) -> None:
             draw_team(page, team)

@@ -27,7 +27,7 @@ def show_input(pane: Pane, case: Case) -> None:
 
     attempt = f" attempt {record.attempt}" if record.attempt != 1 else ""
     invalid = "" if record.intended_valid else " (invalid on purpose)"
-    pane.show(f"Input · {record.id}{attempt}{invalid}", lines)
+    pane.show(f"Input · {record.id}{attempt}{invalid}{' · holdout' * case.sealed}", lines)
 
 
 def show_output(pane: Pane, served: Served, *, raw: bool) -> None:

@@ -84,6 +84,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "splits",
+        sa.Column("family_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("split", TEXT, nullable=False),
+        sa.Column("seen", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("family_id"),
+    )
+    op.create_table(
         "trials",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("target", TEXT, nullable=False),
@@ -102,6 +109,7 @@ def upgrade() -> None:
         sa.Column("created", sa.Double(), nullable=False),
         sa.Column("rechecking", sa.Boolean(), nullable=False),
         sa.Column("closed", sa.Boolean(), nullable=False),
+        sa.Column("sealed", sa.Boolean(), nullable=False),
         sa.Column("details", sa.LargeBinary(), nullable=True),
         sa.ForeignKeyConstraint(["rubric_id"], ["rubrics.id"]),
         sa.PrimaryKeyConstraint("id"),
@@ -130,6 +138,7 @@ def upgrade() -> None:
         sa.Column("position", sa.BigInteger(), nullable=False),
         sa.Column("sound", sa.Boolean(), nullable=False),
         sa.Column("purged", sa.Boolean(), nullable=True),
+        sa.Column("split", TEXT, nullable=True),
         sa.ForeignKeyConstraint(["import_id"], ["imports.id"]),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("id"),
@@ -137,6 +146,13 @@ def upgrade() -> None:
     )
     op.create_index("outputs_by_family", "outputs", ["family_id", "content"])
     op.create_index("outputs_by_run", "outputs", ["run_id", "id"])
+    op.create_index(
+        "outputs_by_split",
+        "outputs",
+        ["split", "id"],
+        sqlite_where=sa.text("split IS NOT NULL"),
+        postgresql_where=sa.text("split IS NOT NULL"),
+    )
     op.create_table(
         "run_criteria",
         sa.Column("run_id", sa.Integer(), nullable=False),

@@ -72,7 +72,7 @@ def test_a_failed_export_leaves_no_partial_file_and_spares_the_old_one(cli, monk
     cli("import", write_lines("log.jsonl", [refund(1)]), "--store", "s.db")
     assert "is a store" in cli("export", "votes", "--store", "s.db", "--out", "s.db", code=2).err
     Path("out.jsonl").write_text("old")
-    monkeypatch.setitem(exporting.KINDS, "records", failing)
+    monkeypatch.setattr(exporting, "records", failing)
     assert "No space left" in cli("export", "records", "--store", "s.db", "--out", "out.jsonl", code=2).err
     assert sorted(path.name for path in Path().iterdir()) == ["log.jsonl", "out.jsonl", "s.db"]
     assert Path("out.jsonl").read_text() == "old"

@@ -11,11 +11,11 @@ def families_of_five(*passes):
 
 
 def test_families_that_differ_are_worth_little_more_than_one_output_each():
-    assert families_of_five(5, 5, 4, 1) == pytest.approx((0.75, 0.3136, 0.9517, 4.3408), abs=5e-5)
+    assert families_of_five(5, 5, 4, 1)[:4] == pytest.approx((0.75, 0.3136, 0.9517, 4.3408), abs=5e-5)
 
 
 def test_at_a_hundred_percent_each_family_counts_once():
-    assert families_of_five(5, 5, 5, 5) == pytest.approx((1, 0.5101, 1, 4), abs=5e-5)
+    assert families_of_five(5, 5, 5, 5)[:4] == pytest.approx((1, 0.5101, 1, 4), abs=5e-5)
     assert rate(np.arange(20), np.ones(20, bool)) == pytest.approx((1, 0.8389, 1, 20), abs=5e-5)
 
 

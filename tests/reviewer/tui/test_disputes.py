@@ -39,3 +39,12 @@ async def test_practice_shows_the_ruling_only_afterwards(store, opened, votes):
         assert "(practice)" in app.text and "policy says" not in app.text
         assert "✗ The ruling on c1 is fail: the policy says so" in await app.keys("1")
     assert len(votes()) == 2
+
+
+async def test_a_ruling_made_meanwhile_is_not_replaced_unseen(store, opened):
+    fill(store, [refund(1, votes=SPLIT)])
+    async with opened() as app:
+        await app.keys("D1mine")
+        rule(store, "c1", "fail")
+        text = await app.keys("<enter>")
+        assert "NOT saved" in text and "Ruling: fail" in text and question(store, "c1").label == "fail"

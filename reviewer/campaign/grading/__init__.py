@@ -1,0 +1,1 @@
+"""A target as the grader of one criterion."""

@@ -1,0 +1,63 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+from reviewer.cli.options import (
+    DEFAULT_STORE,
+    ByOption,
+    CriterionOption,
+    FilterOption,
+    JsonOption,
+    RunOption,
+    StoreOption,
+)
+from reviewer.cli.output import print_json, print_page
+
+
+def calibration(
+    run: RunOption = None,
+    criterion: CriterionOption = None,
+    grader: Annotated[str | None, Option(metavar="NAME", help="Only this grader.")] = None,
+    by: ByOption = None,
+    width: Annotated[float, Option(metavar="W", min=0.001, max=1, help="The interval's width to aim at.")] = 0.1,
+    filter: FilterOption = "",
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Say whether a grader can be trusted, what the true pass rate is, and where more labels are needed."""
+    from reviewer.calibration import calibrate
+    from reviewer.views.calibration import draw_calibration
+    from rubrics.filters import Filter
+    from store.database import Store
+
+    with Store.open(store) as opened:
+        found = calibrate(
+            opened, Filter.parse(filter).plus("run", run).plus("criterion", criterion), grader, by or [], width
+        )
+    if json:
+        print_json(found.to_json())
+    else:
+        print_page(lambda page: draw_calibration(page, found))
+
+
+def bridge(
+    old: Annotated[str, Argument(metavar="OLD", help="A grader: NAME, or NAME@VERSION.")],
+    new: Annotated[str, Argument(metavar="NEW", help="The one to replace it.")],
+    run: RunOption = None,
+    criterion: CriterionOption = None,
+    filter: FilterOption = "",
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Compare two graders, or two versions of one, on the same labels."""
+    from reviewer import bridging
+    from reviewer.views.calibration import draw_bridges
+    from rubrics.filters import Filter
+    from store.database import Store
+
+    with Store.open(store) as opened:
+        found = bridging.bridge(opened, Filter.parse(filter).plus("run", run).plus("criterion", criterion), old, new)
+    if json:
+        print_json({"bridges": [each.to_json() for each in found]})
+    else:
+        print_page(lambda page: draw_bridges(page, found))

@@ -1,0 +1,96 @@
+"""Whether a grader can be trusted, where to label next, and how another grader compares."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from reviewer.tui import keys
+from reviewer.tui.screens.dialogs import Choice, Picker
+from reviewer.tui.screens.figures import FiguresScreen
+from reviewer.views.lines import Page
+from rubrics.errors import DocketError
+from rubrics.filters import Filter
+
+if TYPE_CHECKING:
+    from reviewer.calibration import Calibrated, Calibration
+
+
+class CalibrationScreen(FiguresScreen):
+    FOOTER = ("work", "open", "compare", "by", "subject", "edit", "run", "filter")
+    HINTS = {"open": "cases", "work": "label", "subject": "grader", "edit": "width"}
+    ABOUT = (
+        "A grader is trusted when the whole 95% interval of each figure clears the rubric's bar, and not trusted when "
+        "one lies wholly short of it. The ceiling is how far people agree with each other: a grader cannot be shown to "
+        "do better. Decide how many to label before you look, since stopping when it looks good biases the figures."
+    )
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._width = 0.1
+        self._graders: list[Calibrated] = []
+        self._shown: tuple[str, str] | None = None
+
+    def figures(self) -> Callable[[Page], None]:
+        from reviewer.calibration import calibrate
+
+        return partial(
+            self._draw, calibrate(self.docket.store, self.filter, None, [self.by] if self.by else [], self._width)
+        )
+
+    async def do_subject(self) -> None:
+        choices = [Choice(each.grader, each.criterion, partial(self._choose, each)) for each in self._graders]
+        await self.docket.open(Picker("Grader", choices))
+
+    async def do_compare(self) -> None:
+        if (old := self._current()) is None:
+            return
+        chosen = self.filter.without("criterion").plus("criterion", old.criterion)
+        choices = [
+            Choice(new.grader, "", partial(self.docket.open, BridgeScreen(chosen, old.grader, new.grader)))
+            for new in self._graders
+            if new.criterion == old.criterion and new is not old
+        ]
+        await self.docket.open(
+            Picker(f"From {old.grader} to", choices, "No other grader. Run one with `evaldocket grade`.")
+        )
+
+    def do_edit(self) -> None:
+        self.ask("Width to aim at", "", self._aim)
+
+    def _aim(self, text: str) -> None:
+        if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) < 1:
+            raise DocketError("Give a width between 0 and 1, such as 0.05.")
+        self._width = float(text)
+        self.measure(keep_place=True)
+
+    def _choose(self, each: "Calibrated") -> None:
+        self._shown = (each.criterion, each.grader)
+        self.measure()
+
+    def _current(self) -> "Calibrated | None":
+        chosen = [each for each in self._graders if (each.criterion, each.grader) == self._shown]
+        return next(iter(chosen or self._graders), None)
+
+    def _draw(self, calibration: "Calibration", page: Page) -> None:
+        from reviewer.views.calibration import draw_calibration
+
+        self._graders = calibration.graders
+        if len(self._graders) > 1:
+            page.say(f"One of {len(self._graders)} graders; {keys.shown('subject')} chooses another.", "dim")
+        draw_calibration(page, calibration, self._current())
+
+
+class BridgeScreen(FiguresScreen):
+    FOOTER = ("close", "open", "run", "filter")
+    HINTS = {"open": "cases"}
+    ABOUT = "Two graders on the same labels. A case is fixed if only the new one agrees with its label."
+
+    def __init__(self, chosen: Filter, old: str, new: str) -> None:
+        super().__init__()
+        self.filter, self._pair = chosen, (old, new)
+
+    def figures(self) -> Callable[[Page], None]:
+        from reviewer.bridging import bridge
+        from reviewer.views.calibration import draw_bridges
+
+        return partial(draw_bridges, bridges=bridge(self.docket.store, self.filter, *self._pair))

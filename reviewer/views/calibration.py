@@ -1,0 +1,113 @@
+"""Calibration as a page: the conclusion, the true pass rate, and where the grader is weak or untested."""
+
+import time
+
+from reviewer.bridging import Bridge
+from reviewer.calibration import Calibrated, Calibration, Part
+from reviewer.trust import NOT_TRUSTED, TRUSTED, UNSURE
+from reviewer.views.case import resting_on
+from reviewer.views.figures import change_in_words, direction, figure_line, number, with_interval
+from reviewer.views.holdout import draw_holdout
+from reviewer.views.lines import Line, Page, fit, plural
+
+_ROLES = {TRUSTED: "good", NOT_TRUSTED: "error", UNSURE: "warning"}
+_BARS = {True: ("✓", "good"), False: ("✗", "error"), None: ("?", "warning")}
+_LISTED = 12
+
+
+def draw_calibration(page: Page, calibration: Calibration, only: Calibrated | None = None) -> None:
+    for warning in calibration.warnings:
+        page.say(warning, "warning")
+    if not calibration.graders:
+        page.say("No grader has graded these outputs. Import its grades, or run one with `evaldocket grade`.")
+    for each in [only] if only else calibration.graders:
+        _trust(page, each)
+        _pass_rate(page, each)
+        weak = [part for part in each.slices if part.weak]
+        if each.slices:
+            page.heading(f"Weak slices: accuracy under {each.accuracy_bar:g}, allowing for how many were tested")
+            _parts(page, weak)
+        if each.slices and not weak:
+            page.say("None is flagged. With few labels, that does not show that they are good.", "dim")
+        if few := [part for part in each.slices if part.too_few]:
+            page.heading("Too few labels to tell")
+            _parts(page, few)
+        if each.difficulty:
+            page.heading("Accuracy by difficulty")
+            _parts(page, each.difficulty)
+    draw_holdout(page, calibration.holdout)
+
+
+def _trust(page: Page, each: Calibrated) -> None:
+    trust = each.trust
+    page.heading(f"{each.criterion} · {each.grader}")
+    runs = ", ".join(f"{run.name} ({_age(run.created)})" for run in trust.runs[:5]) + ", …" * (len(trust.runs) > 5)
+    rests = f"on the sample of {runs}" if runs else "as no run has a sample yet"
+    page.say(f"{trust.conclusion.capitalize()}, {rests}.", _ROLES[trust.conclusion], str(each.filter))
+    for bar in trust.bars:
+        sign, role = _BARS[bar.cleared]
+        figure_line(
+            page, bar.name, bar.figure, [(f" {sign} ", role), (f"{'≤' if bar.at_most else '≥'} {bar.bar:g}", "dim")]
+        )
+    figure_line(page, "kappa", trust.kappa, [(" grader against people", "dim")])
+    figure_line(page, "ceiling", each.ceiling, [(" alpha among people", "dim")])
+
+
+def _pass_rate(page: Page, each: Calibrated) -> None:
+    page.heading(f"Pass rate of {each.run}")
+    figure_line(page, "true", each.pass_rate, [(" corrected by labels", "dim")], str(each.filter))
+    figure_line(page, "grader's", each.graders_pass_rate, [(" of those it decided", "dim")])
+    if each.pass_rate.low is not None and each.pass_rate.high is not None:
+        wide, more = f"The interval is {number(each.pass_rate.high - each.pass_rate.low)} wide", each.more_labels
+        if more is None:
+            page.say(
+                f"{wide}. Labelling all of this run would not bring it to {each.wanted_width:g}: that takes more cases."
+            )
+        else:
+            onward = f". About {plural(more, 'more label')} would bring it to" if more else ", within"
+            page.say(f"{wide}{onward} {each.wanted_width:g}.")
+    apart = f"Counted apart: {plural(each.abstained, 'abstention')}, {plural(each.errors, 'grader error')}."
+    page.say(f"{apart} Labels: {resting_on(each.bases)}.", "dim")
+
+
+def _parts(page: Page, parts: list[Part]) -> None:
+    for part in parts[:_LISTED]:
+        line: Line = [(fit(":".join(part.slice), 30), "plain"), (f"{plural(part.labels, 'label'):>13} ", "dim")]
+        page.add([*line, *([] if part.too_few and not part.labels else with_interval(part.accuracy))], str(part.filter))
+    if len(parts) > _LISTED:
+        page.say(f"… and {len(parts) - _LISTED:,} more, which `evaldocket calibration --json` lists.", "dim")
+
+
+def _age(created: float) -> str:
+    days = int((time.time() - created) // 86_400)
+    return f"{plural(days, 'day')} old" if days > 0 else "under a day old"
+
+
+def draw_bridges(page: Page, bridges: list[Bridge]) -> None:
+    for each in bridges:
+        old, new = each.agreements
+        page.heading(f"{each.criterion} in {each.run} · from {old} to {new}")
+        verdict = {1: "better", -1: "worse", 0: "not shown to be better or worse"}[direction(each.difference)]
+        how = "" if each.estimated else ", as labelled"
+        page.say(f"The new grader is {verdict}. Accuracy{how}: {change_in_words(each.difference)}.", "strong")
+        page.say(f"The share of outputs that it passes: {change_in_words(each.shift)}.")
+        known = all(figures.estimated.accuracy.value is not None for figures in each.agreements.values())
+        page.add([])
+        page.add([(fit("estimated" if known else "as labelled", 12) + fit(old, 28) + fit(new, 28), "dim")])
+        for name in ("TPR", "TNR", "accuracy", "kappa"):
+            line: Line = [(fit(name, 11), "plain")]
+            for figures in each.agreements.values():
+                line += [
+                    *with_interval(getattr(figures.estimated if known else figures, name.lower())),
+                    (" " * 7, "plain"),
+                ]
+            page.add(line)
+        page.add(
+            [("abstained  " + "".join(f"{side.abstained:>5,}".ljust(28) for side in each.agreements.values()), "plain")]
+        )
+        page.add([])
+        page.say(f"Of {plural(each.n, 'labelled output')} that both decided:")
+        page.say(f"{each.fixed:>7,} fixed", "good", str(each.filter.plus("differs", old).plus("agrees", new)))
+        page.say(f"{each.broken:>7,} broken", "warning", str(each.filter.plus("agrees", old).plus("differs", new)))
+        page.say(f"Labels: {resting_on(each.bases)}.", "dim")
+    draw_holdout(page, bridges[0].holdout)

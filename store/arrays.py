@@ -1,0 +1,30 @@
+"""Whole columns of integers as arrays. Fetched row by row, a million of them would take ten times as long."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection, Select, Text, cast, func
+
+Ints: TypeAlias = NDArray[np.int64]
+
+
+def joined(column: Any) -> Any:
+    return func.aggregate_strings(cast(column, Text), ",")
+
+
+def parsed(text: str | None) -> Ints:
+    return np.fromstring(text or "", np.int64, sep=",")
+
+
+def columns_of(db: Connection, rows: Select[*tuple[Any, ...]]) -> list[Ints]:
+    """An array for each of the query's columns, which must never be null. The rows come in any order."""
+    whole = rows.with_only_columns(*map(joined, rows.selected_columns), maintain_column_froms=True)
+    return [parsed(text) for text in db.execute(whole).one()]
+
+
+def grouped(db: Connection, rows: Select[*tuple[Any, ...]]) -> dict[Any, Ints]:
+    """From a query of keys and then an integer, the integers of each key. Several keys make a tuple."""
+    *keys, values = rows.selected_columns
+    found = db.execute(rows.with_only_columns(*keys, joined(values), maintain_column_froms=True).group_by(*keys))
+    return {row[0] if len(keys) == 1 else tuple(row[:-1]): np.unique(parsed(row[-1])) for row in found}

@@ -1,0 +1,52 @@
+"""Finding what a grader has yet to grade, and storing what it said."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, Select, func, select, update
+
+from rubrics.record import Grade
+from rubrics.values import pack
+from store import cases
+from store.columns import insert_rows
+from store.placement import Placed, Placer
+from store.selection import Selection
+from store.tables import grades, outputs, run_criteria
+
+ASKED = "criterion_version"  # Among the extras of a grade that was made here.
+
+
+def ungraded(selection: Selection, criterion_id: int, grader: str) -> Select[int, bytes]:
+    """The id and content digest of each sound output that lacks this grade."""
+    same = (grades.c.output_id == outputs.c.id, grades.c.criterion_id == criterion_id, grades.c.grader == grader)
+    lacking = ~select(grades.c.grader).where(*same).exists()
+    return select(outputs.c.id, outputs.c.content).where(
+        outputs.c.sound, outputs.c.purged.is_(None), lacking, *selection.holds(outputs.c.id)
+    )
+
+
+def count(db: Connection, rows: Select[int, bytes]) -> int:
+    return db.execute(rows.with_only_columns(func.count(outputs.c.id))).scalar_one()
+
+
+def page(db: Connection, rows: Select[int, bytes], after: int) -> dict[int, bytes]:
+    found = dict(db.execute(rows.where(outputs.c.id > after).order_by(outputs.c.id).limit(200)).all())
+    return {n: found[n] for n in cases.within_budget(db, list(found))}
+
+
+def add(db: Connection, run_id: int, criterion_id: int, given: Sequence[tuple[int, Grade]]) -> None:
+    if not given:
+        return
+    ids, grader = [output_id for output_id, _ in given], given[0][1].grader
+    had = select(grades.c.output_id).where(grades.c.criterion_id == criterion_id, grades.c.grader == grader)
+    done = set(db.scalars(had.where(grades.c.output_id.in_(ids))))  # By the same command, run twice at once.
+    rows = [
+        (n, criterion_id, grader, g.verdict, g.verdict, g.reason, pack(g.extras)) for n, g in given if n not in done
+    ]
+    insert_rows(db, grades, "output_id criterion_id grader verdict written reason extras", rows)
+    held = update(run_criteria).where(run_criteria.c.run_id == run_id, run_criteria.c.criterion_id == criterion_id)
+    db.execute(held.where(run_criteria.c.lead.is_(None)).values(lead=grader))
+    placed = select(outputs.c.id, outputs.c.run_id, outputs.c.import_id, outputs.c.position).where(
+        outputs.c.id.in_(ids)
+    )
+    findings = cases.findings_of(db, ids)
+    Placer(db).place([Placed(*row, findings[row.id]) for row in db.execute(placed).all()], new=False)

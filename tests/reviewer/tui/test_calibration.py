@@ -1,0 +1,25 @@
+from tests.support import fill, refund
+
+
+async def test_a_thin_slice_is_one_key_from_labelling_and_a_bridge_opens_its_cases(store, opened):
+    records = [
+        refund(n, grade="fail", votes={"a": "pass"} if n else None, slices={"area": min(n, 1)}) for n in range(12)
+    ]
+    for record in records:
+        record["grades"].append({"criterion": "supported", "grader": "new", "verdict": "pass"})
+    fill(store, records)
+    async with opened((100, 40)) as app:
+        assert "Too few labels" in await app.keys("L")
+        assert "11 fixed" in await app.keys("=", "<enter>")
+        assert "11 outputs" in await app.keys("<enter>")
+        await app.keys("L")
+        await app.keys("<end>", "l")
+        assert "area:0" in str(app.app.review.queue.filter) and app.app.review.served.case.record.id == "c0"
+
+
+async def test_the_holdout_is_not_listed(store, opened, cli):
+    fill(store, map(refund, range(10)))
+    cli("split")
+    async with opened() as app:
+        text = await app.keys("C")
+        assert text.count("ticket") == 7 and "holdout is sealed" in text
