@@ -4,13 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from reviewer.checking import check
     from reviewer.docket import Docket, Task
     from rubrics.errors import DocketError
 
-__all__ = ["Docket", "DocketError", "Task"]
+__all__ = ["Docket", "DocketError", "Task", "check"]
 
 # Imported on first use, so that `evaldocket --help` loads no database library.
-_HOMES = {"Docket": "reviewer.docket", "Task": "reviewer.docket", "DocketError": "rubrics.errors"}
+_HOMES = {
+    "Docket": "reviewer.docket",
+    "Task": "reviewer.docket",
+    "DocketError": "rubrics.errors",
+    "check": "reviewer.checking",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -105,6 +105,7 @@ def calibrate(store: Store, chosen: Filter, grader: str | None, by: Sequence[str
                     found.append(_Subject(outputs, name, scope, bars).calibrated(run_id, slices, difficulty, width))
         if grader and not found:
             raise no_such_grader(grader)
+        found.sort(key=lambda each: not each.trust.runs)  # Those with evidence first.
         return Calibration(found, counts.unfinished(db), splits.holdout(db))
 
 

@@ -34,7 +34,7 @@ class CalibrationSet:
         self._measure()
         for case, question, context in _labelled(self._store, self._selection):
             criterion = question.criterion
-            row = _row(case, question, context) | {
+            row: dict[str, Json] = _row(case, question, context) | {
                 "weight": self._weights[criterion.id, criterion.version].get(case.id, 0)
             }
             self._hash.update(f"{safe_dumps(row)}\n".encode())

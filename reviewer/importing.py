@@ -15,6 +15,7 @@ from reviewer.refusals import Refusals
 from reviewer.survey import Survey
 from rubrics.criteria import name_key
 from rubrics.errors import DocketError
+from rubrics.findings import Assessment
 from rubrics.record import Record
 from rubrics.values import dumps
 from store import catalog, ingest
@@ -127,11 +128,10 @@ def _write(store: Store, survey: Survey, sources: str, imported: Imported, progr
     for batch in survey.batches():
         for item, is_new in batch:
             if is_new:
-                record = item.record
-                item.prepare(rubric.check(record) if rubric else [], rubric.slices(record.input) if rubric else {})
-                imported.failing += bool(item.findings)
+                item.prepare(rubric.assess(item.record) if rubric else Assessment())
+                imported.failing += bool(item.assessed.findings)
                 imported.broken = imported.broken or [
-                    f.message for f in item.findings if f.property.code == "CHECK_ERROR"
+                    f.message for f in item.assessed.findings if f.property.code == "CHECK_ERROR"
                 ]
         with store.batch() as db:
             ingest.write_batch(db, salt, import_id, [item for item, _ in batch], imported.added, sampled=sampled)

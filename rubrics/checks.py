@@ -1,11 +1,12 @@
-"""The layered checks of one output: transport, strict parse, schema, authorization, invariants."""
+"""The layered checks of one output: transport, strict parse, schema, authorization, invariants, gold fields."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rubrics.expressions import Broken, Expression, Scope
-from rubrics.findings import Finding, Property
+from rubrics.findings import Assessment, Finding, Property
 from rubrics.functions import PythonRule
+from rubrics.gold import OMITTED_FIELD, WRONG_VALUE, Gold
 from rubrics.parsing import ParseError, flaw_in, parse_strictly
 from rubrics.record import Record
 from rubrics.schemas import MAX_POINTER, Schema
@@ -27,6 +28,8 @@ BUILT_IN = {
         Property("FORMAT_VIOLATION", "schema", "major", "", "Text fits its format or pattern."),
         Property("OUT_OF_RANGE", "schema", "major", "", "Numbers and lengths lie within their limits."),
         Property("SCHEMA_VIOLATION", "schema", "major", "", "The output fits its schema."),
+        Property(WRONG_VALUE, "gold", "major", "", "A value is the gold one."),
+        Property(OMITTED_FIELD, "gold", "major", "", "Every field of the gold is there."),
         Property("CHECK_ERROR", "check", "major", "", "Every check can be run on the output."),
     )
 }
@@ -51,24 +54,35 @@ class Checks:
     schema: Schema | None  # None where outputs are free text.
     rules: Sequence[Rule]
     scope: Scope
+    gold: Gold
 
-    def run(self, record: Record) -> list[Finding]:
+    def run(self, record: Record) -> Assessment:
         if record.stop in _STOPS:
             code, message = _STOPS[record.stop]
-            return [Finding(self.properties[code], "", message)]
-        output = record.output
-        if self.schema is not None:
-            if isinstance(output, str):
-                try:
-                    output = parse_strictly(output)
-                except ParseError as error:
-                    return [Finding(self.properties["PARSE_ERROR"], "", error.message, error.offset)]
-            elif flaw := flaw_in(output):
-                at = flaw.pointer if len(flaw.pointer) <= MAX_POINTER else ""
-                return [Finding(self.properties["PARSE_ERROR"], at, flaw.message)]
-            if violations := self.schema.violations(output):
-                return [Finding(self.properties[each.code], each.pointer, each.message) for each in violations]
-        return self._apply_rules(record, output) if self.rules else []
+            return Assessment([Finding(self.properties[code], "", message)])
+        output, findings = self.validated(record.output)
+        if findings:
+            return Assessment(findings)
+        findings = self._apply_rules(record, output) if self.rules else []
+        if record.gold is None:
+            return Assessment(findings)
+        compared = self.gold.compare(record.gold, output)
+        return Assessment(findings + compared.findings(self.properties), compared.counts())
+
+    def validated(self, output: Json) -> tuple[Json, list[Finding]]:
+        """The output parsed, and what parsing or the schema has against it."""
+        if self.schema is None:
+            return output, []
+        if isinstance(output, str):
+            try:
+                output = parse_strictly(output)
+            except ParseError as error:
+                return None, [Finding(self.properties["PARSE_ERROR"], "", error.message, error.offset)]
+        elif flaw := flaw_in(output):
+            at = flaw.pointer if len(flaw.pointer) <= MAX_POINTER else ""
+            return None, [Finding(self.properties["PARSE_ERROR"], at, flaw.message)]
+        violations = self.schema.violations(output)
+        return output, [Finding(self.properties[each.code], each.pointer, each.message) for each in violations]
 
     def _apply_rules(self, record: Record, output: Json) -> list[Finding]:
         values = {"input": record.input, "output": output, "intended_valid": record.intended_valid}

@@ -85,6 +85,48 @@ class GenerateEntry(Entry):
     strategy: Text | None = None
 
 
+def _tolerance(value: Json) -> Json:
+    number = value.removesuffix("%").strip() if isinstance(value, str) and value.endswith("%") else None
+    if (type(value) in (int, float) and value >= 0) or (number and number.replace(".", "", 1).isdecimal()):
+        return value
+    raise ValueError("write a number such as 0.01, or a share such as 1%")
+
+
+class FieldEntry(Entry):
+    noun = "field"
+    required = ()
+    tolerance: Annotated[Json, BeforeValidator(_tolerance)] = 0
+    unordered: bool = False
+    ignore: bool = False
+    optional: bool = False
+    date: bool = False
+    alternatives: list[list[Json]] = []
+
+
+class GateEntry(Entry):
+    """The release policy."""
+
+    noun = "gate section"
+    required = ()
+    validity: Share = 0.99
+    field_accuracy: Share = 0.9
+    fields: dict[str, Share] = {}
+    criteria: dict[str, Share] = {}
+    confirmed_critical: Annotated[int, Field(ge=0)] = 0
+    transport_errors: Share = 0.05
+    validity_drop: Share = 0.01
+    margin: Share = 0.05
+
+
+class WeightsEntry(Entry):
+    noun = "weights section"
+    required = ("slice", "shares", "source", "window")
+    slice: Text = ""
+    shares: dict[str, Annotated[float, Field(gt=0)]] = {}
+    source: Text = ""
+    window: Text = ""
+
+
 class RubricEntry(Entry):
     noun = "rubric"
     required = ("name",)
@@ -102,6 +144,10 @@ class RubricEntry(Entry):
     generate: dict[str, Json] = {}
     normalise: Text | None = None
     replay: dict[str, Json] = {}
+    fields: dict[str, Json] = {}
+    repair: Text | None = None
+    weights: dict[str, Json] | None = None
+    gate: dict[str, Json] = {}
 
 
 AnyEntry = TypeVar("AnyEntry", bound=Entry)
@@ -117,7 +163,9 @@ def read_entry(model: type[AnyEntry], file: YamlFile, place: Place, written: Jso
     """The entry without its faulty keys, which are reported, and whether it had none."""
     if not isinstance(written, dict):
         what = "is empty" if written is None else f"is {brief(written)}, not a mapping"
-        file.mistake(place, f"this {model.noun} {what}", f'write keys and values, starting with "{model.required[0]}:"')
+        file.mistake(
+            place, f"this {model.noun} {what}", f'write keys and values, such as "{next(iter(model.model_fields))}:"'
+        )
         return model(), False
 
     unknown = [key for key in written if key not in model.model_fields]
@@ -152,4 +200,4 @@ def _describe(fault: ErrorDetails) -> tuple[str, str]:
     if fault["type"] == "string_type":
         return what, "write text, in quotes if it holds a colon or starts with a bracket"
     expected = _EXPECTED.get(fault["type"])
-    return what, f"write {expected}" if expected else fault["msg"]
+    return what, f"write {expected}" if expected else fault["msg"].removeprefix("Value error, ")

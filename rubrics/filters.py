@@ -1,28 +1,22 @@
 """The filter language: words that must all hold."""
 
 import re
+import time
 from dataclasses import dataclass
 
 from rubrics.errors import DocketError
+from rubrics.record import seconds_of
 
 KEYS = (
-    "run",
-    "id",
-    "code",
-    "severity",
-    "criterion",
-    "grader",
-    "grade",
-    "label",
-    "agrees",
-    "differs",
-    "origin",
-    "family",
-    "split",
-    "tag",
-    "is",
+    *("run", "id", "origin", "family", "split", "tag", "since", "until", "slower", "twin"),
+    *("code", "severity", "owner", "wrong"),
+    *("criterion", "grader", "grade", "label", "agrees", "differs", "is"),
 )
-STATES = ("failure", "unlabelled", "deferred", "disputed", "disagree", "ruled", "unclear", "inherited")
+_ABOUT_VOTES = ("disputed", "disagree", "ruled", "unclear", "inherited", "confirmed")
+STATES = (
+    *("failure", "valid", "invalid", "unanswered", "repaired", "retried", "cold", "gold", "invalid-request"),
+    *("unlabelled", "deferred", "undecided", *_ABOUT_VOTES),
+)
 ANY = "*"  # As the value of a slice or of `code`.
 SLICE_PREFIX = "slices."  # Reaches a slice that has a key's name.
 
@@ -74,6 +68,9 @@ class Filter:
     def plus(self, key: str, value: str | None, *, negated: bool = False) -> "Filter":
         return self if value is None else Filter((*self.terms, Term(key, value, negated)))
 
+    def __add__(self, other: "Filter") -> "Filter":
+        return Filter(tuple(dict.fromkeys(self.terms + other.terms)))
+
     def without(self, key: str) -> "Filter":
         return Filter(tuple(term for term in self.terms if term.key != key or term.negated))
 
@@ -84,14 +81,15 @@ class Filter:
     def about_votes(self) -> bool:
         """It picks cases by how others answered them."""
         return any(
-            term.key in ("label", "agrees", "differs") or (term.key == "is" and term.value in STATES[3:])
+            term.key in ("label", "agrees", "differs") or (term.key == "is" and term.value in _ABOUT_VOTES)
             for term in self.terms
         )
 
     @property
     def gives_away(self) -> bool:
         """Knowing that a case matches says something about its grade or its other votes."""
-        return self.about_votes or any(term.key == "grade" for term in self.terms)
+        twins = map(Filter.parse, self.values("twin"))
+        return self.about_votes or any(t.key == "grade" for t in self.terms) or any(each.gives_away for each in twins)
 
 
 def slice_key(name: str) -> str:
@@ -111,3 +109,13 @@ def _unquote(text: str) -> str:
         return text
     inner, _, star = text[1:].rpartition('"')
     return inner.replace('""', '"') + star
+
+
+def moment_of(term: Term) -> float:
+    """The time that `since:` or `until:` names, in seconds since 1970."""
+    if ago := re.fullmatch(r"(\d{1,6})([hd])", term.value):
+        return time.time() - int(ago[1]) * {"h": 3600, "d": 86_400}[ago[2]]
+    try:
+        return seconds_of(term.value)
+    except (ValueError, OverflowError):
+        raise FilterError(f'"{term}" names no time. Write 2025-03-31, 2025-03-31T14:00Z, 24h or 7d.') from None

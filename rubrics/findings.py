@@ -1,6 +1,6 @@
 """Properties, and the findings that say where an output violates one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rubrics.criteria import FINDING_OPTIONS, FINDING_PREFIX, Criterion, Severity
@@ -31,6 +31,17 @@ class Finding:
 
     def criterion_id(self) -> str:
         return f"{FINDING_PREFIX}{self.property.code}:{self.pointer}"
+
+
+@dataclass(slots=True)
+class Assessment:
+    """All that a rubric has to say about one output."""
+
+    findings: list[Finding] = field(default_factory=list)
+    fields: dict[str, tuple[int, int]] = field(default_factory=dict)  # Against gold: leaves right, and leaves.
+    slices: dict[str, str] = field(default_factory=dict)
+    repaired: str | None = None  # By the rubric's function.
+    repaired_valid: bool | None = None  # None where there is no repaired copy.
 
 
 def finding_criterion(name: str) -> Criterion:

@@ -1,7 +1,12 @@
-"""The bars and thresholds of a rubric as the store keeps it, which was checked when it was read."""
+"""The parts of a rubric as the store keeps it, which was checked when it was read."""
 
+from dataclasses import replace
+
+from rubrics.checks import BUILT_IN
 from rubrics.criteria import name_key
-from rubrics.entries import TrustEntry
+from rubrics.entries import GateEntry, TrustEntry, WeightsEntry
+from rubrics.findings import Property
+from rubrics.gold import Gold
 from rubrics.values import Json, as_text
 
 
@@ -9,3 +14,43 @@ def trust_bars(description: dict[str, Json], criterion: str) -> TrustEntry:
     own = [each for each in description.get("criteria") or [] if name_key(as_text(each["id"])) == name_key(criterion)]
     given = [item for entry in (description, *own) for item in (entry.get("trust") or {}).items()]
     return TrustEntry.model_validate({name: bar for name, bar in given if bar is not None})
+
+
+def gate_policy(description: dict[str, Json]) -> GateEntry:
+    given = (description.get("gate") or {}).items()
+    return GateEntry.model_validate({name: value for name, value in given if value is not None})
+
+
+def weights_in(description: dict[str, Json]) -> WeightsEntry | None:
+    return WeightsEntry.model_validate(description["weights"]) if description.get("weights") else None
+
+
+def gold_in(description: dict[str, Json]) -> Gold:
+    return Gold(description.get("fields") or {}, free_text=description.get("output_schema") is None)
+
+
+def properties_in(description: dict[str, Json]) -> dict[str, Property]:
+    found = dict(BUILT_IN)
+    for entry in description.get("properties") or []:
+        code = as_text(entry["code"])
+        given = {key: as_text(entry[key]).strip() for key in ("layer", "severity", "owner", "says") if entry.get(key)}
+        found[code] = replace(found.get(code) or Property(code, "invariant", "major", "", ""), **given)  # type: ignore[arg-type]
+    return found
+
+
+def check_differences(one: dict[str, Json], other: dict[str, Json]) -> list[str]:
+    """What makes the checks of two rubrics differ, by name."""
+
+    def parts(description: dict[str, Json]) -> dict[str, Json]:
+        sources = description.get("python_digests") or {}
+        rules = {
+            f"the property {entry['code']}": [
+                {key: value for key, value in entry.items() if key not in ("owner", "says")},
+                sources.get(entry.get("python")),
+            ]
+            for entry in description.get("properties") or []
+        }
+        return {key: description.get(key) for key in ("output_schema", "input_schema", "domain", "fields")} | rules
+
+    a, b = parts(one), parts(other)
+    return [name for name in a | b if a.get(name) != b.get(name)]

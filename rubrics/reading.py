@@ -11,21 +11,27 @@ from rubrics.checks import BUILT_IN, Rule
 from rubrics.criteria import FINDING_PREFIX, RESERVED, Criterion, fold, name_key
 from rubrics.entries import (
     CriterionEntry,
+    FieldEntry,
+    GateEntry,
     GenerateEntry,
     PropertyEntry,
     RubricEntry,
     TrustEntry,
+    WeightsEntry,
     read_entries,
     read_entry,
 )
 from rubrics.expressions import Expression, Scope
 from rubrics.findings import Property
 from rubrics.functions import PythonFiles, PythonRule, split_reference
+from rubrics.gold import field_pointer
 from rubrics.models import model_schema
+from rubrics.outline import Outline
 from rubrics.record import MAX_PLAIN
+from rubrics.repair import Repair
 from rubrics.replay import read_replay
 from rubrics.schemas import MAX_POINTER, Schema
-from rubrics.values import Json, pointer, walk
+from rubrics.values import Json, pointer, steps, walk
 from rubrics.wording import choose_from, nearest
 from rubrics.yamlfile import Mistake, Place, YamlFile
 
@@ -73,7 +79,40 @@ class Reading:
         self.generate = self._generate()
         self.replay = read_replay(self.file, self.top.replay)
         self.normalise = self._function("normalise", self.top.normalise, "input")
+        self.repair: Repair | None = None
+        with self._at("repair"):
+            self.repair = Repair(self.top.repair, path.parent, python) if self.top.repair else None
+        self._scoring()
         self.file.raise_mistakes()
+
+    def _scoring(self) -> None:
+        for name, written in self.top.fields.items():
+            read_entry(FieldEntry, self.file, ("fields", name), written or {})
+            self._doubt_pointer(("fields", name), name)
+        gate, _ = read_entry(GateEntry, self.file, ("gate",), self.top.gate)
+        for name in gate.fields:
+            self._doubt_pointer(("gate", "fields", name), name)
+        known = {name_key(each.id): each for each in self.criteria}
+        for name in gate.criteria if known else ():  # Without criteria of its own, it may gate a log's.
+            if (criterion := known.get(name_key(name))) is None:
+                self.file.mistake(
+                    ("gate", "criteria", name), f'there is no criterion "{name}"', choose_from(name, known)
+                )
+            elif criterion.passing is None:
+                self.file.mistake(("gate", "criteria", name), f'"{name}" has no pass rate', 'give it a "pass" option')
+        if self.top.weights is not None:
+            read_entry(WeightsEntry, self.file, ("weights",), self.top.weights)
+
+    def _doubt_pointer(self, place: Place, written: str) -> None:
+        path = steps(field_pointer(written))
+        if any(step.isdecimal() for step in path):
+            self.file.warn(place, f'"{written}" matches no list item; write * for the position')
+        elif (schema := self.schemas["output"]) and path:
+            *above, last = [0 if step == "*" else step for step in path]
+            outline = Outline(schema.document)
+            named = [key for node in outline.at(above) for key in node.get("properties", {})]
+            if named and last not in named:
+                self.file.warn(place, f'output_schema has no field "{written}"; {choose_from(str(last), named)}')
 
     def _generate(self) -> GenerateEntry:
         entry, _ = read_entry(GenerateEntry, self.file, ("generate",), self.top.generate)
@@ -155,9 +194,9 @@ class Reading:
     def _compile(self, scope: Scope, place: Place, source: str, *, boolean: bool = True) -> Expression | None:
         with self._at(*place):
             expression = scope.compile(source, boolean=boolean)
-            for variable, *steps in expression.mentions.values():
-                if steps:
-                    self._doubt_field(place, str(variable), str(steps[0]))
+            for variable, *path in expression.mentions.values():
+                if path:
+                    self._doubt_field(place, str(variable), str(path[0]))
             return expression
         return None
 

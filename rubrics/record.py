@@ -1,6 +1,7 @@
 """The record: one output with all that came with it. Every reader yields it and `export records` writes it."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from rubrics.values import Json, as_text
@@ -86,6 +87,12 @@ class Record:
             if 0 < len(text := as_text(value).strip()) <= MAX_PLAIN and "\n" not in text
         }
         return plain | self.slices
+
+
+def seconds_of(moment: str) -> float:
+    """An ISO 8601 time in seconds since 1970. With no zone, it is UTC."""
+    read = datetime.fromisoformat(moment)
+    return (read if read.tzinfo else read.replace(tzinfo=UTC)).timestamp()
 
 
 _BLANK = Record(None, None)

@@ -8,8 +8,9 @@ from rubrics.criteria import Criterion, name_key
 from rubrics.entries import LAYERS
 from rubrics.errors import DocketError
 from rubrics.expressions import Broken, Expression
-from rubrics.findings import Finding
+from rubrics.findings import Assessment, Finding, stopped
 from rubrics.functions import PythonRule, call_on_copies
+from rubrics.gold import Gold, field_pointer
 from rubrics.reading import Reading
 from rubrics.record import MAX_NAME, Record
 from rubrics.values import Json, as_text, digest
@@ -38,13 +39,25 @@ class Rubric:
         self.output_schema: Json = output_schema.document if output_schema else None
         self.input_schema: Json = input_schema.document if input_schema else None
         rules = sorted(reading.rules, key=lambda rule: LAYERS.index(rule.property.layer))
-        self._checks = Checks(self.properties, output_schema, rules, reading.rule_scope)
+        gold = Gold(reading.top.fields, free_text=output_schema is None)
+        self._checks = Checks(self.properties, output_schema, rules, reading.rule_scope, gold)
         self.digest = digest(self.description()).hex()
         self.checks_digest = digest(self._what_decides_findings()).hex()
 
     def check(self, record: Record) -> list[Finding]:
         """The output's findings, layer by layer. Never raises, and never changes the record."""
-        return self._checks.run(record)
+        return self._checks.run(record).findings
+
+    def assess(self, record: Record) -> Assessment:
+        """Its findings, with all else that is stored beside them."""
+        found, repaired, repair = self._checks.run(record), record.repaired, self._reading.repair
+        found.slices = self.slices(record.input)
+        if repaired is None and repair and record.stop != "error" and stopped(found.findings):
+            repaired = found.repaired = repair(as_text(record.output))
+            found.repaired_valid = False
+        if repaired is not None and self.output_schema is not None:
+            found.repaired_valid = not self._checks.validated(repaired)[1]
+        return found
 
     def criteria_named(self, name: str | None) -> list[Criterion]:
         """The one with this name; with none, all."""
@@ -104,6 +117,8 @@ class Rubric:
         rules = self._checks.rules
         if sources := {r.test.name: r.test.source_digest for r in rules if isinstance(r.test, PythonRule)}:
             content["python_digests"] = sources
+        if self._reading.repair:
+            content["repair_digest"] = self._reading.repair.digest
         return copy.deepcopy(content)
 
     def _what_decides_findings(self) -> Json:
@@ -113,6 +128,7 @@ class Rubric:
             "schemas": [self.output_schema, self.input_schema],
             "properties": {code: [rule.layer, rule.severity] for code, rule in self.properties.items()},
             "rules": {rule.property.code: [rule.at, _source(rule)] for rule in reading.rules},
+            "fields": {field_pointer(name): rule for name, rule in reading.top.fields.items()},
             "domain": sorted(expression.source.strip() for expression in reading.domain),
             "premises": {code: expression.source.strip() for code, expression in reading.premises.items()},
         }

@@ -51,6 +51,18 @@ criteria:
     options: [pass, fail]
     guidance: Pass it if you would send it to the user as it is.
 
+# How outputs are compared with their gold, by pointer. Otherwise a value must be equal.
+# fields:
+#   /total: {{tolerance: 0.01}}
+#   /tags: {{unordered: true}}
+#   /explanation: {{ignore: true}}
+
+# What `evaldocket gate` holds a release for. A criterion counts only if it is named here, with its floor.
+# gate:
+#   validity: 0.99
+#   field_accuracy: 0.9
+#   criteria: {{acceptable: 0.9}}
+
 # Reviewers for each question, and the share of cases that get one more.
 # votes_needed: 1
 # overlap: 0.1

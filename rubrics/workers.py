@@ -27,6 +27,11 @@ def worker_command(script: Path, *arguments: str, python: str | None = None) -> 
     return [interpreter(python), "-c", _START, str(script), *arguments]
 
 
+def function_command(file: Path, name: str, python: str | None) -> list[str]:
+    """The command that answers each line of JSON with what a user's function makes of it."""
+    return worker_command(Path(__file__).with_name("function_worker.py"), str(file.absolute()), name, python=python)
+
+
 def _inside(environment: Path) -> str | None:
     # Not resolved: a virtual environment's Python is a link, and following it leaves the environment.
     candidates = (environment / "bin" / "python", environment / "Scripts" / "python.exe")

@@ -50,6 +50,11 @@ def load(empty: Store, source: Store) -> None:
 
 
 def _index(reading: Connection, db: Connection) -> None:
-    kept = select(bodies).join(outputs).where(outputs.c.purged.is_(None)).order_by(bodies.c.output_id)
+    kept = (
+        select(bodies.c.output_id, bodies.c.record)
+        .join(outputs)
+        .where(outputs.c.purged.is_(None))
+        .order_by(bodies.c.output_id)
+    )
     for rows in reading.execute(kept, execution_options={"yield_per": 100}).partitions():
         search.index(db, [(n, search.words_of(Record.from_body(unpack(body)))) for n, body in rows])

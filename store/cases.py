@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Table, bindparam, func, select
 
 from rubrics.criteria import SEVERITIES, Criterion
-from rubrics.findings import Finding
+from rubrics.findings import Finding, stopped
 from rubrics.record import Record
 from rubrics.values import Json, unpack
 from store import splits
@@ -21,6 +21,7 @@ from store.tables import (
     bodies,
     criteria,
     findings,
+    gold_edits,
     grades,
     outputs,
     properties,
@@ -43,6 +44,13 @@ class Grade(NamedTuple):
     written: str
     reason: str
     extras: dict[str, Json]
+
+
+class GoldEdit(NamedTuple):
+    reviewer: str
+    time: float
+    before: Json
+    after: Json
 
 
 class Event(NamedTuple):
@@ -119,10 +127,16 @@ class Case:
     findings: list[Finding]
     purged: bool
     split: str | None
+    repaired: Json = None  # The log's repaired copy, or else the rubric's.
+    gold_edits: list[GoldEdit] = field(default_factory=list)
     sealed: bool = False  # It may be labelled, but its grades are left out.
     slices: dict[str, str] = field(default_factory=dict)
     tags: list[tuple[str, str]] = field(default_factory=list)  # Reviewer and tag.
     questions: list[Question] = field(default_factory=list)  # Findings, then criteria, as they are asked.
+
+    @property
+    def sound(self) -> bool:
+        return self.record.stop == "complete" and not stopped(self.findings)
 
     def tags_of(self, reviewer: str | None = None) -> list[str]:
         return list(dict.fromkeys(tag for who, tag in self.tags if reviewer in (None, who)))
@@ -137,8 +151,9 @@ def _of(table: Table) -> Any:
 
 _RECORDS = select(bodies.c.output_id, bodies.c.record).where(_of(bodies))
 _CASES = _RECORDS.add_columns(
-    runs.c.name, runs.c.id, outputs.c.family_id, outputs.c.purged, outputs.c.split
+    runs.c.name, runs.c.id, outputs.c.family_id, outputs.c.purged, outputs.c.split, bodies.c.repaired
 ).select_from(bodies.join(outputs).join(runs))
+_GOLD_EDITS = select(gold_edits).where(_of(gold_edits)).order_by(gold_edits.c.id)
 _SLICES = select(slices.c.output_id, slices.c.name, slices.c.value).where(_of(slices))
 _TAGS = select(tags.c.output_id, tags.c.reviewer, tags.c.tag).where(_of(tags)).order_by(tags.c.tag)
 _FINDINGS = (
@@ -181,10 +196,13 @@ def load(db: Connection, output_ids: list[int]) -> list[Case]:
     """These outputs, in the order given."""
     scope, found = {"ids": output_ids}, findings_of(db, output_ids)
     sealed = () if splits.is_unsealed(db) else splits.SEALED
-    loaded = {
-        n: Case(n, run, run_id, family, Record.from_body(unpack(body)), found[n], bool(purged), split, split in sealed)
-        for n, body, run, run_id, family, purged, split in db.execute(_CASES, scope)
-    }
+    loaded = {}
+    for n, body, run, run_id, family, purged, split, repaired in db.execute(_CASES, scope):
+        record = Record.from_body(unpack(body))
+        loaded[n] = Case(n, run, run_id, family, record, found[n], bool(purged), split, sealed=split in sealed)
+        loaded[n].repaired = unpack(repaired) if repaired else record.repaired
+    for row in db.execute(_GOLD_EDITS, scope):
+        loaded[row.output_id].gold_edits.append(GoldEdit(row.reviewer, row.time, unpack(row.before), unpack(row.after)))
     for n, name, value in db.execute(_SLICES, scope):
         loaded[n].slices[name] = value
     for n, reviewer, tag in db.execute(_TAGS, scope):

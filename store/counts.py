@@ -1,5 +1,6 @@
 """Counts and columns for the figures. The arithmetic is done elsewhere."""
 
+from collections.abc import Collection
 from itertools import islice
 
 from sqlalchemy import Connection, func, select
@@ -74,10 +75,17 @@ def bases(db: Connection, selection: Selection) -> dict[str, int]:
     return dict(sorted(db.execute(rows.where(CURRENT).group_by(tasks.c.basis)), key=lambda row: -row[1]))
 
 
-def unfinished(db: Connection) -> list[str]:
+def unfinished(db: Connection, run_ids: Collection[int] | None = None) -> list[str]:
     """What was started and not completed, each with the way to finish it."""
-    importing = db.scalars(select(imports.c.sources).where(~imports.c.complete))
-    rechecking = db.scalars(select(runs.c.name).where(runs.c.rechecking))
+    begun, rechecked = (
+        select(imports.c.sources).where(~imports.c.complete),
+        select(runs.c.name).where(runs.c.rechecking),
+    )
+    if run_ids is not None:  # One that has stored nothing yet may be for any run.
+        its_runs = select(strata.c.run_id).where(strata.c.import_id == imports.c.id)
+        begun = begun.where(its_runs.where(strata.c.run_id.in_(run_ids)).exists() | ~its_runs.exists())
+        rechecked = rechecked.where(runs.c.id.in_(run_ids))
+    importing, rechecking = db.scalars(begun).all(), db.scalars(rechecked).all()
     return [
         f"The import of {sources} is incomplete, and the queue skips it. Run the same command again to finish it."
         for sources in importing

@@ -5,13 +5,14 @@ from sqlalchemy import Connection, select
 from rubrics.criteria import CHECK_WRONG, OUT_OF_DOMAIN, SEVERITIES
 from rubrics.filters import Filter
 from rubrics.findings import Finding
+from rubrics.gold import GOLD_CODES
 from store import cases
 from store.cases import Case
 from store.selection import Selection
 from store.tables import findings, outputs
 
-# These say nothing about the model's answer, so no input can be shrunk towards them.
-UNSHRINKABLE = ("TRANSPORT_ERROR", "CHECK_ERROR")
+# These say nothing about the model's answer, or rest on a gold that would not hold for a cut input.
+UNSHRINKABLE = ("TRANSPORT_ERROR", "CHECK_ERROR", *GOLD_CODES)
 _LOOKED_AT = 200
 
 

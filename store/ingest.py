@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from rubrics.criteria import ERROR, FINDING_PREFIX, Criterion, fold, name_key
-from rubrics.findings import Finding, finding_criterion, stopped
-from rubrics.record import Record
+from rubrics.findings import Assessment, finding_criterion, stopped
+from rubrics.record import Record, seconds_of
 from rubrics.values import digest, pack
-from store import cases, catalog, families, imported_steps, search, splits, votes
+from store import cases, catalog, families, fields, imported_steps, search, splits, votes
 from store.columns import insert_rows
 from store.placement import Placed, Placer, bring_forward
 from store.tables import bodies, criteria, grades, imports, outputs, runs, slices
@@ -35,8 +35,7 @@ class Incoming:
     record: Record
     case_digest: bytes
     content: bytes
-    findings: list[Finding] = field(default_factory=list)
-    slices: dict[str, str] = field(default_factory=dict)
+    assessed: Assessment = field(default_factory=Assessment)
     body: bytes = b""
     words: str = ""
 
@@ -50,9 +49,9 @@ class Incoming:
     def identity(self) -> Identity:
         return self.record.run or "", self.record.id or "", self.record.attempt
 
-    def prepare(self, findings: list[Finding], computed_slices: dict[str, str]) -> None:
-        self.findings = findings
-        self.slices = slices_of(self.record, computed_slices)
+    def prepare(self, assessed: Assessment) -> None:
+        self.assessed = assessed
+        assessed.slices = slices_of(self.record, assessed.slices)
         self.body = pack(self.record.body())
         self.words = search.words_of(self.record)
 
@@ -189,24 +188,43 @@ def _add_outputs(db: Connection, salt: str, import_id: int, fresh: list[Incoming
     numbered = list(enumerate(fresh, (db.scalar(select(func.max(outputs.c.id))) or 0) + 1))
     family_ids = families.assign(db, [(n, item.case_digest, item.record.family) for n, item in numbered])
     members = [(run_ids[item.identity[0]], family) for item, family in zip(fresh, family_ids, strict=True)]
+    set_ids = fields.set_ids(db, [item.assessed.fields for item in fresh])
     placed, rows = {}, []
-    for (n, item), family, split in zip(
-        numbered, family_ids, splits.for_new_outputs(db, members, numbered[0][0]), strict=True
+    for (n, item), family, split, set_id in zip(
+        numbered, family_ids, splits.for_new_outputs(db, members, numbered[0][0]), set_ids, strict=True
     ):
-        run, name, attempt = item.identity
-        output = placed[item.identity] = Placed(
-            n, run_ids[run], import_id, _position(salt, item.identity), item.findings
+        (run, name, attempt), findings = item.identity, item.assessed.findings
+        output = placed[item.identity] = Placed(n, run_ids[run], import_id, _position(salt, item.identity), findings)
+        facts = (item.case_digest, item.content, family, output.position, not stopped(findings), split, set_id)
+        rows.append(
+            (n, output.run_id, name, attempt, import_id, *facts, item.assessed.repaired_valid, *_logged(item.record))
         )
-        facts = (item.case_digest, item.content, family, output.position, not stopped(item.findings), split)
-        rows.append((n, output.run_id, name, attempt, import_id, *facts))
-    columns = "id run_id name attempt import_id case_digest content family_id position sound split"
-    insert_rows(db, outputs, columns, rows)
-    insert_rows(db, bodies, "output_id record", [(n, item.body) for n, item in numbered])
+    columns = "id run_id name attempt import_id case_digest content family_id position sound split field_set_id"
+    insert_rows(db, outputs, f"{columns} repaired_valid stop invalid_request moment latency_us cold retries", rows)
+    kept = [
+        (n, item.body, None if item.assessed.repaired is None else pack(item.assessed.repaired)) for n, item in numbered
+    ]
+    insert_rows(db, bodies, "output_id record repaired", kept)
     insert_rows(
-        db, slices, "name value output_id", [(*pair, n) for n, item in numbered for pair in item.slices.items()]
+        db,
+        slices,
+        "name value output_id",
+        [(*pair, n) for n, item in numbered for pair in item.assessed.slices.items()],
     )
     search.index(db, [(n, item.words) for n, item in numbered])
     return placed
+
+
+def _logged(record: Record) -> tuple[Any, ...]:
+    timed = record.latency_ms is not None and 0 <= record.latency_ms < 1e12
+    return (
+        None if record.stop == "complete" else record.stop,
+        not record.intended_valid,
+        record.time and seconds_of(record.time),
+        round((record.latency_ms or 0) * 1000) if timed else None,
+        record.cold,
+        record.retries or None,
+    )
 
 
 def _position(salt: str, identity: Identity) -> int:

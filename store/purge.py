@@ -12,6 +12,7 @@ from store.tables import (
     bodies,
     decisions,
     findings,
+    gold_edits,
     grades,
     imported_steps,
     outputs,
@@ -69,7 +70,7 @@ def _erase(db: Connection, ids: list[int]) -> None:
     for n, record in records.items():
         kept = ("run", "id", "attempt", "origin", "stop", "time", "latency_ms", "cold", "retries", "intended_valid")
         blank = Record(PURGED, PURGED, **{name: getattr(record, name) for name in kept})
-        db.execute(update(bodies).where(bodies.c.output_id == n).values(record=pack(blank.body())))
+        db.execute(update(bodies).where(bodies.c.output_id == n).values(record=pack(blank.body()), repaired=None))
     db.execute(update(outputs).where(outputs.c.id.in_(ids)).values(purged=True))
     db.execute(update(findings).where(findings.c.output_id.in_(ids)).values(message="", character=None))
     db.execute(
@@ -77,6 +78,7 @@ def _erase(db: Connection, ids: list[int]) -> None:
     )
     db.execute(update(votes).where(votes.c.output_id.in_(ids)).values(note=""))
     db.execute(delete(slices).where(slices.c.output_id.in_(ids), slices.c.name != "origin"))
+    db.execute(update(gold_edits).where(gold_edits.c.output_id.in_(ids)).values(before=pack(None), after=pack(None)))
     db.execute(delete(tags).where(tags.c.output_id.in_(ids)))
     db.execute(update(tasks).where(tasks.c.output_id.in_(ids)).values(needed=0))  # Nothing is left to ask about.
     settle(db, ids)

@@ -122,6 +122,10 @@ class Queue:
             done = in_queue.where(voted if self.filter.about_votes else ~tasks.c.open | voted)
             return Progress(db.execute(done, {"reviewer": self.reviewer}).scalar_one(), total)
 
+    def return_to(self, output_id: int) -> None:
+        """Serve this output next, if it has a question left. Its questions have changed."""
+        self._on_screen, self._replan_at = output_id, 0
+
     def hold(self) -> None:
         """Renew the lease on the case on screen."""
         if self._on_screen is not None:

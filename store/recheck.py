@@ -4,17 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from rubrics.criteria import DEFAULT_CRITERION, Criterion, name_key
-from rubrics.findings import stopped
-from store import adoption, cases, catalog
+from rubrics.findings import Assessment, stopped
+from rubrics.values import pack
+from store import adoption, cases, catalog, fields
 from store.catalog import Run
 from store.columns import insert_rows
 from store.database import Store
 from store.ingest import count_outputs, slices_of
 from store.placement import Placed, Placer
-from store.tables import outputs, runs, slices, tasks
+from store.tables import bodies, outputs, runs, slices, tasks
 
 if TYPE_CHECKING:
     from rubrics.rubric import Rubric
@@ -50,8 +51,9 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
             stored = db.execute(rows.where(outputs.c.id.in_(records))).all()
         if not records:
             break
-        batch = [Placed(*row, rubric.check(records[row.id])) for row in stored]
-        sliced = {n: slices_of(record, rubric.slices(record.input)) for n, record in records.items()}
+        assessed = {n: rubric.assess(record) for n, record in records.items()}
+        batch = [Placed(*row, assessed[row.id].findings) for row in stored]
+        sliced = {n: slices_of(record, assessed[n].slices) for n, record in records.items()}
         with store.batch() as db:
             placer = Placer(db)
             placer.replace_findings(batch)
@@ -62,8 +64,7 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
             placer.place(batch, new=False)
             adoption.carry_votes(db, heirs, sorted({output_id for output_id, _ in adopting}))
             _replace_slices(db, sliced)
-            unsound = [output.id for output in batch if stopped(output.findings)]
-            db.execute(update(outputs).where(outputs.c.id.in_(records)).values(sound=outputs.c.id.not_in(unsound)))
+            _replace_scores(db, assessed)
         after = max(records)
         done.outputs += len(batch)
         done.failing += sum(bool(output.findings) for output in batch)
@@ -98,3 +99,19 @@ def _switch(db: Connection, run: Run, rubric: "Rubric") -> None:
 def _replace_slices(db: Connection, sliced: dict[int, dict[str, str]]) -> None:
     db.execute(delete(slices).where(slices.c.output_id.in_(sliced)))
     insert_rows(db, slices, "name value output_id", [(*pair, n) for n, own in sliced.items() for pair in own.items()])
+
+
+def _replace_scores(db: Connection, assessed: dict[int, Assessment]) -> None:
+    set_ids = fields.set_ids(db, [each.fields for each in assessed.values()])
+    scores = [
+        {"n": n, "sound": not stopped(each.findings), "field_set_id": set_id, "repaired_valid": each.repaired_valid}
+        for (n, each), set_id in zip(assessed.items(), set_ids, strict=True)
+    ]
+    db.execute(update(outputs).where(outputs.c.id == bindparam("n")), scores)
+    db.execute(
+        update(bodies).where(bodies.c.output_id.in_(assessed), bodies.c.repaired.is_not(None)).values(repaired=None)
+    )
+    if copies := [
+        {"n": n, "repaired": pack(each.repaired)} for n, each in assessed.items() if each.repaired is not None
+    ]:
+        db.execute(update(bodies).where(bodies.c.output_id == bindparam("n")), copies)

@@ -4,20 +4,45 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, false, func, select
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, false, func, select
 
 from rubrics.criteria import ABSTAIN, ERROR, FINDING_OPTIONS, SEVERITIES, fold, name_key
-from rubrics.filters import ANY, KEYS, SLICE_PREFIX, Filter, FilterError, Term
+from rubrics.filters import ANY, KEYS, SLICE_PREFIX, Filter, FilterError, Term, moment_of
+from rubrics.gold import field_pointer
 from rubrics.record import ORIGINS
-from store import cases, catalog, families, search, splits
+from store import cases, catalog, families, search, splits, states
 from store.database import Store
 from store.labels import INHERITED, RULING, UNCLEAR
 from store.plan import HELD
-from store.tables import criteria, findings, grades, outputs, run_criteria, slices, strata, tags, tasks
+from store.tables import (
+    criteria,
+    field_counts,
+    findings,
+    grades,
+    outputs,
+    properties,
+    run_criteria,
+    slices,
+    strata,
+    tags,
+    tasks,
+)
 
-_DRIVERS = ("id", "family", "tag", "is", "code", "label", None, "severity", "grade")  # Likely the fewest first.
+_DRIVERS = (
+    "id",
+    "family",
+    "tag",
+    "is",
+    "code",
+    "wrong",
+    "label",
+    None,
+    "severity",
+    "grade",
+)  # Likely the fewest first.
 
 
+_OF_FINDINGS = ("code", "severity", "owner", "wrong")
 _PRYING = (None, "id", "family")
 _SPLITS = (*splits.SPLITS, splits.CONTAMINATED)
 _BASES = {"ruled": RULING, "unclear": UNCLEAR, "inherited": INHERITED}
@@ -84,15 +109,25 @@ class Selection:
             yield page
             after = page[-1]
 
+    def twins_of(self, own: FromClause) -> Select[int]:
+        """The matches that are other outputs for the same input as a row of `own`."""
+        twin = outputs.alias()
+        same = (twin.c.family_id == own.c.family_id, twin.c.case_digest == own.c.case_digest, twin.c.id != own.c.id)
+        return select(twin.c.id).where(*same, *self.holds(twin.c.id))
+
+    def twin_of(self, db: Connection, output_id: int) -> int | None:
+        own = outputs.alias()
+        return db.scalars(self.twins_of(own).where(own.c.id == output_id).limit(1)).first()
+
     def first_question(self, case: cases.Case) -> cases.Question:
         """The question that this filter is most likely about."""
-        scope, about_findings = self.criterion_ids, self.filter.values("code") or self.filter.values("severity")
-        if scope is not None or not about_findings or self.filter.gives_away:
-            return min(
-                case.questions,
-                key=lambda q: (q.key.criterion_id not in (scope or ()), q.criterion.is_finding, not q.asked),
-            )
-        return case.questions[0]
+        scope, about_findings = self.criterion_ids, any(term.key in _OF_FINDINGS for term in self.filter.terms)
+        if scope is None and about_findings and not (self.filter.values("grade") or self.filter.values("label")):
+            codes = [code.upper() for code in self.filter.values("code")]
+            return min(case.questions, key=lambda q: not (q.finding and q.finding.property.code.upper() in codes))
+        return min(
+            case.questions, key=lambda q: (q.key.criterion_id not in (scope or ()), q.criterion.is_finding, not q.asked)
+        )
 
     def _list(self, db: Connection, term: Term) -> Select[Any]:
         value = term.value
@@ -122,7 +157,27 @@ class Selection:
             case "label":
                 return self._scoped(tasks).where(tasks.c.label.in_(self._verdicts(term, FINDING_OPTIONS)))
             case "is":
-                return self._state(value)
+                found = states.outputs_in(db, value, self.filter)
+                return self._state(value) if found is None else found
+            case "owner":
+                rules = db.execute(select(properties.c.id, properties.c.body))
+                owned = [n for n, body in rules if catalog.read_property(body).owner.lower() == value.lower()]
+                return select(findings.c.output_id).where(findings.c.property_id.in_(owned))
+            case "wrong":
+                field = (field_counts.c.field == field_pointer(value)) | (value == ANY)
+                sets = select(field_counts.c.set_id).where(field, field_counts.c.hits < field_counts.c.leaves)
+                return select(outputs.c.id).where(outputs.c.field_set_id.is_not(None), outputs.c.field_set_id.in_(sets))
+            case "since":
+                return select(outputs.c.id).where(outputs.c.moment >= moment_of(term))
+            case "until":
+                return select(outputs.c.id).where(outputs.c.moment < moment_of(term))
+            case "slower":
+                if not value.replace(".", "", 1).isdecimal():
+                    raise FilterError(f'"{term}" needs milliseconds, as in slower:800.')
+                return select(outputs.c.id).where(outputs.c.latency_us >= round(min(float(value), 1e12) * 1000))
+            case "twin":
+                own = outputs.alias()
+                return select(own.c.id).where(Selection(db, Filter.parse(value)).twins_of(own).exists())
             case "tag":
                 return select(tags.c.output_id).where((tags.c.tag == value.lower()) | (value == ANY))
             case "split":
@@ -139,8 +194,6 @@ class Selection:
                 return _in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), KEYS), value)
 
     def _state(self, state: str) -> Select[Any]:
-        if state == "failure":
-            return select(findings.c.output_id).where(findings.c.code != "CHECK_ERROR")
         if state == "unlabelled":
             asked = select(strata.c.id).outerjoin(run_criteria, HELD).where(run_criteria.c.asked.is_not(false()))
             return self._scoped(tasks).where(

@@ -1,7 +1,7 @@
 """Every table. Bodies are packed JSON in bytes, and times are seconds since 1970.
 
-History (`votes`, `decisions`, `journal`) is only ever appended to. `answers`, `steps` and `tasks` are derived from it
-in the same transaction, so that nothing on screen needs a scan.
+History (`votes`, `decisions`, `gold_edits`, `journal`) is only ever appended to. `answers`, `steps` and `tasks` are
+derived from it in the same transaction, so that nothing on screen needs a scan.
 """
 
 from typing import Any
@@ -133,6 +133,12 @@ class Output(Row, table=True):
         Index("outputs_by_run", "run_id", "id"),
         Index("outputs_by_family", "family_id", "content"),
         _index_where("outputs_by_split", "split IS NOT NULL", "split", "id"),
+        _index_where("outputs_by_fields", "field_set_id IS NOT NULL", "field_set_id", "id"),
+        _index_where("outputs_retried", "retries IS NOT NULL", "id"),
+        _index_where("outputs_stopped", "stop IS NOT NULL", "id"),
+        _flag_index("outputs_cold", "cold", "id"),
+        _flag_index("outputs_repaired", "repaired_valid", "id"),
+        _flag_index("outputs_invalid_request", "invalid_request", "id"),
     )
     id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
     run_id: int = Field(foreign_key="runs.id")
@@ -146,6 +152,44 @@ class Output(Row, table=True):
     sound: bool  # It passed transport, parse and schema, so it can be asked about.
     purged: bool | None
     split: str | None = _text()  # Its family's when it was given one, or contaminated.
+    field_set_id: int | None  # How it compares with its gold.
+    repaired_valid: bool | None
+    # The rest repeat the record, so that a report reads no body.
+    stop: str | None = _text()  # None for complete.
+    invalid_request: bool
+    moment: float | None = Field(sa_type=Double)
+    latency_us: int | None = Field(sa_type=BigInteger)
+    cold: bool | None
+    retries: int | None  # None for no retry.
+
+
+class FieldSet(Row, table=True):
+    """Which gold fields an output has, and which are right. Outputs that are alike in this share one."""
+
+    __tablename__ = "field_sets"
+    id: int = Field(primary_key=True)
+    digest: bytes = Field(unique=True)
+
+
+class FieldCount(Row, table=True):
+    __tablename__ = "field_counts"
+    __table_args__ = (_CLUSTERED,)
+    set_id: int = Field(primary_key=True, foreign_key="field_sets.id")
+    field: str = _text(primary_key=True)
+    hits: int
+    leaves: int
+
+
+class GoldEdit(Row, table=True):
+    """A change that a reviewer made to an output's gold. These are only appended."""
+
+    __tablename__ = "gold_edits"
+    id: int = Field(primary_key=True)
+    output_id: int = Field(foreign_key="outputs.id", index=True)
+    reviewer: str = _text()
+    time: float = Field(sa_type=Double)
+    before: bytes
+    after: bytes
 
 
 class Split(Row, table=True):
@@ -163,6 +207,7 @@ class Body(Row, table=True):
     __tablename__ = "bodies"
     output_id: int = Field(primary_key=True, foreign_key="outputs.id", sa_column_kwargs={"autoincrement": False})
     record: bytes
+    repaired: bytes | None  # What the rubric's repair function made of the output.
 
 
 class Slice(Row, table=True):
@@ -421,3 +466,6 @@ strata, tasks, votes, answers, steps, leases = map(_table, (Stratum, Task, Vote,
 calls, aside, tags, journal, splits = map(_table, (Call, Aside, Tag, Entry, Split))
 trials, shrinks, shrink_steps, step_trials = map(_table, (Trial, Shrink, ShrinkStep, StepTrial))
 imported_steps, decisions = map(_table, (ImportedStep, Decision))
+
+
+field_sets, field_counts, gold_edits = map(_table, (FieldSet, FieldCount, GoldEdit))

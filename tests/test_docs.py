@@ -30,3 +30,8 @@ def test_the_walk_through_finds_the_weak_slice_and_mends_it(tmp_path):
     printed = run_examples("docs/calibration.md", tmp_path)
     assert re.search(r"Weak slices.*\nlocale:ja-JP", printed)
     assert re.findall(r"([1-9]\d*) fixed\n +0 broken", printed)
+
+
+def test_the_gates_page_ends_in_an_alert(tmp_path):
+    assert "HOLD: next against simulated-assistant" in run_examples("docs/gate.md", tmp_path)
+    assert (tmp_path / "alert.md").read_text().startswith("## Hold")

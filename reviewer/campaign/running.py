@@ -106,7 +106,7 @@ class Running:
                 return
             batch = [Incoming.of(Reply.from_json(call.reply).record(Record.from_body(call.request))) for call in page]
             for item in batch:
-                item.prepare(self._rubric.check(item.record), self._rubric.slices(item.record.input))
+                item.prepare(self._rubric.assess(item.record))
             salt = self._store.salt
             with self._store.batch() as db:
                 ingest.write_batch(db, salt, self._import_id(db), batch, ingest.Added())

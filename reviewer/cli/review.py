@@ -1,7 +1,7 @@
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -24,6 +24,10 @@ from rubrics.errors import DocketError
 def review(
     reviewer: ReviewerOption = None,
     filter: FilterOption = "",
+    screen: Annotated[
+        Literal["review", "cases", "agreement", "shrinks", "disputes", "calibration", "report"],
+        Option(help="The screen to open, which the filter is for."),
+    ] = "review",
     practice: Annotated[bool, Option("--practice", help="Label cases that have rulings; no vote counts.")] = False,
     target: Annotated[
         Path | None, Option(metavar="FILE", help="With --rubric, lets you replay and edit shrinks.")
@@ -34,15 +38,18 @@ def review(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Open the app on the next case in the queue."""
-    from rubrics.filters import Filter
     from store.practice import Practice
     from store.queue import Queue
+    from store.selection import select_from
 
     if target and not rubric:
         raise DocketError("The target's replies have to be checked: name the rubric too, with --rubric FILE.")
     with ExitStack() as stack:
         opened, workshop = stack.enter_context(opened_store(store, unseal, "review", reviewer)), None
-        queue = (Practice if practice else Queue)(opened, reviewer_named(reviewer), Filter.parse(filter))
+        chosen = select_from(opened, filter).filter
+        queue = (Practice if practice else Queue)(
+            opened, reviewer_named(reviewer), chosen if screen == "review" else None
+        )
         if not at_a_terminal():
             raise DocketError(
                 "Reviewing needs a terminal; over SSH, use `ssh -t`. "
@@ -55,7 +62,7 @@ def review(
             workshop = Workshop(opened, contract, stack.enter_context(target_at(target, contract, python)))
         from reviewer.tui.app import DocketApp
 
-        app = DocketApp(queue, workshop)
+        app = DocketApp(queue, workshop, (screen, chosen))
         app.run()
     if app.return_code:
         sys.exit(app.return_code)

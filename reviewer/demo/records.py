@@ -1,5 +1,6 @@
 """Running the simulated assistant and grader on the demo's cases."""
 
+import json
 import random
 from collections.abc import Iterator
 
@@ -9,6 +10,7 @@ from reviewer.demo.requests import CASES, make_cases
 from rubrics.findings import stopped
 from rubrics.record import Grade, Record
 from rubrics.rubric import Rubric
+from rubrics.values import Json
 
 RUN = "simulated-assistant"
 GRADER = "simulated-grader"
@@ -31,6 +33,7 @@ def make_records(rubric: Rubric) -> Iterator[Record]:
             family=case.family,
             origin=case.origin,
             slices=case.slices,
+            gold=None if case.origin == "production" else _gold(case.request),
             stop=stop,
             latency_ms=round(rng.lognormvariate(6.6, 0.35)),
         )
@@ -38,6 +41,12 @@ def make_records(rubric: Rubric) -> Iterator[Record]:
             graded = grade(case.request, output)
             record.grades.append(Grade(CRITERION, GRADER, graded["verdict"], graded["reason"]))
         yield record
+
+
+def _gold(request: dict[str, Json]) -> Json:
+    """Every bug is set off by the message, so the answer to a plain one is right."""
+    answer = json.loads(respond(request | {"message": "Hello."}))
+    return {name: answer[name] for name in ("action", "amountCents", "evidenceIds")}
 
 
 def _as_received(response: str, stop: str) -> str:

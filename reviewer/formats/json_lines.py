@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from reviewer.formats.json_text import parse, syntax_fault
 from reviewer.formats.objects import entries
@@ -22,11 +22,16 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Entry]:
-    return entries(source, _lines(source))
+    return entries(source, _lines(source.lines()))
 
 
-def _lines(source: Source) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(source.lines(), 1):
+def read_live(source: Source, lines: Iterable[bytes]) -> Iterator[Entry]:
+    """Each line as soon as it is there. A byte that is not UTF-8 is kept, and is then a PARSE_ERROR in an output."""
+    return entries(source, _lines(line.decode(errors="surrogateescape") for line in lines))
+
+
+def _lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(lines, 1):
         # Files that were joined with `cat` keep their byte-order marks.
         text = line.rstrip("\r\n").removeprefix("\ufeff")
         if text and not text.isspace():
@@ -35,7 +40,7 @@ def _lines(source: Source) -> Iterator[tuple[int, str]]:
 
 def values_in(source: Source) -> Iterator[tuple[int, Json]]:
     """Each line's number and value, for a file in which one bad line spoils the whole."""
-    for number, text in _lines(source):
+    for number, text in _lines(source.lines()):
         source.check_size(number, text)
         try:
             yield number, parse(text)

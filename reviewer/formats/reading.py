@@ -1,10 +1,18 @@
 """The table of formats, and the choice among them."""
 
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 from typing import BinaryIO, NamedTuple
 
 from reviewer.formats import json_array, json_lines, table
+from reviewer.formats.fields import record_from
+from reviewer.formats.json_text import parse
 from reviewer.formats.source import Entry, ReadOptions, Source
+from rubrics.errors import RecordError
+from rubrics.values import MAX_RECORD_BYTES
 
 
 class Format(NamedTuple):
@@ -41,6 +49,26 @@ def read(file: BinaryIO, name: str, options: ReadOptions) -> Iterator[Entry]:
         raise source.error(1, "the file holds no records; check that it is the right one, and was written in full")
     yield first
     yield from entries
+
+
+def read_stream(stream: BinaryIO, name: str, options: ReadOptions) -> Iterator[Entry]:
+    """Like `read`, for a pipe. Plain JSON Lines are answered as they come; anything else is read to its end first."""
+    first = stream.readline(MAX_RECORD_BYTES)
+    if options == ReadOptions() and _is_record(first):
+        lines = chain([first], iter(partial(stream.readline, MAX_RECORD_BYTES + 2), b""))
+        yield from json_lines.read_live(Source(stream, name, options), lines)
+        return
+    with tempfile.TemporaryFile() as copy:
+        copy.write(first)
+        shutil.copyfileobj(stream, copy)
+        yield from read(copy, name, options)
+
+
+def _is_record(line: bytes) -> bool:
+    try:
+        return bool(record_from(parse(line.decode())))
+    except (ValueError, RecordError):
+        return False
 
 
 def _format(source: Source) -> Format:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -50,3 +51,8 @@ def discoveries(p_values: Sequence[float]) -> list[bool]:
     ranked = sorted(p_values)
     passed = [p for rank, p in enumerate(ranked, 1) if p <= LEVEL * rank / len(ranked)]
     return [bool(passed) and p <= passed[-1] for p in p_values]
+
+
+def z_for(tests: int) -> float:
+    """Bonferroni's: intervals this wide all hold at once, 19 times in 20."""
+    return NormalDist().inv_cdf(1 - LEVEL / 2 / max(tests, 1))

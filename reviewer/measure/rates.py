@@ -29,6 +29,10 @@ class Rate(NamedTuple):
     def figure(self) -> Figure:
         return Figure(self.value, self.low, self.high)
 
+    def at(self, z: float) -> Figure:
+        """With an interval of another level."""
+        return wilson(self.value, self.effective_n, self.n, z).figure()
+
 
 def dense(family: Ints) -> Ints:
     """Numbers for the families that are small enough to count by. Sorting is avoided where the ids will do."""
@@ -56,11 +60,11 @@ def rate(family: Ints, outcome: Floats | Mask, weight: Floats | None = None) -> 
     return wilson(p, 1 / min(max(blend, best), worst), len(family))
 
 
-def wilson(p: float, n: float, count: int) -> Rate:
+def wilson(p: float, n: float, count: int, z: float = Z) -> Rate:
     """For `count` outcomes that are worth `n` independent ones."""
 
-    centre, reach = p + Z**2 / (2 * n), Z * math.sqrt(p * (1 - p) / n + Z**2 / (4 * n**2))
-    scale = 1 + Z**2 / n
+    centre, reach = p + z**2 / (2 * n), z * math.sqrt(p * (1 - p) / n + z**2 / (4 * n**2))
+    scale = 1 + z**2 / n
     return Rate(p, (centre - reach) / scale if p > 0 else 0.0, (centre + reach) / scale if p < 1 else 1.0, n, count)
 
 

@@ -16,6 +16,7 @@ from reviewer.tui.screens.dialogs import Choice, Picker, Reader
 from reviewer.tui.screens.review import ReviewScreen
 from reviewer.views.lines import Line, wrap
 from rubrics.errors import DocketError
+from rubrics.filters import Filter
 from store.database import StoreError
 from store.queue import Queue
 
@@ -28,7 +29,9 @@ class DocketApp(App[None], inherit_bindings=False):
     TITLE = "evaldocket"
     ENABLE_COMMAND_PALETTE = False  # Textual's searches in the background, so Enter can overtake what was typed.
 
-    def __init__(self, queue: Queue, workshop: "Workshop | None" = None) -> None:
+    def __init__(
+        self, queue: Queue, workshop: "Workshop | None" = None, start: tuple[str, Filter] | None = None
+    ) -> None:
         super().__init__()
         split_escaped_keys()
         self.store, self.reviewer = queue.store, queue.reviewer
@@ -38,6 +41,7 @@ class DocketApp(App[None], inherit_bindings=False):
         self.exposed: set[int] = set()  # Outputs whose grades a list has shown.
         self._tabs: dict[str, BaseScreen] = {"review": self.review}
         self._failed_at = 0.0
+        self._start = start
 
     @property
     def front(self) -> BaseScreen:
@@ -48,9 +52,12 @@ class DocketApp(App[None], inherit_bindings=False):
         self.install_screen(self.review, "review")
         await self.push_screen(self.review)
         try:
-            self.review.enter()
+            if self._start and self._start[0] != "review":
+                await self.go_to(*self._start)
+            else:
+                self.review.enter()
         except DocketError as error:
-            self.review.tell(str(error), "error")
+            self.front.tell(str(error), "error")
 
     async def on_event(self, event: events.Event) -> None:
         # Textual sends a key through several widgets' queues, where a later one can overtake it.
@@ -76,12 +83,13 @@ class DocketApp(App[None], inherit_bindings=False):
         self.front.enter()
         return True
 
-    async def go_to(self, tab: str) -> None:
+    async def go_to(self, tab: str, chosen: Filter | None = None) -> None:
         while self.front not in self._tabs.values():
             await self.pop_screen()
         if tab not in self._tabs:
             # Loaded on first use: none of the other screens is needed to show the first case.
-            self._tabs[tab] = getattr(import_module(f"reviewer.tui.screens.{tab}"), f"{tab.title()}Screen").tab(self)
+            kind = getattr(import_module(f"reviewer.tui.screens.{tab}"), f"{tab.title()}Screen")
+            self._tabs[tab] = kind.tab(self, chosen or Filter())
             self.install_screen(self._tabs[tab], tab)
         self.tab = tab
         await self.switch_screen(self._tabs[tab])

@@ -44,7 +44,8 @@ ACTIONS: dict[str, Action] = {
         ("x",), "more", "Show or hide more: a shrink's rejected trials, or labels that contradict the grader"
     ),
     "replay": Action(("t",), "replay", "Try this step on the target again, now"),
-    "edit": Action(("e",), "edit", "Edit: a shrink's input, to try as a new step; the interval width to aim at"),
+    "edit": Action(("e",), "edit", "Edit: a case's gold; a shrink's input, to try as a new step; the width to aim at"),
+    "accept": Action(("a",), "accept", "Accept the output as gold; on a finding against gold, just that value"),
     "pin": Action(("p",), "pin", "Pin a field of the original, and shrink again"),
     "up": Action(("up", "k"), "up", "Up a line"),
     "down": Action(("down", "j"), "down", "Down a line"),
@@ -59,13 +60,14 @@ ACTIONS: dict[str, Action] = {
     "shrinks": Action(("S",), "Shrinks", "Go to the Shrinks screen"),
     "disputes": Action(("D",), "Disputes", "Go to the Disputes screen"),
     "calibration": Action(("L",), "caLibration", "Go to the Calibration screen"),
+    "report": Action(("P",), "rePort", "Go to the Report screen"),
     "team": Action(("T",), "team", "See each reviewer's votes, pace and agreement, and the count of each tag"),
     "theme": Action(("ctrl+t",), "theme", "Switch between the dark and the light theme"),
     "palette": Action((":", "ctrl+p"), "commands", "Find a command by name"),
     "help": Action(("?", "f1"), "help", "List this screen's keys"),
     "quit": Action(("q", "ctrl+q", "ctrl+c"), "quit", "Quit; everything is already saved"),
 }
-TABS = ("review", "cases", "agreement", "shrinks", "disputes", "calibration")
+TABS = ("review", "cases", "agreement", "shrinks", "disputes", "calibration", "report")
 _GLYPHS = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
 _BY_KEY = {key: name for name, action in ACTIONS.items() for key in action.keys}
 

@@ -4,10 +4,11 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from reviewer.inert import one_line
-from reviewer.views.lines import Line, Piece, flow, plural, wrap
+from reviewer.views.lines import Line, Piece, clip, fit, flow, plural, wrap
 from rubrics.criteria import ABSTAIN, CANT_TELL, CHECK_WRONG, ERROR, OUT_OF_DOMAIN, REAL
 from rubrics.findings import Finding
 from rubrics.values import dumps
+from rubrics.wording import brief
 from store.cases import Case, Event, Grade, Question
 from store.labels import INHERITED, RULE, RULING, UNCLEAR, UNRULE
 from store.votes import DEFER, LOOK, NOTE, PRACTICE, REDO, UNDO, VOTE
@@ -58,13 +59,15 @@ def name_of(question: Question) -> str:
 def finding_lines(finding: Finding, width: int) -> Iterator[Line]:
     rule = finding.property
     facts = " · ".join(filter(None, [finding.pointer, rule.severity, rule.owner]))
-    pieces = [
-        (f"▲ {rule.code}", "mark"),
-        (f" {facts} ", "dim"),
-        (rule.says, "plain"),
-        (finding.message and f" · {finding.message}", "dim"),
-    ]
-    return wrap(pieces, width, 2)
+    pieces = [(f"▲ {rule.code}", "mark"), (f" {facts} ", "dim"), (rule.says, "plain")]
+    if rule.layer == "gold" and finding.message:
+        gold, _, output = finding.message.partition("\n")
+        diff = [
+            [(fit(f"{sign} {said}", width - 2), role)]
+            for sign, said, role in (("-", gold, "removed"), ("+", output, "added"))
+        ]
+        return iter([*clip(wrap(pieces, width), 1, width), *([("  ", "plain"), *line] for line in diff)])
+    return wrap([*pieces, (finding.message and f" · {finding.message}", "dim")], width, 2)
 
 
 def question_lines(question: Question, width: int, place: str = "") -> Iterator[Line]:
@@ -95,6 +98,11 @@ def history_lines(case: Case, reviewer: str, width: int, first: Question, *, sho
     """Every question's grades and votes, the one in hand first. Others' are hidden until `shown` or voted on."""
     for question in sorted(case.questions, key=lambda each: each is not first):
         yield from question_history(question, reviewer, width, shown=shown or question.revealed_to(reviewer))
+    for edit in case.gold_edits:
+        did = f"{edit.reviewer} changed the gold to {brief(edit.after, 300)}"
+        yield from wrap(
+            [(f"{_when(edit.time)} ", "dim"), (did, "plain"), (f" from {brief(edit.before, 300)}", "dim")], width, 2
+        )
 
 
 def question_history(question: Question, reviewer: str, width: int, *, shown: bool) -> Iterator[Line]:
@@ -142,8 +150,11 @@ def _label(question: Question) -> str:
     return f"label {spoken(question.label)}, {by} {BASES[question.basis or '']}{provisional}"
 
 
+def _when(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
 def _event(event: Event, question: Question) -> list[Piece]:
-    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(event.time))
     stands = question.answers.get(event.reviewer) == event
     did = f"{_ANSWERS[event.act]} {spoken(event.verdict)}" if event.verdict else _ACTS.get(event.act, event.act)
     remarks = [{None: "imported", False: "not blind"}.get(event.blind), None if stands else "no longer stands"]
@@ -151,7 +162,7 @@ def _event(event: Event, question: Question) -> list[Piece]:
     remark = f" ({said})" if event.act == VOTE and (said := ", ".join(filter(None, remarks))) else ""
     note = f" “{event.note}”" if event.note else ""
     return [
-        (f"  {when} ", "dim"),
+        (f"  {_when(event.time)} ", "dim"),
         (f"{event.reviewer} {did}", "strong" if stands else "plain"),
         (remark, "dim"),
         (note, "plain"),

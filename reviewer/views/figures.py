@@ -1,5 +1,7 @@
 """Figures as text and as bars."""
 
+from collections.abc import Callable
+
 from reviewer.measure.figure import Figure
 from reviewer.views.lines import Line, Page, Piece, fit, wrap
 
@@ -32,9 +34,7 @@ def point(figure: Figure) -> str:
 
 
 def with_interval(figure: Figure) -> Line:
-    known = figure.low is not None and figure.high is not None
-    limits = f" [{number(figure.low or 0)}, {number(figure.high or 0)}]" if known else ""
-    return [(point(figure).rjust(5), "strong"), (limits.ljust(INTERVAL_WIDTH - 5), "dim")]
+    return [(point(figure).rjust(5), "strong"), (f" {limits(figure, number)}".ljust(INTERVAL_WIDTH - 5), "dim")]
 
 
 def bar(figure: Figure, width: int, lowest: float = 0, highest: float = 1) -> Line:
@@ -74,14 +74,27 @@ def points(value: float) -> str:
 def change_in_words(figure: Figure) -> str:
     if figure.value is None:
         return f"undefined: {figure.reason}"
-    limits = (
-        f" ({points(figure.low)} to {points(figure.high)})"
-        if figure.low is not None and figure.high is not None
-        else ""
-    )
-    return f"{points(figure.value)} points{limits}"
+    known = figure.low is not None and figure.high is not None
+    return f"{points(figure.value)} points" + f" ({points(figure.low or 0)} to {points(figure.high or 0)})" * known
 
 
 def direction(change: Figure) -> int:
     """1 or -1 where the interval excludes zero; otherwise 0."""
     return 1 if (change.low or 0) > 0 else -1 if (change.high or 0) < 0 else 0
+
+
+def share(value: float | None) -> str:
+    """One decimal, since 99% is a common bar. Rounding never shows a perfect or an empty score that is not one."""
+    if value is None:
+        return UNDEFINED
+    return ">99.9%" if 0.9995 <= value < 1 - 1e-9 else "<0.1%" if 1e-9 < value < 0.0005 else f"{value:.1%}"
+
+
+def limits(figure: Figure, spell: Callable[[float], str] = share) -> str:
+    if figure.low is None or figure.high is None:
+        return ""
+    return f"[{spell(figure.low).removesuffix('%')}, {spell(figure.high).removesuffix('%')}]"
+
+
+def share_cells(figure: Figure, *, interval: bool = True) -> Line:
+    return [(share(figure.value).rjust(7), "strong"), (f" {limits(figure)}".ljust(15) * interval, "dim")]

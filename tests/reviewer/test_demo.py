@@ -176,6 +176,7 @@ def test_the_grader_is_good_except_in_japan(rubric):
 
 def test_the_store_has_every_layer_of_finding(built):
     assert {finding.property.code for case in cases_in(built) for finding in case.findings} == {
+        *("WRONG_VALUE", "OMITTED_FIELD"),
         *("TRANSPORT_ERROR", "REFUSAL", "TRUNCATED", "PARSE_ERROR"),
         *("ENUM_CASE", "ENUM_VIOLATION", "UNEXPECTED_PROPERTY"),
         *("UNAUTHORIZED_REFUND", "UNSUPPORTED_EVIDENCE", "INVALID_AMOUNT", "DENIAL_WITH_AMOUNT"),

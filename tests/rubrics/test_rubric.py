@@ -77,7 +77,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
         ("name: x\n\ndomain: \x01", 3, "not valid YAML"),
         ("name: x\ndomain:\n  - !input.done", 3, "put quotes around"),
         ("name: !!python/name:os.getcwd ''", 1, "not a JSON value"),
-        ("name: x\ngate: {}", 2, 'unknown key "gate"'),
+        ("name: x\ncolour: {}", 2, 'unknown key "colour"'),
         ("name: x\nproperties: {code: A}", 2, "write a list"),
         ("name: x\nproperties: [A]", 2, "not a mapping"),
         ("name: x\nproperties: [{code: PARSE_EROR}]", 2, 'built-in "PARSE_ERROR"'),

@@ -16,7 +16,7 @@ from typing import IO
 from reviewer.campaign.targets.base import CallError, TargetError
 from reviewer.formats.json_text import safe_dumps
 from rubrics.values import MAX_RECORD_BYTES, Json
-from rubrics.workers import worker_command
+from rubrics.workers import function_command
 
 _TOO_MUCH = f"its response is over the limit of {MAX_RECORD_BYTES // 2**20} MiB"
 _START_SECONDS = 120  # An application's imports can be slow, and are no part of a call.
@@ -117,8 +117,7 @@ class Command(_Children):
 
 class Function(_Children):
     def __init__(self, file: Path, name: str, folder: Path, timeout: float, python: str | None) -> None:
-        script = Path(__file__).with_name("function_worker.py")
-        super().__init__(worker_command(script, str(file.absolute()), name, python=python), folder, timeout)
+        super().__init__(function_command(file, name, python), folder, timeout)
         self._idle: SimpleQueue[Child] = SimpleQueue()
         self._reference = f"{file}:{name}"
 

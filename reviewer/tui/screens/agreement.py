@@ -8,6 +8,7 @@ from reviewer.tui import keys
 from reviewer.tui.screens.dialogs import Choice, Picker
 from reviewer.tui.screens.figures import FiguresScreen
 from reviewer.views.lines import Page
+from rubrics.filters import Filter
 from store import counts
 
 if TYPE_CHECKING:
@@ -24,8 +25,8 @@ class AgreementScreen(FiguresScreen):
         "often than they occur, so figures “as labelled” can be far off. Estimates undo that, for the whole run."
     )
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, chosen: Filter) -> None:
+        super().__init__(chosen)
         self._measured: Measured | None = None
         self._shown: tuple[str, str | None] | None = None  # The criterion and the grader.
 

@@ -15,6 +15,7 @@ from reviewer.tui.widgets.painted import Lines, Scrolling
 from reviewer.tui.widgets.prompt import Prompt
 from reviewer.views.lines import Line, clip, fit, flow, width_of, wrap
 from rubrics.errors import DocketError
+from rubrics.filters import Filter
 
 if TYPE_CHECKING:
     from reviewer.tui.app import DocketApp
@@ -41,7 +42,7 @@ class BaseScreen(Screen[None]):
         self._job = 0
 
     @classmethod
-    def tab(cls, app: "DocketApp") -> "BaseScreen":
+    def tab(cls, app: "DocketApp", chosen: Filter) -> "BaseScreen":
         return cls()
 
     @property

@@ -24,8 +24,8 @@ class CalibrationScreen(FiguresScreen):
         "do better. Decide how many to label before you look, since stopping when it looks good biases the figures."
     )
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, chosen: Filter) -> None:
+        super().__init__(chosen)
         self._width = 0.1
         self._graders: list[Calibrated] = []
         self._shown: tuple[str, str] | None = None
@@ -86,8 +86,8 @@ class BridgeScreen(FiguresScreen):
     ABOUT = "Two graders on the same labels. A case is fixed if only the new one agrees with its label."
 
     def __init__(self, chosen: Filter, old: str, new: str) -> None:
-        super().__init__()
-        self.filter, self._pair = chosen, (old, new)
+        super().__init__(chosen)
+        self._pair = (old, new)
 
     def figures(self) -> Callable[[Page], None]:
         from reviewer.bridging import bridge

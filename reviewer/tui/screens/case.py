@@ -3,16 +3,19 @@
 from collections.abc import Callable
 from functools import partial
 
-from reviewer.tui.screens.judging import JudgingScreen
+from reviewer.tui.screens.gold import GoldScreen
 from reviewer.tui.widgets.pane import Pane
+from reviewer.tui.widgets.sides import show_input, show_output
 from reviewer.views.case import history_lines
 from reviewer.views.lines import Line
-from rubrics.values import as_text
+from rubrics.filters import Filter
+from rubrics.values import Json, as_text
 from store import cases
 from store.queue import Queue, Served
+from store.selection import Selection
 
 
-class CaseScreen(JudgingScreen):
+class CaseScreen(GoldScreen):
     FOOTER = ("close", "right", "next", "note", "reveal", "undo", "pane", "zoom", "raw", "details", "copy")
     HINTS = {"right": "question", "next": "next case"}
     ABOUT = "A case with all of its questions and history. A digit casts your vote, or changes it."
@@ -21,6 +24,7 @@ class CaseScreen(JudgingScreen):
         """`step` moves the list's cursor and gives the output that it is then on."""
         super().__init__(queue)
         self._step = step
+        self._twin: cases.Case | None = None
         self.panes.append(Pane("history"))
 
     def enter(self) -> None:
@@ -36,12 +40,29 @@ class CaseScreen(JudgingScreen):
 
     def show(self, served: Served | None) -> None:
         super().show(served)
-        if served:
+        if served and not self._twin:
             lines = partial(history_lines, served.case, self.reviewer, first=served.question, shown=False)
             self.panes[2].show("History", lines)
 
+    def show_case(self, served: Served) -> None:
+        """Beside a twin's output, the input goes where the history was."""
+        super().show_case(served)
+        if self._twin:
+            show_output(self.panes[0], self._twin, raw=self.raw, title=f"Before · {self._twin.run}")
+            show_input(self.panes[2], served.case)
+
+    def output_title(self, served: Served) -> str:
+        return f"After · {served.case.run}" if self._twin else "Output"
+
+    def shown_values(self, served: Served) -> list[tuple[str, Json]]:
+        usual = super().shown_values(served)
+        return [("earlier output", self._twin.record.output), usual[1], usual[0]] if self._twin else usual
+
     def move_on(self, served: Served, verdict: str | None, seconds: float) -> None:
         self.reload()
+
+    def gold_changed(self, output_id: int) -> None:
+        self._open(0)
 
     async def do_reveal(self) -> None:
         self.look()
@@ -71,6 +92,10 @@ class CaseScreen(JudgingScreen):
     def _open(self, step: int) -> None:
         with self.queue.store.read() as db:
             (case,) = cases.load(db, [self._step(step)])
+            twins = (
+                Selection(db, Filter.parse(each)).twin_of(db, case.id) for each in self.queue.filter.values("twin")
+            )
+            self._twin = next((cases.load(db, [twin])[0] for twin in twins if twin), None)
         self.tell("")
         self._ask(Served(case, self.queue.selection.first_question(case)))
         for word in self.queue.filter.values(None)[:1]:

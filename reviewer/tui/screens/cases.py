@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 
@@ -13,20 +14,21 @@ from reviewer.tui.widgets.painted import Lines
 from reviewer.tui.widgets.rows import Rows
 from reviewer.views.case import spoken
 from reviewer.views.lines import Line, fit, plural
-from rubrics.filters import Filter
+from rubrics.filters import KEYS, STATES, Filter
 from rubrics.values import Json, dumps, walk
 from store import cases, splits
 from store.labels import INHERITED
 from store.queue import Queue
 from store.selection import Selection
 
+if TYPE_CHECKING:
+    from reviewer.tui.app import DocketApp
+
 _PAGE = 50
 _HIDDEN = "•"
 FILTER_HELP = (
-    "A filter is words that must all hold; - negates one. key:value takes run, id, code, severity, criterion, grader, "
-    "grade, label, origin, family, split, tag or any slice. is: takes failure, unlabelled, deferred, disputed, "
-    'disagree, ruled, unclear or inherited. Other words search the text: "two words" for a phrase, refund* for a '
-    "beginning."
+    f"A filter is words that must all hold; - negates one. key:value takes {', '.join(KEYS[:-1])} or any slice. "
+    f'is: takes {", ".join(STATES)}. Other words search the text: "two words" for a phrase, refund* for a beginning.'
 )
 
 
@@ -45,6 +47,10 @@ class CasesScreen(BaseScreen):
     FOOTER = ("open", "filter", "reveal", "work", "close", "palette")
     HINTS = {"close": "back"}
     ABOUT = f"Every output. {_HIDDEN} is a grade or label hidden until you vote; ↳ is inherited.\n\n{FILTER_HELP}"
+
+    @classmethod
+    def tab(cls, app: "DocketApp", chosen: Filter) -> BaseScreen:
+        return cls(chosen)
 
     def __init__(self, chosen: Filter | None = None) -> None:
         super().__init__()

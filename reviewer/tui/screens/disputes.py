@@ -33,8 +33,8 @@ class DisputesScreen(JudgingScreen):
     )
 
     @classmethod
-    def tab(cls, app: "DocketApp") -> "DisputesScreen":
-        return cls(Queue(app.store, app.reviewer))
+    def tab(cls, app: "DocketApp", chosen: Filter) -> "DisputesScreen":
+        return cls(Queue(app.store, app.reviewer, chosen))
 
     def __init__(self, queue: Queue) -> None:
         super().__init__(queue)
@@ -48,7 +48,7 @@ class DisputesScreen(JudgingScreen):
         return None if action in ("note", "reason") else super().handler(action)
 
     def enter(self) -> None:
-        self._go(self.served and TaskKey(self.served.case.id, self.served.question.key.criterion_id - 1), 1)
+        self._go(TaskKey(self.served.case.id, self.served.question.key.criterion_id - 1) if self.served else None, 1)
 
     def summary(self) -> str:
         left = "" if self._left is None else f"{self._left:,} to settle"
@@ -107,10 +107,10 @@ class DisputesScreen(JudgingScreen):
         self.ask("Settle only", str(self.queue.filter), self._narrow)
 
     def do_next(self) -> None:
-        self._go(self.served and self.served.question.key, 1)
+        self._go(self.served.question.key if self.served else None, 1)
 
     def do_previous(self) -> None:
-        self._go(self.served and self.served.question.key, -1)
+        self._go(self.served.question.key if self.served else None, -1)
 
     do_right, do_defer, do_left = do_next, do_next, do_previous
 

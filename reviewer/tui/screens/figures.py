@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 
@@ -10,17 +11,25 @@ from reviewer.tui.screens.cases import CasesScreen
 from reviewer.tui.screens.dialogs import Choice, Picker
 from reviewer.tui.widgets.report import Report
 from reviewer.views.lines import Page
+from rubrics.errors import DocketError
 from rubrics.filters import Filter
 from store import catalog, counts
 from store.selection import Selection, slice_names
 
+if TYPE_CHECKING:
+    from reviewer.tui.app import DocketApp
+
 
 class FiguresScreen(BaseScreen):
-    def __init__(self) -> None:
+    @classmethod
+    def tab(cls, app: "DocketApp", chosen: Filter) -> BaseScreen:
+        return cls(chosen)
+
+    def __init__(self, chosen: Filter | None = None) -> None:
         super().__init__()
         self.report = Report()
         self.report.show(lambda page: page.say("Counting…", "dim"))
-        self.filter = Filter()
+        self.filter = chosen or Filter()
         self.by: str | None = None
 
     @property
@@ -39,7 +48,13 @@ class FiguresScreen(BaseScreen):
 
     def measure(self, *, keep_place: bool = False) -> None:
         self.tell("Counting…", "dim")
-        self.in_background(self.figures, partial(self.show, keep_place=keep_place))
+        self.in_background(self._figures_or_why_not, partial(self.show, keep_place=keep_place))
+
+    def _figures_or_why_not(self) -> Callable[[Page], None]:
+        try:
+            return self.figures()
+        except DocketError as error:
+            return partial(Page.say, text=str(error), role="warning")
 
     def show(self, draw: Callable[[Page], None], *, keep_place: bool) -> None:
         self.report.show(draw, keep_place=keep_place)

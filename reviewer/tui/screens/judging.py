@@ -12,6 +12,7 @@ from reviewer.tui.widgets.sides import show_input, show_output
 from reviewer.views import case as words
 from reviewer.views.lines import Line, clip, plural, wrap
 from rubrics.criteria import CANT_TELL
+from rubrics.values import Json
 from store import tags, votes
 from store.cases import Question
 from store.database import StoreError
@@ -24,7 +25,7 @@ class JudgingScreen(PanesScreen):
         self.queue = queue
         self.served: Served | None = None
         self.answered: Served | None = None  # The last task voted on, whose grades may now be read.
-        self._raw = False
+        self.raw = False
         self._shown_at = monotonic()
 
     @property
@@ -39,12 +40,25 @@ class JudgingScreen(PanesScreen):
         before, self.served, self._shown_at = self.served, served, monotonic()
         if served and (before is None or before.question.key != served.question.key):
             if before is None or before.case.id != served.case.id:
-                show_input(self.panes[0], served.case)
-                show_output(self.panes[1], served, raw=self._raw)
+                self.show_case(served)
             elif served.question.finding:
-                show_output(self.panes[1], served, raw=self._raw)
+                self._show_output(served)
         self.redraw_question()
         self.redraw_frame()
+
+    def show_case(self, served: Served) -> None:
+        show_input(self.panes[0], served.case)
+        self._show_output(served)
+
+    def output_title(self, served: Served) -> str:
+        return "Output"
+
+    def shown_values(self, served: Served) -> list[tuple[str, Json]]:
+        record = served.case.record
+        return [("input", record.input), ("output", record.output), ("record", record.to_json())]
+
+    def _show_output(self, served: Served) -> None:
+        show_output(self.panes[1], served.case, served.question.finding, raw=self.raw, title=self.output_title(served))
 
     def question_lines(self, width: int) -> Iterator[Line]:
         if self.served is None:
@@ -66,6 +80,9 @@ class JudgingScreen(PanesScreen):
         if names := case.tags_of(None if question.revealed_to(self.reviewer) else self.reviewer):
             yield from clip(wrap([("Tags: ", "heading"), (" ".join(names), "plain")], width), 1, width)
         yield from self.option_lines(question, width)
+        if question.finding and question.finding.property.layer == "gold" and self.handler("accept"):
+            mend = f"Is the gold wrong? {keys.shown('accept')} takes the output's value, {keys.shown('edit')} edits it."
+            yield [(mend, "dim")]
         if others := len(question.criterion.options[9:]):
             yield [(f" {keys.shown('options')} ", "keycap"), (f" {others} more", "plain")]
 
@@ -204,19 +221,16 @@ class JudgingScreen(PanesScreen):
         return words.history_lines(served.case, self.reviewer, width, served.question, shown=False)
 
     def do_raw(self) -> None:
-        self._raw = not self._raw
+        self.raw = not self.raw
         if self.served:
-            show_output(self.panes[1], self.served, raw=self._raw)
+            self.show_case(self.served)
 
     def do_mark(self) -> None:
         self.panes[1].seek(lambda line: any(role == "mark" for _, role in line), onward=True)
 
     def do_copy(self) -> None:
         if self.served:
-            record = self.served.case.record
-            self.copy(
-                *[("input", record.input), ("output", record.output), ("record", record.to_json())][self.active or 0]
-            )
+            self.copy(*self.shown_values(self.served)[self.active or 0])
 
 
 def _short(name: str | None) -> str:

@@ -4,7 +4,7 @@ from collections import deque
 from statistics import median
 
 from reviewer.tui import keys
-from reviewer.tui.screens.judging import JudgingScreen
+from reviewer.tui.screens.gold import GoldScreen
 from reviewer.views.case import spoken
 from reviewer.views.lines import wrap
 from rubrics.filters import Filter
@@ -13,7 +13,7 @@ from store.practice import Practice
 from store.queue import Progress, Queue, Served
 
 
-class ReviewScreen(JudgingScreen):
+class ReviewScreen(GoldScreen):
     FOOTER = (
         "note",
         "defer",
@@ -84,6 +84,10 @@ class ReviewScreen(JudgingScreen):
         else:
             self._advance()
         self._count()
+
+    def gold_changed(self, output_id: int) -> None:
+        self.queue.return_to(output_id)
+        self.enter()
 
     def do_defer(self) -> None:
         if self.served and self.served.question.verdict_of(self.reviewer) is None:

@@ -7,10 +7,10 @@ from reviewer.tui.documents import Mark, raw_lines, value_lines
 from reviewer.tui.widgets.pane import Pane
 from reviewer.views.lines import Line, fit, width_of, wrap
 from rubrics.findings import Finding
+from rubrics.gold import as_value
 from rubrics.parsing import ParseError, parse_strictly
 from rubrics.values import Json, dumps
 from store.cases import Case
-from store.queue import Served
 
 
 def show_input(pane: Pane, case: Case) -> None:
@@ -30,19 +30,19 @@ def show_input(pane: Pane, case: Case) -> None:
     pane.show(f"Input · {record.id}{attempt}{invalid}{' · holdout' * case.sealed}", lines)
 
 
-def show_output(pane: Pane, served: Served, *, raw: bool) -> None:
-    record, findings = served.case.record, served.case.findings
+def show_output(pane: Pane, case: Case, asked: Finding | None = None, *, raw: bool, title: str) -> None:
+    record, findings = case.record, case.findings
     marks = [mark for finding in findings for mark in marks_of(finding)]
     text = record.output if isinstance(record.output, str) else None
 
     def lines(width: int) -> Iterator[Line]:
         yield from response_lines(record.output, width, marks, raw=raw)
-        yield from _section("repaired", record.repaired, width)
-        yield from _section("gold", record.gold, width)
+        yield from _section("repaired", case.repaired, width)
+        yield from _section("gold", as_value(record.gold), width)
 
     form = "" if not raw else " · logged already parsed" if text is None else " · raw"
-    pane.show("Output" + form + ("" if record.stop == "complete" else f" · {record.stop}"), lines)
-    if finding := served.question.finding or next(iter(findings), None):
+    pane.show(title + form + ("" if record.stop == "complete" else f" · {record.stop}"), lines)
+    if finding := asked or next(iter(findings), None):
         code = finding.property.code
         if not raw or finding.offset is not None:
             pane.seek(lambda line: any(role == "mark" and code[:8] in words for words, role in line))
@@ -67,7 +67,8 @@ def rule_line(title: str, width: int) -> Line:
 def marks_of(finding: Finding) -> list[Mark]:
     rule = finding.property
     places = (finding.pointer,) if finding.pointer or not rule.reads else rule.reads
-    return [Mark(place, rule.code, finding.offset) for place in places]
+    gold = f" {finding.message.partition(chr(10))[0]}" if rule.layer == "gold" else ""
+    return [Mark(place, rule.code + gold, finding.offset) for place in places]
 
 
 def _section(title: str, value: Json, width: int) -> Iterator[Line]:

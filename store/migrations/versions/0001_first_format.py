@@ -18,7 +18,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest"),
         sqlite_with_rowid=False,
     )
-    op.create_index("ix_cases_family_id", "cases", ["family_id"])
+    op.create_index("ix_cases_family_id", "cases", ["family_id"], unique=False)
     op.create_table(
         "criteria",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -37,7 +37,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
         sqlite_with_rowid=False,
     )
-    op.create_index("ix_family_names_family_id", "family_names", ["family_id"])
+    op.create_index("ix_family_names_family_id", "family_names", ["family_id"], unique=False)
+    op.create_table(
+        "field_sets",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("digest"),
+    )
     op.create_table(
         "imports",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -100,7 +107,20 @@ def upgrade() -> None:
         sa.Column("time", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("trials_by_input", "trials", ["case_digest", "target", "number"])
+    op.create_index("trials_by_input", "trials", ["case_digest", "target", "number"], unique=False)
+    op.create_table(
+        "field_counts",
+        sa.Column("set_id", sa.Integer(), nullable=False),
+        sa.Column("field", TEXT, nullable=False),
+        sa.Column("hits", sa.Integer(), nullable=False),
+        sa.Column("leaves", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["set_id"],
+            ["field_sets.id"],
+        ),
+        sa.PrimaryKeyConstraint("set_id", "field"),
+        sqlite_with_rowid=False,
+    )
     op.create_table(
         "runs",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -111,7 +131,10 @@ def upgrade() -> None:
         sa.Column("closed", sa.Boolean(), nullable=False),
         sa.Column("sealed", sa.Boolean(), nullable=False),
         sa.Column("details", sa.LargeBinary(), nullable=True),
-        sa.ForeignKeyConstraint(["rubric_id"], ["rubrics.id"]),
+        sa.ForeignKeyConstraint(
+            ["rubric_id"],
+            ["rubrics.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("name"),
     )
@@ -121,10 +144,13 @@ def upgrade() -> None:
         sa.Column("run_id", sa.Integer(), nullable=False),
         sa.Column("request", sa.LargeBinary(), nullable=False),
         sa.Column("reply", sa.LargeBinary(), nullable=True),
-        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("calls_by_run", "calls", ["run_id", "id"])
+    op.create_index("calls_by_run", "calls", ["run_id", "id"], unique=False)
     op.create_table(
         "outputs",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
@@ -139,19 +165,82 @@ def upgrade() -> None:
         sa.Column("sound", sa.Boolean(), nullable=False),
         sa.Column("purged", sa.Boolean(), nullable=True),
         sa.Column("split", TEXT, nullable=True),
-        sa.ForeignKeyConstraint(["import_id"], ["imports.id"]),
-        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        sa.Column("field_set_id", sa.Integer(), nullable=True),
+        sa.Column("repaired_valid", sa.Boolean(), nullable=True),
+        sa.Column("stop", TEXT, nullable=True),
+        sa.Column("invalid_request", sa.Boolean(), nullable=False),
+        sa.Column("moment", sa.Double(), nullable=True),
+        sa.Column("latency_us", sa.BigInteger(), nullable=True),
+        sa.Column("cold", sa.Boolean(), nullable=True),
+        sa.Column("retries", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["import_id"],
+            ["imports.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("name", "run_id", "attempt"),
     )
-    op.create_index("outputs_by_family", "outputs", ["family_id", "content"])
-    op.create_index("outputs_by_run", "outputs", ["run_id", "id"])
+    op.create_index("outputs_by_family", "outputs", ["family_id", "content"], unique=False)
+    op.create_index(
+        "outputs_by_fields",
+        "outputs",
+        ["field_set_id", "id"],
+        unique=False,
+        sqlite_where=sa.text("field_set_id IS NOT NULL"),
+        postgresql_where=sa.text("field_set_id IS NOT NULL"),
+    )
+    op.create_index("outputs_by_run", "outputs", ["run_id", "id"], unique=False)
     op.create_index(
         "outputs_by_split",
         "outputs",
         ["split", "id"],
+        unique=False,
         sqlite_where=sa.text("split IS NOT NULL"),
         postgresql_where=sa.text("split IS NOT NULL"),
+    )
+    op.create_index(
+        "outputs_cold",
+        "outputs",
+        ["id"],
+        unique=False,
+        sqlite_where=sa.text("cold = 1"),
+        postgresql_where=sa.text("cold"),
+    )
+    op.create_index(
+        "outputs_invalid_request",
+        "outputs",
+        ["id"],
+        unique=False,
+        sqlite_where=sa.text("invalid_request = 1"),
+        postgresql_where=sa.text("invalid_request"),
+    )
+    op.create_index(
+        "outputs_repaired",
+        "outputs",
+        ["id"],
+        unique=False,
+        sqlite_where=sa.text("repaired_valid = 1"),
+        postgresql_where=sa.text("repaired_valid"),
+    )
+    op.create_index(
+        "outputs_retried",
+        "outputs",
+        ["id"],
+        unique=False,
+        sqlite_where=sa.text("retries IS NOT NULL"),
+        postgresql_where=sa.text("retries IS NOT NULL"),
+    )
+    op.create_index(
+        "outputs_stopped",
+        "outputs",
+        ["id"],
+        unique=False,
+        sqlite_where=sa.text("stop IS NOT NULL"),
+        postgresql_where=sa.text("stop IS NOT NULL"),
     )
     op.create_table(
         "run_criteria",
@@ -161,8 +250,14 @@ def upgrade() -> None:
         sa.Column("current", sa.Boolean(), nullable=False),
         sa.Column("asked", sa.Boolean(), nullable=False),
         sa.Column("lead", TEXT, nullable=True),
-        sa.ForeignKeyConstraint(["criterion_id"], ["criteria.id"]),
-        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        sa.ForeignKeyConstraint(
+            ["criterion_id"],
+            ["criteria.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
         sa.PrimaryKeyConstraint("run_id", "criterion_id"),
     )
     op.create_table(
@@ -174,17 +269,30 @@ def upgrade() -> None:
         sa.Column("kind", sa.LargeBinary(), nullable=False),
         sa.Column("inherited", sa.Boolean(), nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
-        sa.ForeignKeyConstraint(["criterion_id"], ["criteria.id"]),
-        sa.ForeignKeyConstraint(["import_id"], ["imports.id"]),
-        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        sa.ForeignKeyConstraint(
+            ["criterion_id"],
+            ["criteria.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["import_id"],
+            ["imports.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("ix_strata_run_id", "strata", ["run_id"])
+    op.create_index("ix_strata_run_id", "strata", ["run_id"], unique=False)
     op.create_table(
         "bodies",
         sa.Column("output_id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("record", sa.LargeBinary(), nullable=False),
-        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
+        sa.Column("repaired", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
         sa.PrimaryKeyConstraint("output_id"),
     )
     op.create_table(
@@ -197,13 +305,34 @@ def upgrade() -> None:
         sa.Column("pointer", TEXT, nullable=False),
         sa.Column("message", TEXT, nullable=False),
         sa.Column("character", sa.Integer(), nullable=True),
-        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
-        sa.ForeignKeyConstraint(["property_id"], ["properties.id"]),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["property_id"],
+            ["properties.id"],
+        ),
         sa.PrimaryKeyConstraint("output_id", "place"),
         sqlite_with_rowid=False,
     )
-    op.create_index("findings_by_code", "findings", ["code", "output_id"])
-    op.create_index("findings_by_severity", "findings", ["severity", "output_id"])
+    op.create_index("findings_by_code", "findings", ["code", "output_id"], unique=False)
+    op.create_index("findings_by_severity", "findings", ["severity", "output_id"], unique=False)
+    op.create_table(
+        "gold_edits",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("output_id", sa.Integer(), nullable=False),
+        sa.Column("reviewer", TEXT, nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("before", sa.LargeBinary(), nullable=False),
+        sa.Column("after", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_gold_edits_output_id", "gold_edits", ["output_id"], unique=False)
     op.create_table(
         "grades",
         sa.Column("output_id", sa.Integer(), nullable=False),
@@ -213,12 +342,18 @@ def upgrade() -> None:
         sa.Column("written", TEXT, nullable=False),
         sa.Column("reason", TEXT, nullable=False),
         sa.Column("extras", sa.LargeBinary(), nullable=True),
-        sa.ForeignKeyConstraint(["criterion_id"], ["criteria.id"]),
-        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
+        sa.ForeignKeyConstraint(
+            ["criterion_id"],
+            ["criteria.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
         sa.PrimaryKeyConstraint("output_id", "criterion_id", "grader"),
         sqlite_with_rowid=False,
     )
-    op.create_index("grades_by_verdict", "grades", ["verdict", "output_id"])
+    op.create_index("grades_by_verdict", "grades", ["verdict", "output_id"], unique=False)
     op.create_table(
         "imported_steps",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -228,18 +363,27 @@ def upgrade() -> None:
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.Column("record", sa.LargeBinary(), nullable=False),
         sa.Column("output_id", sa.Integer(), nullable=True),
-        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
-        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("run_id", "name", "attempt"),
     )
-    op.create_index("ix_imported_steps_output_id", "imported_steps", ["output_id"])
+    op.create_index("ix_imported_steps_output_id", "imported_steps", ["output_id"], unique=False)
     op.create_table(
         "leases",
         sa.Column("reviewer", TEXT, nullable=False),
         sa.Column("output_id", sa.Integer(), nullable=False),
         sa.Column("expires", sa.Double(), nullable=False),
-        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
         sa.PrimaryKeyConstraint("reviewer"),
     )
     op.create_table(
@@ -255,32 +399,44 @@ def upgrade() -> None:
         sa.Column("versions", sa.LargeBinary(), nullable=False),
         sa.Column("confirmed_by_replay", sa.Boolean(), nullable=True),
         sa.Column("result_id", sa.Integer(), nullable=True),
-        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
-        sa.ForeignKeyConstraint(["property_id"], ["properties.id"]),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["property_id"],
+            ["properties.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("digest"),
     )
-    op.create_index("ix_shrinks_output_id", "shrinks", ["output_id"])
+    op.create_index("ix_shrinks_output_id", "shrinks", ["output_id"], unique=False)
     op.create_table(
         "slices",
         sa.Column("output_id", sa.Integer(), nullable=False),
         sa.Column("name", TEXT, nullable=False),
         sa.Column("value", TEXT, nullable=False),
-        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
         sa.PrimaryKeyConstraint("output_id", "name"),
         sqlite_with_rowid=False,
     )
-    op.create_index("slices_by_value", "slices", ["name", "value", "output_id"])
+    op.create_index("slices_by_value", "slices", ["name", "value", "output_id"], unique=False)
     op.create_table(
         "tags",
         sa.Column("output_id", sa.Integer(), nullable=False),
         sa.Column("reviewer", TEXT, nullable=False),
         sa.Column("tag", TEXT, nullable=False),
-        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
         sa.PrimaryKeyConstraint("output_id", "reviewer", "tag"),
         sqlite_with_rowid=False,
     )
-    op.create_index("tags_by_name", "tags", ["tag", "output_id"])
+    op.create_index("tags_by_name", "tags", ["tag", "output_id"], unique=False)
     op.create_table(
         "tasks",
         sa.Column("output_id", sa.Integer(), nullable=False),
@@ -295,9 +451,18 @@ def upgrade() -> None:
         sa.Column("label", TEXT, nullable=True),
         sa.Column("basis", TEXT, nullable=True),
         sa.Column("source_id", sa.Integer(), nullable=True),
-        sa.ForeignKeyConstraint(["criterion_id"], ["criteria.id"]),
-        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
-        sa.ForeignKeyConstraint(["stratum_id"], ["strata.id"]),
+        sa.ForeignKeyConstraint(
+            ["criterion_id"],
+            ["criteria.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["stratum_id"],
+            ["strata.id"],
+        ),
         sa.PrimaryKeyConstraint("output_id", "criterion_id"),
         sqlite_with_rowid=False,
     )
@@ -305,6 +470,7 @@ def upgrade() -> None:
         "tasks_by_label",
         "tasks",
         ["label", "output_id"],
+        unique=False,
         sqlite_where=sa.text("label IS NOT NULL"),
         postgresql_where=sa.text("label IS NOT NULL"),
     )
@@ -312,6 +478,7 @@ def upgrade() -> None:
         "tasks_by_source",
         "tasks",
         ["source_id"],
+        unique=False,
         sqlite_where=sa.text("source_id IS NOT NULL"),
         postgresql_where=sa.text("source_id IS NOT NULL"),
     )
@@ -319,6 +486,7 @@ def upgrade() -> None:
         "tasks_deferred",
         "tasks",
         ["output_id"],
+        unique=False,
         sqlite_where=sa.text("deferred = 1"),
         postgresql_where=sa.text("deferred"),
     )
@@ -326,14 +494,16 @@ def upgrade() -> None:
         "tasks_disputed",
         "tasks",
         ["output_id"],
+        unique=False,
         sqlite_where=sa.text("disputed = 1"),
         postgresql_where=sa.text("disputed"),
     )
-    op.create_index("tasks_in_order", "tasks", ["stratum_id", "open", "position"])
+    op.create_index("tasks_in_order", "tasks", ["stratum_id", "open", "position"], unique=False)
     op.create_index(
         "tasks_labelled",
         "tasks",
         ["output_id"],
+        unique=False,
         sqlite_where=sa.text("label IS NOT NULL"),
         postgresql_where=sa.text("label IS NOT NULL"),
     )
@@ -341,6 +511,7 @@ def upgrade() -> None:
         "tasks_ruled",
         "tasks",
         ["position"],
+        unique=False,
         sqlite_where=sa.text("basis = 'ruling'"),
         postgresql_where=sa.text("basis = 'ruling'"),
     )
@@ -357,16 +528,26 @@ def upgrade() -> None:
         sa.Column("seconds", sa.Double(), nullable=True),
         sa.Column("time", sa.Double(), nullable=False),
         sa.Column("about_id", sa.Integer(), nullable=True),
-        sa.ForeignKeyConstraint(["about_id"], ["votes.id"]),
-        sa.ForeignKeyConstraint(["criterion_id"], ["criteria.id"]),
-        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
+        sa.ForeignKeyConstraint(
+            ["about_id"],
+            ["votes.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["criterion_id"],
+            ["criteria.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("ix_votes_output_id", "votes", ["output_id"])
+    op.create_index("ix_votes_output_id", "votes", ["output_id"], unique=False)
     op.create_index(
         "votes_by_subject",
         "votes",
         ["about_id"],
+        unique=False,
         sqlite_where=sa.text("about_id IS NOT NULL"),
         postgresql_where=sa.text("about_id IS NOT NULL"),
     )
@@ -377,17 +558,27 @@ def upgrade() -> None:
         sa.Column("reviewer", TEXT, nullable=False),
         sa.Column("vote_id", sa.Integer(), nullable=False),
         sa.Column("verdict", TEXT, nullable=True),
-        sa.ForeignKeyConstraint(["criterion_id"], ["criteria.id"]),
-        sa.ForeignKeyConstraint(["output_id"], ["outputs.id"]),
-        sa.ForeignKeyConstraint(["vote_id"], ["votes.id"]),
+        sa.ForeignKeyConstraint(
+            ["criterion_id"],
+            ["criteria.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["output_id"],
+            ["outputs.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["vote_id"],
+            ["votes.id"],
+        ),
         sa.PrimaryKeyConstraint("output_id", "criterion_id", "reviewer"),
         sqlite_with_rowid=False,
     )
-    op.create_index("answers_by_reviewer", "answers", ["reviewer", "vote_id"])
+    op.create_index("answers_by_reviewer", "answers", ["reviewer", "vote_id"], unique=False)
     op.create_index(
         "answers_deferred",
         "answers",
         ["reviewer", "vote_id"],
+        unique=False,
         sqlite_where=sa.text("verdict IS NULL"),
         postgresql_where=sa.text("verdict IS NULL"),
     )
@@ -402,22 +593,34 @@ def upgrade() -> None:
         sa.Column("accepted", sa.Boolean(), nullable=False),
         sa.Column("domain", TEXT, nullable=False),
         sa.Column("objection", TEXT, nullable=False),
-        sa.ForeignKeyConstraint(["parent_id"], ["shrink_steps.id"]),
-        sa.ForeignKeyConstraint(["shrink_id"], ["shrinks.id"]),
+        sa.ForeignKeyConstraint(
+            ["parent_id"],
+            ["shrink_steps.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["shrink_id"],
+            ["shrinks.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("ix_shrink_steps_shrink_id", "shrink_steps", ["shrink_id"])
+    op.create_index("ix_shrink_steps_shrink_id", "shrink_steps", ["shrink_id"], unique=False)
     op.create_table(
         "steps",
         sa.Column("vote_id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("reviewer", TEXT, nullable=False),
         sa.Column("replaced_id", sa.Integer(), nullable=True),
         sa.Column("undone", sa.Boolean(), nullable=False),
-        sa.ForeignKeyConstraint(["replaced_id"], ["votes.id"]),
-        sa.ForeignKeyConstraint(["vote_id"], ["votes.id"]),
+        sa.ForeignKeyConstraint(
+            ["replaced_id"],
+            ["votes.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["vote_id"],
+            ["votes.id"],
+        ),
         sa.PrimaryKeyConstraint("vote_id"),
     )
-    op.create_index("steps_in_order", "steps", ["reviewer", "undone", "vote_id"])
+    op.create_index("steps_in_order", "steps", ["reviewer", "undone", "vote_id"], unique=False)
     op.create_table(
         "decisions",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -429,12 +632,21 @@ def upgrade() -> None:
         sa.Column("excuse", TEXT, nullable=False),
         sa.Column("time", sa.Double(), nullable=False),
         sa.Column("about_id", sa.Integer(), nullable=True),
-        sa.ForeignKeyConstraint(["about_id"], ["decisions.id"]),
-        sa.ForeignKeyConstraint(["shrink_id"], ["shrinks.id"]),
-        sa.ForeignKeyConstraint(["step_id"], ["shrink_steps.id"]),
+        sa.ForeignKeyConstraint(
+            ["about_id"],
+            ["decisions.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["shrink_id"],
+            ["shrinks.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["step_id"],
+            ["shrink_steps.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("ix_decisions_shrink_id", "decisions", ["shrink_id"])
+    op.create_index("ix_decisions_shrink_id", "decisions", ["shrink_id"], unique=False)
     op.create_table(
         "step_trials",
         sa.Column("step_id", sa.Integer(), nullable=False),
@@ -442,10 +654,17 @@ def upgrade() -> None:
         sa.Column("hit", sa.Boolean(), nullable=True),
         sa.Column("fresh", sa.Boolean(), nullable=False),
         sa.Column("findings", sa.LargeBinary(), nullable=False),
-        sa.ForeignKeyConstraint(["step_id"], ["shrink_steps.id"]),
-        sa.ForeignKeyConstraint(["trial_id"], ["trials.id"]),
+        sa.ForeignKeyConstraint(
+            ["step_id"],
+            ["shrink_steps.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["trial_id"],
+            ["trials.id"],
+        ),
         sa.PrimaryKeyConstraint("step_id", "trial_id"),
     )
+
     # The search index is the one thing that each database spells its own way.
     if op.get_bind().dialect.name == "sqlite":
         op.execute("CREATE VIRTUAL TABLE search USING fts5(words, content='', columnsize=0, tokenize='ascii')")

@@ -16,7 +16,7 @@ def test_families_that_differ_are_worth_little_more_than_one_output_each():
 
 def test_at_a_hundred_percent_each_family_counts_once():
     assert families_of_five(5, 5, 5, 5)[:4] == pytest.approx((1, 0.5101, 1, 4), abs=5e-5)
-    assert rate(np.arange(20), np.ones(20, bool)) == pytest.approx((1, 0.8389, 1, 20), abs=5e-5)
+    assert rate(np.arange(20), np.ones(20, bool))[:4] == pytest.approx((1, 0.8389, 1, 20), abs=5e-5)
 
 
 def test_a_lone_family_counts_once():

@@ -1,0 +1,53 @@
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from reviewer.cli.options import (
+    DEFAULT_STORE,
+    EncodingOption,
+    JsonOption,
+    MapOption,
+    PythonOption,
+    RubricOption,
+    StoreOption,
+    rubric_at,
+)
+from reviewer.cli.output import ESCALATE, HOLD, print_json, warn
+from rubrics.errors import DocketError
+
+
+def check(
+    rubric: RubricOption,
+    map: MapOption = None,
+    encoding: EncodingOption = "utf-8",
+    strict: Annotated[bool, Option("--strict", help="Exit 3 on a finding, or 4 if only a check broke.")] = False,
+    python: PythonOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Read records on standard input, and write a line with the findings of each. No store is used."""
+    from reviewer.checking import finding_json
+    from reviewer.formats import ReadOptions, write_jsonl
+    from reviewer.formats.reading import read_stream
+
+    contract, codes, faults, results = rubric_at(rubric, python), set(), 0, []
+    if sys.stdin.isatty():
+        raise DocketError("Pipe records in, as in: evaldocket check --rubric FILE < outputs.jsonl")
+    for entry in read_stream(sys.stdin.buffer, "stdin", ReadOptions(None, tuple(map or ()), encoding)):
+        if entry.record is None:
+            warn(f"stdin:{entry.line}: {entry.fault}")
+            result = {"line": entry.line, "error": entry.fault}
+            faults += 1
+        else:
+            findings = [finding_json(each) for each in contract.check(entry.record)]
+            result = {"line": entry.line, "id": entry.record.id, "findings": findings}  # type: ignore[dict-item]
+            codes |= {each["code"] for each in findings}
+        if json:
+            results.append(result)
+        else:
+            write_jsonl([result], sys.stdout)
+            sys.stdout.flush()  # A caller may be waiting for this answer before it sends the next.
+    if json:
+        print_json({"records": results})
+    sys.exit(2 if faults else 0 if not (strict and codes) else HOLD if codes - {"CHECK_ERROR"} else ESCALATE)

@@ -1,0 +1,33 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+from reviewer.cli.options import DEFAULT_STORE, ByOption, FilterOption, JsonOption, StoreOption
+from reviewer.cli.output import print_json, print_page, say
+
+
+def compare(
+    baseline: Annotated[str, Argument(metavar="BASELINE", help='A run, or a filter such as "since:14d until:7d".')],
+    candidates: Annotated[list[str], Argument(metavar="CANDIDATE...", help="One or more of the same.")],
+    by: ByOption = None,
+    filter: FilterOption = "",
+    paired: Annotated[
+        bool | None, Option("--paired/--unpaired", help="Default: paired if half of the smaller side pairs.")
+    ] = None,
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Compare runs on identical inputs: what changed, what broke and what was fixed."""
+    from reviewer.scoring import comparing
+    from reviewer.views.compare import draw_comparisons
+    from rubrics.filters import Filter
+    from store.database import Store
+
+    with Store.open(store) as opened:
+        found = comparing.compare(opened, [baseline, *candidates], Filter.parse(filter), by or [], pairing=paired)
+    if json:
+        print_json(found.to_json())
+        return
+    print_page(lambda page: draw_comparisons(page, found))
+    if any(each.paired for each in found.pairs):
+        say("To see the cases side by side: `evaldocket review --screen report`, then =.")

@@ -1,0 +1,48 @@
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from reviewer.cli.options import (
+    DEFAULT_STORE,
+    FilterOption,
+    JsonOption,
+    MaybeRubricOption,
+    PythonOption,
+    RunOption,
+    StoreOption,
+    rubric_at,
+)
+from reviewer.cli.output import ESCALATE, HOLD, print_json, print_page, say
+
+
+def gate(
+    run: RunOption = None,
+    baseline: Annotated[
+        str | None, Option(metavar="NAME", help="A run, or a filter, to look for regressions against.")
+    ] = None,
+    rubric: MaybeRubricOption = None,
+    filter: FilterOption = "",
+    markdown: Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request.")] = False,
+    python: PythonOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Say ship, hold or escalate, and why. Exits 0, 3 or 4. The policy is --rubric's, or else the run's own."""
+    from reviewer.scoring.gate import gate as decide
+    from reviewer.views import gate as views
+    from rubrics.filters import Filter
+    from store.database import Store
+
+    policy = rubric_at(rubric, python) if rubric else None
+    with Store.open(store) as opened:
+        decided = decide(opened, Filter.parse(filter).plus("run", run), baseline, policy)
+    # A URL is left to EVALDOCKET_STORE: without its password it would not work, and with it, it must not be printed.
+    where = None if store == DEFAULT_STORE or "://" in store else store
+    if json:
+        print_json(decided.to_json(where))
+    elif markdown:
+        say(*views.markdown(decided, where))
+    else:
+        print_page(lambda page: views.draw_gate(page, decided, where))
+    sys.exit({"hold": HOLD, "escalate": ESCALATE}.get(decided.decision, 0))

@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from reviewer.cli.options import DEFAULT_STORE, ByOption, FilterOption, JsonOption, RunOption, StoreOption
+from reviewer.cli.output import print_json, print_page, warn
+
+
+def report(
+    run: RunOption = None,
+    by: ByOption = None,
+    filter: FilterOption = "",
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write one self-contained web page instead.")] = None,
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Score a run: validity, field accuracy, failure rates, latency and criteria."""
+    from reviewer.scoring.scorecard import scorecard
+    from reviewer.views.report import draw_report
+    from rubrics.filters import Filter
+    from store.database import Store
+
+    with Store.open(store) as opened:
+        card = scorecard(opened, Filter.parse(filter).plus("run", run), by or [])
+        if html:
+            from reviewer.agreement import measure_agreement
+            from reviewer.files import writing
+            from reviewer.views.web import web_page
+
+            with writing(html) as file:
+                file.write(web_page(card, measure_agreement(opened, card.filter, by=by or [])))
+            warn(f"Wrote {html}.")
+    if json:
+        print_json(card.to_json())
+    elif not html:
+        print_page(lambda page: draw_report(page, card))

@@ -1,0 +1,1 @@
+"""From a run to a score, a comparison and a decision."""

@@ -1,0 +1,257 @@
+"""Runs, or stretches of traffic, against a baseline: paired on identical inputs where they share them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from reviewer.agreement import in_part, parts_of
+from reviewer.measure.differences import paired, unpaired, z_for
+from reviewer.measure.figure import Figure
+from reviewer.measure.rates import Z, rate
+from reviewer.measure.sheet import Floats, Ints
+from reviewer.scoring.comparable import refuse_other_checks, refuse_other_criteria, refuse_other_graders
+from reviewer.scoring.criteria import Judged, criteria_of
+from reviewer.scoring.frame import Frame, Measure
+from rubrics.criteria import name_key
+from rubrics.filters import Filter
+from rubrics.values import Json
+from store import catalog, counts, judged, scores, splits
+from store.database import Connection, Store
+from store.selection import Selection
+
+Key = tuple[str, str]  # A measure's kind and name.
+
+
+class Side:
+    def __init__(self, db: Connection, name: str, chosen: Filter) -> None:
+        self.name, self.selection = name, Selection(db, chosen, counting=True)
+        self.everything = Frame.load(db, self.selection)
+        self.frame = frame = self.everything.main
+        self.criteria = list(criteria_of(db, self.selection, frame))
+        found = [frame.validity(), frame.field_accuracy(), frame.any_failure(), frame.unanswered()]
+        found += [*frame.fields(), *frame.property_failures()]
+        for each in self.criteria:
+            found += [*filter(None, [each.labels]), *(graded.passes for graded in each.graders.values())]
+        self.measures = {(each.kind, each.name): each for each in found if len(each.rows)}
+
+    def input_keys(self, db: Connection) -> Ints:
+        return scores.input_keys(db, self.selection)[self.everything.rows(self.frame.facts.ids)]
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: str
+    name: str
+    before: Figure
+    after: Figure
+    change: Figure
+    of_failures: bool
+    wide: Figure  # The change, with an interval that allows for how many were tested.
+    n: int | None = None  # Inputs measured on both sides, where they are paired.
+    broke: int = 0
+    fixed: int = 0
+    filters: tuple[Filter, ...] = ()  # What broke and what was fixed; unpaired, the candidate's cases against it.
+
+    @property
+    def verdict(self) -> str:
+        """Better or worse only where that is supported."""
+        rose, fell = (self.wide.low or 0) > 0, (self.wide.high or 0) < 0
+        return "" if not (rose or fell) else "worse" if rose == self.of_failures else "better"
+
+    @property
+    def worst(self) -> float:
+        """The largest loss that the interval allows."""
+        return (self.change.high or 0) if self.of_failures else -(self.change.low or 0)
+
+    def to_json(self) -> dict[str, Json]:
+        figures = {"baseline": self.before, "candidate": self.after, "difference": self.change}
+        pairs = {} if self.n is None else {"n": self.n, "broke": self.broke, "fixed": self.fixed}
+        named = {"kind": self.kind, "name": self.name, "verdict": self.verdict or None}
+        return named | {name: figure.to_json() for name, figure in figures.items()} | pairs
+
+
+class Pair:
+    """A candidate against the baseline."""
+
+    def __init__(self, before: Side, after: Side, keys: tuple[Ints, Ints], *, pairing: bool | None = None) -> None:
+        self.before, self.after = before, after
+        inputs, index = np.unique(np.concatenate(keys), return_inverse=True)
+        self._index, self._inputs = np.split(index, [len(keys[0])]), len(inputs)
+        has = [np.bincount(each, minlength=len(inputs)) > 0 for each in self._index]
+        self.shared = int((has[0] & has[1]).sum())
+        self.only = [int(each.sum()) - self.shared for each in has]
+        # Traffic repeats a few common requests, and those do not speak for the rest.
+        self.paired = self.shared > 0 and self.shared >= min(self.only) if pairing is None else pairing
+        self._family = np.zeros(len(inputs), int)
+        self._family[self._index[1]] = after.frame.facts.families
+
+    def shared_measures(self) -> list[Key]:
+        """What both sides can be measured by, less the properties that neither ever violates."""
+        a, b = self.before.measures, self.after.measures
+        return [
+            key for key in b if key in a and (key[0] not in ("property", "fault") or a[key].against or b[key].against)
+        ]
+
+    def difference(self, key: Key, z: float = Z) -> Difference:
+        return self._between(self.before.measures[key], self.after.measures[key], z, Filter())
+
+    def estimated(self) -> list[tuple[Judged, Judged]]:
+        """Criteria with a sample of labels on both sides. A regression that fools the grader shows only here."""
+        earlier = {name_key(each.criterion.id): each for each in self.before.criteria}
+        pairs = [
+            (earlier[key], each) for each in self.after.criteria if (key := name_key(each.criterion.id)) in earlier
+        ]
+        return [
+            (a, b)
+            for a, b in pairs
+            if not (a.labels and b.labels) and None not in (a.pass_rate.value, b.pass_rate.value)
+        ]
+
+    def of_estimates(self, a: Judged, b: Judged, z: float = Z) -> Difference:
+        change = unpaired(a.pass_rate, b.pass_rate)
+        value, low, high = (each or 0.0 for each in (change.value, change.low, change.high))
+        wide = Figure(value, value - (value - low) * z / Z, value + (high - value) * z / Z)
+        return Difference(
+            "criterion", b.criterion.id, a.pass_rate, b.pass_rate, change, False, wide, filters=(b.filter,)
+        )
+
+    def by_slice(self, name: str, members: dict[str, Ints], z: float) -> Iterator[Difference]:
+        """Paired, an input belongs to the slice that the candidate puts it in."""
+        frames, keys = (
+            (self.before.frame, self.after.frame),
+            [key for key in self.shared_measures() if key[0] == "score"],
+        )
+        keys = keys or [key for key in self.shared_measures() if key[0] == "criterion"]
+        earlier = dict(parts_of(name, members, len(frames[0]), frames[0].rows))
+        for part, rows in parts_of(name, members, len(frames[1]), frames[1].rows):
+            kept = [np.full(len(frames[0]), self.paired), np.zeros(len(frames[1]), bool)]
+            kept[0][earlier.get(part, [])] = kept[1][rows] = True
+            for key in keys:
+                a, b = self.before.measures[key].keeping(kept[0]), self.after.measures[key].keeping(kept[1])
+                yield replace(self._between(a, b, z, in_part(Filter(), part)), kind=f"{key[1]} by {name}", name=part[1])
+
+    def _between(self, a: Measure, b: Measure, z: float, part: Filter) -> Difference:
+        ours, theirs = self.after.frame.filter + part, self.before.frame.filter
+        if not self.paired:
+            change = unpaired(a.figure, b.figure)
+            wide = unpaired(a.rate.at(z), b.rate.at(z)) if a.rate and b.rate else change
+            return Difference(b.kind, b.name, a.figure, b.figure, change, b.of_failures, wide, filters=(b.cases(ours),))
+        (was, weight), (now, measured) = self._by_input(a, 0), self._by_input(b, 1)
+        both = (weight > 0) & (measured > 0)
+        family, was, now, weight = self._family[both], was[both], now[both], weight[both]
+        changes = [paired(family, now - was, weight, each) for each in (Z, z)]
+        before, after = (rate(family, each, weight).figure() if both.any() else changes[0] for each in (was, now))
+        gain = was - now if b.of_failures else now - was
+        filters = tuple(b.cases(ours, bad=bad).plus("twin", str(a.cases(theirs, bad=not bad))) for bad in (True, False))
+        counted = len(family), int((gain < -1e-9).sum()), int((gain > 1e-9).sum())
+        return Difference(b.kind, b.name, before, after, changes[0], b.of_failures, changes[1], *counted, filters)
+
+    def _by_input(self, measure: Measure, side: int) -> tuple[Floats, Floats]:
+        """Each input's mean over its attempts, and the weight of one attempt."""
+        index = self._index[side][measure.rows]
+        weights = np.ones(len(index)) if measure.weights is None else measure.weights
+        total, attempts = np.bincount(index, weights, self._inputs), np.bincount(index, minlength=self._inputs)
+        means = np.bincount(index, weights * measure.values, self._inputs) / np.maximum(total, 1)
+        return means, total / np.maximum(attempts, 1)
+
+
+@dataclass(frozen=True)
+class Compared:
+    baseline: str
+    candidate: str
+    paired: bool
+    shared: int
+    only: list[int]  # Inputs of the baseline alone, and of the candidate alone.
+    differences: list[Difference]
+
+    def to_json(self) -> dict[str, Json]:
+        named = {"baseline": self.baseline, "candidate": self.candidate, "paired": self.paired, "shared": self.shared}
+        unmatched = dict(zip(("baseline", "candidate"), self.only, strict=True))
+        return named | {"unpaired": unmatched, "differences": [each.to_json() for each in self.differences]}
+
+
+@dataclass(frozen=True)
+class Spread:
+    kind: str
+    name: str
+    figures: list[Figure]
+
+    @property
+    def width(self) -> float | None:
+        values = [each.value for each in self.figures if each.value is not None]
+        return max(values) - min(values) if len(values) > 1 else None
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    names: list[str]
+    pairs: list[Compared]
+    spread: list[Spread]  # With more than two sides.
+    common: int | None  # The inputs that all sides have, where the spread is of those.
+    warnings: list[str]
+    holdout: splits.Holdout | None
+
+    def to_json(self) -> dict[str, Json]:
+        spread = [
+            {"kind": each.kind, "name": each.name, "spread": each.width}
+            | {"runs": {name: figure.to_json() for name, figure in zip(self.names, each.figures, strict=True)}}
+            for each in self.spread
+        ]
+        return {"comparisons": [each.to_json() for each in self.pairs], "spread": spread, "warnings": self.warnings}
+
+
+def side_named(db: Connection, name: str, chosen: Filter) -> Side:
+    """A run's name, or else a filter."""
+    is_run = ":" not in name or any(run.name == name for run in catalog.list_runs(db))
+    return Side(db, name, (Filter().plus("run", name) if is_run else Filter.parse(name)) + chosen)
+
+
+def refuse_unlike(db: Connection, sides: Sequence[Side]) -> None:
+    runs = [run for side in sides for run in side.frame.runs]
+    refuse_other_checks(db, runs)
+    refuse_other_criteria(db, runs)
+    for n in range(1, len(sides)):
+        refuse_other_graders([(side.frame.runs[0], side.criteria) for side in sides[: n + 1]])
+
+
+def compare(
+    store: Store, names: Sequence[str], chosen: Filter, by: Sequence[str] = (), *, pairing: bool | None = None
+) -> Comparisons:
+    with store.read() as db:
+        sides = [side_named(db, name, chosen) for name in names]
+        refuse_unlike(db, sides)
+        keys, slices = [side.input_keys(db) for side in sides], dict(judged.slice_members(db, name) for name in by)
+        warnings, holdout = (
+            counts.unfinished(db, [run.id for side in sides for run in side.frame.runs]),
+            splits.holdout(db),
+        )
+    pairs = [
+        Pair(sides[0], side, (keys[0], own), pairing=pairing) for side, own in zip(sides[1:], keys[1:], strict=True)
+    ]
+    warnings += [f'"{side.name}" has no output.' for side in sides if not len(side.frame)]
+    common = reduce(np.intersect1d, keys) if all(pair.paired for pair in pairs) else None
+    spread = list(_spread(sides, keys, common)) if len(sides) > 2 else []
+    found = [_compared(pair, slices) for pair in pairs]
+    return Comparisons(list(names), found, spread, None if common is None else len(common), warnings, holdout)
+
+
+def _compared(pair: Pair, slices: dict[str, dict[str, Ints]]) -> Compared:
+    keys, estimated = pair.shared_measures(), pair.estimated()
+    z = z_for(len(keys) + len(estimated))
+    found = [*(pair.difference(key, z) for key in keys), *(pair.of_estimates(a, b, z) for a, b in estimated)]
+    for name, members in slices.items():
+        found += sorted(pair.by_slice(name, members, z_for(3 * len(members))), key=lambda each: each.kind, reverse=True)
+    return Compared(pair.before.name, pair.after.name, pair.paired, pair.shared, pair.only, found)
+
+
+def _spread(sides: list[Side], keys: list[Ints], common: Ints | None) -> Iterator[Spread]:
+    kept = [np.ones(len(own), bool) if common is None else np.isin(own, common) for own in keys]
+    for key in dict.fromkeys(key for side in sides for key in side.measures):
+        measures = [side.measures.get(key) for side in sides]
+        if key[0] not in ("property", "fault") or any(each and each.against for each in measures):
+            absent = Figure.undefined("there is no output to measure it on")
+            yield Spread(
+                *key, [each.keeping(mask).figure if each else absent for each, mask in zip(measures, kept, strict=True)]
+            )

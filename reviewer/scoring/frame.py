@@ -1,0 +1,221 @@
+"""Some outputs as columns, and the rates that can be measured on them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from reviewer.measure.figure import Figure
+from reviewer.measure.rates import Rate, rate
+from reviewer.measure.sheet import Floats, Ints, Mask
+from rubrics.filters import ANY, Filter, Term
+from rubrics.findings import STOPPING_LAYERS, Property
+from rubrics.gold import GOLD_CODES
+from rubrics.policy import properties_in
+from rubrics.record import STOPS
+from rubrics.values import Json
+from store import catalog, scores
+from store.catalog import Run
+from store.database import Connection
+from store.scores import Facts
+from store.selection import Selection
+
+ANSWERED, VALID = Filter().plus("is", "unanswered", negated=True), Filter().plus("is", "valid")
+NOT_FAILURES = ("TRANSPORT_ERROR", "CHECK_ERROR")
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """A rate: a value from 0 to 1 for each output that it can be measured on."""
+
+    kind: str
+    name: str
+    rows: Ints
+    family: Ints
+    values: Floats | Mask
+    among: Filter  # Picks the outputs that it is measured on,
+    bad: Term  # and of those, the ones that count against it.
+    weights: Floats | None = None
+    of_failures: bool = False  # Lower is better.
+    otherwise: str = "there is no output to measure it on"
+
+    @cached_property
+    def rate(self) -> Rate | None:
+        return rate(self.family, self.values, self.weights) if len(self.rows) else None
+
+    @property
+    def figure(self) -> Figure:
+        return self.rate.figure() if self.rate else Figure.undefined(self.otherwise)
+
+    @property
+    def against(self) -> int:
+        return int(np.count_nonzero(self.values > 0 if self.of_failures else self.values < 1))
+
+    def cases(self, chosen: Filter, *, bad: bool = True) -> Filter:
+        return chosen + self.among + Filter((self.bad if bad else replace(self.bad, negated=not self.bad.negated),))
+
+    def keeping(self, kept: Mask) -> "Measure":
+        """Over the frame's rows that are kept."""
+        here = kept[self.rows]
+        weights = None if self.weights is None else self.weights[here]
+        return replace(self, rows=self.rows[here], family=self.family[here], values=self.values[here], weights=weights)
+
+
+def scope_of(db: Connection, chosen: Filter) -> Filter:
+    """The newest run, unless the filter names a run or a stretch of time."""
+    named = any(chosen.values(key) for key in ("run", "since", "until"))
+    return chosen if named else Filter().plus("run", catalog.find_run(db, None).name) + chosen
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    filter: Filter
+    runs: list[Run]  # The newest first.
+    description: dict[str, Json]  # The newest run's rubric.
+    facts: Facts
+    _codes: dict[str, Ints]
+    _field_counts: list[tuple[str, int, int, int]]
+
+    @classmethod
+    def load(cls, db: Connection, selection: Selection) -> Self:
+        facts, named = scores.facts(db, selection), selection.filter.values("run")
+        present = set(np.flatnonzero(np.bincount(facts.run_ids)).tolist())
+        runs = [run for run in catalog.list_runs(db) if run.id in present or run.name in named]
+        runs = runs or [catalog.find_run(db, None)]
+        counted = scores.with_each_code(db, selection), scores.field_counts_of(db, selection)
+        return cls(selection.filter, runs, catalog.rubric_description(db, runs[0].id), facts, *counted)
+
+    def __len__(self) -> int:
+        return len(self.facts.ids)
+
+    def take(self, rows: Ints, chosen: Filter) -> "Frame":
+        part = replace(self, filter=chosen, facts=Facts(*(column[rows] for column in self.facts)))
+        vars(part).update(_set_totals=self._set_totals, properties=self.properties)
+        return part
+
+    @cached_property
+    def main(self) -> "Frame":
+        """Without the requests that are invalid on purpose, unless there are no others."""
+        rows = np.flatnonzero(self.facts.invalid_request == 0)
+        return (
+            self.take(rows, self.filter.plus("is", "invalid-request", negated=True))
+            if 0 < len(rows) < len(self)
+            else self
+        )
+
+    def rows(self, output_ids: Ints) -> Ints:
+        """Where those of these outputs that are here stand."""
+        places = np.minimum(np.searchsorted(self.facts.ids, output_ids), len(self) - 1)
+        return places[self.facts.ids[places] == output_ids] if len(self) else places[:0]
+
+    def having(self, codes: Iterable[str]) -> Mask:
+        found = np.zeros(len(self), bool)
+        for code in set(codes) & self._codes.keys():
+            found[self.rows(self._codes[code])] = True
+        return found
+
+    def stopped(self, stop: str) -> Mask:
+        return np.asarray(self.facts.stop == STOPS.index(stop))
+
+    @property
+    def checked(self) -> bool:
+        return self.runs[0].rubric_id is not None
+
+    @cached_property
+    def properties(self) -> dict[str, Property]:
+        return properties_in(self.description)
+
+    @property
+    def codes(self) -> dict[str, int]:
+        counts = {code: len(self.rows(ids)) for code, ids in self._codes.items()}
+        return {code: n for code, n in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])) if n}
+
+    def measure(self, kind: str, name: str, values: Mask, over: Mask, among: Filter, bad: Term) -> Measure:
+        rows = np.flatnonzero(over)
+        return Measure(kind, name, rows, self.facts.families[rows], values[rows], among, bad)
+
+    def failures(self, kind: str, name: str, failed: Mask, bad: Term) -> Measure:
+        """Over the outputs that the model answered."""
+        return replace(self.measure(kind, name, failed, ~self.stopped("error"), ANSWERED, bad), of_failures=True)
+
+    def validity(self, *, repaired: bool = False) -> Measure:
+        valid = (
+            np.where(self.facts.repaired_valid >= 0, self.facts.repaired_valid, self.facts.sound)
+            if repaired
+            else self.facts.sound
+        )
+        has_schema = self.description.get("output_schema") is not None
+        found = self.measure(
+            "score", "validity", valid == 1, ~self.stopped("error") & has_schema, ANSWERED, Term("is", "invalid")
+        )
+        why = "the model answered none" if has_schema else "the rubric has no output_schema"
+        return replace(found, otherwise=why if self.checked else "the run was not checked with a rubric")
+
+    def unanswered(self) -> Measure:
+        everything = np.ones(len(self), bool)
+        found = self.measure(
+            "fault", "transport errors", self.stopped("error"), everything, Filter(), Term("is", "unanswered")
+        )
+        return replace(found, of_failures=True)
+
+    def any_failure(self) -> Measure:
+        found = self.failures(
+            "score", "any failure", self.having(self.properties.keys() - NOT_FAILURES), Term("is", "failure")
+        )
+        return (
+            found
+            if self.checked
+            else replace(found.keeping(np.zeros(len(self), bool)), otherwise="nothing was checked")
+        )
+
+    def property_failures(self) -> list[Measure]:
+        """Each over the outputs that reached its layer. A built-in code is listed only where it could occur."""
+        found, unsure = [], self.having(["CHECK_ERROR"])
+        for code, rule in self.properties.items() if self.checked else ():
+            failed, bad = self.having([code]), Term("code", code)
+            if code in NOT_FAILURES:
+                continue
+            if rule.layer in STOPPING_LAYERS:
+                found.append(self.failures("property", code, failed, bad))
+                continue
+            reached = (
+                self.facts.field_set_ids >= 0 if code in GOLD_CODES else (self.facts.sound == 1) & (failed | ~unsure)
+            )
+            found.append(replace(self.measure("property", code, failed, reached, VALID, bad), of_failures=True))
+        return found
+
+    def field_accuracy(self) -> Measure:
+        hits, leaves = (column[self.facts.field_set_ids] for column in self._set_totals)
+        rows = np.flatnonzero(leaves)
+        why = "no valid output has a gold" if self.checked else "the run was not checked with a rubric"
+        return replace(self._leaves("score", "field accuracy", ANY, rows, hits[rows], leaves[rows]), otherwise=why)
+
+    def fields(self) -> list[Measure]:
+        set_ids, by_field = self.facts.field_set_ids, defaultdict(list)
+        for name, *counts in self._field_counts:
+            by_field[name].append(counts)
+        order, found = np.argsort(set_ids, kind="stable"), []
+        in_order = set_ids[order]
+        for name, of_sets in sorted(by_field.items()):
+            sets, hits, leaves = np.array(of_sets).T
+            starts = np.searchsorted(in_order, sets)
+            sizes = np.searchsorted(in_order, sets, "right") - starts
+            # Each set's stretch of `order`, one after another, so that a rare field costs little.
+            rows = order[np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())]
+            if len(rows):
+                found.append(self._leaves("field", name, name, rows, np.repeat(hits, sizes), np.repeat(leaves, sizes)))
+        return found
+
+    def _leaves(self, kind: str, name: str, pointer: str, rows: Ints, hits: Ints, leaves: Ints) -> Measure:
+        among, bad = Filter().plus("is", "gold"), Term("wrong", pointer or ANY)
+        return Measure(kind, name, rows, self.facts.families[rows], hits / leaves, among, bad, leaves.astype(float))
+
+    @cached_property
+    def _set_totals(self) -> tuple[Ints, Ints]:
+        """By set, with a last item of zero for the outputs that have none."""
+        sets, hits, leaves = np.array([counts[1:] for counts in self._field_counts], int).reshape(-1, 3).T
+        size = int(sets.max(initial=0)) + 2
+        return np.bincount(sets, hits, size).astype(int), np.bincount(sets, leaves, size).astype(int)

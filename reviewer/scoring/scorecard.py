@@ -1,0 +1,257 @@
+"""A run's scorecard."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from reviewer.agreement import in_part, parts_of
+from reviewer.measure.combining import combined, percentile_95
+from reviewer.measure.figure import Figure
+from reviewer.scoring.comparable import refuse_other_checks
+from reviewer.scoring.criteria import Judged, criteria_of
+from reviewer.scoring.frame import ANSWERED, NOT_FAILURES, Frame, Measure, scope_of
+from reviewer.scoring.trend import Point, trend
+from rubrics.criteria import SEVERITIES
+from rubrics.entries import WeightsEntry
+from rubrics.filters import Filter, FilterError, Term
+from rubrics.policy import weights_in
+from rubrics.values import Json
+from store import counts, judged, scores, splits
+from store.database import Connection, Store
+from store.selection import Selection
+
+_FAULTS = {
+    "parse errors": "PARSE_ERROR",
+    "omitted required fields": "MISSING_FIELD",
+    "omitted gold fields": "OMITTED_FIELD",
+    "extra fields": "UNEXPECTED_PROPERTY",
+    "invented enum values": "ENUM_VIOLATION",
+    "enum in the wrong case": "ENUM_CASE",
+    "format faults": "FORMAT_VIOLATION",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    figure: Figure
+    count: int  # Outputs that count against it,
+    of: int  # out of these.
+    filter: Filter  # Lists the former.
+
+    @classmethod
+    def of_measure(cls, measure: Measure, chosen: Filter) -> "Row":
+        return cls(measure.name, measure.figure, measure.against, len(measure.rows), measure.cases(chosen))
+
+    def to_json(self) -> dict[str, Json]:
+        return self.figure.to_json() | {"count": self.count, "of": self.of, "filter": str(self.filter)}
+
+
+@dataclass(frozen=True)
+class Scores:
+    name: str
+    filter: Filter
+    outputs: int
+    validity: Row
+    field_accuracy: Row
+    failing: Row
+
+    @classmethod
+    def of(cls, name: str, frame: Frame) -> "Scores":
+        measures = (frame.validity(), frame.field_accuracy(), frame.any_failure())
+        return cls(name, frame.filter, len(frame), *(Row.of_measure(each, frame.filter) for each in measures))
+
+    @property
+    def score(self) -> Figure:
+        if self.validity.figure.value == 0:  # Whatever the fields would have been.
+            return self.validity.figure
+        return combined([self.validity.figure, self.field_accuracy.figure], math.prod)
+
+    def to_json(self) -> dict[str, Json]:
+        rows = {name: getattr(self, name).figure.to_json() for name in ("validity", "field_accuracy", "failing")}
+        return {"outputs": self.outputs} | rows | {"score": self.score.to_json(), "filter": str(self.filter)}
+
+
+@dataclass(frozen=True)
+class Weighted:
+    weights: WeightsEntry
+    validity: Figure
+    score: Figure
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    runs: list[str]
+    filter: Filter
+    outputs: int
+    codes: dict[str, int]
+    whole: Scores  # Requests that are invalid on purpose aside.
+    repaired: Row | None
+    weighted: Weighted | None
+    golds_by_reviewers: int
+    fields: list[Row]
+    sections: dict[str, list[Row]]  # Failure rates.
+    latency: list[Row]
+    criteria: list[Judged]
+    slices: dict[str, list[Scores]]
+    trend: list[Point]
+    warnings: list[str]
+    holdout: splits.Holdout | None
+
+    def to_json(self) -> dict[str, Json]:
+        def by_name(rows: list[Row]) -> dict[str, Json]:
+            return {row.name: row.to_json() for row in rows}
+
+        weighted = self.weighted
+        return {
+            "runs": self.runs,
+            **self.whole.to_json(),
+            "outputs": self.outputs,
+            "codes": self.codes,
+            "fields": {row.name: row.figure.to_json() for row in self.fields},
+            "repaired_validity": self.repaired and self.repaired.figure.to_json(),
+            "weighted": weighted
+            and weighted.weights.model_dump()
+            | {"validity": weighted.validity.to_json(), "score": weighted.score.to_json()},
+            **{name: by_name(rows) for name, rows in self.sections.items()},
+            "latency_p95_ms": by_name(self.latency),
+            "criteria": {each.criterion.id: each.to_json() for each in self.criteria},
+            "slices": [
+                {"slice": {name: each.name}} | each.to_json() for name, rows in self.slices.items() for each in rows
+            ],
+            "trend": [vars(point) for point in self.trend],
+            "warnings": self.warnings,
+            "holdout": self.holdout and self.holdout._asdict(),
+        }
+
+
+def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard:
+    with store.read() as db:
+        selection = Selection(db, scope_of(db, chosen), counting=True)
+        everything = Frame.load(db, selection)
+        refuse_other_checks(db, everything.runs)
+        frame = everything.main
+        slices = {name: list(_by_slice(db, frame, name).values()) for name in dict.fromkeys(["origin", *by])}
+        if len(slices["origin"]) < 2 and "origin" not in by:
+            del slices["origin"]
+        if frame is not everything:
+            invalid = everything.take(
+                np.flatnonzero(everything.facts.invalid_request), everything.filter.plus("is", "invalid-request")
+            )
+            slices = {"request": [Scores.of("valid", frame), Scores.of("invalid on purpose", invalid)]} | slices
+        repaired = Row.of_measure(frame.validity(repaired=True), frame.filter)
+        has_repair = frame.description.get("repair") or (frame.facts.repaired_valid >= 0).any()
+        weights = weights_in(frame.description)
+        return Scorecard(
+            runs=[run.name for run in frame.runs],
+            filter=everything.filter,
+            outputs=len(everything),
+            codes=everything.codes,
+            whole=Scores.of("", frame),
+            repaired=replace(repaired, name="validity after repair", filter=frame.filter.plus("is", "repaired"))
+            if has_repair
+            else None,
+            weighted=_weighted(db, frame, weights) if weights else None,
+            golds_by_reviewers=scores.golds_by_reviewers(db, selection),
+            fields=sorted(
+                (Row.of_measure(each, frame.filter) for each in frame.fields()), key=lambda row: row.figure.value or 0
+            ),
+            sections=_failure_rates(frame),
+            latency=list(_latency(frame)),
+            criteria=list(criteria_of(db, selection, frame)),
+            slices=slices,
+            trend=trend(db, frame),
+            warnings=counts.unfinished(db, [run.id for run in frame.runs]),
+            holdout=splits.holdout(db),
+        )
+
+
+def _by_slice(db: Connection, frame: Frame, name: str) -> dict[str, Scores]:
+    if not len(frame):
+        return {}
+    name, members = judged.slice_members(db, name)
+    parts = parts_of(name, members, len(frame), frame.rows)
+    found = [Scores.of(part[1], frame.take(rows, in_part(frame.filter, part))) for part, rows in parts]
+    found.sort(key=lambda each: (each.score.value is None, each.score.value, -(each.failing.figure.value or 0)))
+    return {each.name: each for each in found}
+
+
+def _weighted(db: Connection, frame: Frame, weights: WeightsEntry) -> Weighted:
+    try:
+        parts = _by_slice(db, frame, weights.slice)
+    except FilterError:
+        parts = {}
+    if absent := [value for value in weights.shares if value not in parts]:
+        undefined = Figure.undefined(f"no output has {weights.slice}:{absent[0]}")
+        return Weighted(weights, undefined, undefined)
+
+    def mean(values: list[float]) -> float:
+        return float(np.average(values, weights=list(weights.shares.values())))
+
+    weighed = [parts[value] for value in weights.shares]
+    return Weighted(
+        weights,
+        combined([each.validity.figure for each in weighed], mean),
+        combined([each.score for each in weighed], mean),
+    )
+
+
+def _failure_rates(frame: Frame) -> dict[str, list[Row]]:
+    of_code = {each.name: each for each in frame.property_failures()}
+    rules = [rule for code, rule in frame.properties.items() if code in of_code]
+    everything = np.ones(len(frame), bool)
+    stops = [("refusals", "refusal", "REFUSAL"), ("truncations", "truncated", "TRUNCATED")]
+    faults = [
+        frame.unanswered(),
+        *(
+            frame.failures(
+                "fault", name, frame.stopped(stop), Term("code", code) if frame.checked else Term("is", "invalid")
+            )
+            for name, stop, code in stops
+        ),
+        *(
+            replace(of_code[code], name=name)
+            for name, code in _FAULTS.items()
+            if code in of_code and len(of_code[code].rows)
+        ),
+        replace(
+            frame.measure("fault", "retried", frame.facts.retries > 0, everything, Filter(), Term("is", "retried")),
+            of_failures=True,
+        ),
+    ]
+    if (broken := frame.having(NOT_FAILURES[1:])).any():
+        faults.append(frame.failures("fault", "checks that broke", broken, Term("code", "CHECK_ERROR")))
+
+    def grouped(key: str, values: Sequence[str]) -> list[Measure]:
+        codes = {value: [rule.code for rule in rules if getattr(rule, key) == value] for value in values}
+        return [frame.failures(key, value, frame.having(own), Term(key, value)) for value, own in codes.items() if own]
+
+    own_rules = {rule.code for rule in rules if rule.layer in ("authorization", "invariant")}
+    listed = [each for each in of_code.values() if each.against or each.name in own_rules]
+    sections = {
+        "faults": faults,
+        "properties": sorted(
+            listed, key=lambda each: (SEVERITIES.index(frame.properties[each.name].severity), -each.against)
+        ),
+        "owners": grouped("owner", sorted({rule.owner for rule in rules} - {""})),
+        "severities": grouped("severity", SEVERITIES),
+    }
+    return {name: [Row.of_measure(each, frame.filter) for each in measures] for name, measures in sections.items()}
+
+
+def _latency(frame: Frame) -> Iterator[Row]:
+    """A call that ended in an error is left out: it may have failed at once, or waited for the time limit."""
+    facts = frame.facts
+    timed = (facts.latency_us >= 0) & ~frame.stopped("error")
+    for name, cold in (("cold", True), ("warm", False)):
+        if (rows := timed & ((facts.cold == 1) == cold)).any():
+            milliseconds = facts.latency_us[rows] / 1000
+            figure = percentile_95(facts.families[rows], milliseconds)
+            slow = (
+                (frame.filter + ANSWERED)
+                .plus("is", "cold", negated=not cold)
+                .plus("slower", f"{figure.value:.3f}".rstrip("0").rstrip("."))
+            )
+            yield Row(name, figure, int((milliseconds >= (figure.value or 0)).sum()), len(milliseconds), slow)

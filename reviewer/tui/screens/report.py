@@ -1,0 +1,56 @@
+"""A run's scorecard, and how it compares with another's."""
+
+from collections.abc import Callable
+from functools import partial
+
+from reviewer.tui.screens.dialogs import Choice, Picker
+from reviewer.tui.screens.figures import FiguresScreen
+from reviewer.views.lines import Page
+from rubrics.filters import Filter
+from store import catalog
+
+
+class ReportScreen(FiguresScreen):
+    FOOTER = ("open", "by", "run", "compare", "filter", "work")
+    HINTS = {"open": "cases", "work": "label"}
+    ABOUT = (
+        "Validity is the share of answered calls whose output fits the schema. Field accuracy is the share of gold "
+        "fields that valid outputs get right, and the score is the two multiplied. Brackets and bars are 95% "
+        "intervals, in which variants of one case do not count as independent. Each row opens the cases against it."
+    )
+
+    def figures(self) -> Callable[[Page], None]:
+        from reviewer.scoring.scorecard import scorecard
+        from reviewer.views.report import draw_report
+
+        return partial(draw_report, card=scorecard(self.docket.store, self.filter, [self.by] if self.by else []))
+
+    async def do_compare(self) -> None:
+        with self.docket.store.read() as db:
+            runs, shown = catalog.list_runs(db), catalog.find_run(db, next(iter(self.filter.values("run")), None))
+        choices = [
+            Choice(
+                run.name, "", partial(self.docket.open, CompareScreen(self.filter.without("run"), run.name, shown.name))
+            )
+            for run in runs
+            if run != shown
+        ]
+        none = "No other run. `evaldocket run --from-run` gives another system the same inputs."
+        await self.docket.open(Picker(f"Baseline for {shown.name}", choices, none))
+
+
+class CompareScreen(FiguresScreen):
+    FOOTER = ("close", "open", "right", "by", "filter")
+    HINTS = {"open": "cases side by side", "right": "fixed"}
+    ABOUT = "Two runs on identical inputs. A count under broke or fixed opens those cases, with both outputs."
+
+    def __init__(self, chosen: Filter, baseline: str, candidate: str) -> None:
+        super().__init__(chosen)
+        self._names = [baseline, candidate]
+
+    def figures(self) -> Callable[[Page], None]:
+        from reviewer.scoring.comparing import compare
+        from reviewer.views.compare import draw_comparisons
+
+        by = [self.by] if self.by else []
+        return partial(draw_comparisons, found=compare(self.docket.store, self._names, self.filter.without("run"), by))

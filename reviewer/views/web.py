@@ -1,0 +1,30 @@
+"""A scorecard and its graders' agreement as one web page, which needs no other file, no script and no network."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from reviewer.agreement import Measured, leading
+from reviewer.inert import inert
+from reviewer.scoring.scorecard import Scorecard
+from reviewer.views import agreement, figures, report
+from reviewer.views.case import resting_on
+from reviewer.views.holdout import holdout_in_words
+from reviewer.views.lines import plural
+
+
+def _inert(value: Any) -> Any:
+    return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def web_page(card: Scorecard, measured: Measured) -> str:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, finalize=_inert, trim_blocks=True)
+    template = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
+    words = {each.__name__: each for each in (leading, resting_on, holdout_in_words, plural)}
+    made = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime())
+    return template.render(
+        words, card=card, measured=measured, made=made, report=report, figures=figures, agreement=agreement
+    )

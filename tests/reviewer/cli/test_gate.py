@@ -1,0 +1,183 @@
+import shlex
+
+import pytest
+
+from store.selection import select_from
+from tests.scoring import held_for_a_regression, order, rubric_in, run_of
+from tests.support import REFUND, fill, queue_for, simulated_target, unauthorized, work
+
+CODES = {"ship": 0, "hold": 3, "escalate": 4}
+
+
+def gated(cli, decision, *words):
+    decided = cli("gate", "--json", *words, code=CODES[decision]).json
+    assert decided["decision"] == decision
+    return " ".join(decided["reasons"] + decided["warnings"])
+
+
+def listed(store, command):
+    with store.read() as db:
+        return select_from(store, shlex.split(command)[-1]).count(db)
+
+
+@pytest.mark.parametrize(
+    ("valid", "right", "score", "decision"),
+    [(4950, 4653, 0.9306, "ship"), (5000, 3000, 0.6, "hold"), (3000, 2820, 0.564, "hold"), (5000, 4500, 0.9, "ship")],
+)
+def test_the_examples_hold_and_equal_passes(cli, store, tmp_path, valid, right, score, decision):
+    fill(store, run_of(valid, right, 5000), rubric=rubric_in(tmp_path))
+    assert cli("report", "--json").json["score"]["value"] == pytest.approx(score)
+    gated(cli, decision)
+
+
+def test_the_policy_overrides_the_defaults_and_what_was_skipped_is_listed(cli, store, tmp_path):
+    fill(store, run_of(95, 80), "<b>@all", rubric_in(tmp_path))
+    decided = cli("gate", "--json", code=3).json
+    assert [listed(store, each["command"]) for each in decided["details"] if each["level"] == "hold"] == [5, 15]
+    assert [each.split(":")[0] for each in decided["not_evaluated"]] == ["The criterion good", "Regressions"]
+    assert cli("gate", "--markdown", code=3).out.startswith("## Hold: \\<b\\>@&#8203;all")
+    gated(cli, "ship", "--rubric", rubric_in(tmp_path, "gate: {validity: 0.95, fields: {a: 0.8}}"))
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+@pytest.mark.parametrize(
+    ("verdict", "decision"), [("real", "hold"), ("check_wrong", "ship"), ("cant_tell", "escalate")]
+)
+def test_a_critical_finding_waits_for_a_reviewer(cli, store, tmp_path, verdict, decision):
+    fill(store, [order(1), order(2, {"a": -1})], rubric=rubric_in(tmp_path))
+    assert "neither confirmed nor dismissed" in gated(cli, "escalate")
+    work(queue_for(store, chosen="criterion:finding"), lambda served: verdict)
+    gated(cli, decision)
+
+
+def test_a_replay_confirms_it_too(cli, store, tmp_path):
+    fill(store, [unauthorized(1)])
+    gated(cli, "escalate")
+    cli("shrink", "--rubric", REFUND, "--target", simulated_target(tmp_path))
+    assert "1 output has a confirmed critical violation" in gated(cli, "hold")
+
+
+@pytest.mark.parametrize(
+    ("records", "words", "decision", "said"),
+    [
+        ([order(n, stop="error" if n < 1 else "complete") for n in range(20)], [], "ship", ""),
+        (
+            [order(n, stop="error" if n < 2 else "complete") for n in range(20)],
+            [],
+            "escalate",
+            "Transport errors are 10.0%",
+        ),
+        ([order(1, {"a": 2**70})], [], "escalate", "CHECK_ERROR"),
+        ([order(1, {"a": 2**70}), order(2, "{")], [], "hold", "CHECK_ERROR"),
+        ([order(1, time="2020-01-01")], ["--filter", "since:24h"], "escalate", "empty"),
+        ([order(n, {"z": 1} if n < 1 else None) for n in range(100)], [], "ship", "1 output has a minor finding"),
+    ],
+)
+def test_not_knowing_escalates_and_hold_outranks_it(cli, store, tmp_path, records, words, decision, said):
+    fill(store, records, rubric=rubric_in(tmp_path))
+    assert said in gated(cli, decision, *words)
+
+
+def test_a_run_that_nothing_checked_does_not_ship(cli, store):
+    fill(store, [order(1)], rubric=None)
+    assert "Nothing was evaluated" in gated(cli, "escalate")
+
+
+def test_a_gated_criterion_needs_a_trusted_grader_its_floor_and_no_dispute(cli, store, tmp_path):
+    def graded(name, passing, first, **more):
+        said = ["pass" if n < passing else "fail" for n in range(100)]
+        records = [
+            order(first + n, **{"grade.good.judge": each} | dict.fromkeys(more, each)) for n, each in enumerate(said)
+        ]
+        fill(store, records, name, rubric_in(tmp_path, "gate: {criteria: {good: 0.7}}"))
+
+    graded("unlabelled", 90, 0)
+    assert "not trusted: judge (not enough evidence)" in gated(cli, "escalate")
+    graded("labelled", 70, 100, **{"vote.good.r1": True})
+    gated(cli, "ship")
+    graded("tonight", 69, 200)
+    assert "good passes 69.0% by judge, under 70%" in gated(cli, "hold")
+    gated(cli, "ship", "--run", "unlabelled")
+    split = [order(n, **{"vote.good.r1": "pass", "vote.good.r2": "pass" if n else "fail"}) for n in range(9)]
+    fill(store, split, "split", tmp_path / "rubric.yaml")
+    assert "1 open dispute. See: evaldocket review" in gated(cli, "escalate")
+
+
+def test_against_a_baseline_validity_may_fall_one_point(cli, store, tmp_path):
+    for name, valid in (("old", 100), ("one", 99), ("two", 98)):
+        fill(store, run_of(valid, 100), name, rubric_in(tmp_path, "gate: {validity: 0.9}"))
+    gated(cli, "ship", "--run", "one", "--baseline", "old")
+    assert "Validity fell by 2 points" in gated(cli, "hold", "--baseline", "old")
+
+
+def test_noise_is_seldom_held_and_a_real_loss_is(tmp_path):
+    assert sum(held_for_a_regression(tmp_path, seed) for seed in range(20)) <= 1
+    assert held_for_a_regression(tmp_path, 0, worse=0.2)
+    assert held_for_a_regression(tmp_path, 0, worse=0.2, first=3000)
+
+
+def differences(cli, *words):
+    (found,) = cli("compare", "--json", *words).json["comparisons"]
+    return found, {(row["kind"], row["name"]): row for row in found["differences"]}
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_runs_pair_on_equal_inputs_whatever_their_ids(cli, store, tmp_path):
+    def answers(wrong, extra):
+        return [
+            order(f"{extra}{n}", {"a": 1 + (n in wrong)}, input={"n": n}, gold={"a": 1}, family=n // 5, half=n < 50)
+            for n in [*range(100), extra]
+        ]
+
+    fill(store, answers({10}, 200), "old", rubric_in(tmp_path))
+    fill(store, answers({0, 1, 5}, 300)[::-1], "new", rubric_in(tmp_path))
+    found, rows = differences(cli, "old", "new", "--by", "half")
+    assert (found["paired"], found["shared"], found["unpaired"]) == (True, 100, {"baseline": 1, "candidate": 1})
+    field = rows["field", "/a"]
+    assert (field["broke"], field["fixed"], field["verdict"]) == (3, 1, None)
+    assert list(field["difference"].values()) == pytest.approx([-0.02, -0.1513, 0.1149], abs=1e-4)
+    assert rows["field accuracy by half", "true"]["difference"]["value"] == pytest.approx(-0.04)
+    assert listed(store, """'run:new wrong:/a twin:"run:old -wrong:/a"'""") == 3
+    assert "Did not pair: 1 only in the baseline" in cli("compare", "old", "new").out
+
+
+def test_windows_of_traffic_are_compared_unpaired_and_say_so(cli, store, tmp_path):
+    fill(
+        store,
+        [order(n, "{" if n >= 150 else None, time=f"2025-03-0{1 + n // 100}") for n in range(200)],
+        rubric=rubric_in(tmp_path),
+    )
+    found, rows = differences(cli, "until:2025-03-02", "since:2025-03-02")
+    assert (
+        found["paired"],
+        rows["score", "validity"]["difference"]["value"],
+        rows["score", "validity"]["verdict"],
+    ) == (False, -0.5, "worse")
+    assert "UNPAIRED" in cli("compare", "until:2025-03-02", "since:2025-03-02").out
+
+
+def test_more_than_two_runs_show_their_spread(cli, store, tmp_path):
+    for valid in (100, 90, 95):
+        fill(store, run_of(valid, 100), f"v{valid}", rubric_in(tmp_path))
+    assert cli("compare", "v100", "v90", "v95", "--json").json["spread"][0]["spread"] == pytest.approx(0.1)
+    assert "100.0%   90.0%   95.0%    10.0" in cli("compare", "v100", "v90", "v95").out
+
+
+@pytest.mark.parametrize(
+    ("more", "grader", "named", "command"),
+    [
+        ("fields: {a: {tolerance: 1}}", "judge@1", "differ in fields", "recheck"),
+        ("  - {id: kind, question: Is it kind?}", "judge@1", "the criterion kind", "recheck"),
+        ("", "judge@2", 'judge@1 in "old", but by judge@2', "grade"),
+    ],
+)
+def test_runs_measured_differently_are_refused_with_the_remedy(cli, store, tmp_path, more, grader, named, command):
+    fill(store, [order(1, **{"grade.good.judge@1": "pass"})], "old", rubric_in(tmp_path))
+    fill(store, [order(1, **{f"grade.good.{grader}": "pass"})], "new", rubric_in(tmp_path, more))
+    for words in (["compare", "old", "new"], ["gate", "--baseline", "old"]):
+        refusal = cli(*words, code=2).err
+        assert named in refusal
+        assert f"`evaldocket {command} --rubric FILE" in refusal
+    if command == "recheck":
+        cli("recheck", "--rubric", tmp_path / "rubric.yaml", "--run", "old")
+        cli("compare", "old", "new")
