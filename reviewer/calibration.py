@@ -124,6 +124,7 @@ class _Subject:
         own = Figure.undefined(true.reason if sheet.passing is None else "the grader decided none")
         if sheet.passing is not None and decided.any():
             own = rate(sheet.family[decided], verdicts[decided] == sheet.passing).figure()
+        more = None if true.value is None else labels_to_reach(found.whole_table, width)
         parts = list(self._parts(slices))
         tested = [part for part in parts if part.p_value is not None]
         weak = {
@@ -142,7 +143,7 @@ class _Subject:
             errors=int((verdicts == ERRED).sum()),
             bases=outputs.bases(run_id),
             wanted_width=width,
-            more_labels=None if true.value is None else labels_to_reach(found.whole_table, width),
+            more_labels=more and min(more, int(((sheet.label == NONE) & (sheet.batch != NONE)).sum())),
             trust=self._trust,
             ceiling=among_reviewers(criterion.options, criterion.ordered, outputs.votes()).alpha,
             accuracy_bar=self._bars.accuracy,

@@ -1,13 +1,14 @@
-"""Outputs as the records that `import` reads."""
+"""Outputs as the records that `import` reads, and other exports as other tools read them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
+from reviewer.formats.tools.datasets import as_inspect_sample, as_promptfoo_test
 from rubrics.criteria import ERROR, name_key
 from rubrics.record import Grade, Vote
 from rubrics.values import Json
-from store import exports
+from store import catalog, exports
 from store.cases import Question
 from store.database import Store
 from store.selection import Selection
@@ -39,3 +40,16 @@ def _grades(question: Question) -> list[Grade]:
         else Grade(question.criterion.id, grade.grader, ERROR, grade.reason, {"text": grade.written} | grade.extras)
         for grade in question.grades
     ]
+
+
+def for_tool(store: Store, tool: str | None, rows: Iterable[dict[str, Json]]) -> Rows:
+    with store.read() as db:
+        schemas = {
+            run.name: catalog.rubric_description(db, run.id).get("output_schema") for run in catalog.list_runs(db)
+        }
+    for row in rows:
+        yield (
+            as_inspect_sample(row)
+            if tool == "inspect"
+            else as_promptfoo_test(row, schemas.get(row.get("lineage", {}).get("run")))
+        )

@@ -124,5 +124,5 @@ def _batch_name(batch: tuple[int, int, bool], batches: list[tuple[int, int, bool
     of_run = sorted({each[1] for each in batches if each[0] == batch[0]})
     name = f"run {runs[batch[0]].name}"
     if not batch[2] and (*batch[:2], True) in batches:
-        name += " that inherited no label"
+        name += " (inherited labels aside)"
     return name if len(of_run) == 1 else f"import {of_run.index(batch[1]) + 1} of {name}"

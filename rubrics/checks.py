@@ -101,3 +101,9 @@ class Checks:
         if broken:  # One finding for them all, since a code and a pointer name one question.
             findings.append(Finding(self.properties["CHECK_ERROR"], "", clipped(". ".join(broken), 1000)))
         return findings
+
+
+def unchecked(record: Record) -> Assessment:
+    """With no rubric. A call that failed is still no answer, and so must not be put to a reviewer as one."""
+    code, message = _STOPS["error"]
+    return Assessment([Finding(BUILT_IN[code], "", message)] if record.stop == "error" else [])

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, insert, select
 
-from rubrics.gold import Counts
-from rubrics.values import digest
+from rubrics.gold import Counts, as_value
+from rubrics.values import Json, digest
 from store.columns import insert_rows
 from store.tables import field_counts, field_sets
 
@@ -24,3 +24,7 @@ def set_ids(db: Connection, compared: Sequence[Counts]) -> list[int | None]:
         rows = [(ids[each], name, *tally) for each, counts in new.items() for name, tally in counts.items()]
         insert_rows(db, field_counts, "set_id field hits leaves", rows)
     return [ids[digests[tuple(counts.items())]] if counts else None for counts in compared]
+
+
+def gold_key(gold: Json) -> int | None:
+    return None if gold is None else int.from_bytes(digest(as_value(gold))[:4]) >> 1

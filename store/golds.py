@@ -1,6 +1,7 @@
 """Reviewers' changes to gold. Each is kept, and the output is compared again at once."""
 
 import time
+from collections import defaultdict
 from dataclasses import replace
 
 from sqlalchemy import Connection, insert, select, update
@@ -8,7 +9,7 @@ from sqlalchemy import Connection, insert, select, update
 from rubrics.errors import DocketError
 from rubrics.gold import GOLD_CODES, Compared, as_value
 from rubrics.policy import gold_in, properties_in
-from rubrics.values import Json, canonical, pack
+from rubrics.values import Json, canonical, pack, unpack
 from store import cases, catalog, fields
 from store.cases import Case
 from store.placement import Placed, Placer
@@ -36,6 +37,24 @@ def sharing(db: Connection, case: Case) -> list[int]:
     return found
 
 
+def carry_forward(db: Connection, run_id: int) -> int:
+    """Repeat reviewers' corrections in a new run that still has the gold that they replaced. Says in how many."""
+    edited = select(outputs.c.family_id, outputs.c.case_digest, gold_edits).select_from(gold_edits.join(outputs))
+    replaced, latest = defaultdict(set), {}
+    for edit in db.execute(edited.where(outputs.c.purged.is_(None)).order_by(gold_edits.c.id)):
+        replaced[edit.case_digest].add(fields.gold_key(unpack(edit.before)))
+        latest[edit.case_digest] = edit
+    count, unedited = 0, outputs.c.id.not_in(select(gold_edits.c.output_id))
+    for case_digest, edit in latest.items():
+        gold, same = unpack(edit.after), (outputs.c.family_id == edit.family_id, outputs.c.case_digest == case_digest)
+        stale = replaced[case_digest] - {fields.gold_key(gold)}
+        found = db.execute(select(outputs.c.id, outputs.c.gold_key).where(*same, outputs.c.run_id == run_id, unedited))
+        if output_ids := [n for n, key in found if key in stale]:
+            change(db, output_ids, edit.reviewer, gold)
+            count += len(output_ids)
+    return count
+
+
 def change(db: Connection, output_ids: list[int], reviewer: str, gold: Json) -> None:
     placer = Placer(db)
     for case in (each for each in cases.each(db, output_ids) if not each.purged):
@@ -46,7 +65,11 @@ def change(db: Connection, output_ids: list[int], reviewer: str, gold: Json) -> 
         now = compared(db, case)
         findings = [each for each in case.findings if each.property.code not in GOLD_CODES]
         findings += now.findings(properties_in(catalog.rubric_description(db, case.run_id)))
-        row = update(outputs).where(outputs.c.id == case.id).values(field_set_id=fields.set_ids(db, [now.counts()])[0])
+        row = (
+            update(outputs)
+            .where(outputs.c.id == case.id)
+            .values(field_set_id=fields.set_ids(db, [now.counts()])[0], gold_key=fields.gold_key(gold))
+        )
         import_id, position = db.execute(row.returning(outputs.c.import_id, outputs.c.position)).one()
         placed = [Placed(case.id, case.run_id, import_id, position, findings)]
         placer.replace_findings(placed)

@@ -95,6 +95,12 @@ def find_stored(db: Connection, identities: Sequence[Identity]) -> dict[Identity
     }
 
 
+def named(db: Connection, name: str) -> list[tuple[int, str, int]]:
+    """Each output with this id, in any run: its number, run and attempt."""
+    rows = select(outputs.c.id, runs.c.name, outputs.c.attempt).select_from(outputs.join(runs))
+    return [tuple(row) for row in db.execute(rows.where(outputs.c.name == name, outputs.c.purged.is_(None)))]
+
+
 def stored_grades(db: Connection, output_ids: list[int]) -> dict[int, list[tuple[str, str, str]]]:
     """Each output's (criterion, grader, verdict as written)."""
     found = defaultdict(list)
@@ -200,7 +206,9 @@ def _add_outputs(db: Connection, salt: str, import_id: int, fresh: list[Incoming
             (n, output.run_id, name, attempt, import_id, *facts, item.assessed.repaired_valid, *_logged(item.record))
         )
     columns = "id run_id name attempt import_id case_digest content family_id position sound split field_set_id"
-    insert_rows(db, outputs, f"{columns} repaired_valid stop invalid_request moment latency_us cold retries", rows)
+    insert_rows(
+        db, outputs, f"{columns} repaired_valid stop invalid_request gold_key moment latency_us cold retries", rows
+    )
     kept = [
         (n, item.body, None if item.assessed.repaired is None else pack(item.assessed.repaired)) for n, item in numbered
     ]
@@ -220,6 +228,7 @@ def _logged(record: Record) -> tuple[Any, ...]:
     return (
         None if record.stop == "complete" else record.stop,
         not record.intended_valid,
+        fields.gold_key(record.gold),
         record.time and seconds_of(record.time),
         round((record.latency_ms or 0) * 1000) if timed else None,
         record.cold,

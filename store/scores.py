@@ -27,6 +27,7 @@ class Facts(NamedTuple):
     latency_us: Ints
     cold: Ints
     retries: Ints
+    gold_keys: Ints
 
 
 class Totals(NamedTuple):
@@ -46,7 +47,7 @@ def facts(db: Connection, selection: Selection) -> Facts:
         stop,
         *map(number, ("sound", "invalid_request", "field_set_id")),
     ]
-    wanted += map(number, ("repaired_valid", "latency_us", "cold", "retries"))
+    wanted += map(number, ("repaired_valid", "latency_us", "cold", "retries", "gold_key"))
     arrays = columns_of(db, select(*wanted).where(*selection.within(outputs.c.id)))
     order = np.argsort(arrays[0], kind="stable")
     return Facts(*(array[order] for array in arrays))

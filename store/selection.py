@@ -8,8 +8,10 @@ from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, fal
 
 from rubrics.criteria import ABSTAIN, ERROR, FINDING_OPTIONS, SEVERITIES, fold, name_key
 from rubrics.filters import ANY, KEYS, SLICE_PREFIX, Filter, FilterError, Term, moment_of
+from rubrics.findings import Finding
 from rubrics.gold import field_pointer
 from rubrics.record import ORIGINS
+from rubrics.values import any_position
 from store import cases, catalog, families, search, splits, states
 from store.database import Store
 from store.labels import INHERITED, RULING, UNCLEAR
@@ -121,10 +123,18 @@ class Selection:
 
     def first_question(self, case: cases.Case) -> cases.Question:
         """The question that this filter is most likely about."""
-        scope, about_findings = self.criterion_ids, any(term.key in _OF_FINDINGS for term in self.filter.terms)
-        if scope is None and about_findings and not (self.filter.values("grade") or self.filter.values("label")):
-            codes = [code.upper() for code in self.filter.values("code")]
-            return min(case.questions, key=lambda q: not (q.finding and q.finding.property.code.upper() in codes))
+        scope, values = self.criterion_ids, self.filter.values
+        about_findings = any(map(values, _OF_FINDINGS)) or {"failure", "invalid", "confirmed", "undecided"} & {
+            *values("is")
+        }
+        if scope is None and about_findings and not (values("grade") or values("label")):
+            named = {value.lower() for key in _OF_FINDINGS for value in values(key)}
+
+            def marks(finding: Finding) -> set[str]:
+                rule = finding.property
+                return {each.lower() for each in (rule.code, rule.severity, rule.owner, any_position(finding.pointer))}
+
+            return max(case.questions, key=lambda q: len(marks(q.finding) & named) if q.finding else -1)
         return min(
             case.questions, key=lambda q: (q.key.criterion_id not in (scope or ()), q.criterion.is_finding, not q.asked)
         )

@@ -1,6 +1,7 @@
-"""Identities met while an import's files are being checked. They go to a scratch file, so memory stays flat."""
+"""What an import must remember while its files are being checked. It goes to a scratch file, so memory stays flat."""
 
 import sqlite3
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rubrics.errors import DocketError
@@ -16,17 +17,29 @@ class Claim:
     verdicts: list[Json]
 
 
-class Staging:
-    def __init__(self) -> None:
+class _Scratch:
+    def __init__(self, tables: str) -> None:
         self._db = sqlite3.connect("")  # Unnamed: SQLite removes the file however the process ends.
-        self._db.executescript("""
-            PRAGMA journal_mode=OFF; PRAGMA cache_size=-32768;
-            CREATE TABLE claims (identity BLOB PRIMARY KEY, content BLOB, facts BLOB) WITHOUT ROWID;
-            CREATE TABLE repeats (content BLOB PRIMARY KEY, times INTEGER) WITHOUT ROWID;
-        """)
+        self._db.executescript(f"PRAGMA journal_mode=OFF; PRAGMA cache_size=-32768; {tables}")
 
     def close(self) -> None:
         self._db.close()
+
+    def _run(self, statement: str, *values: bytes | int) -> sqlite3.Cursor:
+        try:
+            return self._db.execute(statement, values)
+        except sqlite3.OperationalError as error:
+            raise DocketError(f"No room for scratch files ({error}). Set TMPDIR to a folder with space.") from error
+
+
+class Staging(_Scratch):
+    """The identities met so far."""
+
+    def __init__(self) -> None:
+        super().__init__("""
+            CREATE TABLE claims (identity BLOB PRIMARY KEY, content BLOB, facts BLOB) WITHOUT ROWID;
+            CREATE TABLE repeats (content BLOB PRIMARY KEY, times INTEGER) WITHOUT ROWID;
+        """)
 
     def claim(self, identity: bytes, claim: Claim) -> Claim | None:
         """Record the claim, or return the one that came first."""
@@ -44,8 +57,21 @@ class Staging:
         count = "INSERT INTO repeats VALUES (?, 1) ON CONFLICT DO UPDATE SET times = times + 1 RETURNING times"
         return int(self._run(count, content).fetchone()[0])
 
-    def _run(self, statement: str, *values: bytes) -> sqlite3.Cursor:
-        try:
-            return self._db.execute(statement, values)
-        except sqlite3.OperationalError as error:
-            raise DocketError(f"No room for scratch files ({error}). Set TMPDIR to a folder with space.") from error
+
+class Shelf(_Scratch):
+    """Rows that wait for the record with their id."""
+
+    def __init__(self) -> None:
+        super().__init__("CREATE TABLE rows (name BLOB, row BLOB, used INTEGER); CREATE INDEX by_name ON rows (name);")
+
+    def put(self, name: str, row: bytes) -> None:
+        self._run("INSERT INTO rows VALUES (?, ?, 0)", pack(name), row)
+
+    def under(self, name: str) -> list[tuple[int, bytes]]:
+        return self._run("SELECT rowid, row FROM rows WHERE name = ? ORDER BY rowid", pack(name)).fetchall()
+
+    def use(self, number: int) -> None:
+        self._run("UPDATE rows SET used = 1 WHERE rowid = ?", number)
+
+    def unused(self) -> Iterator[bytes]:
+        return (row for (row,) in self._run("SELECT row FROM rows WHERE NOT used ORDER BY rowid"))

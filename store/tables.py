@@ -157,6 +157,7 @@ class Output(Row, table=True):
     # The rest repeat the record, so that a report reads no body.
     stop: str | None = _text()  # None for complete.
     invalid_request: bool
+    gold_key: int | None  # Equal for equal golds.
     moment: float | None = Field(sa_type=Double)
     latency_us: int | None = Field(sa_type=BigInteger)
     cold: bool | None

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from reviewer.formats import record_from
-from reviewer.importing import import_records
+from reviewer.formats.fields import record_from
+from reviewer.importing.importer import import_records
 from rubrics.filters import Filter
 from rubrics.rubric import load_rubric
 from store import cases

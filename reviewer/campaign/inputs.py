@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from reviewer.campaign.running import Inputs
-from reviewer.formats import ReadOptions, read
-from reviewer.refusals import LISTED
+from reviewer.formats.reading import read
+from reviewer.formats.source import ReadOptions
+from reviewer.importing.refusals import LISTED
 from rubrics.errors import DocketError
 from rubrics.record import Record
 from rubrics.rubric import Rubric
@@ -26,7 +27,7 @@ def from_file(path: Path, options: ReadOptions) -> Inputs:
     def requests() -> Iterator[Record]:
         faults, lines, repeats = [], dict[str, int](), Counter[str]()
         with path.open("rb") as file:
-            for entry in read(file, str(path), replace(options, inputs_only=True)):
+            for entry in read(file, str(path), replace(options, required=("input",))):
                 if (record := entry.record) is None:
                     faults.append(f"{path}:{entry.line}: {entry.fault}")
                     continue

@@ -9,13 +9,13 @@ from importlib.metadata import version
 
 from reviewer.campaign.calling import in_parallel
 from reviewer.campaign.targets import Reply, Target
-from reviewer.importing import Progress
-from reviewer.run_criteria import RunCriteria
+from reviewer.importing.importer import Progress
+from reviewer.importing.run_criteria import RunCriteria
 from rubrics.errors import DocketError
 from rubrics.record import Record
 from rubrics.rubric import Rubric
 from rubrics.values import Json, digest
-from store import calls, catalog, ingest
+from store import calls, catalog, golds, ingest
 from store.database import Connection, Store
 from store.ingest import Incoming
 
@@ -31,7 +31,7 @@ class Inputs:
 class Running:
     def __init__(self, store: Store, rubric: Rubric, target: Target, name: str) -> None:
         self._store, self._rubric, self._target, self._name = store, rubric, target, name
-        self.called = 0
+        self.called = self.corrected = 0
         self.first_error = ""
 
     def plan(self, inputs: Inputs, repeat: int, *, sealed: bool = False) -> None:
@@ -79,6 +79,7 @@ class Running:
                     checked_at = time.monotonic()
         self._check(run_id)
         with self._store.write() as db:
+            self.corrected = golds.carry_forward(db, run_id)
             ingest.finish_import(db, self._import_id(db))
 
     def _waiting(self, run_id: int) -> Iterator[calls.Call]:

@@ -28,8 +28,9 @@ def check(
 ) -> None:
     """Read records on standard input, and write a line with the findings of each. No store is used."""
     from reviewer.checking import finding_json
-    from reviewer.formats import ReadOptions, write_jsonl
+    from reviewer.formats.json_text import write_jsonl
     from reviewer.formats.reading import read_stream
+    from reviewer.formats.source import ReadOptions
 
     contract, codes, faults, results = rubric_at(rubric, python), set(), 0, []
     if sys.stdin.isatty():

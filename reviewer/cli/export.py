@@ -14,7 +14,9 @@ def export(
         Literal["records", "votes", "calibration", "examples", "regressions"], Argument(help="What to write.")
     ],
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
-    format: Annotated[Literal["jsonl", "csv"] | None, Option(help="Default: csv for a .csv file, else jsonl.")] = None,
+    format: Annotated[
+        Literal["jsonl", "csv", "inspect", "promptfoo"] | None, Option(help="Default: csv for a .csv file, else jsonl.")
+    ] = None,
     filter: FilterOption = "",
     split: Annotated[Literal["train", "dev", "holdout"] | None, Option(help="Only this split.")] = None,
     manifest: Annotated[
@@ -29,7 +31,8 @@ def export(
 
     from reviewer import calibration_sets, exporting, shrinks
     from reviewer.files import writing
-    from reviewer.formats import write_csv, write_jsonl, write_records_csv
+    from reviewer.formats.csv_writer import write_csv, write_records_csv
+    from reviewer.formats.json_text import write_json_array, write_jsonl
     from reviewer.views.lines import plural
     from rubrics.filters import Filter
     from store import exports, splits
@@ -39,7 +42,20 @@ def export(
     if splits.HOLDOUT in chosen.values("split") and unseal is None:
         raise DocketError("The holdout is sealed. To read it, give --unseal REASON, which is logged.")
     as_csv = format == "csv" or (format is None and out is not None and out.suffix.lower() == ".csv")
-    write = write_jsonl if not as_csv else write_records_csv if what == "records" else write_csv
+    for_tool = format in ("inspect", "promptfoo")
+    if for_tool and what not in ("calibration", "regressions"):
+        raise DocketError(f"--format {format} is for calibration and regressions.")
+    suffix = out.suffix.lower() if out else ""
+    as_array = for_tool and (suffix == ".json" or (format == "promptfoo" and suffix != ".jsonl"))
+    write = (
+        write_json_array
+        if as_array
+        else write_jsonl
+        if not as_csv
+        else write_records_csv
+        if what == "records"
+        else write_csv
+    )
     with opened_store(store, unseal, f"export {what}") as opened:
         with opened.read() as db:
             selection = Selection(db, chosen)
@@ -55,7 +71,7 @@ def export(
         }
         # Spreadsheets read UTF-8 only where a byte-order mark says so.
         with writing(out, "utf-8-sig" if as_csv and out else "utf-8") as file:
-            count = write(kinds[what], file)
+            count = write(exporting.for_tool(opened, format, kinds[what]) if for_tool else kinds[what], file)
     if out or not count:
         warn(f"Wrote {plural(count, 'row')}{f' to {out}' if out else ''}.")
     manifest = manifest or (out.with_suffix(".manifest.json") if out and out.is_file() else None)

@@ -12,7 +12,7 @@ from reviewer.cli.options import (
     StoreOption,
     rubric_at,
 )
-from reviewer.cli.output import print_json, progress_bar, say, warn
+from reviewer.cli.output import print_json, print_page, progress_bar, say, warn
 
 
 def import_(
@@ -23,6 +23,11 @@ def import_(
     map: MapOption = None,
     encoding: EncodingOption = "utf-8",
     skip_bad: Annotated[bool, Option("--skip-bad", help="Take the sound records, and save the refused ones.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what was recognised, and store nothing.")] = False,
+    threshold: Annotated[
+        list[str] | None, Option(metavar="[CRITERION=]X", help="A bare score of at least X is a pass. Repeatable.")
+    ] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
     random_sample: Annotated[
         bool, Option("--random-sample", help="The cases with votes were drawn at random, so estimates may use them.")
     ] = False,
@@ -30,15 +35,17 @@ def import_(
     store: StoreOption = DEFAULT_STORE,
     json: JsonOption = False,
 ) -> None:
-    """Check outputs against a rubric, and store them with their grades and votes."""
+    """Check outputs against a rubric, and store them with their grades and votes. Other tools' logs are recognised."""
     from dataclasses import asdict
 
-    from reviewer.formats import ReadOptions
-    from reviewer.importing import STDIN, import_files
+    from reviewer.formats.source import ReadOptions
+    from reviewer.importing.importer import import_files
+    from reviewer.importing.intake import STDIN
     from reviewer.views.lines import plural
+    from reviewer.views.preview import draw_preview
 
     contract = rubric_at(rubric, python) if rubric else None
-    options = ReadOptions(format, tuple(map or ()), encoding)
+    options = ReadOptions(format, tuple(map or ()), encoding, thresholds=tuple(threshold or ()), sheet=sheet)
     with progress_bar() as progress:
         done = import_files(
             store,
@@ -48,11 +55,16 @@ def import_(
             run=run,
             skip_bad=skip_bad,
             sampled=random_sample,
+            dry_run=dry_run,
             progress=progress,
         )
     warn(*done.warnings)
     added, runs = done.added, ", ".join(done.runs)
-    if json:
+    if done.preview and json:
+        print_json({"formats": done.formats, "refused": done.refused} | vars(done.preview))
+    elif preview := done.preview:
+        print_page(lambda page: draw_preview(page, done.formats, preview))
+    elif json:
         print_json(asdict(added) | {"runs": done.runs, "records": done.records, "refused": done.refused})
     elif added.outputs or added.grades or added.votes or added.steps:
         counts = f"{plural(added.outputs, 'output')}, {plural(added.grades, 'grade')} and {plural(added.votes, 'vote')}"

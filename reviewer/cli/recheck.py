@@ -13,7 +13,7 @@ def recheck(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Apply another rubric to stored outputs, keeping their votes."""
-    from reviewer.imported_lineages import link_lineages
+    from reviewer.importing.lineages import link_lineages
     from reviewer.views.lines import plural
     from store import catalog
     from store.database import Store

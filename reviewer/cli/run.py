@@ -45,7 +45,8 @@ def run(
     """Call a target on generated or given inputs, and check and store what it answers."""
     from reviewer.campaign import inputs as sources
     from reviewer.campaign.running import Running
-    from reviewer.formats import ReadOptions
+    from reviewer.formats.source import ReadOptions
+    from reviewer.importing.importer import CORRECTED
     from reviewer.views.status import draw_status
     from rubrics.filters import Filter
     from store import counts
@@ -79,6 +80,9 @@ def run(
     may_quote_holdout = sealed or (from_run and "holdout" in counted["splits"])
     if running.first_error and not may_quote_holdout:
         warn(f"Some calls ended in an error. The first: {running.first_error}")
+    if running.corrected:
+        warn(CORRECTED.format(running.corrected))
+    counted["splits"] = {}  # They are the whole store's.
     counted["runs"] = [each for each in counted["runs"] if each["name"] == run]
     if json:
         print_json(counted | {"calls": running.called})

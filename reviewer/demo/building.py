@@ -9,7 +9,7 @@ import rubrics
 from reviewer.demo.records import RUN, make_records
 from reviewer.demo.shrinks import make_shrinks
 from reviewer.demo.voting import cast_scripted_votes
-from reviewer.importing import import_records
+from reviewer.importing.importer import import_records
 from rubrics.errors import DocketError
 from rubrics.rubric import load_rubric
 from store import catalog

@@ -11,7 +11,7 @@ from reviewer.campaign.shrinking.session import BUDGET, Workshop
 from reviewer.campaign.targets import load_target
 from reviewer.demo.assistant import respond
 from reviewer.demo.records import RUN
-from reviewer.importing import import_records
+from reviewer.importing.importer import import_records
 from rubrics.record import Record
 from rubrics.rubric import Rubric
 from rubrics.values import Json

@@ -5,14 +5,17 @@ from collections.abc import Callable
 from reviewer.formats import spellings
 from reviewer.formats.json_text import quoted
 from rubrics.errors import RecordError
-from rubrics.record import MAX_NAME, Grade, Record, Vote
+from rubrics.record import MAX_NAME, MAX_PLAIN, Grade, Record, Vote
 from rubrics.values import Json, as_text
 
 REQUIRED = ("input", "output")
+JOINING = ("id",)  # All that is required of a file whose gold, grades or votes join other records.
+UNSAID = 2**31 - 1  # The attempt of such a row, where it names none.
 OBJECTS = ("input", "output", "gold")  # May be built from several columns, as `input.KEY`.
 JUDGEMENTS = ("grade", "reason", "vote", "note")  # Written flat as `grade.CRITERION.GRADER`.
 
 _NO_VALUE = {"", "-", "n/a", "#n/a", "na", "none", "null"}
+_OTHER_NAMES = {"custom_id": "id", "target": "gold", "expected": "gold", "expected_output": "gold"}
 _GRADE_KEYS = {"criterion", "grader", "verdict", "reason"}
 _VOTE_KEYS = {"criterion", "reviewer", "verdict", "note"}
 
@@ -28,6 +31,8 @@ def record_from(value: Json, required: tuple[str, ...] = REQUIRED) -> Record:
     """The record that a JSON object describes. Raises RecordError."""
     if not isinstance(value, dict):
         raise RecordError(f'a record is an object, as in {{"input": …, "output": …}}, and this is {quoted(value)}')
+    if required == JOINING:
+        value = _as_addition(value)
     given: dict[str, Json] = {}
     unknown: dict[str, Json] = {}
     for key, item in value.items():
@@ -42,8 +47,31 @@ def record_from(value: Json, required: tuple[str, ...] = REQUIRED) -> Record:
     if "input" not in given or "output" not in given:
         if lacking := [name for name in required if name not in given]:
             raise MissingFieldError(lacking)
-        given["output"] = None
+        given = {"input": None, "output": None} | given
     return Record(**given)
+
+
+def _as_addition(row: dict[str, Json]) -> dict[str, Json]:
+    """A row that joins an output by its id, under the names that gold files and `export votes` have."""
+    named = {key.strip().lower(): item for key, item in row.items()}
+    added = {field: named[other] for other, field in _OTHER_NAMES.items() if other in named and field not in row}
+    if isinstance(metadata := named.get("metadata"), dict):
+        added["slices"] = slices_from(metadata) | (row.get("slices") or {})
+    for field, keys in (("votes", _VOTE_KEYS), ("grades", _GRADE_KEYS)):
+        if named.keys() >= keys - {"note", "reason", "verdict"}:
+            added[field] = [{key: named.get(key) for key in keys}]
+    return row | added | {"attempt": UNSAID if row.get("attempt") in (None, "") else row["attempt"]}
+
+
+def slices_from(metadata: Json, prefix: str = "") -> dict[str, str]:
+    """A tool's metadata as slices: its short plain values, those one object down included."""
+    found = {}
+    for name, item in metadata.items() if isinstance(metadata, dict) else ():
+        if isinstance(item, dict) and not prefix and not name.startswith("_"):
+            found |= slices_from(item, f"{name}.")
+        elif isinstance(item, str | int | float) and len(name) <= MAX_PLAIN and len(text := as_text(item)) <= MAX_PLAIN:
+            found[prefix + name] = text.strip()
+    return {name: text for name, text in found.items() if text and "\n" not in text}
 
 
 def field_named(written: str) -> str | None:

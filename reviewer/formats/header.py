@@ -11,10 +11,10 @@ from itertools import islice
 from reviewer.formats.fields import OBJECTS, field_named
 from reviewer.formats.json_text import quoted
 from reviewer.formats.mapping import Mapping, missing_fields, no_such_column
-from reviewer.formats.source import Source
+from reviewer.formats.source import IncompleteError, Source
 
 SEPARATORS = ",\t;|"
-_SEARCHED = 50  # Lines in which the header may stand, below titles and notes.
+SEARCHED = 50  # Lines in which the header may stand, below titles and notes.
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
 
 
@@ -41,7 +41,7 @@ def candidates(source: Source) -> Iterator[Header]:
     lines = list(io.StringIO(source.head, newline=""))
     declared = _SEP_LINE.fullmatch(lines[0]) if lines else None
     preamble = lines[0] if declared and declared[1] not in SEPARATORS else ""
-    for start in range(bool(declared), min(len(lines), _SEARCHED)):
+    for start in range(bool(declared), min(len(lines), SEARCHED)):
         for separator in declared[1] if declared else SEPARATORS:
             line = lines[start].rstrip()
             padded = separator != "\t" and 0 < line.count(separator) == line.count(separator + " ")
@@ -51,9 +51,8 @@ def candidates(source: Source) -> Iterator[Header]:
             yield Header(start + 1, start + reader.line_num, text, separator, padded, cells)
 
 
-def find(source: Source, mapping: Mapping) -> tuple[Header, list[tuple[int, str]]]:
+def find(source: Source, mapping: Mapping, headers: list[Header]) -> tuple[Header, list[tuple[int, str]]]:
     """The first line that names an input and an output, and the place of the cell that feeds each field or key."""
-    headers = list(candidates(source))
     header = next((header for header in headers if not _lacking(source, _feeds(header, mapping))), None) or _likeliest(
         headers
     )
@@ -67,7 +66,7 @@ def find(source: Source, mapping: Mapping) -> tuple[Header, list[tuple[int, str]
             raise source.error(header.line, f"two columns are named {quoted(column)}; rename one")
     feeds = _feeds(header, mapping)
     if lacking := _lacking(source, feeds):
-        raise source.error(header.line, missing_fields(lacking, header.names, "column"))
+        raise source.error(header.line, missing_fields(lacking, header.names, "column"), IncompleteError)
     for field, times in Counter(field for _, field in feeds).items():
         if times > 1:
             raise source.error(header.line, f"two columns are named {quoted(field)}; rename or remove one")
@@ -98,7 +97,7 @@ def _fold(name: str) -> str:
 
 
 def _lacking(source: Source, feeds: list[tuple[int, str]]) -> list[str]:
-    fed = {field.partition(".")[0] for _, field in feeds}
+    fed = {"id" if field.lower() == "custom_id" else field.partition(".")[0] for _, field in feeds}
     return [name for name in source.options.required if name not in fed]
 
 

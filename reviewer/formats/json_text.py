@@ -11,7 +11,7 @@ import jiter
 from rubrics.errors import RecordError
 from rubrics.values import MAX_INTEGER_DIGITS, MAX_NESTING, Json, dumps, nested_deeper
 
-_TOO_DEEP = f"nesting is over the limit of {MAX_NESTING} levels; flatten the value, or store it as text"
+TOO_DEEP = f"nesting is over the limit of {MAX_NESTING} levels; flatten the value, or store it as text"
 _TOO_LONG = f"an integer is over the limit of {MAX_INTEGER_DIGITS:,} digits; store it as text"
 
 # What the encoder leaves bare, though a terminal acts on it or UTF-8 cannot hold it.
@@ -27,9 +27,9 @@ def parse(text: str) -> Json:
         try:
             value = _LENIENT.decode(text)
         except RecursionError:
-            raise RecordError(_TOO_DEEP) from None
+            raise RecordError(TOO_DEEP) from None
     if text.count("[") + text.count("{") > MAX_NESTING and nested_deeper(value):
-        raise RecordError(_TOO_DEEP)
+        raise RecordError(TOO_DEEP)
     return value
 
 
@@ -74,6 +74,15 @@ def quoted(value: Json, limit: int = 60) -> str:
     """A value, short enough for a message."""
     text = safe_dumps(value)
     return text if len(text) <= limit else text[:limit] + "…"
+
+
+def write_json_array(rows: Iterable[dict[str, Json]], out: TextIO) -> int:
+    """Like `write_jsonl`, as one array, which is also YAML."""
+    count = 0
+    for count, row in enumerate(rows, 1):
+        out.write(("[\n" if count == 1 else ",\n") + safe_dumps(row))
+    out.write("\n]\n" if count else "[]\n")
+    return count
 
 
 def write_jsonl(rows: Iterable[dict[str, Json]], out: TextIO) -> int:

@@ -17,7 +17,8 @@ Path: TypeAlias = tuple[str | int, ...]
 # that is the way out for an `origin` or a `time` that means something else.
 _SHARED = {"input", "output", "gold", "repaired", "id", "run", "family", "provenance", "shrunk_from"}
 _LISTED = 40
-_USUAL_NAMES = {
+USUAL_NAMES = {
+    "id": ("id",),
     "input": ("input", "prompt", "question", "instruction", "query", "messages", "request"),
     "output": ("output", "response", "completion", "answer", "prediction", "reply", "result"),
 }
@@ -65,6 +66,16 @@ class Mapping:
         for path in moved:
             rest = _without(rest, path) or {}
         return {self.left_as(name, ()) or name: value for name, value in rest.items()} | mapped
+
+    def overlay(self, written: dict[str, Json], *originals: Json) -> dict[str, Json]:
+        """For a tool's log: the record made from it, with the mapped values taken from the tool's own JSON."""
+        self._paths = self._paths or paths_in(originals[0])
+        mapped = {}
+        for field, column in self.maps.items():
+            if found := next(filter(None, (_find(each, column) for each in (*originals, written))), None):
+                mapped[field] = found[1]
+                self._unfound.pop(field, None)
+        return {name: value for name, value in written.items() if name not in self._replaced} | mapped
 
     def _moves(self, path: Path, field: str) -> bool:
         top = str(path[0])
@@ -158,7 +169,7 @@ def _unknown_field(written: str, column: str) -> str:
 
 
 def _likely(field: str, columns: list[str]) -> str:
-    return next((column for name in _USUAL_NAMES[field] for column in columns if name in column.lower()), "COLUMN")
+    return next((column for name in USUAL_NAMES[field] for column in columns if name in column.lower()), "COLUMN")
 
 
 def _flag(field: str, column: str) -> str:

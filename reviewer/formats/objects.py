@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from reviewer.formats.fields import REQUIRED, MissingFieldError, record_from
+from reviewer.formats.fields import MissingFieldError, record_from
 from reviewer.formats.json_text import parse, syntax_fault
 from reviewer.formats.mapping import Mapping, missing_fields, paths_in
-from reviewer.formats.source import Entry, Source
+from reviewer.formats.source import Entry, IncompleteError, Source
 from rubrics.errors import RecordError
 
 _PATIENCE = 100  # Records at the start of a file that may lack a field before the whole file is said to.
@@ -15,7 +15,7 @@ _PATIENCE = 100  # Records at the start of a file that may lack a field before t
 def entries(source: Source, texts: Iterable[tuple[int, str]]) -> Iterator[Entry]:
     """An entry for each line number and text. A file that needs --map gets one error, not one for each record."""
     mapping = Mapping(source)
-    opening = _Opening()
+    opening = _Opening(source.options.required)
     for line, text in texts:
         source.check_size(line, text)
         try:
@@ -45,11 +45,11 @@ def entries(source: Source, texts: Iterable[tuple[int, str]]) -> Iterator[Entry]
 class _Opening:
     """The faults before a file's first good record, held back in case they are all one fault of the file."""
 
-    def __init__(self) -> None:
+    def __init__(self, required: tuple[str, ...]) -> None:
         self.held: list[Entry] = []
         self.over = False
         self._lines: list[int] = []
-        self._lacking = list(REQUIRED)
+        self._lacking = list(required)
         self._paths: dict[str, None] = {}
 
     def lacks(self, line: int, fields: list[str], paths: list[str]) -> None:
@@ -61,5 +61,7 @@ class _Opening:
         self.over = True
         if self._lacking and 2 * len(self._lines) > len(self.held) and not self.held[-1].record:
             mapping.check_all_found(self._lacking)
-            raise source.error(self._lines[0], missing_fields(self._lacking, list(self._paths), "field"))
+            raise source.error(
+                self._lines[0], missing_fields(self._lacking, list(self._paths), "field"), IncompleteError
+            )
         return self.held

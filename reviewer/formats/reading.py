@@ -2,35 +2,55 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, Protocol
 
-from reviewer.formats import json_array, json_lines, table
+from reviewer.formats import json_array, json_lines, table, workbook
 from reviewer.formats.fields import record_from
 from reviewer.formats.json_text import parse
+from reviewer.formats.scores import Thresholds
 from reviewer.formats.source import Entry, ReadOptions, Source
+from reviewer.formats.tools import (
+    batch_requests,
+    batch_results,
+    hypothesis_logs,
+    inspect_ai,
+    label_studio,
+    promptfoo,
+    promptfoo_csv,
+    pydantic_evals,
+)
 from rubrics.errors import RecordError
 from rubrics.values import MAX_RECORD_BYTES
 
 
-class Format(NamedTuple):
-    recognises: Callable[[Source], bool]
-    read: Callable[[Source], Iterator[Entry]]
+class Format(Protocol):
+    def recognises(self, source: Source) -> bool: ...
+
+    def read(self, source: Source) -> Iterator[Entry]: ...
 
 
 # The first to recognise a file reads it, so a tool's own format goes above the general one that it is written in.
-FORMATS = {
-    "json": Format(json_array.recognises, json_array.read),
-    "jsonl": Format(json_lines.recognises, json_lines.read),
-    "tsv": Format(table.recognises_tsv, table.read),
-    "csv": Format(table.recognises_csv, table.read),
+FORMATS: dict[str, Format] = {
+    "xlsx": workbook,
+    "inspect": inspect_ai,
+    "promptfoo": promptfoo,
+    "promptfoo-csv": promptfoo_csv,
+    "pydantic-evals": pydantic_evals,
+    "hypothesis": hypothesis_logs,
+    "batch": batch_results,
+    "batch-requests": batch_requests,
+    "label-studio": label_studio,
+    "json": json_array,
+    "jsonl": json_lines,
+    "csv": table,
+    "tsv": table,
 }
-
+GENERAL = ("xlsx", "json", "jsonl", "csv", "tsv")
 _PACKED = {
-    b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook that is old or has a password; save it as .xlsx or CSV",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
     b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it first",
 }
@@ -43,12 +63,20 @@ def read(file: BinaryIO, name: str, options: ReadOptions) -> Iterator[Entry]:
     entry, so read to the end before acting on any.
     """
     source = Source(file, name, options)
-    entries = _format(source).read(source)
-    first = next(entries, None)
-    if first is None:
+    yield from read_as(source, format_of(source))
+
+
+def read_as(source: Source, name: str) -> Iterator[Entry]:
+    thresholds, count = Thresholds(source) if name in GENERAL and source.options.thresholds else None, 0
+    for entry in FORMATS[name].read(source):
+        if thresholds and entry.record:
+            thresholds.apply(entry.record)
+        count += 1
+        yield entry
+    if not (count or source.notes):
         raise source.error(1, "the file holds no records; check that it is the right one, and was written in full")
-    yield first
-    yield from entries
+    if thresholds:
+        thresholds.note_unused()
 
 
 def read_stream(stream: BinaryIO, name: str, options: ReadOptions) -> Iterator[Entry]:
@@ -71,20 +99,23 @@ def _is_record(line: bytes) -> bool:
         return False
 
 
-def _format(source: Source) -> Format:
+def format_of(source: Source) -> str:
     names = ", ".join(sorted(FORMATS))
     if named := source.options.format:
         if named.lower() not in FORMATS:
             raise source.error(1, f'unknown --format "{named}"; use one of {names}')
-        return FORMATS[named.lower()]
+        return named.lower()
     for magic, what in _PACKED.items():
         if source.magic.startswith(magic):
             raise source.error(1, f"the file is {what}")
+    if source.is_zip:
+        if found := next((name for name in ("xlsx", "inspect") if FORMATS[name].recognises(source)), None):
+            return found
+        raise source.error(1, "the file is a zip archive, but no Inspect log or .xlsx workbook; unpack or convert it")
     if not source.magic or (source.head.isspace() and not source.file.read(1)) or not source.head:
         raise source.error(1, "the file is empty; check that it is the right one, and was written in full")
     if source.head[:8].count("\0") > 2:
         raise source.error(1, "the file begins with NUL bytes; if it is text, give its --encoding, such as utf-16le")
-    for candidate in FORMATS.values():
-        if candidate.recognises(source):
-            return candidate
+    if found := next((name for name, candidate in FORMATS.items() if candidate.recognises(source)), None):
+        return found
     raise source.error(1, f"the file's format is not one of {names}; convert it, or name its format with --format")

@@ -2,10 +2,10 @@
 
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePath
-from typing import BinaryIO
+from typing import IO
 
 import webencodings
 
@@ -22,11 +22,16 @@ class ReadOptions:
     format: str | None = None
     maps: tuple[str, ...] = ()  # FIELD=COLUMN, as typed.
     encoding: str = "utf-8"
-    inputs_only: bool = False  # Requests for a run, which have no output yet.
+    required: tuple[str, ...] = (
+        "input",
+        "output",
+    )  # A run's requests have no output, and a file that joins only an id.
+    thresholds: tuple[str, ...] = ()  # [CRITERION=]NUMBER, as typed.
+    sheet: str | None = None
 
-    @property
-    def required(self) -> tuple[str, ...]:
-        return ("input",) if self.inputs_only else ("input", "output")
+
+class IncompleteError(DocketError):
+    """The file lacks a required field throughout. It may need --map, or be meant to join other records by id."""
 
 
 @dataclass(slots=True)
@@ -38,16 +43,26 @@ class Entry:
     record: Record | None
     fault: str | None = None
     header: str = ""  # A table's header line, under which `text` imports again.
+    converted: bool = False  # `text` is the record as JSON, and not as the file had it.
+    joined: str = ""  # The text of the rows in other files that were joined to it.
+    variant: str = ""  # Where a file holds several runs, what tells this one's name from the others'.
 
 
 @dataclass
 class Source:
-    file: BinaryIO
+    file: IO[bytes]
     name: str
     options: ReadOptions
+    notes: dict[str, None] = field(default_factory=dict)
 
-    def error(self, line: int, message: str) -> DocketError:
-        return DocketError(f"{self.name}:{line}: {message}")
+    keys: set[str] | None = None  # Kept by `first_keys`.
+
+    def error(self, line: int, message: str, kind: type[DocketError] = DocketError) -> DocketError:
+        return kind(f"{self.name}:{line}: {message}")
+
+    def note(self, remark: str) -> None:
+        """Something that the user should know about how the file was read."""
+        self.notes[f"{self.name}: {remark}"] = None
 
     @property
     def suffix(self) -> str:
@@ -59,9 +74,13 @@ class Source:
         self.file.seek(0)
         return self.file.read(8)
 
+    @property
+    def is_zip(self) -> bool:
+        return self.magic.startswith(b"PK\x03\x04")
+
     @cached_property
     def head(self) -> str:
-        """Enough of the text to tell its format. Ask before reading on, since this rewinds the file."""
+        """Enough of the text to tell its format."""
         head = ""
         for chunk in self.chunks():
             head += chunk
@@ -73,11 +92,9 @@ class Source:
         """The text from its start."""
         if webencodings.lookup(self.options.encoding) is None:
             raise self.error(1, f'unknown --encoding "{self.options.encoding}"; try utf-8, windows-1252 or utf-16le')
-        self.file.seek(0)
-        blocks = iter(partial(self.file.read, CHUNK), b"")
         line = 1
         try:
-            text, _ = webencodings.iter_decode(blocks, self.options.encoding, errors="strict")
+            text, _ = webencodings.iter_decode(self._blocks(), self.options.encoding, errors="strict")
             for chunk in text:
                 line += chunk.count("\n")
                 yield chunk
@@ -88,6 +105,13 @@ class Source:
                 f"byte 0x{error.object[error.start]:02X} is not {error.encoding} text; "
                 "save the file as UTF-8, or name its encoding, as in --encoding windows-1252",
             ) from None
+
+    def _blocks(self) -> Iterator[bytes]:
+        """From a place of their own, so that a reader may look ahead through the file in mid-pass."""
+        at = 0
+        while self.file.seek(at) == at and (block := self.file.read(CHUNK)):
+            at += len(block)
+            yield block
 
     def lines(self) -> Iterator[str]:
         """Lines with their endings. Only LF, CRLF and CR end one: JSON text may hold U+2028 and its kin."""

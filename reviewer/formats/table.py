@@ -1,12 +1,13 @@
 """CSV and TSV, as spreadsheets and people save them."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import TypeAlias
 
 from reviewer.formats import header as headers
 from reviewer.formats.cells import ABSENT, JSON_CELLS, OTHER_KEYS, json_in, value_of
-from reviewer.formats.fields import REQUIRED, record_from
+from reviewer.formats.fields import JOINING, REQUIRED, record_from
 from reviewer.formats.header import Header
 from reviewer.formats.json_text import quoted
 from reviewer.formats.mapping import Mapping
@@ -16,15 +17,12 @@ from rubrics.errors import RecordError
 from rubrics.record import Record
 from rubrics.values import MAX_RECORD_BYTES, Json
 
+Row: TypeAlias = tuple[int, str, list[str] | None]  # Its first line, text and cells; none if it cannot be split.
 _QUOTING = 'a quoted cell ends with a quote just before the separator, and a quote inside it is doubled ("")'
 
 
-def recognises_tsv(source: Source) -> bool:
-    return source.suffix in (".tsv", ".tab")
-
-
-def recognises_csv(source: Source) -> bool:
-    if source.suffix == ".csv":
+def recognises(source: Source) -> bool:
+    if source.suffix in (".csv", ".tsv", ".tab"):
         return True
     lines = source.head.split("\n")[:10]
     return not source.head.lstrip().startswith("<") and any(
@@ -34,11 +32,13 @@ def recognises_csv(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Entry]:
     """The separator is taken from the header, not the file's name: `.csv` often holds semicolons or tabs."""
-    # The module's own limit is 128 KiB a cell, and global. Ours is on the row, and is met first.
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * (MAX_RECORD_BYTES + CHUNK)))
-    header, feeds = headers.find(source, Mapping(source))
+    header, feeds = headers.find(source, Mapping(source), list(headers.candidates(source)))
+    return entries(source, header, feeds, rows(source, header))
+
+
+def entries(source: Source, header: Header, feeds: list[tuple[int, str]], below: Iterable[Row]) -> Iterator[Entry]:
     columns = _Columns(header, feeds, source.options.required)
-    for line, text, cells in _rows(source, header):
+    for line, text, cells in below:
         if cells is not None and columns.is_filler(cells):
             continue
         shown = text.removesuffix("\n").removesuffix("\r")
@@ -51,8 +51,9 @@ def read(source: Source) -> Iterator[Entry]:
         yield entry
 
 
-def _rows(source: Source, header: Header) -> Iterator[tuple[int, str, list[str] | None]]:
-    """Each row's first line, text and cells. A line that cannot be split has no cells."""
+def rows(source: Source, header: Header) -> Iterator[Row]:
+    # The module's own limit is 128 KiB a cell, and global. Ours is on the row, and is met first.
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * (MAX_RECORD_BYTES + CHUNK)))
     start, size = header.last_line + 1, 0
     taken: list[str] = []
 
@@ -94,7 +95,8 @@ class _Columns:
         self._names = header.names
         self._feeds = [(place, field) for place, field in feeds if field != JSON_CELLS]
         self._listing = next((place for place, field in feeds if field == JSON_CELLS), None)
-        self._required = [place for place, field in feeds if field.partition(".")[0] in REQUIRED]
+        needed = ("id", "custom_id") if required == JOINING else REQUIRED
+        self._required = [place for place, field in feeds if field.lower().partition(".")[0] in needed]
 
     def is_filler(self, cells: list[str]) -> bool:
         """An empty row, or the header again where files were joined."""
@@ -105,7 +107,8 @@ class _Columns:
     def record(self, cells: list[str], ended: bool) -> Record:
         cells = self._fitted(cells, ended)
         if not any(cells[place].strip() for place in self._required):
-            raise RecordError("the input and the output are both blank; fill them in, or remove the row")
+            blank = "the id is blank" if self._fields_required == JOINING else "the input and the output are both blank"
+            raise RecordError(f"{blank}; fill them in, or remove the row")
         encoded = self._json_cells(cells)
         value: dict[str, Json] = {}
         for place, field in self._feeds:
@@ -129,7 +132,7 @@ class _Columns:
         if any(map(str.strip, cells[width:])):
             raise RecordError(f"{sizes}; put quotes around a cell that holds {quoted(self._header.separator)}")
         # Blank cells are often left off the end of a row. In a last line with no ending, it looks like a cut.
-        if len(cells) <= max(self._required) or (len(cells) < width and not ended):
+        if len(cells) <= max(self._required, default=0) or (len(cells) < width and not ended):
             raise RecordError(f"{sizes}; add the missing cells, or put quotes around a cell that holds a line break")
         return cells + [""] * (width - len(cells))
 

@@ -26,6 +26,17 @@ def paired(family: Ints, change: Floats, weight: Floats | None = None, z: float 
     return Figure(float(d.sum()) / n, max(-1.0, centre - reach), min(1.0, centre + reach))
 
 
+def paired_means(family: Ints, values: tuple[Floats, Floats], weights: tuple[Floats, Floats], z: float = Z) -> Figure:
+    """The difference of two weighted means of the same cases, where a case may weigh more on one side."""
+    if not len(family):
+        return paired(family, values[0])
+    shares = [weight / weight.mean() for weight in weights]
+    means = [float(np.average(each, weights=share)) for each, share in zip(values, shares, strict=True)]
+    before, after = (share * (each - mean) for share, each, mean in zip(shares, values, means, strict=True))
+    weight = (shares[0] + shares[1]) / 2
+    return paired(family, (after - before) / weight + means[1] - means[0], weight, z)
+
+
 def unpaired(before: Figure, after: Figure) -> Figure:
     """From each side's own limits. Where the sides share cases, it errs on the wide side."""
     if before.value is None or after.value is None:

@@ -44,7 +44,8 @@ def refuse_other_graders(sides: Sequence[tuple[Run, list[Judged]]]) -> None:
             if each.graders and (named := graders.get(name_key(each.criterion.id))) and not named & each.graders.keys():
                 raise DocketError(
                     f'"{each.criterion.id}" was graded by {", ".join(each.graders)} in "{run.name}", but by '
-                    f'{", ".join(named)} in "{newest.name}", so they cannot be compared. Grade both with one version: '
+                    f'{", ".join(named)} in "{newest.name}", so they cannot be compared. '
+                    "Grade either with the other's version, as in "
                     f"`evaldocket grade --rubric FILE --grader FILE --run {shlex.quote(run.name)}`."
                 )
 

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from reviewer.agreement import in_part, parts_of
-from reviewer.measure.differences import paired, unpaired, z_for
+from reviewer.measure.differences import paired_means, unpaired, z_for
 from reviewer.measure.figure import Figure
 from reviewer.measure.rates import Z, rate
 from reviewer.measure.sheet import Floats, Ints
@@ -87,6 +87,15 @@ class Pair:
         self._family = np.zeros(len(inputs), int)
         self._family[self._index[1]] = after.frame.facts.families
 
+    @property
+    def warnings(self) -> list[str]:
+        golds = np.full((2, self._inputs), -1)
+        for row, index, side in zip(golds, self._index, (self.before, self.after), strict=True):
+            row[index] = side.frame.facts.gold_keys
+        count = int(((golds[0] != golds[1]) & (golds >= 0).all(axis=0)).sum())
+        said = f"The gold differs between {self.before.name} and {self.after.name} for {count:,} of the shared inputs"
+        return [f"{said}, so a change in their fields may come from the gold."] * bool(count)
+
     def shared_measures(self) -> list[Key]:
         """What both sides can be measured by, less the properties that neither ever violates."""
         a, b = self.before.measures, self.after.measures
@@ -140,9 +149,11 @@ class Pair:
             return Difference(b.kind, b.name, a.figure, b.figure, change, b.of_failures, wide, filters=(b.cases(ours),))
         (was, weight), (now, measured) = self._by_input(a, 0), self._by_input(b, 1)
         both = (weight > 0) & (measured > 0)
-        family, was, now, weight = self._family[both], was[both], now[both], weight[both]
-        changes = [paired(family, now - was, weight, each) for each in (Z, z)]
-        before, after = (rate(family, each, weight).figure() if both.any() else changes[0] for each in (was, now))
+        family, was, now, weights = self._family[both], was[both], now[both], (weight[both], measured[both])
+        changes = [paired_means(family, (was, now), weights, each) for each in (Z, z)]
+        before, after = (
+            rate(family, *each).figure() if both.any() else changes[0] for each in zip((was, now), weights, strict=True)
+        )
         gain = was - now if b.of_failures else now - was
         filters = tuple(b.cases(ours, bad=bad).plus("twin", str(a.cases(theirs, bad=not bad))) for bad in (True, False))
         counted = len(family), int((gain < -1e-9).sum()), int((gain > 1e-9).sum())
@@ -231,6 +242,7 @@ def compare(
         Pair(sides[0], side, (keys[0], own), pairing=pairing) for side, own in zip(sides[1:], keys[1:], strict=True)
     ]
     warnings += [f'"{side.name}" has no output.' for side in sides if not len(side.frame)]
+    warnings += [warning for pair in pairs for warning in pair.warnings]
     common = reduce(np.intersect1d, keys) if all(pair.paired for pair in pairs) else None
     spread = list(_spread(sides, keys, common)) if len(sides) > 2 else []
     found = [_compared(pair, slices) for pair in pairs]

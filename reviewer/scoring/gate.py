@@ -11,6 +11,7 @@ from reviewer.scoring.frame import Measure, scope_of
 from reviewer.sheets import Outputs
 from reviewer.trust import NOT_TRUSTED, TRUSTED, trust_in
 from rubrics.criteria import name_key
+from rubrics.errors import DocketError
 from rubrics.filters import Filter
 from rubrics.gold import field_pointer
 from rubrics.policy import gate_policy, trust_bars
@@ -68,6 +69,8 @@ def gate(store: Store, chosen: Filter, baseline: str | None, rubric: "Rubric | N
         side = Side(db, " ".join(chosen.values("run")) if not chosen.without("run") else str(chosen), chosen)
         rest = chosen.without("run").without("since").without("until")
         earlier = None if baseline is None else side_named(db, baseline, rest)
+        if earlier and earlier.everything.filter == side.everything.filter:
+            raise DocketError(f'"{baseline}" is the run that is being gated. Name another with --run or --baseline.')
         refuse_unlike(db, [*filter(None, [earlier]), side])
         judging = _Gate(db, side, rubric.description() if rubric else side.frame.description)
         if rubric and rubric.checks_digest != side.frame.runs[0].checks_digest:
@@ -142,15 +145,18 @@ class _Gate:
             self._floor(
                 f"The field {name or '(the whole output)'}",
                 measure,
-                floors.get(name, self._policy.field_accuracy),
+                floors.get(
+                    max((each for each in floors if _under(name, each)), key=len, default="?"),
+                    self._policy.field_accuracy,
+                ),
                 quiet=True,
             )
         if not fields:
             self.say(SKIPPED, f"Gold fields: {self._frame.field_accuracy().otherwise}.")
         elif (sound := len(fields) - (len(self.reasons) - before)) > 0:
             self.say(PASSED, f"{sound:,} of {len(fields):,} gold fields reach their floor.")
-        for name in floors.keys() - fields.keys() if fields else ():
-            self.say(SKIPPED, f"The field {name}: no gold has it.")
+        for name in (name for name in floors if not any(_under(each, name) for each in fields)):
+            self.say(ESCALATE, f"The policy sets a floor for {name}, which was compared with no gold.")
 
     def _floor(self, name: str, measure: Measure, floor: float, *, quiet: bool = False) -> None:
         if (value := measure.figure.value) is None:
@@ -219,6 +225,8 @@ class _Gate:
             self.say(ESCALATE, "The baseline is empty, so nothing was compared.")
             return
         keys, policy = pair.shared_measures(), self._policy
+        for warning in pair.warnings:
+            self.say(WARN, warning)
         if not pair.paired:
             self.say(WARN, "The runs have different inputs, so they were compared unpaired.")
         if ("score", "validity") in keys:
@@ -273,6 +281,10 @@ class _Gate:
 
     def _count(self, cases: Filter) -> int:
         return Selection(self._db, cases, counting=True).count(self._db)
+
+
+def _under(pointer: str, other: str) -> bool:
+    return f"{pointer}/".startswith(f"{other}/")
 
 
 def _percent(share: float) -> str:

@@ -56,12 +56,14 @@ def name_of(question: Question) -> str:
     return criterion.id if question.current else f"{criterion.id}@{criterion.version}"
 
 
-def finding_lines(finding: Finding, width: int) -> Iterator[Line]:
+def finding_lines(finding: Finding, width: int, *, as_diff: bool = True) -> Iterator[Line]:
     rule = finding.property
     facts = " · ".join(filter(None, [finding.pointer, rule.severity, rule.owner]))
     pieces = [(f"▲ {rule.code}", "mark"), (f" {facts} ", "dim"), (rule.says, "plain")]
     if rule.layer == "gold" and finding.message:
         gold, _, output = finding.message.partition("\n")
+        if not as_diff:
+            return wrap([*pieces[:2], (f"{gold}, {output}", "plain")], width, 2)
         diff = [
             [(fit(f"{sign} {said}", width - 2), role)]
             for sign, said, role in (("-", gold, "removed"), ("+", output, "added"))

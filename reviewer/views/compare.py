@@ -11,7 +11,7 @@ _HEADINGS = {
     "score": "Overall",
     "fault": "Counted apart",
     "field": "Accuracy by gold field",
-    "property": "Failure rate by property",
+    "property": "Failure rates",
     "criterion": "Pass rate",
 }
 
@@ -24,7 +24,11 @@ def draw_comparisons(page: Page, found: Comparisons) -> None:
     for each in found.pairs:
         _compared(page, each)
     page.add([])
-    page.say("Changes are in points, with 95% intervals. Better and worse allow for how many rows were tested.", "dim")
+    page.say(
+        "Changes are in points, with 95% intervals. Better and worse ask for more than an interval that "
+        "excludes zero, since so many rows were tested.",
+        "dim",
+    )
     draw_holdout(page, found.holdout)
 
 

@@ -42,11 +42,18 @@ def headline(card: Scorecard) -> list[tuple[Row, str]]:
     """Each row, with the word for what its count counts."""
     whole = card.whole
     rows = [(whole.validity, "invalid"), *([(card.repaired, "invalid")] if card.repaired else [])]
-    rows += [(whole.field_accuracy, "wrong"), (Row("score", whole.score, 0, 0, whole.filter), "")]
+    rows += [(whole.field_accuracy, "outputs"), (Row("score", whole.score, 0, 0, whole.filter), "")]
     if weighted := card.weighted:
         figures = {"weighted validity": weighted.validity, "weighted score": weighted.score}
         rows += [(Row(name, figure, 0, 0, whole.filter), "") for name, figure in figures.items()]
     return [*rows, (whole.failing, "")]
+
+
+def counted(row: Row, word: str) -> str:
+    """A field's rate is over leaves, so its count of outputs is said in another way."""
+    if word == "outputs":
+        return f"wrong in {row.count:,} of {row.of:,}"
+    return f"{row.count:,} of {row.of:,} {word}" * bool(row.of)
 
 
 def weights_in_words(card: Scorecard) -> str:
@@ -72,7 +79,7 @@ def draw_report(page: Page, card: Scorecard) -> None:
         page.say(weights_in_words(card), "dim")
     for name, parts in card.slices.items():
         _slices(page, name, parts)
-    _rows(page, "Accuracy by gold field, worst first", card.fields, "wrong")
+    _rows(page, "Accuracy by gold field, worst first", card.fields, "outputs")
     for name, heading in SECTIONS.items():
         _rows(page, heading, card.sections[name], "")
     if card.latency:
@@ -97,7 +104,7 @@ def _row(page: Page, row: Row, word: str) -> None:
         line.append((fit(f"undefined: {row.figure.reason}", page.width - width_of(line)), "dim"))
     else:
         line += [*share_cells(row.figure), *bar(row.figure, 11 if page.width < 110 else 31)]
-        line.append((f" {row.count:,} of {row.of:,} {word}" * bool(row.of), "dim"))
+        line.append((f" {counted(row, word)}", "dim"))
     page.add(line, str(row.filter))
 
 

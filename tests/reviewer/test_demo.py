@@ -15,7 +15,7 @@ from reviewer.demo.building import RUBRIC
 from reviewer.demo.phrases import LOCALES, REMARKS
 from reviewer.demo.records import RUN, make_records
 from reviewer.demo.truth import flaws_in
-from reviewer.importing import import_records
+from reviewer.importing.importer import import_records
 from rubrics.errors import DocketError
 from rubrics.filters import Filter
 from rubrics.record import Record

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from reviewer.campaign.calling import in_parallel
 from reviewer.campaign.grading.grader import Grader
 from reviewer.campaign.targets import Reply
-from reviewer.importing import Progress
+from reviewer.importing.importer import Progress
 from rubrics.errors import DocketError
 from rubrics.record import Grade, Record
 from rubrics.values import digest

@@ -172,7 +172,7 @@ class BaseScreen(Screen[None]):
                 if tab == self.docket.tab
                 else [(f" {before}", "dim"), (key, "hotkey"), (after, "dim")]
             )
-        yield [*line, (fit(self.summary(), width - width_of(line) - 1, right=True), "plain")]
+        yield [*line, (" " + fit(self.summary(), width - width_of(line) - 2, right=True), "plain")]
 
     def _footer_lines(self, width: int) -> Iterator[Line]:
         def hint(key: str, words: str) -> Line:

@@ -112,20 +112,26 @@ class CasesScreen(BaseScreen):
     def _narrow(self, text: str) -> None:
         with self.docket.store.read() as db:
             selection = self._selection = Selection(db, Filter.parse(text))
-            sealed = splits.any_sealed(db)
         self._filter, self._count = selection.filter, None
         change = f"Nothing matches. Press {keys.shown('filter')} to change the filter."
         self._rows.page(self._beside, change if text else "No outputs yet. Add some with `evaldocket import FILE`.")
-        self.tell("The holdout is sealed, and is not listed." * (selection.hides_sealed and sealed), "dim")
+        self.tell("")
         self.redraw_frame()
         self.in_background(partial(self._counted, selection), self._show_count)
 
-    def _counted(self, selection: Selection) -> int:
+    def _counted(self, selection: Selection) -> tuple[int, str]:
         with self.docket.store.read() as db:
-            return selection.count(db)
+            count, said = selection.count(db), ""
+            if selection.hides_sealed and splits.any_sealed(db):
+                said = "The holdout is sealed, and is not listed."
+                if more := Selection(db, selection.filter, counting=True).count(db) - count:
+                    said = f"The holdout is sealed: {more:,} more match there. {keys.shown('work')} labels them too."
+        return count, said
 
-    def _show_count(self, count: int) -> None:
-        self._count = count
+    def _show_count(self, counted: tuple[int, str]) -> None:
+        self._count, said = counted
+        if said:
+            self.tell(said, "dim")
         self.redraw_frame()
 
     def _beside(self, row: Listed | None, after: bool) -> list[Listed]:

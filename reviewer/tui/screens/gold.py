@@ -79,7 +79,7 @@ class GoldScreen(JudgingScreen):
         try:
             self._save(case, path, parse_strictly(text) if text else MISSING)
         except ParseError as error:
-            raise DocketError(f"That is not JSON: {error.message}. Text needs quotes.") from error
+            raise DocketError(f"That is not JSON ({error.message}). Put quotes around text.") from error
 
     def _save(self, case: Case, path: Path, value: Json) -> None:
         if canonical(gold := corrected(as_value(case.record.gold), path, value)) == canonical(

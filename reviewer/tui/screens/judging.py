@@ -69,7 +69,7 @@ class JudgingScreen(PanesScreen):
         shown = listed[: 0 if self.zoomed else 4 if roomy else 2]
         for finding in shown:
             lines = 3 if finding == question.finding else 2 if roomy or finding is shown[0] else 1
-            yield from clip(words.finding_lines(finding, width), lines, width)
+            yield from clip(words.finding_lines(finding, width, as_diff=lines == 3), lines, width)
         if shown and (others := len(listed) - len(shown)):
             yield [(f"▲ and {plural(others, 'other finding')} {more}", "dim")]
         yield from clip(words.question_lines(question, width, self.place()), 3, width, more)

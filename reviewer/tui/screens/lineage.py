@@ -187,7 +187,8 @@ class LineageScreen(PanesScreen):
         if self.group:
             shrink, others = self.group.shrink, self.group.others
             also = f"; also from {', '.join(other.name for other in others)}" if others else ""
-            title = f"{shrink.name} of {shrink.run}, {shrink.source}{also} · "
+            source = "INFERRED from a log: " if shrink.versions.get("inferred") else ""
+            title = f"{source}{shrink.name} of {shrink.run}, {shrink.source}{also} · "
             title += f"{plural(len(self._kept), 'step')}: size, hits of all trials, cut"
             yield rule_line(title, width)
 

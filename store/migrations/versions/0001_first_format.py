@@ -169,6 +169,7 @@ def upgrade() -> None:
         sa.Column("repaired_valid", sa.Boolean(), nullable=True),
         sa.Column("stop", TEXT, nullable=True),
         sa.Column("invalid_request", sa.Boolean(), nullable=False),
+        sa.Column("gold_key", sa.Integer(), nullable=True),
         sa.Column("moment", sa.Double(), nullable=True),
         sa.Column("latency_us", sa.BigInteger(), nullable=True),
         sa.Column("cold", sa.Boolean(), nullable=True),

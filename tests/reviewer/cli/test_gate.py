@@ -181,3 +181,20 @@ def test_runs_measured_differently_are_refused_with_the_remedy(cli, store, tmp_p
     if command == "recheck":
         cli("recheck", "--rubric", tmp_path / "rubric.yaml", "--run", "old")
         cli("compare", "old", "new")
+
+
+def test_extra_items_weigh_the_same_in_a_comparison_and_a_floor_reaches_into_a_list(cli, store, tmp_path):
+    (rubric := tmp_path / "lists.yaml").write_text(
+        "name: lists\noutput_schema: {}\ngate: {field_accuracy: 0, fields: {l: 0.6}}"
+    )
+    for name, extra in (("old", 0), ("new", 20)):
+        fill(store, [order(n, {"l": [0] * (1 + extra * (n < 5))}, gold={"l": [0]}) for n in range(100)], name, rubric)
+    field = differences(cli, "old", "new")[1]["field", "/l/*"]
+    assert (field["candidate"]["value"], field["difference"]["value"]) == pytest.approx((0.5, -0.5))
+    assert "/l/* is 50.0%, under 60%" in gated(cli, "hold")
+
+
+def test_a_gold_that_differs_between_runs_is_said(cli, store, tmp_path):
+    for name, gold in (("old", 1), ("new", 2)):
+        fill(store, [order(1, gold={"a": gold}), order(2, gold={"a": 1})], name, rubric_in(tmp_path))
+    assert "for 1 of the shared inputs" in cli("compare", "old", "new", "--json").json["warnings"][0]

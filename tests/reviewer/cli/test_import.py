@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from reviewer import Docket, survey
+from reviewer import Docket
+from reviewer.importing import survey
 from store import ingest
 from tests.support import REFUND, edited_rubric, refund, write_lines
 

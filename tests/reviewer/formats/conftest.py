@@ -2,7 +2,8 @@ import io
 
 import pytest
 
-from reviewer.formats import ReadOptions, read
+from reviewer.formats.reading import read
+from reviewer.formats.source import ReadOptions
 from rubrics.errors import DocketError
 
 

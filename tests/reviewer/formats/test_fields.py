@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from reviewer.formats import record_from
+from reviewer.formats.fields import record_from
 from rubrics.errors import RecordError
 from rubrics.record import Grade, Vote
 

@@ -4,7 +4,9 @@ import math
 
 import pytest
 
-from reviewer.formats import ReadOptions, read, source
+from reviewer.formats import source
+from reviewer.formats.reading import read
+from reviewer.formats.source import ReadOptions
 from rubrics.errors import DocketError
 from rubrics.record import Record
 from rubrics.values import MAX_RECORD_BYTES

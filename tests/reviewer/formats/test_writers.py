@@ -7,8 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reviewer.formats import ReadOptions, read, write_csv, write_jsonl, write_records_csv
+from reviewer.formats.csv_writer import write_csv, write_records_csv
 from reviewer.formats.fields import FIELDS
+from reviewer.formats.json_text import write_jsonl
+from reviewer.formats.reading import read
+from reviewer.formats.source import ReadOptions
 from rubrics.errors import DocketError
 from rubrics.record import ORIGINS, STOPS, Grade, Record, Vote
 from rubrics.values import canonical

@@ -26,6 +26,8 @@ async def test_a_wrong_gold_is_corrected_in_every_run_and_undone(opened, store, 
         assert "- gold: 17" in await app.keys("<backspace>", "7", "<enter>")
         assert (await app.keys("i")).count("me changed the gold") == 3
     assert cli("report", "--json").json["field_accuracy"]["value"] == 0.5
+    fill(store, [order(1, gold={"a": 1, "b": 1})], "later", rubric_in(tmp_path))
+    assert golds(store) == [{"a": 17, "b": 1}] * 3
 
 
 async def test_labelling_builds_a_golden_set_which_purge_erases(opened, store, cli, tmp_path):

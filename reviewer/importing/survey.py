@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from reviewer.formats import Entry
-from reviewer.run_criteria import RunCriteria
+from reviewer.formats.source import Entry
+from reviewer.importing.run_criteria import RunCriteria
 from rubrics.criteria import fold, name_key
 from rubrics.errors import RecordError
 from rubrics.record import Record
@@ -71,7 +71,12 @@ class Survey:
     def take(self, source: str, entries: Iterator[Entry], run: str, *, forced: bool) -> Iterator[Fault]:
         """Check one file's entries. `run` is for records that name none, or for all where it is `forced`."""
         for batch in _batches(entries):
-            items = [self._identify(entry.record, run, forced) if entry.record else None for entry in batch]
+            items = [
+                self._identify(entry.record, "/".join(filter(None, [run, entry.variant])), forced)
+                if entry.record
+                else None
+                for entry in batch
+            ]
             stored, graded = self._look_up([item for item in items if item])
             accepted = []
             for entry, item in zip(batch, items, strict=True):
@@ -86,7 +91,7 @@ class Survey:
                     yield Fault(source, entry, str(error))
                 else:
                     accepted.append((item, is_new))
-                    self._fingerprint.update(f"{item.identity!a}{entry.text!a}".encode())
+                    self._fingerprint.update(f"{item.identity!a}{entry.text + entry.joined!a}".encode())
             pickle.dump(accepted, self._spool)
             self.records += len(accepted)
 

@@ -1,12 +1,13 @@
 """Turning records with `shrunk_from` into shrinks that are reviewed like our own."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from reviewer.formats import record_from
+from reviewer.formats.fields import record_from
 from rubrics.findings import Failure, Finding, Property
 from rubrics.record import Record
-from rubrics.values import as_text, digest, pack
+from rubrics.values import Json, as_text, digest, pack
 from store import cases, imported_steps, lineages, trials
 from store.database import Connection
 from store.lineages import IMPORTED, UNDECLARED
@@ -42,28 +43,39 @@ def _build(db: Connection, output_id: int, below: list[Record], rubric: "Rubric 
     found = [case.findings, *(rubric.check(record) if rubric else [] for record in below)]
     # The failure that the lineage is about is the one that lasts longest down it.
     followed = max(case.findings, key=lambda f: sum(bool(Failure.of(f).among(each)) for each in found), default=None)
-    finding = followed or Finding(REPORTED)
+    if inferred := _told(case.record).get("inferred"):  # The other tool's test, and not our checks, says what fails.
+        followed = None
+    finding = followed or Finding(replace(REPORTED, says=as_text(_told(case.record).get("reason") or REPORTED.says)))
     failure = Failure.of(finding)
-    versions = {"rubric": rubric.digest, "checks": rubric.checks_digest} if rubric else {}
+    versions: dict[str, Json] = {"rubric": rubric.digest, "checks": rubric.checks_digest} if rubric else {}
     shrink_id = lineages.begin(db, output_id, case.record.id or "", failure, finding.property, IMPORTED, {})
-    lineages.set_versions(db, shrink_id, versions)
+    lineages.set_versions(db, shrink_id, versions | ({"inferred": True} if inferred else {}))
     step_ids: dict[str | None, int] = {}
     parents = {record.shrunk_from for record in below}
     ends = []
     for record, findings in zip(records, found, strict=True):
         parent = None if record is case.record else step_ids[record.shrunk_from]
         domain = _domain(rubric, failure.code, case.record, record)
-        step_id = lineages.save_step(db, shrink_id, parent, record.input, "imported" * bool(parent), domain)
+        step_id = lineages.save_step(
+            db, shrink_id, parent, record.input, ("inferred" if inferred else "imported") * bool(parent), domain
+        )
         step_ids.setdefault(record.id, step_id)
-        hit = failure.among(findings) is not None if followed else True
+        hit = failure.among(findings) is not None if followed else _told(record).get("failed") is not False
         _record_trial(db, step_id, record, hit, findings)
         lineages.set_domain(db, step_id, domain)
-        lineages.set_accepted(db, step_id, hit or record.id in parents)
+        lineages.set_accepted(db, step_id, (hit and not inferred) or record.id in parents or "result" in _told(record))
         if parent:
             # Where the other tool ended is what gets reviewed, even if our checks say that it lost the failure.
-            ends.append((len(pack(record.input)), record.id in parents, -step_id, hit))
+            ends.append(
+                (0 if "result" in _told(record) else len(pack(record.input)), record.id in parents, -step_id, hit)
+            )
     failing_leaves = [end for end in ends if end[3] and not end[1]]
     lineages.finish(db, shrink_id, -min(failing_leaves or [end for end in ends if not end[1]] or ends)[2])
+
+
+def _told(record: Record) -> dict[str, Json]:
+    """What the other tool said of a step: `inferred`, `failed`, its `reason`, and which is the `result`."""
+    return record.provenance if isinstance(record.provenance, dict) and "inferred" in record.provenance else {}
 
 
 def _record_trial(db: Connection, step_id: int, record: Record, hit: bool, findings: list[Finding]) -> None:

@@ -5,7 +5,7 @@ import tempfile
 from itertools import count
 from pathlib import Path
 
-from reviewer.survey import Fault
+from reviewer.importing.survey import Fault
 
 LISTED = 50
 
@@ -24,11 +24,16 @@ class Refusals:
         self.count += 1
         if self.count <= LISTED:
             self._listed.append(f"{fault.source}:{fault.entry.line}: {fault.message}")
-        lines = [fault.entry.text]
-        if fault.source not in self._files:
-            self._files[fault.source] = Path(self._scratch.name, str(len(self._files)))
+        if not fault.entry.text:
+            return
+        lines, name = [fault.entry.text], Path(fault.source)
+        suffix = (
+            ".jsonl" if fault.entry.converted else ".csv" if name.suffix.lower() in (".xlsx", ".xlsm") else name.suffix
+        )
+        if (source := name.stem + suffix) not in self._files:
+            self._files[source] = Path(self._scratch.name, str(len(self._files)))
             lines.insert(0, fault.entry.header)
-        with self._files[fault.source].open("a", encoding="utf-8", errors="surrogatepass", newline="") as file:
+        with self._files[source].open("a", encoding="utf-8", errors="surrogatepass", newline="") as file:
             file.writelines(line.rstrip("\r\n") + "\n" for line in lines if line)
 
     def listing(self) -> list[str]:

@@ -1,31 +1,29 @@
-"""Read, check, store. Every file is surveyed whole before the first row is written."""
+"""An import from end to end. Every file is surveyed whole before the first row is written."""
 
-import shutil
-import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from reviewer.formats import Entry, ReadOptions, read
-from reviewer.imported_lineages import link_lineages
-from reviewer.refusals import Refusals
-from reviewer.survey import Survey
+from reviewer.formats.source import Entry, ReadOptions
+from reviewer.importing.intake import File, Intake
+from reviewer.importing.lineages import link_lineages
+from reviewer.importing.preview import Preview
+from reviewer.importing.refusals import Refusals
+from reviewer.importing.survey import Survey
+from rubrics.checks import unchecked
 from rubrics.criteria import name_key
 from rubrics.errors import DocketError
-from rubrics.findings import Assessment
 from rubrics.record import Record
 from rubrics.values import dumps
-from store import catalog, ingest
+from store import catalog, golds, ingest
 from store.database import NoStoreError, Store
 
 if TYPE_CHECKING:
     from rubrics.rubric import Rubric
 
 Progress: TypeAlias = Callable[[str, int, int], None]  # What is being done, how much of it is, and out of what.
-STDIN = "-"
+CORRECTED = "Outputs that were given the gold that a reviewer had set for their input: {:,}."
 
 
 @dataclass
@@ -36,6 +34,8 @@ class Imported:
     failing: int = 0
     broken: list[str] = field(default_factory=list)  # The first CHECK_ERROR, if there was one.
     refused: int = 0
+    formats: dict[str, str] = field(default_factory=dict)
+    preview: Preview | None = None
     warnings: list[str] = field(default_factory=list)
 
 
@@ -52,6 +52,7 @@ def import_files(
     run: str | None = None,
     skip_bad: bool = False,
     sampled: bool = False,
+    dry_run: bool = False,
     progress: Progress = _silent,
 ) -> Imported:
     with ExitStack() as stack:
@@ -61,19 +62,26 @@ def import_files(
             store = None  # Made only once there is something to put in it.
         survey = stack.enter_context(closing(Survey(store, rubric)))
         refusals = stack.enter_context(closing(Refusals()))
-        labels = ["stdin" if name == STDIN else name for name in names]
-        for name, label in zip(names, labels, strict=True):
-            with _opened(name) as file:
-                entries = _watched(file, label, options, progress)
-                for fault in survey.take(label, entries, run or Path(label).stem, forced=run is not None):
-                    refusals.add(fault)
-        _refuse_unless_whole(survey, refusals, skip_bad)
+        intake = Intake(stack, names, options, store, run)
+        for file, entries in intake:
+            for fault in survey.take(
+                file.source.name, _watched(file, entries, progress), file.run, forced=run is not None
+            ):
+                refusals.add(fault)
+        _refuse_unless_whole(survey, refusals, skip_bad, intake.notes)
+        formats = {file.source.name: file.format + ", joined by id" * file.joins for file in intake.files}
+        imported = Imported(refused=refusals.count, formats=formats, warnings=intake.notes)
+        if dry_run:
+            imported.warnings += [*refusals.listing(), *_remarks(survey, imported)]
+            imported.preview = Preview.of(survey, hidden=all(file.joins for file in intake.files))
+            return imported
         store = store or stack.enter_context(Store.open(location, create=True))
-        imported = Imported(refused=refusals.count)
         if refusals.count:
             saved = ", ".join(map(str, refusals.save(store.folder)))
-            imported.warnings += [*refusals.listing(), f"Skipped {refusals.count:,}, and saved them in {saved}."]
-        _write(store, survey, ", ".join(labels), imported, progress, sampled)
+            imported.warnings += refusals.listing() + [
+                f"Skipped {refusals.count:,}, and saved them in {saved}."
+            ] * bool(saved)
+        _write(store, survey, ", ".join(formats), imported, progress, sampled)
         return imported
 
 
@@ -89,37 +97,21 @@ def import_records(store: Store, records: Iterable[Record], run: str, rubric: "R
         return imported
 
 
-@contextmanager
-def _opened(name: str) -> Iterator[BinaryIO]:
-    """The file, or a copy where it is a pipe: readers need to seek."""
-    if name == STDIN and sys.stdin.isatty():
-        raise DocketError("Name a file to import, or pipe records into `evaldocket import -`.")
-    with ExitStack() as stack:
-        file = sys.stdin.buffer if name == STDIN else stack.enter_context(Path(name).open("rb"))
-        if name == STDIN or not file.seekable():
-            copy = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(file, copy)
-            file = copy
-        yield file
-
-
-def _watched(file: BinaryIO, label: str, options: ReadOptions, progress: Progress) -> Iterator[Entry]:
-    size = file.seek(0, 2)
-    file.seek(0)
-    for n, entry in enumerate(read(file, label, options)):
+def _watched(file: File, entries: Iterator[Entry], progress: Progress) -> Iterator[Entry]:
+    for n, entry in enumerate(entries):
         if n % 250 == 0:
-            progress(f"Reading {label}", file.tell(), size)
+            progress(f"Reading {file.source.name}", file.source.file.tell(), file.size)
         yield entry
 
 
-def _refuse_unless_whole(survey: Survey, refusals: Refusals, skip_bad: bool) -> None:
+def _refuse_unless_whole(survey: Survey, refusals: Refusals, skip_bad: bool, notes: Sequence[str] = ()) -> None:
     if faults := list(survey.run_faults()):
         raise DocketError("\n".join([*refusals.listing()[:3], *faults, "Nothing was imported."]))
     if refusals.count and not (skip_bad and survey.records):
         others = f", or take the other {survey.records:,} with --skip-bad" if survey.records else ""
         raise DocketError("\n".join([*refusals.listing(), f"Nothing was imported. Mend what is listed{others}."]))
     if not survey.records:
-        raise DocketError("There is no record to import.")
+        raise DocketError("\n".join([*notes, "There is no record to import."]))
 
 
 def _write(store: Store, survey: Survey, sources: str, imported: Imported, progress: Progress, sampled: bool) -> None:
@@ -128,7 +120,7 @@ def _write(store: Store, survey: Survey, sources: str, imported: Imported, progr
     for batch in survey.batches():
         for item, is_new in batch:
             if is_new:
-                item.prepare(rubric.assess(item.record) if rubric else Assessment())
+                item.prepare(rubric.assess(item.record) if rubric else unchecked(item.record))
                 imported.failing += bool(item.assessed.findings)
                 imported.broken = imported.broken or [
                     f.message for f in item.assessed.findings if f.property.code == "CHECK_ERROR"
@@ -139,7 +131,10 @@ def _write(store: Store, survey: Survey, sources: str, imported: Imported, progr
         progress("Storing", imported.records, survey.records)
     with store.write() as db:
         for name in imported.runs:
-            if orphans := link_lineages(db, catalog.find_run(db, name).id, rubric):
+            run_id = catalog.find_run(db, name).id
+            if corrected := golds.carry_forward(db, run_id):
+                imported.warnings.append(CORRECTED.format(corrected))
+            if orphans := link_lineages(db, run_id, rubric):
                 imported.warnings.append(
                     f"Kept until the cases that they were shrunk from are imported: {', '.join(orphans[:20])}."
                 )

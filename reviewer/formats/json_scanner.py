@@ -1,0 +1,174 @@
+"""Walking through a JSON document of any size, a value at a time."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from reviewer.formats.json_text import TOO_DEEP, parse, syntax_fault
+from reviewer.formats.source import CHUNK, TOO_LARGE, Source
+from rubrics.errors import DocketError, RecordError
+from rubrics.values import MAX_NESTING, MAX_RECORD_BYTES, Json
+
+_SPACE = re.compile(r"[ \t\r\n\ufeff]*")
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_LONGEST_TOKEN = 16  # A parser that stops this near the end of the text read so far may only want the rest.
+_SNIFFED = 32  # Chunks.
+# Finds where a value ends. Numbers stay text, since their limits are for the parser proper to name.
+_skim = json.JSONDecoder(strict=False, parse_int=str, parse_float=str).raw_decode
+
+
+def first_keys(source: Source) -> set[str]:
+    """The keys of the file's first object, as far as its opening shows them. Tools' logs are known by these."""
+    if source.keys is not None:
+        return source.keys
+    scanner, keys = Scanner(source, _SNIFFED), set()
+    with suppress(DocketError):
+        if scanner.peek() == "[":
+            scanner.take(1)
+        for key in scanner.members():
+            keys.add(key)
+            scanner.skip()
+    source.keys = set() if {"input", "output"} <= keys else keys
+    return source.keys
+
+
+class Scanner:
+    """A window on the text that holds about one record, and knows its line."""
+
+    def __init__(self, source: Source, chunks: int | None = None) -> None:
+        self.source = source
+        self.line = 1
+        self._chunks = islice(source.chunks(), chunks)
+        self._text = ""
+        self._at = 0
+
+    def top_level(self) -> Iterator[tuple[int, str]]:
+        """The line and text of each value in the file, with an array's items in place of the array."""
+        while mark := self.peek():
+            yield from (self.value() for _ in self.items()) if mark == "[" else [self.value()]
+
+    def items(self) -> Iterator[None]:
+        """Stops before each item of the array that comes next, which the caller then takes or skips."""
+        return self._inside("[", "]")
+
+    def members(self) -> Iterator[str]:
+        """Like `items`, for an object, giving each key."""
+        for _ in self._inside("{", "}"):
+            if self.peek() != '"' or (key := self.parsed()) is None or self.peek() != ":":
+                raise self._broken('a key in quotes and a ":" must come here')
+            self.take(1)
+            yield key
+
+    def parsed(self) -> Json:
+        self.peek()
+        line, text = self.value()
+        try:
+            return parse(text)
+        except (json.JSONDecodeError, RecordError) as error:
+            raise self.source.error(line, str(error)) from None
+
+    def without(self, unwanted: Collection[str]) -> dict[str, Json]:
+        """The object that comes next, less some members, which may be of any size."""
+        kept = {}
+        for key in self.members():
+            if key in unwanted:
+                self.skip()
+            else:
+                kept[key] = self.parsed()
+        return kept
+
+    def skip(self, depth: int = 0) -> None:
+        if (mark := self.peek()) not in ("[", "{") or self._end_of_value() is not None:
+            self.value()
+        elif depth > MAX_NESTING:
+            raise self.source.error(self.line, TOO_DEEP)
+        else:
+            for _ in self.items() if mark == "[" else self.members():
+                self.skip(depth + 1)
+
+    def expect_end(self) -> None:
+        if self.peek():
+            raise self._broken("more text follows the document")
+
+    def _inside(self, opening: str, closing: str) -> Iterator[None]:
+        if self.peek() != opening:
+            raise self._broken(f'a "{opening}" must come here')
+        self.take(1)
+        while (mark := self.peek()) != closing:
+            if not mark:
+                raise self.cut_off()
+            yield
+            if (mark := self.peek()) == ",":
+                self.take(1)
+            elif mark != closing:
+                raise self._broken(f'a "," or "{closing}" must follow a record')
+        self.take(1)
+
+    def _broken(self, what: str) -> Exception:
+        return self.source.error(self.line, f"not JSON: {what}; mend the file here") if self.peek() else self.cut_off()
+
+    def peek(self) -> str:
+        """The next character that is not a space, or nothing at the end of the file."""
+        while True:
+            space = _SPACE.match(self._text, self._at)
+            assert space
+            self.take(len(space[0]))
+            if len(self._text) - self._at > _LONGEST_TOKEN or not self._widen():
+                return self._text[self._at : self._at + 1]
+
+    def take(self, length: int) -> str:
+        taken = self._text[self._at : self._at + length]
+        self._at += length
+        self.line += taken.count("\n")
+        return taken
+
+    def value(self) -> tuple[int, str]:
+        """The line and the text of the next value."""
+        while (end := self._end_of_value()) is None:
+            if len(self._text) - self._at > MAX_RECORD_BYTES:
+                raise self.source.error(self.line, TOO_LARGE)
+            if not self._widen():
+                raise self.cut_off()
+        return self.line, self.take(end - self._at)
+
+    def cut_off(self) -> Exception:
+        return self.source.error(self.line, "the file is cut off: its JSON is never closed; copy or export it again")
+
+    def _end_of_value(self) -> int | None:
+        try:
+            return _skim(self._text, self._at)[1]
+        except RecursionError:
+            return self._matching_bracket()
+        except json.JSONDecodeError as error:
+            rest = self._text[error.pos : error.pos + _LONGEST_TOKEN]
+            if error.msg.startswith("Unterminated") or (len(rest) < _LONGEST_TOKEN and self._may_go_on(rest)):
+                return None
+            # Past a mistake nobody can say where the next record starts, so none of the file is taken.
+            line = self.line + self._text.count("\n", self._at, error.pos)
+            raise self.source.error(line, f"not JSON: {syntax_fault(error)}; mend the file here") from None
+
+    @staticmethod
+    def _may_go_on(rest: str) -> bool:
+        return not any(mark in rest for mark in "]}")
+
+    def _matching_bracket(self) -> int | None:
+        depth = 0
+        for token in _STRING_OR_BRACKET.finditer(self._text, self._at):
+            depth += (token[0] in "[{") - (token[0] in "]}")
+            if not depth:
+                return token.end()
+        return None
+
+    def _widen(self) -> bool:
+        """Doubles the window, so that a large record is skimmed a few times and not once for each chunk."""
+        kept = self._text[self._at :]
+        parts, added = [kept], 0
+        for chunk in self._chunks:
+            parts.append(chunk)
+            added += len(chunk)
+            if added >= min(len(kept), MAX_RECORD_BYTES + CHUNK - len(kept)):
+                break
+        self._text, self._at = "".join(parts), 0
+        return added > 0

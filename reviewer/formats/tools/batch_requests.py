@@ -1,0 +1,38 @@
+"""Request files of OpenAI's and Anthropic's batch APIs: inputs for the results that have their ids, or for a run."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from reviewer.formats.json_scanner import Scanner, first_keys
+from reviewer.formats.source import Entry, Source
+from reviewer.formats.tools.converting import Item, Written, converted
+from rubrics.values import Json
+
+
+def recognises(source: Source) -> bool:
+    keys = first_keys(source)
+    return ("custom_id" in keys and bool(keys & {"params", "body"})) or (
+        keys == {"requests"} and '"custom_id"' in source.head
+    )
+
+
+def read(source: Source) -> Iterator[Entry]:
+    source = replace(source, options=replace(source.options, required=("input",), maps=(), thresholds=()))
+    return converted(source, "a batch API", partial(_requests, source), _record)
+
+
+def _requests(source: Source) -> Iterator[Item]:
+    """JSON Lines, an array, or the body that Anthropic is sent."""
+    scanner = Scanner(source)
+    for _ in scanner.members() if first_keys(source) == {"requests"} else iter(scanner.peek, ""):
+        yield from ((scanner.line, scanner.parsed()) for _ in (scanner.items() if scanner.peek() == "[" else [None]))
+
+
+def _record(row: Json) -> Written:
+    """As a conversation with its system prompt first, so that the two providers' runs pair."""
+    body = row.get("params") or row["body"]
+    asked = body["messages"] if "messages" in body else body["input"]
+    messages = [{"role": "user", "content": asked}] if isinstance(asked, str) else asked
+    system = body.get("system") or body.get("instructions")
+    return {"id": row["custom_id"], "input": [{"role": "system", "content": system}] * bool(system) + messages}

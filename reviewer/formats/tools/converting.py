@@ -1,0 +1,91 @@
+"""What the readers of other tools' logs share: from an item of the log to an entry."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from typing import TypeAlias
+
+from reviewer.formats.fields import MissingFieldError, record_from
+from reviewer.formats.json_text import safe_dumps
+from reviewer.formats.mapping import Mapping, missing_fields, paths_in
+from reviewer.formats.scores import SCORE, Thresholds
+from reviewer.formats.source import Entry, Source
+from rubrics.criteria import ABSTAIN, FAIL, PASS
+from rubrics.errors import RecordError
+from rubrics.values import Json, as_text
+
+Item: TypeAlias = tuple[int, Json]  # Its line, and its value.
+Written: TypeAlias = dict[str, Json]  # A record as JSON.
+VARIANT = "_variant"  # In a written record: see `Entry.variant`.
+MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError)
+
+
+def converted(
+    source: Source, tool: str, items: Callable[[], Iterable[Item]], convert: Callable[[Json], Written]
+) -> Iterator[Entry]:
+    """An entry for each item. `items` is called a second time if a score needs the others to be understood."""
+    mapping, thresholds = Mapping(source), Thresholds(source)
+
+    @cache
+    def scales() -> set[str]:
+        """The criteria that go beyond 0 to 1. On a scale of 1 to 5, a 1 is no pass."""
+        found = set()
+        for _, item in items():
+            with suppress(RecordError, *MISSHAPEN):
+                found |= {
+                    each["criterion"]
+                    for each in convert(item).get("grades", [])
+                    if not 0 <= (each.get(SCORE) or 0) <= 1
+                }
+        return found
+
+    for line, item in items():
+        try:
+            written = convert(item)
+            variant = written.pop(VARIANT, "")
+            if mapping.maps:
+                written = mapping.overlay(written, item, item.get("data"))
+            thresholds.apply(record := record_from(written, source.options.required), lambda name: name in scales())
+            source.check_size(line, text := safe_dumps(record.to_json()))
+            yield Entry(line, text, record, converted=True, variant=variant)
+        except MissingFieldError as error:
+            mapping.check_all_found(error.fields)
+            raise source.error(
+                line, missing_fields(error.fields, paths_in(item.get("data") or item), "field")
+            ) from None
+        except (RecordError, *MISSHAPEN) as error:
+            what = f"it has no {error}" if isinstance(error, KeyError) else "a value is of the wrong kind"
+            fault = (
+                str(error)
+                if isinstance(error, RecordError)
+                else f"this is not as {tool} writes it: {what}; export it again"
+            )
+            yield Entry(line, safe_dumps(item), None, fault, converted=True)
+    mapping.check_all_found()
+    thresholds.note_unused()
+
+
+def incomplete(what: str) -> Entry:
+    """For a log that is sound but not whole. It is refused, unless the user asks for what there is."""
+    return Entry(1, "", None, f"{what}, so its figures would not be those of the whole run", converted=True)
+
+
+def grade_of(criterion: str, grader: str, value: Json, reason: Json = None) -> Written:
+    """A number is left for `Thresholds` to decide."""
+    grade = {"criterion": criterion, "grader": grader, "reason": reason}
+    if type(value) in (int, float):
+        return grade | ({"verdict": "", SCORE: value} if math.isfinite(value) else {"verdict": ABSTAIN})
+    return grade | {"verdict": verdict_of(value)}
+
+
+def verdict_of(value: Json) -> str:
+    return (PASS if value else FAIL) if isinstance(value, bool) else "" if value is None else as_text(value)
+
+
+def milliseconds(seconds: float | None) -> float | None:
+    return None if seconds is None else round(1000 * seconds, 3)
+
+
+def present(**fields: Json) -> Written:
+    return {name: value for name, value in fields.items() if value not in (None, "", {}, [])}

@@ -1,0 +1,188 @@
+"""Inspect AI's logs: .eval archives and .json."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from reviewer.formats import archives
+from reviewer.formats.fields import slices_from
+from reviewer.formats.json_scanner import Scanner, first_keys
+from reviewer.formats.provider_replies import payload
+from reviewer.formats.scores import number_in
+from reviewer.formats.source import Entry, Source
+from reviewer.formats.tools.converting import (
+    MISSHAPEN,
+    Item,
+    Written,
+    converted,
+    grade_of,
+    incomplete,
+    milliseconds,
+    present,
+    verdict_of,
+)
+from rubrics.criteria import ABSTAIN, ERROR, FAIL, PASS
+from rubrics.gold import ANY_OF, as_value
+from rubrics.values import Json
+
+_VERDICTS = {"C": PASS, "I": FAIL, "P": "partial", "N": ABSTAIN}
+_STOPS = {"max_tokens": "truncated", "model_length": "truncated", "content_filter": "refusal"}
+_BULK = ("events", "events_data", "messages", "store", "timelines", "transcript")
+_HEADERS = ("header.json", "_journal/start.json")  # The second is all that an unfinished log has.
+_UNCHANGED = "UNCHANGED"
+
+
+def recognises(source: Source) -> bool:
+    if source.is_zip:
+        names = archives.names_in(source)
+        return source.suffix == ".eval" if names is None else any(name in names for name in _HEADERS)
+    return {"eval", "status"} <= first_keys(source) or {"eval", "plan"} <= first_keys(source)
+
+
+def read(source: Source) -> Iterator[Entry]:
+    header: dict[str, Json] = {}
+    count, samples = 0, partial(_archived if source.is_zip else _listed, source, header)
+    for entry in converted(source, "Inspect", samples, partial(_record, header)):
+        count += 1
+        yield entry
+    results = header.get("results")
+    total = results.get("total_samples") if isinstance(results, dict) else None
+    if not count:
+        raise source.error(1, "the log holds no samples; run the eval without --no-log-samples")
+    if header.get("status") != "success":
+        yield incomplete(f"the eval did not finish (its status is {header.get('status', 'started')})")
+    elif isinstance(total, int) and count < total and not (results or {}).get("early_stopping"):
+        yield incomplete(f"the log holds {count:,} of its {total:,} samples")
+
+
+def _archived(source: Source, header: dict[str, Json]) -> Iterator[Item]:
+    with archives.opened(source) as archive:
+
+        def loaded(name: str) -> dict[str, Json]:
+            value = (scanner := Scanner(archives.member_of(archive, name, source))).without((*_BULK, "reductions"))
+            scanner.expect_end()  # Its checksum is tested at its end.
+            return value
+
+        names = dict.fromkeys(archive.namelist())  # Of two members with one name, `open` gives the later.
+        if (own := next((name for name in _HEADERS if name in names), None)) is None:
+            raise source.error(1, "the archive has no header.json, so it is no Inspect log; check --format")
+        header.update(loaded(own))
+        yield from enumerate(
+            (loaded(name) for name in names if name.startswith("samples/") and name.endswith(".json")), 1
+        )
+
+
+def _listed(source: Source, header: dict[str, Json]) -> Iterator[Item]:
+    for key in (scanner := Scanner(source)).members():
+        if key == "samples" and scanner.peek() == "[":
+            yield from ((scanner.line, scanner.without(_BULK)) for _ in scanner.items())
+        elif key == "reductions":
+            scanner.skip()
+        else:
+            header[key] = scanner.parsed()
+    scanner.expect_end()
+
+
+def _record(header: dict[str, Json], sample: Json) -> Written:
+    def whole(text: Json) -> Json:
+        attached = isinstance(text, str) and text.startswith("attachment://")
+        return sample["attachments"][text.removeprefix("attachment://")] if attached else text
+
+    asked = sample["input"]
+    if isinstance(asked, list):
+        asked = [
+            present(role=each["role"], tool_calls=each.get("tool_calls")) | {"content": whole(each["content"])}
+            for each in asked
+        ]
+    targets = [
+        as_value(each)
+        for each in (sample["target"] if isinstance(sample["target"], list) else [sample["target"]])
+        if each
+    ]
+    record = {
+        "id": sample["id"],
+        "attempt": sample["epoch"],
+        "input": {"question": whole(asked), "choices": sample["choices"]} if sample.get("choices") else whole(asked),
+        "gold": {ANY_OF: targets} if len(targets) > 1 else next(iter(targets), None),
+        "slices": present(model=header["eval"].get("model"), invalidated=bool(sample.get("invalidation")) or None)
+        | slices_from(sample.get("metadata")),
+        "time": sample.get("started_at") or header["eval"].get("created"),
+        "latency_ms": milliseconds(sample.get("total_time")),
+        "retries": len(sample.get("error_retries") or []),
+    }
+    if error := sample.get("error") or sample["output"].get("error"):
+        return record | {"output": error["message"] if isinstance(error, dict) else error, "stop": "error"}
+    choice = next(iter(sample["output"].get("choices") or []), {})
+    message = choice.get("message", {})
+    content = message.get("content", "")
+    text = (
+        content if isinstance(content, str) else "\n".join(part["text"] for part in content if part["type"] == "text")
+    )
+    calls = [call["arguments"] for call in message.get("tool_calls") or []]
+    record |= {
+        "output": whole(sample["output"].get("completion")) or payload(calls, whole(text)),
+        "grades": [],
+        "votes": [],
+    }
+    for name, score in (sample.get("scores") or {}).items():
+        _judge(record, name, _grader(header, name), score)
+    return record | {"stop": _STOPS.get(choice.get("stop_reason", ""), "complete")}
+
+
+def _judge(record: Written, name: str, grader: str, score: Json) -> None:
+    """An edited score's history starts with the scorer's own. One that a person added has only their edits."""
+    history = score.get("history") or [score]
+    added = "history" in score and score["history"] and (len(history) == 1 or history[0].get("provenance"))
+    if not added:
+        own, explanation = history[0], history[0].get("explanation") or ""
+        broke = own.get("reason") in ("grader_failed", "scoring_failed") or explanation.startswith("Grade not found")
+        for criterion, value in _parts(name, own["value"]):
+            record["grades"].append(grade_of(criterion, grader, ERROR if broke else _meant(value), explanation))
+    latest = {
+        (edit.get("provenance") or {}).get("author") or "inspect": edit
+        for edit in history[not added :]
+        if edit["value"] != _UNCHANGED
+    }
+    for author, edit in latest.items():
+        note = "" if edit.get("explanation") == _UNCHANGED else edit.get("explanation")
+        for criterion, value in _parts(name, edit["value"]):
+            if (meant := _meant(value)) != ABSTAIN and not (isinstance(meant, float) and math.isnan(meant)):
+                record["votes"].append(
+                    {"criterion": criterion, "reviewer": author, "verdict": verdict_of(meant), "note": note}
+                )
+
+
+def _parts(name: str, value: Json) -> list[tuple[str, Json]]:
+    if isinstance(value, dict | list):
+        return [
+            (f"{name}.{key}", item) for key, item in (value.items() if isinstance(value, dict) else enumerate(value))
+        ]
+    return [(name, value)]
+
+
+def _meant(value: Json) -> Json:
+    if not isinstance(value, str):
+        return value
+    number = number_in(value)
+    return _VERDICTS.get(value, value) if number is None else number
+
+
+def _grader(header: dict[str, Json], name: str) -> str:
+    """A model-graded scorer goes by its model, so that two judges are never pooled."""
+    with suppress(StopIteration, *MISSHAPEN):
+        spec = header["eval"]
+        listed = [(each["name"], each.get("options")) for each in spec.get("scorers") or []]
+        listed = [
+            (each["scorer"], each.get("params")) for each in (header.get("results") or {}).get("scores", [])
+        ] + listed
+        options = next(given or {} for scorer, given in listed if scorer == name)
+        model = options.get("model")
+        if not model and name.startswith("model_graded"):
+            model = (spec.get("model_roles") or {}).get(options.get("model_role", "grader")) or spec["model"]
+        names = [
+            each["model"] if isinstance(each, dict) else each
+            for each in (model if isinstance(model, list) else [model])
+        ]
+        return "+".join(names)
+    return name

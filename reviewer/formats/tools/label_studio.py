@@ -1,0 +1,94 @@
+"""Label Studio's JSON export: annotations are votes, and predictions are grades."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from reviewer.formats.fields import slices_from
+from reviewer.formats.json_scanner import Scanner, first_keys
+from reviewer.formats.mapping import USUAL_NAMES
+from reviewer.formats.source import Entry, Source
+from reviewer.formats.tools.converting import Item, Written, converted, present
+from rubrics.criteria import CANT_TELL, fold
+from rubrics.gold import as_value
+from rubrics.values import Json, as_text
+
+_NAMES = USUAL_NAMES | {"gold": ("gold", "target", "expected", "expected_output", "reference")}
+_UNSURE = ("unsure", "notsure", "don'tknow", "cannottell")
+_ANSWERS = {
+    "choices": "choices",
+    "taxonomy": "taxonomy",
+    "rating": "rating",
+    "number": "number",
+    "pairwise": "selected",
+}
+
+
+def recognises(source: Source) -> bool:
+    keys = first_keys(source)
+    return "data" in keys and bool(keys & {"annotations", "predictions"})
+
+
+def read(source: Source) -> Iterator[Entry]:
+    return converted(source, "Label Studio", partial(_tasks, source), partial(_record, source))
+
+
+def _tasks(source: Source) -> Iterator[Item]:
+    scanner = Scanner(source)
+    while mark := scanner.peek():
+        yield from ((scanner.line, scanner.parsed()) for _ in (scanner.items() if mark == "[" else [None]))
+
+
+def _record(source: Source, task: Json) -> Written:
+    data, record = dict(task["data"]), {"id": task.get("id")}
+    for field in ("output", "input", "gold"):
+        if key := next((key for name in _NAMES[field] for key in data if key.lower() == name), None):
+            record[field] = data.pop(key) if field == "output" else as_value(data.pop(key))
+            if key != field:
+                source.note(f'"{key}" was taken as the {field}. --map {field}=KEY takes another.')
+    if "input" not in record and "output" in record:
+        record["input"] = data
+    record["slices"] = slices = slices_from(task.get("meta")) | slices_from(data)
+    if record.get("input") is not data:
+        record["provenance"] = {key: value for key, value in data.items() if key not in slices} or None
+    votes, grades = {}, {}
+    for each in sorted(task.get("annotations") or [], key=lambda each: each.get("updated_at") or ""):
+        who = each.get("completed_by")
+        name = (
+            (who.get("email") or f"annotator-{who['id']}")
+            if isinstance(who, dict)
+            else f"annotator-{who}"
+            if who is not None
+            else "annotator"
+        )
+        answers, note = _answers(source, [] if each.get("was_cancelled") else each["result"])
+        votes |= {
+            (criterion, name): {"criterion": criterion, "reviewer": name, "verdict": said, "note": note}
+            for criterion, said in answers.items()
+        }
+    for each in task.get("predictions") or []:
+        if not isinstance(each, dict):
+            source.note("This export names its predictions only by id, so it has no grades. Export it again with them.")
+            continue
+        name, (answers, reason) = each.get("model_version") or "prediction", _answers(source, each["result"])
+        facts = present(grader=name, reason=reason, confidence=each.get("score"))
+        grades |= {
+            (criterion, name): {"criterion": criterion, "verdict": said} | facts for criterion, said in answers.items()
+        }
+    return record | {"votes": list(votes.values()), "grades": list(grades.values())}
+
+
+def _answers(source: Source, results: list[Json]) -> tuple[dict[str, str], str]:
+    """Each control's answer, and the text that was typed beside them. Several choices make one answer."""
+    chosen, notes = defaultdict(set), []
+    for result in results:
+        if (kind := result["type"]) == "textarea":
+            notes += result["value"]["text"] if isinstance(result["value"]["text"], list) else [result["value"]["text"]]
+        elif kind in _ANSWERS:
+            value = result["value"][_ANSWERS[kind]]
+            for each in value if isinstance(value, list) else [value]:
+                chosen[result["from_name"]].add("/".join(each) if isinstance(each, list) else as_text(each))
+        else:
+            source.note(f'Results of the type "{kind}" mark regions and give no verdict, so they were left out.')
+    joined = {name: "+".join(sorted(words)) for name, words in chosen.items()}
+    return {name: CANT_TELL if fold(said) in _UNSURE else said for name, said in joined.items()}, "\n".join(notes)

@@ -1,0 +1,169 @@
+"""promptfoo's results, as JSON or JSON Lines."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from reviewer.formats.fields import slices_from
+from reviewer.formats.json_lines import values_in
+from reviewer.formats.json_scanner import Scanner, first_keys
+from reviewer.formats.scores import SCORE
+from reviewer.formats.source import Entry, Source
+from reviewer.formats.tools.converting import MISSHAPEN, VARIANT, Item, Written, converted, present, verdict_of
+from rubrics.criteria import ERROR, FAIL, PASS
+from rubrics.gold import as_value
+from rubrics.values import Json
+
+OVERALL, TOOL = "overall", "promptfoo"
+_GOLD_VARS = ("expected", "expected_output", "expectedOutput", "gold", "target", "reference", "ideal")
+_BY_A_MODEL = re.compile("rubric|model-graded|factuality|g-eval|relevance|context-|select-best|goal-success")
+_STOPS = {"length": "truncated", "content_filter": "refusal"}
+_ERRORED = 2  # As a failureReason.
+
+
+def recognises(source: Source) -> bool:
+    keys = first_keys(source)
+    return _is_lines(source) or ("results" in keys and ("evalId" in keys or '"testIdx"' in source.head))
+
+
+def _is_lines(source: Source) -> bool:
+    return {"testIdx", "promptIdx"} <= first_keys(source)
+
+
+def read(source: Source) -> Iterator[Entry]:
+    rows = partial(values_in if _is_lines(source) else _rows, source)
+    columns, rated = {}, False
+    for _, row in rows():
+        with suppress(*MISSHAPEN):
+            columns[int(row["promptIdx"])] = (
+                str(row["provider"].get("label") or row["provider"]["id"]),
+                str(row.get("promptId") or row["prompt"]["label"]),
+            )
+            rated |= any(_kind(each) == "human" for each in _components(row))
+    if rated:
+        source.note(
+            f'A rating is of the whole result, so it is a vote on "{OVERALL}", against all assertions together.'
+        )
+    return converted(source, TOOL, rows, partial(_record, source, variants(columns), rated))
+
+
+def variants(columns: dict[int, tuple[str, str]]) -> dict[int, str]:
+    """From each column's provider and prompt, the end of its run's name."""
+    prompts = list(dict.fromkeys(prompt for _, (_, prompt) in sorted(columns.items())))
+    names = {
+        n: provider + f"/prompt{prompts.index(prompt) + 1}" * (len(prompts) > 1)
+        for n, (provider, prompt) in columns.items()
+    }
+    alike = len(set(names.values())) < len(names)
+    return {n: "" if len(names) == 1 else name + f"/{n + 1}" * alike for n, name in names.items()}
+
+
+def asked_in(source: Source, variables: dict[str, Json]) -> Written:
+    """The input is the variables and not the prompt, so that runs with different prompts pair."""
+    if (name := next((each for each in _GOLD_VARS if each in variables and len(variables) > 1), None)) is None:
+        return {"input": variables}
+    source.note(f'The variable "{name}" was taken as the gold. --map gold=vars.NAME takes another.')
+    return {"input": {key: value for key, value in variables.items() if key != name}, "gold": as_value(variables[name])}
+
+
+def _rows(source: Source) -> Iterator[Item]:
+    def inside(depth: int) -> Iterator[Item]:
+        if scanner.peek() == "[":
+            yield from ((scanner.line, scanner.parsed()) for _ in scanner.items())
+            return
+        for key in scanner.members():
+            if key == "results" and depth < 2:
+                yield from inside(depth + 1)
+            else:
+                scanner.skip()
+
+    scanner = Scanner(source)
+    yield from inside(0)
+    scanner.expect_end()
+
+
+def _record(source: Source, names: dict[int, str], rated: bool, row: Json) -> Written:
+    test, response, prompt = row.get("testCase") or {}, row.get("response") or {}, row["prompt"]
+    variables = row.get("vars") or test.get("vars")
+    record = (asked_in(source, variables) if variables else {"input": prompt["raw"]}) | {
+        "id": row["testIdx"],
+        VARIANT: names[row["promptIdx"]],
+        "slices": slices_from(test.get("metadata")),
+        "provenance": present(
+            description=test.get("description"), provider=row["provider"].get("id"), prompt=prompt.get("raw")
+        ),
+        "latency_ms": None if response.get("cached") else row.get("latencyMs"),
+    }
+    if response.get("error") or (row.get("failureReason") == _ERRORED and response.get("output") is None):
+        return record | {"output": response.get("error") or row.get("error") or "", "stop": "error"}
+    stop = "refusal" if response.get("isRefusal") else _STOPS.get(response.get("finishReason", ""), "complete")
+    record |= {"output": "" if response.get("output") is None else response["output"], "stop": stop}
+    by_name, ratings = defaultdict(list), [each for each in _components(row) if _kind(each) == "human"]
+    checks = [each for each in _components(row) if _kind(each) != "human"]
+    for each in checks:
+        is_set = "componentResults" in each  # Its members are listed beside it as well.
+        named = ((each.get("metadata") or {}).get("assertionSet") if is_set else None) or each.get("assertion") or {}
+        if name := named.get("metric") or (not is_set and _kind(each)):
+            by_name[name].append(each)
+    record["grades"] = [_grade(name, _grader(test, parts), parts) for name, parts in by_name.items()]
+    if rated and checks:
+        record["grades"].append(_overall(row, test, checks, overridden=bool(ratings)))
+    record["votes"] = [
+        {"criterion": OVERALL, "reviewer": TOOL, "verdict": verdict_of(each["pass"]), "note": each.get("comment")}
+        for each in ratings[-1:]
+    ]
+    return record
+
+
+def _components(row: Json) -> list[Json]:
+    return list((row.get("gradingResult") or {}).get("componentResults") or [])
+
+
+def _kind(component: Json) -> str:
+    return str((component.get("assertion") or {}).get("type", ""))
+
+
+def _broke(component: Json) -> bool:
+    inner = component.get("componentResults") or []
+    return bool((component.get("metadata") or {}).get("graderError")) or (
+        not component["pass"] and any(map(_broke, inner))
+    )
+
+
+def _grade(name: str, grader: str, parts: list[Json]) -> Written:
+    """Assertions that share a name must all pass."""
+    failed, broken = (
+        [each for each in parts if not each["pass"] and not _broke(each)],
+        [each for each in parts if _broke(each)],
+    )
+    reason = "\n".join(each.get("reason") or "" for each in failed or broken or parts)
+    score = {SCORE: parts[0][SCORE]} if len(parts) == 1 and not broken and SCORE in parts[0] else {}
+    return {
+        "criterion": name,
+        "grader": grader,
+        "verdict": FAIL if failed else ERROR if broken else PASS,
+        "reason": reason,
+    } | score
+
+
+def _overall(row: Json, test: Json, checks: list[Json], *, overridden: bool) -> Written:
+    """A rating overwrites the tool's own result, but leaves why it had failed."""
+    grade = _grade(OVERALL, TOOL, checks)
+    grade["reason"] *= grade["verdict"] != PASS
+    passed = not row.get("failureReason") if overridden and "failureReason" in row else row["success"]
+    if overridden and test.get("threshold") is None and not any("componentResults" in each for each in checks):
+        return grade
+    return grade | {"verdict": PASS if passed else ERROR if grade["verdict"] == ERROR else FAIL}
+
+
+def _grader(test: Json, parts: list[Json]) -> str:
+    """A model-graded assertion goes by its model, so that two judges are never pooled."""
+    for each in (each for each in parts if _BY_A_MODEL.search(_kind(each))):
+        provider = each["assertion"].get("provider") or (test.get("options") or {}).get("provider")
+        if isinstance(
+            name := provider.get("label") or provider.get("id") if isinstance(provider, dict) else provider, str
+        ):
+            return name
+    return TOOL

@@ -1,0 +1,88 @@
+"""Excel workbooks. A sheet is read like any other table."""
+
+import csv
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import date, datetime, time
+from itertools import islice
+from typing import Any
+
+from reviewer.formats import archives, header, table
+from reviewer.formats.header import Header
+from reviewer.formats.mapping import Mapping
+from reviewer.formats.source import Entry, Source
+from rubrics.errors import DocketError
+from rubrics.values import as_text
+
+
+def recognises(source: Source) -> bool:
+    names = archives.names_in(source)
+    return "xl/workbook.xml" in names if names is not None else source.is_zip and source.suffix != ".eval"
+
+
+def read(source: Source) -> Iterator[Entry]:
+    from openpyxl import load_workbook
+
+    with archives.opened(source):
+        pass  # For its limits: openpyxl opens the file itself.
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About styles and extensions that are of no use here.
+            books = [load_workbook(source.file, read_only=True, data_only=values) for values in (True, False)]
+        with closing(books[0]), closing(books[1]):
+            title, found, feeds = _sheet(source, books)
+            rows = islice(_rows(source, [book[title] for book in books]), found.line, None)
+            for entry in table.entries(source, found, feeds, rows):
+                source.check_size(entry.line, entry.text)
+                yield entry
+    except DocketError:
+        raise
+    except Exception as error:  # openpyxl lets through whatever its parsers raise.
+        raise source.error(1, f"the workbook is damaged ({type(error).__name__}); save it again") from None
+
+
+def _sheet(source: Source, books: list[Any]) -> tuple[str, Header, list[tuple[int, str]]]:
+    titles, wanted = [sheet.title for sheet in books[0].worksheets], source.options.sheet
+    if wanted and not (titles := [title for title in titles if title.casefold() == wanted.casefold()]):
+        raise source.error(1, f'there is no sheet "{wanted}"; it has {", ".join(books[0].sheetnames)}')
+    tables, errors = [], []
+    for title in titles:
+        top = islice(_rows(source, [books[0][title]] * 2), header.SEARCHED)
+        candidates = [Header(line, line, text.rstrip("\n"), ",", False, cells or []) for line, text, cells in top]
+        try:
+            tables.append((title, *header.find(source, Mapping(source), candidates)))
+        except DocketError as error:
+            errors.append((len(candidates), error))
+    if len(tables) > 1:
+        raise source.error(
+            1, f"the sheets {', '.join(each[0] for each in tables)} all hold records; name one with --sheet"
+        )
+    if not tables:
+        raise max(errors, key=lambda each: each[0])[1]
+    return tables[0]
+
+
+def _rows(source: Source, sheets: list[Any]) -> Iterator[table.Row]:
+    """From one sheet's values and its formulas."""
+    from openpyxl.utils.escape import unescape
+
+    for sheet in sheets:
+        sheet.reset_dimensions()  # Some programs state a smaller range than they wrote.
+    for line, (values, written) in enumerate(zip(*(sheet.iter_rows() for sheet in sheets), strict=True), 1):
+        for cell, formula in zip(values, written, strict=True):
+            if cell.value is None and formula.data_type == "f" and cell.data_type == "n":
+                raise source.error(
+                    line, f"the formula in {formula.coordinate} has no stored result; save the file from a spreadsheet"
+                )
+        cells = [unescape(_text(cell.value)) for cell in values]
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerow(cells)
+        yield line, text.getvalue(), cells
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, datetime) and value.time() == time():
+        value = value.date()
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return "" if value is None else as_text(value) if isinstance(value, int | float) else str(value)

@@ -1,0 +1,35 @@
+"""What an import would add."""
+
+import json
+from collections import Counter
+
+from reviewer.importing.preview import Preview
+from reviewer.views.lines import Page
+from rubrics.wording import clipped
+
+
+def draw_preview(page: Page, formats: dict[str, str], preview: Preview) -> None:
+    page.say("A dry run: nothing was stored.", "strong")
+    for name, kind in formats.items():
+        page.say(f"{name}: {kind}")
+    graded = {
+        f"{criterion}, by {grader}": each for criterion, by in preview.grades.items() for grader, each in by.items()
+    }
+    findings = {"outputs": preview.codes} if preview.codes else {}
+    for heading, tallies in (
+        ("Runs", preview.runs),
+        ("Grades", graded),
+        ("Votes, by reviewer", preview.votes),
+        ("Findings", findings),
+    ):
+        if tallies:
+            page.heading(heading)
+        for name, tally in tallies.items():
+            page.say(f"{name}: {_counted(tally)}")
+    page.heading("The first record")
+    for key, value in (preview.first or {}).items():
+        page.say(f"{key}: {clipped(json.dumps(value, ensure_ascii=False), 600)}")
+
+
+def _counted(tally: Counter[str]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in tally.most_common())
