@@ -38,9 +38,11 @@ def lines() -> Iterator[str]:
             remarks.append(each.default and f"Default: `{each.default}`.")
             yield f"| `{spelled}` | {' '.join(filter(None, [each.help, *remarks]))} |"
         yield ""
-    yield "## Keys\n\nA key means the same on every screen that has it.\n\n| Key | Does |\n|---|---|"
+    yield "## Keys\n\nA key means the same on every screen that has it, and [can be changed](reviewing.md#settings).\n"
+    yield "| Key | Action | Does |\n|---|---|---|"
     for name, action in keys.ACTIONS.items():
-        yield f"| {' '.join(f'`{key}`' for key in keys.shown(name, every=True).split())} | {action.description} |"
+        spelled = " ".join(f"`{key}`" for key in keys.shown(name, every=True).split())
+        yield f"| {spelled} | `{name}` | {action.description} |"
 
 
 def page() -> str:

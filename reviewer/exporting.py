@@ -53,3 +53,26 @@ def for_tool(store: Store, tool: str | None, rows: Iterable[dict[str, Json]]) ->
             if tool == "inspect"
             else as_promptfoo_test(row, schemas.get(row.get("lineage", {}).get("run")))
         )
+
+
+def sheet(store: Store, selection: Selection, reviewer: str) -> Rows:
+    """Cases to label in a spreadsheet, with no grade and no vote in view. It joins them by id when it comes back."""
+    for case, _ in exports.every_case(store, selection):
+        scope, record = selection.criterion_ids, case.record
+        asked = [
+            q.criterion for q in case.questions if q.asked and (q.key.criterion_id in scope if scope else not q.finding)
+        ]
+        row = {
+            "run": case.run,
+            "id": record.id,
+            "attempt": record.attempt,
+            "the input": record.input,
+            "the output": record.output,
+        }
+        for criterion in asked:
+            blank = {
+                "criterion": criterion.id,
+                "question": criterion.question,
+                "options": " / ".join(criterion.options),
+            }
+            yield row | blank | {"verdict": "", "note": "", "reviewer": reviewer}

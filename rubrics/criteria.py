@@ -18,8 +18,8 @@ FINDING_PREFIX = "finding:"
 DEFAULT_CRITERION = "acceptable"
 UNWRITTEN = "log"  # The version of a criterion that came from a log, with no question written for it.
 
-_PASS_FAIL = dict.fromkeys((PASS, "true", "yes", "correct", "1"), PASS) | dict.fromkeys(
-    (FAIL, "false", "no", "incorrect", "0"), FAIL
+_PASS_FAIL = dict.fromkeys((PASS, "true", "yes", "y", "correct", "1"), PASS) | dict.fromkeys(
+    (FAIL, "false", "no", "n", "incorrect", "0"), FAIL
 )
 _CANT_TELL = {CANT_TELL, "canttell", "can'ttell", "can’ttell"}
 RESERVED = {ABSTAIN, ERROR, *_CANT_TELL}

@@ -50,7 +50,7 @@ def finding_criterion(name: str) -> Criterion:
 
 
 def stopped(findings: list[Finding]) -> bool:
-    return any(finding.property.layer in STOPPING_LAYERS for finding in findings)
+    return bool(findings) and any(finding.property.layer in STOPPING_LAYERS for finding in findings)
 
 
 class Failure(NamedTuple):

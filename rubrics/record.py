@@ -80,6 +80,8 @@ class Record:
 
     def all_slices(self) -> dict[str, str]:
         """The declared slices, and the unknown keys that hold a number, a boolean or a short line of text."""
+        if not self.extras:
+            return self.slices
         plain = {
             name: text
             for name, value in self.extras.items()

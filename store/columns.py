@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import Connection, Dialect, Table, Text, TypeDecorator
 
 # PostgreSQL refuses NUL and SQLite's driver half a surrogate pair. Each becomes U+001A and four hex digits.
 _UNSTORABLE = re.compile("[\x00\x1a\ud800-\udfff]")
+_TOGETHER = 50  # Rows in one statement.
 _ESCAPED = re.compile("\x1a([0-9a-f]{4})")
 
 
@@ -34,15 +36,23 @@ class AnyText(TypeDecorator[str]):
 
 
 def insert_rows(db: Connection, table: Table, names: str, rows: Sequence[Sequence[Any]]) -> None:
-    """Insert tuples for the space-separated columns, without the per-row dictionaries that cost half of an import."""
+    """Insert tuples for the space-separated columns, without the per-row work that costs half of an import."""
     if not rows:
         return
-    columns = [table.c[name] for name in names.split()]
-    escaped = (
-        map(escape, values) if isinstance(column.type, AnyText) else values
-        for column, values in zip(columns, zip(*rows, strict=True), strict=True)
-    )
+    sqlite, columns, slots = db.dialect.name == "sqlite", [], []
+    for name, values in zip(names.split(), zip(*rows, strict=True), strict=True):
+        first = values[0]
+        if (first is None or type(first) is bool) and values.count(first) == len(values):
+            slots.append("NULL" if first is None else str(first))  # These are the slowest values to bind.
+            continue
+        plain = not isinstance(table.c[name].type, AnyText) or "".join(filter(None, values)).isprintable()
+        columns.append(values if plain else map(escape, values))
+        slots.append("?" if sqlite else "%s")
     quote = db.dialect.identifier_preparer.quote
-    slot = "?" if db.dialect.paramstyle == "qmark" else "%s"
-    listed, slots = ", ".join(quote(column.name) for column in columns), ", ".join([slot] * len(columns))
-    db.exec_driver_sql(f"INSERT INTO {quote(table.name)} ({listed}) VALUES ({slots})", list(zip(*escaped, strict=True)))
+    opening = f"INSERT INTO {quote(table.name)} ({', '.join(map(quote, names.split()))}) VALUES "
+    flat, row = tuple(chain.from_iterable(zip(*columns, strict=True))), f"({', '.join(slots)})"
+    whole, step = len(flat) - len(flat) % (_TOGETHER * len(columns)), _TOGETHER * len(columns)
+    if whole:
+        db.exec_driver_sql(opening + ", ".join([row] * _TOGETHER), [flat[n : n + step] for n in range(0, whole, step)])
+    if rest := [flat[n : n + len(columns)] for n in range(whole, len(flat), len(columns))]:
+        db.exec_driver_sql(opening + row, rest)

@@ -13,12 +13,13 @@ from typing import Any, Self
 from sqlalchemy import Connection, Table, insert, inspect, select
 from sqlalchemy.exc import DBAPIError
 
+from store import search
 from store.errors import NoStoreError, StoreError, not_a_store
 from store.postgres import Postgres
 from store.sqlite import SQLite
-from store.tables import settings, strata
+from store.tables import metadata, settings, strata
 
-__all__ = ["FORMAT", "Connection", "NoStoreError", "Store", "StoreError", "upsert"]
+__all__ = ["FORMAT", "Connection", "NoStoreError", "Store", "StoreError", "new_salt", "upsert"]
 
 FORMAT = 1  # The number of the newest migration.
 PATIENCE = 60.0  # Seconds that a command waits for a lock.
@@ -34,10 +35,10 @@ class Store:
         self._wrote_at = 0.0
 
     @classmethod
-    def open(cls, location: str | Path, *, create: bool = False) -> Self:
+    def open(cls, location: str | Path, *, create: bool = False, salt: str | None = None) -> Self:
         store = cls(Postgres(str(location)) if "://" in str(location) else SQLite(str(location), create))
         try:
-            store._prepare(create)
+            store._prepare(create, salt or new_salt())
         except BaseException:
             store.close()
             raise
@@ -108,7 +109,7 @@ class Store:
                 raise  # Our fault, not the user's.
             raise StoreError(f"{self.name}: {cause}") from error
 
-    def _prepare(self, create: bool) -> None:
+    def _prepare(self, create: bool, salt: str) -> None:
         with self.read() as db:
             found = self._format(db)
         if found is None and not create:
@@ -119,14 +120,14 @@ class Store:
                 "Upgrade evaldocket to open it."
             )
         if found != FORMAT:
-            from store.migrations import upgrade
-
             with self.write() as db:
                 if self._format(db) is None:  # Asked again under the lock: another process may have come first.
                     self._backend.mark(db)
-                    upgrade(db)
-                    db.execute(insert(settings), {"name": "salt", "value": secrets.token_hex(16)})
+                    _create(db)
+                    db.execute(insert(settings), {"name": "salt", "value": salt})
                 else:
+                    from store.migrations import upgrade
+
                     upgrade(db)
                 db.execute(upsert(db, settings), {"name": "format", "value": str(FORMAT)})
         with self._connection() as db:
@@ -138,6 +139,18 @@ class Store:
         if settings.name not in names or strata.name not in names:
             raise not_a_store(self.name)
         return int(db.execute(select(settings.c.value).where(settings.c.name == "format")).scalar_one())
+
+
+def new_salt() -> str:
+    return secrets.token_hex(16)
+
+
+def _create(db: Connection) -> None:
+    """What the migrations would make, as a test holds, without the time that Alembic takes to load."""
+    metadata.create_all(db, checkfirst=False)
+    search.create(db)
+    db.exec_driver_sql("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)")
+    db.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{FORMAT}')")
 
 
 def upsert(db: Connection, table: Table) -> Any:

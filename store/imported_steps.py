@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import Connection, select, update
 
-from rubrics.record import Record
-from rubrics.values import pack, unpack
+from rubrics.values import unpack
 from store.columns import insert_rows
+from store.incoming import Incoming
 from store.tables import imported_steps, outputs
 
 
@@ -17,10 +17,10 @@ def contents(db: Connection, run_id: int, names: Collection[str]) -> dict[tuple[
     return {(name, attempt): content for name, attempt, content in found}
 
 
-def add(db: Connection, run_id: int, given: Sequence[tuple[Record, bytes]]) -> int:
-    """Store those of these (record, content) that are new, and say how many."""
-    known = contents(db, run_id, {record.id or "" for record, _ in given})
-    new = {(record.id, record.attempt): (content, pack(record.to_json())) for record, content in given}
+def add(db: Connection, run_id: int, given: Sequence[Incoming]) -> int:
+    """Store those of these that are new, and say how many."""
+    known = contents(db, run_id, {step.identity[1] for step in given})
+    new = {step.identity[1:]: (step.content, step.body) for step in given}
     rows = [(run_id, *key, *rest) for key, rest in new.items() if key not in known]
     insert_rows(db, imported_steps, "run_id name attempt content record", rows)
     return len(rows)

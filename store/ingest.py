@@ -1,24 +1,21 @@
 """Writing outputs with their grades and votes, a short batch at a time."""
 
-import hashlib
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from rubrics.criteria import ERROR, FINDING_PREFIX, Criterion, fold, name_key
-from rubrics.findings import Assessment, finding_criterion, stopped
-from rubrics.record import Record, seconds_of
-from rubrics.values import digest, pack
+from rubrics.findings import finding_criterion, stopped
+from rubrics.values import unpack
 from store import cases, catalog, families, fields, imported_steps, search, splits, votes
 from store.columns import insert_rows
+from store.incoming import LOGGED, Checked, Identity, Incoming
 from store.placement import Placed, Placer, bring_forward
 from store.tables import bodies, criteria, grades, imports, outputs, runs, slices
-
-Identity: TypeAlias = tuple[str, str, int]  # Run, id, attempt.
 
 _ADD_REASON = update(grades).where(
     grades.c.output_id == bindparam("output"),
@@ -26,34 +23,6 @@ _ADD_REASON = update(grades).where(
     grades.c.grader == bindparam("by"),
     grades.c.reason == "",
 )
-
-
-@dataclass(slots=True)
-class Incoming:
-    """A record whose identity is settled. All that costs time is worked out before the store is locked."""
-
-    record: Record
-    case_digest: bytes
-    content: bytes
-    assessed: Assessment = field(default_factory=Assessment)
-    body: bytes = b""
-    words: str = ""
-
-    @classmethod
-    def of(cls, record: Record) -> "Incoming":
-        case_digest = digest(record.input)
-        content = hashlib.sha256(case_digest + digest(record.output)).digest()[:16]
-        return cls(record, case_digest, content)
-
-    @property
-    def identity(self) -> Identity:
-        return self.record.run or "", self.record.id or "", self.record.attempt
-
-    def prepare(self, assessed: Assessment) -> None:
-        self.assessed = assessed
-        assessed.slices = slices_of(self.record, assessed.slices)
-        self.body = pack(self.record.body())
-        self.words = search.words_of(self.record)
 
 
 class Stored(NamedTuple):
@@ -74,10 +43,6 @@ class Added:
     unmatched: int = 0  # Grades that match no option.
     unchanged: int = 0  # Stored records whose unknown keys differ from the file's, and stay as they are.
     superseded: int = 0  # Votes in the file that their reviewers have since changed.
-
-
-def slices_of(record: Record, computed: dict[str, str]) -> dict[str, str]:
-    return record.all_slices() | computed | {"origin": record.origin}
 
 
 def find_stored(db: Connection, identities: Sequence[Identity]) -> dict[Identity, Stored]:
@@ -136,35 +101,31 @@ def finish_import(db: Connection, import_id: int) -> None:
 
 
 def write_batch(
-    db: Connection, salt: str, import_id: int, batch: Sequence[Incoming], added: Added, *, sampled: bool = False
+    db: Connection,
+    import_id: int,
+    batch: Sequence[tuple[Incoming, Checked | None]],
+    added: Added,
+    *,
+    sampled: bool = False,
 ) -> None:
     """Store what is new in the batch. Its runs and their criteria are in the store already.
 
     Votes that were `sampled` at random go to the front of the sampling order, where estimates use them.
     """
-    placer = Placer(db)
-    for run in {item.identity[0] for item in batch if item.record.shrunk_from is not None}:
-        steps = [
-            (item.record, item.content)
-            for item in batch
-            if item.identity[0] == run and item.record.shrunk_from is not None
-        ]
-        added.steps += imported_steps.add(db, catalog.find_run(db, run).id, steps)
-    batch = [item for item in batch if item.record.shrunk_from is None]
-    known = find_stored(db, [item.identity for item in batch])
-    batch = [item for item in batch if not (item.identity in known and known[item.identity].purged)]
+    placer, steps = Placer(db), [item for item, _ in batch if item.is_step]
+    for run in {item.identity[0] for item in steps}:
+        added.steps += imported_steps.add(db, catalog.find_run(db, run).id, [s for s in steps if s.identity[0] == run])
+    known = find_stored(db, [item.identity for item, _ in batch if not item.is_step])
     findings = cases.findings_of(db, [stored.id for stored in known.values()])
-    old = {key: Placed(*stored[:4], findings[stored.id]) for key, stored in known.items()}
-    fresh: dict[Identity, Incoming] = {}
-    for item in batch:
-        if item.identity not in old:
-            fresh.setdefault(item.identity, item)
-    new = _add_outputs(db, salt, import_id, list(fresh.values()))
+    old = {key: Placed(*stored[:4], findings[stored.id]) for key, stored in known.items() if not stored.purged}
+    new = _add_outputs(
+        db, import_id, [(item, checked) for item, checked in batch if checked and item.identity not in known]
+    )
     placer.add_findings(list(new.values()))
-
     judged = _Judgements(db, placer, [output.id for output in old.values()])
-    for item in batch:
-        judged.take(item.record, new.get(item.identity) or old[item.identity])
+    for item, _ in batch:
+        if not item.is_step and (output := new.get(item.identity) or old.get(item.identity)):
+            judged.take(item, output)
     insert_rows(db, grades, "output_id criterion_id grader verdict written reason extras", judged.grades)
     placer.place(list(new.values()), new=True)
     placer.place([output for output in old.values() if output.verdicts or output.voted_on], new=False)
@@ -173,12 +134,9 @@ def write_batch(
         bring_forward(db, {vote[:2] for vote in judged.votes})
     if judged.reasons:
         db.execute(_ADD_REASON, judged.reasons)
-    stored = cases.records_of(db, [output.id for output in old.values()])
-    added.unchanged += sum(
-        stored[old[item.identity].id].extras.keys() != item.record.extras.keys()
-        for item in batch
-        if item.identity in old and item.record.grades
-    )
+    regraded = {old[item.identity].id: item for item, _ in batch if item.identity in old and item.grades}
+    for n, record in cases.records_of(db, regraded).items():
+        added.unchanged += record.extras.keys() != unpack(regraded[n].body).get("extras", {}).keys()
     added.unmatched += sum(row[3] == ERROR and fold(row[4]) != ERROR for row in judged.grades)
     added.outputs += len(new)
     added.grades += len(judged.grades)
@@ -186,58 +144,32 @@ def write_batch(
     added.superseded += superseded
 
 
-def _add_outputs(db: Connection, salt: str, import_id: int, fresh: list[Incoming]) -> dict[Identity, Placed]:
+def _add_outputs(db: Connection, import_id: int, fresh: list[tuple[Incoming, Checked]]) -> dict[Identity, Placed]:
     if not fresh:
         return {}
-    named = select(runs.c.name, runs.c.id).where(runs.c.name.in_({item.identity[0] for item in fresh}))
-    run_ids = dict(db.execute(named).all())
-    numbered = list(enumerate(fresh, (db.scalar(select(func.max(outputs.c.id))) or 0) + 1))
-    family_ids = families.assign(db, [(n, item.case_digest, item.record.family) for n, item in numbered])
-    members = [(run_ids[item.identity[0]], family) for item, family in zip(fresh, family_ids, strict=True)]
-    set_ids = fields.set_ids(db, [item.assessed.fields for item in fresh])
+    named = select(runs.c.name, runs.c.id).where(runs.c.name.in_({item.identity[0] for item, _ in fresh}))
+    run_ids, first = dict(db.execute(named).all()), (db.scalar(select(func.max(outputs.c.id))) or 0) + 1
+    numbered = [(n, item, checked) for n, (item, checked) in enumerate(fresh, first)]
+    family_ids = families.assign(db, [(n, item.case_digest, checked.family) for n, item, checked in numbered])
+    members = [(run_ids[item.identity[0]], family) for (item, _), family in zip(fresh, family_ids, strict=True)]
+    set_ids = fields.set_ids(db, [checked.fields for _, checked in fresh])
     placed, rows = {}, []
-    for (n, item), family, split, set_id in zip(
-        numbered, family_ids, splits.for_new_outputs(db, members, numbered[0][0]), set_ids, strict=True
+    for (n, item, checked), (run_id, family), split, set_id in zip(
+        numbered, members, splits.for_new_outputs(db, members, first), set_ids, strict=True
     ):
-        (run, name, attempt), findings = item.identity, item.assessed.findings
-        output = placed[item.identity] = Placed(n, run_ids[run], import_id, _position(salt, item.identity), findings)
-        facts = (item.case_digest, item.content, family, output.position, not stopped(findings), split, set_id)
-        rows.append(
-            (n, output.run_id, name, attempt, import_id, *facts, item.assessed.repaired_valid, *_logged(item.record))
-        )
+        placed[item.identity] = Placed(n, run_id, import_id, checked.position, checked.findings)
+        facts = (item.case_digest, item.content, family, checked.position, not stopped(checked.findings), split, set_id)
+        rows.append((n, run_id, *item.identity[1:], import_id, *facts, checked.repaired_valid, *checked.logged))
     columns = "id run_id name attempt import_id case_digest content family_id position sound split field_set_id"
+    insert_rows(db, outputs, f"{columns} repaired_valid {LOGGED}", rows)
     insert_rows(
-        db, outputs, f"{columns} repaired_valid stop invalid_request gold_key moment latency_us cold retries", rows
+        db, bodies, "output_id record repaired", [(n, item.body, checked.repaired) for n, item, checked in numbered]
     )
-    kept = [
-        (n, item.body, None if item.assessed.repaired is None else pack(item.assessed.repaired)) for n, item in numbered
-    ]
-    insert_rows(db, bodies, "output_id record repaired", kept)
     insert_rows(
-        db,
-        slices,
-        "name value output_id",
-        [(*pair, n) for n, item in numbered for pair in item.assessed.slices.items()],
+        db, slices, "name value output_id", [(*pair, n) for n, _, each in numbered for pair in each.slices.items()]
     )
-    search.index(db, [(n, item.words) for n, item in numbered])
+    search.index(db, [(n, checked.words) for n, _, checked in numbered])
     return placed
-
-
-def _logged(record: Record) -> tuple[Any, ...]:
-    timed = record.latency_ms is not None and 0 <= record.latency_ms < 1e12
-    return (
-        None if record.stop == "complete" else record.stop,
-        not record.intended_valid,
-        fields.gold_key(record.gold),
-        record.time and seconds_of(record.time),
-        round((record.latency_ms or 0) * 1000) if timed else None,
-        record.cold,
-        record.retries or None,
-    )
-
-
-def _position(salt: str, identity: Identity) -> int:
-    return int.from_bytes(hashlib.sha256(f"{salt}{identity!a}".encode()).digest()[:8]) >> 2
 
 
 class _Judgements:
@@ -248,29 +180,28 @@ class _Judgements:
         self.reasons: list[dict[str, Any]] = []  # For stored grades that came without one.
         self.votes: list[votes.Imported] = []
         self._placer = placer
+        self._verdicts: dict[tuple[int, str], str] = {}
         self._by_name: dict[int, dict[str, tuple[int, Criterion]]] = {}
         had = select(grades.c.output_id, grades.c.criterion_id, grades.c.grader).where(grades.c.output_id.in_(old_ids))
         self._graded = {tuple(row) for row in db.execute(had)}
 
-    def take(self, record: Record, output: Placed) -> None:
-        for grade in record.grades:
-            criterion_id, criterion = self._criterion(output.run_id, grade.criterion)
-            if (key := (output.id, criterion_id, grade.grader)) not in self._graded:
+    def take(self, item: Incoming, output: Placed) -> None:
+        for name, grader, written, reason, extras in item.grades:
+            criterion_id, criterion = self._criterion(output.run_id, name)
+            if (key := (output.id, criterion_id, grader)) not in self._graded:
                 self._graded.add(key)
-                verdict = output.verdicts.setdefault(criterion_id, {})[grade.grader] = criterion.grade(grade.verdict)
-                self.grades.append(
-                    (*key, verdict, grade.verdict, grade.reason, pack(grade.extras) if grade.extras else None)
-                )
-            elif grade.reason:
-                self.reasons.append(
-                    dict(zip(("output", "criterion", "by"), key, strict=True)) | {"reason": grade.reason}
-                )
-        for vote in record.votes:
-            criterion_id, criterion = self._criterion(output.run_id, vote.criterion)
+                if (verdict := self._verdicts.get((criterion_id, written))) is None:
+                    verdict = self._verdicts[criterion_id, written] = criterion.grade(written)
+                output.verdicts.setdefault(criterion_id, {})[grader] = verdict
+                self.grades.append((*key, verdict, written, reason, extras))
+            elif reason:
+                self.reasons.append(dict(zip(("output", "criterion", "by"), key, strict=True)) | {"reason": reason})
+        for name, reviewer, written, note in item.votes:
+            criterion_id, criterion = self._criterion(output.run_id, name)
             output.voted_on.add(criterion_id)
-            option = criterion.vote(vote.verdict)
+            option = criterion.vote(written)
             assert option is not None, "votes are matched to their options before anything is written"
-            self.votes.append(votes.Imported(output.id, criterion_id, vote.reviewer, option, vote.note))
+            self.votes.append(votes.Imported(output.id, criterion_id, reviewer, option, note))
 
     def _criterion(self, run_id: int, name: str) -> tuple[int, Criterion]:
         if name.startswith(FINDING_PREFIX):

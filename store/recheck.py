@@ -13,7 +13,8 @@ from store import adoption, cases, catalog, fields
 from store.catalog import Run
 from store.columns import insert_rows
 from store.database import Store
-from store.ingest import count_outputs, slices_of
+from store.incoming import slices_of
+from store.ingest import count_outputs
 from store.placement import Placed, Placer
 from store.tables import bodies, outputs, runs, slices, tasks
 

@@ -25,6 +25,17 @@ _sqlite = table("search", column("rowid"), column("words"))
 _postgres = table("search", column("output_id"), column("words"))
 
 
+def create(db: Connection) -> None:
+    if db.dialect.name == "sqlite":
+        db.exec_driver_sql("CREATE VIRTUAL TABLE search USING fts5(words, content='', columnsize=0, tokenize='ascii')")
+    else:
+        db.exec_driver_sql(
+            "CREATE TABLE search (output_id INTEGER NOT NULL REFERENCES outputs (id), words TSVECTOR NOT NULL)"
+        )
+        db.exec_driver_sql("CREATE INDEX search_by_word ON search USING gin (words)")
+        db.exec_driver_sql("CREATE INDEX search_by_output ON search (output_id)")
+
+
 def words(text: str) -> str:
     """Lower-case words without accents, between spaces. Both databases then agree on what a word is."""
     if "\\" in text:

@@ -1,20 +1,21 @@
 """What an import must remember while its files are being checked. It goes to a scratch file, so memory stays flat."""
 
+import marshal
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from rubrics.errors import DocketError
-from rubrics.values import Json, pack, unpack
+from rubrics.values import dumps, pack
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(NamedTuple):
     """The first record that had an identity."""
 
     content: bytes
     where: str
-    verdicts: list[Json]
+    verdicts: list[tuple[str, str, str]]
 
 
 class _Scratch:
@@ -25,9 +26,14 @@ class _Scratch:
     def close(self) -> None:
         self._db.close()
 
-    def _run(self, statement: str, *values: bytes | int) -> sqlite3.Cursor:
-        try:
+    def _run(self, statement: str, *values: bytes | int | str) -> sqlite3.Cursor:
+        with self._room():
             return self._db.execute(statement, values)
+
+    @contextmanager
+    def _room(self) -> Iterator[None]:
+        try:
+            yield
         except sqlite3.OperationalError as error:
             raise DocketError(f"No room for scratch files ({error}). Set TMPDIR to a folder with space.") from error
 
@@ -37,20 +43,18 @@ class Staging(_Scratch):
 
     def __init__(self) -> None:
         super().__init__("""
-            CREATE TABLE claims (identity BLOB PRIMARY KEY, content BLOB, facts BLOB) WITHOUT ROWID;
+            CREATE TABLE claims (identity TEXT PRIMARY KEY, claim BLOB) WITHOUT ROWID;
             CREATE TABLE repeats (content BLOB PRIMARY KEY, times INTEGER) WITHOUT ROWID;
         """)
 
-    def claim(self, identity: bytes, claim: Claim) -> Claim | None:
-        """Record the claim, or return the one that came first."""
-        row = (identity, claim.content, pack([claim.where, claim.verdicts]))
-        if self._run("INSERT OR IGNORE INTO claims VALUES (?, ?, ?)", *row).rowcount:
-            return None
-        content, facts = self._run("SELECT content, facts FROM claims WHERE identity = ?", identity).fetchone()
-        return Claim(content, *unpack(facts))
+    def claims_on(self, identities: list[str]) -> dict[str, Claim]:
+        found = self._run("SELECT * FROM claims WHERE identity IN (SELECT value FROM json_each(?))", dumps(identities))
+        return {identity: Claim(*marshal.loads(claim)) for identity, claim in found}
 
-    def amend(self, identity: bytes, claim: Claim) -> None:
-        self._run("UPDATE claims SET facts = ? WHERE identity = ?", pack([claim.where, claim.verdicts]), identity)
+    def keep(self, claims: dict[str, Claim]) -> None:
+        with self._room():
+            rows = [(identity, marshal.dumps(tuple(claim))) for identity, claim in claims.items()]
+            self._db.executemany("INSERT OR REPLACE INTO claims VALUES (?, ?)", rows)
 
     def repeat(self, content: bytes) -> int:
         """How often this content has been met, this time included."""

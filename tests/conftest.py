@@ -38,6 +38,11 @@ def postgres():
         yield server
 
 
+@pytest.fixture(autouse=True)
+def no_personal_settings(monkeypatch, tmp_path):
+    monkeypatch.setenv("EVALDOCKET_SETTINGS", str(tmp_path / "settings.toml"))
+
+
 @pytest.fixture
 def database():
     return "sqlite"

@@ -17,7 +17,7 @@ from rubrics.rubric import Rubric
 from rubrics.values import Json, digest
 from store import calls, catalog, golds, ingest
 from store.database import Connection, Store
-from store.ingest import Incoming
+from store.incoming import Checked, Incoming, digests_of
 
 _CHECK_SECONDS = 2.0
 
@@ -105,12 +105,13 @@ class Running:
                 page = calls.page(db, run_id, answered=True)
             if not page:
                 return
-            batch = [Incoming.of(Reply.from_json(call.reply).record(Record.from_body(call.request))) for call in page]
-            for item in batch:
-                item.prepare(self._rubric.assess(item.record))
-            salt = self._store.salt
+            records = [Reply.from_json(call.reply).record(Record.from_body(call.request)) for call in page]
+            batch = [
+                (Incoming.of(each, digests_of(each)), Checked.of(each, self._rubric.assess(each), self._store.salt))
+                for each in records
+            ]
             with self._store.batch() as db:
-                ingest.write_batch(db, salt, self._import_id(db), batch, ingest.Added())
+                ingest.write_batch(db, self._import_id(db), batch, ingest.Added())
                 calls.forget(db, [call.id for call in page])
 
     def _import_id(self, db: Connection) -> int:

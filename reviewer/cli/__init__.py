@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
+import io
 import sys
 
 import typer
@@ -74,6 +76,10 @@ _OWN_OPTIONS = ("-h", "--help", "--install-completion", "--show-completion")
 
 
 def main() -> None:
+    gc.set_threshold(50_000, 20, 100)  # By default, collecting takes a tenth of an import and of the app's start.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # In an ASCII locale, a name with an accent must not end the command.
+            stream.reconfigure(errors="backslashreplace")
     words = sys.argv[1:]
     if words == ["--version"]:
         from importlib.metadata import version

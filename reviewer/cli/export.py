@@ -4,14 +4,22 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from reviewer.cli.options import DEFAULT_STORE, FilterOption, StoreOption, UnsealOption, opened_store
+from reviewer.cli.options import (
+    DEFAULT_STORE,
+    FilterOption,
+    ReviewerOption,
+    StoreOption,
+    UnsealOption,
+    opened_store,
+    reviewer_named,
+)
 from reviewer.cli.output import warn
 from rubrics.errors import DocketError
 
 
 def export(
     what: Annotated[
-        Literal["records", "votes", "calibration", "examples", "regressions"], Argument(help="What to write.")
+        Literal["records", "votes", "sheet", "calibration", "examples", "regressions"], Argument(help="What to write.")
     ],
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
     format: Annotated[
@@ -24,9 +32,10 @@ def export(
     ] = None,
     per_label: Annotated[int, Option(metavar="N", min=1, help="For examples: the most of each label.")] = 3,
     unseal: UnsealOption = None,
+    reviewer: ReviewerOption = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
-    """Write out records (which import back), votes, a calibration set, few-shot examples, or confirmed regressions."""
+    """Write out records (which import back), votes, a sheet to label, a calibration set, examples or regressions."""
     import json
 
     from reviewer import calibration_sets, exporting, shrinks
@@ -46,6 +55,8 @@ def export(
     if for_tool and what not in ("calibration", "regressions"):
         raise DocketError(f"--format {format} is for calibration and regressions.")
     suffix = out.suffix.lower() if out else ""
+    if suffix in (".xlsx", ".xls", ".ods"):
+        raise DocketError(f"{suffix} is not written. Name a .csv file, which every spreadsheet opens.")
     as_array = for_tool and (suffix == ".json" or (format == "promptfoo" and suffix != ".jsonl"))
     write = (
         write_json_array
@@ -56,7 +67,7 @@ def export(
         if what == "records"
         else write_csv
     )
-    with opened_store(store, unseal, f"export {what}") as opened:
+    with opened_store(store, unseal, f"export {what}", reviewer) as opened:
         with opened.read() as db:
             selection = Selection(db, chosen)
             if selection.hides_sealed and splits.any_sealed(db) and not chosen.values("split"):
@@ -65,6 +76,7 @@ def export(
         kinds: dict[str, Iterable[dict[str, Any]]] = {
             "records": exporting.records(opened, selection),
             "votes": exports.current_votes(opened, selection),
+            "sheet": exporting.sheet(opened, selection, reviewer_named(reviewer)) if what == "sheet" else [],
             "calibration": labels,
             "examples": calibration_sets.examples(opened, selection, per_label),
             "regressions": shrinks.regressions(opened, selection),

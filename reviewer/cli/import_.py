@@ -72,4 +72,4 @@ def import_(
         steps = f", with {plural(added.steps, 'shrink step')}," * bool(added.steps)
         say(f"Added {counts}{steps} to {runs}.{checked if added.outputs else ''}")
     else:
-        say(f"Nothing new: {runs} already has these {plural(done.records, 'record')}.")
+        say(f"Nothing new: {runs} already has all of {plural(done.records, 'record')}.")

@@ -42,6 +42,12 @@ def review(
     from store.queue import Queue
     from store.selection import select_from
 
+    if not at_a_terminal():
+        raise DocketError(
+            "evaldocket checks LLM outputs against a contract, and with no command it opens the app to review them. "
+            "That needs a terminal; over SSH, use `ssh -t`. `evaldocket --help` lists the commands that need none, "
+            "and `evaldocket demo` builds a store to try them on."
+        )
     if target and not rubric:
         raise DocketError("The target's replies have to be checked: name the rubric too, with --rubric FILE.")
     with ExitStack() as stack:
@@ -50,19 +56,15 @@ def review(
         queue = (Practice if practice else Queue)(
             opened, reviewer_named(reviewer), chosen if screen == "review" else None
         )
-        if not at_a_terminal():
-            raise DocketError(
-                "Reviewing needs a terminal; over SSH, use `ssh -t`. "
-                "Without one, try `evaldocket status`, or `evaldocket --help` for every command."
-            )
         contract = rubric_at(rubric, python) if rubric else None
         if target and contract:
             from reviewer.campaign.shrinking.session import Workshop
 
             workshop = Workshop(opened, contract, stack.enter_context(target_at(target, contract, python)))
         from reviewer.tui.app import DocketApp
+        from reviewer.tui.settings import apply_settings
 
-        app = DocketApp(queue, workshop, (screen, chosen))
+        app = DocketApp(queue, workshop, (screen, chosen), apply_settings())
         app.run()
     if app.return_code:
         sys.exit(app.return_code)

@@ -5,13 +5,17 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, cast
 
 from reviewer.formats.source import Source
 from rubrics.errors import DocketError
 
-if TYPE_CHECKING:
-    from backports.zstd.zipfile import ZipFile
+if sys.version_info >= (3, 14):
+    import zipfile
+
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError, zipfile
 
 MAX_MEMBER_BYTES = 2 * 2**30
 _SIP = 4096
@@ -27,14 +31,7 @@ def names_in(source: Source) -> list[str] | None:
 
 
 @contextmanager
-def opened(source: Source) -> Iterator["ZipFile"]:
-    if sys.version_info >= (3, 14):
-        import zipfile
-
-        from compression.zstd import ZstdError
-    else:
-        from backports.zstd import ZstdError, zipfile
-
+def opened(source: Source) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(source.file) as archive:
             for member in archive.infolist():
@@ -57,7 +54,7 @@ def opened(source: Source) -> Iterator["ZipFile"]:
         raise source.error(1, f"the archive is cut off or damaged ({error}); copy or export it again") from None
 
 
-def member_of(archive: "ZipFile", name: str, source: Source) -> Source:
+def member_of(archive: zipfile.ZipFile, name: str, source: Source) -> Source:
     return Source(cast(IO[bytes], _Sipped(archive.open(name))), f"{source.name}/{name}", source.options, source.notes)
 
 

@@ -23,6 +23,7 @@ from reviewer.formats.tools import (
     pydantic_evals,
 )
 from rubrics.errors import RecordError
+from rubrics.record import Record
 from rubrics.values import MAX_RECORD_BYTES
 
 
@@ -50,6 +51,7 @@ FORMATS: dict[str, Format] = {
 }
 GENERAL = ("xlsx", "json", "jsonl", "csv", "tsv")
 _PACKED = {
+    b"SQLite f": "a SQLite database; to open a store, name it with --store",
     b"\xd0\xcf\x11\xe0": "an Excel workbook that is old or has a password; save it as .xlsx or CSV",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
     b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it first",
@@ -67,7 +69,10 @@ def read(file: BinaryIO, name: str, options: ReadOptions) -> Iterator[Entry]:
 
 
 def read_as(source: Source, name: str) -> Iterator[Entry]:
-    thresholds, count = Thresholds(source) if name in GENERAL and source.options.thresholds else None, 0
+    def every_record() -> Iterator[Record]:
+        return (entry.record for entry in FORMATS[name].read(source) if entry.record)
+
+    thresholds, count = Thresholds(source, every_record) if name in GENERAL and source.options.thresholds else None, 0
     for entry in FORMATS[name].read(source):
         if thresholds and entry.record:
             thresholds.apply(entry.record)
@@ -104,6 +109,8 @@ def format_of(source: Source) -> str:
     if named := source.options.format:
         if named.lower() not in FORMATS:
             raise source.error(1, f'unknown --format "{named}"; use one of {names}')
+        if source.is_zip and named.lower() not in ("xlsx", "inspect"):
+            raise source.error(1, f"the file is a zip archive, and so is not {named}; leave out --format")
         return named.lower()
     for magic, what in _PACKED.items():
         if source.magic.startswith(magic):

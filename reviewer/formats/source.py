@@ -44,6 +44,7 @@ class Entry:
     fault: str | None = None
     header: str = ""  # A table's header line, under which `text` imports again.
     converted: bool = False  # `text` is the record as JSON, and not as the file had it.
+    joins: bool = False  # It only adds grades or votes to a stored output.
     joined: str = ""  # The text of the rows in other files that were joined to it.
     variant: str = ""  # Where a file holds several runs, what tells this one's name from the others'.
 

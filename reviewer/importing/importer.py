@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 from reviewer.formats.source import Entry, ReadOptions
@@ -10,14 +11,14 @@ from reviewer.importing.intake import File, Intake
 from reviewer.importing.lineages import link_lineages
 from reviewer.importing.preview import Preview
 from reviewer.importing.refusals import Refusals
-from reviewer.importing.survey import Survey
-from rubrics.checks import unchecked
+from reviewer.importing.spool import Spool
+from reviewer.importing.survey import Accepted, Survey
 from rubrics.criteria import name_key
 from rubrics.errors import DocketError
 from rubrics.record import Record
 from rubrics.values import dumps
 from store import catalog, golds, ingest
-from store.database import NoStoreError, Store
+from store.database import NoStoreError, Store, new_salt
 
 if TYPE_CHECKING:
     from rubrics.rubric import Rubric
@@ -60,7 +61,11 @@ def import_files(
             store = stack.enter_context(Store.open(location))
         except NoStoreError:
             store = None  # Made only once there is something to put in it.
-        survey = stack.enter_context(closing(Survey(store, rubric)))
+        salt, preview = store.salt if store else new_salt(), Preview()
+        spool = stack.enter_context(closing(Spool(rubric, salt)))
+        survey = stack.enter_context(
+            closing(Survey(store, rubric, partial(_count, preview, rubric) if dry_run else spool.add))
+        )
         refusals = stack.enter_context(closing(Refusals()))
         intake = Intake(stack, names, options, store, run)
         for file, entries in intake:
@@ -73,28 +78,38 @@ def import_files(
         imported = Imported(refused=refusals.count, formats=formats, warnings=intake.notes)
         if dry_run:
             imported.warnings += [*refusals.listing(), *_remarks(survey, imported)]
-            imported.preview = Preview.of(survey, hidden=all(file.joins for file in intake.files))
+            preview.match_options(survey)
+            imported.preview = preview
             return imported
-        store = store or stack.enter_context(Store.open(location, create=True))
+        store = store or stack.enter_context(Store.open(location, create=True, salt=salt))
         if refusals.count:
             saved = ", ".join(map(str, refusals.save(store.folder)))
             imported.warnings += refusals.listing() + [
                 f"Skipped {refusals.count:,}, and saved them in {saved}."
             ] * bool(saved)
-        _write(store, survey, ", ".join(formats), imported, progress, sampled)
+        _write(store, survey, spool, ", ".join(formats), imported, progress, sampled)
         return imported
 
 
 def import_records(store: Store, records: Iterable[Record], run: str, rubric: "Rubric | None" = None) -> Imported:
     """Import records that were made in this process."""
     entries = (Entry(line, dumps(record.to_json()), record, None) for line, record in enumerate(records, 1))
-    with closing(Survey(store, rubric)) as survey, closing(Refusals()) as refusals:
+    with (
+        closing(Spool(rubric, store.salt)) as spool,
+        closing(Survey(store, rubric, spool.add)) as survey,
+        closing(Refusals()) as refusals,
+    ):
         for fault in survey.take(run, entries, run, forced=True):
             refusals.add(fault)
         _refuse_unless_whole(survey, refusals, skip_bad=False)
         imported = Imported()
-        _write(store, survey, run, imported, _silent, sampled=False)
+        _write(store, survey, spool, run, imported, _silent, sampled=False)
         return imported
+
+
+def _count(preview: Preview, rubric: "Rubric | None", accepted: Accepted) -> None:
+    for record, _, is_new in accepted:
+        preview.count(record, rubric, is_new=is_new)
 
 
 def _watched(file: File, entries: Iterator[Entry], progress: Progress) -> Iterator[Entry]:
@@ -114,19 +129,17 @@ def _refuse_unless_whole(survey: Survey, refusals: Refusals, skip_bad: bool, not
         raise DocketError("\n".join([*notes, "There is no record to import."]))
 
 
-def _write(store: Store, survey: Survey, sources: str, imported: Imported, progress: Progress, sampled: bool) -> None:
-    rubric, salt = survey.rubric, store.salt
+def _write(
+    store: Store, survey: Survey, spool: Spool, sources: str, imported: Imported, progress: Progress, sampled: bool
+) -> None:
+    rubric = survey.rubric
     import_id = _begin(store, survey, sources, imported)
-    for batch in survey.batches():
-        for item, is_new in batch:
-            if is_new:
-                item.prepare(rubric.assess(item.record) if rubric else unchecked(item.record))
-                imported.failing += bool(item.assessed.findings)
-                imported.broken = imported.broken or [
-                    f.message for f in item.assessed.findings if f.property.code == "CHECK_ERROR"
-                ]
+    for batch in spool:
+        for findings in (checked.findings for _, checked in batch if checked and checked.findings):
+            imported.failing += 1
+            imported.broken = imported.broken or [f.message for f in findings if f.property.code == "CHECK_ERROR"]
         with store.batch() as db:
-            ingest.write_batch(db, salt, import_id, [item for item, _ in batch], imported.added, sampled=sampled)
+            ingest.write_batch(db, import_id, batch, imported.added, sampled=sampled)
         imported.records += len(batch)
         progress("Storing", imported.records, survey.records)
     with store.write() as db:
@@ -148,7 +161,8 @@ def _remarks(survey: Survey, imported: Imported) -> Iterator[str]:
         yield (
             f"Reviewers will see these unknown keys: {', '.join(keys[:40])}{', …' if keys[40:] else ''}. "
             "A grade or its reason is hidden only if it is mapped: "
-            "--map grade.CRITERION.GRADER=KEY, --map reason.CRITERION.GRADER=KEY."
+            "--map grade.CRITERION.GRADER=KEY, --map reason.CRITERION.GRADER=KEY. "
+            "A column of labels needs --map vote.CRITERION.REVIEWER=KEY."
         )
     if added.unchanged:
         yield (
@@ -163,7 +177,10 @@ def _remarks(survey: Survey, imported: Imported) -> Iterator[str]:
     if imported.broken:
         yield f"A check itself broke (CHECK_ERROR): {imported.broken[0]}. Mend it, then run `evaldocket recheck`."
     if added.superseded:
-        yield f"{added.superseded:,} of the votes were changed later by their reviewers; the later ones stand."
+        yield (
+            f"Votes in the file that were changed later, where the later vote stands: {added.superseded:,}. "
+            "To change one back, give it a new note."
+        )
 
 
 def _begin(store: Store, survey: Survey, sources: str, imported: Imported) -> int:

@@ -122,7 +122,7 @@ class Intake:
             if (part := entry.record) and not (part.grades or part.votes):
                 continue
             try:
-                entry.record = part and self._stored(part)
+                entry.record, entry.joins = part and self._stored(part), True
                 matched |= entry.record is not None
             except LookupError as error:
                 entry.record, entry.fault = None, error.args[0]
@@ -146,9 +146,10 @@ class Intake:
         run, found = self._run or part.run, []
         if self._store:
             with self._store.read() as db:
+                name = part.id or ""  # A spreadsheet may have made 17.0 of 17.
                 found = [
                     each
-                    for each in ingest.named(db, part.id or "")
+                    for each in ingest.named(db, name) or ingest.named(db, name.removesuffix(".0"))
                     if run in (None, each[1]) and part.attempt in (UNSAID, each[2])
                 ]
                 records = cases.records_of(db, [each[0] for each in found[:1]])
@@ -165,6 +166,8 @@ class Intake:
 def _opened(stack: ExitStack, name: str, options: ReadOptions, run: str | None) -> File:
     if name == STDIN and sys.stdin.isatty():
         raise DocketError("Name a file to import, or pipe records into `evaldocket import -`.")
+    if Path(name).is_dir():
+        raise DocketError(f"{name} is a folder. Name the files in it, as in {name.rstrip('/')}/*")
     stream = sys.stdin.buffer if name == STDIN else stack.enter_context(Path(name).open("rb"))  # noqa: SIM115
     if name == STDIN or not stream.seekable():  # Readers need to seek.
         shutil.copyfileobj(stream, copy := stack.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from reviewer.formats.fields import record_from
 from rubrics.findings import Failure, Finding, Property
 from rubrics.record import Record
-from rubrics.values import Json, as_text, digest, pack
+from rubrics.values import MISSING, Json, as_text, digest, pack, pointer, walk
+from rubrics.wording import brief
 from store import cases, imported_steps, lineages, trials
 from store.database import Connection
 from store.lineages import IMPORTED, UNDECLARED
@@ -50,6 +51,7 @@ def _build(db: Connection, output_id: int, below: list[Record], rubric: "Rubric 
     versions: dict[str, Json] = {"rubric": rubric.digest, "checks": rubric.checks_digest} if rubric else {}
     shrink_id = lineages.begin(db, output_id, case.record.id or "", failure, finding.property, IMPORTED, {})
     lineages.set_versions(db, shrink_id, versions | ({"inferred": True} if inferred else {}))
+    inputs = {record.id: record.input for record in reversed(records)}
     step_ids: dict[str | None, int] = {}
     parents = {record.shrunk_from for record in below}
     ends = []
@@ -57,7 +59,12 @@ def _build(db: Connection, output_id: int, below: list[Record], rubric: "Rubric 
         parent = None if record is case.record else step_ids[record.shrunk_from]
         domain = _domain(rubric, failure.code, case.record, record)
         step_id = lineages.save_step(
-            db, shrink_id, parent, record.input, ("inferred" if inferred else "imported") * bool(parent), domain
+            db,
+            shrink_id,
+            parent,
+            record.input,
+            _cut(inputs[record.shrunk_from], record.input) if parent else "",
+            domain,
         )
         step_ids.setdefault(record.id, step_id)
         hit = failure.among(findings) is not None if followed else _told(record).get("failed") is not False
@@ -71,6 +78,17 @@ def _build(db: Connection, output_id: int, below: list[Record], rubric: "Rubric 
             )
     failing_leaves = [end for end in ends if end[3] and not end[1]]
     lineages.finish(db, shrink_id, -min(failing_leaves or [end for end in ends if not end[1]] or ends)[2])
+
+
+def _cut(before: Json, after: Json) -> str:
+    """Which leaves went or changed. The tool that made the cut does not say."""
+    old, new = (
+        {pointer(path): item for path, item in walk(each) if not isinstance(item, dict | list)}
+        for each in (before, after)
+    )
+    said = [f"set {at or 'the input'} to {brief(item, 20)}" for at, item in new.items() if old.get(at, MISSING) != item]
+    said += [f"drop {at}" for at in old if at not in new]
+    return ", ".join(said[:2]) + f" and {len(said) - 2} more" * (len(said) > 2) or "no leaf changed"
 
 
 def _told(record: Record) -> dict[str, Json]:

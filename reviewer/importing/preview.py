@@ -2,11 +2,15 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Self
+from typing import TYPE_CHECKING
 
 from reviewer.importing.survey import Survey
 from rubrics.criteria import name_key
+from rubrics.record import Record
 from rubrics.values import Json
+
+if TYPE_CHECKING:
+    from rubrics.rubric import Rubric
 
 
 @dataclass
@@ -19,35 +23,34 @@ class Preview:
     codes: Counter[str] = field(default_factory=Counter)
     first: dict[str, Json] | None = None
 
-    @classmethod
-    def of(cls, survey: Survey, *, hidden: bool) -> Self:
-        """Text that came from the store is `hidden`: it may be the holdout's."""
-        preview = cls()
-        criteria = {
-            name: {name_key(c.id): c for group in run.criteria.settle({}) for c in group}
-            for name, run in survey.runs.items()
-        }
-        for item, is_new in (pair for batch in survey.batches() for pair in batch):
-            record, run = item.record, item.identity[0]
-            preview.first = preview.first or {
+    def count(self, record: Record, rubric: "Rubric | None", *, is_new: bool) -> None:
+        """The text of an output that is stored already is not shown: it may be the holdout's."""
+        if self.first is None:
+            self.first = {
                 key: value
                 for key, value in record.to_json().items()
-                if not hidden or key in ("run", "id", "grades", "votes")
+                if is_new or key in ("run", "id", "grades", "votes")
             }
-            counted = (
-                "shrink steps" if record.shrunk_from is not None else "new outputs" if is_new else "stored already"
-            )
-            preview.runs[run].update(
-                [counted, *([record.stop] * (record.stop != "complete")), *(["with gold"] * (record.gold is not None))]
-            )
-            if record.shrunk_from is None:
-                for grade in record.grades:
-                    preview.grades[grade.criterion][grade.grader][
-                        criteria[run][name_key(grade.criterion)].grade(grade.verdict)
-                    ] += 1
-                for vote in record.votes:
-                    preview.votes[vote.criterion][vote.reviewer] += 1
-                preview.codes.update(
-                    {each.property.code for each in survey.rubric.check(record)} if survey.rubric else ()
-                )
-        return preview
+        tally = self.runs[record.run or ""]
+        if record.shrunk_from is not None:
+            tally["shrink steps"] += 1
+            return
+        tally.update(
+            [
+                "new outputs" if is_new else "stored already",
+                *{record.stop} - {"complete"},
+                *["with gold"] * (record.gold is not None),
+            ]
+        )
+        for grade in record.grades:
+            self.grades[grade.criterion][grade.grader][grade.verdict] += 1
+        for vote in record.votes:
+            self.votes[vote.criterion][vote.reviewer] += 1
+        self.codes.update({each.property.code for each in rubric.check(record)} if rubric else ())
+
+    def match_options(self, survey: Survey) -> None:
+        """Turn the verdicts as written into those that would be stored."""
+        known = {name_key(c.id): c for run in survey.runs.values() for group in run.criteria.settle({}) for c in group}
+        for name, by_grader in self.grades.items():
+            for grader, written in by_grader.items():
+                by_grader[grader] = Counter(map(known[name_key(name)].grade, written.elements()))

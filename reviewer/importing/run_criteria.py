@@ -24,11 +24,13 @@ class RunCriteria:
             else [each.criterion for each in current if each.asked and each.criterion.question]
         )
         self._written = list(written)
+        self._held = {name_key(each.criterion.id) for each in current}
         self._known = {name_key(c.id): c for c in [*(each.criterion for each in current), *written]}
         self._met: dict[str, dict[str, None]] = {}  # Each log criterion's verdicts, in the order met.
         self.leads: dict[str, str] = {}
 
-    def check(self, record: Record) -> None:
+    def check(self, record: Record, *, joins: bool = False) -> None:
+        """A log may bring new options. Labels that join stored outputs may not: there, a new one is a slip."""
         for grade in record.grades:
             if grade.criterion.startswith(FINDING_PREFIX):
                 raise RecordError(
@@ -37,7 +39,7 @@ class RunCriteria:
         for vote in record.votes:
             is_finding = vote.criterion.startswith(FINDING_PREFIX)
             criterion = finding_criterion(vote.criterion) if is_finding else self._known.get(name_key(vote.criterion))
-            if criterion is None or not criterion.question:
+            if criterion is None or not (criterion.question or (joins and name_key(criterion.id) in self._held)):
                 criterion = Criterion(vote.criterion)
                 if fold(vote.verdict) not in RESERVED:
                     continue
@@ -45,6 +47,8 @@ class RunCriteria:
                 raise RecordError(
                     f'the vote "{vote.verdict}" by "{vote.reviewer}" is not an option of "{criterion.id}". '
                     f"Use one of: {', '.join(criterion.options)}, cant_tell."
+                    + " To read numbers as pass or fail, give --threshold."
+                    * vote.verdict[:1].isdecimal()
                 )
 
     def learn(self, record: Record) -> None:

@@ -1,11 +1,9 @@
 """An import's first pass: shapes, identities and verdicts are checked, and nothing is written to the store."""
 
 import hashlib
-import pickle
 import shlex
-import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,19 +14,32 @@ from rubrics.errors import RecordError
 from rubrics.record import Record
 from store import catalog, imported_steps, ingest
 from store.database import Store
-from store.ingest import Incoming, Stored
+from store.incoming import Identity, digests_of
+from store.ingest import Stored
 from store.staging import Claim, Staging
 
 if TYPE_CHECKING:
     from rubrics.rubric import Rubric
 
-BATCH_RECORDS, BATCH_BYTES = 1000, 4 * 2**20  # Small enough that writing one never holds up a vote.
+Accepted = list[tuple[Record, tuple[bytes, bytes], bool]]  # Each with its digests, and whether the store lacks it.
+BATCH_RECORDS, BATCH_BYTES = 2000, 4 * 2**20  # Small enough that writing one never holds up a vote.
 
 
 class Fault(NamedTuple):
     source: str
     entry: Entry
     message: str
+
+
+class _Item(NamedTuple):
+    record: Record
+    identity: Identity
+    key: str  # The identity as plain text.
+    digests: tuple[bytes, bytes]
+
+    @property
+    def content(self) -> bytes:
+        return self.digests[1]
 
 
 @dataclass
@@ -50,6 +61,7 @@ class RunSurvey:
 class Survey:
     store: Store | None
     rubric: "Rubric | None"
+    on_accepted: Callable[[Accepted], None]
     runs: dict[str, RunSurvey] = field(default_factory=dict)
     records: int = 0
     unknown_keys: dict[str, None] = field(default_factory=dict)
@@ -57,12 +69,11 @@ class Survey:
 
     def __post_init__(self) -> None:
         self._staging = Staging()
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the survey)
+        self._claims: dict[str, Claim] = {}  # Those that the batch in hand touches.
         self._fingerprint = hashlib.sha256()
 
     def close(self) -> None:
         self._staging.close()
-        self._spool.close()
 
     @property
     def fingerprint(self) -> bytes:
@@ -72,35 +83,30 @@ class Survey:
         """Check one file's entries. `run` is for records that name none, or for all where it is `forced`."""
         for batch in _batches(entries):
             items = [
-                self._identify(entry.record, "/".join(filter(None, [run, entry.variant])), forced)
-                if entry.record
+                self._identify(each.record, f"{run}/{each.variant}" if each.variant else run, forced)
+                if each.record
                 else None
-                for entry in batch
+                for each in batch
             ]
             stored, graded = self._look_up([item for item in items if item])
-            accepted = []
+            self._claims, accepted = self._staging.claims_on([item.key for item in items if item]), []
             for entry, item in zip(batch, items, strict=True):
                 try:
                     if item is None:
                         raise RecordError(entry.fault)
                     old = stored.get(item.identity)
+                    self.runs[item.identity[0]].criteria.check(item.record, joins=entry.joins)
                     is_new = self._admit(
                         item, f"{source}:{entry.line}", old, graded.get(old.id, []) if old and not old.purged else []
                     )
                 except RecordError as error:
                     yield Fault(source, entry, str(error))
                 else:
-                    accepted.append((item, is_new))
-                    self._fingerprint.update(f"{item.identity!a}{entry.text + entry.joined!a}".encode())
-            pickle.dump(accepted, self._spool)
+                    accepted.append((item.record, item.digests, is_new))
+                    self._fingerprint.update(f"{item.key}{entry.text}{entry.joined}".encode("utf-8", "surrogatepass"))
+            self._staging.keep(self._claims)
+            self.on_accepted(accepted)
             self.records += len(accepted)
-
-    def batches(self) -> Iterator[list[tuple[Incoming, bool]]]:
-        """What was accepted, each with whether the store lacked it."""
-        end = self._spool.tell()
-        self._spool.seek(0)
-        while self._spool.tell() < end:
-            yield pickle.load(self._spool)
 
     def run_faults(self) -> Iterator[str]:
         """Reasons why a whole run cannot be written, which skipping lines would not mend."""
@@ -122,14 +128,14 @@ class Survey:
             elif not self.rubric and run.stored.rubric_id and run.new:
                 yield f'The run "{run.name}" has the rubric "{run.stored.rubric_name}". Name its file with --rubric.'
 
-    def _identify(self, record: Record, default_run: str, forced: bool) -> Incoming:
+    def _identify(self, record: Record, default_run: str, forced: bool) -> _Item:
         run = self._run(default_run if forced else record.run or default_run)
         run.by_default |= not forced and record.run is None
-        record.run, item = run.name, Incoming.of(record)
+        record.run, digests = run.name, digests_of(record)
         if record.id is None:
-            repeat = self._staging.repeat(item.content + f"{run.name!a}{record.attempt}".encode())
-            record.id = item.content.hex()[:12] + (f"-{repeat}" if repeat > 1 else "")
-        return item
+            repeat = self._staging.repeat(digests[1] + f"{run.name!a}{record.attempt}".encode())
+            record.id = digests[1].hex()[:12] + (f"-{repeat}" if repeat > 1 else "")
+        return _Item(record, identity := (run.name, record.id, record.attempt), ascii(identity), digests)
 
     def _run(self, name: str) -> RunSurvey:
         if name not in self.runs:
@@ -142,9 +148,7 @@ class Survey:
                         run.criteria = RunCriteria(self.rubric, catalog.criteria_of(db, run.stored.id))
         return self.runs[name]
 
-    def _look_up(
-        self, items: list[Incoming]
-    ) -> tuple[dict[ingest.Identity, Stored], dict[int, list[tuple[str, str, str]]]]:
+    def _look_up(self, items: list[_Item]) -> tuple[dict[Identity, Stored], dict[int, list[tuple[str, str, str]]]]:
         known = [item.identity for item in items if self.runs[item.identity[0]].stored]
         if not (self.store and known):
             return {}, {}
@@ -152,7 +156,7 @@ class Survey:
             stored = ingest.find_stored(db, known)
             return stored, ingest.stored_grades(db, [each.id for each in stored.values()])
 
-    def _admit(self, item: Incoming, where: str, old: Stored | None, graded: list[tuple[str, str, str]]) -> bool:
+    def _admit(self, item: _Item, where: str, old: Stored | None, graded: list[tuple[str, str, str]]) -> bool:
         record, run = item.record, self.runs[item.identity[0]]
         mend = "Give it another id or attempt, or import it under another --run."
         if (self._stored_step(run, item) or (old.content if old else item.content)) != item.content:
@@ -160,18 +164,18 @@ class Survey:
             raise RecordError(
                 f'the run "{run.name}" already has the id "{record.id}", with another input or output. {mend}'
             )
-        run.criteria.check(record)
         verdicts = [(grade.criterion, grade.grader, grade.verdict) for grade in record.grades]
         if graded or len(verdicts) > 1:
             _check_grades(run.criteria, [*graded, *verdicts])
-        identity = hashlib.sha256(ascii(item.identity).encode()).digest()[:16]
-        if first := self._staging.claim(identity, Claim(item.content, where, verdicts)):
+        if (first := self._claims.get(item.key)) is None:
+            self._claims[item.key] = Claim(item.content, where, verdicts)
+        if first:
             if first.content != item.content:
                 raise RecordError(
                     f'the id "{record.id}" is also at {first.where}, with another input or output. {mend}'
                 )
             _check_grades(run.criteria, [*first.verdicts, *verdicts])
-            self._staging.amend(identity, Claim(first.content, first.where, [*first.verdicts, *verdicts]))
+            self._claims[item.key] = first._replace(verdicts=[*first.verdicts, *verdicts])
         elif record.shrunk_from is not None:
             run.steps += 1
         elif old:
@@ -182,10 +186,11 @@ class Survey:
         if record.shrunk_from is not None:
             return False
         run.criteria.learn(record)
-        self.unknown_keys.update(dict.fromkeys(record.extras))
+        if record.extras and len(self.unknown_keys) < 1000:
+            self.unknown_keys.update(dict.fromkeys(record.extras))
         return not (first or old)
 
-    def _stored_step(self, run: RunSurvey, item: Incoming) -> bytes | None:
+    def _stored_step(self, run: RunSurvey, item: _Item) -> bytes | None:
         if item.record.shrunk_from is None or not (self.store and run.stored):
             return None
         with self.store.read() as db:

@@ -30,9 +30,14 @@ class DocketApp(App[None], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False  # Textual's searches in the background, so Enter can overtake what was typed.
 
     def __init__(
-        self, queue: Queue, workshop: "Workshop | None" = None, start: tuple[str, Filter] | None = None
+        self,
+        queue: Queue,
+        workshop: "Workshop | None" = None,
+        start: tuple[str, Filter] | None = None,
+        theme: str = "textual-dark",
     ) -> None:
-        super().__init__()
+        super().__init__(ansi_color=theme.startswith("ansi") or None)  # With NO_COLOR, Textual's themes turn grey.
+        self.theme = theme
         split_escaped_keys()
         self.store, self.reviewer = queue.store, queue.reviewer
         self.workshop = workshop
@@ -118,7 +123,9 @@ class DocketApp(App[None], inherit_bindings=False):
             await self.open(TeamScreen())
 
     def do_theme(self) -> None:
-        self.theme = "textual-light" if self.current_theme.dark else "textual-dark"
+        self.theme = (
+            self.theme.replace("dark", "light") if self.current_theme.dark else self.theme.replace("light", "dark")
+        )
 
     def do_quit(self) -> None:
         self.review.queue.close()

@@ -69,15 +69,38 @@ ACTIONS: dict[str, Action] = {
 }
 TABS = ("review", "cases", "agreement", "shrinks", "disputes", "calibration", "report")
 _GLYPHS = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
-_BY_KEY = {key: name for name, action in ACTIONS.items() for key in action.keys}
+_chosen: dict[str, tuple[str, ...]] = {}
+_by_key: dict[str, str] = {}
 
 
-def action_for(key: str, character: str | None) -> str | None:
-    return _BY_KEY.get(key) or _BY_KEY.get(character or "")
+def keys_of(name: str) -> tuple[str, ...]:
+    return _chosen.get(name, ACTIONS[name].keys)
+
+
+def remap(chosen: dict[str, tuple[str, ...]]) -> None:
+    """Give some actions other keys. Raises ValueError if a key would then have two meanings."""
+    meanings: dict[str, str] = {}
+    for name, action in ACTIONS.items():
+        for key in chosen.get(name, action.keys):
+            if (other := meanings.setdefault(key, name)) != name:
+                raise ValueError(f'"{key}" would mean both {other} and {name}; give one of them another key')
+    for table, content in ((_chosen, chosen), (_by_key, meanings)):
+        table.clear()
+        table.update(content)  # type: ignore[arg-type]
+
+
+def action_for(key: str, character: str | None) -> tuple[str, int] | None:
+    """The action, and which of its keys this is, from 1."""
+    return next(
+        ((name, keys_of(name).index(each) + 1) for each in (key, character or "") if (name := _by_key.get(each))), None
+    )
 
 
 def shown(name: str, *, every: bool = False) -> str:
     """An action's key, or all of its keys, as people are told it."""
     if name == "answer":
-        return "1-9 0"
-    return " ".join(_GLYPHS.get(key, key) for key in ACTIONS[name].keys[: None if every else 1])
+        return " ".join(_chosen.get(name, ("1-9", "0")))
+    return " ".join(_GLYPHS.get(key, key) for key in keys_of(name)[: None if every else 1])
+
+
+remap({})

@@ -78,10 +78,12 @@ def question_lines(question: Question, width: int, place: str = "") -> Iterator[
     return wrap([(f"{place}{name_of(question)}: ", "heading"), (asked, "strong")], width)
 
 
-def option_lines(options: Sequence[str], chosen: str | None, width: int, zero: str = CANT_TELL) -> Iterator[Line]:
+def option_lines(
+    options: Sequence[str], chosen: str | None, width: int, digits: Sequence[str], zero: str = CANT_TELL
+) -> Iterator[Line]:
     groups = [
         [(f" {digit} ", "keycap"), (f" {one_line(spoken(option), 40)}", "plain"), (" ✓" * (option == chosen), "good")]
-        for digit, option in [*enumerate(options[:9], 1), (0, zero)]
+        for digit, option in [*zip(digits, options[:9], strict=False), (digits[-1], zero)]
     ]
     return flow(groups, width)
 

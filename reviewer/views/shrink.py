@@ -1,6 +1,6 @@
 """A shrink in words: its steps, its outputs, its checks and what was decided."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from reviewer.shrinks import Check, Group, domain_check, reproduction_check
 from reviewer.views.case import finding_lines
@@ -60,7 +60,7 @@ def decision_lines(group: Group, width: int) -> Iterator[Line]:
         yield [("This turned up while another failure was being shrunk.", "dim")]
 
 
-def option_lines(width: int) -> Iterator[Line]:
+def option_lines(width: int, digits: Sequence[str]) -> Iterator[Line]:
     options = ["confirm", "ancestor", *(words.removeprefix("a ") for words in REJECTIONS.values())]
-    keyed = [[(f"{digit}", "keycap"), (f" {words}", "plain")] for digit, words in enumerate(options, 1)]
+    keyed = [[(digit, "keycap"), (f" {words}", "plain")] for digit, words in zip(digits, options, strict=False)]
     return flow(keyed, width)

@@ -8,4 +8,4 @@ class Row(NamedTuple):
     met: bool
 
     def __str__(self):
-        return f"  {self.what:<44} {self.found:<52} {self.target:<14} {'met' if self.met else 'MISSED'}"
+        return f"  {self.what:<52} {self.found:<48} {self.target:<14} {'met' if self.met else 'MISSED'}"

@@ -1,25 +1,38 @@
+import re
 import sqlite3
 import threading
 from contextlib import closing
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy import NullPool, create_engine, inspect
 
 from store.columns import AnyText
 from store.database import FORMAT, Store, StoreError
-from store.migrations import configuration
-from store.tables import metadata
+from store.migrations import upgrade
 
 
-def test_the_migrations_build_exactly_the_declared_tables(store):
-    ours = {"include_name": lambda name, kind, _: kind != "table" or not name.startswith("search")}
-    with store.read() as db:
-        assert compare_metadata(MigrationContext.configure(db, opts=ours), metadata) == []
-        assert ScriptDirectory.from_config(configuration(db)).get_current_head() == str(FORMAT)
+def spelled(part):
+    return sorted(re.sub(r" at 0x\w+", "", str(each)) for each in (part if isinstance(part, list) else [part]))
+
+
+def layout(db):
+    seen = inspect(db)
+    parts = ("columns", "pk_constraint", "foreign_keys", "unique_constraints", "indexes")
+    names = [name for name in seen.get_table_names() if name != "alembic_version"]
+    found = {(name, part): spelled(getattr(seen, f"get_{part}")(name)) for name in names for part in parts}
+    return found, db.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+
+def test_a_new_store_is_just_what_the_migrations_build(store, database, request, tmp_path):
+    other = (
+        f"sqlite:///{tmp_path}/other.db" if database == "sqlite" else request.getfixturevalue("postgres").new_database()
+    )
+    engine = create_engine(other.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
+    with engine.begin() as migrated, store.read() as created:
+        upgrade(migrated)
+        assert layout(migrated) == layout(created)
 
 
 @given(st.text(st.sampled_from("a0f\x00\x1a\ud800\udfff\né")))

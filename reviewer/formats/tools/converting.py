@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
 from typing import TypeAlias
 
 from reviewer.formats.fields import MissingFieldError, record_from
@@ -13,6 +12,7 @@ from reviewer.formats.scores import SCORE, Thresholds
 from reviewer.formats.source import Entry, Source
 from rubrics.criteria import ABSTAIN, FAIL, PASS
 from rubrics.errors import RecordError
+from rubrics.record import Record
 from rubrics.values import Json, as_text
 
 Item: TypeAlias = tuple[int, Json]  # Its line, and its value.
@@ -25,28 +25,24 @@ def converted(
     source: Source, tool: str, items: Callable[[], Iterable[Item]], convert: Callable[[Json], Written]
 ) -> Iterator[Entry]:
     """An entry for each item. `items` is called a second time if a score needs the others to be understood."""
-    mapping, thresholds = Mapping(source), Thresholds(source)
+    mapping = Mapping(source)
 
-    @cache
-    def scales() -> set[str]:
-        """The criteria that go beyond 0 to 1. On a scale of 1 to 5, a 1 is no pass."""
-        found = set()
+    def record_of(item: Json) -> tuple[Record, str]:
+        written = convert(item)
+        variant = written.pop(VARIANT, "")
+        written = mapping.overlay(written, item, item.get("data")) if mapping.maps else written
+        return record_from(written, source.options.required), variant
+
+    def every_record() -> Iterator[Record]:
         for _, item in items():
             with suppress(RecordError, *MISSHAPEN):
-                found |= {
-                    each["criterion"]
-                    for each in convert(item).get("grades", [])
-                    if not 0 <= (each.get(SCORE) or 0) <= 1
-                }
-        return found
+                yield record_of(item)[0]
 
+    thresholds = Thresholds(source, every_record)
     for line, item in items():
         try:
-            written = convert(item)
-            variant = written.pop(VARIANT, "")
-            if mapping.maps:
-                written = mapping.overlay(written, item, item.get("data"))
-            thresholds.apply(record := record_from(written, source.options.required), lambda name: name in scales())
+            record, variant = record_of(item)
+            thresholds.apply(record)
             source.check_size(line, text := safe_dumps(record.to_json()))
             yield Entry(line, text, record, converted=True, variant=variant)
         except MissingFieldError as error:

@@ -10,7 +10,7 @@ from reviewer.formats.json_lines import values_in
 from reviewer.formats.json_scanner import first_keys
 from reviewer.formats.source import Entry, Source
 from reviewer.formats.tools.converting import MISSHAPEN, Item, Written, converted, incomplete
-from rubrics.values import Json, canonical, digest, dumps
+from rubrics.values import Json, canonical, digest, dumps, walk
 
 
 def recognises(source: Source) -> bool:
@@ -58,13 +58,18 @@ def _steps(source: Source, unfinished: list[str]) -> Iterator[Item]:
             raise source.error(
                 line, f"this is not as Hypothesis writes it ({error!r}); mend or remove the line"
             ) from None
-    unfinished += [key[0] for key in lineages]
+    for key, lineage in lineages.items():
+        unfinished.append(key[0])
+        with suppress(*MISSHAPEN):
+            yield from _inferred(
+                key, [*lineage.trials, [each for each in lineage.trials if each[1]["status"] == "failed"][-1]]
+            )
     if not (ended or unfinished):
         source.note("No test failed in this log, so it holds no lineage.")
 
 
 def _inferred(key: tuple[Json, ...], trials: list[Item]) -> Iterator[Item]:
-    """A failing trial is taken as accepted if it is no larger than the last that was."""
+    """A failing trial is taken as accepted if it is shorter than the last that was, or as long with no larger numbers."""
     (line, start), *rest = trials
     name = f"{key[0].rpartition(':')[2]}-{digest(list(key)).hex()[:8]}"
     parent = _trial(start, name, None)
@@ -76,16 +81,25 @@ def _inferred(key: tuple[Json, ...], trials: list[Item]) -> Iterator[Item]:
         if (text := canonical(step["input"])) not in seen:
             seen.add(text)
             yield line, step
-            if row["status"] == "failed" and len(text) <= len(canonical(parent["input"])):
+            if row["status"] == "failed" and _rank(step) <= _rank(parent):
                 parent = step
     result = _trial(last, f"{name}.minimal", parent["id"])
     result["provenance"]["result"] = True
     yield trials[-1][0], result
 
 
+def _rank(step: Written) -> tuple[int, float]:
+    numbers = (abs(each) for _, each in walk(step["input"]) if isinstance(each, int | float))
+    return len(canonical(step["input"])), sum(min(each, 1e300) for each in numbers)
+
+
 def _trial(row: Json, name: str, parent: str | None) -> Written:
     arguments = row["arguments"]
     told = {"inferred": True, "failed": row["status"] == "failed", "reason": row["status_reason"]}
+    if raised := ((row.get("metadata") or {}).get("traceback") or "").strip():
+        told["raised"] = next(
+            (line[1:].strip() for line in raised.splitlines() if line.startswith("E ")), raised.splitlines()[-1]
+        )
     asked = next(iter(arguments.values())) if len(arguments) == 1 else arguments or row["representation"]
     return {"id": name, "shrunk_from": parent, "input": asked, "output": _output(row), "provenance": told}
 

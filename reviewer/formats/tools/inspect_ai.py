@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain, count
+from string import ascii_uppercase
 
 from reviewer.formats import archives
 from reviewer.formats.fields import slices_from
@@ -42,18 +44,20 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Entry]:
     header: dict[str, Json] = {}
-    count, samples = 0, partial(_archived if source.is_zip else _listed, source, header)
+    held, samples = 0, partial(_archived if source.is_zip else _listed, source, header)
     for entry in converted(source, "Inspect", samples, partial(_record, header)):
-        count += 1
+        held += 1
         yield entry
     results = header.get("results")
     total = results.get("total_samples") if isinstance(results, dict) else None
-    if not count:
+    if "eval" not in header:
+        raise source.error(1, "this is no Inspect log; leave out --format")
+    if not held:
         raise source.error(1, "the log holds no samples; run the eval without --no-log-samples")
     if header.get("status") != "success":
         yield incomplete(f"the eval did not finish (its status is {header.get('status', 'started')})")
-    elif isinstance(total, int) and count < total and not (results or {}).get("early_stopping"):
-        yield incomplete(f"the log holds {count:,} of its {total:,} samples")
+    elif isinstance(total, int) and held < total and not (results or {}).get("early_stopping"):
+        yield incomplete(f"the log holds {held:,} of its {total:,} samples")
 
 
 def _archived(source: Source, header: dict[str, Json]) -> Iterator[Item]:
@@ -89,7 +93,7 @@ def _record(header: dict[str, Json], sample: Json) -> Written:
         attached = isinstance(text, str) and text.startswith("attachment://")
         return sample["attachments"][text.removeprefix("attachment://")] if attached else text
 
-    asked = sample["input"]
+    asked, letters = sample["input"], chain(ascii_uppercase, map(str, count(1)))
     if isinstance(asked, list):
         asked = [
             present(role=each["role"], tool_calls=each.get("tool_calls")) | {"content": whole(each["content"])}
@@ -103,7 +107,9 @@ def _record(header: dict[str, Json], sample: Json) -> Written:
     record = {
         "id": sample["id"],
         "attempt": sample["epoch"],
-        "input": {"question": whole(asked), "choices": sample["choices"]} if sample.get("choices") else whole(asked),
+        "input": {"question": whole(asked), "choices": dict(zip(letters, sample["choices"], strict=False))}
+        if sample.get("choices")
+        else whole(asked),
         "gold": {ANY_OF: targets} if len(targets) > 1 else next(iter(targets), None),
         "slices": present(model=header["eval"].get("model"), invalidated=bool(sample.get("invalidation")) or None)
         | slices_from(sample.get("metadata")),
@@ -119,9 +125,11 @@ def _record(header: dict[str, Json], sample: Json) -> Written:
     text = (
         content if isinstance(content, str) else "\n".join(part["text"] for part in content if part["type"] == "text")
     )
-    calls = [call["arguments"] for call in message.get("tool_calls") or []]
+    calls = message.get("tool_calls") or []
+    if calls:  # Their arguments are the answer, as in a run.
+        record["provenance"] = present(called=[call["function"] for call in calls], said=whole(text))
     record |= {
-        "output": whole(sample["output"].get("completion")) or payload(calls, whole(text)),
+        "output": payload([call["arguments"] for call in calls], whole(sample["output"].get("completion") or text)),
         "grades": [],
         "votes": [],
     }

@@ -41,7 +41,7 @@ def read(source: Source) -> Iterator[Entry]:
 
 
 def _results(source: Source, found: Header, starts: list[int]) -> Iterator[Item]:
-    rows = (row for row in table.rows(source, found) if row[2] is None or any(row[2]))
+    rows = (row for row in table.rows(source, found) if row[2] is None or any(map(str.strip, row[2])))
     for test, (line, _, cells) in enumerate(rows):
         if cells is None or len(cells) < len(found.cells):
             raise source.error(line, "the row is cut off, or has a quote out of place; export it again")

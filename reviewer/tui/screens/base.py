@@ -112,9 +112,9 @@ class BaseScreen(Screen[None]):
         if self._submit:
             await self.typed(event)
         elif isinstance(event, events.Key):
-            action = keys.action_for(event.key, event.character)
+            action, place = keys.action_for(event.key, event.character) or ("", 0)
             if action and (handler := self.handler(action)):
-                await settled(handler(int(event.key)) if action == "answer" else handler())
+                await settled(handler(place % 10) if action == "answer" else handler())
 
     async def typed(self, event: events.Key | events.Paste) -> None:
         key, submit = event.key if isinstance(event, events.Key) else "", self._submit
@@ -166,9 +166,9 @@ class BaseScreen(Screen[None]):
         for tab in keys.TABS:
             name, key = keys.ACTIONS[tab].hint, keys.shown(tab)
             name = name[:5] if len(name) > 8 and width < 110 and tab != self.docket.tab else name
-            before, _, after = name.partition(key) if key in name else ("", "", f" {name}")
+            before, _, after = name.partition(key) if key in name else ("", "", f" {name.title()}")
             line += (
-                [(f" {name} ", "keycap")]
+                [(f"[{name}]", "keycap")]
                 if tab == self.docket.tab
                 else [(f" {before}", "dim"), (key, "hotkey"), (after, "dim")]
             )

@@ -70,7 +70,7 @@ class DisputesScreen(JudgingScreen):
             pane.show(title, partial(wrap, [(text, "plain")]))
 
     def option_lines(self, question: Question, width: int) -> Iterator[Line]:
-        return words.option_lines(question.criterion.options, None, width, "unclear question")
+        return words.option_lines(question.criterion.options, None, width, keys.keys_of("answer"), "unclear question")
 
     def history_lines(self, served: Served, width: int) -> Iterator[Line]:
         return words.dispute_lines(served.question, width, names=self._names)

@@ -87,7 +87,9 @@ class JudgingScreen(PanesScreen):
             yield [(f" {keys.shown('options')} ", "keycap"), (f" {others} more", "plain")]
 
     def option_lines(self, question: Question, width: int) -> Iterator[Line]:
-        return words.option_lines(question.criterion.options, question.verdict_of(self.reviewer), width)
+        return words.option_lines(
+            question.criterion.options, question.verdict_of(self.reviewer), width, keys.keys_of("answer")
+        )
 
     def place(self) -> str:
         return ""

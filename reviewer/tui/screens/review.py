@@ -145,6 +145,8 @@ class ReviewScreen(GoldScreen):
             f"{keys.shown('left')}  look back over your answers\n\n"
             "`evaldocket export calibration` writes the labels out."
         )
+        if not (matches or self.queue.filter):
+            onward = "Add outputs with `evaldocket import FILE`, or try `evaldocket demo`."
         if isinstance(self.queue, Practice):
             unfinished = ["Practice takes the questions that have a ruling. `evaldocket reviewers` shows how you did."]
         text = "\n\n".join(

@@ -47,7 +47,7 @@ class ShrinksScreen(LineageScreen):
             yield from clip(words.property_lines(self.group.shrink, step, width), 2, width)
             yield from words.check_lines(self.group, step, width, live=self.docket.workshop is not None)
             yield from clip(words.decision_lines(self.group, width), 2, width)
-            yield from words.option_lines(width)
+            yield from words.option_lines(width, keys.keys_of("answer"))
 
     def changed(self, shrink_id: int, step_id: int | None) -> None:
         if self.group and self.group.shrink.id == shrink_id and not self.prompt.display:
@@ -108,7 +108,11 @@ class ShrinksScreen(LineageScreen):
 
         if failed := shrinks.failed_checks(step):
             ancestor = shrinks.ancestor_to_offer(self.steps, step)
-            offer = f" Or {keys.shown('close')}, then 2 for the {ancestor.size:,} B ancestor." if ancestor else ""
+            offer = (
+                f" Or {keys.shown('close')}, then {keys.keys_of('answer')[1]} for the {ancestor.size:,} B ancestor."
+                if ancestor
+                else ""
+            )
             self.tell(f"This step fails a check.{offer}", "error")
             self.ask("Why confirm it anyway?", "", explain)
         else:

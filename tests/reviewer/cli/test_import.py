@@ -89,10 +89,10 @@ def test_an_interrupted_import_is_skipped_until_it_is_finished(cli, location, mo
     monkeypatch.setattr(survey, "BATCH_RECORDS", 4)
     write = ingest.write_batch
 
-    def interrupted(db, salt, import_id, batch, added, **options):
+    def interrupted(db, import_id, batch, added, **options):
         if added.outputs:
             raise KeyboardInterrupt
-        write(db, salt, import_id, batch, added)
+        write(db, import_id, batch, added)
 
     with monkeypatch.context() as patch:
         patch.setattr(ingest, "write_batch", interrupted)

@@ -165,3 +165,16 @@ def test_labels_and_regressions_go_back_to_inspect_and_promptfoo_inert(cli, stor
     )
     assert (label["assert"][0]["type"], regression["assert"][0]["metric"]) == ("not-llm-rubric", "UNAUTHORIZED_REFUND")
     assert label["vars"]["message"].startswith(" file://secret manager {\u200b{")
+
+
+def test_a_blind_sheet_goes_out_and_comes_back_and_a_slip_is_no_new_option(cli, store):
+    fill(store, [refund(n, grade="fail") for n in range(3)], rubric=None)
+    cli("export", "sheet", "--out", "s.csv", "--as", "r1")
+    blank = Path("s.csv").read_text()
+    assert "because" not in blank
+    Path("s.csv").write_text(blank.replace('"","","r1"', '"Y","","r1"', 1).replace('"","","r1"', '"fial","","r1"', 1))
+    assert 's.csv:3: the vote "fial"' in cli("import", "s.csv", code=2).err
+    cli("import", "s.csv", "--skip-bad")
+    assert [(vote["id"], vote["reviewer"], vote["verdict"]) for vote in cli("export", "votes").rows] == [
+        ("c0", "r1", "pass")
+    ]

@@ -59,10 +59,9 @@ def test_a_number_is_kept_and_never_guessed_at(records, scores, thresholds, verd
 
 
 def test_a_threshold_works_on_a_sheets_scores_too(records):
-    found = records("input;output;grade.s.judge\na;b;0,9\nc;d;0,1\ne;f;\n", "x.csv", thresholds=("0.5",))
-    assert [(r.grades[0].grader, r.grades[0].verdict) for r in found[:2]] == [
-        ("judge>=0.5", "pass"),
-        ("judge>=0.5", "fail"),
+    found = records("input;output;grade.s.judge\na;b;#N/A\nc;d;0,9\ne;f;0,1\n", "x.csv", thresholds=("0.5",))
+    assert [(r.grades[0].grader, r.grades[0].verdict) for r in found] == [
+        ("judge>=0.5", each) for each in ("error", "pass", "fail")
     ]
 
 

@@ -1,0 +1,168 @@
+"""The installed command beside the floors, at each of SIZES outputs (default 10000,100000)."""
+
+import compileall
+import os
+import subprocess
+import sys
+import sysconfig
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median, quantiles
+from tempfile import TemporaryDirectory
+
+from reviewer import Docket
+from tests.benchmarks import records
+from tests.benchmarks.driving import Screen, run
+from tests.benchmarks.table import Row
+from tests.postgres import Server
+from tests.support import ROOT
+
+FLOORS = Path(__file__).with_name("floors")
+COMMAND = Path(sysconfig.get_path("scripts"), "evaldocket")
+FILTERS = (
+    "locale:de-DE",
+    "code:PARSE_ERROR",
+    "is:failure",
+    "severity:critical",
+    "grade:abstain",
+    "label:fail",
+    "is:disagree",
+    "is:unlabelled",
+    "refund",
+    "ticket9999x",
+)
+VOTER = """
+import sys, time
+from reviewer import Docket
+with Docket.open(sys.argv[1]) as docket:
+    while task := docket.next(sys.argv[2]):
+        docket.vote(task, task.options[0])
+        print(flush=True)
+        time.sleep(1)
+"""
+
+
+def ratio(what, ours, floor, most, unit="ms"):
+    scale = 1000 if unit == "ms" else 1
+    spelled = " against ".join(f"{scale * each:,.{1 if scale * each < 100 else 0}f}" for each in (ours, floor))
+    return Row(what, f"{ours / floor:.2f}× ({spelled} {unit})", f"≤ {most}×", ours <= most * floor)
+
+
+def measure():
+    for package in ("reviewer", "rubrics", "store"):
+        compileall.compile_dir(ROOT / package, quiet=1)
+    smallest = {}
+    for size in map(int, os.environ.get("SIZES", "10000,100000").split(",")):
+        with TemporaryDirectory() as folder:
+            bench = Size(size, Path(folder), smallest)
+            steps = [bench.importing, bench.reviewing, bench.pages, bench.figures, bench.exports]
+            for step in steps + [bench.team, bench.beside_an_import] * (size == 100_000):
+                yield from (row._replace(what=f"{size:,}: {row.what}") for row in step())
+
+
+class Size:
+    def __init__(self, size, folder, smallest):
+        self.size, self.folder, self._smallest = size, folder, smallest
+        self.cases, self.store = folder / "cases.jsonl", ("--store", folder / "store.db")
+        self.import_ = (COMMAND, "import", self.cases, "--rubric", FLOORS / "rubric.yaml")
+        self.floor_app = (sys.executable, FLOORS / "floor.py", self.cases, folder / "floor-app.db")
+        records.write(size, self.cases, folder / "votes.jsonl")
+
+    def growth(self, what, value, most, unit):
+        """Against the first size measured."""
+        if (first := self._smallest.setdefault(what, (self.size, value)))[0] != self.size:
+            yield ratio(f"{what}, to {first[0]:,}", value, first[1], most, unit)
+
+    def importing(self):
+        floor = run(sys.executable, FLOORS / "import_floor.py", self.cases, self.folder / "floor.db")
+        (self.folder / "floor.db").unlink()
+        ours = run(*self.import_, *self.store)
+        speeds = f"{self.size / ours.seconds:,.0f} against {self.size / floor.seconds:,.0f} a second"
+        yield Row(
+            "checked import",
+            f"{floor.seconds / ours.seconds:.2f}× ({speeds})",
+            "≥ 0.5×",
+            ours.seconds <= 2 * floor.seconds,
+        )
+        yield Row("its memory", f"{ours.megabytes:.0f} MB", "< 400 MB", ours.megabytes < 400)
+        run(COMMAND, "import", self.folder / "votes.jsonl", "--random-sample", *self.store)
+
+    def reviewing(self):
+        starts = [], []
+        for _ in range(5):
+            for times, command in zip(starts, ((COMMAND, *self.store), self.floor_app), strict=True):
+                with Screen(*command) as screen:
+                    times.append(screen.start)
+        self.floor_start = median(starts[1])
+        yield ratio("start to first case", median(starts[0]), self.floor_start, 1.5)
+        yield ratio("--help", median(run(COMMAND, "--help").seconds for _ in range(5)), self.floor_start, 0.5)
+        yield from self.votes("vote", self.store)
+
+    def votes(self, what, store):
+        with Screen(*self.floor_app) as floor, Screen(COMMAND, *store) as ours:
+            theirs, mine = floor.votes(150), ours.votes(150)
+            self.floor_vote = median(theirs)
+            yield ratio(f"{what}, median", median(mine), median(theirs), 2)
+            yield ratio(f"{what}, p95", *(quantiles(times, n=20)[-1] for times in (mine, theirs)), 3)
+            yield ratio(f"{what}, memory", ours.megabytes, floor.megabytes, 2, "MB")
+
+    def pages(self):
+        with Screen(COMMAND, *self.store) as screen:
+            screen.type("C", 1)
+            for chosen in FILTERS:
+                times = []
+                for _ in range(5):
+                    screen.type(f"/\x15{chosen}")
+                    times.append(screen.press("\r"))
+                    screen.settle(0.2 + self.size / 2e6)  # The count follows.
+                yield from self.growth(f"list {chosen}", median(times), 2, "ms")
+
+    def figures(self):
+        yield ratio(
+            "agreement, 200 slices",
+            run(COMMAND, "agreement", "--by", "shop", *self.store).seconds,
+            self.floor_start,
+            5,
+            "s",
+        )
+        yield ratio("report", run(COMMAND, "report", *self.store).seconds, self.floor_start, 20, "s")
+        times = []
+        for tab in "AP":
+            with Screen(COMMAND, *self.store) as screen:
+                screen.press(tab, b"Counting")
+                screen.press("/", b"Count only")
+                for n in range(10 + self.size // 10_000):
+                    times.append(screen.press(letter := chr(0x430 + n % 32), letter.encode()))
+                    screen.settle(0.05)
+        yield ratio("slowest key while they count, to a start", max(times), self.floor_start, 0.5)
+
+    def exports(self):
+        for what in ("records", "votes", "calibration"):
+            yield from self.growth(
+                f"export {what}, memory", run(COMMAND, "export", what, *self.store).megabytes, 1.5, "MB"
+            )
+
+    def team(self):
+        with Server(durable=True) as server, ExitStack() as stack:
+            store = ("--store", server.new_database())
+            run(*self.import_, *store)
+            for n in range(7):
+                voter = stack.enter_context(
+                    subprocess.Popen([sys.executable, "-c", VOTER, store[1], f"script-{n}"], stdout=subprocess.PIPE)
+                )
+                stack.callback(voter.kill)
+                voter.stdout.readline()
+            yield from self.votes("8 on PostgreSQL", store)
+
+    def beside_an_import(self):
+        times, again = [], list(map(str, (*self.import_, *self.store, "--run", "again")))
+        with Docket.open(self.store[1]) as docket, subprocess.Popen(again, stdout=subprocess.DEVNULL) as importer:
+            while importer.poll() is None:
+                task, started = docket.next("script-2"), time.perf_counter()
+                docket.vote(task, task.options[0])
+                times.append(time.perf_counter() - started)
+                time.sleep(0.2)
+        yield Row(
+            "slowest vote beside an import", f"{1000 * max(times):.0f} ms, of {len(times)}", "< 1 s", max(times) < 1
+        )

@@ -1,0 +1,99 @@
+"""What holds on every screen, in a real terminal."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from reviewer.demo import build
+from reviewer.tui import keys
+from reviewer.tui.settings import apply_settings
+from rubrics.errors import DocketError
+from tests.support import fill, refund
+from tests.terminal import Terminal
+
+SHOWS = {
+    "C": "findings",
+    "A": "TPR",
+    "S": "reproduces",
+    "D": "Votes and grades",
+    "L": "ceiling",
+    "P": "validity",
+    "T": "agrees with",
+    "R": "real failure",
+}
+SAYS_NEXT = {
+    "C": "evaldocket import",
+    "A": "Import some",
+    "S": "evaldocket shrink",
+    "D": "overlap",
+    "L": "evaldocket grade",
+    "P": "evaldocket import",
+    "T": "Review screen",
+    "R": "evaldocket import",
+}
+
+
+@pytest.mark.parametrize("look", ["light", "terminal", "no colour"])
+def test_every_screen_shows_at_80_by_24(location, tmp_path, look):
+    build(location)
+    (tmp_path / "settings.toml").write_text("" if look == "no colour" else f'theme = "{look}"')
+    with Terminal("--store", location, env={"NO_COLOR": "1"} if look == "no colour" else {}) as terminal:
+        terminal.wait_for("[Review]")
+        for key, shown in SHOWS.items():
+            terminal.send(key)
+            terminal.wait_for(shown)
+            terminal.wait_for("q quit")
+    colours = re.findall(rb"[34]8;[25];[\d;]+|[\[;][349][1-6][;m]", terminal.received)
+    assert bool(colours) == (look != "no colour")
+
+
+async def test_every_empty_screen_says_what_to_do_next(opened):
+    async with opened() as app:
+        for key, said in SAYS_NEXT.items():
+            assert said in " ".join((await app.keys(key)).split()), key
+
+
+def test_keys_can_be_remapped_and_the_screen_says_so(store, location, tmp_path, votes):
+    fill(store, [refund(1), refund(2)])
+    (tmp_path / "settings.toml").write_text(
+        '[keys]\nundo = "z"\nzoom = "f2"\nanswer = ["Y", "N", 3, 4, 5, 6, 7, 8, 9, "-"]'
+    )
+    with Terminal("--store", location) as terminal:
+        terminal.wait_for(" N  fail")
+        terminal.wait_for("z undo")
+        terminal.send("1Yz-uN")
+        terminal.wait_for("No question is left")
+    assert [vote["verdict"] for vote in votes()] == ["cant_tell", "fail"]
+
+
+@pytest.mark.parametrize(
+    ("written", "said"),
+    [
+        ('[keys]\nundo = "z"', "both undo and zoom"),
+        ('[keys]\nudno = "Z"', 'did you mean "undo"'),
+        ('[keys]\nundo = "control z"', "is no key"),
+        ('theme = "lihgt"', 'did you mean "light"'),
+        ("keys = [", "settings.toml: Invalid"),
+    ],
+)
+def test_a_mistake_in_the_settings_is_named_and_changes_nothing(tmp_path, written, said):
+    (tmp_path / "settings.toml").write_text(written)
+    with pytest.raises(DocketError, match=said):
+        apply_settings()
+    assert keys.shown("undo") == "u"
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("rep", ["report"]), ("gate --mar", ["--markdown"]), ("export cal", ["calibration"])]
+)
+def test_the_shell_completes_commands_options_and_choices(typed, offered):
+    asked = {
+        "_EVALDOCKET_COMPLETE": "complete_bash",
+        "COMP_WORDS": f"evaldocket {typed}",
+        "COMP_CWORD": str(len(typed.split())),
+    }
+    done = subprocess.run([sys.executable, "-m", "reviewer"], env=os.environ | asked, capture_output=True, text=True)
+    assert done.stdout.split() == offered
