@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 
 from typer.main import get_command
 
-from reviewer.cli import app
+from reviewer.cli import application
 from reviewer.tui import keys
 
 PAGE = Path(__file__).with_suffix(".md")
@@ -28,7 +28,7 @@ def choices_in(annotation: object) -> tuple[str, ...]:
 
 def lines() -> Iterator[str]:
     yield OPENING
-    for name, command in get_command(app).commands.items():
+    for name, command in get_command(application()).commands.items():
         yield f"## {name}\n\n{inspect.cleandoc(command.help)}\n\n| Argument | Meaning |\n|---|---|"
         for each in command.params:
             choices = ", ".join(choices_in(each.type_descriptor.annotation))

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rubrics.expressions import Broken, Expression, Scope
-from rubrics.findings import Assessment, Finding, Property
+from rubrics.findings import MAX_POINTER, Assessment, Finding, Property
 from rubrics.functions import PythonRule
 from rubrics.gold import OMITTED_FIELD, WRONG_VALUE, Gold
 from rubrics.parsing import ParseError, flaw_in, parse_strictly
 from rubrics.record import Record
-from rubrics.schemas import MAX_POINTER, Schema
+from rubrics.schemas import Schema
 from rubrics.values import Json
 from rubrics.wording import clipped
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from rubrics.criteria import FINDING_OPTIONS, FINDING_PREFIX, Criterion, Severity
 from rubrics.values import any_position
 
+MAX_VIOLATIONS = 20
+MAX_POINTER = 300  # A pointer is part of a question's name, which is indexed.
 # An output that fails one of these layers gets no later finding and no semantic question.
 STOPPING_LAYERS = ("transport", "parse", "schema")
 

@@ -8,9 +8,8 @@ from datetime import UTC, datetime
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from rubrics.findings import Finding, Property
+from rubrics.findings import MAX_POINTER, MAX_VIOLATIONS, Finding, Property
 from rubrics.parsing import ParseError, parse_strictly
-from rubrics.schemas import MAX_POINTER, MAX_VIOLATIONS
 from rubrics.values import MISSING, Json, canonical, pointer
 from rubrics.wording import brief
 

@@ -22,7 +22,7 @@ from rubrics.entries import (
     read_entry,
 )
 from rubrics.expressions import Expression, Scope
-from rubrics.findings import Property
+from rubrics.findings import MAX_POINTER, Property
 from rubrics.functions import PythonFiles, PythonRule, split_reference
 from rubrics.gold import field_pointer
 from rubrics.models import model_schema
@@ -30,7 +30,7 @@ from rubrics.outline import Outline
 from rubrics.record import MAX_PLAIN
 from rubrics.repair import Repair
 from rubrics.replay import read_replay
-from rubrics.schemas import MAX_POINTER, Schema
+from rubrics.schemas import Schema
 from rubrics.values import Json, pointer, steps, walk
 from rubrics.wording import choose_from, nearest
 from rubrics.yamlfile import Mistake, Place, YamlFile

@@ -11,12 +11,11 @@ import jsonschema_rs
 from jsonschema_rs import ValidationError
 
 from rubrics.drafts import fan_out
+from rubrics.findings import MAX_POINTER, MAX_VIOLATIONS
 from rubrics.values import Json, any_position, nested_deeper, pointer, walk
 from rubrics.wording import brief, clipped
 from rubrics.yamlfile import Mistake, Place
 
-MAX_VIOLATIONS = 20
-MAX_POINTER = 300  # A pointer is part of a question's name, which is indexed.
 _MAX_VALUES = 5_000  # The validator builds every error before it yields one, so a larger value gets only its first.
 _MAX_ALTERNATIVES = 500
 

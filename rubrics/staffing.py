@@ -1,25 +1,27 @@
 """How many reviewers a question gets."""
 
+from typing import NamedTuple
+
 from rubrics.criteria import name_key
 from rubrics.values import Json, as_text
 
 _GRAIN = 10_007
 
 
-class Staffing:
-    def __init__(self, description: dict[str, Json]) -> None:
-        """From a rubric as the store keeps it, which was checked when it was read."""
-        self._default = _read(description, (1, 0.0))
-        self._own = {
-            name_key(as_text(each["id"])): _read(each, self._default) for each in description.get("criteria") or []
-        }
+class Staffing(NamedTuple):
+    votes: int = 1
+    overlap: float = 0
 
-    def needed(self, criterion: str, position: int) -> int:
+    def needed(self, position: int) -> int:
         """A position's remainder is random, and has nothing to do with how early the case is served."""
-        votes, overlap = self._own.get(name_key(criterion), self._default)
-        return votes + (position % _GRAIN < overlap * _GRAIN)
+        return self.votes + (position % _GRAIN < self.overlap * _GRAIN)
 
 
-def _read(entry: dict[str, Json], default: tuple[int, float]) -> tuple[int, float]:
-    overlap = entry.get("overlap")
-    return entry.get("votes_needed") or default[0], default[1] if overlap is None else overlap
+def staffing_in(description: dict[str, Json], criterion: str) -> Staffing:
+    """From a rubric as the store keeps it, which was checked when it was read."""
+    found = Staffing()
+    own = [each for each in description.get("criteria") or [] if name_key(as_text(each["id"])) == name_key(criterion)]
+    for entry in (description, *own):
+        overlap = entry.get("overlap")
+        found = Staffing(entry.get("votes_needed") or found.votes, found.overlap if overlap is None else overlap)
+    return found

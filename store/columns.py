@@ -1,7 +1,7 @@
-"""The column type that holds any text, and bulk inserts that respect it."""
+"""The column type that holds any text, and bulk statements that respect it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Any
 
@@ -19,6 +19,12 @@ def escape(text: str | None) -> str | None:
     return _UNSTORABLE.sub(lambda found: f"\x1a{ord(found[0]):04x}", text)
 
 
+def unescape(text: str | None) -> str | None:
+    if text is None or "\x1a" not in text:
+        return text
+    return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), text)
+
+
 class AnyText(TypeDecorator[str]):
     impl = Text
     cache_ok = True
@@ -30,9 +36,7 @@ class AnyText(TypeDecorator[str]):
         return escape(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
-        if value is None or "\x1a" not in value:
-            return value
-        return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value)
+        return unescape(value)
 
 
 def insert_rows(db: Connection, table: Table, names: str, rows: Sequence[Sequence[Any]]) -> None:
@@ -49,10 +53,24 @@ def insert_rows(db: Connection, table: Table, names: str, rows: Sequence[Sequenc
         columns.append(values if plain else map(escape, values))
         slots.append("?" if sqlite else "%s")
     quote = db.dialect.identifier_preparer.quote
-    opening = f"INSERT INTO {quote(table.name)} ({', '.join(map(quote, names.split()))}) VALUES "
+    # An error ends the whole transaction, so SQLite need not journal each statement in order to undo it alone.
+    opening = f"INSERT {'OR FAIL ' * sqlite}INTO {quote(table.name)} ({', '.join(map(quote, names.split()))}) VALUES "
     flat, row = tuple(chain.from_iterable(zip(*columns, strict=True))), f"({', '.join(slots)})"
     whole, step = len(flat) - len(flat) % (_TOGETHER * len(columns)), _TOGETHER * len(columns)
     if whole:
         db.exec_driver_sql(opening + ", ".join([row] * _TOGETHER), [flat[n : n + step] for n in range(0, whole, step)])
     if rest := [flat[n : n + len(columns)] for n in range(whole, len(flat), len(columns))]:
         db.exec_driver_sql(opening + row, rest)
+
+
+def rows_with(
+    db: Connection, table: Table, names: str, keys: Collection[Any], also: str = "TRUE"
+) -> list[Sequence[Any]]:
+    """The space-separated columns of the rows whose first is among the keys. Thousands make `in_` slow to compile."""
+    key, *rest = names.split()
+    is_text, slot = isinstance(table.c[key].type, AnyText), "?" if db.dialect.name == "sqlite" else "%s"
+    if not keys:
+        return []
+    statement = f"SELECT {', '.join([key, *rest])} FROM {table.name} WHERE {key} IN ({', '.join([slot] * len(keys))})"
+    found = db.exec_driver_sql(f"{statement} AND {also}", tuple(map(escape, keys) if is_text else keys))
+    return [(unescape(row[0]), *row[1:]) for row in found] if is_text else list(found)

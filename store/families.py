@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, func, select, update
 
 from store import splits
-from store.columns import insert_rows
+from store.columns import insert_rows, rows_with
 from store.tables import cases, family_names, outputs
 
 
@@ -13,9 +13,8 @@ def assign(db: Connection, members: Sequence[tuple[int, bytes, str | None]]) -> 
     """The family of each new (output id, case digest, family name). One that links two families joins them."""
     digests, names = {member[1] for member in members}, {member[2] for member in members} - {None}
     known: dict[bytes | str, int] = {}
-    known.update(db.execute(select(cases.c.digest, cases.c.family_id).where(cases.c.digest.in_(digests))).all())
-    named = select(family_names.c.name, family_names.c.family_id).where(family_names.c.name.in_(names))
-    known.update(db.execute(named).all())
+    for table, key, keys in ((cases, "digest", digests), (family_names, "name", names)):
+        known |= {row[0]: row[1] for row in rows_with(db, table, f"{key} family_id", keys)}
     stored_keys, stored_families = set(known), set(known.values())
     joined: dict[int, int] = {}
 

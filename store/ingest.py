@@ -12,7 +12,7 @@ from rubrics.criteria import ERROR, FINDING_PREFIX, Criterion, fold, name_key
 from rubrics.findings import finding_criterion, stopped
 from rubrics.values import unpack
 from store import cases, catalog, families, fields, imported_steps, search, splits, votes
-from store.columns import insert_rows
+from store.columns import insert_rows, rows_with
 from store.incoming import LOGGED, Checked, Identity, Incoming
 from store.placement import Placed, Placer, bring_forward
 from store.tables import bodies, criteria, grades, imports, outputs, runs, slices
@@ -46,18 +46,14 @@ class Added:
 
 
 def find_stored(db: Connection, identities: Sequence[Identity]) -> dict[Identity, Stored]:
-    names = defaultdict(set)
+    names, found = defaultdict(set), {}
     for run, name, _ in identities:
         names[run].add(name)
-    run_ids = db.execute(select(runs.c.name, runs.c.id).where(runs.c.name.in_(names))).all()
-    columns = select(outputs.c.name, outputs.c.attempt, *(outputs.c[name] for name in Stored._fields))
-    return {
-        (run, name, attempt): Stored(*rest)
-        for run, run_id in run_ids
-        for name, attempt, *rest in db.execute(
-            columns.where(outputs.c.name.in_(names[run]), outputs.c.run_id == run_id)
-        )
-    }
+    for run, run_id in db.execute(select(runs.c.name, runs.c.id).where(runs.c.name.in_(names))).all():
+        columns = f"name attempt {' '.join(Stored._fields)}"
+        rows = rows_with(db, outputs, columns, names[run], f"run_id = {run_id}")
+        found |= {(run, name, attempt): Stored(*rest) for name, attempt, *rest in rows}
+    return found
 
 
 def named(db: Connection, name: str) -> list[tuple[int, str, int]]:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from rubrics.findings import Failure, Finding, Property, finding_criterion, stopped
-from rubrics.staffing import Staffing
-from rubrics.values import pack
+from rubrics.staffing import Staffing, staffing_in
+from rubrics.values import Json, pack
 from store import catalog, inheritance
 from store.catalog import RunCriterion
 from store.columns import insert_rows
@@ -52,8 +52,8 @@ class Placer:
         self._criteria: dict[int, list[RunCriterion]] = {}
         self._properties: dict[Property, int] = {}
         self._questions: dict[str, int] = {}
-        self._strata: dict[tuple[object, ...], int] = {}
-        self._staffing: dict[int, Staffing] = {}
+        self._strata: dict[tuple[object, ...], tuple[int, Staffing]] = {}
+        self._rubrics: dict[int, dict[str, Json]] = {}
 
     def criteria(self, run_id: int) -> list[RunCriterion]:
         if run_id not in self._criteria:
@@ -90,7 +90,9 @@ class Placer:
         for output in batch:
             had = stored[output.id]
             # A task inherits when it is made or never: later, that would move it between samples.
-            sources = offered.get(output.id, {}) | {n: seat.source_id for n, seat in had.items()}
+            sources = (
+                offered.get(output.id, {}) | {n: seat.source_id for n, seat in had.items()} if had or offered else {}
+            )
             wanted = self._wanted(output, sources)
             for criterion_id, seat in wanted.items():
                 if criterion_id not in had:
@@ -143,15 +145,18 @@ class Placer:
 
     def _seat(self, output: Placed, held: RunCriterion | None, kind: tuple[object, ...], source: int | None) -> Seat:
         key = (output.run_id, output.import_id, held.id if held else None, source is not None, kind)
-        if key not in self._strata:
+        if (known := self._strata.get(key)) is None:
             names = ("run_id", "import_id", "criterion_id", "inherited", "kind")
             values = dict(zip(names, (*key[:4], pack(kind)), strict=True))
             found = self.db.scalar(select(strata.c.id).filter_by(**values))
-            self._strata[key] = found or self.db.scalar(insert(strata).values(values).returning(strata.c.id))
-        if output.run_id not in self._staffing:
-            self._staffing[output.run_id] = Staffing(catalog.rubric_description(self.db, output.run_id))
-        needed = self._staffing[output.run_id].needed(held.criterion.id if held else "", output.position)
-        return Seat(self._strata[key], needed, source)
+            found = found or self.db.scalar(insert(strata).values(values).returning(strata.c.id))
+            if output.run_id not in self._rubrics:
+                self._rubrics[output.run_id] = catalog.rubric_description(self.db, output.run_id)
+            known = self._strata[key] = (
+                found,
+                staffing_in(self._rubrics[output.run_id], held.criterion.id if held else ""),
+            )
+        return Seat(known[0], known[1].needed(output.position), source)
 
 
 def bring_forward(db: Connection, keys: Collection[tuple[int, int]]) -> None:

@@ -6,6 +6,7 @@ from sqlalchemy import Connection, create_engine, make_url
 from sqlalchemy.exc import ArgumentError
 
 from store.errors import FULL, LOCKED, StoreError
+from store.tables import declare_for_postgres, metadata
 
 _WRITERS = 0x45564454  # The advisory lock that votes share, and that every other writer takes alone.
 # A connection that went silent must fail while the reviewer is still looking.
@@ -48,14 +49,13 @@ class Postgres:
         db.exec_driver_sql(f"{lazy}SET LOCAL lock_timeout = {max(int(patience * 1000), 1)}; SELECT {lock}")
 
     def mark(self, db: Connection) -> None:
-        """Its tables tell a store from another database."""
+        """Its tables, which are made next, tell a store from another database."""
+        declare_for_postgres()
 
     def opened(self, db: Connection) -> None:
         """The server needs no setting of ours."""
 
     def compact(self, db: Connection) -> None:
-        from store.tables import metadata
-
         db.execution_options(isolation_level="AUTOCOMMIT")
         db.exec_driver_sql(f"VACUUM FULL search, {', '.join(metadata.tables)}")
 

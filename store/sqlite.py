@@ -43,6 +43,8 @@ class SQLite:
     def begin_writing(self, db: Connection, patience: float, *, durable: bool, alone: bool) -> None:
         driver, deadline = _driver(db), time.monotonic() + patience
         driver.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+        # A long job rewrites the same index pages batch after batch, and they need only reach the file once.
+        driver.execute(f"PRAGMA wal_autocheckpoint={1000 if durable else 12_000}")
         # SQLite's own wait backs off to 100 ms, and would miss the gaps that an import leaves between its batches.
         driver.execute("PRAGMA busy_timeout=3")
         try:
@@ -55,6 +57,8 @@ class SQLite:
                         raise
         finally:
             driver.execute(f"PRAGMA busy_timeout={_WAIT_MS}")
+        if alone and not durable:  # Checked at the commit, keys need no journal for each statement.
+            driver.execute("PRAGMA defer_foreign_keys=ON")
 
     def mark(self, db: Connection) -> None:
         db.exec_driver_sql(f"PRAGMA application_id={_APPLICATION_ID}")
@@ -76,7 +80,7 @@ class SQLite:
             self._uri, uri=True, timeout=_WAIT_MS / 1000, isolation_level=None, check_same_thread=False
         )
         driver.execute("PRAGMA foreign_keys=ON")
-        driver.execute("PRAGMA cache_size=-32768")
+        driver.execute("PRAGMA cache_size=-65536")
         return driver
 
 

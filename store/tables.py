@@ -15,12 +15,18 @@ _CLUSTERED = {"sqlite_with_rowid": False}
 
 
 def _index_where(name: str, condition: str, *columns: str) -> Index:
-    return Index(name, *columns, sqlite_where=text(condition), postgresql_where=text(condition))
+    return Index(name, *columns, sqlite_where=text(condition), info={"where": condition})
 
 
 def _flag_index(name: str, flag: str, *columns: str) -> Index:
     # SQLite uses a partial index only if the query spells the condition the same way, and SQLAlchemy writes "= 1".
-    return Index(name, *columns, sqlite_where=text(f"{flag} = 1"), postgresql_where=text(flag))
+    return Index(name, *columns, sqlite_where=text(f"{flag} = 1"), info={"where": flag})
+
+
+def declare_for_postgres() -> None:
+    """Naming the dialect in an index would load it, which every start on SQLite would wait for."""
+    for index in (index for table in metadata.tables.values() for index in table.indexes if index.info):
+        index.dialect_options["postgresql"]["where"] = text(index.info["where"])
 
 
 def _text(**options: Any) -> Any:
@@ -29,6 +35,7 @@ def _text(**options: Any) -> Any:
 
 class Row(SQLModel):
     metadata = MetaData()  # Our own, so that a script with SQLModel tables of the same names can import us.
+    model_config = {"defer_build": True}
 
 
 class Setting(Row, table=True):

@@ -1,78 +1,41 @@
-"""The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
+"""The command line. Only the command that runs is loaded, and it imports what it needs then, so that it starts fast."""
 
 import gc
 import io
+import os
 import sys
+from collections.abc import Iterable
+from importlib import import_module
 
 import typer
 
-from reviewer.cli import (
-    agreement,
-    backup,
-    calibration,
-    check,
-    close,
-    compare,
-    coverage,
-    demo,
-    export,
-    gate,
-    grade,
-    import_,
-    init,
-    log,
-    purge,
-    recheck,
-    regress,
-    report,
-    review,
-    reviewers,
-    run,
-    shrink,
-    split,
-    status,
-)
 from reviewer.cli.output import fail
 from rubrics.errors import DocketError
 
-app = typer.Typer(
-    help="Check LLM outputs against a contract, review them, and learn how far their grader can be trusted.\n\n"
-    "With no command, opens the review screen. New here? Try `evaldocket demo`.",
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+# Each is the function of that name in the module of that name.
+COMMANDS = (
+    *("demo", "init", "import", "recheck", "review", "status", "agreement", "report", "compare", "gate", "check"),
+    *("grade", "calibration", "bridge", "split", "run", "coverage", "shrink", "regress", "export"),
+    *("reviewers", "close", "backup", "restore", "purge", "log"),
 )
-for command in (
-    demo.demo,
-    init.init,
-    import_.import_,
-    recheck.recheck,
-    review.review,
-    status.status,
-    agreement.agreement,
-    report.report,
-    compare.compare,
-    gate.gate,
-    check.check,
-    grade.grade,
-    calibration.calibration,
-    calibration.bridge,
-    split.split,
-    run.run,
-    coverage.coverage,
-    shrink.shrink,
-    regress.regress,
-    export.export,
-    reviewers.reviewers,
-    close.close,
-    backup.backup,
-    backup.restore,
-    purge.purge,
-    log.log,
-):
-    app.command(command.__name__.rstrip("_"))(command)
-
 _OWN_OPTIONS = ("-h", "--help", "--install-completion", "--show-completion")
+
+
+def application(names: Iterable[str] = COMMANDS, *, listing: bool = False) -> typer.Typer:
+    """For a `listing`, the commands have their descriptions and no options, which take long to build."""
+    app = typer.Typer(
+        help="Check LLM outputs against a contract, review them, and learn how far their grader can be trusted.\n\n"
+        "With no command, opens the review screen. New here? Try `evaldocket demo`.",
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(lambda: None)  # Without one, a lone command would take the place of the whole.
+    for name in names:
+        spelled = "import_" if name == "import" else name
+        command = getattr(import_module(f"reviewer.cli.{spelled}"), spelled)
+        app.command(name, help=command.__doc__)((lambda: None) if listing else command)
+    return app
 
 
 def main() -> None:
@@ -88,8 +51,9 @@ def main() -> None:
         return
     if not words or (words[0].startswith("-") and words[0] not in _OWN_OPTIONS):
         words = ["review", *words]
+    alone = words[0] in COMMANDS and "_EVALDOCKET_COMPLETE" not in os.environ
     try:
-        app(words, prog_name="evaldocket")
+        application(words[:1] if alone else COMMANDS, listing=words[0] in _OWN_OPTIONS)(words, prog_name="evaldocket")
     except DocketError as error:
         fail(str(error))
     except OSError as error:

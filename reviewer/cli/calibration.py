@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from reviewer.cli.options import (
     DEFAULT_STORE,
@@ -38,26 +38,3 @@ def calibration(
         print_json(found.to_json())
     else:
         print_page(lambda page: draw_calibration(page, found))
-
-
-def bridge(
-    old: Annotated[str, Argument(metavar="OLD", help="A grader: NAME, or NAME@VERSION.")],
-    new: Annotated[str, Argument(metavar="NEW", help="The one to replace it.")],
-    run: RunOption = None,
-    criterion: CriterionOption = None,
-    filter: FilterOption = "",
-    store: StoreOption = DEFAULT_STORE,
-    json: JsonOption = False,
-) -> None:
-    """Compare two graders, or two versions of one, on the same labels."""
-    from reviewer import bridging
-    from reviewer.views.calibration import draw_bridges
-    from rubrics.filters import Filter
-    from store.database import Store
-
-    with Store.open(store) as opened:
-        found = bridging.bridge(opened, Filter.parse(filter).plus("run", run).plus("criterion", criterion), old, new)
-    if json:
-        print_json({"bridges": [each.to_json() for each in found]})
-    else:
-        print_page(lambda page: draw_bridges(page, found))

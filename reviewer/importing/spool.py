@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Span = tuple[int, int]  # A batch's offset and length in a file.
 _FIELDS = attrgetter(*list(Record.__dataclass_fields__)[:-3])  # All before the grades, votes and extras.
 _GRADE, _VOTE = attrgetter(*Grade.__dataclass_fields__), attrgetter(*Vote.__dataclass_fields__)
+_UNSHARED = 2  # The version of marshal that does not look for shared values, and takes half as long.
 _WORTH_A_PROCESS = 500  # Records in a batch.
 
 
@@ -39,7 +40,7 @@ class Spool:
         self._worker: multiprocessing.process.BaseProcess | None = None
 
     def add(self, batch: Accepted) -> None:
-        span = _append(self._records, marshal.dumps([(_plain(record), *rest) for record, *rest in batch]))
+        span = _append(self._records, marshal.dumps([(_plain(record), *rest) for record, *rest in batch], _UNSHARED))
         # A rubric cannot be sent to another process, so that must be a fork, which only Linux makes safely.
         if self._worker is None and sys.platform == "linux" and len(batch) >= _WORTH_A_PROCESS:
             self._pipe, theirs = multiprocessing.Pipe()

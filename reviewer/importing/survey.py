@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from rubrics.rubric import Rubric
 
 Accepted = list[tuple[Record, tuple[bytes, bytes], bool]]  # Each with its digests, and whether the store lacks it.
-BATCH_RECORDS, BATCH_BYTES = 2000, 4 * 2**20  # Small enough that writing one never holds up a vote.
+BATCH_RECORDS, BATCH_BYTES = 3000, 4 * 2**20  # Small enough that writing one never holds up a vote.
 
 
 class Fault(NamedTuple):

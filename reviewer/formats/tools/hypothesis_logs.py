@@ -69,7 +69,7 @@ def _steps(source: Source, unfinished: list[str]) -> Iterator[Item]:
 
 
 def _inferred(key: tuple[Json, ...], trials: list[Item]) -> Iterator[Item]:
-    """A failing trial is taken as accepted if it is shorter than the last that was, or as long with no larger numbers."""
+    """A failing trial is taken as accepted if it ranks no higher than the last that was."""
     (line, start), *rest = trials
     name = f"{key[0].rpartition(':')[2]}-{digest(list(key)).hex()[:8]}"
     parent = _trial(start, name, None)

@@ -10,7 +10,6 @@ from rubrics.errors import DocketError
 from rubrics.gold import Mismatch, Path, as_value, corrected
 from rubrics.parsing import ParseError, parse_strictly
 from rubrics.values import MISSING, Json, canonical, pointer
-from store import golds
 from store.cases import Case
 from store.queue import PATIENCE, Queue
 
@@ -32,6 +31,8 @@ class GoldScreen(JudgingScreen):
         if not self._edits:
             super().do_undo()
             return
+        from store import golds
+
         case, output_ids = self._edits[-1]
         with self.queue.store.write(patience=PATIENCE) as db:
             golds.change(db, output_ids, self.reviewer, case.record.gold)
@@ -69,6 +70,8 @@ class GoldScreen(JudgingScreen):
         assert self.served
         if (finding := self.served.question.finding) is None:
             return None
+        from store import golds  # It brings the checks, which the first case does not need.
+
         with self.queue.store.read() as db:
             found = golds.compared(db, self.served.case).mismatches
         return next(
@@ -87,6 +90,8 @@ class GoldScreen(JudgingScreen):
         ):
             self.tell("The gold is unchanged.")
             return
+        from store import golds
+
         with self.queue.store.write(patience=PATIENCE) as db:
             output_ids = golds.sharing(db, case)
             golds.change(db, output_ids, self.reviewer, gold)

@@ -1,0 +1,36 @@
+from typing import Annotated
+
+from typer import Argument
+
+from reviewer.cli.options import (
+    DEFAULT_STORE,
+    CriterionOption,
+    FilterOption,
+    JsonOption,
+    RunOption,
+    StoreOption,
+)
+from reviewer.cli.output import print_json, print_page
+
+
+def bridge(
+    old: Annotated[str, Argument(metavar="OLD", help="A grader: NAME, or NAME@VERSION.")],
+    new: Annotated[str, Argument(metavar="NEW", help="The one to replace it.")],
+    run: RunOption = None,
+    criterion: CriterionOption = None,
+    filter: FilterOption = "",
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Compare two graders, or two versions of one, on the same labels."""
+    from reviewer import bridging
+    from reviewer.views.calibration import draw_bridges
+    from rubrics.filters import Filter
+    from store.database import Store
+
+    with Store.open(store) as opened:
+        found = bridging.bridge(opened, Filter.parse(filter).plus("run", run).plus("criterion", criterion), old, new)
+    if json:
+        print_json({"bridges": [each.to_json() for each in found]})
+    else:
+        print_page(lambda page: draw_bridges(page, found))
