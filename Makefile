@@ -13,7 +13,7 @@ help:
 	@echo "make demo   open the app on simulated cases, kept in $(DEMO_STORE)"
 	@echo "make test   run the tests"
 	@echo "make lint   check style, types and the direction of imports"
-	@echo "make bench  measure against the targets in docs/benchmarks.md"
+	@echo "make bench  measure against the targets in docs/benchmarks.md; ONLY=speed and SIZES=10000,1000000 choose"
 	@echo "make docs   rewrite the command reference and the README's picture"
 	@echo "make venv   only build $(VENV); the others do that when they need to"
 
@@ -48,6 +48,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@echo "Building $(VENV), which takes a minute or two."
 	"$(PYTHON)" -m venv --clear $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@$(BIN)/python -m compileall -q reviewer rubrics store
 	@touch $@
 
 # Asking for another interpreter than the one in use rebuilds the environment too.

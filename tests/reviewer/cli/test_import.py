@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from reviewer import Docket
-from reviewer.importing import survey
+from reviewer.importing import spool, survey
 from store import ingest
 from tests.support import REFUND, edited_rubric, refund, write_lines
 
@@ -177,3 +178,22 @@ def test_without_a_terminal_the_bare_command_explains_itself(cli):
     assert "evaldocket demo" in cli(code=2).err
     cli("import", write_lines("log.jsonl", [refund(1)]))
     assert "needs a terminal" in cli(code=2).err
+
+
+def test_the_second_process_checks_as_the_first_does(cli, tmp_path, monkeypatch):
+    write_lines("log.jsonl", (refund(n, amount=n % 110, allowed=n % 7 > 0, grade="pass") for n in range(2500)))
+    dumps = []
+    for least in (1, 10**6):
+        monkeypatch.setattr(spool, "_WORTH_A_PROCESS", least)
+        monkeypatch.setenv("EVALDOCKET_STORE", f"{least}.db")
+        cli("import", "log.jsonl", "--rubric", REFUND)
+        dumps.append((*dump(cli), cli("export", "records", "--filter", "code:INVALID_AMOUNT ticket2085x").rows))
+    assert dumps[0] == dumps[1] and len(dumps[0][2]) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux checks in a second process")
+def test_a_second_process_that_dies_is_reported_and_no_output_is_stored(cli, monkeypatch):
+    monkeypatch.setattr(spool, "_WORTH_A_PROCESS", 1)
+    monkeypatch.setattr(spool.Spool, "_prepared", lambda *_: os._exit(1))
+    assert "checks outputs ended" in cli("import", write_lines("log.jsonl", [refund(1)]), code=2).err
+    assert cli("status", "--json").json["outputs"] == 0
