@@ -15,6 +15,7 @@ from rubrics.values import Json
 from store.catalog import Run
 
 TRUSTED, NOT_TRUSTED, UNSURE = "trusted", "not trusted", "not enough evidence"
+FEWEST = 5  # By its interval alone, a grader that is right four times in five would fail on one unlucky label.
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,14 @@ class Bar:
     name: str
     figure: Figure
     bar: float
+    n: int  # The labels or grades that the figure rests on.
     at_most: bool = False
 
     @property
     def cleared(self) -> bool | None:
-        """None while the interval has the bar inside it."""
+        """None while the interval has the bar inside it, or rests on too little."""
         low, high = self.figure.low, self.figure.high
-        if low is None or high is None:
+        if low is None or high is None or self.n < FEWEST:
             return None
         good, bad = (high <= self.bar, low > self.bar) if self.at_most else (low >= self.bar, high < self.bar)
         return True if good else False if bad else None
@@ -64,11 +66,13 @@ def trust_in(outputs: Outputs, grader: str, bars: TrustEntry) -> Trust:
     # With no sample anywhere, the newest run gives the reason.
     rows = np.flatnonzero(np.isin(outputs.columns.run_ids, sampled or graded[-1:]))
     found = Comparison(sample_of(outputs.take(rows), grader))
+    labels = found.labels()
     asked = rows[verdicts[rows] != NONE]
     abstention = rate(outputs.sheet.family[asked], verdicts[asked] == ABSTAINED).figure()
     if outputs.criterion.passing is None:
-        figures = [Bar("accuracy", found.accuracy(), bars.accuracy)]
+        figures = [Bar("accuracy", found.accuracy(), bars.accuracy, len(labels))]
     else:
-        figures = [Bar("TPR", found.tpr(), bars.tpr), Bar("TNR", found.tnr(), bars.tnr)]
-    figures.append(Bar("abstention", abstention, bars.abstention, at_most=True))
+        passes = int((labels == outputs.sheet.passing).sum())
+        figures = [Bar("TPR", found.tpr(), bars.tpr, passes), Bar("TNR", found.tnr(), bars.tnr, len(labels) - passes)]
+    figures.append(Bar("abstention", abstention, bars.abstention, len(asked), at_most=True))
     return Trust(figures, [outputs.runs[n] for n in reversed(sampled)], rows, found.kappa())

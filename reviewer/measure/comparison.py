@@ -9,6 +9,7 @@ from reviewer.measure.fourfold import Cells, Fourfold
 from reviewer.measure.jackknife import Ratings
 from reviewer.measure.rates import Rate
 from reviewer.measure.sampling import Sample
+from reviewer.measure.sheet import Ints
 
 NO_PASS_OPTION = "the criterion has no pass option"
 _RARE = 0.1
@@ -28,6 +29,10 @@ class Comparison:
         self._refusal = sample.refusal(self._decided)
         if not self._refusal and not self._decided.any():
             self._refusal = "the grader decided none of these outputs"
+
+    def labels(self) -> Ints:
+        """Those that the figures rest on."""
+        return self._sheet.label[self._used]
 
     def accuracy(self) -> Figure:
         if self._refusal:

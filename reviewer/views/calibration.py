@@ -4,7 +4,7 @@ import time
 
 from reviewer.bridging import Bridge
 from reviewer.calibration import Calibrated, Calibration, Part
-from reviewer.trust import NOT_TRUSTED, TRUSTED, UNSURE
+from reviewer.trust import FEWEST, NOT_TRUSTED, TRUSTED, UNSURE
 from reviewer.views.case import resting_on
 from reviewer.views.figures import change_in_words, direction, figure_line, number, with_interval
 from reviewer.views.holdout import draw_holdout
@@ -46,9 +46,8 @@ def _trust(page: Page, each: Calibrated) -> None:
     page.say(f"{trust.conclusion.capitalize()}, {rests}.", _ROLES[trust.conclusion], str(each.filter))
     for bar in trust.bars:
         sign, role = _BARS[bar.cleared]
-        figure_line(
-            page, bar.name, bar.figure, [(f" {sign} ", role), (f"{'≤' if bar.at_most else '≥'} {bar.bar:g}", "dim")]
-        )
+        wanted = f"{'≤' if bar.at_most else '≥'} {bar.bar:g}" + f"; only {bar.n} so far" * (bar.n < FEWEST)
+        figure_line(page, bar.name, bar.figure, [(f" {sign} ", role), (wanted, "dim")])
     figure_line(page, "kappa", trust.kappa, [(" grader against people", "dim")])
     figure_line(page, "ceiling", each.ceiling, [(" alpha among people", "dim")])
 

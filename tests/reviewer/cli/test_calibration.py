@@ -35,7 +35,7 @@ def test_the_worked_examples():
 
 @pytest.mark.parametrize(
     ("size", "wrong_every", "conclusion"),
-    [(150, 50, "trusted"), (150, 2, "not trusted"), (12, 50, "not enough evidence")],
+    [(150, 50, "trusted"), (150, 2, "not trusted"), (12, 50, "not enough evidence"), (2, 2, "not enough evidence")],
 )
 def test_the_conclusion(cli, store, size, wrong_every, conclusion):
     fill(store, (graded(n, n % wrong_every == 1) for n in range(size)))
