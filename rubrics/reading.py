@@ -38,6 +38,7 @@ from rubrics.yamlfile import Mistake, Place, YamlFile
 _CODE = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,99}")
 _SLICE_NAME = re.compile(r"\w[\w.-]{0,99}")
 _POINTER = re.compile(r"(?:/(?:[^/~]|~[01])*)*")
+# A slice named like another of a filter's keys, such as owner, is reached as slices.owner.
 _FILTER_KEYS = ("run", "code", "severity", "criterion", "grade", "label", "origin", "family", "split", "tag", "is")
 
 

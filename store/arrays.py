@@ -27,4 +27,9 @@ def grouped(db: Connection, rows: Select[*tuple[Any, ...]]) -> dict[Any, Ints]:
     """From a query of keys and then an integer, the integers of each key. Several keys make a tuple."""
     *keys, values = rows.selected_columns
     found = db.execute(rows.with_only_columns(*keys, joined(values), maintain_column_froms=True).group_by(*keys))
-    return {row[0] if len(keys) == 1 else tuple(row[:-1]): np.unique(parsed(row[-1])) for row in found}
+    return {row[0] if len(keys) == 1 else tuple(row[:-1]): _distinct(parsed(row[-1])) for row in found}
+
+
+def _distinct(values: Ints) -> Ints:
+    """Sorted. They mostly come so, and then `np.unique` takes thirty times as long."""
+    return values if (np.diff(values) > 0).all() else np.unique(values)

@@ -9,7 +9,7 @@ from rubrics.filters import SLICE_PREFIX
 from rubrics.values import Json
 from store import catalog, splits, tags
 from store.labels import COUNTED
-from store.plan import CURRENT, served_strata
+from store.plan import CURRENT, SERVED
 from store.selection import Selection, slice_names
 from store.tables import (
     answers,
@@ -54,11 +54,7 @@ def status(db: Connection, selection: Selection) -> dict[str, Json]:
         ),
         "grades": tally,
         "labels": bases(db, selection),
-        "disputes": db.scalar(
-            select(func.count()).where(
-                tasks.c.disputed, tasks.c.stratum_id.in_(served_strata(strata.c.id)), *within(tasks.c.output_id)
-            )
-        ),
+        "disputes": db.scalar(select(func.count()).where(tasks.c.disputed, SERVED, *within(tasks.c.output_id))),
         "tags": tags.counted(db, selection),
         "runs": [
             {"name": run.name, "outputs": sizes.get(run.id, 0), "rubric": run.rubric_name, "closed": run.closed}

@@ -4,10 +4,10 @@ from sqlalchemy import Connection, Select, func, select, tuple_
 
 from rubrics.criteria import ABSTAIN, ERROR
 from store.labels import INHERITED, RULING
-from store.plan import MY_ANSWER, served_strata
+from store.plan import MY_ANSWER, SERVED
 from store.selection import Selection
 from store.splits import SEALED
-from store.tables import answers, grades, outputs, strata, tasks
+from store.tables import answers, grades, outputs, tasks
 from store.votes import TaskKey
 
 _KEY = (tasks.c.output_id, tasks.c.criterion_id)
@@ -44,7 +44,7 @@ class Disputes:
                 tasks.c.disputed | against if self.against_grader else tasks.c.disputed,
                 # While it still needs this person's vote, they must not see the others'.
                 ~tasks.c.open | MY_ANSWER.where(answers.c.verdict.is_not(None)).exists(),
-                served_strata(strata.c.id).where(strata.c.id == tasks.c.stratum_id).exists(),
+                SERVED,
                 outputs.c.purged.is_(None),
                 *self.selection.holds(tasks.c.output_id),
                 *([] if scope is None else [tasks.c.criterion_id.in_(scope)]),

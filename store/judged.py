@@ -41,7 +41,8 @@ class Columns:
 
 
 def columns(db: Connection, criterion_id: int, selection: Selection) -> Columns:
-    mine = (tasks.c.criterion_id == criterion_id, *selection.within(tasks.c.output_id))
+    # Without a condition on the key, SQLite reads the table in the order of an index, ten times more slowly.
+    mine = (tasks.c.criterion_id == criterion_id, *(selection.within(tasks.c.output_id) or [tasks.c.output_id > 0]))
     facts = (outputs.c.id, outputs.c.run_id, outputs.c.family_id, func.coalesce(tasks.c.stratum_id, 0))
     positions, *arrays = columns_of(db, select(tasks.c.position, *facts).select_from(tasks.join(outputs)).where(*mine))
     order = np.argsort(positions)

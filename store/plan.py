@@ -44,6 +44,11 @@ def served_strata(*columns: Any) -> Select[Any]:
     return select(*columns).select_from(joined).where(*served)
 
 
+# Said of each task, and not as a list of strata, this leaves the database free to choose a better index.
+SERVED = served_strata(strata.c.id).where(strata.c.id == tasks.c.stratum_id).exists()
+ANSWERED = (answers.c.output_id == tasks.c.output_id) & (answers.c.criterion_id == tasks.c.criterion_id)
+
+
 class Heads:
     """Finds a pool's next task for a reviewer, among those that meet the conditions."""
 
@@ -84,15 +89,13 @@ class Plan:
         self._strata = [group for group in groups.values() if isinstance(group, Stratum)]
         self._kinds = [group for group in groups.values() if isinstance(group, Kind)]
         self._kind_of = {pool.id: kind for kind in self._kinds for pool in kind.pools}
-        finding_pools = select(strata.c.id).where(strata.c.run_id == run_id, strata.c.criterion_id.is_(None))
-        tally = select(tasks.c.stratum_id, answers.c.verdict, func.count(func.distinct(tasks.c.output_id))).join(
-            answers, (answers.c.output_id == tasks.c.output_id) & (answers.c.criterion_id == tasks.c.criterion_id)
-        )
-        tally = tally.where(
-            tasks.c.stratum_id.in_(finding_pools), ~tasks.c.open | (answers.c.reviewer == heads.reviewer)
-        )
-        for stratum_id, verdict, count in db.execute(tally.group_by(tasks.c.stratum_id, answers.c.verdict)):
-            self.answered(stratum_id, verdict, count)
+        closed = select(tasks.c.stratum_id, answers.c.verdict, func.count(func.distinct(tasks.c.output_id)))
+        closed = closed.join(answers, ANSWERED).where(tasks.c.stratum_id.in_(self._kind_of), ~tasks.c.open)
+        still_open = select(tasks.c.stratum_id).where(ANSWERED, tasks.c.open).scalar_subquery().label("pool")
+        mine = select(still_open, answers.c.verdict, func.count()).where(answers.c.reviewer == heads.reviewer)
+        for tally in (closed.group_by(tasks.c.stratum_id), mine.group_by(still_open)) if self._kinds else ():
+            for stratum_id, verdict, count in db.execute(tally.group_by(answers.c.verdict)):
+                self.answered(stratum_id, verdict, count)
 
     def answered(self, stratum_id: int | None, verdict: str | None, count: int = 1) -> None:
         if stratum_id in self.pools:

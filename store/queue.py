@@ -13,7 +13,7 @@ from rubrics.record import MAX_NAME
 from store import cases, leases, votes
 from store.cases import Case, Question
 from store.database import Store, StoreError
-from store.plan import MY_ANSWER, Heads, Plan, served_strata
+from store.plan import ANSWERED, SERVED, Heads, Plan, served_strata
 from store.selection import Selection
 from store.tables import answers, imports, journal, runs, strata, tasks
 from store.votes import TaskKey
@@ -114,13 +114,16 @@ class Queue:
 
     def progress(self) -> Progress:
         """Questions that no longer need this reviewer, out of all in the queue. It counts, so keep it off a key."""
-        pools = served_strata(strata.c.id)
-        in_queue = select(func.count()).select_from(tasks).where(tasks.c.stratum_id.in_(pools), *self._conditions)
-        voted = MY_ANSWER.where(answers.c.verdict.is_not(None)).exists()
+        chosen = (*self.selection.within(tasks.c.output_id), *self._in_scope)
+        in_queue = select(func.count()).where(tasks.c.stratum_id.in_(served_strata(strata.c.id)), *chosen)
+        its_task = select(tasks.c.output_id).where(ANSWERED, SERVED, *chosen)
+        voted = select(func.count()).where(answers.c.reviewer == self.reviewer, answers.c.verdict.is_not(None))
+        done = [voted.where(its_task.exists())]
+        if not self.filter.about_votes:
+            done = [in_queue.where(~tasks.c.open), voted.where(its_task.where(tasks.c.open).exists())]
         with self.store.read() as db:
             total = db.scalar(in_queue if self.filter else served_strata(func.sum(strata.c.size))) or 0
-            done = in_queue.where(voted if self.filter.about_votes else ~tasks.c.open | voted)
-            return Progress(db.execute(done, {"reviewer": self.reviewer}).scalar_one(), total)
+            return Progress(sum(db.execute(each).scalar_one() for each in done), total)
 
     def return_to(self, output_id: int) -> None:
         """Serve this output next, if it has a question left. Its questions have changed."""
@@ -137,11 +140,11 @@ class Queue:
             leases.release(db, self.reviewer)
 
     def _replan(self, db: Connection) -> None:
-        self._conditions: list[ColumnElement[bool]] = self.selection.holds(tasks.c.output_id)
+        scope = self.selection.criterion_ids
+        self._in_scope: list[ColumnElement[bool]] = [] if scope is None else [tasks.c.criterion_id.in_(scope)]
+        self._conditions = [*self.selection.holds(tasks.c.output_id), *self._in_scope]
         if self.filter and len(few := self.selection.page(db, _FEW)) < _FEW:
             self._conditions = [tasks.c.output_id.in_(few), *self._conditions]
-        if (criterion_ids := self.selection.criterion_ids) is not None:
-            self._conditions.append(tasks.c.criterion_id.in_(criterion_ids))
         self._heads = Heads(self.reviewer, self._conditions, closed_too=self.filter.about_votes)
         self._run_ids = list(db.scalars(served_strata(strata.c.run_id).distinct().order_by(strata.c.run_id.desc())))
         self._plans: dict[int, Plan] = {}
@@ -199,12 +202,11 @@ class Queue:
         return wanted
 
     def _deferred(self) -> Served | None:
-        same = (answers.c.output_id == tasks.c.output_id) & (answers.c.criterion_id == tasks.c.criterion_id)
-        mine = select(tasks.c.output_id, tasks.c.criterion_id).join(answers, same)
+        mine = select(tasks.c.output_id, tasks.c.criterion_id).join(answers, ANSWERED)
         mine = mine.where(answers.c.reviewer == self.reviewer, answers.c.verdict.is_(None), *self._conditions)
         if not self.filter.about_votes:
             mine = mine.where(tasks.c.open)
-        mine = mine.where(tasks.c.stratum_id.in_(served_strata(strata.c.id)))
+        mine = mine.where(SERVED)
         with self.store.read() as db:
             found = db.execute(mine.order_by(answers.c.vote_id).limit(1)).first()
         return self.load(TaskKey(*found)) if found else None

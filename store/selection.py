@@ -1,6 +1,6 @@
 """A filter as SQL. Each term is an indexed list of output ids: one is walked, and the others are probed."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from difflib import get_close_matches
 from typing import Any
 
@@ -42,8 +42,7 @@ _DRIVERS = (
     "severity",
     "grade",
 )  # Likely the fewest first.
-
-
+_LAST_ID = 2**31 - 1
 _OF_FINDINGS = ("code", "severity", "owner", "wrong")
 _PRYING = (None, "id", "family")
 _SPLITS = (*splits.SPLITS, splits.CONTAMINATED)
@@ -67,6 +66,10 @@ class Selection:
             chosen.terms, key=lambda t: _DRIVERS.index(t.key) if t.key in _DRIVERS else 10 + (t.key in KEYS)
         )
         self._lists = [(term.negated, self._list(db, term)) for term in ranked]
+        self._walked = next((place for place, (negated, _) in enumerate(self._lists) if not negated), -1)
+        # SQLite's search index takes a hundred times as long to probe for an id as to list one.
+        searches = {place for place, term in enumerate(ranked) if term.key is None and db.dialect.name == "sqlite"}
+        self._gathered = searches - {self._walked}
         self.hides_sealed = not splits.is_unsealed(db) and (not counting or any(t.key in _PRYING for t in chosen.terms))
         if self.hides_sealed:
             self._lists.append((True, select(outputs.c.id).where(outputs.c.split.in_(splits.SEALED))))
@@ -75,29 +78,41 @@ class Selection:
         """Like `holds`, for a query that goes through all matches."""
         return [output_id.in_(self.ids())] if self._lists else []
 
-    def holds(self, output_id: ColumnElement[int], *, skip: int = -1) -> list[ColumnElement[bool]]:
+    def holds(self, output_id: ColumnElement[int], *, skip: Container[int] = ()) -> list[ColumnElement[bool]]:
         """Conditions for a query that has an output's id."""
         conditions: list[ColumnElement[bool]] = []
         for place, (negated, ids) in enumerate(self._lists):
-            if place != skip:
+            if place not in skip:
                 listed = ids.subquery()
                 found = select(listed.c[0]).where(listed.c[0] == output_id).correlate_except(listed).exists()
                 conditions.append(~found if negated else found)
         return conditions
 
-    def ids(self) -> Select[Any]:
-        """Every match once, in one column."""
-        place = next((place for place, (negated, _) in enumerate(self._lists) if not negated), -1)
-        walked = (self._lists[place][1] if place >= 0 else select(outputs.c.id)).subquery()
-        return select(walked.c[0]).distinct().where(*self.holds(walked.c[0], skip=place))
+    def ids(self, after: int = 0, before: int = _LAST_ID) -> Select[Any]:
+        """Every match between two ids, once, in one column."""
+
+        def between(ids: Select[Any]) -> Select[Any]:
+            column = ids.subquery().c[0]
+            return select(column).where(column > after, *([column < before] if before < _LAST_ID else []))
+
+        walked = between(self._lists[self._walked][1] if self._walked >= 0 else select(outputs.c.id))
+        column = walked.selected_columns[0]
+        for negated, ids in (self._lists[place] for place in self._gathered):
+            walked = walked.where(column.not_in(between(ids)) if negated else column.in_(between(ids)))
+        return walked.distinct().where(*self.holds(column, skip={self._walked, *self._gathered}))
 
     def page(self, db: Connection, size: int, *, after: int = 0, before: int | None = None) -> list[int]:
-        """The matches next to an id, in the order imported."""
-        ids = self.ids()
-        column = ids.selected_columns[0]
-        if before is None:
-            return list(db.scalars(ids.where(column > after).order_by(column).limit(size)))
-        return sorted(db.scalars(ids.where(column < before).order_by(column.desc()).limit(size)))
+        """The matches next to an id, in the order imported. Lists are gathered for a widening stretch of ids."""
+        reach, end = _LAST_ID, before or _LAST_ID
+        if self._gathered:
+            reach, end = 4 * size, min(end, (db.scalar(select(func.max(outputs.c.id))) or 0) + 1)
+        while True:
+            span = (after, min(after + reach, end)) if before is None else (max(end - reach, 0), end)
+            column = (ids := self.ids(*span)).selected_columns[0]
+            found = sorted(db.scalars(ids.order_by(column if before is None else column.desc()).limit(size)))
+            if len(found) == size or span == (after, end):
+                return found
+            reach *= 8
 
     def count(self, db: Connection) -> int:
         return db.execute(select(func.count()).select_from(self.ids().subquery())).scalar_one()
@@ -272,7 +287,10 @@ def find_slice(db: Connection, name: str, others: tuple[str, ...]) -> str:
 
 def _in_slice(name: str, value: str) -> Select[Any]:
     named = select(slices.c.output_id).where(slices.c.name == name)
-    return named if value == ANY else named.where(slices.c.value == value)
+    if value != ANY:
+        return named.where(slices.c.value == value)
+    having = outputs.alias()  # The index has each value's outputs in order, but all of them would need a sort.
+    return select(having.c.id).where(named.where(slices.c.output_id == having.c.id).exists())
 
 
 def _one_of(term: Term, known: tuple[str, ...]) -> str:

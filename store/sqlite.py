@@ -11,6 +11,7 @@ from store.errors import FULL, LOCKED, NoStoreError, StoreError, not_a_store
 
 _APPLICATION_ID = 0x45564454  # "EVDT" in the SQLite header: known without locking or touching a stranger's file.
 _WAIT_MS = 60_000
+_CACHE_KIB, _BATCH_CACHE_KIB = 8192, 65_536  # For each connection. A reader is served as well by the system's cache.
 _ADVICE = {
     "BUSY": LOCKED,
     "FULL": FULL,
@@ -59,6 +60,7 @@ class SQLite:
             driver.execute(f"PRAGMA busy_timeout={_WAIT_MS}")
         if alone and not durable:  # Checked at the commit, keys need no journal for each statement.
             driver.execute("PRAGMA defer_foreign_keys=ON")
+            driver.execute(f"PRAGMA cache_size=-{_BATCH_CACHE_KIB}")
 
     def mark(self, db: Connection) -> None:
         db.exec_driver_sql(f"PRAGMA application_id={_APPLICATION_ID}")
@@ -80,7 +82,7 @@ class SQLite:
             self._uri, uri=True, timeout=_WAIT_MS / 1000, isolation_level=None, check_same_thread=False
         )
         driver.execute("PRAGMA foreign_keys=ON")
-        driver.execute("PRAGMA cache_size=-65536")
+        driver.execute(f"PRAGMA cache_size=-{_CACHE_KIB}")
         return driver
 
 

@@ -49,5 +49,5 @@ def _by_verdict(db: Connection, chosen: Filter, *, confirmed: bool) -> Select[An
         verdict = (
             (tasks.c.label == REAL) | (unlabelled & replayed.exists()) if confirmed else unlabelled & ~replayed.exists()
         )
-        conditions.append(tasks.c.stratum_id.in_(ids) & verdict)
+        conditions.append((tasks.c.stratum_id + 0).in_(ids) & verdict)  # By that index, a page would need a sort.
     return select(tasks.c.output_id).where(or_(false(), *conditions))

@@ -64,7 +64,7 @@ class Fourfold:
         human, graded = sample.sheet.label == positive, sample.verdict == positive
 
         def side(rows: Mask) -> Side:
-            groups = (rows & (sample.group == group) for group in np.unique(sample.group[rows]))
+            groups = (rows & (sample.group == group) for group in np.flatnonzero(np.bincount(sample.group[rows])))
             return [(int(members.sum()), sample.rate(human, members)) for members in groups]
 
         share = rate(sample.sheet.family[among], graded[among])

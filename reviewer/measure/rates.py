@@ -34,9 +34,9 @@ class Rate(NamedTuple):
         return wilson(self.value, self.effective_n, self.n, z).figure()
 
 
-def dense(family: Ints) -> Ints:
-    """Numbers for the families that are small enough to count by. Sorting is avoided where the ids will do."""
-    return family if family.max() < 8 * len(family) else np.unique(family, return_inverse=True)[1]
+def dense(keys: Ints) -> Ints:
+    """Numbers in the same order that are small enough to count by. Sorting is avoided where the keys will do."""
+    return keys if keys.max(initial=0) < 8 * len(keys) else np.unique(keys, return_inverse=True)[1]
 
 
 def rate(family: Ints, outcome: Floats | Mask, weight: Floats | None = None) -> Rate:

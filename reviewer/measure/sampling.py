@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reviewer.measure.rates import Rate, rate
+from reviewer.measure.rates import Rate, dense, rate
 from reviewer.measure.sheet import ABSTAINED, ERRED, NONE, Floats, Ints, Mask, Sheet
 from rubrics.criteria import FAIL, PASS, fold
 
@@ -78,17 +78,18 @@ def sample_of(sheet: Sheet, grader: str | None) -> Sample:
     sheet = sheet if asked.all() else sheet.take(np.flatnonzero(asked))
     verdict, kinds = sheet.verdicts(grader), len(sheet.options) - ERRED
     group = (verdict.astype(np.int64) - ERRED) * kinds + (sheet.verdicts(sheet.lead).astype(np.int64) - ERRED)
-    strata, stratum = np.unique(sheet.batch.astype(np.int64) * kinds**2 + group, return_inverse=True)
+    stratum = dense((sheet.batch.astype(np.int64) - NONE) * kinds**2 + group)
+    strata = stratum.max(initial=0) + 1
 
     labelled = sheet.label >= 0
     waiting = np.flatnonzero(~labelled & ~sheet.deferred)
-    first_waiting = np.full(len(strata), len(sheet))
+    first_waiting = np.full(strata, len(sheet))
     np.minimum.at(first_waiting, stratum[waiting], waiting)
     in_prefix = np.arange(len(sheet)) < first_waiting[stratum]
     in_sample = in_prefix & labelled
 
     outputs, prefix, labels = (
-        np.bincount(stratum[rows], minlength=len(strata)) for rows in (slice(None), in_prefix, in_sample)
+        np.bincount(stratum[rows], minlength=strata) for rows in (slice(None), in_prefix, in_sample)
     )
     weight = np.where(in_sample, (outputs / np.maximum(labels, 1))[stratum], 0.0)
     deferred_share = ((prefix - labels) / np.maximum(prefix, 1))[stratum]

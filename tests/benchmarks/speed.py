@@ -31,6 +31,7 @@ FILTERS = (
     "is:unlabelled",
     "refund",
     "ticket9999x",
+    "slower:99999",  # No index serves it and nothing matches, so it reads every output.
 )
 VOTER = """
 import sys, time
@@ -114,7 +115,7 @@ class Size:
                 times = []
                 for _ in range(5):
                     screen.type(f"/\x15{chosen}")
-                    times.append(screen.press("\r"))
+                    times.append(screen.press("\r", rb"ticket\d+x|Nothing matches"))
                     screen.settle(0.2 + self.size / 2e6)  # The count follows.
                 yield from self.growth(f"list {chosen}", median(times), 2, "ms")
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from rubrics.errors import DocketError
 from rubrics.filters import Filter, FilterError, Term
 from store import cases
-from store.selection import select_from
+from store.selection import Selection, select_from
 from tests.support import fill, queue_for, refund
 
 
@@ -91,3 +91,14 @@ def test_a_mistaken_filter_says_what_to_type(found):
 )
 def test_a_filter_reads_back_from_its_text(terms):
     assert Filter.parse(str(Filter(tuple(terms)))).terms == tuple(terms)
+
+
+@pytest.mark.parametrize("text", ["-common", "ticket* -common", "locale:* rare", "ticket* rare -nowhere"])
+def test_pages_reach_matches_that_lie_far_apart(store, text):
+    rare = (1, 2, 70, 71, 72, 300)
+    fill(store, (refund(n, output="rare" if n in rare else "common", slices={"locale": "de"}) for n in range(1, 301)))
+    with store.read() as db:
+        selection = Selection(db, Filter.parse(text))
+        assert [selection.page(db, 2, after=n) for n in (0, 2, 71, 72, 300)] == [[1, 2], [70, 71], [72, 300], [300], []]
+        assert [selection.page(db, 2, before=n) for n in (2**31 - 1, 300, 71, 2)] == [[72, 300], [71, 72], [2, 70], [1]]
+        assert selection.count(db) == len(rare)
