@@ -53,7 +53,7 @@ def reproduction_check(step: Step) -> Check:
     (hits, trials), (seen, calls) = step.tally(fresh=True), step.tally()
     if trials:
         stable = hits / trials >= _STABLE
-        return Check(stable, f"reproduces {'' if stable or not hits else 'only '}{hits} of {trials}")
+        return Check(stable, f"reproduces {'' if stable or not hits else 'only '}{hits} of {trials} fresh calls")
     if calls and not seen:
         return Check(False, f"did not fail in {calls}")
     return Check(None, f"failed {seen} of {calls}, not replayed" if calls else "not replayed")

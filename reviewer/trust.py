@@ -41,6 +41,7 @@ class Trust:
     bars: list[Bar]
     runs: list[Run]
     rows: Ints  # Of those runs.
+    accuracy: Figure
     kappa: Figure
 
     @property
@@ -54,6 +55,7 @@ class Trust:
             "bars": {
                 bar.name.lower(): bar.figure.to_json() | {"bar": bar.bar, "cleared": bar.cleared} for bar in self.bars
             },
+            "accuracy": self.accuracy.to_json(),
             "kappa": self.kappa.to_json(),
             "runs": [{"name": run.name, "created": run.created} for run in self.runs],
         }
@@ -75,4 +77,4 @@ def trust_in(outputs: Outputs, grader: str, bars: TrustEntry) -> Trust:
         passes = int((labels == outputs.sheet.passing).sum())
         figures = [Bar("TPR", found.tpr(), bars.tpr, passes), Bar("TNR", found.tnr(), bars.tnr, len(labels) - passes)]
     figures.append(Bar("abstention", abstention, bars.abstention, len(asked), at_most=True))
-    return Trust(figures, [outputs.runs[n] for n in reversed(sampled)], rows, found.kappa())
+    return Trust(figures, [outputs.runs[n] for n in reversed(sampled)], rows, found.accuracy(), found.kappa())

@@ -10,7 +10,8 @@ from rubrics.values import Json
 from store import catalog, splits, tags
 from store.labels import COUNTED
 from store.plan import CURRENT, SERVED
-from store.selection import Selection, slice_names
+from store.selection import Selection
+from store.slicing import slice_names
 from store.tables import (
     answers,
     criteria,

@@ -11,8 +11,10 @@ from store.cases import Case
 from store.selection import Selection
 from store.tables import findings, outputs
 
-# These say nothing about the model's answer, or rest on a gold that would not hold for a cut input.
-UNSHRINKABLE = ("TRANSPORT_ERROR", "CHECK_ERROR", *GOLD_CODES)
+UNSHRINKABLE = {
+    "TRANSPORT_ERROR": "A call that failed says nothing about the model's answer.",
+    "CHECK_ERROR": "A rule that broke says nothing about the model's answer.",
+} | dict.fromkeys(GOLD_CODES, "A gold does not hold for a cut input; to shrink such a fault, write it as a property.")
 _LOOKED_AT = 200
 
 

@@ -46,7 +46,8 @@ class Added:
 
 
 def find_stored(db: Connection, identities: Sequence[Identity]) -> dict[Identity, Stored]:
-    names, found = defaultdict(set), {}
+    names = defaultdict(set)
+    found: dict[Identity, Stored] = {}
     for run, name, _ in identities:
         names[run].add(name)
     for run, run_id in db.execute(select(runs.c.name, runs.c.id).where(runs.c.name.in_(names))).all():

@@ -12,7 +12,8 @@ from rubrics.values import unpack
 from store.arrays import Ints, columns_of, grouped
 from store.counts import BUILT_IN_SLICES
 from store.labels import COUNTED
-from store.selection import Selection, find_slice, slice_names
+from store.selection import Selection
+from store.slicing import find_slice, slice_names
 from store.tables import answers, findings, grades, outputs, runs, slices, strata, tags, tasks
 from store.votes import CAST
 

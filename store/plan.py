@@ -1,6 +1,6 @@
 """One reviewer's way through one run: its strata, and the next output in each."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, false, func, select
@@ -71,7 +71,7 @@ class Heads:
 
 
 class Plan:
-    def __init__(self, db: Connection, run_id: int, heads: Heads) -> None:
+    def __init__(self, db: Connection, run_id: int, heads: Heads, sought: Container[int]) -> None:
         self._heads = heads
         self.pools: dict[int, Pool] = {}
         groups: dict[object, Kind | Stratum] = {}
@@ -79,7 +79,7 @@ class Plan:
         for row in db.execute(rows.order_by(run_criteria.c.place, strata.c.id)):
             kind, pool = unpack(row.kind), self.pools.setdefault(row.id, Pool(row.id, row.size))
             if row.criterion_id is None:
-                group = groups.setdefault(row.kind, Kind(SEVERITIES.index(kind[0])))
+                group = groups.setdefault(row.kind, Kind(SEVERITIES.index(kind[0]), row.id in sought))
             else:
                 verdict = dict(kind).get(row.lead)
                 group = groups.setdefault(

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from rubrics.errors import DocketError
 from rubrics.filters import Filter
 from rubrics.record import MAX_NAME
-from store import cases, leases, votes
+from store import cases, leases, states, votes
 from store.cases import Case, Question
 from store.database import Store, StoreError
 from store.plan import ANSWERED, SERVED, Heads, Plan, served_strata
@@ -142,6 +142,13 @@ class Queue:
     def _replan(self, db: Connection) -> None:
         scope = self.selection.criterion_ids
         self._in_scope: list[ColumnElement[bool]] = [] if scope is None else [tasks.c.criterion_id.in_(scope)]
+        self._findings_only = scope is None and "undecided" in self.filter.values("is")
+        named = self._findings_only or self.filter.values("code") or self.filter.values("severity")
+        self._sought = (
+            {n for pools in states.finding_pools(db, self.filter).values() for n in pools} if named else set()
+        )
+        if self._findings_only:
+            self._in_scope.append(tasks.c.stratum_id.in_(self._sought))
         self._conditions = [*self.selection.holds(tasks.c.output_id), *self._in_scope]
         if self.filter and len(few := self.selection.page(db, _FEW)) < _FEW:
             self._conditions = [tasks.c.output_id.in_(few), *self._conditions]
@@ -153,7 +160,7 @@ class Queue:
 
     def _plan(self, db: Connection, run_id: int) -> Plan:
         if run_id not in self._plans:
-            self._plans[run_id] = Plan(db, run_id, self._heads)
+            self._plans[run_id] = Plan(db, run_id, self._heads, self._sought)
         return self._plans[run_id]
 
     def _place_to_resume(self, db: Connection) -> int | None:
@@ -186,6 +193,7 @@ class Queue:
             if question.stratum_id in plan.pools and self.reviewer not in question.answers
             if (question.open or self.filter.about_votes) and (scope is None or question.key.criterion_id in scope)
             if question.stratum_id == pool_id or not plan.waits(question.stratum_id)
+            if question.stratum_id in self._sought or not self._findings_only
         ]
         left = self._lease(left)
         self._on_screen = output_id if left else None

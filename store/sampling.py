@@ -41,13 +41,14 @@ class Kind:
     """Findings with one code and pointer."""
 
     severity: int
+    sought: bool = False  # The reviewer's filter names it.
     pools: list[Pool] = field(default_factory=list)
     answered: int = 0
     confirmed: int = 0
 
     @property
     def waits(self) -> bool:
-        return self.confirmed >= CONFIRMATIONS or self.answered >= PATIENCE
+        return not self.sought and (self.confirmed >= CONFIRMATIONS or self.answered >= PATIENCE)
 
 
 def next_pool(strata: list[Stratum]) -> Pool | None:

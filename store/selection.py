@@ -1,7 +1,6 @@
 """A filter as SQL. Each term is an indexed list of output ids: one is walked, and the others are probed."""
 
 from collections.abc import Container, Iterator
-from difflib import get_close_matches
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, false, func, select
@@ -16,6 +15,7 @@ from store import cases, catalog, families, search, splits, states
 from store.database import Store
 from store.labels import INHERITED, RULING, UNCLEAR
 from store.plan import HELD
+from store.slicing import find_slice, in_slice
 from store.tables import (
     criteria,
     field_counts,
@@ -24,26 +24,16 @@ from store.tables import (
     outputs,
     properties,
     run_criteria,
-    slices,
     strata,
     tags,
     tasks,
 )
 
-_DRIVERS = (
-    "id",
-    "family",
-    "tag",
-    "is",
-    "code",
-    "wrong",
-    "label",
-    None,
-    "severity",
-    "grade",
-)  # Likely the fewest first.
+# The keys that are likely to match the fewest come first.
+_DRIVERS = ("id", "family", "tag", "is", "code", "wrong", "label", None, "severity", "grade")
 _LAST_ID = 2**31 - 1
 _OF_FINDINGS = ("code", "severity", "owner", "wrong")
+_FINDING_STATES = ("failure", "invalid", "confirmed", "undecided")
 _PRYING = (None, "id", "family")
 _SPLITS = (*splits.SPLITS, splits.CONTAMINATED)
 _BASES = {"ruled": RULING, "unclear": UNCLEAR, "inherited": INHERITED}
@@ -136,23 +126,25 @@ class Selection:
         own = outputs.alias()
         return db.scalars(self.twins_of(own).where(own.c.id == output_id).limit(1)).first()
 
+    @property
+    def about_findings(self) -> bool:
+        """It picks outputs by their findings, and not by a criterion."""
+        values = self.filter.values
+        by_finding = any(map(values, _OF_FINDINGS)) or any(state in _FINDING_STATES for state in values("is"))
+        return by_finding and not any(map(values, ("criterion", "grade", "label")))
+
     def first_question(self, case: cases.Case) -> cases.Question:
         """The question that this filter is most likely about."""
-        scope, values = self.criterion_ids, self.filter.values
-        about_findings = any(map(values, _OF_FINDINGS)) or {"failure", "invalid", "confirmed", "undecided"} & {
-            *values("is")
-        }
-        if scope is None and about_findings and not (values("grade") or values("label")):
-            named = {value.lower() for key in _OF_FINDINGS for value in values(key)}
+        if self.about_findings:
+            named = {value.lower() for key in _OF_FINDINGS for value in self.filter.values(key)}
 
             def marks(finding: Finding) -> set[str]:
                 rule = finding.property
                 return {each.lower() for each in (rule.code, rule.severity, rule.owner, any_position(finding.pointer))}
 
             return max(case.questions, key=lambda q: len(marks(q.finding) & named) if q.finding else -1)
-        return min(
-            case.questions, key=lambda q: (q.key.criterion_id not in (scope or ()), q.criterion.is_finding, not q.asked)
-        )
+        scope = self.criterion_ids or ()
+        return min(case.questions, key=lambda q: (q.key.criterion_id not in scope, q.criterion.is_finding, not q.asked))
 
     def _list(self, db: Connection, term: Term) -> Select[Any]:
         value = term.value
@@ -172,7 +164,7 @@ class Selection:
             case "severity":
                 return select(findings.c.output_id).where(findings.c.severity == _one_of(term, SEVERITIES))
             case "origin":
-                return _in_slice("origin", _one_of(term, ORIGINS))
+                return in_slice("origin", _one_of(term, ORIGINS))
             case "criterion":
                 return select(tasks.c.output_id).where(tasks.c.criterion_id.in_(self._named_criteria(db, value)))
             case "grader":
@@ -216,7 +208,7 @@ class Selection:
                 how = grades.c.verdict == tasks.c.label if term.key == "agrees" else grades.c.verdict != tasks.c.label
                 return self._scoped(tasks).where(tasks.c.label.is_not(None), theirs.where(how).exists())
             case _:
-                return _in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), KEYS), value)
+                return in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), KEYS), value)
 
     def _state(self, state: str) -> Select[Any]:
         if state == "unlabelled":
@@ -264,33 +256,6 @@ class Selection:
 def select_from(store: Store, text: str, *, counting: bool = False) -> Selection:
     with store.read() as db:
         return Selection(db, Filter.parse(text), counting=counting)
-
-
-def slice_names(db: Connection) -> list[str]:
-    """Hops from name to name along the index, so that the number of outputs does not matter."""
-    names: list[str] = []
-    lowest = select(func.min(slices.c.name))
-    while (name := db.scalar(lowest.where(slices.c.name > names[-1]) if names else lowest)) is not None:
-        names.append(name)
-    return sorted(names)
-
-
-def find_slice(db: Connection, name: str, others: tuple[str, ...]) -> str:
-    known = slice_names(db)
-    if found := [each for each in known if each == name] or [each for each in known if each.lower() == name.lower()]:
-        return found[0]
-    choices = list(dict.fromkeys([*others, *known]))
-    close = get_close_matches(name, choices, 1)
-    hint = f'Did you mean "{close[0]}"?' if close else f"Use one of: {', '.join(choices[:40])}."
-    raise FilterError(f'There is no slice "{name}". {hint}')
-
-
-def _in_slice(name: str, value: str) -> Select[Any]:
-    named = select(slices.c.output_id).where(slices.c.name == name)
-    if value != ANY:
-        return named.where(slices.c.value == value)
-    having = outputs.alias()  # The index has each value's outputs in order, but all of them would need a sort.
-    return select(having.c.id).where(named.where(slices.c.output_id == having.c.id).exists())
 
 
 def _one_of(term: Term, known: tuple[str, ...]) -> str:

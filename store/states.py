@@ -32,17 +32,22 @@ def outputs_in(db: Connection, state: str, chosen: Filter) -> Select[Any] | None
     return select(outputs.c.id).where(_CONDITIONS[state]) if state in _CONDITIONS else None
 
 
-def _by_verdict(db: Connection, chosen: Filter, *, confirmed: bool) -> Select[Any]:
-    """Among the findings of the filter's code and severity. A label outranks a replay: the check may be wrong."""
+def finding_pools(db: Connection, chosen: Filter) -> dict[str, list[int]]:
+    """The strata of the findings that have the filter's code and severity, by code."""
     pools = defaultdict(list)
     for pool, kind in db.execute(select(strata.c.id, strata.c.kind).where(strata.c.criterion_id.is_(None))):
         severity, code, _ = unpack(kind)
         wanted = [(severity, chosen.values("severity")), (code, chosen.values("code"))]
         if all(value.lower() in (has.lower(), ANY) for has, values in wanted for value in values):
             pools[code].append(pool)
+    return pools
+
+
+def _by_verdict(db: Connection, chosen: Filter, *, confirmed: bool) -> Select[Any]:
+    """A label outranks a replay: the check may be wrong."""
     agreed = [n for n, decision in decisions.current(db).items() if decision.act == decisions.CONFIRM]
     conditions = []
-    for code, ids in pools.items():
+    for code, ids in finding_pools(db, chosen).items():
         shown = shrinks.c.confirmed_by_replay | shrinks.c.id.in_(agreed)
         replayed = select(shrinks.c.id).where(shrinks.c.output_id == tasks.c.output_id, shrinks.c.code == code, shown)
         unlabelled = tasks.c.label.is_(None)

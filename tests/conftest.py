@@ -40,7 +40,8 @@ def postgres():
 
 @pytest.fixture(autouse=True)
 def no_personal_settings(monkeypatch, tmp_path):
-    monkeypatch.setenv("EVALDOCKET_SETTINGS", str(tmp_path / "settings.toml"))
+    monkeypatch.delenv("EVALDOCKET_SETTINGS", raising=False)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
 
 
 @pytest.fixture

@@ -34,7 +34,8 @@ def application(names: Iterable[str] = COMMANDS, *, listing: bool = False) -> ty
     for name in names:
         spelled = "import_" if name == "import" else name
         command = getattr(import_module(f"reviewer.cli.{spelled}"), spelled)
-        app.command(name, help=command.__doc__)((lambda: None) if listing else command)
+        summary = command.__doc__.partition(". ")[0].removesuffix(".") + "."  # Left to itself, the list cuts it short.
+        app.command(name, help=command.__doc__, short_help=summary)((lambda: None) if listing else command)
     return app
 
 

@@ -2,13 +2,23 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import DEFAULT_STORE, ByOption, CriterionOption, FilterOption, JsonOption, StoreOption
+from reviewer.cli.options import (
+    DEFAULT_STORE,
+    ByOption,
+    CriterionOption,
+    FilterOption,
+    JsonOption,
+    StoreOption,
+    filter_in,
+    run_names,
+)
 from reviewer.cli.output import print_json, print_page, warn
 
 
 def agreement(
     run: Annotated[
-        str | None, Option(metavar="NAME", help="Only this run. Otherwise estimates are for the newest.")
+        str | None,
+        Option(metavar="NAME", help="Only this run. Otherwise estimates are for the newest.", autocompletion=run_names),
     ] = None,
     criterion: CriterionOption = None,
     grader: Annotated[str | None, Option(metavar="NAME", help="Only this grader.")] = None,
@@ -20,11 +30,10 @@ def agreement(
     """Say how well each grader agrees with people, and they with each other."""
     from reviewer.agreement import measure_agreement
     from reviewer.views.agreement import draw_agreement
-    from rubrics.filters import Filter
     from store.database import Store
 
-    chosen = Filter.parse(filter).plus("run", run).plus("criterion", criterion)
     with Store.open(store) as opened:
+        chosen = filter_in(opened, filter).plus("run", run).plus("criterion", criterion)
         measured = measure_agreement(opened, chosen, grader, by or [])
     if json:
         warn(*measured.warnings)

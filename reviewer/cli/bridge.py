@@ -9,6 +9,7 @@ from reviewer.cli.options import (
     JsonOption,
     RunOption,
     StoreOption,
+    filter_in,
 )
 from reviewer.cli.output import print_json, print_page
 
@@ -25,11 +26,12 @@ def bridge(
     """Compare two graders, or two versions of one, on the same labels."""
     from reviewer import bridging
     from reviewer.views.calibration import draw_bridges
-    from rubrics.filters import Filter
     from store.database import Store
 
     with Store.open(store) as opened:
-        found = bridging.bridge(opened, Filter.parse(filter).plus("run", run).plus("criterion", criterion), old, new)
+        found = bridging.bridge(
+            opened, filter_in(opened, filter).plus("run", run).plus("criterion", criterion), old, new
+        )
     if json:
         print_json({"bridges": [each.to_json() for each in found]})
     else:

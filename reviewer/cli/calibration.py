@@ -10,6 +10,7 @@ from reviewer.cli.options import (
     JsonOption,
     RunOption,
     StoreOption,
+    filter_in,
 )
 from reviewer.cli.output import print_json, print_page
 
@@ -27,12 +28,11 @@ def calibration(
     """Say whether a grader can be trusted, what the true pass rate is, and where more labels are needed."""
     from reviewer.calibration import calibrate
     from reviewer.views.calibration import draw_calibration
-    from rubrics.filters import Filter
     from store.database import Store
 
     with Store.open(store) as opened:
         found = calibrate(
-            opened, Filter.parse(filter).plus("run", run).plus("criterion", criterion), grader, by or [], width
+            opened, filter_in(opened, filter).plus("run", run).plus("criterion", criterion), grader, by or [], width
         )
     if json:
         print_json(found.to_json())

@@ -2,12 +2,12 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption, reviewer_named
+from reviewer.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption, reviewer_named, run_names
 from reviewer.cli.output import say
 
 
 def close(
-    run: Annotated[str, Option(metavar="NAME", help="The run.")],
+    run: Annotated[str, Option(metavar="NAME", help="The run.", autocompletion=run_names)],
     reopen: Annotated[bool, Option("--reopen", help="Put it back.")] = False,
     reviewer: ReviewerOption = None,
     store: StoreOption = DEFAULT_STORE,

@@ -2,13 +2,18 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from reviewer.cli.options import DEFAULT_STORE, ByOption, FilterOption, JsonOption, StoreOption
+from reviewer.cli.options import DEFAULT_STORE, ByOption, FilterOption, JsonOption, StoreOption, filter_in, run_names
 from reviewer.cli.output import print_json, print_page, say
 
 
 def compare(
-    baseline: Annotated[str, Argument(metavar="BASELINE", help='A run, or a filter such as "since:14d until:7d".')],
-    candidates: Annotated[list[str], Argument(metavar="CANDIDATE...", help="One or more of the same.")],
+    baseline: Annotated[
+        str,
+        Argument(metavar="BASELINE", help='A run, or a filter such as "since:14d until:7d".', autocompletion=run_names),
+    ],
+    candidates: Annotated[
+        list[str], Argument(metavar="CANDIDATE...", help="One or more of the same.", autocompletion=run_names)
+    ],
     by: ByOption = None,
     filter: FilterOption = "",
     paired: Annotated[
@@ -20,11 +25,10 @@ def compare(
     """Compare runs on identical inputs: what changed, what broke and what was fixed."""
     from reviewer.scoring import comparing
     from reviewer.views.compare import draw_comparisons
-    from rubrics.filters import Filter
     from store.database import Store
 
     with Store.open(store) as opened:
-        found = comparing.compare(opened, [baseline, *candidates], Filter.parse(filter), by or [], pairing=paired)
+        found = comparing.compare(opened, [baseline, *candidates], filter_in(opened, filter), by or [], pairing=paired)
     if json:
         print_json(found.to_json())
         return

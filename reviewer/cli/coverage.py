@@ -1,4 +1,4 @@
-from reviewer.cli.options import DEFAULT_STORE, FilterOption, JsonOption, RunOption, StoreOption
+from reviewer.cli.options import DEFAULT_STORE, FilterOption, JsonOption, RunOption, StoreOption, filter_in
 from reviewer.cli.output import print_json, print_page
 
 
@@ -8,11 +8,10 @@ def coverage(
     """Say which kinds of input a run reached, and which it never did."""
     from reviewer.campaign.coverage import coverage as measure
     from reviewer.views.coverage import draw_coverage
-    from rubrics.filters import Filter
     from store.database import Store
 
     with Store.open(store) as opened:
-        covered = measure(opened, run, Filter.parse(filter))
+        covered = measure(opened, run, filter_in(opened, filter))
     if json:
         print_json(covered)
     else:

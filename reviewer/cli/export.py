@@ -46,6 +46,7 @@ def export(
     from rubrics.filters import Filter
     from store import exports, splits
     from store.selection import Selection
+    from store.slicing import unknown_values
 
     chosen = Filter.parse(filter).plus("split", split or ("train" if what == "examples" else None))
     if splits.HOLDOUT in chosen.values("split") and unseal is None:
@@ -70,6 +71,7 @@ def export(
     with opened_store(store, unseal, f"export {what}", reviewer) as opened:
         with opened.read() as db:
             selection = Selection(db, chosen)
+            warn(*unknown_values(db, chosen))
             if selection.hides_sealed and splits.any_sealed(db) and not chosen.values("split"):
                 warn("The holdout is sealed, and is left out.")
         labels = calibration_sets.CalibrationSet(opened, selection)

@@ -11,7 +11,9 @@ from reviewer.cli.options import (
     PythonOption,
     RunOption,
     StoreOption,
+    filter_in,
     rubric_at,
+    run_names,
 )
 from reviewer.cli.output import ESCALATE, HOLD, print_json, print_page, say
 
@@ -19,7 +21,8 @@ from reviewer.cli.output import ESCALATE, HOLD, print_json, print_page, say
 def gate(
     run: RunOption = None,
     baseline: Annotated[
-        str | None, Option(metavar="NAME", help="A run, or a filter, to look for regressions against.")
+        str | None,
+        Option(metavar="NAME", help="A run, or a filter, to look for regressions against.", autocompletion=run_names),
     ] = None,
     rubric: MaybeRubricOption = None,
     filter: FilterOption = "",
@@ -31,12 +34,11 @@ def gate(
     """Say ship, hold or escalate, and why. Exits 0, 3 or 4. The policy is --rubric's, or else the run's own."""
     from reviewer.scoring.gate import gate as decide
     from reviewer.views import gate as views
-    from rubrics.filters import Filter
     from store.database import Store
 
     policy = rubric_at(rubric, python) if rubric else None
     with Store.open(store) as opened:
-        decided = decide(opened, Filter.parse(filter).plus("run", run), baseline, policy)
+        decided = decide(opened, filter_in(opened, filter).plus("run", run), baseline, policy)
     # A URL is left to EVALDOCKET_STORE: without its password it would not work, and with it, it must not be printed.
     where = None if store == DEFAULT_STORE or "://" in store else store
     if json:

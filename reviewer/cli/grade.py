@@ -13,6 +13,7 @@ from reviewer.cli.options import (
     RunOption,
     StoreOption,
     UnsealOption,
+    filter_in,
     opened_store,
     rubric_at,
 )
@@ -34,7 +35,6 @@ def grade(
     from reviewer.campaign.grading import running
     from reviewer.campaign.grading.grader import load_grader
     from reviewer.views.lines import plural
-    from rubrics.filters import Filter
     from store import catalog, splits
     from store.selection import Selection
 
@@ -42,7 +42,7 @@ def grade(
     with opened_store(store, unseal, "grade") as opened:
         with opened.read() as db:
             chosen = catalog.find_run(db, run)
-            selection = Selection(db, Filter.parse(filter).plus("run", chosen.name), counting=True)
+            selection = Selection(db, filter_in(opened, filter).plus("run", chosen.name), counting=True)
             may_quote_holdout = splits.any_sealed(db) and not unseal
         for each in criteria:
             judge = load_grader(grader, each, python)

@@ -3,21 +3,37 @@
 import getpass
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from reviewer.cli.output import warn
 from rubrics.errors import DocketError
 
 if TYPE_CHECKING:
     from reviewer.campaign.targets import Target
+    from rubrics.filters import Filter
     from rubrics.rubric import Rubric
     from store.database import Store
 
 DEFAULT_STORE = "evaldocket.db"
+
+
+def run_names(ctx: Context) -> list[str]:
+    """For the shell to complete."""
+    from store import catalog
+    from store.database import Store
+
+    with (
+        suppress(DocketError, OSError),
+        Store.open(ctx.params.get("store") or DEFAULT_STORE) as opened,
+        opened.read() as db,
+    ):
+        return [run.name for run in catalog.list_runs(db)]
+    return []
+
 
 StoreOption = Annotated[str, Option("--store", envvar="EVALDOCKET_STORE", metavar="PATH_OR_URL", help="The store.")]
 ReviewerOption = Annotated[
@@ -45,7 +61,9 @@ MapOption = Annotated[
     list[str] | None, Option("--map", metavar="FIELD=COLUMN", help="Feed a field from a column. Repeatable.")
 ]
 EncodingOption = Annotated[str, Option("--encoding", metavar="LABEL", help="For a file with no byte-order mark.")]
-RunOption = Annotated[str | None, Option("--run", metavar="NAME", help="The run. Default: the newest.")]
+RunOption = Annotated[
+    str | None, Option("--run", metavar="NAME", help="The run. Default: the newest.", autocompletion=run_names)
+]
 ByOption = Annotated[list[str] | None, Option("--by", metavar="SLICE", help="Break down by this slice. Repeatable.")]
 
 
@@ -66,6 +84,16 @@ def opened_store(location: str, unseal: str | None, command: str, reviewer: str 
     if unseal:
         splits.unseal(store, reviewer_named(reviewer or os.environ.get("EVALDOCKET_REVIEWER")), command, unseal)
     return store
+
+
+def filter_in(store: "Store", text: str) -> "Filter":
+    from rubrics.filters import Filter
+    from store.slicing import unknown_values
+
+    chosen = Filter.parse(text)
+    with store.read() as db:
+        warn(*unknown_values(db, chosen))
+    return chosen
 
 
 def rubric_at(path: Path, python: str | None) -> "Rubric":

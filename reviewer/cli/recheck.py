@@ -2,13 +2,15 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import DEFAULT_STORE, PythonOption, RubricOption, StoreOption, rubric_at
+from reviewer.cli.options import DEFAULT_STORE, PythonOption, RubricOption, StoreOption, rubric_at, run_names
 from reviewer.cli.output import progress_bar, say, warn
 
 
 def recheck(
     rubric: RubricOption,
-    run: Annotated[str | None, Option(metavar="NAME", help="The run. Default: every run.")] = None,
+    run: Annotated[
+        str | None, Option(metavar="NAME", help="The run. Default: every run.", autocompletion=run_names)
+    ] = None,
     python: PythonOption = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:

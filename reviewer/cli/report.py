@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import DEFAULT_STORE, ByOption, FilterOption, JsonOption, RunOption, StoreOption
+from reviewer.cli.options import DEFAULT_STORE, ByOption, FilterOption, JsonOption, RunOption, StoreOption, filter_in
 from reviewer.cli.output import print_json, print_page, warn
 
 
@@ -18,11 +18,10 @@ def report(
     """Score a run: validity, field accuracy, failure rates, latency and criteria."""
     from reviewer.scoring.scorecard import scorecard
     from reviewer.views.report import draw_report
-    from rubrics.filters import Filter
     from store.database import Store
 
     with Store.open(store) as opened:
-        card = scorecard(opened, Filter.parse(filter).plus("run", run), by or [])
+        card = scorecard(opened, filter_in(opened, filter).plus("run", run), by or [])
         if html:
             from reviewer.agreement import measure_agreement
             from reviewer.files import writing

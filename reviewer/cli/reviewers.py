@@ -9,6 +9,7 @@ from reviewer.cli.options import (
     ReasonOption,
     ReviewerOption,
     StoreOption,
+    filter_in,
     reviewer_named,
 )
 from reviewer.cli.output import print_json, print_page, warn
@@ -26,7 +27,6 @@ def reviewers(
     """Show each reviewer's votes, pace and agreement; set their votes aside, or restore them."""
     from reviewer.team import members
     from reviewer.views.team import draw_team
-    from rubrics.filters import Filter
     from store import team
     from store.database import Store
 
@@ -35,7 +35,7 @@ def reviewers(
             if name is not None:
                 count = team.set_aside(opened, reviewer_named(reviewer), name, reason, restore=back)
                 warn(f"{'Restored' if back else 'Set aside'} the votes of {name}. Outputs affected: {count:,}.")
-        found = members(opened, Filter.parse(filter))
+        found = members(opened, filter_in(opened, filter))
     if json:
         print_json({"reviewers": [member.to_json() for member in found]})
     else:

@@ -14,7 +14,9 @@ from reviewer.cli.options import (
     RubricOption,
     StoreOption,
     TargetOption,
+    filter_in,
     rubric_at,
+    run_names,
     target_at,
 )
 from reviewer.cli.output import print_json, print_page, progress_bar, warn, warn_of_stopping
@@ -31,7 +33,9 @@ def run(
     inputs: Annotated[Path | None, Option(metavar="FILE", help="Take the inputs from records without output.")] = None,
     map: MapOption = None,
     encoding: EncodingOption = "utf-8",
-    from_run: Annotated[str | None, Option(metavar="NAME", help="Take the inputs of an earlier run.")] = None,
+    from_run: Annotated[
+        str | None, Option(metavar="NAME", help="Take the inputs of an earlier run.", autocompletion=run_names)
+    ] = None,
     mutate: Annotated[
         int | None, Option(metavar="N", min=1, max=100_000, help="With --from-run, make this many variants.")
     ] = None,
@@ -67,7 +71,7 @@ def run(
             if contract.declares_domain(""):
                 warn(f"Generating {generate:,} requests, {round(generate * invalid):,} invalid on purpose.")
         elif source is None:
-            logged = select_from(opened, str(Filter.parse(filter).plus("run", from_run)), counting=not mutate)
+            logged = select_from(opened, str(filter_in(opened, filter).plus("run", from_run)), counting=not mutate)
             source = (
                 sources.mutated(opened, logged, contract, mutate, seed) if mutate else sources.from_run(opened, logged)
             )

@@ -41,7 +41,7 @@ def shrink(
     json: JsonOption = False,
 ) -> None:
     """Replay a run's failures, and cut each down to the smallest input that still shows it."""
-    from reviewer.campaign.shrinking.campaign import choose, shrink_all
+    from reviewer.campaign.shrinking.campaign import choose, passed_over, shrink_all
     from reviewer.campaign.shrinking.session import BUDGET, Session, Workshop
     from reviewer.views.lines import plural
 
@@ -53,6 +53,8 @@ def shrink(
     ):
         workshop = Workshop(opened, checks, system)
         jobs = choose(workshop, run, case, per_code)
+        if not (case or grader):
+            warn(*passed_over(workshop, run))
         most = budget or BUDGET * len(jobs)
         warn(f"Shrinking {plural(len(jobs), 'failure')} with at most {plural(most, 'call')} to {system.name}.")
         done = []

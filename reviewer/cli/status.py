@@ -1,4 +1,4 @@
-from reviewer.cli.options import DEFAULT_STORE, FilterOption, JsonOption, StoreOption
+from reviewer.cli.options import DEFAULT_STORE, FilterOption, JsonOption, StoreOption, filter_in
 from reviewer.cli.output import print_json, print_page
 
 
@@ -7,10 +7,10 @@ def status(filter: FilterOption = "", store: StoreOption = DEFAULT_STORE, json: 
     from reviewer.views.status import draw_status
     from store import counts
     from store.database import Store
-    from store.selection import select_from
+    from store.selection import Selection
 
     with Store.open(store) as opened, opened.read() as db:
-        counted = counts.status(db, select_from(opened, filter, counting=True))
+        counted = counts.status(db, Selection(db, filter_in(opened, filter), counting=True))
     if json:
         print_json(counted)
     else:

@@ -67,7 +67,7 @@ def _as_addition(row: dict[str, Json]) -> dict[str, Json]:
 
 def slices_from(metadata: Json, prefix: str = "") -> dict[str, str]:
     """A tool's metadata as slices: its short plain values, those one object down included."""
-    found = {}
+    found: dict[str, str] = {}
     for name, item in metadata.items() if isinstance(metadata, dict) else ():
         if isinstance(item, dict) and not prefix and not name.startswith("_"):
             found |= slices_from(item, f"{name}.")

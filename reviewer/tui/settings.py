@@ -16,7 +16,9 @@ THEMES = {"dark": "textual-dark", "light": "textual-light", "terminal": "ansi-da
 def apply_settings() -> str:
     """Remap the keys, and give the theme."""
     home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    path = Path(os.environ.get("EVALDOCKET_SETTINGS") or home / "evaldocket" / "settings.toml")
+    path = Path((named := os.environ.get("EVALDOCKET_SETTINGS")) or home / "evaldocket" / "settings.toml")
+    if named and not path.exists():
+        raise DocketError(f"{path}: there is no such file. Create it, or unset EVALDOCKET_SETTINGS.")
     try:
         written = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
         for name in written.keys() - {"theme", "keys"}:

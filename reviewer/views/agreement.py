@@ -6,7 +6,7 @@ from reviewer.agreement import Measured, Row, Subject, leading
 from reviewer.measure.agreement import Agreement
 from reviewer.measure.figure import Figure
 from reviewer.views.case import resting_on
-from reviewer.views.figures import INTERVAL_WIDTH, UNDEFINED, bar, figure_line, in_words, point, with_interval
+from reviewer.views.figures import INTERVAL_WIDTH, UNDEFINED, bar, figure_line, in_words, point, under, with_interval
 from reviewer.views.holdout import draw_holdout
 from reviewer.views.lines import Line, Page, Piece, fit, plural, width_of
 from rubrics.criteria import ABSTAIN, ERROR
@@ -50,21 +50,22 @@ def _overall(page: Page, subject: Subject, row: Row) -> None:
 def meaning(subject: Subject, row: Row) -> str:
     """What the figures come to, in a sentence or two."""
     if not row.labels:
-        return f"None of these {plural(row.outputs, 'output')} has a label yet. Answer some on the Review screen."
+        return f"No label yet on {plural(row.outputs, 'output')}{under(row.filter)}. Answer some on the Review screen."
+    run = subject.run + under(row.filter)
     people = f"People pass {in_words(row.pass_rate)} of the outputs." if row.pass_rate.value is not None else ""
     if (figures := row.agreement) is None:
-        return f"Run {subject.run}: {people or f'no pass rate, as {row.pass_rate.reason}.'}"
+        return f"Run {run}: {people or f'no pass rate, as {row.pass_rate.reason}.'}"
     estimate = figures.estimated
     if estimate.accuracy.value is None:
         return (
-            f"No estimate for run {subject.run} yet: {estimate.accuracy.reason}. The figures below describe only the "
+            f"No estimate for run {run} yet: {estimate.accuracy.reason}. The figures below describe only the "
             "labelled outputs, which may be far from the whole; labelling from the queue mends that."
         )
     deeds = [
         *([f"passes {in_words(estimate.tpr)} of what people pass"] if estimate.tpr.value is not None else []),
         *([f"catches {in_words(estimate.tnr)} of what they fail"] if estimate.tnr.value is not None else []),
     ] or [f"gives people's answer {in_words(estimate.accuracy)} of the time"]
-    return f"In run {subject.run}, the grader {' and '.join(deeds)}. {people}".strip()
+    return f"In run {run}, the grader {' and '.join(deeds)}. {people}".strip()
 
 
 def _figures(page: Page, subject: Subject, row: Row, figures: Agreement) -> None:

@@ -1,14 +1,17 @@
 """Calibration as a page: the conclusion, the true pass rate, and where the grader is weak or untested."""
 
 import time
+from dataclasses import replace
 
+from reviewer.agreement import in_part
 from reviewer.bridging import Bridge
 from reviewer.calibration import Calibrated, Calibration, Part
 from reviewer.trust import FEWEST, NOT_TRUSTED, TRUSTED, UNSURE
 from reviewer.views.case import resting_on
-from reviewer.views.figures import change_in_words, direction, figure_line, number, with_interval
+from reviewer.views.figures import change_in_words, direction, figure_line, number, under, with_interval
 from reviewer.views.holdout import draw_holdout
 from reviewer.views.lines import Line, Page, fit, plural
+from rubrics.filters import Filter
 
 _ROLES = {TRUSTED: "good", NOT_TRUSTED: "error", UNSURE: "warning"}
 _BARS = {True: ("✓", "good"), False: ("✗", "error"), None: ("?", "warning")}
@@ -27,6 +30,10 @@ def draw_calibration(page: Page, calibration: Calibration, only: Calibrated | No
         if each.slices:
             page.heading(f"Weak slices: accuracy under {each.accuracy_bar:g}, allowing for how many were tested")
             _parts(page, weak)
+        if len({part.slice[0] for part in weak}) > 1:
+            first = in_part(Filter(), weak[0].slice).terms[0]
+            rest = replace(first, negated=not first.negated)
+            page.say(f"One may be weak only because it overlaps another. To check, filter by {rest}.", "dim")
         if each.slices and not weak:
             page.say("None is flagged. With few labels, that does not show that they are good.", "dim")
         if few := [part for part in each.slices if part.too_few]:
@@ -43,24 +50,27 @@ def _trust(page: Page, each: Calibrated) -> None:
     page.heading(f"{each.criterion} · {each.grader}")
     runs = ", ".join(f"{run.name} ({_age(run.created)})" for run in trust.runs[:5]) + ", …" * (len(trust.runs) > 5)
     rests = f"on the sample of {runs}" if runs else "as no run has a sample yet"
+    rests += under(each.filter)
     page.say(f"{trust.conclusion.capitalize()}, {rests}.", _ROLES[trust.conclusion], str(each.filter))
     for bar in trust.bars:
         sign, role = _BARS[bar.cleared]
         wanted = f"{'≤' if bar.at_most else '≥'} {bar.bar:g}" + f"; only {bar.n} so far" * (bar.n < FEWEST)
         figure_line(page, bar.name, bar.figure, [(f" {sign} ", role), (wanted, "dim")])
+    if trust.bars[0].name != "accuracy":
+        figure_line(page, "accuracy", trust.accuracy, [(" over all slices", "dim")])
     figure_line(page, "kappa", trust.kappa, [(" grader against people", "dim")])
     figure_line(page, "ceiling", each.ceiling, [(" alpha among people", "dim")])
 
 
 def _pass_rate(page: Page, each: Calibrated) -> None:
-    page.heading(f"Pass rate of {each.run}")
+    page.heading(f"Pass rate of {each.run}{under(each.filter)}")
     figure_line(page, "true", each.pass_rate, [(" corrected by labels", "dim")], str(each.filter))
     figure_line(page, "grader's", each.graders_pass_rate, [(" of those it decided", "dim")])
     if each.pass_rate.low is not None and each.pass_rate.high is not None:
         wide, more = f"The interval is {number(each.pass_rate.high - each.pass_rate.low)} wide", each.more_labels
         if more is None:
             page.say(
-                f"{wide}. Labelling all of this run would not bring it to {each.wanted_width:g}: that takes more cases."
+                f"{wide}. Labelling all of these would not bring it to {each.wanted_width:g}: that takes more cases."
             )
         else:
             onward = f". About {plural(more, 'more label')} would bring it to" if more else ", within"
@@ -85,7 +95,7 @@ def _age(created: float) -> str:
 def draw_bridges(page: Page, bridges: list[Bridge]) -> None:
     for each in bridges:
         old, new = each.agreements
-        page.heading(f"{each.criterion} in {each.run} · from {old} to {new}")
+        page.heading(f"{each.criterion} in {each.run}{under(each.filter)} · from {old} to {new}")
         verdict = {1: "better", -1: "worse", 0: "not shown to be better or worse"}[direction(each.difference)]
         how = "" if each.estimated else ", as labelled"
         page.say(f"The new grader is {verdict}. Accuracy{how}: {change_in_words(each.difference)}.", "strong")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from reviewer.measure.figure import Figure
 from reviewer.views.lines import Line, Page, Piece, fit, wrap
+from rubrics.filters import Filter
 
 UNDEFINED = "–"
 INTERVAL_WIDTH = 21
@@ -20,6 +21,12 @@ def percent(value: float) -> str:
     if 0.995 <= value < 1 - 1e-9:
         return "over 99%"
     return "under 1%" if 1e-9 < value < 0.005 else f"{value:.0%}"
+
+
+def under(chosen: Filter) -> str:
+    """What follows a run's name, so that the figures of a part are not read as the whole's."""
+    narrowed = chosen.without("run").without("criterion").without("grader")
+    return f" under {narrowed}" if narrowed else ""
 
 
 def in_words(figure: Figure) -> str:

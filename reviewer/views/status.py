@@ -9,7 +9,7 @@ from rubrics.values import Json
 def draw_status(page: Page, counted: dict[str, Json]) -> None:
     page.say(f"{plural(counted['outputs'], 'output')} and {plural(counted['votes'], 'vote')}.", "strong")
     if labels := sum(counted["labels"].values()):
-        page.say(f"{plural(labels, 'label')}: {resting_on(counted['labels'])}.")
+        page.say(f"{plural(labels, 'label')}, on criteria and findings: {resting_on(counted['labels'])}.")
     if counted["disputes"]:
         page.say(f"{plural(counted['disputes'], 'dispute')} to settle.")
     for unfinished in counted["unfinished"]:

@@ -96,3 +96,12 @@ def test_labelled_tasks_are_served_only_under_a_filter_about_their_votes(store):
     fill(store, [refund(1, grade="pass", votes={"a": "fail"}), refund(2, grade="pass", votes={"a": "pass"})])
     assert queue_for(store).next() is None
     assert [served.case.record.id for served in work(queue_for(store, chosen="is:disagree"))] == ["c1"]
+
+
+def test_a_filter_that_names_a_finding_asks_about_it_even_after_three_confirmations(store):
+    fill(store, [*(refund(n, amount=101) for n in range(8)), refund(9, amount=101, allowed=False)])
+    too_much, unauthorized = "finding:INVALID_AMOUNT:", "finding:UNAUTHORIZED_REFUND:"
+    asked = names(work(queue_for(store, chosen="code:INVALID_AMOUNT -id:c9"), most=10))
+    assert asked == [too_much, "supported"] * 5
+    assert Counter(names(work(queue_for(store, chosen="code:INVALID_AMOUNT is:undecided")))) == {too_much: 4}
+    assert names(work(queue_for(store, chosen="severity:critical is:undecided"))) == [unauthorized]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from reviewer.campaign.grading.as_property import Judged
 from reviewer.campaign.shrinking.domain import Domain
@@ -79,8 +80,19 @@ def choose(workshop: Workshop, run_name: str | None, case: str | None, per_code:
             )
     jobs = {Failure.of(f): Job(each.id, each.record, Failure.of(f)) for each in attempts[::-1] for f in each.findings}
     if not (shrinkable := [job for job in jobs.values() if job.failure.code not in failures.UNSHRINKABLE]):
-        raise DocketError(f'The case "{case}" has no failure to shrink. Filter by is:failure to find one that has.')
+        why = " ".join(dict.fromkeys(failures.UNSHRINKABLE[each.code] for each in jobs))
+        raise DocketError(
+            f'The case "{case}" has no failure to shrink. {why or "Filter by is:failure to find one that has."}'
+        )
     return shrinkable
+
+
+def passed_over(workshop: Workshop, run_name: str | None) -> list[str]:
+    """The run's codes that cannot be shrunk, and why."""
+    with workshop.store.read() as db:
+        in_run = Filter().plus("run", catalog.find_run(db, run_name).name)
+        found = [code for code in failures.UNSHRINKABLE if Selection(db, in_run.plus("code", code)).page(db, 1)]
+    return [f"Leaving out {' and '.join(codes)}. {why}" for why, codes in groupby(found, failures.UNSHRINKABLE.get)]
 
 
 def shrink_all(

@@ -106,7 +106,7 @@ class Cutter:
 
     def _drop_parts(self, path: Path, before: str, parts: list[str], after: str, noun: str) -> None:
         def drop(kept: list[str], gone: list[str]) -> bool:
-            what = brief("".join(gone).strip()) if len(gone) == 1 else f"{len(gone)} {noun}s"
+            what = f"the {noun} {brief(gone[0].strip())}" if len(gone) == 1 else f"{len(gone)} {noun}s"
             return self._put(path, before + "".join(kept).rstrip(" ") + after, f"drop {what} from {_name(path)}")
 
         _halve(parts, drop)

@@ -51,15 +51,15 @@ def converted(
                 line, missing_fields(error.fields, paths_in(item.get("data") or item), "field")
             ) from None
         except (RecordError, *MISSHAPEN) as error:
-            what = f"it has no {error}" if isinstance(error, KeyError) else "a value is of the wrong kind"
-            fault = (
-                str(error)
-                if isinstance(error, RecordError)
-                else f"this is not as {tool} writes it: {what}; export it again"
-            )
+            fault = str(error) if isinstance(error, RecordError) else f"{not_from(tool, error)}; export it again"
             yield Entry(line, safe_dumps(item), None, fault, converted=True)
     mapping.check_all_found()
     thresholds.note_unused()
+
+
+def not_from(tool: str, error: Exception) -> str:
+    what = f"it has no {error}" if isinstance(error, KeyError) else "a value is of the wrong kind"
+    return f"this is not as {tool} writes it: {what}"
 
 
 def incomplete(what: str) -> Entry:

@@ -9,7 +9,7 @@ from functools import partial
 from reviewer.formats.json_lines import values_in
 from reviewer.formats.json_scanner import first_keys
 from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import MISSHAPEN, Item, Written, converted, incomplete
+from reviewer.formats.tools.converting import MISSHAPEN, Item, Written, converted, incomplete, not_from
 from rubrics.values import Json, canonical, digest, dumps, walk
 
 
@@ -55,9 +55,7 @@ def _steps(source: Source, unfinished: list[str]) -> Iterator[Item]:
                 ended += 1
                 yield from _inferred(key, lineages.pop(key).trials)
         except MISSHAPEN as error:
-            raise source.error(
-                line, f"this is not as Hypothesis writes it ({error!r}); mend or remove the line"
-            ) from None
+            raise source.error(line, f"{not_from('Hypothesis', error)}; mend or remove the line") from None
     for key, lineage in lineages.items():
         unfinished.append(key[0])
         with suppress(*MISSHAPEN):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain, count
 from string import ascii_uppercase
+from typing import Any
 
 from reviewer.formats import archives
 from reviewer.formats.fields import slices_from
@@ -80,6 +81,8 @@ def _archived(source: Source, header: dict[str, Json]) -> Iterator[Item]:
 def _listed(source: Source, header: dict[str, Json]) -> Iterator[Item]:
     for key in (scanner := Scanner(source)).members():
         if key == "samples" and scanner.peek() == "[":
+            if "eval" not in header:  # Something has reordered the keys, and the header comes last.
+                header.update(Scanner(source).without(("samples", "reductions")))
             yield from ((scanner.line, scanner.without(_BULK)) for _ in scanner.items())
         elif key == "reductions":
             scanner.skip()
@@ -119,7 +122,7 @@ def _record(header: dict[str, Json], sample: Json) -> Written:
     }
     if error := sample.get("error") or sample["output"].get("error"):
         return record | {"output": error["message"] if isinstance(error, dict) else error, "stop": "error"}
-    choice = next(iter(sample["output"].get("choices") or []), {})
+    choice: Json = next(iter(sample["output"].get("choices") or []), {})
     message = choice.get("message", {})
     content = message.get("content", "")
     text = (
@@ -188,7 +191,7 @@ def _grader(header: dict[str, Json], name: str) -> str:
         model = options.get("model")
         if not model and name.startswith("model_graded"):
             model = (spec.get("model_roles") or {}).get(options.get("model_role", "grader")) or spec["model"]
-        names = [
+        names: list[Any] = [
             each["model"] if isinstance(each, dict) else each
             for each in (model if isinstance(model, list) else [model])
         ]

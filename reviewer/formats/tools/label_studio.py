@@ -51,16 +51,10 @@ def _record(source: Source, task: Json) -> Written:
     record["slices"] = slices = slices_from(task.get("meta")) | slices_from(data)
     if record.get("input") is not data:
         record["provenance"] = {key: value for key, value in data.items() if key not in slices} or None
-    votes, grades = {}, {}
+    votes: dict[tuple[str, str], Written] = {}
+    grades: dict[tuple[str, str], Written] = {}
     for each in sorted(task.get("annotations") or [], key=lambda each: each.get("updated_at") or ""):
-        who = each.get("completed_by")
-        name = (
-            (who.get("email") or f"annotator-{who['id']}")
-            if isinstance(who, dict)
-            else f"annotator-{who}"
-            if who is not None
-            else "annotator"
-        )
+        name = _annotator(each.get("completed_by"))
         answers, note = _answers(source, [] if each.get("was_cancelled") else each["result"])
         votes |= {
             (criterion, name): {"criterion": criterion, "reviewer": name, "verdict": said, "note": note}
@@ -76,6 +70,12 @@ def _record(source: Source, task: Json) -> Written:
             (criterion, name): {"criterion": criterion, "verdict": said} | facts for criterion, said in answers.items()
         }
     return record | {"votes": list(votes.values()), "grades": list(grades.values())}
+
+
+def _annotator(who: Json) -> str:
+    if isinstance(who, dict):
+        return who.get("email") or f"annotator-{who['id']}"
+    return "annotator" if who is None else f"annotator-{who}"
 
 
 def _answers(source: Source, results: list[Json]) -> tuple[dict[str, str], str]:

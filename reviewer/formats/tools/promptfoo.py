@@ -87,7 +87,7 @@ def _rows(source: Source) -> Iterator[Item]:
 def _record(source: Source, names: dict[int, str], rated: bool, row: Json) -> Written:
     test, response, prompt = row.get("testCase") or {}, row.get("response") or {}, row["prompt"]
     variables = row.get("vars") or test.get("vars")
-    record = (asked_in(source, variables) if variables else {"input": prompt["raw"]}) | {
+    record: Written = (asked_in(source, variables) if variables else {"input": prompt["raw"]}) | {
         "id": row["testIdx"],
         VARIANT: names[row["promptIdx"]],
         "slices": slices_from(test.get("metadata")),

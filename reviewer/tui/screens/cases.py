@@ -20,6 +20,7 @@ from store import cases, splits
 from store.labels import INHERITED
 from store.queue import Queue
 from store.selection import Selection
+from store.slicing import unknown_values
 
 if TYPE_CHECKING:
     from reviewer.tui.app import DocketApp
@@ -67,10 +68,6 @@ class CasesScreen(BaseScreen):
 
     def body(self) -> ComposeResult:
         yield from (self._columns, self._rows)
-        heads = Listed(0, "id", "run", "findings", "label", "grade", "input")
-        self._columns.show(
-            lambda width: [[(" " + "".join(text for text, _ in self._draw(heads, width - 1)), "heading")]]
-        )
 
     def summary(self) -> str:
         return " · ".join(
@@ -112,8 +109,15 @@ class CasesScreen(BaseScreen):
     def _narrow(self, text: str) -> None:
         with self.docket.store.read() as db:
             selection = self._selection = Selection(db, Filter.parse(text))
+            why = " ".join(unknown_values(db, selection.filter)) or "Nothing matches."
         self._filter, self._count = selection.filter, None
-        change = f"Nothing matches. Press {keys.shown('filter')} to change the filter."
+        heads = Listed(
+            0, "id", "run", "findings", "is it real?" if selection.about_findings else "label", "grade", "input"
+        )
+        self._columns.show(
+            lambda width: [[(" " + "".join(text for text, _ in self._draw(heads, width - 1)), "heading")]]
+        )
+        change = f"{why} Press {keys.shown('filter')} to change the filter."
         self._rows.page(self._beside, change if text else "No outputs yet. Add some with `evaldocket import FILE`.")
         self.tell("")
         self.redraw_frame()
@@ -163,11 +167,11 @@ class CasesScreen(BaseScreen):
     def _draw(self, row: Listed, width: int) -> Line:
         wide = width >= 110
         cells = [(row.name, 18 if wide else 12, "strong"), *([(row.run, 14, "dim")] if wide else [])]
-        cells += [
-            (row.codes, 30 if wide else 19, "mark"),
-            (row.label, 12 if wide else 6, "plain"),
-            (row.grade, 12 if wide else 7, "plain"),
-        ]
+        cells.append((row.codes, 30 if wide else 19, "mark"))
+        if self._selection and self._selection.about_findings:  # A finding has no grade, and longer answers.
+            cells.append((row.label, 25 if wide else 14, "plain"))
+        else:
+            cells += [(row.label, 12 if wide else 6, "plain"), (row.grade, 12 if wide else 7, "plain")]
         line = [(fit(text, size) + " ", role) for text, size, role in cells]
         return [*line, (fit(row.gist, width - sum(size + 1 for _, size, _ in cells)), "dim")]
 

@@ -14,7 +14,8 @@ from reviewer.views.lines import Page
 from rubrics.errors import DocketError
 from rubrics.filters import Filter
 from store import catalog, counts
-from store.selection import Selection, slice_names
+from store.selection import Selection
+from store.slicing import slice_names, unknown_values
 
 if TYPE_CHECKING:
     from reviewer.tui.app import DocketApp
@@ -52,6 +53,9 @@ class FiguresScreen(BaseScreen):
 
     def _figures_or_why_not(self) -> Callable[[Page], None]:
         try:
+            with self.docket.store.read() as db:
+                if unknown := unknown_values(db, self.filter):
+                    raise DocketError(" ".join(unknown))
             return self.figures()
         except DocketError as error:
             return partial(Page.say, text=str(error), role="warning")

@@ -83,6 +83,10 @@ class LineageScreen(PanesScreen):
         if step := self.step:
             self._all_trials = not self._all_trials
             self.go_to(next(each for each in lineages.ancestry(self.steps, step.id)[::-1] if each in self._kept).id)
+            others = len(self.steps) - len(self._kept_or_edited())
+            self.tell(
+                f"{plural(others, 'rejected trial')} {'listed, marked ✗' if self._all_trials else 'hidden'}.", "dim"
+            )
 
     def do_raw(self) -> None:
         self._raw = not self._raw

@@ -11,6 +11,7 @@ from rubrics.filters import Filter
 from store import counts, leases
 from store.practice import Practice
 from store.queue import Progress, Queue, Served
+from store.slicing import unknown_values
 
 
 class ReviewScreen(GoldScreen):
@@ -137,20 +138,22 @@ class ReviewScreen(GoldScreen):
 
     def _show_end(self) -> None:
         with self.queue.store.read() as db:
-            unfinished, matches = counts.unfinished(db), self.queue.selection.page(db, 1)
+            remarks = [*unknown_values(db, self.queue.filter), *counts.unfinished(db)]
+            matches = self.queue.selection.page(db, 1)
         narrowed = f" under this filter; {keys.shown('filter')} changes it" if self.queue.filter else ""
         onward = (
             f"{keys.shown('agreement')}  see how far the grader agrees\n{keys.shown('cases')}  browse the cases\n"
             f"{keys.shown('disputes')}  settle disputes\n"
             f"{keys.shown('left')}  look back over your answers\n\n"
-            "`evaldocket export calibration` writes the labels out."
+            "`evaldocket export calibration` writes the labels out.\n\n"
+            "For a second opinion on labelled cases, set `overlap` in the rubric and run `evaldocket recheck`."
         )
         if not (matches or self.queue.filter):
             onward = "Add outputs with `evaldocket import FILE`, or try `evaldocket demo`."
         if isinstance(self.queue, Practice):
-            unfinished = ["Practice takes the questions that have a ruling. `evaldocket reviewers` shows how you did."]
+            remarks = ["Practice takes the questions that have a ruling. `evaldocket reviewers` shows how you did."]
         text = "\n\n".join(
-            [f"{'No question is left for you' if matches else 'There is no output'}{narrowed}.", *unfinished]
+            [f"{'No question is left for you' if matches else 'There is no output'}{narrowed}.", *remarks]
         )
         self.panes[0].show("Done" if matches else "Nothing here", lambda width: wrap([(text, "strong")], width))
         self.panes[1].show("Next", lambda width: wrap([(onward, "plain")], width))

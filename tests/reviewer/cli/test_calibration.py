@@ -110,3 +110,28 @@ def test_a_calibration_set_is_the_same_every_time_and_examples_are_balanced(cli,
     few, train = cli("export", "examples").rows, cli("export", "records", "--split", "train").rows
     assert [row["verdict"] for row in few] == ["fail", "pass"] * 3
     assert all(row["reason"] == f"about {row['id']}" and row["id"] in [each["id"] for each in train] for row in few)
+
+
+def test_a_slice_that_only_overlaps_a_weak_one_is_cleared_by_the_filter_offered(cli, store):
+    def slices(n):
+        return {"area": "weak" if n < 40 else "fine", "channel": "chat" if n < 70 else "mail"}
+
+    fill(store, (graded(n, n < 24, slices=slices(n)) for n in range(200)))
+    assert "filter by -area:weak" in " ".join(cli("calibration").out.split())
+    assert [each["slice"] for each in report(cli)["slices"] if each["weak"]] == [{"area": "weak"}, {"channel": "chat"}]
+    assert not any(each["weak"] for each in report(cli, "--filter=-area:weak")["slices"])
+    assert report(cli)["trust"]["accuracy"]["value"] == pytest.approx(0.88)
+
+
+@pytest.mark.parametrize(("command", "said"), [("calibration", "Pass rate of run"), ("agreement", "In run run")])
+def test_the_figures_of_a_part_are_not_passed_off_as_the_runs(cli, store, command, said):
+    fill(store, (graded(n, slices={"locale": "de-DE" if n % 2 else "ja-JP"}) for n in range(60)))
+    assert f"{said} under locale:de-DE" in cli(command, "--filter", "locale:de-DE").out
+    assert " under locale" not in cli(command, "--run", "run").out
+
+
+@pytest.mark.parametrize("command", ["calibration", "agreement", "report", "status", "export records"])
+@pytest.mark.parametrize(("value", "hint"), [("DE-de", "Did you mean locale:de-DE?"), ("x", "The slice has: de-DE.")])
+def test_a_slice_value_that_no_output_has_is_pointed_out(cli, store, command, value, hint):
+    fill(store, [graded(1, slices={"locale": "de-DE"})])
+    assert f"No output has locale:{value}. {hint}" in cli(*command.split(), "--filter", f"locale:{value}").err

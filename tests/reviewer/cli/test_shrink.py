@@ -122,3 +122,9 @@ def test_regress_runs_an_exported_file_without_a_store(cli, store, shrink, tmp_p
         (status, hits, trials)
     ]
     assert (ElementTree.parse("out.xml").find(".//failure") is None) == (status == "fixed")
+
+
+def test_a_difference_from_gold_is_not_shrunk_and_the_reason_is_given(store, shrink):
+    fill(store, [refund(1, gold={"action": "deny"})])
+    assert "Leaving out WRONG_VALUE. A gold does not hold" in shrink().err
+    assert "write it as a property" in shrink("--case", "c1", code=2).err

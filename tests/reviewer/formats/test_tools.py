@@ -32,6 +32,11 @@ def test_inspect_epochs_are_attempts_and_parts_of_a_score_are_criteria(records, 
     assert (second.input, second.gold) == ([{"role": "user", "content": "hello"}], {"$any": ["a", "b"]})
 
 
+def test_an_inspect_log_reads_the_same_with_its_samples_first(records):
+    log = logs.inspect_json([sample(1), sample(2)])
+    assert records(json.dumps(dict(reversed(json.loads(log).items())))) == records(log)
+
+
 def test_a_score_that_a_person_added_is_no_grade_and_an_edit_of_the_reason_no_vote(records):
     by = {"provenance": {"author": "r1"}}
     scores = {

@@ -35,3 +35,19 @@ async def test_agreement_leads_from_a_cell_or_a_slice_to_its_cases(store, opened
         await app.keys("<escape>")
         assert '3 outputs · criterion:supported locale:"ja JP"' in await app.keys("j", "<enter>")
         assert "By code" in await app.keys("<escape>", "s", "failure", "<enter>")
+
+
+async def test_the_list_says_when_its_answers_are_about_findings(store, opened):
+    fill(store, [refund(1, amount=101, grade="pass")])
+    async with opened() as app:
+        await app.keys("2")
+        assert "label  grade" in await app.keys("C")
+        text = await app.keys("/", "is:failure", "<enter>")
+        assert "is it real?" in text and "check is wrong" in text and "grade" not in text.splitlines()[1]
+
+
+async def test_a_misspelt_slice_value_is_named_on_every_screen(store, opened):
+    fill(store, [refund(1, grade="pass", slices={"locale": "de-DE"})])
+    async with opened(size=(160, 45)) as app:
+        for screen in "RCALP":
+            assert "Did you mean locale:de-DE?" in await app.keys(screen, "/", "locale:de_de", "<enter>"), screen

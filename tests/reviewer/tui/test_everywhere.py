@@ -36,10 +36,16 @@ SAYS_NEXT = {
 }
 
 
+@pytest.fixture
+def settings(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVALDOCKET_SETTINGS", str(tmp_path / "settings.toml"))
+    return tmp_path / "settings.toml"
+
+
 @pytest.mark.parametrize("look", ["light", "terminal", "no colour"])
-def test_every_screen_shows_at_80_by_24(location, tmp_path, look):
+def test_every_screen_shows_at_80_by_24(location, settings, look):
     build(location)
-    (tmp_path / "settings.toml").write_text("" if look == "no colour" else f'theme = "{look}"')
+    settings.write_text("" if look == "no colour" else f'theme = "{look}"')
     with Terminal("--store", location, env={"NO_COLOR": "1"} if look == "no colour" else {}) as terminal:
         terminal.wait_for("[Review]")
         for key, shown in SHOWS.items():
@@ -56,11 +62,9 @@ async def test_every_empty_screen_says_what_to_do_next(opened):
             assert said in " ".join((await app.keys(key)).split()), key
 
 
-def test_keys_can_be_remapped_and_the_screen_says_so(store, location, tmp_path, votes):
+def test_keys_can_be_remapped_and_the_screen_says_so(store, location, settings, votes):
     fill(store, [refund(1), refund(2)])
-    (tmp_path / "settings.toml").write_text(
-        '[keys]\nundo = "z"\nzoom = "f2"\nanswer = ["Y", "N", 3, 4, 5, 6, 7, 8, 9, "-"]'
-    )
+    settings.write_text('[keys]\nundo = "z"\nzoom = "f2"\nanswer = ["Y", "N", 3, 4, 5, 6, 7, 8, 9, "-"]')
     with Terminal("--store", location) as terminal:
         terminal.wait_for(" N  fail")
         terminal.wait_for("z undo")
@@ -79,18 +83,33 @@ def test_keys_can_be_remapped_and_the_screen_says_so(store, location, tmp_path, 
         ("keys = [", "settings.toml: Invalid"),
     ],
 )
-def test_a_mistake_in_the_settings_is_named_and_changes_nothing(tmp_path, written, said):
-    (tmp_path / "settings.toml").write_text(written)
+def test_a_mistake_in_the_settings_is_named_and_changes_nothing(settings, written, said):
+    settings.write_text(written)
     with pytest.raises(DocketError, match=said):
         apply_settings()
     assert keys.shown("undo") == "u"
 
 
+def test_settings_that_are_named_must_exist(settings):
+    with pytest.raises(DocketError, match="no such file"):
+        apply_settings()
+
+
 @pytest.mark.parametrize(
-    ("typed", "offered"), [("rep", ["report"]), ("gate --mar", ["--markdown"]), ("export cal", ["calibration"])]
+    ("typed", "offered"),
+    [
+        ("rep", ["report"]),
+        ("gate --mar", ["--markdown"]),
+        ("export cal", ["calibration"]),
+        ("report --run ni", ["nightly"]),
+        ("compare ni", ["nightly"]),
+        ("report --store absent.db --run ni", []),
+    ],
 )
-def test_the_shell_completes_commands_options_and_choices(typed, offered):
+def test_the_shell_completes_commands_options_choices_and_runs(store, location, typed, offered):
+    fill(store, [refund(1)], "nightly")
     asked = {
+        "EVALDOCKET_STORE": location,
         "_EVALDOCKET_COMPLETE": "complete_bash",
         "COMP_WORDS": f"evaldocket {typed}",
         "COMP_CWORD": str(len(typed.split())),

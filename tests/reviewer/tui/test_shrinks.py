@@ -29,7 +29,7 @@ async def test_a_shrink_is_read_confirmed_and_undone_without_a_target(store, wor
             "manager",
             '"manager" was',
             "✓ in the domain",
-            "reproduces 5 of 5; not checked here",
+            "reproduces 5 of 5 fresh calls; not checked here",
             "refund permission",
         ):
             assert needed in text
