@@ -69,7 +69,7 @@ def status(db: Connection, selection: Selection) -> dict[str, Json]:
 def bases(db: Connection, selection: Selection) -> dict[str, int]:
     """How many labels rest on a ruling, a split vote, a single vote and so on, among the questions still asked."""
     rows = select(tasks.c.basis, func.count()).where(tasks.c.label.is_not(None), *selection.holds(tasks.c.output_id))
-    return dict(sorted(db.execute(rows.where(CURRENT).group_by(tasks.c.basis)), key=lambda row: -row[1]))
+    return dict(sorted(db.execute(rows.where(CURRENT).group_by(tasks.c.basis)), key=lambda row: (-row[1], row[0])))
 
 
 def unfinished(db: Connection, run_ids: Collection[int] | None = None) -> list[str]:

@@ -26,7 +26,9 @@ def test_sqlite_to_postgres_and_back_keeps_everything(cli, postgres):
     cli("backup", "two.db", "--store", server)
     cli("restore", "two.db", "--store", "last.db")
     assert rows_of("first.db") == rows_of(server) == rows_of("last.db")
-    reports = [("export", kind) for kind in KINDS] + [("status", "--filter", "manager"), ("agreement", "--json")]
+    postgres.execute("ANALYZE", server.rpartition("/")[2])  # As autovacuum will: groups then come in another order.
+    reports = [("export", kind) for kind in KINDS] + [("status", "--filter", "manager")]
+    reports += [(name, "--json") for name in ("agreement", "calibration", "report", "reviewers")]
     for words in reports:
         assert len({cli(*words, "--store", each).out for each in ("first.db", server, "last.db")}) == 1, words
     with Store.open(server) as store:
