@@ -59,6 +59,7 @@ class Store:
         with self._connection() as db:
             self._backend.begin_reading(db)
             yield db
+            db.commit()  # A rollback would make psycopg forget its prepared statements.
 
     @contextmanager
     def write(self, *, patience: float = PATIENCE, durable: bool = True, alone: bool = True) -> Iterator[Connection]:

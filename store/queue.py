@@ -77,6 +77,9 @@ class Queue:
             self._replan_at = 0
         for plan in self._plans.values():
             plan.answered(question.stratum_id, verdict)
+        others = (each for each in served.case.questions if each.key != question.key)
+        if served.case.id == self._on_screen and all(self.reviewer in each.answers for each in others):
+            self._on_screen = None  # Nothing is left on it, so `next` need not read it again.
 
     def undo(self) -> Served | None:
         """Take back the last answer, and return its task."""

@@ -63,15 +63,15 @@ class Screen:
         self.child.send(keys)
         return self.settle(quiet)
 
-    def votes(self, count):
-        """The first few are not timed: a case with a finding has two questions, and so stays."""
+    def warm_up(self):
+        """The first few votes cannot be timed: a case with a finding has two questions, and so stays."""
         for _ in range(25):
             self.ticket = next(iter(TICKET.findall(self.type("1"))), self.ticket)
-        times = []
-        for _ in range(count):
-            times.append(self.press("1", other_than=self.ticket))
-            self.settle(0.05)
-        return times
+
+    def vote(self):
+        seconds = self.press("1", other_than=self.ticket)
+        self.settle(0.05)
+        return seconds
 
     def settle(self, quiet):
         received = b""

@@ -102,8 +102,10 @@ class Size:
 
     def votes(self, what, store):
         with Screen(*self.floor_app) as floor, Screen(COMMAND, *store) as ours:
-            theirs, mine = floor.votes(150), ours.votes(150)
-            self.floor_vote = median(theirs)
+            floor.warm_up()
+            ours.warm_up()
+            # In turns, so that both meet the same moments of a shared machine.
+            theirs, mine = zip(*((floor.vote(), ours.vote()) for _ in range(150)), strict=True)
             yield ratio(f"{what}, median", median(mine), median(theirs), 2)
             yield ratio(f"{what}, p95", *(quantiles(times, n=20)[-1] for times in (mine, theirs)), 3)
             yield ratio(f"{what}, memory", ours.megabytes, floor.megabytes, 2, "MB")
