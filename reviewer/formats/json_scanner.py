@@ -12,9 +12,10 @@ from rubrics.errors import DocketError, RecordError
 from rubrics.values import MAX_NESTING, MAX_RECORD_BYTES, Json
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+_STRING_OR_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(?P<open>[\[{]+)|(?P<close>[\]}]+)', re.DOTALL)
 _LONGEST_TOKEN = 16  # A parser that stops this near the end of the text read so far may only want the rest.
 _SNIFFED = 32  # Chunks.
+_FOLLOWED = 2**18  # Characters of a value that is far too deep. Past them the file is refused, not just the record.
 # Finds where a value ends. Numbers stay text, since their limits are for the parser proper to name.
 _skim = json.JSONDecoder(strict=False, parse_int=str, parse_float=str).raw_decode
 
@@ -153,13 +154,16 @@ class Scanner:
     def _may_go_on(rest: str) -> bool:
         return not any(mark in rest for mark in "]}")
 
-    def _matching_bracket(self) -> int | None:
-        depth = 0
-        for token in _STRING_OR_BRACKET.finditer(self._text, self._at):
-            depth += (token[0] in "[{") - (token[0] in "]}")
-            if not depth:
-                return token.end()
-        return None
+    def _matching_bracket(self) -> int:
+        """Where a value that is too deep for the decoder ends. It reads on, so that `skip` never goes inside."""
+        while True:
+            depth = 0
+            for token in _STRING_OR_BRACKETS.finditer(self._text, self._at):
+                depth += len(token["open"] or "") - len(token["close"] or "")
+                if depth <= 0:
+                    return token.end() + depth
+            if len(self._text) - self._at > _FOLLOWED or not self._widen():
+                raise self.source.error(self.line, TOO_DEEP)
 
     def _widen(self) -> bool:
         """Doubles the window, so that a large record is skimmed a few times and not once for each chunk."""

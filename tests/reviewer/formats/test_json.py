@@ -86,6 +86,10 @@ def test_a_limit_is_named_and_the_next_record_is_read(entries, frame, value, lim
     assert good.record == Record(1, 2)
 
 
+def test_nesting_without_end_is_named(refusal):
+    assert "200 levels" in refusal('[{"input": ' + '[{"a":' * 50_000)
+
+
 def test_nesting_up_to_the_limit_or_inside_a_string_is_taken(records):
     [record] = records(f'{{"input": {"[" * 199 + "]" * 199}, "output": "{"[" * 5000}"}}')
     assert record.output == "[" * 5000
