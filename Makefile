@@ -21,7 +21,7 @@ demo: venv
 	$(BIN)/evaldocket demo --store $(DEMO_STORE)
 
 test: venv
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: venv
 	$(BIN)/ruff check
@@ -47,8 +47,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 		exit 1; }
 	@echo "Building $(VENV), which takes a minute or two."
 	"$(PYTHON)" -m venv --clear $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
-	@$(BIN)/python -m compileall -q reviewer rubrics store
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt --editable '.[dev]'
+	@# On every core, where pip would use one. Like pip, this passes over a package's files that do not compile.
+	@$(BIN)/python -m compileall -qq -j 0 -x '/site-packages/.*/tests/' $(VENV)/lib reviewer rubrics store || true
 	@touch $@
 
 # Asking for another interpreter than the one in use rebuilds the environment too.

@@ -16,6 +16,7 @@ def rows_of(location):
         return {table.name: db.execute(table.select().order_by(*table.primary_key)).all() for table in tables}
 
 
+@pytest.mark.parametrize("database", ["sqlite"])  # It names its own stores.
 def test_sqlite_to_postgres_and_back_keeps_everything(cli, postgres):
     cli("demo", "--no-open", "--store", "first.db")
     odd = refund(1, votes={"a\x00": "pass", "B": "fail"}, slices={"é": "\ud800"}, id="x\x00\x1a")
