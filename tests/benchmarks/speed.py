@@ -91,7 +91,7 @@ class Size:
 
     def reviewing(self):
         starts = [], []
-        for _ in range(5):
+        for _ in range(15):  # On a shared machine, one start can take half as long again as the next.
             for times, command in zip(starts, ((COMMAND, *self.store), self.floor_app), strict=True):
                 with Screen(*command) as screen:
                     times.append(screen.start)
