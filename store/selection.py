@@ -11,7 +11,7 @@ from rubrics.findings import Finding
 from rubrics.gold import field_pointer
 from rubrics.record import ORIGINS
 from rubrics.values import any_position
-from store import cases, catalog, families, search, splits, states
+from store import cases, catalog, families, naming, search, splits, states
 from store.database import Store
 from store.labels import INHERITED, RULING, UNCLEAR
 from store.plan import HELD
@@ -33,6 +33,7 @@ from store.tables import (
 _DRIVERS = ("id", "family", "tag", "is", "code", "wrong", "label", None, "severity", "grade")
 _LAST_ID = 2**31 - 1
 _OF_FINDINGS = ("code", "severity", "owner", "wrong")
+_OF_GRADERS = ("grader", "agrees", "differs")
 _FINDING_STATES = ("failure", "invalid", "confirmed", "undecided")
 _PRYING = (None, "id", "family")
 _SPLITS = (*splits.SPLITS, splits.CONTAMINATED)
@@ -52,6 +53,8 @@ class Selection:
         for name in chosen.values("criterion"):
             named = self._named_criteria(db, name)
             self.criterion_ids = named if self.criterion_ids is None else named & self.criterion_ids
+        named_graders = {term.value for term in chosen.terms if term.key in _OF_GRADERS}
+        self._graders = {name: naming.find_graders(db, name) for name in sorted(named_graders)}
         ranked = sorted(
             chosen.terms, key=lambda t: _DRIVERS.index(t.key) if t.key in _DRIVERS else 10 + (t.key in KEYS)
         )
@@ -160,6 +163,7 @@ class Selection:
             case "family":
                 return select(outputs.c.id).where(outputs.c.family_id == (families.find(db, value) or 0))
             case "code":
+                naming.require_code(db, value)
                 return select(findings.c.output_id).where(findings.c.code.in_({value, value.upper()}) | (value == ANY))
             case "severity":
                 return select(findings.c.output_id).where(findings.c.severity == _one_of(term, SEVERITIES))
@@ -168,7 +172,7 @@ class Selection:
             case "criterion":
                 return select(tasks.c.output_id).where(tasks.c.criterion_id.in_(self._named_criteria(db, value)))
             case "grader":
-                return self._scoped(grades).where(grades.c.grader == value)
+                return self._scoped(grades).where(grades.c.grader.in_(self._graders[value]))
             case "grade":
                 return self._scoped(grades).where(grades.c.verdict.in_(self._verdicts(term, (ABSTAIN, ERROR))))
             case "label":
@@ -203,7 +207,7 @@ class Selection:
             case "agrees" | "differs":
                 same = (grades.c.output_id == tasks.c.output_id, grades.c.criterion_id == tasks.c.criterion_id)
                 theirs = select(grades.c.grader).where(
-                    *same, grades.c.grader == value, grades.c.verdict.not_in([ABSTAIN, ERROR])
+                    *same, grades.c.grader.in_(self._graders[value]), grades.c.verdict.not_in([ABSTAIN, ERROR])
                 )
                 how = grades.c.verdict == tasks.c.label if term.key == "agrees" else grades.c.verdict != tasks.c.label
                 return self._scoped(tasks).where(tasks.c.label.is_not(None), theirs.where(how).exists())
@@ -229,7 +233,7 @@ class Selection:
         if self.criterion_ids is not None:
             ids = ids.where(table.c.criterion_id.in_(self.criterion_ids))
         if table is grades and (graders := self.filter.values("grader")):
-            ids = ids.where(grades.c.grader.in_(graders))
+            ids = ids.where(grades.c.grader.in_([each for name in graders for each in self._graders[name]]))
         return ids
 
     def _named_criteria(self, db: Connection, name: str) -> set[int]:

@@ -38,6 +38,9 @@ PICKS = {
     "-run:two -id:c1": "234",
     "code:invalid_amount": "2",
     "-code:*": "135",
+    "code:truncated": "",
+    "code:UNAUTHORIZED_REFUND": "",
+    "grader:*": "1234",
     "severity:critical": "2",
     "is:failure": "24",
     "is:unlabelled": "2345",
@@ -78,12 +81,28 @@ def test_a_mistaken_filter_says_what_to_type(found):
         "criterion:tone": "supported",
         'say "half': "stray quote",
         "grade: pass": "no space",
+        "grader:jugde": 'Did you mean "judge"',
+        "-differs:nobody": "Use one of: judge",
+        "agrees:judge@2": 'no grader "judge@2"',
+        "code:INVALID_AMONT": 'Did you mean "INVALID_AMOUNT"',
+        'twin:"code:parse_eror"': 'Did you mean "PARSE_ERROR"',
     }
     for text, advice in mistakes.items():
         with pytest.raises(DocketError, match=advice):
             found(text)
     with pytest.raises(FilterError, match="no letter or digit"):
         found("???")
+
+
+def test_a_graders_bare_name_takes_its_versions_unless_one_has_just_that_name(store, found):
+    def graded(n, grader, verdict):
+        grade = {"criterion": "supported", "grader": grader, "verdict": verdict}
+        return refund(n, votes={"a": "pass"}, grades=[grade])
+
+    fill(store, [graded(6, "new@1", "pass"), graded(7, "new@2", "fail"), graded(8, "judge@2", "fail")], "three")
+    picks = {"grader:new": "67", "grader:new@1": "6", "agrees:new": "6", "differs:new": "7", "differs:judge": "2"}
+    picks |= {"grader:new grade:fail": "7", "grader:new is:disagree": "7", "run:three -grader:new": "8"}
+    assert {text: found(text) for text in picks} == picks
 
 
 @given(

@@ -51,3 +51,10 @@ async def test_a_misspelt_slice_value_is_named_on_every_screen(store, opened):
     async with opened(size=(160, 45)) as app:
         for screen in "RCALP":
             assert "Did you mean locale:de-DE?" in await app.keys(screen, "/", "locale:de_de", "<enter>"), screen
+
+
+async def test_the_prompt_offers_the_nearest_grader_or_code(store, opened):
+    fill(store, [refund(1, grade="pass")])
+    async with opened() as app:
+        assert 'Did you mean "judge"' in await app.keys("/", "grader:jugde", "<enter>")
+        assert '"PARSE_ERROR"' in await app.keys("<escape>", "C", "/", "code:PARSE_EROR", "<enter>")
