@@ -6,19 +6,34 @@ import importlib.util
 import inspect
 import json
 import os
+import runpy
 import sys
 import traceback
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+# By its path, since this package need not be installed in their environment.
+_imports = runpy.run_path(str(Path(__file__).with_name("import_worker.py")))
+
+
+def compile_project_afresh() -> None:
+    """A .pyc is trusted if its source has the same size and second, so it may be older than what was hashed."""
+    cached = SourceFileLoader.get_code
+
+    def get_code(self: SourceFileLoader, fullname: str) -> Any:
+        path = self.get_filename(fullname)
+        return (
+            self.source_to_code(self.get_data(path), path) if _imports["in_project"](path) else cached(self, fullname)
+        )
+
+    SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+
 
 def load(file: Path) -> ModuleType:
-    package: list[str] = []
-    root = file.parent
-    while (root / "__init__.py").exists():  # A module inside a package needs its full name for relative imports.
-        package.insert(0, root.name)
-        root = root.parent
+    compile_project_afresh()
+    root, package = _imports["place_of"](file)  # A module inside a package needs its full name for relative imports.
     sys.path.insert(0, str(root))
     spec = importlib.util.spec_from_file_location(".".join([*package, file.stem]), file)
     assert spec

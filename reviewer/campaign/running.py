@@ -9,6 +9,7 @@ from importlib.metadata import version
 
 from reviewer.campaign.calling import in_parallel
 from reviewer.campaign.targets import Reply, Target
+from reviewer.campaign.targets.versions import why_changed
 from reviewer.importing.importer import Progress
 from reviewer.importing.run_criteria import RunCriteria
 from rubrics.errors import DocketError
@@ -121,7 +122,8 @@ class Running:
         if was is None:
             differs = "was imported"
         elif was["target"]["version"] != now["target"]["version"]:
-            differs = "was made with another version of the target"
+            why = why_changed(was["target"], self._target)
+            differs = f"was made with another version of the target. {why}".rstrip(". ")
         elif any(was[key] != now[key] for key in ("inputs", "repeat", "sealed")):
             differs = "was made from other inputs"
         elif stored.rubric_digest != self._rubric.digest:

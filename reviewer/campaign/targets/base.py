@@ -62,6 +62,8 @@ class Target:
         self.description = description
         self.name: str = description["name"]
         self.version: str = description["version"]
+        self.imports: dict[str, str] = description.get("imports", {})  # A hash of each project module.
+        self.version_without_imports = self.version
         self.concurrency = concurrency
         self.warnings: list[str] = []
         self.changed_files: Callable[[], list[str]] = list  # Since it was loaded.

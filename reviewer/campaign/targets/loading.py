@@ -1,14 +1,17 @@
 """From a target file to a target. Mistakes are reported by line, before any call."""
 
 import hashlib
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
 from reviewer.campaign.targets.base import Caller, Target
 from reviewer.campaign.targets.entries import KINDS, ModelEntry, TargetEntry
 from reviewer.campaign.targets.processes import Command, Function
+from reviewer.campaign.targets.versions import some_of
 from rubrics.entries import read_entry
 from rubrics.functions import split_reference
+from rubrics.imports import project_imports
 from rubrics.values import Json, digest
 from rubrics.yamlfile import Mistake, YamlFile
 
@@ -36,26 +39,47 @@ def build_target(file: YamlFile, entry: TargetEntry, sound: bool, output_schema:
     facts = entry.model_dump(exclude_defaults=True)
     try:
         caller, sources = _caller(file, entry, kind, output_schema, python)
+        modules = project_imports(folder / sources[0], folder, python) if kind == "python" else {}
     except Mistake as mistake:
         file.mistake((kind, *mistake.inside), mistake.what, mistake.remedy)
         file.raise_mistakes()
         raise
     facts["files"] = {name: _hashed(folder / name) for name in [*sources, *entry.files]}
-    decisive = {key: value for key, value in facts.items() if key not in _NO_EFFECT}
-    description = facts | {
-        "declared_version": entry.version,
-        "version": digest([decisive, _schema_sent(kind, output_schema)]).hex()[:8],
-    }
+    without_imports = _version(facts, kind, output_schema)
+    if modules:  # Only then, so that a target which stands alone keeps the version that it always had.
+        facts["imports"] = {name: _hashed(path) for name, path in modules.items()}
+    if kind == "command" and not entry.version:
+        _warn_of_imports(file, sources, entry.files, python)
+    description = facts | {"declared_version": entry.version, "version": _version(facts, kind, output_schema)}
     retries = (3 if kind in ("openai", "anthropic") else 0) if entry.retries is None else entry.retries
     if kind in ("openai", "anthropic"):
         description["sdk"] = f"{kind} {version(kind)}"
     target = Target(caller, description, entry.concurrency, retries)
-    target.warnings = file.warnings
-    loaded = facts["files"] | {file.path.name: _hashed(file.path)}
+    target.warnings, target.version_without_imports = file.warnings, without_imports
+    loaded = facts["files"] | target.imports | {file.path.name: _hashed(file.path)}
+    paths = {name: folder / name for name in loaded} | modules
     target.changed_files = lambda: [
-        name for name, was in loaded.items() if not (folder / name).is_file() or _hashed(folder / name) != was
+        name for name, path in paths.items() if not path.is_file() or _hashed(path) != loaded[name]
     ]
     return target
+
+
+def _version(facts: dict[str, Json], kind: str, schema: Json) -> str:
+    decisive = {key: value for key, value in facts.items() if key not in _NO_EFFECT}
+    return digest([decisive, _schema_sent(kind, schema)]).hex()[:8]
+
+
+def _warn_of_imports(file: YamlFile, scripts: list[str], files: list[str], python: str | None) -> None:
+    """A command is opaque, so its version is of the files that it names. Say where that is plainly too few."""
+    folder, modules = file.path.parent, dict[str, Path]()
+    for script in scripts:
+        if script.endswith(".py"):
+            with suppress(Mistake):  # The command may well run under another Python.
+                modules |= project_imports(folder / script, folder, python)
+    hashed = {(folder / name).resolve() for name in [*scripts, *files]}
+    if missed := [name for name, path in modules.items() if path not in hashed]:
+        what = f"the command imports {some_of(missed)}, which its version does not cover"
+        file.warn(("command",), f"{what}. List each under `files`, or an edit will not make new calls.")
 
 
 def _caller(
