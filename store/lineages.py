@@ -1,9 +1,10 @@
 """Shrinks and their steps: every input that was tried, the cut that made it, and what came of it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, func, insert, select, update
 
 from rubrics.filters import Filter
 from rubrics.findings import Failure, Finding, Property
@@ -84,6 +85,18 @@ def begin(
         earlier = update(shrinks).where(shrinks.c.output_id == output_id, shrinks.c.source == IMPORTED)
         db.execute(earlier.where(shrinks.c.id.not_in(select(decisions.c.shrink_id))).values(result_id=None))
     return catalog.find_or_add(db, shrinks, "digest", row)
+
+
+def versions_tried(db: Connection, output_id: int, failure: Failure) -> list[dict[str, Json]]:
+    same = (shrinks.c.output_id == output_id, shrinks.c.code == failure.code, shrinks.c.pointer == failure.pointer)
+    return [unpack(body) for body in db.scalars(select(shrinks.c.versions).where(*same))]
+
+
+def count_sealed(db: Connection, shrink_ids: Collection[int]) -> int:
+    """How many of these `finished` leaves out, because their outputs are in the holdout."""
+    done = select(func.count()).where(shrinks.c.id.in_(shrink_ids), shrinks.c.result_id.is_not(None))
+    shown = done.where(*Selection(db, Filter()).holds(shrinks.c.output_id))
+    return db.execute(done).scalar_one() - db.execute(shown).scalar_one()
 
 
 def save_step(

@@ -1,9 +1,10 @@
 """Running confirmed regressions against a target, with enough trials that a flaky bug is not called fixed."""
 
 import math
+import shlex
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -11,17 +12,26 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from reviewer.campaign.targets import Target
+from reviewer import shrinks
+from reviewer.campaign.reach import obstacle
+from reviewer.campaign.targets import Reply, Target
+from reviewer.checking import finding_json
 from reviewer.formats.json_lines import values_in
 from reviewer.formats.source import ReadOptions, Source
 from reviewer.measure.rates import rate
+from rubrics.checks import BUILT_IN
 from rubrics.errors import DocketError
-from rubrics.findings import Failure, stopped
+from rubrics.findings import Failure, Finding, Property, stopped
+from rubrics.gold import GOLD_CODES
 from rubrics.record import Record
 from rubrics.rubric import Rubric
-from rubrics.values import Json
+from rubrics.values import Json, any_position
+from store import decisions, lineages
+from store.database import Store
+from store.selection import select_from
 
 FIXED, FAILING, FLAKY, NOT_SEEN, NOT_CHECKED = "fixed", "still failing", "flaky", "not seen", "not checked"
+NEW_FAILURE = "new failure"
 _RISK = 0.05  # Of calling a bug fixed that is still there.
 _TO_TELL_FLAKY = 5
 _UNUSABLE = 3
@@ -49,6 +59,11 @@ class Regression(BaseModel):
                     raise DocketError(f"{path}:{line}: {what}. Name a file from `export regressions`.") from error
         return found
 
+    def is_shown_by(self, finding: Finding) -> bool:
+        """A rubric's own rule is the same wherever its `at` now points."""
+        code, pointer = Failure.of(finding)
+        return code == self.code and (code not in BUILT_IN or pointer == any_position(self.pointer))
+
     @property
     def passes_needed(self) -> int:
         """The straight passes that a bug as rare as this one may be would give only one time in twenty."""
@@ -65,15 +80,78 @@ class Result:
     hits: int
     trials: int
     detail: str
+    violates: tuple[Finding, ...] = ()  # Critical and major findings other than the regression's own.
+    errors: int = 0  # Calls that got no response. They are no trials.
+
+    @property
+    def verdict(self) -> str:
+        if self.status == NEW_FAILURE:
+            return f"{NEW_FAILURE}: {_codes(self.violates)}"
+        return f"{self.status}, failed {self.hits} of {self.trials}"
 
     def to_json(self) -> dict[str, Json]:
-        facts = {name: getattr(self, name) for name in ("status", "hits", "trials", "detail")}
-        return {"id": self.regression.id, "code": self.regression.code} | facts
+        facts = {name: getattr(self, name) for name in ("status", "hits", "trials", "detail", "errors")}
+        violates = [finding_json(each) for each in self.violates]
+        return {"id": self.regression.id, "code": self.regression.code} | facts | {"violates": violates}
+
+
+@dataclass
+class _Tally:
+    """What the calls on one regression have shown."""
+
+    hits: int = 0
+    trials: int = 0
+    errors: int = 0
+    unusable: int = 0  # Calls that say nothing of the old failure, errors among them.
+    message: str = ""  # Of the old failure.
+    error: str = ""
+    doubt: str = ""  # Why some response could not be checked in full.
+    others: dict[Failure, Finding] = field(default_factory=dict)
+
+    def add(self, regression: Regression, rule: Property, reply: Reply, findings: list[Finding]) -> None:
+        own = [each for each in findings if regression.is_shown_by(each)]
+        if reply.stop == "error" and not own:
+            self.errors, self.unusable = self.errors + 1, self.unusable + 1
+            self.error = f"TRANSPORT_ERROR: {reply.error or findings[0].message}"
+            return
+        for finding in (each for each in findings if each not in own):
+            broke = finding.property.code == "CHECK_ERROR"
+            if broke or stopped([finding]):
+                self.doubt = f"{Failure.of(finding)}: {finding.message}"
+            if not broke and finding.property.severity != "minor":
+                self.others.setdefault(Failure.of(finding), finding)
+        if own:
+            self.hits, self.trials, self.message = self.hits + 1, self.trials + 1, own[0].message
+        elif obstacle(rule, findings):
+            self.unusable += 1
+        else:
+            self.trials += 1
+
+    def conclude(self, needed: int) -> tuple[str, str]:
+        """The status, and why. Only a case that gives no other reason is fixed."""
+        others = "; ".join(f"{failure} ({finding.message})" for failure, finding in self.others.items())
+        if self.hits:
+            status = FAILING if self.hits == self.trials else FLAKY
+            return status, self.message + f". It also violates {others}." * bool(others)
+        if others and self.trials:
+            old = "is gone" if self.trials >= needed else f"was not seen in {self.trials}"
+            return NEW_FAILURE, f"The old failure {old}, but the case now violates {others}."
+        if self.doubt or self.unusable >= _UNUSABLE + self.trials:
+            return NOT_CHECKED, f"It now violates {others}." if others else self.doubt or self.error
+        if self.trials < needed:
+            return NOT_SEEN, f"{needed} straight passes would make it fixed"
+        return FIXED, f"Not counting {self.errors} that got no response. {self.error}" * bool(self.errors)
+
+
+def stored(store: Store) -> tuple[list[Regression], int]:
+    """The store's regressions, and how many more the holdout's seal hides."""
+    found = [Regression.model_validate(row) for row in shrinks.regressions(store, select_from(store, ""))]
+    with store.read() as db:
+        confirmed = [n for n, decision in decisions.current(db).items() if decision.act == decisions.CONFIRM]
+        return found, lineages.count_sealed(db, confirmed)
 
 
 def regress(regressions: Sequence[Regression], rubric: Rubric, target: Target, most: int) -> Iterator[Result]:
-    if unknown := sorted({each.code for each in regressions} - rubric.properties.keys()):
-        raise DocketError(f"{rubric.path} has no property {', '.join(unknown)}. For a criterion, give --grader.")
     pool = ThreadPoolExecutor(target.concurrency)
     try:
         yield from pool.map(partial(_try, rubric, target, most), regressions)
@@ -82,23 +160,29 @@ def regress(regressions: Sequence[Regression], rubric: Rubric, target: Target, m
 
 
 def _try(rubric: Rubric, target: Target, most: int, regression: Regression) -> Result:
-    failure, needed = Failure(regression.code, regression.pointer), regression.passes_needed
-    hits = trials = unusable = 0
-    detail = ""
-    while trials < min(most, _TO_TELL_FLAKY if hits else needed):
+    if why := _cannot_show(rubric, regression.code):
+        return Result(regression, NOT_CHECKED, 0, 0, why)
+    seen, needed = _Tally(), regression.passes_needed
+    request = Record(regression.input, None, intended_valid=regression.intended_valid)
+    while seen.trials < min(most, _TO_TELL_FLAKY if seen.hits else needed) and seen.unusable < _UNUSABLE + seen.trials:
         reply = target.call(regression.input)
-        findings = rubric.check(reply.record(Record(regression.input, None, intended_valid=regression.intended_valid)))
-        if finding := failure.among(findings):
-            hits, detail = hits + 1, finding.message
-        elif obstacle := next((f for f in findings if stopped([f]) or f.property.code == "CHECK_ERROR"), None):
-            # The check was never reached, or the output is broken another way. That is no pass.
-            if (unusable := unusable + 1) >= _UNUSABLE + trials:
-                why = f"{Failure.of(obstacle)}: {reply.error or obstacle.message}"
-                return Result(regression, FLAKY if hits else NOT_CHECKED, hits, trials, why)
-            continue
-        trials += 1
-    if hits:
-        return Result(regression, FAILING if hits == trials else FLAKY, hits, trials, detail)
-    if trials < needed:
-        return Result(regression, NOT_SEEN, 0, trials, f"{needed} straight passes would make it fixed")
-    return Result(regression, FIXED, 0, trials, "")
+        seen.add(regression, rubric.properties[regression.code], reply, rubric.check(reply.record(request)))
+    status, detail = seen.conclude(needed)
+    return Result(regression, status, seen.hits, seen.trials, detail, tuple(seen.others.values()), seen.errors)
+
+
+def _cannot_show(rubric: Rubric, code: str) -> str:
+    """Why no output could have this finding, in which case its absence would prove nothing."""
+    if code not in rubric.properties:
+        if any(criterion.id == code for criterion in rubric.criteria):
+            return f'"{code}" is a criterion, and needs its grader: give --grader FILE --criterion {shlex.quote(code)}.'
+        return f"{rubric.path} has no property or criterion {code}. Name the rubric that found it."
+    if code in GOLD_CODES:
+        return "A regression has no gold to compare with. Write the fault as a property."
+    if rubric.properties[code].layer in ("parse", "schema") and rubric.output_schema is None:
+        return f"{rubric.path} has no output_schema, so it cannot find {code}. Name the rubric that found it."
+    return ""
+
+
+def _codes(findings: Sequence[Finding]) -> str:
+    return ", ".join(dict.fromkeys(each.property.code for each in findings))

@@ -19,7 +19,7 @@ from reviewer.cli.options import (
     rubric_at,
     target_at,
 )
-from reviewer.cli.output import HOLD, print_json, say
+from reviewer.cli.output import HOLD, print_json, say, warn
 from rubrics.errors import DocketError
 
 
@@ -38,26 +38,27 @@ def regress(
     store: StoreOption = DEFAULT_STORE,
     json: JsonOption = False,
 ) -> None:
-    """Run confirmed regressions against a target. Exits 3 unless all are fixed."""
-    from reviewer.campaign.regress import FIXED, Regression
+    """Run confirmed regressions against a target. Exits 3 unless all are fixed, with no new failure."""
+    from reviewer.campaign.regress import FIXED, Regression, stored
     from reviewer.campaign.regress import regress as run_all
     from reviewer.files import writing
     from reviewer.formats.junit import TestCase, write_junit
-    from reviewer.shrinks import regressions
-    from store.selection import select_from
+    from reviewer.views.lines import plural
 
     contract = rubric_at(rubric, python)
     if file:
-        cases = Regression.read(file)
+        cases, sealed = Regression.read(file), 0
     else:
         with opened_store(store, unseal, "regress") as opened:
-            cases = [Regression.model_validate(row) for row in regressions(opened, select_from(opened, ""))]
+            cases, sealed = stored(opened)
+    if sealed:
+        warn(f"Leaving out {plural(sealed, 'regression')} in the holdout. To run all, give --unseal REASON.")
     if not cases:
         raise DocketError("There is no regression to run. Confirm a shrink first: `evaldocket review`, then S.")
     results, tests = [], []
     with target_at(target, contract, python) as system, judged_by(contract, grader, criterion, python) as checks:
         for result in run_all(cases, checks, system, trials):
-            case, verdict = result.regression, f"{result.status}, failed {result.hits} of {result.trials}"
+            case, verdict = result.regression, result.verdict
             results.append(result)
             tests.append(
                 TestCase(case.code, case.id, verdict * (result.status != FIXED), f"{case.explanation}\n{result.detail}")
@@ -69,8 +70,8 @@ def regress(
             write_junit(f"{contract.name} regressions", tests, out)
     fixed = sum(result.status == FIXED for result in results)
     if json:
-        print_json({"regressions": [result.to_json() for result in results]})
+        print_json({"regressions": [result.to_json() for result in results], "sealed": sealed})
     else:
-        say(f"{fixed} of {len(results)} fixed.")
+        say(f"{fixed} of {len(results)} fixed." + f" {sealed} more, in the holdout, did not run." * bool(sealed))
     if fixed < len(results):
         sys.exit(HOLD)
