@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, Select, func, select, update
+from sqlalchemy import Connection, Select, delete, func, select, update
 
+from rubrics.criteria import ERROR
 from rubrics.record import Grade
 from rubrics.values import pack
 from store import cases
@@ -15,13 +16,24 @@ from store.tables import grades, outputs, run_criteria
 ASKED = "criterion_version"  # Among the extras of a grade that was made here.
 
 
-def ungraded(selection: Selection, criterion_id: int, grader: str) -> Select[int, bytes]:
-    """The id and content digest of each sound output that lacks this grade."""
-    same = (grades.c.output_id == outputs.c.id, grades.c.criterion_id == criterion_id, grades.c.grader == grader)
-    lacking = ~select(grades.c.grader).where(*same).exists()
+def gradable(selection: Selection) -> Select[int, bytes]:
+    """The id and content digest of each sound output."""
     return select(outputs.c.id, outputs.c.content).where(
-        outputs.c.sound, outputs.c.purged.is_(None), lacking, *selection.holds(outputs.c.id)
+        outputs.c.sound, outputs.c.purged.is_(None), *selection.holds(outputs.c.id)
     )
+
+
+def ungraded(selection: Selection, criterion_id: int, grader: str) -> Select[int, bytes]:
+    return gradable(selection).where(~_grade_of(criterion_id, grader).exists())
+
+
+def in_error(selection: Selection, criterion_id: int, grader: str) -> Select[int, bytes]:
+    return gradable(selection).where(_grade_of(criterion_id, grader).where(grades.c.verdict == ERROR).exists())
+
+
+def _grade_of(criterion_id: int, grader: str) -> Select[str]:
+    same = (grades.c.output_id == outputs.c.id, grades.c.criterion_id == criterion_id, grades.c.grader == grader)
+    return select(grades.c.grader).where(*same)
 
 
 def count(db: Connection, rows: Select[int, bytes]) -> int:
@@ -33,12 +45,16 @@ def page(db: Connection, rows: Select[int, bytes], after: int) -> dict[int, byte
     return {n: found[n] for n in cases.within_budget(db, list(found))}
 
 
-def add(db: Connection, run_id: int, criterion_id: int, given: Sequence[tuple[int, Grade]]) -> None:
+def add(
+    db: Connection, run_id: int, criterion_id: int, given: Sequence[tuple[int, Grade]], *, replacing: bool = False
+) -> None:
     if not given:
         return
     ids, grader = [output_id for output_id, _ in given], given[0][1].grader
-    had = select(grades.c.output_id).where(grades.c.criterion_id == criterion_id, grades.c.grader == grader)
-    done = set(db.scalars(had.where(grades.c.output_id.in_(ids))))  # By the same command, run twice at once.
+    same = (grades.c.criterion_id == criterion_id, grades.c.grader == grader, grades.c.output_id.in_(ids))
+    if replacing:
+        db.execute(delete(grades).where(*same))
+    done = set(db.scalars(select(grades.c.output_id).where(*same)))  # By the same command, run twice at once.
     rows = [
         (n, criterion_id, grader, g.verdict, g.verdict, g.reason, pack(g.extras)) for n, g in given if n not in done
     ]

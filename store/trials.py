@@ -8,10 +8,16 @@ from rubrics.values import Json, pack, unpack
 from store.tables import trials
 
 
-def find(db: Connection, target: str, case_digest: bytes, number: int) -> tuple[int, Json] | None:
+def find(db: Connection, target: str, case_digest: bytes, number: int, after: int = 0) -> tuple[int, Json] | None:
+    """The newest such trial, if its id is above `after`."""
     same = (trials.c.case_digest == case_digest, trials.c.target == target, trials.c.number == number)
-    found = db.execute(select(trials.c.id, trials.c.reply).where(*same).order_by(trials.c.id)).first()
-    return (found.id, unpack(found.reply)) if found else None
+    found = db.execute(select(trials.c.id, trials.c.reply).where(*same).order_by(trials.c.id.desc())).first()
+    return (found.id, unpack(found.reply)) if found and found.id > after else None
+
+
+def last_id(db: Connection) -> int:
+    """To bypass the cache is to use only the trials after this one."""
+    return int(db.scalar(select(func.max(trials.c.id))) or 0)
 
 
 def unused_number(db: Connection, target: str, case_digest: bytes) -> int:

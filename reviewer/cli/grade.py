@@ -1,5 +1,8 @@
+import os
+import shlex
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -15,9 +18,13 @@ from reviewer.cli.options import (
     UnsealOption,
     filter_in,
     opened_store,
+    reviewer_named,
     rubric_at,
 )
-from reviewer.cli.output import print_json, progress_bar, say, warn, warn_of_stopping
+from reviewer.cli.output import ESCALATE, print_json, progress_bar, say, warn, warn_of_stopping
+
+if TYPE_CHECKING:
+    from reviewer.campaign.grading.running import Graded
 
 
 def grade(
@@ -26,6 +33,7 @@ def grade(
     run: RunOption = None,
     criterion: CriterionOption = None,
     filter: FilterOption = "",
+    fresh: Annotated[bool, Option("--fresh", help="Bypass the cache, and replace this version's grades.")] = False,
     unseal: UnsealOption = None,
     python: PythonOption = None,
     store: StoreOption = DEFAULT_STORE,
@@ -34,8 +42,7 @@ def grade(
     """Have a grader answer the rubric's criteria on a run, one criterion a call. The same command resumes."""
     from reviewer.campaign.grading import running
     from reviewer.campaign.grading.grader import load_grader
-    from reviewer.views.lines import plural
-    from store import catalog, splits
+    from store import catalog, journal
     from store.selection import Selection
 
     criteria, results = rubric_at(rubric, python).criteria_named(criterion), []
@@ -43,18 +50,51 @@ def grade(
         with opened.read() as db:
             chosen = catalog.find_run(db, run)
             selection = Selection(db, filter_in(opened, filter).plus("run", chosen.name), counting=True)
-            may_quote_holdout = splits.any_sealed(db) and not unseal
         for each in criteria:
             judge = load_grader(grader, each, python)
+            warn(*(f"Warning: {text}" for text in judge.target.warnings), *running.version_changes(opened, judge))
+            if fresh:  # Grading again until the figures please must leave a trace.
+                with opened.write() as db:
+                    who = reviewer_named(os.environ.get("EVALDOCKET_REVIEWER"))
+                    journal.log(db, who, "grade --fresh", f"{judge.name} on {selection.filter}")
             with judge.target, progress_bar() as progress:
-                results.append(done := running.grade(opened, judge, chosen, selection, progress, warn_of_stopping))
-            if done.unanswered:
-                why = done.first_error.partition(":")[0] if may_quote_holdout else done.first_error
-                warn(f"{plural(done.unanswered, 'call')} failed; run this again to retry. The first: {why}")
+                done = running.grade(opened, judge, chosen, selection, progress, warn_of_stopping, fresh=fresh)
+            results.append(done)
             if not json:
-                tally = ", ".join(f"{count:,} {verdict}" for verdict, count in done.verdicts.most_common())
-                say(f"{done.grader} on {done.criterion}: {tally or 'no new grade'}, in {plural(done.calls, 'call')}.")
+                _tell(done)
+            _explain(done, fresh=fresh)
     if json:
-        print_json(
-            {"graded": [{key: value for key, value in vars(done).items() if key != "first_error"} for done in results]}
-        )
+        print_json({"graded": [done.to_json() for done in results]})
+    if any(done.only_errors for done in results):
+        sys.exit(ESCALATE)
+
+
+def _tell(done: "Graded") -> None:
+    from reviewer.views.lines import plural
+
+    tally = ", ".join(f"{count:,} {verdict}" for verdict, count in done.verdicts.most_common())
+    say(f"{done.grader} on {done.criterion}: {tally or 'no new grade'}, in {plural(done.calls, 'call')}.")
+
+
+def _explain(done: "Graded", *, fresh: bool) -> None:
+    from reviewer.inert import one_line
+    from reviewer.views.lines import plural
+    from rubrics.filters import Filter
+
+    for fault in done.errors:
+        what = plural(fault.count, "error") if fault.answered else f"{plural(fault.count, 'call')} failed"
+        warn(f"{what}: {fault.kind}.")
+        if shown := fault.example:
+            particulars = shown["reason"].removeprefix(fault.kind).lstrip(":. ")
+            said = f"{particulars} It replied: {shown['reply']}" if fault.answered else shown["reason"]
+            warn(f"  For example, on {shown['id']}: {one_line(said.strip(), 640)}")
+        else:
+            warn("  There is no example, as each is in the holdout.")
+    if done.unanswered:
+        warn(f"Run this again to retry the calls that failed.{' Their earlier grades stand.' * fresh}")
+    if done.earlier_errors:
+        again = Filter().plus("criterion", done.criterion).plus("grader", done.grader).plus("grade", "error")
+        errors = plural(done.earlier_errors, "error")
+        warn(f"The earlier grades hold {errors}. To ask again: --fresh --filter {shlex.quote(str(again))}.")
+    if done.only_errors:
+        warn(f"{done.grader} gave no verdict on {done.criterion}, only errors.")

@@ -28,6 +28,7 @@ class Grader:
     target: Target
     examples: list[dict[str, Json]]
     _wrapped: Callable[[dict[str, Json]], Json]
+    name_without_imports: str  # Its name if only its own files counted.
 
     def call(self, record: Record) -> Reply:
         return self.target.call(self._wrapped(_request(self.criterion, self.examples, record)))
@@ -42,7 +43,7 @@ class Grader:
 
     def _answer(self, reply: Reply, record: Record) -> tuple[str, str, list[str]]:
         if reply.stop != "complete":
-            raise ValueError(f"The call ended as: {reply.stop}.")
+            raise ValueError(f"The call ended as {reply.stop}.")
         try:
             answer = parse_strictly(reply.text)
         except ParseError as error:
@@ -80,8 +81,11 @@ def load_grader(path: Path, criterion: Criterion, python: str | None) -> Grader:
     if not (templates or entry.version or target.description["files"]):
         file.mistake(("command",), "nothing tells this grader's versions apart", "add version, or files to hash")
         file.raise_mistakes()
-    version = digest([target.version, templates, _request(criterion, examples, Record("", ""))]).hex()[:8]
-    return Grader(f"{target.name}@{version}", criterion, target, examples, wrapped)
+    name, without_imports = (
+        f"{target.name}@{digest([version, templates, _request(criterion, examples, Record('', ''))]).hex()[:8]}"
+        for version in (target.version, target.version_without_imports)
+    )
+    return Grader(name, criterion, target, examples, wrapped, without_imports)
 
 
 def _request(criterion: Criterion, examples: list[dict[str, Json]], record: Record) -> dict[str, Json]:

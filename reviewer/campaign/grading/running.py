@@ -4,16 +4,19 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from reviewer.campaign.calling import in_parallel
+from reviewer.campaign.grading.faults import Fault, kind_of
 from reviewer.campaign.grading.grader import Grader
 from reviewer.campaign.targets import Reply
+from reviewer.campaign.targets.versions import now_covered, some_of
 from reviewer.importing.importer import Progress
+from rubrics.criteria import ERROR
 from rubrics.errors import DocketError
 from rubrics.record import Grade, Record
-from rubrics.values import digest
-from store import cases, catalog, grading, splits, trials
+from rubrics.values import Json, digest
+from store import cases, catalog, grading, naming, splits, trials
 from store.catalog import Run
 from store.database import Store
 from store.selection import Selection
@@ -28,12 +31,47 @@ class Graded:
     verdicts: Counter[str] = field(default_factory=Counter)
     calls: int = 0
     unanswered: int = 0  # Calls that ended in a transport error. Their outputs stay ungraded.
-    first_error: str = ""
+    faults: dict[str, Fault] = field(default_factory=dict)
+    earlier: int = 0  # Outputs that had this grade already, and were not asked again.
+    earlier_errors: int = 0
+
+    @property
+    def only_errors(self) -> bool:
+        return self.verdicts.total() + self.earlier == self.verdicts[ERROR] + self.earlier_errors
+
+    @property
+    def errors(self) -> list[Fault]:
+        return sorted(self.faults.values(), key=lambda fault: (-fault.count, fault.kind))
+
+    def to_json(self) -> dict[str, Json]:
+        facts = {name: value for name, value in vars(self).items() if name != "faults"}
+        return facts | {"errors": [asdict(fault) for fault in self.errors]}
+
+
+def version_changes(store: Store, grader: Grader) -> list[str]:
+    """That this is a new version of a stored grader, where its imports may be the reason."""
+    if not (imports := grader.target.imports):
+        return []
+    with store.read() as db:
+        known = naming.versions_of(grader.target.name, naming.graders(db))
+    if not known or grader.name in known:
+        return []
+    if known == [grader.name_without_imports]:
+        return [f"{grader.name_without_imports} is now {grader.name}, and grades anew. {now_covered(imports)}"]
+    return [f"{grader.name} is a new version. An edit to a module that it imports makes one too: {some_of(imports)}."]
 
 
 def grade(
-    store: Store, grader: Grader, run: Run, selection: Selection, progress: Progress, on_stop: Callable[[int], None]
+    store: Store,
+    grader: Grader,
+    run: Run,
+    selection: Selection,
+    progress: Progress,
+    on_stop: Callable[[int], None],
+    *,
+    fresh: bool = False,
 ) -> Graded:
+    """With `fresh`, no earlier reply is used, and the new grades replace those of the same version."""
     criterion, done = grader.criterion, Graded(grader.criterion.id, grader.name)
     with store.read() as db:
         held = {
@@ -49,8 +87,16 @@ def grade(
             raise DocketError(
                 "Some of the grader's examples are in the holdout. Export them anew, or give --unseal REASON."
             )
-        lacking = grading.ungraded(selection, criterion_id, grader.name)
-        total = grading.count(db, lacking)
+        if not (matching := grading.count(db, grading.gradable(selection))):
+            raise DocketError(
+                f"There is nothing to grade: no answered output that fits its schema matches {selection.filter}."
+                " `evaldocket status` shows what the run holds."
+            )
+        lacking = grading.gradable(selection) if fresh else grading.ungraded(selection, criterion_id, grader.name)
+        total, stale = grading.count(db, lacking), trials.last_id(db) if fresh else 0
+        if total < matching:
+            done.earlier = matching - total
+            done.earlier_errors = grading.count(db, grading.in_error(selection, criterion_id, grader.name))
 
     def jobs() -> Iterator[_Job]:
         after = 0
@@ -65,7 +111,7 @@ def grade(
 
     def call(job: _Job) -> tuple[_Job, Reply, bool]:
         with store.read() as db:
-            if cached := trials.find(db, grader.name, job[1], 0):
+            if cached := trials.find(db, grader.name, job[1], 0, stale):
                 return job, Reply.from_json(cached[1]), False
         reply = grader.call(job[2])
         if reply.stop != "error":
@@ -75,8 +121,17 @@ def grade(
 
     def keep() -> None:
         with store.batch() as db:
-            grading.add(db, run.id, criterion_id, waiting)
+            grading.add(db, run.id, criterion_id, waiting, replacing=fresh)
         waiting.clear()
+
+    def note(output_id: int, record: Record, reason: str, reply: Reply) -> None:
+        kind = kind_of(reason)
+        fault = done.faults.setdefault(kind, Fault(kind, answered=reply.stop != "error"))
+        fault.count += 1
+        if fault.example is None:
+            with store.read() as db:
+                if not cases.load(db, [output_id])[0].sealed:  # A reply or an error may quote its case.
+                    fault.show(record.id, reason, reply.text)
 
     waiting: list[tuple[int, Grade]] = []
     kept_at = time.monotonic()
@@ -84,10 +139,13 @@ def grade(
         for n, ((output_id, _, record), reply, paid) in enumerate(replies, 1):
             done.calls += paid
             if reply.stop == "error":
-                done.unanswered, done.first_error = done.unanswered + 1, done.first_error or reply.error
+                done.unanswered += 1
+                note(output_id, record, reply.error, reply)
             else:
-                waiting.append((output_id, grader.read(reply, record)))
-                done.verdicts[waiting[-1][1].verdict] += 1
+                waiting.append((output_id, given := grader.read(reply, record)))
+                done.verdicts[given.verdict] += 1
+                if given.verdict == ERROR:
+                    note(output_id, record, given.reason, reply)
             progress(f"Grading {criterion.id}", n, total)
             if len(waiting) >= 200 or time.monotonic() > kept_at + 2:
                 keep()

@@ -21,7 +21,7 @@ def grade(cli, provider):
             json.dumps({"name": "j", "openai": model, "concurrency": 1, "retries": 0} | keys)
         )
         result = cli("grade", "--rubric", rubric, "--grader", "grader.yaml", "--json", *more, code=code)
-        return result if code else result.json["graded"][0]
+        return result if code == 2 else result.json["graded"][0]
 
     return run
 
@@ -87,3 +87,45 @@ def test_a_failed_criterion_shrinks_and_regresses_against_its_grader(store, cli,
     assert (shrunk["code"], shrunk["shrunk"]["message"].strip(".")) == ("supported", "rude")
     write_lines("r.jsonl", [{"id": "r", "code": "supported", "input": shrunk["shrunk"]}])
     assert "still failing" in cli("regress", "r.jsonl", *tools, code=3).out
+
+
+def test_each_kind_of_error_is_counted_with_one_example(cli, store, grade, provider):
+    fill(store, map(refund, range(5)))
+    provider.script = [answer(), chat("Looks fine!"), chat("Sure."), answer("maybe"), (500, "down", {})]
+    errors = grade()["errors"]
+    assert [(each["count"], each["answered"], each["example"]["id"]) for each in errors] == [
+        (2, True, "c1"),
+        (1, False, "c4"),
+        (1, True, "c3"),
+    ]
+    provider.script = [chat("Hm.")]
+    said = cli("grade", "--rubric", REFUND, "--grader", "grader.yaml").err
+    assert "1 error: The reply is not one JSON value" in said and "on c4" in said and "It replied: Hm." in said
+    assert "earlier grades hold 3 errors" in said
+    assert grade("--fresh", "--filter", "grader:j grade:error")["verdicts"] == {"pass": 4}
+
+
+def test_an_example_never_quotes_the_holdout(cli, store, grade, provider, tmp_path):
+    write_lines("in.jsonl", [{"input": refund(1)["input"]}])
+    cli("run", "--rubric", REFUND, "--target", simulated_target(tmp_path), "--run=r", "--inputs=in.jsonl", "--sealed")
+    provider.default = chat("About ticket1x")
+    assert [each["example"] for each in grade(code=4)["errors"]] == [None]
+    assert grade("--fresh", "--unseal", "to mend it", code=4)["errors"][0]["example"]["reply"] == "About ticket1x"
+
+
+def test_grading_that_gives_no_verdict_is_no_success(store, grade, provider):
+    fill(store, [refund(1), refund(2, output="{")])
+    provider.script = [(500, "down", {}), chat("Fine.")]
+    assert [grade(code=4)[key] for key in ("unanswered", "calls", "earlier_errors")] == [1, 1, 1]
+    assert "nothing to grade" in grade("--filter", "id:c2", code=2).err
+
+
+def test_fresh_asks_again_replaces_the_grades_and_is_logged(cli, store, grade, provider):
+    fill(store, [refund(1)])
+    grade()
+    provider.default = answer("fail")
+    assert grade("--fresh")["calls"] == 1
+    assert [each.verdict for each in question(store, "c1").grades] == ["fail"]
+    assert "grade --fresh" in cli("log").out
+    fill(store, [refund(1)], "night")
+    assert ((done := grade())["calls"], done["verdicts"]) == (0, {"fail": 1})
