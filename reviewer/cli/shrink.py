@@ -33,6 +33,7 @@ def shrink(
     pin: Annotated[list[str] | None, Option(metavar="POINTER", help="Keep this part of the input. Repeatable.")] = None,
     budget: Annotated[int | None, Option(metavar="CALLS", min=1, help="Calls in all. Default: 200 a failure.")] = None,
     per_code: Annotated[int, Option(metavar="N", min=1, help="Failures to take of each code.")] = 2,
+    fresh: Annotated[bool, Option("--fresh", help="Make every call anew, whatever the cache holds.")] = False,
     grader: JudgeOption = None,
     criterion: CriterionOption = None,
     unseal: UnsealOption = None,
@@ -41,9 +42,10 @@ def shrink(
     json: JsonOption = False,
 ) -> None:
     """Replay a run's failures, and cut each down to the smallest input that still shows it."""
-    from reviewer.campaign.shrinking.campaign import choose, passed_over, shrink_all
+    from reviewer.campaign.shrinking.campaign import choose, passed_over, shrink_all, target_changes
     from reviewer.campaign.shrinking.session import BUDGET, Session, Workshop
     from reviewer.views.lines import plural
+    from store import trials
 
     contract = rubric_at(rubric, python)
     with (
@@ -51,12 +53,17 @@ def shrink(
         target_at(target, contract, python) as system,
         judged_by(contract, grader, criterion, python) as checks,
     ):
-        workshop = Workshop(opened, checks, system)
+        with opened.read() as db:
+            workshop = Workshop(opened, checks, system, trials.last_id(db) if fresh else None)
         jobs = choose(workshop, run, case, per_code)
         if not (case or grader):
             warn(*passed_over(workshop, run))
         most = budget or BUDGET * len(jobs)
-        warn(f"Shrinking {plural(len(jobs), 'failure')} with at most {plural(most, 'call')} to {system.name}.")
+        if jobs:
+            warn(*target_changes(workshop, run))
+            warn(f"Shrinking {plural(len(jobs), 'failure')} with at most {plural(most, 'call')} to {system.name}.")
+        else:
+            warn("Nothing was shrunk: the run has no finding that can be, dismissed and sealed ones aside.")
         done = []
         with progress_bar() as progress:
 
@@ -68,12 +75,15 @@ def shrink(
                 if not json:
                     _tell(shrunk)
     if left := len(jobs) - len(done):
-        warn(f"The budget is spent, with {plural(left, 'failure')} left. The same command goes on from here.")
+        again = "Without --fresh, the" if fresh else "The"
+        warn(f"The budget is spent, with {plural(left, 'failure')} left. {again} same command goes on from here.")
     if json:
-        print_json({"shrinks": [shrunk.to_json() for shrunk in done]})
+        print_json({"shrinks": [shrunk.to_json() for shrunk in done], "left": left})
     elif done:
         onward = shlex.join(["evaldocket", "review", "--rubric", str(rubric), "--target", str(target)])
-        say(f"{plural(sum(shrunk.calls for shrunk in done), 'call')} spent. To confirm: `{onward}`, then S.")
+        offered = any(shrunk.replayed[0] or not shrunk.replayed[1] for shrunk in done)
+        spent = plural(sum(shrunk.calls for shrunk in done), "call")
+        say(f"{spent} spent." + f" To confirm: `{onward}`, then S." * offered)
 
 
 def _tell(shrunk: "Shrunk") -> None:
@@ -84,12 +94,13 @@ def _tell(shrunk: "Shrunk") -> None:
     say(f"{job.failure} in {job.record.id}")
     if shrunk.in_domain is False:
         say(f"  Not shrunk, as it is outside the domain: {shrunk.objection}")
+    elif not hits and shrunk.unchecked:
+        stops = ", ".join(dict.fromkeys(shrunk.unchecked))
+        say(f"  Not checked: {len(shrunk.unchecked)} of {trials} replies never reached the check, because of {stops}.")
+    elif not hits and trials >= 5:
+        say(f"  Not reproduced in {trials} calls.")
     elif not hits:
-        say(
-            f"  Not reproduced in {trials} calls."
-            if trials >= 5
-            else f"  Not seen in {trials}; the budget allowed no more."
-        )
+        say(f"  Not seen in {trials}; {'the budget allowed no more' if shrunk.exhausted else 'then the calls failed'}.")
     else:
         for name, value, limit in (("before", job.record.input, 400), ("after", shrunk.shrunk, 2000)):
             say(f"  {name:<6} {len(pack(value)):>6,} B  {clipped(dumps(value), limit)}")

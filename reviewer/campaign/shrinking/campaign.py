@@ -7,13 +7,14 @@ from itertools import groupby
 from reviewer.campaign.grading.as_property import Judged
 from reviewer.campaign.shrinking.domain import Domain
 from reviewer.campaign.shrinking.session import Session, Workshop
+from reviewer.campaign.targets.versions import why_changed
 from rubrics.criteria import FAIL
 from rubrics.errors import DocketError
 from rubrics.filters import Filter
 from rubrics.findings import Failure
 from rubrics.record import Record
 from rubrics.values import Json
-from store import cases, catalog, failures, lineages
+from store import calls, cases, catalog, failures, lineages, naming
 from store.lineages import INSIDE, MET, SHRUNK, UNDECLARED
 from store.selection import Selection
 
@@ -38,6 +39,7 @@ class Shrunk:
     reproduced: tuple[int, int]  # The result's.
     exhausted: bool
     met: list[str]  # Ids of the different failures that were met on the way.
+    unchecked: list[str]  # What stopped each replay that never reached the check.
 
     def to_json(self) -> dict[str, Json]:
         job, names = self.job, ("shrunk", "calls", "in_domain", "reproduced", "replayed", "exhausted", "met")
@@ -47,7 +49,7 @@ class Shrunk:
             "id": job.record.id,
             "input": job.record.input,
         }
-        return given | {name: getattr(self, name) for name in names}
+        return given | {name: getattr(self, name) for name in names} | {"unchecked": len(self.unchecked)}
 
 
 def choose(workshop: Workshop, run_name: str | None, case: str | None, per_code: int) -> list[Job]:
@@ -56,6 +58,8 @@ def choose(workshop: Workshop, run_name: str | None, case: str | None, per_code:
         if run.rubric_id is None:
             raise DocketError(f'The run "{run.name}" was never checked. Run `evaldocket recheck --rubric FILE` first.')
         if isinstance(judged := workshop.rubric, Judged):
+            if not (case or judged.grader.name in naming.graders(db)):
+                raise DocketError(f"{judged.grader.name} has graded nothing. Run `evaldocket grade` first.")
             failed = Filter().plus("run", run.name).plus("criterion", judged.property.code).plus("id", case)
             failed = failed if case else failed.plus("grader", judged.grader.name).plus("grade", FAIL)
             by_family = {
@@ -95,6 +99,15 @@ def passed_over(workshop: Workshop, run_name: str | None) -> list[str]:
     return [f"Leaving out {' and '.join(codes)}. {why}" for why, codes in groupby(found, failures.UNSHRINKABLE.get)]
 
 
+def target_changes(workshop: Workshop, run_name: str | None) -> list[str]:
+    """That the target is not the one that made the run, where only its imports show it."""
+    with workshop.store.read() as db:
+        run = catalog.find_run(db, run_name)
+        details = calls.details_of(db, run.id)
+    why = why_changed(details["target"], workshop.target) if details else ""
+    return [f'{workshop.target.name} is not the version that made the run "{run.name}". {why}'] * bool(why)
+
+
 def shrink_all(
     workshop: Workshop,
     jobs: Sequence[Job],
@@ -125,6 +138,7 @@ def shrink_all(
             (sum(result.fresh), len(result.fresh)),
             session.search.exhausted,
             [name for name in met if name],
+            session.unchecked,
         )
 
 
@@ -132,6 +146,11 @@ def _begin(workshop: Workshop, job: Job, source: str, pins: Sequence[str] = ()) 
     versions = workshop.versions | ({"pins": sorted(pins)} if pins else {})
     rule = workshop.rubric.properties[job.failure.code]
     with workshop.store.write() as db:
+        # Trials that bypass the cache get a lineage of their own, so that they are never tallied with the old ones.
+        tried = lineages.versions_tried(db, job.output_id, job.failure)
+        latest = max((each.get("fresh", 0) for each in tried if versions | each == each), default=0)
+        if number := latest + (workshop.fresh_after is not None):
+            versions |= {"fresh": number}
         return lineages.begin(db, job.output_id, job.record.id or "", job.failure, rule, source, versions)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from reviewer.campaign.grading.as_property import Judged
+from reviewer.campaign.reach import obstacle
 from reviewer.campaign.shrinking.domain import Domain
 from reviewer.campaign.shrinking.search import FRESH_CALLS, FRESH_HITS, OutOfBudgetError, Search, Step
 from reviewer.campaign.targets import Reply, Target
@@ -26,6 +27,7 @@ class Workshop:
     store: Store
     rubric: Rubric
     target: Target
+    fresh_after: int | None = None  # To bypass the cache: the last trial that is not to be used.
 
     @property
     def versions(self) -> dict[str, Json]:
@@ -45,6 +47,7 @@ class Session:
     on_call: Callable[["Session"], object] = lambda session: None
     calls: int = 0  # Paid for now; those from the cache are free.
     last_error: str = ""
+    unchecked: list[str] = field(default_factory=list)  # For each replay that never reached the check, what stopped it.
     met: dict[Failure, tuple[Json, int, list[Finding]]] = field(default_factory=dict)  # Input, trial and findings.
 
     def __post_init__(self) -> None:
@@ -114,6 +117,9 @@ class Session:
         else:
             findings = self.workshop.rubric.check(reply.record(replace(self.record, input=step.input, gold=None)))
             hit = self.failure.among(findings) is not None
+            rule = self.workshop.rubric.properties[self.failure.code]
+            if step is self.search.root and not hit and (stop := obstacle(rule, findings)):
+                self.unchecked.append(str(Failure.of(stop)))
         for other in map(Failure.of, findings):
             astray = self.record.intended_valid and self.workshop.rubric.outside_domain(step.input, other.code)
             if other != self.failure and other.code not in UNSHRINKABLE and not astray:
@@ -132,7 +138,7 @@ class Session:
     def _trial(self, input: Json, number: int, fresh: bool) -> tuple[int, Reply]:
         store, target, key = self.workshop.store, self.workshop.target, digest(input)
         with store.read() as db:
-            if cached := trials.find(db, target.version, key, number):
+            if cached := trials.find(db, target.version, key, number, self.workshop.fresh_after or 0):
                 return cached[0], Reply.from_json(cached[1])
         # Cuts leave a few calls for the final check: a result that was never checked is worth nothing.
         if self.calls + (0 if fresh else FRESH_CALLS if self.budget > 25 else FRESH_HITS) >= self.budget:
