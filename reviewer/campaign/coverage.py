@@ -40,6 +40,8 @@ def coverage(store: Store, run_name: str | None, chosen: Filter) -> dict[str, Js
         sliced = (Feature(SLICE, f"{name}:{case.slices[name]}") for name in names if name in case.slices)
         for feature in (*features.of(record.input), *sliced):
             reached.setdefault(feature, Counter())[record.origin] += 1
+    if not seen:
+        raise DocketError(f"No output matches {selection.filter}, so there is nothing to measure. Widen the filter.")
     for name in names:
         values = {feature.name.removeprefix(f"{name}:") for feature in reached if feature.name.startswith(f"{name}:")}
         # A slice that only ever said "false" is a pattern, such as a known incident's, that was never reached.

@@ -31,10 +31,14 @@ def check(
     from reviewer.formats.json_text import write_jsonl
     from reviewer.formats.reading import read_stream
     from reviewer.formats.source import ReadOptions
+    from rubrics.checks import BUILT_IN
 
     contract, codes, faults, results = rubric_at(rubric, python), set(), 0, []
+    result = None
     if sys.stdin.isatty():
         raise DocketError("Pipe records in, as in: evaldocket check --rubric FILE < outputs.jsonl")
+    if contract.output_schema is None and contract.properties.keys() <= BUILT_IN.keys():
+        warn(f"Warning: {rubric} has no output_schema and no property, so only `stop` and `gold` can give a finding.")
     for entry in read_stream(sys.stdin.buffer, "stdin", ReadOptions(None, tuple(map or ()), encoding)):
         if entry.record is None:
             warn(f"stdin:{entry.line}: {entry.fault}")
@@ -49,6 +53,8 @@ def check(
         else:
             write_jsonl([result], sys.stdout)
             sys.stdout.flush()  # A caller may be waiting for this answer before it sends the next.
+    if result is None:
+        raise DocketError("stdin: there is no record to check. See that what writes them ran to its end.")
     if json:
         print_json({"records": results})
     sys.exit(2 if faults else 0 if not (strict and codes) else HOLD if codes - {"CHECK_ERROR"} else ESCALATE)

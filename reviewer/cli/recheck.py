@@ -17,20 +17,27 @@ def recheck(
     """Apply another rubric to stored outputs, keeping their votes."""
     from reviewer.importing.lineages import link_lineages
     from reviewer.views.lines import plural
+    from rubrics.filters import Filter
     from store import catalog
     from store.database import Store
     from store.recheck import recheck as apply
+    from store.selection import Selection
 
     contract = rubric_at(rubric, python)
     with Store.open(store) as opened:
         with opened.read() as db:
-            runs = [catalog.find_run(db, run)] if run else catalog.list_runs(db)[::-1]  # Labels pass forward.
+            named = catalog.find_run(db, run)  # It also refuses a store with no run.
+            runs = [named] if run else catalog.list_runs(db)[::-1]  # Labels pass forward.
         for each in runs:
             with progress_bar() as progress:
                 done = apply(opened, each, contract, progress)
             with opened.write() as db:
                 link_lineages(db, each.id, contract, again=True)
             say(f"{each.name}: rechecked {plural(done.outputs, 'output')}; with findings: {done.failing:,}.")
+            with opened.read() as db:
+                broken = Filter().plus("run", each.name).plus("code", "CHECK_ERROR")
+                if count := Selection(db, broken, counting=True).count(db):
+                    warn(f"A rule itself broke on {plural(count, 'output')}. To see why, filter by {broken}.")
             for name, labels in done.retired.items():
                 warn(
                     f"{name} is no longer asked, and keeps its {plural(labels, 'label')}. If a criterion still means "

@@ -1,3 +1,4 @@
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +20,7 @@ from reviewer.cli.options import (
     run_names,
     target_at,
 )
-from reviewer.cli.output import print_json, print_page, progress_bar, warn, warn_of_stopping
+from reviewer.cli.output import ESCALATE, print_json, print_page, progress_bar, warn, warn_of_stopping
 from rubrics.errors import DocketError
 
 
@@ -92,3 +93,8 @@ def run(
         print_json(counted | {"calls": running.called})
     else:
         print_page(lambda page: draw_status(page, counted))
+    if broke := counted["codes"].get("CHECK_ERROR"):
+        warn(f"A rule itself broke on {broke:,} of the outputs. To see why, filter by code:CHECK_ERROR.")
+    if counted["codes"].get("TRANSPORT_ERROR", 0) == counted["outputs"]:
+        warn(f'No call of "{run}" was answered. Mend the target, and give the next run another name.')
+        sys.exit(ESCALATE)
