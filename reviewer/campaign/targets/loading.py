@@ -46,7 +46,7 @@ def build_target(file: YamlFile, entry: TargetEntry, sound: bool, output_schema:
         raise
     facts["files"] = {name: _hashed(folder / name) for name in [*sources, *entry.files]}
     without_imports = _version(facts, kind, output_schema)
-    if modules:  # Only then, so that a target which stands alone keeps the version that it always had.
+    if modules := _unlisted(modules, folder, entry.files):  # Otherwise it keeps the version that it always had.
         facts["imports"] = {name: _hashed(path) for name, path in modules.items()}
     if kind == "command" and not entry.version:
         _warn_of_imports(file, sources, entry.files, python)
@@ -69,6 +69,11 @@ def _version(facts: dict[str, Json], kind: str, schema: Json) -> str:
     return digest([decisive, _schema_sent(kind, schema)]).hex()[:8]
 
 
+def _unlisted(modules: dict[str, Path], folder: Path, files: list[str]) -> dict[str, Path]:
+    listed = {(folder / name).resolve() for name in files}
+    return {name: path for name, path in modules.items() if path not in listed}
+
+
 def _warn_of_imports(file: YamlFile, scripts: list[str], files: list[str], python: str | None) -> None:
     """A command is opaque, so its version is of the files that it names. Say where that is plainly too few."""
     folder, modules = file.path.parent, dict[str, Path]()
@@ -76,8 +81,7 @@ def _warn_of_imports(file: YamlFile, scripts: list[str], files: list[str], pytho
         if script.endswith(".py"):
             with suppress(Mistake):  # The command may well run under another Python.
                 modules |= project_imports(folder / script, folder, python)
-    hashed = {(folder / name).resolve() for name in [*scripts, *files]}
-    if missed := [name for name, path in modules.items() if path not in hashed]:
+    if missed := _unlisted(modules, folder, [*scripts, *files]):
         what = f"the command imports {some_of(missed)}, which its version does not cover"
         file.warn(("command",), f"{what}. List each under `files`, or an edit will not make new calls.")
 

@@ -56,6 +56,13 @@ def test_a_version_follows_the_imports_content_and_not_their_place(tmp_path):
     assert "now covers" in why_changed({"version": after.version_without_imports}, after)
 
 
+def test_a_module_that_is_listed_under_files_moves_no_version(tmp_path):
+    write(tmp_path, {"app.py": "from logic import answer", "logic.py": "answer = str"})
+    write(tmp_path, {"t.yaml": "{name: t, python: 'app.py:answer', files: [logic.py]}"})
+    listed = load_target(tmp_path / "t.yaml")
+    assert listed.version == listed.version_without_imports
+
+
 def test_a_module_edited_within_the_second_does_not_run_from_its_pyc(tmp_path):
     write(tmp_path, {"app.py": "from logic import answer", "logic.py": "answer = lambda request: 'old'"})
     was = (logic := tmp_path / "logic.py").stat()
