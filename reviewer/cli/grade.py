@@ -86,8 +86,9 @@ def _explain(done: "Graded", *, fresh: bool) -> None:
         warn(f"{what}: {fault.kind}.")
         if shown := fault.example:
             particulars = shown["reason"].removeprefix(fault.kind).lstrip(":. ")
-            said = f"{particulars} It replied: {shown['reply']}" if fault.answered else shown["reason"]
-            warn(f"  For example, on {shown['id']}: {one_line(said.strip(), 640)}")
+            reply = f"it replied `{shown['reply']}`" + f" ({particulars})" * bool(particulars)
+            said = reply if fault.answered else shown["reason"]
+            warn(f"  For example, on {shown['id']}: {one_line(said, 640)}")
         else:
             warn("  There is no example, as each is in the holdout.")
     if done.unanswered:

@@ -100,7 +100,7 @@ def test_each_kind_of_error_is_counted_with_one_example(cli, store, grade, provi
     ]
     provider.script = [chat("Hm.")]
     said = cli("grade", "--rubric", REFUND, "--grader", "grader.yaml").err
-    assert "1 error: The reply is not one JSON value" in said and "on c4" in said and "It replied: Hm." in said
+    assert "1 error: The reply is not one JSON value" in said and "on c4" in said and "it replied `Hm.`" in said
     assert "earlier grades hold 3 errors" in said
     assert grade("--fresh", "--filter", "grader:j grade:error")["verdicts"] == {"pass": 4}
 
