@@ -1,5 +1,6 @@
 """Questions that need judgement, and how a written verdict is matched to their options."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ from rubrics.values import digest
 Severity: TypeAlias = Literal["critical", "major", "minor"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "major", "minor")
 
-PASS, FAIL = "pass", "fail"
+PASS, FAIL, PARTIAL = "pass", "fail", "partial"
 ABSTAIN, ERROR = "abstain", "error"
 CANT_TELL = "cant_tell"
 REAL, CHECK_WRONG, OUT_OF_DOMAIN = FINDING_OPTIONS = ("real", "check_wrong", "out_of_domain")
@@ -24,12 +25,33 @@ _PASS_FAIL = dict.fromkeys((PASS, "true", "yes", "y", "correct", "1"), PASS) | d
 _CANT_TELL = {CANT_TELL, "canttell", "can'ttell", "can’ttell"}
 RESERVED = {ABSTAIN, ERROR, *_CANT_TELL}
 
+CELL_ERRORS = {"#n/a", "#value!", "#ref!", "#div/0!", "#num!", "#name?", "#null!", "#error!"}  # A spreadsheet's.
+# As R, pandas, databases and people write an empty cell.
+_MISSING = {"", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "(null)", "undefined", "\\n", *CELL_ERRORS}
+# These are answers among other words, as in none, minor and major, and mean "missing" anywhere else.
+_PERHAPS_MISSING = {"none", "nil", "missing", "-", "--", "–", "—", ".", "inf", "-inf", "infinity", "-infinity"}
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+
 
 def fold(verdict: str) -> str:
     """A verdict without its letter case and spaces. A spreadsheet's 1.0 is 1."""
     folded = "".join(verdict.split()).casefold()
     whole = folded.removesuffix(".0")
     return whole if whole.lstrip("-").isdecimal() else folded
+
+
+def is_missing(verdict: str) -> bool:
+    """Whether a verdict that is no option says that there is no answer."""
+    return (folded := fold(verdict)) in _MISSING or folded in _PERHAPS_MISSING
+
+
+def is_number(folded: str) -> bool:
+    return _NUMBER.fullmatch(folded) is not None
+
+
+def pass_or_fail(verdict: str) -> str | None:
+    """Which of the two a verdict spells, if either."""
+    return _PASS_FAIL.get(fold(verdict))
 
 
 def name_key(name: str) -> str:
@@ -70,7 +92,11 @@ class Criterion:
         exact = {old: exact[fold(new)] for old, new in self.renamed if fold(new) in exact} | exact
         if PASS in exact and FAIL in exact:
             return {word: exact[meaning] for word, meaning in _PASS_FAIL.items()} | exact
-        return exact
+        if self.question:
+            return exact
+        # A log's criterion may be stored with yes and no among its options. Other spellings of those join them.
+        meant = {_PASS_FAIL[word]: exact[word] for word in exact if word in _PASS_FAIL and not is_number(word)}
+        return {word: meant[meaning] for word, meaning in _PASS_FAIL.items() if meaning in meant} | exact
 
     def vote(self, written: str) -> str | None:
         """The option that a reviewer means, or "can't tell"; None where it matches nothing."""
@@ -80,24 +106,29 @@ class Criterion:
     def grade(self, written: str) -> str:
         """The option that a grader means, else `abstain` or `error`."""
         folded = fold(written)
-        return ABSTAIN if folded in ("", ABSTAIN, *_CANT_TELL) else self._spellings.get(folded, ERROR)
+        if folded in ("", ABSTAIN, *_CANT_TELL):
+            return ABSTAIN
+        return self._spellings.get(folded, ABSTAIN if is_missing(folded) else ERROR)
 
 
 def options_from(verdicts: Iterable[str], known: tuple[str, ...] = ()) -> tuple[str, ...]:
     """A criterion's options as a log's verdicts show them. Options already `known` keep their digits."""
-    criterion = Criterion("", options=known)
+    criterion, had = Criterion("", options=known), set(map(fold, known))
     written = {fold(verdict): verdict.strip() for verdict in reversed(list(verdicts))}
+    written = {folded: text for folded, text in written.items() if folded not in RESERVED and folded not in _MISSING}
+    others = (written.keys() | had) - _PASS_FAIL.keys() - _PERHAPS_MISSING - {PARTIAL}
     # Beside other numbers, 1 and 0 are points on a scale and no longer spellings of pass and fail.
-    scale = any(folded.isdecimal() and folded not in _PASS_FAIL for folded in written)
-    met = {
-        folded: folded if folded in (PASS, FAIL) or folded.isdecimal() else verdict
-        for folded, verdict in written.items()
-        if folded and folded not in RESERVED and folded not in map(fold, known)
-        if criterion.vote(verdict) is None or (scale and folded.isdecimal())
-    }
-    if not known and met.keys() <= _PASS_FAIL.keys():
-        return (PASS, FAIL)
-    return known + tuple(sorted(met.values(), key=_option_order))
+    scale = any(map(is_number, others - had if PASS in had else others))
+    worded = not all(map(is_number, others)) and {*map(_PASS_FAIL.get, [*written, *had])} < {PASS, FAIL, None}
+    met: set[str] = set()
+    for folded, text in written.items():
+        if folded in had or (folded in _PERHAPS_MISSING and not worded):
+            continue
+        if scale and folded.isdecimal():
+            met.add(folded)
+        elif criterion.vote(text) is None:
+            met |= {PASS, FAIL} - had if folded in _PASS_FAIL else {text}
+    return known + tuple(sorted(met, key=_option_order)) or (PASS, FAIL)
 
 
 def _option_order(option: str) -> tuple[bool, bool, float, str]:

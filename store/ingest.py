@@ -1,21 +1,23 @@
 """Writing outputs with their grades and votes, a short batch at a time."""
 
 import time
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from sqlalchemy import Connection, bindparam, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, select, update
 
-from rubrics.criteria import ERROR, FINDING_PREFIX, Criterion, fold, name_key
+from rubrics.criteria import ERROR, FINDING_PREFIX, Criterion, fold, is_missing, is_number, name_key
 from rubrics.findings import finding_criterion, stopped
 from rubrics.values import unpack
 from store import cases, catalog, families, fields, imported_steps, search, splits, votes
 from store.columns import insert_rows, rows_with
 from store.incoming import LOGGED, Checked, Identity, Incoming
 from store.placement import Placed, Placer, bring_forward
-from store.tables import bodies, criteria, grades, imports, outputs, runs, slices
+from store.tables import answers, bodies, criteria, grades, imports, outputs, runs, slices
+
+Scale: TypeAlias = tuple[str, str, str]  # A run, a criterion's `name_key`, and a grader that gives it scores.
 
 _ADD_REASON = update(grades).where(
     grades.c.output_id == bindparam("output"),
@@ -72,6 +74,18 @@ def stored_grades(db: Connection, output_ids: list[int]) -> dict[int, list[tuple
     return found
 
 
+def stored_verdicts(db: Connection, criterion_id: int) -> tuple[Counter[str], Counter[str]]:
+    """How many current votes each option has, and how many grades each text."""
+
+    def counted(text: ColumnElement[str], *conditions: ColumnElement[bool]) -> Counter[str]:
+        return Counter(dict(db.execute(select(text, func.count()).where(*conditions).group_by(text)).all()))
+
+    return (
+        counted(answers.c.verdict, answers.c.criterion_id == criterion_id, votes.CAST),
+        counted(grades.c.written, grades.c.criterion_id == criterion_id),
+    )
+
+
 def count_outputs(db: Connection, run_id: int) -> int:
     return db.execute(select(func.count()).where(outputs.c.run_id == run_id)).scalar_one()
 
@@ -104,10 +118,12 @@ def write_batch(
     added: Added,
     *,
     sampled: bool = False,
+    scales: Collection[Scale] = (),
 ) -> None:
     """Store what is new in the batch. Its runs and their criteria are in the store already.
 
     Votes that were `sampled` at random go to the front of the sampling order, where estimates use them.
+    No number from one of the `scales` is a verdict, not even 1 or 0.
     """
     placer, steps = Placer(db), [item for item, _ in batch if item.is_step]
     for run in {item.identity[0] for item in steps}:
@@ -119,7 +135,7 @@ def write_batch(
         db, import_id, [(item, checked) for item, checked in batch if checked and item.identity not in known]
     )
     placer.add_findings(list(new.values()))
-    judged = _Judgements(db, placer, [output.id for output in old.values()])
+    judged = _Judgements(db, placer, [output.id for output in old.values()], scales)
     for item, _ in batch:
         if not item.is_step and (output := new.get(item.identity) or old.get(item.identity)):
             judged.take(item, output)
@@ -172,11 +188,11 @@ def _add_outputs(db: Connection, import_id: int, fresh: list[tuple[Incoming, Che
 class _Judgements:
     """A batch's new grades, and its votes, matched to their runs' criteria."""
 
-    def __init__(self, db: Connection, placer: Placer, old_ids: list[int]) -> None:
+    def __init__(self, db: Connection, placer: Placer, old_ids: list[int], scales: Collection[Scale]) -> None:
         self.grades: list[tuple[Any, ...]] = []
         self.reasons: list[dict[str, Any]] = []  # For stored grades that came without one.
         self.votes: list[votes.Imported] = []
-        self._placer = placer
+        self._placer, self._scales = placer, scales
         self._verdicts: dict[tuple[int, str], str] = {}
         self._by_name: dict[int, dict[str, tuple[int, Criterion]]] = {}
         had = select(grades.c.output_id, grades.c.criterion_id, grades.c.grader).where(grades.c.output_id.in_(old_ids))
@@ -189,15 +205,18 @@ class _Judgements:
                 self._graded.add(key)
                 if (verdict := self._verdicts.get((criterion_id, written))) is None:
                     verdict = self._verdicts[criterion_id, written] = criterion.grade(written)
+                if self._scales and (item.identity[0], name_key(name), grader) in self._scales:
+                    verdict = ERROR if is_number(fold(written)) else verdict
                 output.verdicts.setdefault(criterion_id, {})[grader] = verdict
                 self.grades.append((*key, verdict, written, reason, extras))
             elif reason:
                 self.reasons.append(dict(zip(("output", "criterion", "by"), key, strict=True)) | {"reason": reason})
         for name, reviewer, written, note in item.votes:
             criterion_id, criterion = self._criterion(output.run_id, name)
+            if (option := criterion.vote(written)) is None:
+                assert is_missing(written), "votes are matched to their options before anything is written"
+                continue
             output.voted_on.add(criterion_id)
-            option = criterion.vote(written)
-            assert option is not None, "votes are matched to their options before anything is written"
             self.votes.append(votes.Imported(output.id, criterion_id, reviewer, option, note))
 
     def _criterion(self, run_id: int, name: str) -> tuple[int, Criterion]:

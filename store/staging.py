@@ -16,6 +16,7 @@ class Claim(NamedTuple):
     content: bytes
     where: str
     verdicts: list[tuple[str, str, str]]
+    votes: list[tuple[str, str, str, str]]  # Criterion, reviewer, verdict, and the file that has it.
 
 
 class _Scratch:

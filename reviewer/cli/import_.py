@@ -36,7 +36,7 @@ def import_(
     json: JsonOption = False,
 ) -> None:
     """Check outputs against a rubric, and store them with their grades and votes. Other tools' logs are recognised."""
-    from dataclasses import asdict
+    from dataclasses import asdict, fields
 
     from reviewer.formats.source import ReadOptions
     from reviewer.importing.importer import import_files
@@ -61,7 +61,8 @@ def import_(
     warn(*done.warnings)
     added, runs = done.added, ", ".join(done.runs)
     if done.preview and json:
-        print_json({"formats": done.formats, "refused": done.refused} | vars(done.preview))
+        shown = {each.name: getattr(done.preview, each.name) for each in fields(done.preview)}
+        print_json({"formats": done.formats, "refused": done.refused} | shown)
     elif preview := done.preview:
         print_page(lambda page: draw_preview(page, done.formats, preview))
     elif json:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from reviewer.formats import spellings
 from reviewer.formats.json_text import quoted
-from rubrics.criteria import ERROR
+from rubrics.criteria import CELL_ERRORS, ERROR, fold
 from rubrics.errors import RecordError
 from rubrics.record import MAX_NAME, MAX_PLAIN, Grade, Record, Vote
 from rubrics.values import Json, as_text
@@ -16,7 +16,6 @@ OBJECTS = ("input", "output", "gold")  # May be built from several columns, as `
 JUDGEMENTS = ("grade", "reason", "vote", "note")  # Written flat as `grade.CRITERION.GRADER`.
 
 _NO_VALUE = {"", "-", "n/a", "#n/a", "na", "none", "null"}
-_CELL_ERRORS = {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#NAME?", "#NULL!", "#ERROR!"}  # A spreadsheet's.
 _OTHER_NAMES = {"custom_id": "id", "target": "gold", "expected": "gold", "expected_output": "gold"}
 _GRADE_KEYS = {"criterion", "grader", "verdict", "reason"}
 _VOTE_KEYS = {"criterion", "reviewer", "verdict", "note"}
@@ -189,8 +188,8 @@ def _verdict(item: dict[str, Json], known: set[str]) -> str:
     if "verdict" not in item and not item.keys() <= known:
         raise RecordError(f'{quoted(item, 100)} has no "verdict"; add one, or null if none was given')
     verdict = _text(item.get("verdict"))
-    if verdict.startswith("#") and verdict.strip().upper() in _CELL_ERRORS:
-        return ERROR if "grader" in item else ""
+    if verdict.startswith("#") and "grader" in item and fold(verdict) in CELL_ERRORS:
+        return ERROR
     return "" if verdict.isspace() else verdict
 
 

@@ -1,6 +1,7 @@
 """From a numeric score to a verdict: by being 0 or 1, or by the user's threshold, and never by a guess."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
@@ -44,7 +45,10 @@ class Thresholds:
                 self._by_itself(grade, score)
         for vote in record.votes if self._bars else ():
             if (score := number_in(vote.verdict)) is not None and (bar := self._bar(vote.criterion)) is not None:
-                vote.verdict = PASS if score >= bar else FAIL
+                if bar > 1 and self._voted[vote.criterion] == {0, 1}:
+                    self._source.note(f'The votes on "{vote.criterion}" are 1 and 0, so --threshold left them alone.')
+                else:
+                    vote.verdict = PASS if score >= bar else FAIL
 
     def note_unused(self) -> None:
         for name in sorted(self._unused):
@@ -63,6 +67,15 @@ class Thresholds:
         for grade in (grade for record in self._every_record() for grade in record.grades):
             if (score := self._score(grade)) is not None:
                 found[grade.criterion] = found.get(grade.criterion, False) or not 0 <= score <= 1
+        return found
+
+    @cached_property
+    def _voted(self) -> dict[str, set[float]]:
+        """Up to three of the numbers in each criterion's votes: enough to tell pass and fail from a scale."""
+        found: dict[str, set[float]] = defaultdict(set)
+        for vote in (vote for record in self._every_record() for vote in record.votes):
+            if len(found[vote.criterion]) < 3 and (score := number_in(vote.verdict)) is not None:
+                found[vote.criterion].add(score)
         return found
 
     def _bar(self, criterion: str) -> float | None:

@@ -13,7 +13,6 @@ from reviewer.importing.preview import Preview
 from reviewer.importing.refusals import Refusals
 from reviewer.importing.spool import Spool
 from reviewer.importing.survey import Accepted, Survey
-from rubrics.criteria import name_key
 from rubrics.errors import DocketError
 from rubrics.record import Record
 from rubrics.values import dumps
@@ -74,6 +73,7 @@ def import_files(
             ):
                 refusals.add(fault)
         _refuse_unless_whole(survey, refusals, skip_bad, intake.notes)
+        survey.settle()
         formats = {file.source.name: file.format + ", joined by id" * file.joins for file in intake.files}
         imported = Imported(refused=refusals.count, formats=formats, warnings=intake.notes)
         if dry_run:
@@ -102,6 +102,7 @@ def import_records(store: Store, records: Iterable[Record], run: str, rubric: "R
         for fault in survey.take(run, entries, run, forced=True):
             refusals.add(fault)
         _refuse_unless_whole(survey, refusals, skip_bad=False)
+        survey.settle()
         imported = Imported()
         _write(store, survey, spool, run, imported, _silent, sampled=False)
         return imported
@@ -132,14 +133,14 @@ def _refuse_unless_whole(survey: Survey, refusals: Refusals, skip_bad: bool, not
 def _write(
     store: Store, survey: Survey, spool: Spool, sources: str, imported: Imported, progress: Progress, sampled: bool
 ) -> None:
-    rubric = survey.rubric
+    rubric, scales = survey.rubric, survey.scales
     import_id = _begin(store, survey, sources, imported)
     for batch in spool:
         for findings in (checked.findings for _, checked in batch if checked and checked.findings):
             imported.failing += 1
             imported.broken = imported.broken or [f.message for f in findings if f.property.code == "CHECK_ERROR"]
         with store.batch() as db:
-            ingest.write_batch(db, import_id, batch, imported.added, sampled=sampled)
+            ingest.write_batch(db, import_id, batch, imported.added, sampled=sampled, scales=scales)
         imported.records += len(batch)
         progress("Storing", imported.records, survey.records)
     with store.write() as db:
@@ -169,11 +170,7 @@ def _remarks(survey: Survey, imported: Imported) -> Iterator[str]:
             f"{added.unchanged:,} stored records keep the unknown keys that they were first imported with, and "
             "reviewers see those. To start afresh, import under another --run or --store."
         )
-    if added.unmatched:
-        yield (
-            f"{added.unmatched:,} grades match no option of their criterion, and count as grader errors; the filter "
-            "grade:error lists them. If the options are wrong, mend the rubric and run `evaldocket recheck`."
-        )
+    yield from survey.remarks()
     if imported.broken:
         yield f"A check itself broke (CHECK_ERROR): {imported.broken[0]}. Mend it, then run `evaldocket recheck`."
     if added.superseded:
@@ -188,8 +185,7 @@ def _begin(store: Store, survey: Survey, sources: str, imported: Imported) -> in
         for run in survey.runs.values():
             if not (run.new or run.same or run.steps):
                 continue
-            from_logs = {name_key(each.id): each for each in catalog.all_criteria(db).values() if not each.question}
-            asked, unasked = run.criteria.settle(from_logs)
+            asked, unasked = run.criteria.settle(survey.from_logs)
             run_id = catalog.add_run(db, run.name, survey.rubric)
             catalog.set_criteria(db, run_id, asked, unasked, run.criteria.leads)
             imported.runs.append(run.name)

@@ -13,8 +13,10 @@ from pathlib import Path
 from reviewer.formats.fields import JOINING, UNSAID
 from reviewer.formats.reading import GENERAL, format_of, read_as
 from reviewer.formats.source import Entry, IncompleteError, ReadOptions, Source
+from reviewer.importing.survey import REPLACED
+from rubrics.criteria import fold, is_missing, name_key
 from rubrics.errors import DocketError, RecordError
-from rubrics.record import Record
+from rubrics.record import Record, Vote
 from rubrics.values import canonical
 from store import cases, ingest
 from store.database import Store
@@ -43,6 +45,7 @@ class Intake:
         self, stack: ExitStack, names: Sequence[str], options: ReadOptions, store: Store | None, run: str | None
     ) -> None:
         self.files = [_opened(stack, name, options, run) for name in names]
+        self._replaced = 0
         self._store, self._run, self._shelf = store, run, stack.enter_context(closing(Shelf()))
         self._whole, self._joining = ([file for file in self.files if file.joins == joins] for joins in (False, True))
         results = [file for file in self._whole if file.format == _RESULTS]
@@ -58,7 +61,8 @@ class Intake:
 
     @property
     def notes(self) -> list[str]:
-        return [note for file in self.files for note in file.source.notes]
+        replaced = [f"{REPLACED}: {self._replaced:,}."] if self._replaced else []
+        return [note for file in self.files for note in file.source.notes] + replaced
 
     def __iter__(self) -> Iterator[tuple[File, Iterator[Entry]]]:
         """Each file's entries, which must be read before the next file's are asked for."""
@@ -80,6 +84,7 @@ class Intake:
         if (record := entry.record) is None:
             return entry
         given: dict[str, str] = {}
+        votes: dict[int, list[Vote]] = {}  # By the file's place.
         for number, packed in self._shelf.under(record.id or ""):
             place, row = pickle.loads(packed)
             part, is_request = row.record, self._joining[place].format == _REQUESTS
@@ -96,8 +101,18 @@ class Intake:
                         setattr(record, name, value)
                 record.slices |= part.slices
                 record.grades += part.grades
-                record.votes += part.votes
+                votes.setdefault(place, []).extend(part.votes)
                 entry.joined += row.text
+        for later in votes.values():
+            said = {(name_key(v.criterion), v.reviewer): fold(v.verdict) for v in later if not is_missing(v.verdict)}
+            kept = [
+                vote
+                for vote in record.votes
+                if is_missing(vote.verdict)
+                or said.get((name_key(vote.criterion), vote.reviewer)) in (None, fold(vote.verdict))
+            ]
+            self._replaced += len(record.votes) - len(kept)
+            record.votes = kept + later
         return entry
 
     def _left_over(self, place: int, file: File) -> Iterator[Entry]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from reviewer.importing.survey import Survey
-from rubrics.criteria import name_key
+from rubrics.criteria import ERROR, fold, is_number, name_key
 from rubrics.record import Record
 from rubrics.values import Json
 
@@ -22,6 +22,9 @@ class Preview:
     votes: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     codes: Counter[str] = field(default_factory=Counter)
     first: dict[str, Json] | None = None
+
+    def __post_init__(self) -> None:
+        self._written_votes = Counter[tuple[str, str, str]]()
 
     def count(self, record: Record, rubric: "Rubric | None", *, is_new: bool) -> None:
         """The text of an output that is stored already is not shown: it may be the holdout's."""
@@ -45,12 +48,20 @@ class Preview:
         for grade in record.grades:
             self.grades[grade.criterion][grade.grader][grade.verdict] += 1
         for vote in record.votes:
-            self.votes[vote.criterion][vote.reviewer] += 1
+            self._written_votes[vote.criterion, vote.reviewer, vote.verdict] += 1
         self.codes.update({each.property.code for each in rubric.check(record)} if rubric else ())
 
     def match_options(self, survey: Survey) -> None:
         """Turn the verdicts as written into those that would be stored."""
-        known = {name_key(c.id): c for run in survey.runs.values() for group in run.criteria.settle({}) for c in group}
+        tallies = {key: tally for (key, _), tally in survey.tallies.items()}
         for name, by_grader in self.grades.items():
+            tally = tallies[name_key(name)]
             for grader, written in by_grader.items():
-                by_grader[grader] = Counter(map(known[name_key(name)].grade, written.elements()))
+                by_grader[grader], scored = Counter(), grader in tally.on_a_scale
+                for text, times in written.items():
+                    by_grader[grader][ERROR if scored and is_number(fold(text)) else tally.criterion.grade(text)] += (
+                        times
+                    )
+        for (name, reviewer, text), times in self._written_votes.items():
+            if tallies[name_key(name)].criterion.vote(text):
+                self.votes[name][reviewer] += times

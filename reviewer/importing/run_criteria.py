@@ -1,10 +1,11 @@
 """A run's criteria while it is being imported: the rubric's, and those that its records bring."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
-from rubrics.criteria import DEFAULT_CRITERION, FINDING_PREFIX, RESERVED, Criterion, fold, name_key, options_from
-from rubrics.errors import DocketError, RecordError
+from reviewer.importing.verdicts import Tally
+from rubrics.criteria import DEFAULT_CRITERION, FINDING_PREFIX, RESERVED, Criterion, fold, is_missing, name_key
+from rubrics.errors import RecordError
 from rubrics.findings import finding_criterion
 from rubrics.record import Record
 from store.catalog import RunCriterion
@@ -12,11 +13,13 @@ from store.catalog import RunCriterion
 if TYPE_CHECKING:
     from rubrics.rubric import Rubric
 
-MAX_OPTIONS = 50  # More different verdicts than this are scores or free text, not answers to choose from.
+Tallies: TypeAlias = dict[tuple[str, str], Tally]  # By a criterion's `name_key` and version.
 
 
 class RunCriteria:
-    def __init__(self, rubric: "Rubric | None", held: Sequence[RunCriterion] = ()) -> None:
+    def __init__(
+        self, rubric: "Rubric | None", held: Sequence[RunCriterion] = (), tallies: Tallies | None = None
+    ) -> None:
         current = [each for each in held if each.current]
         written = (
             rubric.criteria
@@ -26,7 +29,8 @@ class RunCriteria:
         self._written = list(written)
         self._held = {name_key(each.criterion.id) for each in current}
         self._known = {name_key(c.id): c for c in [*(each.criterion for each in current), *written]}
-        self._met: dict[str, dict[str, None]] = {}  # Each log criterion's verdicts, in the order met.
+        self._tallies = {} if tallies is None else tallies
+        self.met: dict[str, Tally] = {}  # By `name_key`.
         self.leads: dict[str, str] = {}
 
     def check(self, record: Record, *, joins: bool = False) -> None:
@@ -43,7 +47,7 @@ class RunCriteria:
                 criterion = Criterion(vote.criterion)
                 if fold(vote.verdict) not in RESERVED:
                     continue
-            if criterion.vote(vote.verdict) is None:
+            if criterion.vote(vote.verdict) is None and not is_missing(vote.verdict):
                 raise RecordError(
                     f'the vote "{vote.verdict}" by "{vote.reviewer}" is not an option of "{criterion.id}". '
                     f"Use one of: {', '.join(criterion.options)}, cant_tell."
@@ -53,36 +57,33 @@ class RunCriteria:
 
     def learn(self, record: Record) -> None:
         for grade in record.grades:
-            self.leads.setdefault(self._meet(grade.criterion, grade.verdict), grade.grader)
+            self.leads.setdefault(name_key(grade.criterion), grade.grader)
+            self._meet(grade.criterion).add_grade(grade.grader, grade.verdict)
         for vote in record.votes:
-            if not vote.criterion.startswith(FINDING_PREFIX):
-                self._meet(vote.criterion, vote.verdict)
+            self._meet(vote.criterion).add_vote(vote.verdict)
+
+    def is_no_vote(self, name: str, written: str) -> bool:
+        """Whether a vote is known, before the options are settled, to be a spelling of "missing"."""
+        return is_missing(written) and (self._known.get(name_key(name)) or Criterion(name)).vote(written) is None
 
     def mean_the_same(self, name: str, one: str, other: str) -> bool:
         criterion = self._known.get(name_key(name)) or Criterion(name)
         return criterion.grade(one) == criterion.grade(other) != "error"
 
-    def settle(self, in_store: dict[str, Criterion]) -> tuple[list[Criterion], list[Criterion]]:
-        """The criteria to ask, and those only to keep. `in_store` has the log criteria of all runs, by `name_key`."""
+    def settle(self, from_logs: dict[str, Criterion]) -> tuple[list[Criterion], list[Criterion]]:
+        """The criteria to ask, and those only to keep. `from_logs` has those with settled options, by `name_key`."""
         others = []
         for key, criterion in self._known.items():
-            if key in self._met:
-                earlier = in_store.get(key, Criterion(criterion.id, options=()))
-                criterion = Criterion(earlier.id, options=options_from(self._met[key], earlier.options))
+            if not criterion.question:
+                criterion = from_logs.get(key, criterion)
             if criterion not in self._written:
                 others.append(criterion)
         asked = self._written or [each for each in others if not each.question] or [Criterion(DEFAULT_CRITERION)]
         return asked, [each for each in others if each not in asked]
 
-    def _meet(self, name: str, verdict: str) -> str:
-        key = name_key(name)
-        criterion = self._known.get(key) or self._known.setdefault(key, Criterion(name))
-        if not criterion.question:
-            met = self._met.setdefault(key, {})
-            met[verdict] = None
-            if len(met) > MAX_OPTIONS and len(set(map(fold, met))) > MAX_OPTIONS:
-                raise DocketError(
-                    f'"{name}" has over {MAX_OPTIONS} different verdicts, such as "{verdict}", so they are scores or '
-                    "free text. Map a column that holds the decision, or name its options in a rubric."
-                )
-        return key
+    def _meet(self, name: str) -> Tally:
+        if (key := name_key(name)) not in self.met:
+            is_finding = name.startswith(FINDING_PREFIX)
+            criterion = finding_criterion(name) if is_finding else self._known.setdefault(key, Criterion(name))
+            self.met[key] = self._tallies.setdefault((key, criterion.version), Tally(criterion))
+        return self.met[key]

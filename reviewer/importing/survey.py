@@ -5,17 +5,19 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from reviewer.formats.source import Entry
-from reviewer.importing.run_criteria import RunCriteria
-from rubrics.criteria import fold, name_key
+from reviewer.importing.run_criteria import RunCriteria, Tallies
+from reviewer.importing.verdicts import Counts
+from rubrics.criteria import UNWRITTEN, Criterion, fold, name_key
 from rubrics.errors import RecordError
 from rubrics.record import Record
 from store import catalog, imported_steps, ingest
 from store.database import Store
 from store.incoming import Identity, digests_of
-from store.ingest import Stored
+from store.ingest import Scale, Stored
 from store.staging import Claim, Staging
 
 if TYPE_CHECKING:
@@ -23,6 +25,9 @@ if TYPE_CHECKING:
 
 Accepted = list[tuple[Record, tuple[bytes, bytes], bool]]  # Each with its digests, and whether the store lacks it.
 BATCH_RECORDS, BATCH_BYTES = 3000, 4 * 2**20  # Small enough that writing one never holds up a vote.
+REPLACED = "Votes that the same reviewer's vote in a later file replaces"
+_ON_STEPS = "Grades and votes on shrink steps, which are not outputs and enter no figure"
+_ON_PURGED = "Grades and votes that were left out because their outputs were purged"
 
 
 class Fault(NamedTuple):
@@ -66,6 +71,8 @@ class Survey:
     records: int = 0
     unknown_keys: dict[str, None] = field(default_factory=dict)
     imports_met: Counter[int] = field(default_factory=Counter)
+    tallies: Tallies = field(default_factory=dict)
+    unused: Counter[str] = field(default_factory=Counter)  # Verdicts that will not count, by why.
 
     def __post_init__(self) -> None:
         self._staging = Staging()
@@ -97,7 +104,7 @@ class Survey:
                     old = stored.get(item.identity)
                     self.runs[item.identity[0]].criteria.check(item.record, joins=entry.joins)
                     is_new = self._admit(
-                        item, f"{source}:{entry.line}", old, graded.get(old.id, []) if old and not old.purged else []
+                        item, source, entry.line, old, graded.get(old.id, []) if old and not old.purged else []
                     )
                 except RecordError as error:
                     yield Fault(source, entry, str(error))
@@ -107,6 +114,37 @@ class Survey:
             self._staging.keep(self._claims)
             self.on_accepted(accepted)
             self.records += len(accepted)
+
+    def settle(self) -> None:
+        """Once every file is read, give the criteria that no rubric defines their options."""
+        earlier: dict[str, tuple[int, Criterion]] = {}
+        if self.store:
+            with self.store.read() as db:
+                earlier = {name_key(c.id): (n, c) for n, c in catalog.all_criteria(db).items() if not c.question}
+        for (key, version), tally in self.tallies.items():
+            if version == UNWRITTEN:
+                criterion_id, criterion = earlier.get(key, (0, None))
+                tally.settle(criterion, partial(self._stored_verdicts, criterion_id))
+
+    @property
+    def from_logs(self) -> dict[str, Criterion]:
+        return {key: tally.criterion for (key, version), tally in self.tallies.items() if version == UNWRITTEN}
+
+    @property
+    def scales(self) -> set[Scale]:
+        met = ((run.name, *each) for run in self.runs.values() for each in run.criteria.met.items())
+        return {(run, key, grader) for run, key, tally in met for grader in tally.on_a_scale}
+
+    def remarks(self) -> Iterator[str]:
+        """What became of the verdicts that do not count as they were written."""
+        for tally in self.tallies.values():
+            yield from tally.remarks()
+        yield from (f"{why}: {count:,}." for why, count in self.unused.items() if count)
+
+    def _stored_verdicts(self, criterion_id: int) -> Counts:
+        assert self.store
+        with self.store.read() as db:
+            return ingest.stored_verdicts(db, criterion_id)
 
     def run_faults(self) -> Iterator[str]:
         """Reasons why a whole run cannot be written, which skipping lines would not mend."""
@@ -139,13 +177,13 @@ class Survey:
 
     def _run(self, name: str) -> RunSurvey:
         if name not in self.runs:
-            run = self.runs[name] = RunSurvey(name, RunCriteria(self.rubric))
+            run = self.runs[name] = RunSurvey(name, RunCriteria(self.rubric, (), self.tallies))
             if self.store:
                 with self.store.read() as db:
                     run.stored = next((each for each in catalog.list_runs(db) if each.name == name), None)
                     if run.stored:
                         run.held = ingest.count_outputs(db, run.stored.id)
-                        run.criteria = RunCriteria(self.rubric, catalog.criteria_of(db, run.stored.id))
+                        run.criteria = RunCriteria(self.rubric, catalog.criteria_of(db, run.stored.id), self.tallies)
         return self.runs[name]
 
     def _look_up(self, items: list[_Item]) -> tuple[dict[Identity, Stored], dict[int, list[tuple[str, str, str]]]]:
@@ -156,7 +194,9 @@ class Survey:
             stored = ingest.find_stored(db, known)
             return stored, ingest.stored_grades(db, [each.id for each in stored.values()])
 
-    def _admit(self, item: _Item, where: str, old: Stored | None, graded: list[tuple[str, str, str]]) -> bool:
+    def _admit(
+        self, item: _Item, source: str, line: int, old: Stored | None, graded: list[tuple[str, str, str]]
+    ) -> bool:
         record, run = item.record, self.runs[item.identity[0]]
         mend = "Give it another id or attempt, or import it under another --run."
         if (self._stored_step(run, item) or (old.content if old else item.content)) != item.content:
@@ -167,15 +207,23 @@ class Survey:
         verdicts = [(grade.criterion, grade.grader, grade.verdict) for grade in record.grades]
         if graded or len(verdicts) > 1:
             _check_grades(run.criteria, [*graded, *verdicts])
+        votes = [
+            (vote.criterion, vote.reviewer, vote.verdict, source)
+            for vote in record.votes
+            if not run.criteria.is_no_vote(vote.criterion, vote.verdict)
+        ]
+        if len(votes) > 1:
+            _check_votes(run.criteria, [], votes)
         if (first := self._claims.get(item.key)) is None:
-            self._claims[item.key] = Claim(item.content, where, verdicts)
+            self._claims[item.key] = Claim(item.content, f"{source}:{line}", verdicts, votes)
         if first:
             if first.content != item.content:
                 raise RecordError(
                     f'the id "{record.id}" is also at {first.where}, with another input or output. {mend}'
                 )
             _check_grades(run.criteria, [*first.verdicts, *verdicts])
-            self._claims[item.key] = first._replace(verdicts=[*first.verdicts, *verdicts])
+            self.unused[REPLACED] += _check_votes(run.criteria, first.votes, votes)
+            self._claims[item.key] = first._replace(verdicts=[*first.verdicts, *verdicts], votes=[*first.votes, *votes])
         elif record.shrunk_from is not None:
             run.steps += 1
         elif old:
@@ -184,7 +232,10 @@ class Survey:
         else:
             run.new += 1
         if record.shrunk_from is not None:
+            self.unused[_ON_STEPS] += len(verdicts) + len(votes)
             return False
+        if old and old.purged:
+            self.unused[_ON_PURGED] += len(verdicts) + len(votes)
         run.criteria.learn(record)
         if record.extras and len(self.unknown_keys) < 1000:
             self.unknown_keys.update(dict.fromkeys(record.extras))
@@ -212,6 +263,26 @@ def _check_grades(criteria: RunCriteria, verdicts: list[tuple[str, str, str]]) -
                 f'"{grader}" has already graded "{criterion}" as "{earlier}" here, and now says "{verdict}". '
                 "Give a changed grader a name of its own."
             )
+
+
+def _check_votes(
+    criteria: RunCriteria, earlier: list[tuple[str, str, str, str]], votes: list[tuple[str, str, str, str]]
+) -> int:
+    """Returns how many votes of other files these replace. Within one file, nothing says which of two stands."""
+    last = {(name_key(criterion), reviewer): (verdict, source) for criterion, reviewer, verdict, source in earlier}
+    replaced = 0
+    for criterion, reviewer, verdict, source in votes:
+        before, where = last.get(key := (name_key(criterion), reviewer), (verdict, source))
+        last[key] = verdict, source
+        if fold(before) == fold(verdict) or criteria.mean_the_same(criterion, before, verdict):
+            continue
+        if where == source:
+            raise RecordError(
+                f'"{reviewer}" has two verdicts on "{criterion}" for this id, "{before}" and "{verdict}". '
+                "Give each person a name of their own, or keep only the vote that stands."
+            )
+        replaced += 1
+    return replaced
 
 
 def _batches(entries: Iterator[Entry]) -> Iterator[list[Entry]]:
