@@ -22,16 +22,20 @@ _skim = json.JSONDecoder(strict=False, parse_int=str, parse_float=str).raw_decod
 
 def first_keys(source: Source) -> set[str]:
     """The keys of the file's first object, as far as its opening shows them. Tools' logs are known by these."""
-    if source.keys is not None:
-        return source.keys
-    scanner, keys = Scanner(source, _SNIFFED), set()
-    with suppress(DocketError):
-        if scanner.peek() == "[":
-            scanner.take(1)
-        for key in scanner.members():
-            keys.add(key)
-            scanner.skip()
-    source.keys = set() if {"input", "output"} <= keys else keys
+    keys = set(opening_keys(source))
+    return set() if {"input", "output"} <= keys else keys
+
+
+def opening_keys(source: Source) -> list[str]:
+    """Those keys in their order, even where the object is a plain record."""
+    if source.keys is None:
+        scanner, source.keys = Scanner(source, _SNIFFED), []
+        with suppress(DocketError):
+            if scanner.peek() == "[":
+                scanner.take(1)
+            for key in scanner.members():
+                source.keys.append(key)
+                scanner.skip()
     return source.keys
 
 

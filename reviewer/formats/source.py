@@ -56,7 +56,7 @@ class Source:
     options: ReadOptions
     notes: dict[str, None] = field(default_factory=dict)
 
-    keys: set[str] | None = None  # Kept by `first_keys`.
+    keys: list[str] | None = None  # Kept by `opening_keys`.
 
     def error(self, line: int, message: str, kind: type[DocketError] = DocketError) -> DocketError:
         return kind(f"{self.name}:{line}: {message}")

@@ -7,7 +7,7 @@ from reviewer.formats.json_lines import values_in
 from reviewer.formats.json_scanner import first_keys
 from reviewer.formats.provider_replies import anthropic_reply, openai_reply, responses_reply
 from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import Written, converted, present
+from reviewer.formats.tools.converting import REMARKS, Written, converted, present
 from rubrics.values import Json
 
 
@@ -41,4 +41,11 @@ def _openai(row: Json) -> Written:
         return {"output": error.get("message") or f"HTTP {response.get('status_code')}", "stop": "error"}
     output, stop = openai_reply(body) if "choices" in body else responses_reply(body)
     when = body.get("created") or body.get("created_at")
-    return {"output": output, "stop": stop, "time": when or None, "slices": present(model=body.get("model"))}
+    others = ["Choices after a response's first, which were left out"] * len((body.get("choices") or [])[1:])
+    return {
+        "output": output,
+        "stop": stop,
+        "time": when or None,
+        "slices": present(model=body.get("model")),
+        REMARKS: others,
+    }

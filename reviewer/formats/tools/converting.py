@@ -1,6 +1,7 @@
 """What the readers of other tools' logs share: from an item of the log to an entry."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import TypeAlias
@@ -18,6 +19,10 @@ from rubrics.values import Json, as_text
 Item: TypeAlias = tuple[int, Json]  # Its line, and its value.
 Written: TypeAlias = dict[str, Json]  # A record as JSON.
 VARIANT = "_variant"  # In a written record: see `Entry.variant`.
+REMARKS = (
+    "_remarks"  # In a written record: for each verdict that was left out or read in another way, a sentence on why.
+)
+ON_ERRORS = "Verdicts that were left out because the call had failed, and there is no output to judge"
 MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError)
 
 
@@ -27,21 +32,22 @@ def converted(
     """An entry for each item. `items` is called a second time if a score needs the others to be understood."""
     mapping = Mapping(source)
 
-    def record_of(item: Json) -> tuple[Record, str]:
+    def record_of(item: Json) -> tuple[Record, str, list[str]]:
         written = convert(item)
-        variant = written.pop(VARIANT, "")
+        variant, remarks = written.pop(VARIANT, ""), written.pop(REMARKS, [])
         written = mapping.overlay(written, item, item.get("data")) if mapping.maps else written
-        return record_from(written, source.options.required), variant
+        return record_from(written, source.options.required), variant, remarks
 
     def every_record() -> Iterator[Record]:
         for _, item in items():
             with suppress(RecordError, *MISSHAPEN):
                 yield record_of(item)[0]
 
-    thresholds = Thresholds(source, every_record)
+    thresholds, counted = Thresholds(source, every_record), Counter[str]()
     for line, item in items():
         try:
-            record, variant = record_of(item)
+            record, variant, remarks = record_of(item)
+            counted.update(remarks)
             thresholds.apply(record)
             source.check_size(line, text := safe_dumps(record.to_json()))
             yield Entry(line, text, record, converted=True, variant=variant)
@@ -55,6 +61,8 @@ def converted(
             yield Entry(line, safe_dumps(item), None, fault, converted=True)
     mapping.check_all_found()
     thresholds.note_unused()
+    for remark, times in counted.items():
+        source.note(f"{remark}: {times:,}.")
 
 
 def not_from(tool: str, error: Exception) -> str:

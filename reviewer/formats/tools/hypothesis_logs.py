@@ -8,9 +8,12 @@ from functools import partial
 
 from reviewer.formats.json_lines import values_in
 from reviewer.formats.json_scanner import first_keys
+from reviewer.formats.json_text import quoted
 from reviewer.formats.source import Entry, Source
 from reviewer.formats.tools.converting import MISSHAPEN, Item, Written, converted, incomplete, not_from
 from rubrics.values import Json, canonical, digest, dumps, walk
+
+_MESSAGES = ("info", "alert", "error")  # The types of row that are no test case.
 
 
 def recognises(source: Source) -> bool:
@@ -27,7 +30,12 @@ class _Lineage:
 
 def read(source: Source) -> Iterator[Entry]:
     unfinished: list[str] = []
-    yield from converted(source, "Hypothesis", partial(_steps, source, unfinished), dict)
+    used = set()
+    for entry in converted(source, "Hypothesis", partial(_steps, source, unfinished), dict):
+        used.add(entry.line)
+        yield entry
+    if others := sum(row["type"] not in _MESSAGES and line not in used for line, row in values_in(source)):
+        source.note(f"Test cases that are no step of a failure's shrink, or repeat one, and were left out: {others:,}.")
     yield from (incomplete(f"the log ends before {name} was shrunk to the end") for name in unfinished)
 
 
@@ -39,6 +47,10 @@ def _steps(source: Source, unfinished: list[str]) -> Iterator[Item]:
         try:
             if row["type"] != "test_case" or row["status"] == "gave_up" or "explain" in (how := row["how_generated"]):
                 continue
+            if row["status"] not in ("passed", "failed"):
+                raise source.error(
+                    line, f"the status is {quoted(row['status'])}, and not passed, failed or gave_up; mend it"
+                )
             run, shrinking = (row["property"], row["run_start"]), "shrink" in how
             if row["status"] != "failed":
                 if shrinking and run in active:

@@ -1,6 +1,5 @@
 """Inspect AI's logs: .eval archives and .json."""
 
-import math
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -16,6 +15,8 @@ from reviewer.formats.scores import number_in
 from reviewer.formats.source import Entry, Source
 from reviewer.formats.tools.converting import (
     MISSHAPEN,
+    ON_ERRORS,
+    REMARKS,
     Item,
     Written,
     converted,
@@ -25,15 +26,18 @@ from reviewer.formats.tools.converting import (
     present,
     verdict_of,
 )
-from rubrics.criteria import ABSTAIN, ERROR, FAIL, PASS
+from rubrics.criteria import ERROR, FAIL, PARTIAL, PASS
 from rubrics.gold import ANY_OF, as_value
 from rubrics.values import Json
 
-_VERDICTS = {"C": PASS, "I": FAIL, "P": "partial", "N": ABSTAIN}
+# N says that the model under test gave no answer, which Inspect counts as 0. It is not the scorer's doubt.
+_VERDICTS = {"C": PASS, "I": FAIL, "P": PARTIAL, "N": FAIL}
 _STOPS = {"max_tokens": "truncated", "model_length": "truncated", "content_filter": "refusal"}
 _BULK = ("events", "events_data", "messages", "store", "timelines", "transcript")
 _HEADERS = ("header.json", "_journal/start.json")  # The second is all that an unfinished log has.
 _UNCHANGED = "UNCHANGED"
+_EDITED_AGAIN = "Edits that their authors changed later, where the later one is the vote"
+_NO_VERDICT = "Edits that exclude or zero a score, and so are no vote; the scorer's own verdict still counts here"
 
 
 def recognises(source: Source) -> bool:
@@ -73,6 +77,9 @@ def _archived(source: Source, header: dict[str, Json]) -> Iterator[Item]:
         if (own := next((name for name in _HEADERS if name in names), None)) is None:
             raise source.error(1, "the archive has no header.json, so it is no Inspect log; check --format")
         header.update(loaded(own))
+        samples = [name for name in archive.namelist() if name.startswith("samples/")]
+        if again := len(samples) - len(set(samples)):
+            source.note(f"Samples that were logged again, where only the later copy was read: {again:,}.")
         yield from enumerate(
             (loaded(name) for name in names if name.startswith("samples/") and name.endswith(".json")), 1
         )
@@ -121,6 +128,7 @@ def _record(header: dict[str, Json], sample: Json) -> Written:
         "retries": len(sample.get("error_retries") or []),
     }
     if error := sample.get("error") or sample["output"].get("error"):
+        record[REMARKS] = [ON_ERRORS] * len(sample.get("scores") or {})
         return record | {"output": error["message"] if isinstance(error, dict) else error, "stop": "error"}
     choice: Json = next(iter(sample["output"].get("choices") or []), {})
     message = choice.get("message", {})
@@ -135,6 +143,7 @@ def _record(header: dict[str, Json], sample: Json) -> Written:
         "output": payload([call["arguments"] for call in calls], whole(sample["output"].get("completion") or text)),
         "grades": [],
         "votes": [],
+        REMARKS: [],
     }
     for name, score in (sample.get("scores") or {}).items():
         _judge(record, name, _grader(header, name), score)
@@ -150,18 +159,18 @@ def _judge(record: Written, name: str, grader: str, score: Json) -> None:
         broke = own.get("reason") in ("grader_failed", "scoring_failed") or explanation.startswith("Grade not found")
         for criterion, value in _parts(name, own["value"]):
             record["grades"].append(grade_of(criterion, grader, ERROR if broke else _meant(value), explanation))
-    latest = {
-        (edit.get("provenance") or {}).get("author") or "inspect": edit
-        for edit in history[not added :]
-        if edit["value"] != _UNCHANGED
-    }
+    edits = [edit for edit in history[not added :] if edit["value"] != _UNCHANGED]
+    latest = {(edit.get("provenance") or {}).get("author") or "inspect": edit for edit in edits}
+    record[REMARKS] += [_EDITED_AGAIN] * (len(edits) - len(latest))
     for author, edit in latest.items():
+        if edit.get("reason") in ("excluded", "zeroed"):
+            record[REMARKS].append(_NO_VERDICT)
+            continue
         note = "" if edit.get("explanation") == _UNCHANGED else edit.get("explanation")
-        for criterion, value in _parts(name, edit["value"]):
-            if (meant := _meant(value)) != ABSTAIN and not (isinstance(meant, float) and math.isnan(meant)):
-                record["votes"].append(
-                    {"criterion": criterion, "reviewer": author, "verdict": verdict_of(meant), "note": note}
-                )
+        record["votes"] += [
+            {"criterion": criterion, "reviewer": author, "verdict": verdict_of(_meant(value)), "note": note}
+            for criterion, value in _parts(name, edit["value"])
+        ]
 
 
 def _parts(name: str, value: Json) -> list[tuple[str, Json]]:

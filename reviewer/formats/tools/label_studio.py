@@ -8,20 +8,25 @@ from reviewer.formats.fields import slices_from
 from reviewer.formats.json_scanner import Scanner, first_keys
 from reviewer.formats.mapping import USUAL_NAMES
 from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import Item, Written, converted, present
+from reviewer.formats.tools.converting import REMARKS, Item, Written, converted, present
 from rubrics.criteria import CANT_TELL, fold
 from rubrics.gold import as_value
 from rubrics.values import Json, as_text
 
-_NAMES = USUAL_NAMES | {"gold": ("gold", "target", "expected", "expected_output", "reference")}
+NAMES = USUAL_NAMES | {"gold": ("gold", "target", "expected", "expected_output", "reference")}
 _UNSURE = ("unsure", "notsure", "don'tknow", "cannottell")
-_ANSWERS = {
+ANSWERS = {
     "choices": "choices",
     "taxonomy": "taxonomy",
     "rating": "rating",
     "number": "number",
     "pairwise": "selected",
 }
+# A control that is asked for each region, or each item of a list, says where beside its answer.
+_PLACES = {"start", "end", "startOffset", "x", "y", "points", "rle", "ranges", "sequence"}
+_SKIPS = "Annotations that are skips or unsent drafts, and so are no vote"
+_REPLACED = "Answers that a later one by the same annotator or model replaces"
+_BY_ID = "Predictions that this export names only by id, which give no grade until it is exported with them"
 
 
 def recognises(source: Source) -> bool:
@@ -30,19 +35,19 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Entry]:
-    return converted(source, "Label Studio", partial(_tasks, source), partial(_record, source))
+    return converted(source, "Label Studio", partial(objects_in, source), partial(record_of, source))
 
 
-def _tasks(source: Source) -> Iterator[Item]:
+def objects_in(source: Source) -> Iterator[Item]:
     scanner = Scanner(source)
     while mark := scanner.peek():
         yield from ((scanner.line, scanner.parsed()) for _ in (scanner.items() if mark == "[" else [None]))
 
 
-def _record(source: Source, task: Json) -> Written:
+def record_of(source: Source, task: Json) -> Written:
     data, record = dict(task["data"]), {"id": task.get("id")}
     for field in ("output", "input", "gold"):
-        if key := next((key for name in _NAMES[field] for key in data if key.lower() == name), None):
+        if key := next((key for name in NAMES[field] for key in data if key.lower() == name), None):
             record[field] = data.pop(key) if field == "output" else as_value(data.pop(key))
             if key != field:
                 source.note(f'"{key}" was taken as the {field}. --map {field}=KEY takes another.')
@@ -53,23 +58,28 @@ def _record(source: Source, task: Json) -> Written:
         record["provenance"] = {key: value for key, value in data.items() if key not in slices} or None
     votes: dict[tuple[str, str], Written] = {}
     grades: dict[tuple[str, str], Written] = {}
+    remarks = [_SKIPS] * len(task.get("drafts") or [])
     for each in sorted(task.get("annotations") or [], key=lambda each: each.get("updated_at") or ""):
-        name = _annotator(each.get("completed_by"))
-        answers, note = _answers(source, [] if each.get("was_cancelled") else each["result"])
+        if each.get("was_cancelled") or each.get("skipped"):
+            remarks.append(_SKIPS)
+            continue
+        name, (answers, note) = _annotator(each.get("completed_by")), _answers(each["result"], remarks)
+        remarks += [_REPLACED for criterion in answers if (criterion, name) in votes]
         votes |= {
             (criterion, name): {"criterion": criterion, "reviewer": name, "verdict": said, "note": note}
             for criterion, said in answers.items()
         }
     for each in task.get("predictions") or []:
         if not isinstance(each, dict):
-            source.note("This export names its predictions only by id, so it has no grades. Export it again with them.")
+            remarks.append(_BY_ID)
             continue
-        name, (answers, reason) = each.get("model_version") or "prediction", _answers(source, each["result"])
+        name, (answers, reason) = each.get("model_version") or "prediction", _answers(each["result"], remarks)
         facts = present(grader=name, reason=reason, confidence=each.get("score"))
+        remarks += [_REPLACED for criterion in answers if (criterion, name) in grades]
         grades |= {
             (criterion, name): {"criterion": criterion, "verdict": said} | facts for criterion, said in answers.items()
         }
-    return record | {"votes": list(votes.values()), "grades": list(grades.values())}
+    return record | {"votes": list(votes.values()), "grades": list(grades.values()), REMARKS: remarks}
 
 
 def _annotator(who: Json) -> str:
@@ -78,17 +88,17 @@ def _annotator(who: Json) -> str:
     return "annotator" if who is None else f"annotator-{who}"
 
 
-def _answers(source: Source, results: list[Json]) -> tuple[dict[str, str], str]:
+def _answers(results: list[Json], remarks: list[str]) -> tuple[dict[str, str], str]:
     """Each control's answer, and the text that was typed beside them. Several choices make one answer."""
     chosen, notes = defaultdict(set), []
     for result in results:
         if (kind := result["type"]) == "textarea":
             notes += result["value"]["text"] if isinstance(result["value"]["text"], list) else [result["value"]["text"]]
-        elif kind in _ANSWERS:
-            value = result["value"][_ANSWERS[kind]]
+        elif kind in ANSWERS and "item_index" not in result and _PLACES.isdisjoint(result["value"]):
+            value = result["value"][ANSWERS[kind]]
             for each in value if isinstance(value, list) else [value]:
                 chosen[result["from_name"]].add("/".join(each) if isinstance(each, list) else as_text(each))
         else:
-            source.note(f'Results of the type "{kind}" mark regions and give no verdict, so they were left out.')
+            remarks.append(f'Results of the type "{kind}" mark regions and give no verdict, so they were left out')
     joined = {name: "+".join(sorted(words)) for name, words in chosen.items()}
     return {name: CANT_TELL if fold(said) in _UNSURE else said for name, said in joined.items()}, "\n".join(notes)

@@ -11,7 +11,17 @@ from reviewer.formats.json_lines import values_in
 from reviewer.formats.json_scanner import Scanner, first_keys
 from reviewer.formats.scores import SCORE
 from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import MISSHAPEN, VARIANT, Item, Written, converted, present, verdict_of
+from reviewer.formats.tools.converting import (
+    MISSHAPEN,
+    ON_ERRORS,
+    REMARKS,
+    VARIANT,
+    Item,
+    Written,
+    converted,
+    present,
+    verdict_of,
+)
 from rubrics.criteria import ERROR, FAIL, PASS
 from rubrics.gold import as_value
 from rubrics.values import Json
@@ -19,6 +29,21 @@ from rubrics.values import Json
 OVERALL, TOOL = "overall", "promptfoo"
 _GOLD_VARS = ("expected", "expected_output", "expectedOutput", "gold", "target", "reference", "ideal")
 _BY_A_MODEL = re.compile("rubric|model-graded|factuality|g-eval|relevance|context-|select-best|goal-success")
+_BY_A_PROVIDER = re.compile("similar|classifier|moderation|redteam")  # These call a model too, and so can break.
+# Older versions, and most kinds of assertion in newer ones, say that a grader broke only in the reason.
+BREAKDOWN = re.compile(
+    r"(?:[A-Z]\w* ){0,2}API (?:call |response )?error(?::| \d{3})|Rate limit exceeded[:.]|No (?:output|embedding)$"
+    r"|Could not (?:extract JSON from \S+ response|perform remote grading)|[\w-]+ produced malformed response"
+    r"|Error parsing output: |Invalid (?:select-best verdict|similarity score): |Embedding not found$"
+    r"|Unknown error fetching |LLM-proposed evaluation |LLM does not propose |G-Eval (?:steps|result|\w+ call) "
+    r"|Model grader produced a malformed response|Factuality checker output did not match"
+)
+BY_WORDING = "Assertions whose reasons show that the grader broke, and which were read as its errors"
+_JOINED = "Assertions that share a name and a grader with another, and make one grade that passes if all do"
+_UNNAMED = "Results and sets of assertions that have no metric's name, and were left out (a set's members were read)"
+_UNGRADED = "Outputs whose assertions could not be run, and which have no grade"
+_BY_THRESHOLD = "Overall results by a test's threshold that were left out, while each assertion's own was read"
+_RATED_AGAIN = "Ratings that a later one replaces"
 _STOPS = {"length": "truncated", "content_filter": "refusal"}
 _ERRORED = 2  # As a failureReason.
 
@@ -97,17 +122,18 @@ def _record(source: Source, names: dict[int, str], rated: bool, row: Json) -> Wr
         "latency_ms": None if response.get("cached") else row.get("latencyMs"),
     }
     if response.get("error") or (row.get("failureReason") == _ERRORED and response.get("output") is None):
+        record[REMARKS] = [ON_ERRORS] * len(_components(row))
         return record | {"output": response.get("error") or row.get("error") or "", "stop": "error"}
     stop = "refusal" if response.get("isRefusal") else _STOPS.get(response.get("finishReason", ""), "complete")
     record |= {"output": "" if response.get("output") is None else response["output"], "stop": stop}
-    by_name, ratings = defaultdict(list), [each for each in _components(row) if _kind(each) == "human"]
+    ratings = [each for each in _components(row) if _kind(each) == "human"]
     checks = [each for each in _components(row) if _kind(each) != "human"]
-    for each in checks:
-        is_set = "componentResults" in each  # Its members are listed beside it as well.
-        named = ((each.get("metadata") or {}).get("assertionSet") if is_set else None) or each.get("assertion") or {}
-        if name := named.get("metric") or (not is_set and _kind(each)):
-            by_name[name].append(each)
-    record["grades"] = [_grade(name, _grader(test, parts), parts) for name, parts in by_name.items()]
+    record["grades"], record[REMARKS] = _grades(test, checks)
+    record[REMARKS] += [_RATED_AGAIN] * len(ratings[1:])
+    if row.get("failureReason") == _ERRORED and not checks:
+        record[REMARKS].append(_UNGRADED)
+    if checks and not rated and test.get("threshold") is not None:
+        record[REMARKS].append(_BY_THRESHOLD)
     if rated and checks:
         record["grades"].append(_overall(row, test, checks, overridden=bool(ratings)))
     record["votes"] = [
@@ -117,19 +143,58 @@ def _record(source: Source, names: dict[int, str], rated: bool, row: Json) -> Wr
     return record
 
 
+def _grades(test: Json, checks: list[Json]) -> tuple[list[Written], list[str]]:
+    """A grade for each name and judge, and the remarks on them."""
+    by_name, grades = defaultdict(list), []
+    remarks = [BY_WORDING for each in checks if _reads_broken(each) and not _flagged(each)]
+    for each in checks:
+        is_set = "componentResults" in each  # Its members are listed beside it as well.
+        named = ((each.get("metadata") or {}).get("assertionSet") if is_set else None) or each.get("assertion") or {}
+        if name := named.get("metric") or (not is_set and _kind(each)):
+            by_name[name].append((_judge(test, each), each))
+        else:
+            remarks.append(_UNNAMED)
+    for name, named in by_name.items():
+        judges = list(dict.fromkeys(judge for judge, _ in named if judge)) or [TOOL]
+        remarks += [_JOINED] * (len(named) - len(judges))
+        for judge in judges:
+            parts = [each for by, each in named if by in (None, judge)]
+            grade = _grade(name, judge, parts)
+            if grade["verdict"] == PASS and all(map(_weightless, parts)):  # Only the score says how these went.
+                grade |= {"verdict": "", SCORE: min(each[SCORE] for each in parts)}
+            grades.append(grade)
+    return grades, remarks
+
+
 def _components(row: Json) -> list[Json]:
-    return list((row.get("gradingResult") or {}).get("componentResults") or [])
+    result = row.get("gradingResult") or {}
+    return list(result.get("componentResults") or ([result] if result.get("assertion") else []))
 
 
 def _kind(component: Json) -> str:
     return str((component.get("assertion") or {}).get("type", ""))
 
 
+def _weightless(component: Json) -> bool:
+    """promptfoo writes "pass" for an assertion of weight 0, whatever it found."""
+    return (component.get("assertion") or {}).get("weight") == 0 and SCORE in component
+
+
+def _flagged(component: Json) -> bool:
+    return bool((component.get("metadata") or {}).get("graderError"))
+
+
+def _reads_broken(component: Json) -> bool:
+    """A `not-` assertion turns a broken grader's fail into a pass, so there a pass is looked at too."""
+    kind = _kind(component)
+    calls_a_model = _BY_A_MODEL.search(kind) or _BY_A_PROVIDER.search(kind)
+    suspect = not component["pass"] or kind.startswith("not-") or _weightless(component)
+    return bool(calls_a_model and suspect and BREAKDOWN.match(component.get("reason") or ""))
+
+
 def _broke(component: Json) -> bool:
     inner = component.get("componentResults") or []
-    return bool((component.get("metadata") or {}).get("graderError")) or (
-        not component["pass"] and any(map(_broke, inner))
-    )
+    return _flagged(component) or _reads_broken(component) or (not component["pass"] and any(map(_broke, inner)))
 
 
 def _grade(name: str, grader: str, parts: list[Json]) -> Written:
@@ -158,12 +223,12 @@ def _overall(row: Json, test: Json, checks: list[Json], *, overridden: bool) -> 
     return grade | {"verdict": PASS if passed else ERROR if grade["verdict"] == ERROR else FAIL}
 
 
-def _grader(test: Json, parts: list[Json]) -> str:
+def _judge(test: Json, component: Json) -> str | None:
     """A model-graded assertion goes by its model, so that two judges are never pooled."""
-    for each in (each for each in parts if _BY_A_MODEL.search(_kind(each))):
-        provider = each["assertion"].get("provider") or (test.get("options") or {}).get("provider")
-        if isinstance(
-            name := provider.get("label") or provider.get("id") if isinstance(provider, dict) else provider, str
-        ):
-            return name
-    return TOOL
+    if not _BY_A_MODEL.search(_kind(component)):
+        return None
+    provider = component["assertion"].get("provider") or (test.get("options") or {}).get("provider")
+    if isinstance(provider, dict):
+        provider = provider.get("text", provider)  # One may be given for each kind of call.
+    name = provider.get("label") or provider.get("id") if isinstance(provider, dict) else provider
+    return name if isinstance(name, str) else TOOL

@@ -6,9 +6,11 @@ from functools import partial
 
 from reviewer.formats import header, table
 from reviewer.formats.header import Header
+from reviewer.formats.scores import number_in
 from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import VARIANT, Item, Written, converted, present
-from reviewer.formats.tools.promptfoo import OVERALL, TOOL, asked_in, variants
+from reviewer.formats.tools.converting import REMARKS, VARIANT, Item, Written, converted, present
+from reviewer.formats.tools.promptfoo import BREAKDOWN, BY_WORDING, OVERALL, TOOL, asked_in, variants
+from rubrics.criteria import ERROR
 from rubrics.errors import RecordError
 from rubrics.values import Json
 
@@ -31,8 +33,8 @@ def read(source: Source) -> Iterator[Entry]:
     if (found := _header(source)) is None:
         raise source.error(1, "no column is named like [provider] prompt; export with `promptfoo eval -o results.json`")
     source.note(
-        "promptfoo's CSV hides grader errors, which count as failures here, and has no metadata. Only the overall "
-        "result was read. For each assertion's own, export JSON: `promptfoo eval -o results.json`."
+        "promptfoo's CSV does not mark grader errors, so some may count as failures, and has no metadata. Only the "
+        "overall result was read. For each assertion's own, export JSON: `promptfoo eval -o results.json`."
     )
     starts = _starts(found.cells)
     matches = (_COLUMN.fullmatch(found.cells[start]) for start in starts)
@@ -43,8 +45,10 @@ def read(source: Source) -> Iterator[Entry]:
 def _results(source: Source, found: Header, starts: list[int]) -> Iterator[Item]:
     rows = (row for row in table.rows(source, found) if row[2] is None or any(map(str.strip, row[2])))
     for test, (line, _, cells) in enumerate(rows):
-        if cells is None or len(cells) < len(found.cells):
-            raise source.error(line, "the row is cut off, or has a quote out of place; export it again")
+        if cells is None or len(cells) < len(found.cells) or any(map(str.strip, cells[len(found.cells) :])):
+            raise source.error(
+                line, "the row is cut off, runs into the next, or has a quote out of place; export it again"
+            )
         named = list(zip(found.cells, cells, strict=False))
         for column, (start, end) in enumerate(zip(starts, [*starts[1:], None], strict=True)):
             if any(cells[start:end]):
@@ -57,7 +61,7 @@ def _results(source: Source, found: Header, starts: list[int]) -> Iterator[Item]
 
 def _record(source: Source, names: dict[int, str], result: Json) -> Written:
     variables = {name: value for name, value in result["vars"].items() if name != "Description"}
-    record = asked_in(source, variables) | {
+    record: Written = asked_in(source, variables) | {
         "id": result["test"],
         "output": result["output"],
         VARIANT: names[result["column"]],
@@ -71,4 +75,11 @@ def _record(source: Source, names: dict[int, str], result: Json) -> Written:
         "verdict": result["Status"].lower(),
         "reason": result.get("Grader Reason"),
     }
+    scores = [number_in(cell) for name, cell in result.items() if name.startswith("Metric: ") and cell.strip()]
+    record[REMARKS] = ["Scores of single metrics, which have no verdict here and were left out"] * len(scores)
+    # The reason is only that of the last assertion to fail. If another failed too, the output fails all the same.
+    alone = sum(score != 1 for score in scores) <= 1
+    if result["Status"] == "FAIL" and alone and BREAKDOWN.match(grade["reason"] or ""):
+        grade["verdict"] = ERROR
+        record[REMARKS].append(BY_WORDING)
     return record | ({"stop": "error"} if result["Status"] == "ERROR" else {"grades": [grade]})

@@ -10,11 +10,13 @@ from reviewer.formats.fields import slices_from
 from reviewer.formats.json_scanner import Scanner, first_keys
 from reviewer.formats.scores import SCORE
 from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import MISSHAPEN, Item, Written, converted, grade_of, milliseconds
+from reviewer.formats.tools.converting import MISSHAPEN, REMARKS, Item, Written, converted, grade_of, milliseconds
 from rubrics.criteria import ERROR
 from rubrics.values import Json, canonical
 
 _REPEAT = re.compile(r"\[(\d+)/\d+\]$")
+_NUMBERED = re.compile(r"_\d+$")
+_ALSO_FAILED = "Failures of an evaluator that has a result of that name on the same case, where the result stands"
 
 
 def recognises(source: Source) -> bool:
@@ -26,11 +28,14 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Entry]:
-    names: dict[str, dict[str, None]] = defaultdict(dict)  # An evaluator that broke is known only by its spec.
+    # An evaluator that broke is known only by its spec. Its results' names are surest where none broke.
+    sure: dict[str, dict[str, None]] = defaultdict(dict)
+    unsure: dict[str, dict[str, None]] = defaultdict(dict)
     for _, case in _cases(source):
         with suppress(*MISSHAPEN):
             for name, result in _results(case).items():
-                names[canonical(result["source"])][name] = None
+                (unsure if case.get("evaluator_failures") else sure)[canonical(result["source"])][name] = None
+    names = unsure | sure
     return converted(source, "pydantic-evals", partial(_cases, source), partial(_record, names))
 
 
@@ -63,19 +68,31 @@ def _record(names: dict[str, dict[str, None]], case: Json) -> Written:
     }
     if "error_message" in case:
         return record | {"output": case["error_message"], "stop": "error"}
-    grades = {
-        name: grade_of(name, _grader(each), each["value"], each.get("reason"))
-        | ({SCORE: each[SCORE]} if SCORE in each else {})
-        for name, each in _results(case).items()
-    }
-    for failure in case.get("evaluator_failures") or []:
+    grades: dict[tuple[str, str], Written] = {}
+    failures, record[REMARKS] = case.get("evaluator_failures") or [], []
+    results = _results(case)
+    usual = {name: _usual_name(names, name, each) if failures else name for name, each in results.items()}
+    for name, each in results.items():
+        name = usual[name] if len(set(usual.values())) == len(usual) else name
+        score = {SCORE: each[SCORE]} if SCORE in each else {}
+        grades[name, _grader(each)] = grade_of(name, _grader(each), each["value"], each.get("reason")) | score
+    for failure in failures:
         for name in names.get(canonical(failure["source"])) or [failure["name"]]:
-            grades.setdefault(name, grade_of(name, _grader(failure), ERROR, failure["error_message"]))
+            error = grade_of(name, _grader(failure), ERROR, failure["error_message"])
+            if grades.setdefault((name, _grader(failure)), error) is not error:
+                record[REMARKS].append(_ALSO_FAILED)
     return record | {
         "output": case["output"],
         "grades": list(grades.values()),
         "latency_ms": milliseconds(case.get("task_duration")),
     }
+
+
+def _usual_name(names: dict[str, dict[str, None]], name: str, result: Json) -> str:
+    """Results of one name are numbered in order, so where the first judge broke, the second has taken its name."""
+    own = names.get(canonical(result["source"]), {})
+    alike = [each for each in own if _NUMBERED.sub("", each) == _NUMBERED.sub("", name)]
+    return alike[0] if len(alike) == 1 else name
 
 
 def _grader(result: Json) -> str:

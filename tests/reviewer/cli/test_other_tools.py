@@ -12,7 +12,7 @@ from store.database import Store
 from tests.reviewer.formats import logs
 from tests.support import REFUND, fill, refund, simulated_target, unauthorized, write_lines
 
-CONTRACT, PROMPTFOO = (4, 6, 0, 2), {"schema": (6, 5, 0, 1), "decision": (6, 5, 0, 1), "rubric": (6, 3, 0, 3)}
+CONTRACT, PROMPTFOO = (4, 7, 0, 1), {"schema": (6, 5, 0, 1), "decision": (6, 5, 0, 1), "rubric": (6, 3, 0, 3)}
 
 
 def tally(verdicts, rows):
@@ -32,7 +32,7 @@ def graded(records, criterion):
         ("inspect/refund.eval", 12, {"contract": CONTRACT, "model_graded_qa": (5, 3, 1, 3)}),
         ("inspect/refund-edited.eval", 12, {"contract": CONTRACT, "model_graded_qa": (5, 3, 1, 3)}),
         ("inspect/refund-0.3.130.eval", 12, {"contract": CONTRACT, "model_graded_qa": (5, 3, 1, 3)}),
-        ("inspect/refund-subset.json", 6, {"contract": (1, 3, 0, 2), "model_graded_qa": (2, 2, 0, 2)}),
+        ("inspect/refund-subset.json", 6, {"contract": (1, 4, 0, 1), "model_graded_qa": (2, 2, 0, 2)}),
         ("promptfoo/results.json", 12, PROMPTFOO),
         ("promptfoo/results.jsonl", 12, PROMPTFOO),
         ("promptfoo/rated.json", 12, PROMPTFOO),

@@ -1,4 +1,5 @@
 import json
+import re
 import tempfile
 from datetime import datetime
 from pathlib import Path
@@ -198,8 +199,8 @@ def test_a_workbook_reads_as_the_same_table_in_csv_would(records, refusal):
     assert "log:7: the formula in C7 has no stored result" in refusal(logs.workbook(a=[*rows, [19, "d", "=1+1"]]))
 
 
-def imported(name, first, *others):
-    """The records of a dry run, or None where it was refused."""
+def imported(name, first, *others, noted=False):
+    """The records of a dry run, with those `noted` as left out if asked, or None where it was refused."""
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{n}{name}") for n in range(1 + len(others))]
         for path, content in zip(paths, (first, *others), strict=True):
@@ -209,7 +210,8 @@ def imported(name, first, *others):
         except DocketError as error:
             assert name in str(error)
             return None
-    return sum(run["new outputs"] + run["shrink steps"] for run in done.preview.runs.values())
+    left_out = re.findall(r"Test cases .* left out: (\d+)", "\n".join(done.warnings)) if noted else []
+    return sum(map(int, left_out)) + sum(run["new outputs"] + run["shrink steps"] for run in done.preview.runs.values())
 
 
 @pytest.mark.parametrize("name", logs.WHOLE)
@@ -230,9 +232,16 @@ def test_a_file_cut_anywhere_is_refused_or_is_whole_rows_of_a_format_that_cannot
 def test_damaged_bytes_are_refused_or_lose_no_record(name, data):
     whole, *others = logs.WHOLE[name]
     at, junk = data.draw(st.integers(0, len(whole) - 1)), data.draw(st.binary(max_size=2))
-    found = imported(name, whole[:at] + junk + whole[at + 1 :], *others)
-    # A trial whose status or type was changed is one of another kind, and a row whose line end went is one cell longer.
-    assert found in (None, 3) or name in ("hypothesis.jsonl", "promptfoo.csv")
+    assert imported(name, whole[:at] + junk + whole[at + 1 :], *others, noted=True) in (None, 3)
+
+
+def test_two_promptfoo_rows_that_ran_together_are_refused(refusal):
+    (whole,) = logs.WHOLE["promptfoo.csv"]
+    assert "log:2: the row is cut off, runs into the next" in refusal(whole.replace(b"\nq1", b"q1"))
+
+
+def test_a_trial_of_an_unknown_status_is_not_taken_as_passed(refusal):
+    assert 'log:2: the status is "fialed"' in refusal(lines([trial("large"), trial("less", status="fialed")]))
 
 
 @pytest.mark.parametrize("name", [name for name in logs.WHOLE if ".json" in name])
