@@ -274,7 +274,7 @@ def _check_votes(
     for criterion, reviewer, verdict, source in votes:
         before, where = last.get(key := (name_key(criterion), reviewer), (verdict, source))
         last[key] = verdict, source
-        if fold(before) == fold(verdict) or criteria.mean_the_same(criterion, before, verdict):
+        if before == verdict or fold(before) == fold(verdict) or criteria.mean_the_same(criterion, before, verdict):
             continue
         if where == source:
             raise RecordError(

@@ -30,7 +30,7 @@ _HOW = "--format label-studio-flat --map vote.CRITERION.annotator=COLUMN"
 
 
 def recognises(source: Source) -> bool:
-    names = set(opening_keys(source)) or set(found.names if (found := _header(source)) else ())
+    names = set(opening_keys(source)) or set(_names(found) if (found := _header(source)) else ())
     fields = {(field_named(name) or "").partition(".")[0] for name in names}
     if not names >= _MARKS or fields & {"votes", "grades", *JUDGEMENTS}:
         return False
@@ -46,7 +46,8 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Entry]:
-    tasks = _by_task(source)
+    if not (tasks := _by_task(source)):
+        raise source.error(1, "the export holds no rows; check that it is the right one, and was written in full")
     values: dict[str, list[Json]] = defaultdict(list)
     for name, value in (pair for rows in tasks for _, row in rows for pair in row.items()):
         if name not in _ABOUT_THE_ROW:
@@ -86,9 +87,14 @@ def read(source: Source) -> Iterator[Entry]:
 
 
 def _header(source: Source) -> header.Header | None:
-    if "annotation_id" not in source.head or source.head.lstrip().startswith(("{", "[")):
+    if "annotator" not in source.head.lower() or source.head.lstrip().startswith(("{", "[")):
         return None
-    return next((each for each in header.candidates(source) if set(each.names) >= _MARKS), None)
+    return next((each for each in header.candidates(source) if set(_names(each)) >= _MARKS), None)
+
+
+def _names(found: header.Header) -> list[str]:
+    """Label Studio's own columns are known however a spreadsheet's user has respelled them."""
+    return [own if (own := "_".join(name.lower().split())) in _ABOUT_THE_ROW else name for name in found.names]
 
 
 def _rows(source: Source) -> Iterator[Item]:
@@ -97,7 +103,7 @@ def _rows(source: Source) -> Iterator[Item]:
         return
     if (found := _header(source)) is None:
         raise source.error(1, "no header names id, annotator and annotation_id; leave out --format")
-    names = found.names
+    names = _names(found)
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise source.error(found.line, f"two columns are named {quoted(twice)}; rename or remove one")
     for line, text, cells in table.rows(source, found):

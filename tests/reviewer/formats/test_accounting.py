@@ -131,6 +131,13 @@ def test_a_flat_csv_names_the_columns_that_it_took_for_data_and_a_map_overrules_
         read(table[:-10], format="label-studio-flat")
 
 
+def test_a_flat_csv_is_read_with_respelled_headings_and_refused_with_no_rows():
+    heading = b"ID,Prompt,Response,ok,Annotator,Annotation Id\n"
+    assert read(heading + b"5,q,a,yes,1,11\n")[1] == [("ok", "annotator-1", "yes", "")]
+    with pytest.raises(DocketError, match="holds no rows"):
+        read(heading)
+
+
 def test_plain_records_with_an_annotator_stay_plain():
     row = {"id": 1, "input": "q", "output": "a", "annotator": 1, "annotation_id": 2, "ok": "pass"}
     assert read([row]) == ([], [], "")
