@@ -14,16 +14,20 @@ from sqlalchemy import Connection, Table, insert, inspect, select
 from sqlalchemy.exc import DBAPIError
 
 from store import search
-from store.errors import NoStoreError, StoreError, not_a_store
+from store.errors import READ_ONLY, NoStoreError, ReadOnlyError, StoreError, not_a_store
 from store.postgres import Postgres
-from store.sqlite import SQLite
+from store.sqlite import Copy, SQLite
 from store.tables import metadata, settings, strata
 
 __all__ = ["FORMAT", "Connection", "NoStoreError", "Store", "StoreError", "new_salt", "upsert"]
 
-FORMAT = 1  # The number of the newest migration.
+FORMAT = 2  # The number of the newest migration.
 PATIENCE = 60.0  # Seconds that a command waits for a lock.
 _GAP = 0.005  # Seconds between two batches, in which a vote that was waiting gets the lock.
+
+
+class _NotMigratedError(ReadOnlyError):
+    """An older format, in a store that cannot be written."""
 
 
 class Store:
@@ -39,13 +43,30 @@ class Store:
         store = cls(Postgres(str(location)) if "://" in str(location) else SQLite(str(location), create))
         try:
             store._prepare(create, salt or new_salt())
+        except _NotMigratedError as error:
+            store.close()
+            if isinstance(store._backend, Postgres):
+                raise StoreError(f"An older release wrote this store, and it must be migrated once. {error}") from error
+            return cls.open_copy(Path(location).expanduser())
         except BaseException:
             store.close()
             raise
         return store
 
+    @classmethod
+    def open_copy(cls, path: Path) -> Self:
+        """To read a SQLite store that must stay as it is: a scratch copy is migrated, and takes no further write."""
+        backend = Copy(path)
+        try:
+            (store := cls(backend))._prepare(False, "")
+        except BaseException:
+            backend.close()
+            raise
+        backend.freeze()
+        return store
+
     def close(self) -> None:
-        self.engine.dispose()
+        self._backend.close()
 
     def __enter__(self) -> Self:
         return self
@@ -108,7 +129,7 @@ class Store:
         except (DBAPIError, sqlite3.Error) as error:
             if (cause := self._backend.explain(getattr(error, "orig", error))) is None:
                 raise  # Our fault, not the user's.
-            raise StoreError(f"{self.name}: {cause}") from error
+            raise (ReadOnlyError if cause.startswith(READ_ONLY) else StoreError)(f"{self.name}: {cause}") from error
 
     def _prepare(self, create: bool, salt: str) -> None:
         with self.read() as db:
@@ -120,19 +141,25 @@ class Store:
                 f"{self.name} was written by a newer evaldocket (format {found}; this one reads up to {FORMAT}). "
                 "Upgrade evaldocket to open it."
             )
-        if found != FORMAT:
-            with self.write() as db:
-                if self._format(db) is None:  # Asked again under the lock: another process may have come first.
-                    self._backend.mark(db)
-                    _create(db)
-                    db.execute(insert(settings), {"name": "salt", "value": salt})
-                else:
-                    from store.migrations import upgrade
-
-                    upgrade(db)
-                db.execute(upsert(db, settings), {"name": "format", "value": str(FORMAT)})
+        try:
+            if found != FORMAT:
+                self._bring_up_to_date(salt)
+        except ReadOnlyError as error:
+            raise (error if found is None else _NotMigratedError(str(error))) from None
         with self._connection() as db:
             self._backend.opened(db)
+
+    def _bring_up_to_date(self, salt: str) -> None:
+        with self.write() as db:
+            if self._format(db) is None:  # Asked again under the lock: another process may have come first.
+                self._backend.mark(db)
+                _create(db)
+                db.execute(insert(settings), {"name": "salt", "value": salt})
+            else:
+                from store.migrations import upgrade
+
+                upgrade(db)
+            db.execute(upsert(db, settings), {"name": "format", "value": str(FORMAT)})
 
     def _format(self, db: Connection) -> int | None:
         if not (names := inspect(db).get_table_names()):

@@ -7,6 +7,10 @@ class StoreError(DocketError):
     """The store cannot be opened, read or written."""
 
 
+class ReadOnlyError(StoreError):
+    """The store can be read, and no more."""
+
+
 class NoStoreError(StoreError):
     """Nothing is there yet."""
 
@@ -21,5 +25,6 @@ def not_a_store(name: object) -> StoreError:
     return StoreError(f"{name} is not an evaldocket store, and was left as it is. Name another with --store.")
 
 
+READ_ONLY = "it is read-only"
 LOCKED = "another program has held it locked for too long. Let that finish, then try again."
 FULL = "the disk is full. Free some space, then try again."

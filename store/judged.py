@@ -14,6 +14,7 @@ from store.counts import BUILT_IN_SLICES
 from store.labels import COUNTED
 from store.selection import Selection
 from store.slicing import find_slice, slice_names
+from store.splits import HOLDOUT
 from store.tables import answers, findings, grades, outputs, runs, slices, strata, tags, tasks
 from store.votes import CAST
 
@@ -62,6 +63,13 @@ def columns(db: Connection, criterion_id: int, selection: Selection) -> Columns:
         {} if stratum_ids.all() else grouped(db, graded.where(*mine, tasks.c.stratum_id.is_(None))),
         grouped(db, cast.where(answers.c.criterion_id == criterion_id, *selection.within(answers.c.output_id))),
     )
+
+
+def in_holdout(db: Connection) -> Ints | None:
+    """Its outputs; None where the store has not been split."""
+    if db.scalar(select(outputs.c.id).where(outputs.c.split.is_not(None)).limit(1)) is None:
+        return None
+    return columns_of(db, select(outputs.c.id).where(outputs.c.split.is_not(None), outputs.c.split == HOLDOUT))[0]
 
 
 def slice_members(db: Connection, name: str) -> tuple[str, dict[str, Ints]]:

@@ -1,6 +1,6 @@
 """The graders and codes that a filter may name. An unknown one is an error, since it would silently match nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 from sqlalchemy import Connection, select
@@ -24,10 +24,10 @@ def versions_of(name: str, known: Iterable[str]) -> list[str]:
 
 def find_graders(db: Connection, name: str) -> list[str]:
     """The grader of just this name, so that a figure's filter never pools versions; without one, all its versions."""
-    if found := _matching(name, graders(db)):
+    if found := graders_meant(name, graders(db)):
         return found
     known = sorted(db.scalars(select(grades.c.grader).distinct()))  # This reads every grade, so it comes last.
-    if found := _matching(name, known):
+    if found := graders_meant(name, known):
         return found
     if not known:
         raise FilterError(f'There is no grader "{name}": nothing is graded yet. Run `evaldocket grade` first.')
@@ -49,8 +49,8 @@ def require_code(db: Connection, code: str) -> None:
         raise FilterError(f'There is no code "{code}", built in or in a stored rubric. {_offer(code, known)}')
 
 
-def _matching(name: str, known: list[str]) -> list[str]:
-    return [name] if name in known else known if name == ANY else versions_of(name, known)
+def graders_meant(name: str, known: Collection[str]) -> list[str]:
+    return [name] if name in known else list(known) if name == ANY else versions_of(name, known)
 
 
 def _offer(name: str, known: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from sqlalchemy import Connection, create_engine, make_url
 from sqlalchemy.exc import ArgumentError
 
-from store.errors import FULL, LOCKED, StoreError
+from store.errors import FULL, LOCKED, READ_ONLY, StoreError
 from store.tables import declare_for_postgres, metadata
 
 _WRITERS = 0x45564454  # The advisory lock that votes share, and that every other writer takes alone.
@@ -15,7 +15,7 @@ _ADVICE = {
     "55P03": LOCKED,
     "40P01": "it met another writer. Try again.",
     "53100": FULL,
-    "25006": "it is read-only. Connect to the primary, with a role that may write.",
+    "25006": f"{READ_ONLY}. Connect to the primary, with a role that may write.",
     "42501": "your role lacks a privilege. Ask the database's owner to grant it.",
 }
 
@@ -39,6 +39,9 @@ class Postgres:
             )
         except ImportError:
             raise StoreError("PostgreSQL needs the postgres extra: install evaldocket[postgres].") from None
+
+    def close(self) -> None:
+        self.engine.dispose()
 
     def begin_reading(self, db: Connection) -> None:
         db.execution_options(isolation_level="REPEATABLE READ")

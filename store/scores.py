@@ -53,6 +53,10 @@ def facts(db: Connection, selection: Selection) -> Facts:
     return Facts(*(array[order] for array in arrays))
 
 
+def ids_of(db: Connection, selection: Selection) -> Ints:
+    return np.sort(columns_of(db, select(selection.ids().subquery().c[0]))[0])
+
+
 def with_each_code(db: Connection, selection: Selection) -> dict[str, Ints]:
     return grouped(db, select(findings.c.code, findings.c.output_id).where(*selection.holds(findings.c.output_id)))
 

@@ -13,15 +13,16 @@ from store.tables import cases, criteria, outputs, runs, shrinks, splits, tasks,
 
 TRAIN, DEV, HOLDOUT, CONTAMINATED = "train", "dev", "holdout", "contaminated"
 SPLITS, SEALED = (TRAIN, DEV, HOLDOUT), (HOLDOUT, CONTAMINATED)
-UNSEAL, BACKUP = "unseal", "backup"
+UNSEAL, BACKUP, LOOK = "unseal", "backup", "look"
 
 
 class Holdout(NamedTuple):
     outputs: int
     seen: int
     contaminated: int
-    looks: int
+    looks: int  # The times that it was unsealed.
     backups: int
+    scored: int  # Versions of graders that were scored on it.
 
 
 def unseal(store: Store, who: str, command: str, reason: str) -> None:
@@ -56,7 +57,8 @@ def holdout(db: Connection) -> Holdout | None:
     seen = select(func.count()).select_from(outputs.join(splits, splits.c.family_id == outputs.c.family_id))
     acts = Counter(entry.act for entry in journal.entries(db))
     before = db.execute(seen.where(outputs.c.split == HOLDOUT, splits.c.seen)).scalar_one()
-    return Holdout(counted.get(HOLDOUT, 0), before, counted.get(CONTAMINATED, 0), acts[UNSEAL], acts[BACKUP])
+    sealed = counted.get(HOLDOUT, 0), before, counted.get(CONTAMINATED, 0)
+    return Holdout(*sealed, acts[UNSEAL], acts[BACKUP], acts[LOOK])
 
 
 def sealed_among(db: Connection, digests: Collection[bytes]) -> int:

@@ -1,13 +1,14 @@
 """A store in a SQLite file."""
 
 import sqlite3
+import tempfile
 import time
 from contextlib import closing, suppress
 from pathlib import Path
 
 from sqlalchemy import Connection, QueuePool, create_engine
 
-from store.errors import FULL, LOCKED, NoStoreError, StoreError, not_a_store
+from store.errors import FULL, LOCKED, READ_ONLY, NoStoreError, StoreError, not_a_store
 
 _APPLICATION_ID = 0x45564454  # "EVDT" in the SQLite header: known without locking or touching a stranger's file.
 _WAIT_MS = 60_000
@@ -15,7 +16,7 @@ _CACHE_KIB, _BATCH_CACHE_KIB = 8192, 65_536  # For each connection. A reader is 
 _ADVICE = {
     "BUSY": LOCKED,
     "FULL": FULL,
-    "READONLY": "it is read-only. Get write access to the file and its folder, then try again.",
+    "READONLY": f"{READ_ONLY}. Get write access to the file and its folder, then try again.",
     "CANTOPEN": "it cannot be opened. Check the permissions of the file and its folder.",
     "IOERR": "the disk refused a read or write; it may be full. Check it, then try again.",
     "CORRUPT": "the file is damaged. Go back to a backup.",
@@ -37,6 +38,9 @@ class SQLite:
         self.engine = create_engine(
             "sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1, hide_parameters=True
         )
+
+    def close(self) -> None:
+        self.engine.dispose()
 
     def begin_reading(self, db: Connection) -> None:
         _driver(db).execute("BEGIN")
@@ -84,6 +88,31 @@ class SQLite:
         driver.execute("PRAGMA foreign_keys=ON")
         driver.execute(f"PRAGMA cache_size=-{_CACHE_KIB}")
         return driver
+
+
+class Copy(SQLite):
+    """A scratch copy that goes by its original's name."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path), create=False)
+        self._scratch = tempfile.TemporaryDirectory()
+        copy = Path(self._scratch.name, "copy.db")
+        try:
+            with closing(sqlite3.connect(f"{self._uri}?mode=ro", uri=True)) as original:
+                original.execute("VACUUM INTO ?", [str(copy)])
+        except sqlite3.Error as error:
+            self.close()
+            raise StoreError(f"{path}: {self.explain(error)}") from error
+        self._uri = copy.as_uri()
+
+    def freeze(self) -> None:
+        """A write that went to the copy would be lost, so from here on there is none."""
+        self.engine.dispose()
+        self._uri += "?mode=ro"
+
+    def close(self) -> None:
+        super().close()
+        self._scratch.cleanup()
 
 
 def is_store(path: Path) -> bool:

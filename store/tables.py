@@ -359,6 +359,23 @@ class Aside(Row, table=True):
     reviewer: str = _text(primary_key=True)
 
 
+class Retired(Row, table=True):
+    """A version of a grader whose grades are kept, but left out of reports and the gate."""
+
+    __tablename__ = "retired"
+
+    grader: str = _text(primary_key=True)
+
+
+class GraderExample(Row, table=True):
+    """An input that a version of a grader was shown with its answer."""
+
+    __tablename__ = "grader_examples"
+
+    grader: str = _text(primary_key=True)
+    case_digest: bytes = Field(primary_key=True)
+
+
 class Tag(Row, table=True):
     __tablename__ = "tags"
     __table_args__ = (Index("tags_by_name", "tag", "output_id"), _CLUSTERED)
@@ -473,7 +490,7 @@ outputs, bodies, slices, findings, grades = map(_table, (Output, Body, Slice, Fi
 strata, tasks, votes, answers, steps, leases = map(_table, (Stratum, Task, Vote, Answer, Step, Lease))
 calls, aside, tags, journal, splits = map(_table, (Call, Aside, Tag, Entry, Split))
 trials, shrinks, shrink_steps, step_trials = map(_table, (Trial, Shrink, ShrinkStep, StepTrial))
-imported_steps, decisions = map(_table, (ImportedStep, Decision))
+imported_steps, decisions, retired, grader_examples = map(_table, (ImportedStep, Decision, Retired, GraderExample))
 
 
 field_sets, field_counts, gold_edits = map(_table, (FieldSet, FieldCount, GoldEdit))

@@ -21,7 +21,7 @@ def restore(
 
     if not (file.is_file() and is_store(file)):
         raise DocketError(f"{file} is not a backup. Name a file that `evaldocket backup` wrote.")
-    with Store.open(file) as source, Store.open(store, create=True) as empty:
+    with Store.open_copy(file) as source, Store.open(store, create=True) as empty:
         load(empty, source)
         with empty.write() as db:
             journal.log(db, reviewer_named(reviewer), "restore", file.name)
