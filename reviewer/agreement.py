@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from reviewer.looks import after_scoring
 from reviewer.measure.agreement import Agreement, agreement, pass_rate
 from reviewer.measure.figure import Figure
 from reviewer.measure.reviewers import Reviewers, among_reviewers
@@ -15,7 +16,7 @@ from rubrics.criteria import Criterion
 from rubrics.errors import DocketError
 from rubrics.filters import ANY, Filter, slice_key
 from rubrics.values import Json
-from store import counts, judged, splits
+from store import counts, judged
 from store.database import Store
 from store.selection import Selection
 from store.splits import Holdout
@@ -34,6 +35,7 @@ class Row:
     labels: int
     pass_rate: Figure
     agreement: Agreement | None
+    examples: int = 0  # Outputs left out, as of one family with an example that the grader was given.
 
 
 @dataclass
@@ -61,14 +63,17 @@ class Measured:
         return {
             "graders": [_row_json(subject, row) for subject in self.subjects for row in subject.rows],
             "reviewers": [_names(subject) | subject.reviewers.to_json() for subject in self.subjects],
+            "warnings": self.warnings,
             "holdout": self.holdout and self.holdout._asdict(),
         }
 
 
-def measure_agreement(store: Store, chosen: Filter, grader: str | None = None, by: Sequence[str] = ()) -> Measured:
+def measure_agreement(
+    store: Store, chosen: Filter, grader: str | None = None, by: Sequence[str] = (), who: str | None = None
+) -> Measured:
     with store.read() as db:
         slices = dict(judged.slice_members(db, name) for name in by)
-        subjects = []
+        subjects, scored = [], set[str]()
         for outputs in Outputs.each(db, Selection(db, chosen, counting=True)):
             subject = subject_of(outputs)
             subject.rows = list(rows_of(outputs, chosen, grader, slices))
@@ -77,20 +82,17 @@ def measure_agreement(store: Store, chosen: Filter, grader: str | None = None, b
             )
             if subject.rows and (subject.asked or outputs.columns.votes or of_a_log):
                 subjects.append(subject)
+                scored.update(filter(outputs.scored_on_holdout, outputs.graders(grader)))
         if grader and not subjects:
             raise no_such_grader(grader)
         subjects.sort(key=lambda subject: (not subject.bases, not subject.asked))
-        return Measured(chosen, subjects, counts.unfinished(db), splits.holdout(db))
+        unfinished = counts.unfinished(db)
+    looked = after_scoring(store, scored, "agreement", who)
+    return Measured(chosen, subjects, unfinished + looked.warnings, looked.holdout)
 
 
 def no_such_grader(name: str) -> DocketError:
     return DocketError(f'No grader "{name}" has graded these outputs. `evaldocket status` lists the graders.')
-
-
-def graders_named(outputs: Outputs, name: str | None) -> list[str]:
-    """A name without a version stands for each of its versions."""
-    graders = list(outputs.sheet.grades)
-    return [name] if name in graders else [each for each in graders if name in (None, each.rpartition("@")[0])]
 
 
 def subject_of(outputs: Outputs) -> Subject:
@@ -107,11 +109,14 @@ def rows_of(outputs: Outputs, chosen: Filter, only: str | None, slices: dict[str
     parts = [
         part for name, members in slices.items() for part in parts_of(name, members, len(everything), outputs.rows)
     ]
-    graders: list[str | None] = [*graders_named(outputs, only)]
+    graders: list[str | None] = [*outputs.graders(only)]
     for grader in graders or ([] if only else [None]):
-        yield _row(outputs, grader, None, chosen, everything)
+        unseen = outputs.unseen_by(grader or "")  # It was told the answers to its examples.
+        whole = _row(outputs, grader, None, chosen, everything[unseen])
+        yield replace(whole, examples=int((~unseen).sum()))
+        left = [(part, rows[unseen[rows]]) for part, rows in parts if unseen[rows].any()]
         yield from sorted(
-            (_row(outputs, grader, part, in_part(chosen, part), rows) for part, rows in parts), key=_worst_first
+            (_row(outputs, grader, part, in_part(chosen, part), rows) for part, rows in left), key=_worst_first
         )
 
 
@@ -177,4 +182,9 @@ def _row_json(subject: Subject, row: Row) -> dict[str, Json]:
         figures = {"n": 0, "abstained": 0, "errors": 0, "confusion": {}, "macro_f1": none["kappa"]} | none
         figures["estimated"] = none | {"pass_rate": row.pass_rate.to_json()}
     figures["estimated"]["run"] = row.slice[1] if row.slice and row.slice[0] == "run" else subject.run
-    return _names(subject) | where | figures | ({} if row.slice else {"bases": dict(subject.bases)})
+    return (
+        _names(subject)
+        | where
+        | figures
+        | ({} if row.slice else {"bases": dict(subject.bases), "examples_left_out": row.examples})
+    )

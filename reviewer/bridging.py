@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reviewer.agreement import graders_named
+from reviewer.looks import after_scoring
 from reviewer.measure.agreement import Agreement, agreement
 from reviewer.measure.differences import paired
 from reviewer.measure.figure import Figure
@@ -32,7 +32,6 @@ class Bridge:
     broken: int
     bases: Counter[str]
     filter: Filter
-    holdout: splits.Holdout | None
 
     def to_json(self) -> dict[str, Json]:
         plain = {
@@ -42,31 +41,43 @@ class Bridge:
         return plain | {"graders": graders, "difference": self.difference.to_json(), "shift": self.shift.to_json()}
 
 
-def bridge(store: Store, chosen: Filter, old: str, new: str) -> list[Bridge]:
+@dataclass(frozen=True)
+class Bridges:
+    bridges: list[Bridge]
+    warnings: list[str]
+    holdout: splits.Holdout | None
+
+    def to_json(self) -> dict[str, Json]:
+        return {"bridges": [each.to_json() for each in self.bridges], "warnings": self.warnings}
+
+
+def bridge(store: Store, chosen: Filter, old: str, new: str, who: str | None = None) -> Bridges:
     """For each criterion, in the newest run that both graded."""
-    found = []
+    found, scored = [], set[str]()
     with store.read() as db:
         for outputs in Outputs.each(db, Selection(db, chosen, counting=True)):
             if (a := _one(outputs, old)) and (b := _one(outputs, new)) and a != b:
                 both = (outputs.sheet.verdicts(a) >= 0) & (outputs.sheet.verdicts(b) >= 0)
                 if both.any():
                     run_id = int(outputs.columns.run_ids[both].max())
-                    found.append(_bridge(outputs, run_id, a, b, chosen, splits.holdout(db)))
+                    found.append(_bridge(outputs, run_id, a, b, chosen))
+                    scored.update(filter(outputs.scored_on_holdout, (a, b)))
     if not found:
         raise DocketError(
             f'No output here has verdicts of two graders "{old}" and "{new}". `evaldocket status` lists them.'
         )
-    return found
+    looked = after_scoring(store, scored, "bridge", who)
+    return Bridges(found, looked.warnings, looked.holdout)
 
 
 def _one(outputs: Outputs, name: str) -> str | None:
-    if len(found := graders_named(outputs, name)) > 1:
+    if len(found := outputs.graders(name)) > 1:
         raise DocketError(f'"{name}" has several versions. Name one of: {", ".join(found)}.')
     return found[0] if found else None
 
 
-def _bridge(outputs: Outputs, run_id: int, a: str, b: str, chosen: Filter, holdout: splits.Holdout | None) -> Bridge:
-    run = outputs.take(outputs.of_run(run_id))
+def _bridge(outputs: Outputs, run_id: int, a: str, b: str, chosen: Filter) -> Bridge:
+    run = outputs.take(outputs.of_run(run_id, np.flatnonzero(outputs.unseen_by(a, b))))
     sample = sample_of(run, run.lead)
     sheet = sample.sheet
     old, new = sheet.verdicts(a), sheet.verdicts(b)
@@ -91,5 +102,4 @@ def _bridge(outputs: Outputs, run_id: int, a: str, b: str, chosen: Filter, holdo
         .without("run")
         .plus("criterion", outputs.name)
         .plus("run", outputs.runs[run_id].name),
-        holdout=holdout,
     )

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reviewer.agreement import NO_VALUE, graders_named, in_part, no_such_grader, parts_of
+from reviewer.agreement import NO_VALUE, in_part, no_such_grader, parts_of
+from reviewer.looks import after_scoring
 from reviewer.measure.comparison import Comparison
 from reviewer.measure.differences import below, discoveries
 from reviewer.measure.figure import Figure
@@ -16,7 +17,7 @@ from reviewer.measure.reviewers import among_reviewers
 from reviewer.measure.sampling import sample_of
 from reviewer.measure.sheet import ABSTAINED, ERRED, NONE, Ints
 from reviewer.sheets import Outputs
-from reviewer.trust import Trust, trust_in
+from reviewer.trust import Trust, sampled_rows, trust_in
 from rubrics.entries import TrustEntry
 from rubrics.filters import Filter
 from rubrics.policy import trust_bars
@@ -79,34 +80,44 @@ class Calibrated:
 @dataclass(frozen=True)
 class Calibration:
     graders: list[Calibrated]
+    retired: list[str]
     warnings: list[str]
     holdout: splits.Holdout | None
 
     def to_json(self) -> dict[str, Json]:
         return {
             "graders": [each.to_json() for each in self.graders],
+            "retired": self.retired,
+            "warnings": self.warnings,
             "holdout": self.holdout and self.holdout._asdict(),
         }
 
 
-def calibrate(store: Store, chosen: Filter, grader: str | None, by: Sequence[str], width: float) -> Calibration:
+def calibrate(
+    store: Store, chosen: Filter, grader: str | None, by: Sequence[str], width: float, who: str | None = None
+) -> Calibration:
     """The pass rate is of the filter's run, or else the newest that the grader graded. Trust draws on every run."""
     with store.read() as db:
         named = [catalog.find_run(db, name).id for name in chosen.values("run")]
         slices = dict(judged.slice_members(db, name) for name in by or counts.likely_slices(db))
         difficulty, chosen, found = judged.by_difficulty(db), chosen.without("run"), []
+        scored, retired = set[str](), set[str]()
         for outputs in Outputs.each(db, Selection(db, chosen, counting=True)):
             scope = chosen.without("criterion").plus("criterion", outputs.name)
-            for name in graders_named(outputs, grader):
+            retired |= outputs.retired & outputs.sheet.grades.keys()
+            for name in outputs.graders(grader):
                 graded = set(outputs.columns.run_ids[outputs.sheet.verdicts(name) != NONE].tolist())
                 run_id = max(graded.intersection(named or graded), default=None)
                 if run_id and outputs.held[run_id].current:
                     bars = trust_bars(catalog.rubric_description(db, run_id), outputs.criterion.id)
                     found.append(_Subject(outputs, name, scope, bars).calibrated(run_id, slices, difficulty, width))
+                    scored.update(filter(outputs.scored_on_holdout, [name]))
         if grader and not found:
             raise no_such_grader(grader)
         found.sort(key=lambda each: not each.trust.runs)  # Those with evidence first.
-        return Calibration(found, counts.unfinished(db), splits.holdout(db))
+        unfinished = counts.unfinished(db)
+    looked = after_scoring(store, scored, "calibration", who)
+    return Calibration(found, sorted(retired), unfinished + looked.warnings, looked.holdout)
 
 
 class _Subject:
@@ -156,7 +167,8 @@ class _Subject:
 
     def _parts(self, slices: dict[str, dict[str, Ints]]) -> Iterator[Part]:
         outputs, evidence = self._outputs, np.zeros(len(self._outputs.sheet), bool)
-        evidence[self._trust.rows] = True
+        # To find where a grader is weak, train and dev serve as well as the holdout.
+        evidence[sampled_rows(outputs, self._grader, outputs.unseen_by(self._grader))[0]] = True
         for name, members in slices.items():
             for part, rows in parts_of(name, members, len(evidence), outputs.rows):
                 sample = sample_of(outputs.take(rows[evidence[rows]]), self._grader)

@@ -7,11 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from reviewer.measure.sheet import ABSTAINED, ERRED, NONE, Ints, Sheet
+from reviewer.measure.sheet import ABSTAINED, ERRED, NONE, Ints, Mask, Sheet
 from rubrics.criteria import ABSTAIN, ERROR, Criterion
-from store import catalog, judged
+from store import catalog, graders, judged
 from store.catalog import Run, RunCriterion
 from store.database import Connection
+from store.naming import graders_meant
 from store.selection import Selection
 
 _LEADS = "the run's first grader"
@@ -27,6 +28,10 @@ class Outputs:
     columns: judged.Columns
     runs: dict[int, Run]  # Those in scope, the oldest first.
     held: dict[int, RunCriterion]  # By run.
+    holdout: Mask | None  # None where the store has not been split.
+    retired: set[str]
+    picked_by_verdict: bool  # The filter chose these outputs by their grades or labels.
+    _shown: dict[str, list[int]]  # By grader, the families of its examples.
     _row_of: Ints  # By output id; -1 for an output that is not here.
 
     @classmethod
@@ -34,6 +39,8 @@ class Outputs:
         """For every criterion that has outputs in the selection."""
         versions, runs = catalog.all_criteria(db), {run.id: run for run in catalog.list_runs(db)}
         names = Counter(criterion.id for criterion in versions.values())
+        held_out, picked = judged.in_holdout(db), selection.filter.gives_away
+        of_graders = graders.those_retired(db), picked, graders.families_shown(db)
         for criterion_id, criterion in versions.items():
             if selection.criterion_ids is None or criterion_id in selection.criterion_ids:
                 columns = judged.columns(db, criterion_id, selection)
@@ -43,7 +50,9 @@ class Outputs:
                     row_of = np.full(columns.ids.max() + 1, -1)
                     row_of[columns.ids] = np.arange(len(columns.ids))
                     sheet = _sheet(criterion, columns, row_of, runs)
-                    yield cls(criterion, name, sheet, columns, here, catalog.runs_with(db, criterion_id), row_of)
+                    held = catalog.runs_with(db, criterion_id)
+                    holdout = None if held_out is None else np.isin(columns.ids, held_out)
+                    yield cls(criterion, name, sheet, columns, here, held, holdout, *of_graders, row_of)
 
     @property
     def newest(self) -> Run:
@@ -52,6 +61,27 @@ class Outputs:
     @property
     def asked(self) -> bool:
         return any(self.held[run_id].asked for run_id in self.runs)
+
+    def graders(self, name: str | None = None) -> list[str]:
+        """The versions that a name stands for; with no name, those that are not retired."""
+        known = list(self.sheet.grades)
+        return [each for each in known if each not in self.retired] if name is None else graders_meant(name, known)
+
+    def first_graders(self, run_id: int) -> list[str]:
+        """Those that are not retired, in the order in which they came to a run."""
+        strata = (stratum for _, stratum in sorted(self.columns.strata.items()) if stratum.run_id == run_id)
+        met = [self.held[run_id].lead, *(name for stratum in strata for name in stratum.verdicts), *self.sheet.grades]
+        return [name for name in dict.fromkeys(met) if name is not None and name in self.graders()]
+
+    def unseen_by(self, *named: str) -> Mask:
+        """The outputs whose families gave these graders no example."""
+        return ~np.isin(self.sheet.family, [family for name in named for family in self._shown.get(name, ())])
+
+    def scored_on_holdout(self, grader: str) -> bool:
+        """Its figures over these outputs say how it does there."""
+        if self.holdout is None:
+            return False
+        return bool((self.holdout & (self.sheet.label >= 0) & (self.sheet.verdicts(grader) >= 0)).any())
 
     def bases(self, run_id: int | None = None) -> Counter[str]:
         """How many labels rest on a ruling, a single vote and so on."""
@@ -104,12 +134,10 @@ def _sheet(criterion: Criterion, columns: judged.Columns, row_of: Ints, runs: di
         table[list(strata)] = values
         return table[columns.stratum_ids]
 
-    graders = {name for stratum in strata.values() for name in stratum.verdicts} | {
+    named = {name for stratum in strata.values() for name in stratum.verdicts} | {
         key[0] for key in columns.other_grades
     }
-    grades = {
-        name: by_stratum([codes[each.verdicts.get(name)] for each in strata.values()]) for name in sorted(graders)
-    }
+    grades = {name: by_stratum([codes[each.verdicts.get(name)] for each in strata.values()]) for name in sorted(named)}
     for (grader, verdict), ids in columns.other_grades.items():
         grades[grader][row_of[ids]] = codes[verdict]
     label, deferred = np.full(len(columns.ids), NONE), np.zeros(len(columns.ids), bool)

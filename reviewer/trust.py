@@ -1,4 +1,4 @@
-"""Whether one version of a grader can be trusted, on the evidence of every run that has a sample."""
+"""Whether one version of a grader can be trusted, on the evidence of cases that it never saw."""
 
 from dataclasses import dataclass
 
@@ -8,13 +8,15 @@ from reviewer.measure.comparison import Comparison
 from reviewer.measure.figure import Figure
 from reviewer.measure.rates import rate
 from reviewer.measure.sampling import sample_of
-from reviewer.measure.sheet import ABSTAINED, NONE, Ints
+from reviewer.measure.sheet import ABSTAINED, ERRED, NONE, Ints, Mask
 from reviewer.sheets import Outputs
 from rubrics.entries import TrustEntry
 from rubrics.values import Json
 from store.catalog import Run
 
 TRUSTED, NOT_TRUSTED, UNSURE = "trusted", "not trusted", "not enough evidence"
+# What the figures rest on. The last two can show that a grader is bad, but never that it is good.
+EVERYTHING, HOLDOUT, OPEN_CASES, PICKED = "all outputs", "holdout", "train and dev", "picked by verdict"
 FEWEST = 5  # By its interval alone, a grader that is right four times in five would fail on one unlucky label.
 
 
@@ -40,18 +42,26 @@ class Bar:
 class Trust:
     bars: list[Bar]
     runs: list[Run]
-    rows: Ints  # Of those runs.
+    rests_on: str
+    examples: int  # Outputs left out, as of one family with an example that the grader was given.
     accuracy: Figure
     kappa: Figure
 
     @property
     def conclusion(self) -> str:
         cleared = [bar.cleared for bar in self.bars]
-        return NOT_TRUSTED if False in cleared else UNSURE if None in cleared else TRUSTED
+        if False in cleared:
+            return NOT_TRUSTED
+        return UNSURE if None in cleared or self.rests_on in (OPEN_CASES, PICKED) else TRUSTED
+
+    def figure(self, name: str) -> Figure:
+        return next(bar.figure for bar in self.bars if bar.name == name)
 
     def to_json(self) -> dict[str, Json]:
         return {
             "conclusion": self.conclusion,
+            "rests_on": self.rests_on,
+            "examples_left_out": self.examples,
             "bars": {
                 bar.name.lower(): bar.figure.to_json() | {"bar": bar.bar, "cleared": bar.cleared} for bar in self.bars
             },
@@ -61,20 +71,40 @@ class Trust:
         }
 
 
-def trust_in(outputs: Outputs, grader: str, bars: TrustEntry) -> Trust:
-    verdicts = outputs.sheet.verdicts(grader)
-    graded = [n for n in outputs.runs if (verdicts[outputs.of_run(n)] != NONE).any()]
-    sampled = [n for n in graded if Comparison(sample_of(outputs.take(outputs.of_run(n)), grader)).agreeing()]
-    # With no sample anywhere, the newest run gives the reason.
-    rows = np.flatnonzero(np.isin(outputs.columns.run_ids, sampled or graded[-1:]))
+def trust_in(outputs: Outputs, grader: str, bars: TrustEntry, among: Mask | None = None) -> Trust:
+    """Once a store is split, only the holdout counts. Where the grader has none of it, the rest is still shown."""
+    verdicts, unseen = outputs.sheet.verdicts(grader), outputs.unseen_by(grader)
+    fair, rests_on = unseen if among is None else unseen & among, EVERYTHING
+    if outputs.holdout is not None:
+        held_out = fair & outputs.holdout
+        fair, rests_on = (held_out, HOLDOUT) if (verdicts[held_out] != NONE).any() else (fair, OPEN_CASES)
+    rows, sampled = sampled_rows(outputs, grader, fair)
     found = Comparison(sample_of(outputs.take(rows), grader))
     labels = found.labels()
-    asked = rows[verdicts[rows] != NONE]
-    abstention = rate(outputs.sheet.family[asked], verdicts[asked] == ABSTAINED).figure()
     if outputs.criterion.passing is None:
         figures = [Bar("accuracy", found.accuracy(), bars.accuracy, len(labels))]
     else:
         passes = int((labels == outputs.sheet.passing).sum())
         figures = [Bar("TPR", found.tpr(), bars.tpr, passes), Bar("TNR", found.tnr(), bars.tnr, len(labels) - passes)]
-    figures.append(Bar("abstention", abstention, bars.abstention, len(asked), at_most=True))
-    return Trust(figures, [outputs.runs[n] for n in reversed(sampled)], rows, found.accuracy(), found.kappa())
+    asked = rows[verdicts[rows] != NONE]
+
+    def undecided(name: str, verdict: int) -> Bar:
+        share = rate(outputs.sheet.family[asked], verdicts[asked] == verdict).figure() if len(asked) else None
+        return Bar(name, share or Figure.undefined("it graded none"), bars.abstention, len(asked), at_most=True)
+
+    figures.append(undecided("abstention", ABSTAINED))
+    # A few errors are the provider's weather. Many leave the figures above resting on the easy cases alone.
+    if ((errors := undecided("errors", ERRED)).figure.value or 0) > bars.abstention:
+        figures.append(errors)
+    runs = [outputs.runs[n] for n in reversed(sampled)]
+    rests_on = PICKED if outputs.picked_by_verdict else rests_on
+    return Trust(figures, runs, rests_on, int((~unseen).sum()), found.accuracy(), found.kappa())
+
+
+def sampled_rows(outputs: Outputs, grader: str, among: Mask) -> tuple[Ints, list[int]]:
+    """Those of these rows whose runs have a sample for the grader, and these runs."""
+    verdicts, rows = outputs.sheet.verdicts(grader), np.flatnonzero(among)
+    graded = {n: own for n in outputs.runs if (verdicts[own := outputs.of_run(n, rows)] != NONE).any()}
+    sampled = [n for n, own in graded.items() if Comparison(sample_of(outputs.take(own), grader)).agreeing()]
+    # With no sample anywhere, the newest run gives the reason.
+    return rows[np.isin(outputs.columns.run_ids[rows], sampled or list(graded)[-1:])], sampled

@@ -1,9 +1,10 @@
 """The keys of a rubric file. To add one, give it a field here: unknown keys and wrong types are then reported."""
 
 from collections.abc import Iterator
+from datetime import date
 from typing import Annotated, ClassVar, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from rubrics.criteria import FAIL, PASS, Severity
@@ -74,6 +75,7 @@ class CriterionEntry(Entry):
     votes_needed: Votes | None = None
     overlap: Share | None = None
     trust: dict[str, Json] = {}
+    grader: Text = ""
     adopts: Annotated[dict[str, dict[Text, Text]], BeforeValidator(_by_name)] = {}
 
 
@@ -103,15 +105,40 @@ class FieldEntry(Entry):
     alternatives: list[list[Json]] = []
 
 
+def _day(written: str) -> str:
+    try:
+        return date.fromisoformat(written.strip()).isoformat()
+    except ValueError:
+        raise ValueError("write a day, year first, such as 2027-03-01") from None
+
+
+class WaiverEntry(Entry):
+    """A known failure that does not hold up a release, for a while."""
+
+    noun = "waiver"
+    required = ("code", "until", "owner", "reason")
+
+    code: Text = ""
+    filter: Text = ""
+    until: Annotated[Text, AfterValidator(_day)] = ""
+    owner: Text = ""
+    reason: Text = ""
+
+
 class GateEntry(Entry):
     """The release policy."""
 
     noun = "gate section"
     required = ()
+    evidence: Literal["interval", "point"] = "interval"
     validity: Share = 0.99
     field_accuracy: Share = 0.9
     fields: dict[str, Share] = {}
     criteria: dict[str, Share] = {}
+    score: Share | None = None
+    major_rate: Share = 0.1
+    properties: dict[str, Share] = {}
+    waive: list[Json] = []
     confirmed_critical: Annotated[int, Field(ge=0)] = 0
     transport_errors: Share = 0.05
     validity_drop: Share = 0.01

@@ -91,6 +91,13 @@ class Filter:
         twins = map(Filter.parse, self.values("twin"))
         return self.about_votes or any(t.key == "grade" for t in self.terms) or any(each.gives_away for each in twins)
 
+    @property
+    def picks_by_result(self) -> bool:
+        """It tells outputs that did well from those that did not."""
+        states = (term.value for term in self.terms if term.key == "is")
+        by_finding = any(term.key in ("code", "severity", "owner", "wrong", "tag") for term in self.terms)
+        return self.gives_away or by_finding or any(each not in ("cold", "gold", "invalid-request") for each in states)
+
 
 def slice_key(name: str) -> str:
     """The key that filters by this slice."""

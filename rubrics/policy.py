@@ -4,21 +4,41 @@ from dataclasses import replace
 
 from rubrics.checks import BUILT_IN
 from rubrics.criteria import name_key
-from rubrics.entries import GateEntry, TrustEntry, WeightsEntry
+from rubrics.entries import GateEntry, TrustEntry, WaiverEntry, WeightsEntry
 from rubrics.findings import Property
 from rubrics.gold import Gold
 from rubrics.values import Json, as_text
 
 
+def criterion_in(description: dict[str, Json], name: str) -> dict[str, Json]:
+    """Its keys as written; none where the rubric does not have it."""
+    listed = description.get("criteria") or []
+    return next((each for each in listed if name_key(as_text(each["id"])) == name_key(name)), {})
+
+
+def grader_of_record(description: dict[str, Json], criterion: str) -> str | None:
+    return as_text(criterion_in(description, criterion).get("grader") or "").strip() or None
+
+
 def trust_bars(description: dict[str, Json], criterion: str) -> TrustEntry:
-    own = [each for each in description.get("criteria") or [] if name_key(as_text(each["id"])) == name_key(criterion)]
-    given = [item for entry in (description, *own) for item in (entry.get("trust") or {}).items()]
+    given = [
+        item
+        for entry in (description, criterion_in(description, criterion))
+        for item in (entry.get("trust") or {}).items()
+    ]
     return TrustEntry.model_validate({name: bar for name, bar in given if bar is not None})
 
 
 def gate_policy(description: dict[str, Json]) -> GateEntry:
-    given = (description.get("gate") or {}).items()
-    return GateEntry.model_validate({name: value for name, value in given if value is not None})
+    return GateEntry.model_validate(_given(description.get("gate") or {}))
+
+
+def waivers_in(policy: GateEntry) -> list[WaiverEntry]:
+    return [WaiverEntry.model_validate(_given(each)) for each in policy.waive]
+
+
+def _given(written: dict[str, Json]) -> dict[str, Json]:
+    return {name: value for name, value in written.items() if value is not None}
 
 
 def weights_in(description: dict[str, Json]) -> WeightsEntry | None:

@@ -17,11 +17,13 @@ from rubrics.entries import (
     PropertyEntry,
     RubricEntry,
     TrustEntry,
+    WaiverEntry,
     WeightsEntry,
     read_entries,
     read_entry,
 )
 from rubrics.expressions import Expression, Scope
+from rubrics.filters import Filter, FilterError
 from rubrics.findings import MAX_POINTER, Property
 from rubrics.functions import PythonFiles, PythonRule, split_reference
 from rubrics.gold import field_pointer
@@ -101,8 +103,21 @@ class Reading:
                 )
             elif criterion.passing is None:
                 self.file.mistake(("gate", "criteria", name), f'"{name}" has no pass rate', 'give it a "pass" option')
+        for code in gate.properties:
+            self._known_code(("gate", "properties", code), code)
+        for index, written in enumerate(gate.waive):
+            waiver, _ = read_entry(WaiverEntry, self.file, place := ("gate", "waive", index), written)
+            self._known_code((*place, "code"), waiver.code)
+            try:
+                Filter.parse(waiver.filter)
+            except FilterError as error:
+                self.file.mistake((*place, "filter"), "this is no filter", str(error))
         if self.top.weights is not None:
             read_entry(WeightsEntry, self.file, ("weights",), self.top.weights)
+
+    def _known_code(self, place: Place, code: str) -> None:
+        if code and code not in self.properties and ("code", code) not in self._first_lines:
+            self.file.mistake(place, f'there is no property "{code}"', choose_from(code, self.properties))
 
     def _doubt_pointer(self, place: Place, written: str) -> None:
         path = steps(field_pointer(written))

@@ -61,6 +61,7 @@ criteria:
 # gate:
 #   validity: 0.99
 #   field_accuracy: 0.9
+#   major_rate: 0.1               # the most that a major property may fail
 #   criteria: {{acceptable: 0.9}}
 
 # Reviewers for each question, and the share of cases that get one more.

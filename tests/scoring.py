@@ -2,11 +2,13 @@
 
 import json
 import random
+import shlex
 from pathlib import Path
 
 from reviewer.scoring.gate import gate
 from rubrics.filters import Filter
 from store.database import Store
+from store.selection import select_from
 from tests.support import fill
 
 RUBRIC = """\
@@ -21,6 +23,20 @@ properties:
 criteria:
   - {id: good, question: Is it good?}
 """
+
+
+CODES = {"ship": 0, "hold": 3, "escalate": 4}
+
+
+def gated(cli, decision, *words):
+    decided = cli("gate", "--json", *words, code=CODES[decision]).json
+    assert decided["decision"] == decision
+    return " ".join(decided["reasons"] + decided["warnings"])
+
+
+def listed(store, command):
+    with store.read() as db:
+        return select_from(store, shlex.split(command)[-1]).count(db)
 
 
 def rubric_in(folder, more=""):
@@ -57,4 +73,4 @@ def held_for_a_regression(folder, seed, worse=0.0, first=0):
         fill(store, noisy(2 * seed), "old", rubric_in(folder))
         fill(store, noisy(2 * seed + 1, worse=worse, first=first), "new", rubric_in(folder))
         held = gate(store, Filter(), "old", None).at("hold")
-    return any(reason.text.startswith(("Regression", "Validity fell")) for reason in held)
+    return any(check.kind in ("regression", "fall") for check in held)

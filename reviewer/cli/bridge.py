@@ -33,6 +33,6 @@ def bridge(
             opened, filter_in(opened, filter).plus("run", run).plus("criterion", criterion), old, new
         )
     if json:
-        print_json({"bridges": [each.to_json() for each in found]})
+        print_json(found.to_json())
     else:
         print_page(lambda page: draw_bridges(page, found))

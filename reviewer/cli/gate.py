@@ -42,9 +42,9 @@ def gate(
     # A URL is left to EVALDOCKET_STORE: without its password it would not work, and with it, it must not be printed.
     where = None if store == DEFAULT_STORE or "://" in store else store
     if json:
-        print_json(decided.to_json(where))
+        print_json(views.gate_json(decided, where))
     elif markdown:
         say(*views.markdown(decided, where))
     else:
         print_page(lambda page: views.draw_gate(page, decided, where))
-    sys.exit({"hold": HOLD, "escalate": ESCALATE}.get(decided.decision, 0))
+    sys.exit({"ship": 0, "hold": HOLD}.get(decided.decision, ESCALATE))

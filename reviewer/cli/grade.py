@@ -42,7 +42,7 @@ def grade(
     """Have a grader answer the rubric's criteria on a run, one criterion a call. The same command resumes."""
     from reviewer.campaign.grading import running
     from reviewer.campaign.grading.grader import load_grader
-    from store import catalog, journal
+    from store import catalog, graders, journal
     from store.selection import Selection
 
     criteria, results = rubric_at(rubric, python).criteria_named(criterion), []
@@ -56,7 +56,7 @@ def grade(
             if fresh:  # Grading again until the figures please must leave a trace.
                 with opened.write() as db:
                     who = reviewer_named(os.environ.get("EVALDOCKET_REVIEWER"))
-                    journal.log(db, who, "grade --fresh", f"{judge.name} on {selection.filter}")
+                    journal.log(db, who, graders.REGRADED, judge.name, f"on {selection.filter}")
             with judge.target, progress_bar() as progress:
                 done = running.grade(opened, judge, chosen, selection, progress, warn_of_stopping, fresh=fresh)
             results.append(done)

@@ -1,7 +1,5 @@
 """Options that several commands share, and what they are turned into."""
 
-import getpass
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Context, Option
 
 from reviewer.cli.output import warn
+from reviewer.identity import reviewer_named as reviewer_named
 from rubrics.errors import DocketError
 
 if TYPE_CHECKING:
@@ -67,13 +66,6 @@ RunOption = Annotated[
 ByOption = Annotated[list[str] | None, Option("--by", metavar="SLICE", help="Break down by this slice. Repeatable.")]
 
 
-def reviewer_named(name: str | None) -> str:
-    try:
-        return getpass.getuser() if name is None else name
-    except (KeyError, OSError) as error:
-        raise DocketError("You have no login name here. Say who reviews with --as NAME.") from error
-
-
 def opened_store(location: str, unseal: str | None, command: str, reviewer: str | None = None) -> "Store":
     from store import splits
     from store.database import Store
@@ -82,7 +74,7 @@ def opened_store(location: str, unseal: str | None, command: str, reviewer: str 
         raise DocketError('Say why the holdout is read, as in --unseal "final check of judge-3".')
     store = Store.open(location)
     if unseal:
-        splits.unseal(store, reviewer_named(reviewer or os.environ.get("EVALDOCKET_REVIEWER")), command, unseal)
+        splits.unseal(store, reviewer_named(reviewer), command, unseal)
     return store
 
 

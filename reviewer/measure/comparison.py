@@ -59,12 +59,12 @@ class Comparison:
     def tpr(self) -> Figure:
         if reason := self._no_class(passes=True):
             return Figure.undefined(reason)
-        return self._fourfold.figure(Cells.tpr)
+        return self._fourfold.of_class(passes=True)
 
     def tnr(self) -> Figure:
         if reason := self._no_class(passes=False):
             return Figure.undefined(reason)
-        return self._fourfold.figure(Cells.tnr)
+        return self._fourfold.of_class(passes=False)
 
     def ac1(self) -> Figure | None:
         """Gwet's, given only where one of two options is so rare that kappa looks poor whatever the agreement."""

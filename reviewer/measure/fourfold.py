@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from reviewer.measure.figure import Figure
-from reviewer.measure.rates import Rate, rate
+from reviewer.measure.rates import Rate, rate, wilson
 from reviewer.measure.sampling import Sample
 from reviewer.measure.sheet import Mask
 
@@ -71,6 +71,16 @@ class Fourfold:
         if not (sample.verdict[among] >= 0).any():
             share = share._replace(high=0.0)  # With no verdicts at all, there is no share to be unsure of.
         return cls(share, side(among & graded), side(among & ~graded))
+
+    def of_class(self, *, passes: bool) -> Figure:
+        """TPR or TNR, never surer than if every output had a label.
+
+        Moving one rate at a time forgets the doubt in the grader's share wherever a small group is all of one kind.
+        """
+        found, passing = self.figure(Cells.tpr if passes else Cells.tnr), self.figure(Cells.pass_rate).value or 0
+        assert found.value is not None and found.low is not None and found.high is not None
+        least = wilson(found.value, self.share.effective_n * (passing if passes else 1 - passing), self.share.n)
+        return Figure(found.value, min(found.low, least.low), max(found.high, least.high))
 
     def figure(self, statistic: Callable[[Cells], float], floor: float = 0.0) -> Figure:
         """Moves each rate to its limits in turn, and adds the statistic's falls, and its rises, in quadrature."""

@@ -10,7 +10,7 @@ from reviewer.agreement import in_part, parts_of
 from reviewer.measure.differences import paired_means, unpaired, z_for
 from reviewer.measure.figure import Figure
 from reviewer.measure.rates import Z, rate
-from reviewer.measure.sheet import Floats, Ints
+from reviewer.measure.sheet import Floats, Ints, Mask
 from reviewer.scoring.comparable import refuse_other_checks, refuse_other_criteria, refuse_other_graders
 from reviewer.scoring.criteria import Judged, criteria_of
 from reviewer.scoring.frame import Frame, Measure
@@ -30,7 +30,13 @@ class Side:
         self.everything = Frame.load(db, self.selection)
         self.frame = frame = self.everything.main
         self.criteria = list(criteria_of(db, self.selection, frame))
-        found = [frame.validity(), frame.field_accuracy(), frame.any_failure(), frame.unanswered()]
+        found = [
+            frame.validity(),
+            frame.field_accuracy(),
+            frame.any_failure(),
+            frame.unanswered(),
+            frame.broken_checks(),
+        ]
         found += [*frame.fields(), *frame.property_failures()]
         for each in self.criteria:
             found += [*filter(None, [each.labels]), *(graded.passes for graded in each.graders.values())]
@@ -103,8 +109,9 @@ class Pair:
             key for key in b if key in a and (key[0] not in ("property", "fault") or a[key].against or b[key].against)
         ]
 
-    def difference(self, key: Key, z: float = Z) -> Difference:
-        return self._between(self.before.measures[key], self.after.measures[key], z, Filter())
+    def difference(self, key: Key, z: float = Z, kept: tuple[Mask, Mask] | None = None) -> Difference:
+        a, b = self.before.measures[key], self.after.measures[key]
+        return self._between(*((a.keeping(kept[0]), b.keeping(kept[1])) if kept else (a, b)), z, Filter())
 
     def estimated(self) -> list[tuple[Judged, Judged]]:
         """Criteria with a sample of labels on both sides. A regression that fools the grader shows only here."""

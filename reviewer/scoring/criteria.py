@@ -8,7 +8,7 @@ import numpy as np
 
 from reviewer.measure.agreement import pass_rate
 from reviewer.measure.figure import Figure
-from reviewer.measure.sheet import ABSTAINED, ERRED, NONE, Ints
+from reviewer.measure.sheet import ABSTAINED, ERRED, NONE, Ints, Sheet
 from reviewer.scoring.frame import Frame, Measure
 from reviewer.sheets import Outputs
 from rubrics.criteria import ABSTAIN, ERROR, Criterion
@@ -32,7 +32,8 @@ class Judged:
     pass_rate: Figure  # Estimated from the labels.
     labels: Measure | None  # Where every output has one, so that they can be paired.
     bases: Counter[str]
-    graders: dict[str, Graded]
+    graders: dict[str, Graded]  # In the order in which they came, the retired aside.
+    sheet: Sheet
 
     def to_json(self) -> dict[str, Json]:
         graders = {
@@ -67,11 +68,11 @@ def _judged(outputs: Outputs, rows: Ints, frame: Frame) -> Judged:
         return replace(found, otherwise="it decided none" if passing else "the criterion has no pass option")
 
     graders = {}
-    for name in outputs.sheet.grades:
+    for name in outputs.first_graders(frame.runs[0].id):
         if ((verdicts := sheet.verdicts(name)) != NONE).any():
             decided = scope.plus("grader", name).plus("grade", ABSTAIN, negated=True).plus("grade", ERROR, negated=True)
             measure = passes(f"{criterion.id} by {name}", verdicts, decided, "grade")
             graders[name] = Graded(measure, int((verdicts == ABSTAINED).sum()), int((verdicts == ERRED).sum()))
     whole = passing is not None and (sheet.label >= 0).any() and (sheet.label[sheet.batch != NONE] >= 0).all()
     labels = passes(criterion.id, sheet.label, scope.plus("is", "unlabelled", negated=True), "label") if whole else None
-    return Judged(criterion, frame.filter + scope, pass_rate(sheet), labels, outputs.bases(), graders)
+    return Judged(criterion, frame.filter + scope, pass_rate(sheet), labels, outputs.bases(), graders, sheet)

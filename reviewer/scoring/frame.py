@@ -106,6 +106,13 @@ class Frame:
             else self
         )
 
+    @property
+    def invalid_requests(self) -> "Frame | None":
+        """Those that `main` leaves out."""
+        if self.main is self:
+            return None
+        return self.take(np.flatnonzero(self.facts.invalid_request), self.filter.plus("is", "invalid-request"))
+
     def rows(self, output_ids: Ints) -> Ints:
         """Where those of these outputs that are here stand."""
         places = np.minimum(np.searchsorted(self.facts.ids, output_ids), len(self) - 1)
@@ -123,6 +130,10 @@ class Frame:
     @property
     def checked(self) -> bool:
         return self.runs[0].rubric_id is not None
+
+    @property
+    def has_schema(self) -> bool:
+        return self.description.get("output_schema") is not None
 
     @cached_property
     def properties(self) -> dict[str, Property]:
@@ -147,12 +158,17 @@ class Frame:
             if repaired
             else self.facts.sound
         )
-        has_schema = self.description.get("output_schema") is not None
         found = self.measure(
-            "score", "validity", valid == 1, ~self.stopped("error") & has_schema, ANSWERED, Term("is", "invalid")
+            "score", "validity", valid == 1, ~self.stopped("error") & self.has_schema, ANSWERED, Term("is", "invalid")
         )
-        why = "the model answered none" if has_schema else "the rubric has no output_schema"
+        why = "the model answered none" if self.has_schema else "the rubric has no output_schema"
         return replace(found, otherwise=why if self.checked else "the run was not checked with a rubric")
+
+    def completeness(self) -> Measure:
+        """What stands for validity where outputs are free text."""
+        over, bad = ~self.stopped("error"), Term("is", "invalid")
+        found = self.measure("score", "validity", self.stopped("complete"), over, ANSWERED, bad)
+        return replace(found, otherwise="the model answered none")
 
     def unanswered(self) -> Measure:
         everything = np.ones(len(self), bool)
@@ -161,12 +177,15 @@ class Frame:
         )
         return replace(found, of_failures=True)
 
+    def broken_checks(self) -> Measure:
+        return self.failures("fault", "checks that broke", self.having(["CHECK_ERROR"]), Term("code", "CHECK_ERROR"))
+
     def any_failure(self) -> Measure:
-        found = self.failures(
-            "score", "any failure", self.having(self.properties.keys() - NOT_FAILURES), Term("is", "failure")
-        )
+        """An output on which a rule broke, and that has no other finding, is not known to be sound."""
+        failed = self.having(self.properties.keys() - NOT_FAILURES)
+        found = self.failures("score", "any failure", failed, Term("is", "failure"))
         return (
-            found
+            found.keeping(failed | ~self.having(["CHECK_ERROR"]))
             if self.checked
             else replace(found.keeping(np.zeros(len(self), bool)), otherwise="nothing was checked")
         )

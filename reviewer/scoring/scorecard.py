@@ -11,7 +11,7 @@ from reviewer.measure.combining import combined, percentile_95
 from reviewer.measure.figure import Figure
 from reviewer.scoring.comparable import refuse_other_checks
 from reviewer.scoring.criteria import Judged, criteria_of
-from reviewer.scoring.frame import ANSWERED, NOT_FAILURES, Frame, Measure, scope_of
+from reviewer.scoring.frame import ANSWERED, Frame, Measure, scope_of
 from reviewer.scoring.trend import Point, trend
 from rubrics.criteria import SEVERITIES
 from rubrics.entries import WeightsEntry
@@ -31,6 +31,11 @@ _FAULTS = {
     "enum in the wrong case": "ENUM_CASE",
     "format faults": "FORMAT_VIOLATION",
 }
+
+
+def score_of(validity: Figure, field_accuracy: Figure) -> Figure:
+    """With no valid output it is zero, whatever the fields would have been."""
+    return validity if validity.value == 0 else combined([validity, field_accuracy], math.prod)
 
 
 @dataclass(frozen=True)
@@ -65,9 +70,7 @@ class Scores:
 
     @property
     def score(self) -> Figure:
-        if self.validity.figure.value == 0:  # Whatever the fields would have been.
-            return self.validity.figure
-        return combined([self.validity.figure, self.field_accuracy.figure], math.prod)
+        return score_of(self.validity.figure, self.field_accuracy.figure)
 
     def to_json(self) -> dict[str, Json]:
         rows = {name: getattr(self, name).figure.to_json() for name in ("validity", "field_accuracy", "failing")}
@@ -136,10 +139,7 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
         slices = {name: list(_by_slice(db, frame, name).values()) for name in dict.fromkeys(["origin", *by])}
         if len(slices["origin"]) < 2 and "origin" not in by:
             del slices["origin"]
-        if frame is not everything:
-            invalid = everything.take(
-                np.flatnonzero(everything.facts.invalid_request), everything.filter.plus("is", "invalid-request")
-            )
+        if invalid := everything.invalid_requests:
             slices = {"request": [Scores.of("valid", frame), Scores.of("invalid on purpose", invalid)]} | slices
         repaired = Row.of_measure(frame.validity(repaired=True), frame.filter)
         has_repair = frame.description.get("repair") or (frame.facts.repaired_valid >= 0).any()
@@ -221,8 +221,8 @@ def _failure_rates(frame: Frame) -> dict[str, list[Row]]:
             of_failures=True,
         ),
     ]
-    if (broken := frame.having(NOT_FAILURES[1:])).any():
-        faults.append(frame.failures("fault", "checks that broke", broken, Term("code", "CHECK_ERROR")))
+    if (broken := frame.broken_checks()).against:
+        faults.append(broken)
 
     def grouped(key: str, values: Sequence[str]) -> list[Measure]:
         codes = {value: [rule.code for rule in rules if getattr(rule, key) == value] for value in values}

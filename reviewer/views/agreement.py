@@ -7,7 +7,7 @@ from reviewer.measure.agreement import Agreement
 from reviewer.measure.figure import Figure
 from reviewer.views.case import resting_on
 from reviewer.views.figures import INTERVAL_WIDTH, UNDEFINED, bar, figure_line, in_words, point, under, with_interval
-from reviewer.views.holdout import draw_holdout
+from reviewer.views.holdout import draw_examples, draw_holdout
 from reviewer.views.lines import Line, Page, Piece, fit, plural, width_of
 from rubrics.criteria import ABSTAIN, ERROR
 
@@ -41,6 +41,7 @@ def _overall(page: Page, subject: Subject, row: Row) -> None:
         _figures(page, subject, row, figures)
         _confusion(page, subject, row, figures)
     page.say(f"{row.labels:,} of {plural(row.outputs, 'output')} labelled: {resting_on(subject.bases)}.", "dim")
+    draw_examples(page, row.examples)
     if figures and subject.runs == 1 and 0 < (picked := row.labels - figures.estimated.sample) < row.labels:
         page.say(
             f"{picked:,} came up out of the sample's order, and enter the estimates once the queue reaches them.", "dim"

@@ -4,24 +4,30 @@ import time
 from dataclasses import replace
 
 from reviewer.agreement import in_part
-from reviewer.bridging import Bridge
+from reviewer.bridging import Bridges
 from reviewer.calibration import Calibrated, Calibration, Part
-from reviewer.trust import FEWEST, NOT_TRUSTED, TRUSTED, UNSURE
+from reviewer.trust import FEWEST, HOLDOUT, NOT_TRUSTED, OPEN_CASES, PICKED, TRUSTED, UNSURE
 from reviewer.views.case import resting_on
 from reviewer.views.figures import change_in_words, direction, figure_line, number, under, with_interval
-from reviewer.views.holdout import draw_holdout
+from reviewer.views.holdout import draw_examples, draw_holdout
 from reviewer.views.lines import Line, Page, fit, plural
 from rubrics.filters import Filter
 
 _ROLES = {TRUSTED: "good", NOT_TRUSTED: "error", UNSURE: "warning"}
 _BARS = {True: ("✓", "good"), False: ("✗", "error"), None: ("?", "warning")}
+_NO_PROOF = {
+    OPEN_CASES: "Once a store is split, only the holdout can make a grader trusted. These figures have none of it.",
+    PICKED: "The filter picks outputs by their grades or labels, so these figures cannot make a grader trusted.",
+}
 _LISTED = 12
 
 
 def draw_calibration(page: Page, calibration: Calibration, only: Calibrated | None = None) -> None:
     for warning in calibration.warnings:
         page.say(warning, "warning")
-    if not calibration.graders:
+    if calibration.retired:
+        page.say(f"Retired: {', '.join(calibration.retired)}. `--restore NAME` brings one back.", "dim")
+    elif not calibration.graders:
         page.say("No grader has graded these outputs. Import its grades, or run one with `evaldocket grade`.")
     for each in [only] if only else calibration.graders:
         _trust(page, each)
@@ -50,8 +56,12 @@ def _trust(page: Page, each: Calibrated) -> None:
     page.heading(f"{each.criterion} · {each.grader}")
     runs = ", ".join(f"{run.name} ({_age(run.created)})" for run in trust.runs[:5]) + ", …" * (len(trust.runs) > 5)
     rests = f"on the sample of {runs}" if runs else "as no run has a sample yet"
+    rests += " in the holdout" * (trust.rests_on == HOLDOUT)
     rests += under(each.filter)
     page.say(f"{trust.conclusion.capitalize()}, {rests}.", _ROLES[trust.conclusion], str(each.filter))
+    if trust.rests_on in _NO_PROOF:
+        page.say(_NO_PROOF[trust.rests_on], "dim")
+    draw_examples(page, trust.examples)
     for bar in trust.bars:
         sign, role = _BARS[bar.cleared]
         wanted = f"{'≤' if bar.at_most else '≥'} {bar.bar:g}" + f"; only {bar.n} so far" * (bar.n < FEWEST)
@@ -92,8 +102,10 @@ def _age(created: float) -> str:
     return f"{plural(days, 'day')} old" if days > 0 else "under a day old"
 
 
-def draw_bridges(page: Page, bridges: list[Bridge]) -> None:
-    for each in bridges:
+def draw_bridges(page: Page, found: Bridges) -> None:
+    for warning in found.warnings:
+        page.say(warning, "warning")
+    for each in found.bridges:
         old, new = each.agreements
         page.heading(f"{each.criterion} in {each.run}{under(each.filter)} · from {old} to {new}")
         verdict = {1: "better", -1: "worse", 0: "not shown to be better or worse"}[direction(each.difference)]
@@ -119,4 +131,4 @@ def draw_bridges(page: Page, bridges: list[Bridge]) -> None:
         page.say(f"{each.fixed:>7,} fixed", "good", str(each.filter.plus("differs", old).plus("agrees", new)))
         page.say(f"{each.broken:>7,} broken", "warning", str(each.filter.plus("agrees", old).plus("differs", new)))
         page.say(f"Labels: {resting_on(each.bases)}.", "dim")
-    draw_holdout(page, bridges[0].holdout)
+    draw_holdout(page, found.holdout)

@@ -1,15 +1,67 @@
 """A release decision, for a terminal or a pull request."""
 
 import re
+import shlex
 from collections.abc import Iterator
 
 from reviewer.inert import inert, one_line
-from reviewer.scoring.gate import ESCALATE, HOLD, PASSED, SHIP, SKIPPED, WARN, Decision
+from reviewer.scoring.deciding import ESCALATE, FOUND, HOLD, PASSED, SHIP, SKIPPED, WAIVED, WARN, Check
+from reviewer.scoring.gate import Decision
 from reviewer.views.holdout import draw_holdout, holdout_in_words
 from reviewer.views.lines import Page, plural, wrap
+from reviewer.views.reasons import Reason, reasons_of
+from rubrics.values import Json
 
 _ROLES = {SHIP: "good", HOLD: "error", ESCALATE: "warning"}
-_HEADINGS = {HOLD: "Hold", ESCALATE: "Escalate", WARN: "Warnings", PASSED: "Passed", SKIPPED: "Not evaluated"}
+_HEADINGS = {
+    HOLD: "Hold",
+    ESCALATE: "Escalate",
+    WAIVED: "Waived",
+    WARN: "Warnings",
+    FOUND: "Found",
+    PASSED: "Passed",
+    SKIPPED: "Not evaluated",
+}
+
+
+def _command(check: Check, store: str | None) -> str | None:
+    words = ["evaldocket", "review", *(["--store", store] if store else []), "--screen", check.screen]
+    return None if check.cases is None else shlex.join([*words, "--filter", str(check.cases)])
+
+
+def _sections(decided: Decision) -> dict[str, list[Reason]]:
+    reasons = list(reasons_of(decided.checks))
+    return {level: [reason for reason in reasons if reason.check.level == level] for level in _HEADINGS}
+
+
+def gate_json(decided: Decision, store: str | None) -> dict[str, Json]:
+    sections = _sections(decided)
+
+    def said(*levels: str) -> list[str]:
+        found = [(reason.text, _command(reason.check, store)) for level in levels for reason in sections[level]]
+        return [f"{text} See: {command}" if command else text for text, command in found]
+
+    details = [
+        {"level": each.check.level, "text": each.text, "command": _command(each.check, store)}
+        for each in reasons_of(decided.checks)
+    ]
+    checks = [
+        {"kind": each.kind, "name": each.name, "level": each.level, "bar": each.bar}
+        | {"figure": each.figure and each.figure.to_json(), "more_labels": each.facts.get("more")}
+        for each in decided.checks
+        if each.bar is not None
+    ]
+    return {
+        "decision": decided.decision,
+        "reasons": said(HOLD, ESCALATE, FOUND),
+        "waived": said(WAIVED),
+        "warnings": said(WARN),
+        "not_evaluated": said(SKIPPED),
+        "outputs": decided.outputs,
+        "evidence": decided.evidence,
+        "details": details,
+        "checks": checks,
+    }
 
 
 def _subject(decided: Decision) -> str:
@@ -19,25 +71,25 @@ def _subject(decided: Decision) -> str:
 
 def draw_gate(page: Page, decided: Decision, store: str | None) -> None:
     page.say(f"{decided.decision.upper()}: {_subject(decided)}", _ROLES[decided.decision])
-    for level, heading in _HEADINGS.items():
-        if decided.at(level):
-            page.heading(heading)
-        for reason in decided.at(level):
+    for level, reasons in _sections(decided).items():
+        if reasons:
+            page.heading(_HEADINGS[level])
+        for reason in reasons:
             for line in wrap([(f"- {reason.text}", "plain")], page.width, 2):
                 page.add(line)
-            if command := reason.command(store):
+            if command := _command(reason.check, store):
                 page.add([(f"  {command}", "dim")])  # In one piece, to be copied.
     draw_holdout(page, decided.holdout)
 
 
 def markdown(decided: Decision, store: str | None) -> Iterator[str]:
     yield f"## {decided.decision.capitalize()}: {_text(_subject(decided))}"
-    for level, heading in _HEADINGS.items():
-        if decided.at(level):
-            yield f"\n**{heading}**\n"
-        for reason in decided.at(level):
+    for level, reasons in _sections(decided).items():
+        if reasons:
+            yield f"\n**{_HEADINGS[level]}**\n"
+        for reason in reasons:
             yield f"- {_text(reason.text)}"
-            if command := reason.command(store):
+            if command := _command(reason.check, store):
                 fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", command))])
                 yield from (f"  {line}" for line in (f"{fence}sh", *inert(command).split("\n"), fence))
     if decided.holdout:

@@ -1,4 +1,4 @@
-"""What every report says of the holdout."""
+"""What every report says of the holdout, and of the cases that a grader has seen."""
 
 from reviewer.views.lines import Page, plural
 from store.splits import Holdout
@@ -7,8 +7,14 @@ from store.splits import Holdout
 def holdout_in_words(holdout: Holdout) -> str:
     return (
         f"{plural(holdout.outputs, 'output')}, of which {holdout.seen:,} are of families that had been seen before "
-        f"the split. Unsealed {plural(holdout.looks, 'time')}, and in {plural(holdout.backups, 'backup')}."
+        f"the split. Unsealed {plural(holdout.looks, 'time')}, and in {plural(holdout.backups, 'backup')}. "
+        f"Scored for {plural(holdout.scored, 'grader version')}."
     ) + f" Left out as contaminated: {holdout.contaminated:,}." * bool(holdout.contaminated)
+
+
+def draw_examples(page: Page, left_out: int) -> None:
+    if left_out:
+        page.say(f"Left out: {plural(left_out, 'output')} from the families of the grader's own examples.", "dim")
 
 
 def draw_holdout(page: Page, holdout: Holdout | None) -> None:

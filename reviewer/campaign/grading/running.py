@@ -16,7 +16,7 @@ from rubrics.criteria import ERROR
 from rubrics.errors import DocketError
 from rubrics.record import Grade, Record
 from rubrics.values import Json, digest
-from store import cases, catalog, grading, naming, splits, trials
+from store import cases, catalog, graders, grading, naming, splits, trials
 from store.catalog import Run
 from store.database import Store
 from store.selection import Selection
@@ -97,6 +97,10 @@ def grade(
         if total < matching:
             done.earlier = matching - total
             done.earlier_errors = grading.count(db, grading.in_error(selection, criterion_id, grader.name))
+
+    if grader.examples:
+        with store.write() as db:
+            graders.keep_examples(db, grader.name, [digest(each["input"]) for each in grader.examples])
 
     def jobs() -> Iterator[_Job]:
         after = 0

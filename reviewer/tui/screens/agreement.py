@@ -39,7 +39,7 @@ class AgreementScreen(FiguresScreen):
 
         with self.docket.store.read() as db:
             by = [self.by] if self.by else counts.likely_slices(db)
-        return partial(self._draw, measure_agreement(self.docket.store, self.filter, by=by))
+        return partial(self._draw, measure_agreement(self.docket.store, self.filter, by=by, who=self.docket.reviewer))
 
     def _pairs(self) -> list[tuple[str, str | None]]:
         subjects = self._measured.subjects if self._measured else []

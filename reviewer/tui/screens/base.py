@@ -1,5 +1,6 @@
 """What every screen has: a header, a status line, a prompt, a footer, and keys handled strictly in order."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
 from inspect import isawaitable
@@ -39,7 +40,7 @@ class BaseScreen(Screen[None]):
         self.prompt = Prompt()
         self._submit: Callable[[str], Done] | None = None
         self._completions: Sequence[str] = ()
-        self._job = 0
+        self._jobs = Counter[str]()
 
     @classmethod
     def tab(cls, app: "DocketApp", chosen: Filter) -> "BaseScreen":
@@ -87,12 +88,12 @@ class BaseScreen(Screen[None]):
         self._complete(take=False)
         self.redraw_frame()
 
-    def in_background(self, work: Callable[[], T], then: Callable[[T], None]) -> None:
-        """Do slow reading off the keys' path. Only the latest job's result is used."""
-        self._job = job = self._job + 1
+    def in_background(self, work: Callable[[], T], then: Callable[[T], None], kind: str = "") -> None:
+        """Do slow reading off the keys' path. Of each kind, only the latest job's result is used."""
+        self._jobs[kind] = job = self._jobs[kind] + 1
 
         def finish(step: Callable[[], None]) -> None:
-            if job == self._job:
+            if job == self._jobs[kind]:
                 step()
 
         def run() -> None:

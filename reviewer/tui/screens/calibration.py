@@ -21,7 +21,8 @@ class CalibrationScreen(FiguresScreen):
     ABOUT = (
         "A grader is trusted when the whole 95% interval of each figure clears the rubric's bar, and not trusted when "
         "one lies wholly short of it. The ceiling is how far people agree with each other: a grader cannot be shown to "
-        "do better. Decide how many to label before you look, since stopping when it looks good biases the figures."
+        "do better. Once the store is split, only the holdout counts.\n\n"
+        "Decide how many to label before you look, since stopping when it looks good biases the figures."
     )
 
     def __init__(self, chosen: Filter) -> None:
@@ -33,9 +34,8 @@ class CalibrationScreen(FiguresScreen):
     def figures(self) -> Callable[[Page], None]:
         from reviewer.calibration import calibrate
 
-        return partial(
-            self._draw, calibrate(self.docket.store, self.filter, None, [self.by] if self.by else [], self._width)
-        )
+        by, app = [self.by] if self.by else [], self.docket
+        return partial(self._draw, calibrate(app.store, self.filter, None, by, self._width, app.reviewer))
 
     async def do_subject(self) -> None:
         choices = [Choice(each.grader, each.criterion, partial(self._choose, each)) for each in self._graders]
@@ -93,4 +93,4 @@ class BridgeScreen(FiguresScreen):
         from reviewer.bridging import bridge
         from reviewer.views.calibration import draw_bridges
 
-        return partial(draw_bridges, bridges=bridge(self.docket.store, self.filter, *self._pair))
+        return partial(draw_bridges, found=bridge(self.docket.store, self.filter, *self._pair, self.docket.reviewer))

@@ -1,12 +1,16 @@
 """The queue, one question at a time."""
 
 from collections import deque
+from collections.abc import Iterator
 from statistics import median
+from time import monotonic
 
+from reviewer.scoring.settled import settled_in
 from reviewer.tui import keys
 from reviewer.tui.screens.gold import GoldScreen
 from reviewer.views.case import spoken
-from reviewer.views.lines import wrap
+from reviewer.views.lines import Line, clip, wrap
+from rubrics.errors import DocketError
 from rubrics.filters import Filter
 from store import counts, leases
 from store.practice import Practice
@@ -42,6 +46,8 @@ class ReviewScreen(GoldScreen):
         self._seconds: deque[float] = deque(maxlen=30)
         self._looking_back = False
         self._unsettled = 0  # Answers since the progress was last asked for.
+        self._enough: dict[str, set[str]] = {}  # By run, the gated criteria that need no more labels.
+        self._watching = self._behind = False
 
     def on_mount(self) -> None:
         self.set_interval(leases.SECONDS / 10, self._keep_fresh)
@@ -64,6 +70,44 @@ class ReviewScreen(GoldScreen):
         if self._looking_back:
             return "(looking back) "
         return "(deferred) " if self.served and self.served.question.deferred_by(self.reviewer) else ""
+
+    def show(self, served: Served | None) -> None:
+        super().show(served)
+        if self._watching:
+            self._behind = True
+        elif served:
+            self._watching = True
+            self.call_after_refresh(self._watch_the_gate, served.case.run)
+
+    def question_lines(self, width: int) -> Iterator[Line]:
+        yield from super().question_lines(width)
+        if self.served and (name := self.served.question.criterion.id) in self._enough.get(self.served.case.run, ()):
+            said = f"✓ The gate has enough labels for {name} in this run. You can stop."
+            yield from clip(wrap([(said, "good")], width), 1, width)
+
+    def _watch_the_gate(self, run: str) -> None:
+        """It reads the whole run, so it rests four times as long as it worked: a large run must not slow the keys."""
+        started, self._behind = monotonic(), False
+
+        def settled() -> set[str]:
+            try:
+                return settled_in(self.queue.store, run)
+            except DocketError:  # The next vote says what is wrong with the store.
+                return set()
+
+        def found(names: set[str]) -> None:
+            if names != self._enough.get(run, set()):
+                self._enough[run] = names
+                self.redraw_question()
+            self.set_timer(max(4 * (monotonic() - started), 0.3), again)
+
+        def again() -> None:
+            if self._behind and self.served:
+                self._watch_the_gate(self.served.case.run)
+            else:
+                self._watching = False
+
+        self.in_background(settled, found, "gate")
 
     def move_on(self, served: Served, verdict: str | None, seconds: float) -> None:
         if verdict is not None and served.question.verdict_of(self.reviewer) is None:

@@ -1,23 +1,7 @@
-import shlex
-
 import pytest
 
-from store.selection import select_from
-from tests.scoring import held_for_a_regression, order, rubric_in, run_of
+from tests.scoring import gated, held_for_a_regression, listed, order, rubric_in, run_of
 from tests.support import REFUND, fill, queue_for, simulated_target, unauthorized, work
-
-CODES = {"ship": 0, "hold": 3, "escalate": 4}
-
-
-def gated(cli, decision, *words):
-    decided = cli("gate", "--json", *words, code=CODES[decision]).json
-    assert decided["decision"] == decision
-    return " ".join(decided["reasons"] + decided["warnings"])
-
-
-def listed(store, command):
-    with store.read() as db:
-        return select_from(store, shlex.split(command)[-1]).count(db)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +80,9 @@ def test_a_gated_criterion_needs_a_trusted_grader_its_floor_and_no_dispute(cli, 
     graded("labelled", 70, 100, **{"vote.good.r1": True})
     gated(cli, "ship")
     graded("tonight", 69, 200)
-    assert "good passes 69.0% by judge, under 70%" in gated(cli, "hold")
+    assert "which does not settle 70%" in gated(cli, "escalate")
+    point = rubric_in(tmp_path, "gate: {evidence: point, criteria: {good: 0.7}}")
+    assert "good passes 69.0% by judge, under 70%" in gated(cli, "hold", "--rubric", point)
     gated(cli, "ship", "--run", "unlabelled")
     split = [order(n, **{"vote.good.r1": "pass", "vote.good.r2": "pass" if n else "fail"}) for n in range(9)]
     fill(store, split, "split", tmp_path / "rubric.yaml")
@@ -198,3 +184,10 @@ def test_a_gold_that_differs_between_runs_is_said(cli, store, tmp_path):
     for name, gold in (("old", 1), ("new", 2)):
         fill(store, [order(1, gold={"a": gold}), order(2, gold={"a": 1})], name, rubric_in(tmp_path))
     assert "for 1 of the shared inputs" in cli("compare", "old", "new", "--json").json["warnings"][0]
+
+
+def test_failures_that_become_broken_checks_are_not_fixed(cli, store, tmp_path):
+    for name, value in (("old", 100), ("new", 2**70)):
+        fill(store, [order(n, {"c": value * (n % 2)}) for n in range(100)], name, rubric_in(tmp_path))
+    rows = differences(cli, "old", "new")[1]
+    assert (rows["score", "any failure"]["fixed"], rows["fault", "checks that broke"]["verdict"]) == (0, "worse")

@@ -26,7 +26,7 @@ def test_an_audit_of_fifty_passes_speaks_for_nine_hundred(sheet):
     found = audited(sheet, 48)
     assert near(found.pass_rate, 0.8840, 0.7972, 0.9144)
     assert near(found.accuracy, 0.9440, 0.8583, 0.9710)
-    assert near(found.tpr, 0.9774, 0.9662, 0.9859)
+    assert near(found.tpr, 0.9774, 0.9653, 0.9859)
     assert near(found.tnr, 0.6897, 0.3930, 0.8947)
     assert near(found.kappa, 0.7095, 0.4510, 0.8349)
     assert (found.sample, found.outputs) == (150, 1000)

@@ -1,10 +1,12 @@
+import asyncio
 import json
 import re
 
 import pytest
 from textual import events
 
-from tests.support import fill, refund
+from tests.scoring import order, rubric_in
+from tests.support import fill, queue_for, refund, work
 
 
 def on_screen(text):
@@ -126,3 +128,14 @@ async def test_options_past_nine_are_reached_by_a_picker(store, opened, votes):
     async with opened() as app:
         await app.keys("o", "11", "<enter>")
     assert votes()[0]["verdict"] == "grade11"
+
+
+async def test_the_screen_says_when_the_gate_has_labels_enough_but_not_what_it_says(store, opened, tmp_path):
+    fill(store, map(order, range(100)), rubric=rubric_in(tmp_path, "gate: {criteria: {good: 0.5}}"))
+    work(queue_for(store), most=8)
+    async with opened() as app:
+        assert "You can stop" not in app.text
+        await app.keys("1")
+        async with asyncio.timeout(30):
+            while "The gate has enough labels for good in this run" not in await app.settled():
+                await asyncio.sleep(0.05)

@@ -1,0 +1,245 @@
+"""From evidence and a policy to checks, and from those to a decision. Nothing here reads a store or words a result."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from reviewer.measure.figure import Figure
+from reviewer.measure.rates import Z
+from reviewer.measure.settling import ROUNDING, Limits, labels_to_settle, limits_of
+from reviewer.scoring.comparing import Difference
+from reviewer.scoring.evidence import Baseline, Change, Counted, Evidence
+from reviewer.scoring.judgements import Judgement
+from reviewer.trust import NOT_TRUSTED, TRUSTED
+from rubrics.checks import BUILT_IN
+from rubrics.criteria import SEVERITIES, name_key
+from rubrics.entries import GateEntry
+from rubrics.filters import Filter
+from rubrics.gold import field_pointer
+
+SHIP = "ship"
+# A check ends in one of these,
+HOLD, ESCALATE, WAIVED, PASSED = "hold", "escalate", "waived", "passed"
+# and these are remarks, which decide nothing.
+WARN, FOUND, SKIPPED = "warn", "found", "not evaluated"
+
+
+@dataclass(frozen=True)
+class Check:
+    kind: str
+    level: str
+    name: str = ""  # The field, code or criterion.
+    figure: Figure | None = None
+    bar: float | None = None
+    cases: Filter | None = None
+    screen: str = "cases"  # Where those cases are best opened.
+    facts: dict[str, Any] = field(default_factory=dict)  # What else it takes to explain this kind.
+
+
+def decision_of(checks: Sequence[Check]) -> str:
+    levels = {check.level for check in checks} - {WARN, FOUND, SKIPPED}
+    return SHIP if levels and levels <= {PASSED, WAIVED} else HOLD if HOLD in levels else ESCALATE
+
+
+def checks_of(evidence: Evidence, policy: GateEntry) -> list[Check]:
+    checks = [Check("unfinished", ESCALATE, name) for name in evidence.unfinished]
+    checks += [
+        Check("waiver", WARN if w.expired or w.fault else WAIVED, w.entry.code, facts=vars(w)) for w in evidence.waivers
+    ]
+    if not evidence.outputs:
+        return [*checks, Check("empty", ESCALATE)]
+    if policy.evidence == "point":
+        checks.append(Check("point", WARN))
+    if evidence.filter.picks_by_result:
+        checks.append(Check("picked", WARN, str(evidence.filter)))
+    if evidence.unapplied:
+        checks.append(Check("unapplied", ESCALATE, ", ".join(evidence.unapplied)))
+    has_rules = evidence.rules.keys() - BUILT_IN.keys()
+    if not (evidence.has_schema or has_rules or evidence.fields or policy.criteria):
+        checks.append(Check("nothing", ESCALATE, facts={"checked": evidence.checked}))
+    checks += _unless_passed(_ceiling("transport", "", evidence.transport, policy.transport_errors, ESCALATE))
+    for part in (_findings, _validity, _fields, _properties, _criteria):
+        checks += part(evidence, policy)
+    return checks + list(_against(evidence.baseline, policy) if evidence.baseline else [Check("no baseline", SKIPPED)])
+
+
+def _held(kind: str, name: str, counted: Counted, bar: float, meets: Callable[[float], bool], level: str) -> Check:
+    """Counted rates keep their point values, and equal passes."""
+    if counted.figure.value is None:
+        level = SKIPPED
+    elif meets(counted.figure.value):
+        level = PASSED
+    elif (left := counted.unwaived) and (left.figure.value is None or meets(left.figure.value)):
+        level = WAIVED
+    facts = {"count": counted.count, "of": counted.of, "unwaived": counted.unwaived}
+    return Check(
+        kind, level, name, counted.figure, bar, None if level in (PASSED, SKIPPED) else counted.cases, facts=facts
+    )
+
+
+def _floor(kind: str, name: str, counted: Counted, floor: float) -> Check:
+    return _held(kind, name, counted, floor, lambda value: value >= floor - ROUNDING, HOLD)
+
+
+def _ceiling(kind: str, name: str, counted: Counted, most: float, level: str = HOLD) -> Check:
+    return _held(kind, name, counted, most, lambda value: value <= most + ROUNDING, level)
+
+
+def _unless_passed(*checks: Check) -> list[Check]:
+    return [check for check in checks if check.level != PASSED]
+
+
+def _findings(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
+    if not evidence.checked:
+        yield Check("unchecked", SKIPPED)
+        return
+    yield from _unless_passed(
+        _ceiling("confirmed", "", evidence.confirmed, policy.confirmed_critical),
+        _ceiling("undecided", "", evidence.undecided, 0, ESCALATE),
+        _ceiling("broken", "", evidence.broken, 0, ESCALATE),
+        _ceiling("minor", "", evidence.minor, 0, WARN),
+    )
+    for severity in SEVERITIES[:2]:
+        if codes := {code: n for code, n in evidence.occurred.items() if evidence.rules[code].severity == severity}:
+            yield Check("occurred", FOUND, severity, cases=evidence.filter.plus("severity", severity), facts=codes)
+
+
+def _validity(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
+    check = _floor("validity" if evidence.has_schema else "complete", "", evidence.validity, policy.validity)
+    yield replace(check, level=ESCALATE) if check.level == SKIPPED else check
+    if policy.score is not None:
+        check = _floor("score", "", evidence.score, policy.score)
+        yield replace(check, level=ESCALATE) if check.level == SKIPPED else check
+
+
+def _fields(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
+    floors = {field_pointer(name): floor for name, floor in policy.fields.items()}
+    for name, counted in evidence.fields.items():
+        nearest = max((each for each in floors if _under(name, each)), key=len, default=None)
+        yield _floor("field", name, counted, policy.field_accuracy if nearest is None else floors[nearest])
+    if not evidence.fields:
+        yield Check("no gold", SKIPPED, facts={"checked": evidence.checked})
+    for name, floor in floors.items():
+        if not any(_under(each, name) for each in evidence.fields):
+            yield Check("field without gold", ESCALATE, name, bar=floor)
+
+
+def _under(pointer: str, other: str) -> bool:
+    return f"{pointer}/".startswith(f"{other}/")
+
+
+def _properties(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
+    own = {code: rule for code, rule in evidence.rules.items() if code not in BUILT_IN}
+    ceilings = {code: policy.major_rate for code, rule in own.items() if rule.severity == "major"} | policy.properties
+    for code, most in ceilings.items():
+        if counted := evidence.failures.get(code):
+            check = _ceiling("property", code, counted, most)
+            yield replace(check, level=ESCALATE) if check.level == SKIPPED and code in policy.properties else check
+        # A rule about refusing bad requests can fail on no other.
+        if (counted := evidence.failures_when_invalid.get(code)) and counted.count:
+            yield _ceiling("property when invalid", code, counted, most)
+
+
+def _criteria(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
+    for name, floor in policy.criteria.items():
+        if (found := evidence.judgements.get(name_key(name))) is None or not found.strata:
+            yield Check("never asked", ESCALATE, name, bar=floor)
+            continue
+        if found.disputes:
+            disputed = found.filter.plus("is", "disputed")
+            yield Check("disputes", ESCALATE, found.name, Figure(found.disputes), 0, disputed, "disputes")
+        yield from (_by_point if policy.evidence == "point" else _by_interval)(found, floor)
+    yield from (Check("ungated", SKIPPED, name) for name in evidence.ungated)
+
+
+def _by_interval(found: Judgement, floor: float) -> Iterator[Check]:
+    labels, grader = limits_of(found.strata), found.grader
+    facts = {"labels": sum(each.sample for each in found.strata), "outputs": found.outputs, "limits": labels}
+    if (reached := labels.against(floor)) is not None:
+        cases = None if reached else found.failed
+        yield Check(
+            "labels",
+            PASSED if reached else HOLD,
+            found.name,
+            labels.figure(found.estimate.reason),
+            floor,
+            cases,
+            facts=facts,
+        )
+        yield from _distrust(found, WARN)
+        return
+    rate = grader and grader.corrected
+    if grader and rate:
+        stand_in = Check("grader", WARN, found.name, rate.figure(), floor, facts={"grader": grader, "limits": rate})
+        if (reached := rate.against(floor)) is None:
+            yield stand_in
+        elif grader.conclusion == NOT_TRUSTED or _contradicts(found, rate, floor, reached):
+            differing = found.filter.plus("differs", grader.name)
+            yield replace(stand_in, kind="contradicted", level=ESCALATE, cases=differing)
+        else:
+            yield replace(stand_in, level=PASSED if reached else HOLD, cases=None if reached else grader.failed)
+            return
+    facts |= {"more": labels_to_settle(found.strata, floor), "closed": found.closed}
+    yield Check(
+        "unsettled", ESCALATE, found.name, labels.figure(found.estimate.reason), floor, found.filter, "review", facts
+    )
+    if not rate:
+        yield from _distrust(found, ESCALATE)
+
+
+def _contradicts(found: Judgement, rate: Limits, floor: float, reached: bool) -> bool:
+    """The run's own labels point to the other side of the floor, or leave no room for the grader's rate."""
+    labels = limits_of(found.strata, Z)
+    apart = labels.high < rate.low - ROUNDING if reached else labels.low > rate.high + ROUNDING
+    return apart or limits_of(found.strata, 0).against(floor) is (not reached)
+
+
+def _by_point(found: Judgement, floor: float) -> Iterator[Check]:
+    """The rule of point values: labels if they allow an estimate, and otherwise a trusted grader's own rate."""
+    figure, by, cases, grader = found.estimate, "people's labels", found.failed, found.grader
+    yield from _distrust(found, ESCALATE)
+    if figure.value is None and grader and grader.conclusion == TRUSTED:
+        figure, by, cases = grader.passed, grader.name, grader.failed
+        if 2 * grader.decided < found.outputs:
+            yield Check("decided few", ESCALATE, found.name, cases=found.filter, facts={"grader": grader})
+    if figure.value is None:
+        yield Check("no rate", ESCALATE, found.name, figure, floor, found.filter, "review")
+    elif figure.value >= floor - ROUNDING:
+        yield Check("point value", PASSED, found.name, figure, floor, facts={"by": by})
+    else:
+        yield Check("point value", HOLD, found.name, figure, floor, cases, facts={"by": by})
+
+
+def _distrust(found: Judgement, level: str) -> Iterator[Check]:
+    if found.missing_grader:
+        yield Check("missing grader", level, found.name, facts={"grader": found.missing_grader})
+    elif found.grader and found.grader.conclusion != TRUSTED:
+        scope = Filter().plus("criterion", found.filter.values("criterion")[-1])
+        yield Check("untrusted", level, found.name, cases=scope, screen="calibration", facts={"grader": found.grader})
+
+
+def _against(baseline: Baseline, policy: GateEntry) -> Iterator[Check]:
+    def judged(kind: str, change: Change, bar: float, bad: Callable[[Difference], bool], level: str) -> Iterator[Check]:
+        if bad(each := change.difference):
+            level = WAIVED if change.unwaived and not bad(change.unwaived) else level
+            yield Check(kind, level, each.name, each.change, bar, each.filters[0], facts={"difference": each})
+
+    if not baseline.outputs:
+        yield Check("empty baseline", ESCALATE)
+        return
+    yield from (Check("other gold", WARN, warning) for warning in baseline.warnings)
+    if not baseline.paired:
+        yield Check("unpaired", WARN)
+    if baseline.validity:
+        most = policy.validity_drop
+        yield from judged("fall", baseline.validity, most, lambda d: -(d.change.value or 0) > most + ROUNDING, HOLD)
+    if baseline.extra_fields:
+        yield from judged("extra fields", baseline.extra_fields, 0, lambda d: (d.change.value or 0) > 0, WARN)
+    tested = [change.difference for change in baseline.tested]
+    for change in baseline.tested:
+        yield from judged("regression", change, 0, lambda d: d.verdict == "worse", HOLD)
+    if unsure := [each for each in tested if not each.verdict and each.worst > policy.margin]:
+        facts = {"names": [each.name for each in unsure]}
+        yield Check("inconclusive", WARN, bar=policy.margin, cases=unsure[0].filters[0], facts=facts)
+    if not any(each.verdict == "worse" for each in tested):
+        yield Check("no regression", PASSED if tested else SKIPPED, facts={"tested": len(tested)})

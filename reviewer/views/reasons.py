@@ -1,0 +1,235 @@
+"""The gate's checks, each as a sentence."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from reviewer.measure.settling import Limits
+from reviewer.scoring.deciding import HOLD, PASSED, SKIPPED, WAIVED, WARN, Check
+from reviewer.trust import NOT_TRUSTED
+from reviewer.views.figures import share
+from reviewer.views.lines import plural
+
+_FLOORS = {
+    "validity": "Validity",
+    "complete": "The share of answers that are neither refused nor cut short",
+    "score": "The score",
+}
+_COUNTS = {
+    "confirmed": "a confirmed critical violation",
+    "undecided": "a critical finding that is neither confirmed nor dismissed",
+    "broken": "a check that itself broke (CHECK_ERROR)",
+    "minor": "a minor finding",
+}
+_PLAIN = {
+    "unfinished": "{name}",
+    "other gold": "{name}",
+    "look": "{name}",
+    "empty": "The run is empty: no output was evaluated.",
+    "point": "The rubric asks for `evidence: point`, so a criterion meets its floor by its point value, however few "
+    "labels that rests on.",
+    "picked": "The filter {name} picks outputs by how they did, so this says nothing about the others.",
+    "unapplied": "The run was never checked against the rubric's {name}. `evaldocket recheck --rubric FILE` does that.",
+    "policy only": "Only the policy of {name} was used. `evaldocket recheck` applies its checks.",
+    "unchecked": "Properties: the run was not checked with a rubric.",
+    "field without gold": "The policy sets a floor for {name}, which was compared with no gold.",
+    "never asked": "The policy gates {name}, which no output here was asked or graded on with a pass option.",
+    "ungated": "The criterion {name}: the rubric's gate.criteria does not name it.",
+    "no baseline": "Regressions: there is no --baseline.",
+    "empty baseline": "The baseline is empty, so nothing was compared.",
+    "unpaired": "The runs have different inputs, so they were compared unpaired.",
+}
+
+
+@dataclass(frozen=True)
+class Reason:
+    check: Check
+    text: str
+
+
+def reasons_of(checks: Sequence[Check]) -> Iterator[Reason]:
+    """The gold fields that pass share one sentence: there may be hundreds."""
+    fields = [check for check in checks if check.kind == "field"]
+    sound = [check for check in fields if check.level == PASSED]
+    for check in checks:
+        if sound and check is sound[0]:
+            yield Reason(Check("fields", PASSED), f"{len(sound):,} of {len(fields):,} gold fields reach their floor.")
+        elif not (check.kind == "field" and check.level == PASSED):
+            yield Reason(check, in_words(check))
+
+
+def in_words(check: Check) -> str:
+    if check.kind in _PLAIN:
+        return _PLAIN[check.kind].replace("{name}", check.name)
+    text = _WORDS[check.kind](check)
+    if check.level == WAIVED and check.kind != "waiver":
+        return f"{text} A waiver covers it."
+    left = check.facts.get("unwaived")
+    if left and check.level != PASSED and left.count != check.facts["count"]:
+        return f"{text} Waived failures aside, that is {left.count:,} of {left.of:,}."
+    return text
+
+
+def _floor(check: Check) -> str:
+    assert check.figure
+    name = _FLOORS.get(check.kind) or f"The field {check.name or '(the whole output)'}"
+    if check.figure.value is None:
+        return f"{name} is undefined: {check.figure.reason}."
+    if check.level == PASSED:
+        return f"{name} is {_value(check)}, which reaches {_bar(check)}."
+    short = f" ({check.facts['count']:,} of {check.facts['of']:,} outputs fall short)" * (check.kind != "score")
+    return f"{name} is {_value(check)}, under {_bar(check)}{short}."
+
+
+def _property(check: Check) -> str:
+    assert check.figure
+    if check.figure.value is None:
+        return f"{check.name}: no output reached this check."
+    which = "requests that are invalid on purpose" if check.kind == "property when invalid" else "outputs"
+    counted = f"{check.facts['count']:,} of {check.facts['of']:,} {which} ({_value(check)})"
+    return (
+        f"{check.name} fails {counted}, {'within' if check.level == PASSED else 'over'} its ceiling of {_bar(check)}."
+    )
+
+
+def _count(check: Check) -> str:
+    count = check.facts["count"]
+    return f"{count:,} {'output has' if count == 1 else 'outputs have'} {_COUNTS[check.kind]}."
+
+
+def _occurred(check: Check) -> str:
+    codes = ", ".join(f"{code} in {count:,}" for code, count in check.facts.items())
+    return f"Outputs with {check.name} findings: {codes}."
+
+
+def _nothing(check: Check) -> str:
+    if not check.facts["checked"]:
+        return "Nothing was evaluated. Apply a rubric: `evaldocket recheck --rubric FILE`."
+    return (
+        "Nothing was evaluated: the rubric has no schema, property or gold, and gates no criterion. To gate one, add "
+        "`gate: {criteria: {NAME: 0.9}}` to it."
+    )
+
+
+def _no_gold(check: Check) -> str:
+    why = "no valid output has a gold" if check.facts["checked"] else "the run was not checked with a rubric"
+    return f"Gold fields: {why}."
+
+
+def _waiver(check: Check) -> str:
+    entry, outputs = check.facts["entry"], plural(check.facts["outputs"], "output")
+    what = f"{entry.code}{f' under {entry.filter}' if entry.filter else ''}"
+    why = f"({entry.owner}: {entry.reason.strip().rstrip('.')})"
+    if check.facts["expired"]:
+        return f"The waiver of {what} expired on {entry.until}, and no longer counts {why}."
+    if check.facts["fault"]:
+        return f"The waiver of {what}, until {entry.until}, covers nothing {why}. {check.facts['fault']}"
+    return f"{what} is waived until {entry.until} {why}. That covers {outputs} here."
+
+
+def _between(limits: Limits) -> str:
+    return f"between {share(limits.low)} and {share(limits.high)}"
+
+
+def _labels(check: Check) -> str:
+    limits, labels, outputs = (check.facts[name] for name in ("limits", "labels", "outputs"))
+    side = f"which reaches {_bar(check)}" if check.level == PASSED else f"under {_bar(check)}"
+    if labels == outputs:
+        return f"{check.name} passes {_value(check)} by people's labels, {side}."
+    about = "" if limits.value is None else f"about {share(limits.value)}, and "
+    return f"{check.name} passes {about}{_between(limits)}, by people's labels on {labels:,} of {outputs:,}, {side}."
+
+
+def _unsettled(check: Check) -> str:
+    limits, labels, outputs, more = (check.facts[name] for name in ("limits", "labels", "outputs", "more"))
+    puts = "puts" if labels == 1 else "put"
+    have = f"{plural(labels, 'label')} of {outputs:,} {puts} its pass rate {_between(limits)}"
+    known = have if labels else f"none of its {plural(outputs, 'output')} has a label in the queue's order"
+    onward = (
+        f"About {plural(more, 'more label')} would settle it, if they {'go as these did' if labels else 'go well'}."
+    )
+    closed = " The run is closed: reopen it with `evaldocket close --reopen --run NAME`." * check.facts["closed"]
+    return f"{check.name} is not settled against its floor of {_bar(check)}: {known}. {onward}{closed}"
+
+
+def _grader(check: Check) -> str:
+    grader, limits = check.facts["grader"], check.facts["limits"]
+    rate = f"about {share(limits.value)}, and {_between(limits)}"
+    how = f"{grader.name} passes {share(grader.passed.value)} of what it decided"
+    if check.kind == "contradicted":
+        return f"This run's labels contradict the grader of {check.name}: {how}, which would mean {rate}."
+    side = {PASSED: "which reaches", HOLD: "under", WARN: "which does not settle"}[check.level]
+    return (
+        f"{check.name} passes {rate}, {side} {_bar(check)}. {how}, and that is corrected for its known errors, "
+        "assuming that it errs on this run as it did on the labelled ones."
+    )
+
+
+def _untrusted(check: Check) -> str:
+    grader = check.facts["grader"]
+    why = "" if grader.conclusion == NOT_TRUSTED else f" ({grader.conclusion})"
+    return f"The grader of {check.name} is not trusted: {grader.name}{why}."
+
+
+def _point_value(check: Check) -> str:
+    side = "which reaches" if check.level == PASSED else "under"
+    return f"{check.name} passes {_value(check)} by {check.facts['by']}, {side} {_bar(check)}."
+
+
+def _from_to(check: Check) -> str:
+    each = check.facts["difference"]
+    return f"from {each.before.value:.1%} to {each.after.value:.1%}"
+
+
+def _inconclusive(check: Check) -> str:
+    names = check.facts["names"]
+    listed = ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+    return f"Inconclusive: a loss of over {100 * (check.bar or 0):g} points is not ruled out for {listed}."
+
+
+def _no_regression(check: Check) -> str:
+    if check.level == SKIPPED:
+        return "Regressions: the runs have no field, failing property or gated criterion in common."
+    return f"No regression is supported, of {check.facts['tested']:,} tested."
+
+
+def _number(check: Check) -> float:
+    return (check.figure and check.figure.value) or 0.0
+
+
+def _bar(check: Check) -> str:
+    return f"{100 * (check.bar or 0):g}%"
+
+
+def _value(check: Check) -> str:
+    """With as many decimals as it takes to tell it from the bar."""
+    value = _number(check)
+    apart = (n for n in range(1, 7) if f"{value:.{n}%}" != f"{check.bar:.{n}%}")
+    return f"{value:.{next(apart, 1)}%}"
+
+
+_WORDS: dict[str, Callable[[Check], str]] = {
+    **dict.fromkeys([*_FLOORS, "field"], _floor),
+    **dict.fromkeys(_COUNTS, _count),
+    **dict.fromkeys(["property", "property when invalid"], _property),
+    **dict.fromkeys(["grader", "contradicted"], _grader),
+    "occurred": _occurred,
+    "nothing": _nothing,
+    "waiver": _waiver,
+    "labels": _labels,
+    "unsettled": _unsettled,
+    "untrusted": _untrusted,
+    "point value": _point_value,
+    "inconclusive": _inconclusive,
+    "no regression": _no_regression,
+    "transport": lambda c: f"Transport errors are {_value(c)}, over {_bar(c)}.",
+    "no gold": _no_gold,
+    "disputes": lambda c: f"{c.name} has {plural(int(_number(c)), 'open dispute')}.",
+    "missing grader": lambda c: (
+        f"The grader of record for {c.name}, {c.facts['grader']}, is retired or has graded nothing here."
+    ),
+    "decided few": lambda c: f"{c.facts['grader'].name} decided {c.name} for under half of the valid outputs.",
+    "no rate": lambda c: f"{c.name} has no pass rate: {c.figure and c.figure.reason}.",
+    "fall": lambda c: f"Validity fell by {-100 * _number(c):.3g} points, more than {100 * (c.bar or 0):g}.",
+    "extra fields": lambda c: f"Extra fields rose {_from_to(c)}.",
+    "regression": lambda c: f"Regression: {c.name} went {_from_to(c)}{' failing' * c.facts['difference'].of_failures}.",
+}
