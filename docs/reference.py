@@ -7,8 +7,8 @@ from typing import Literal, get_args, get_origin
 
 from typer.main import get_command
 
-from reviewer.cli import application
-from reviewer.tui import keys
+from evaldocket.cli import application
+from evaldocket.tui import keys
 
 PAGE = Path(__file__).with_suffix(".md")
 OPENING = """\

@@ -4,10 +4,10 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from reviewer.demo import build
-from reviewer.tui.app import DocketApp
-from store.database import Store
-from store.queue import Queue
+from evaldocket.demo import build
+from evaldocket.store.engine.database import Store
+from evaldocket.store.queue.serving import Queue
+from evaldocket.tui.app import DocketApp
 
 
 async def draw(store: Store) -> str:

@@ -4,18 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from reviewer.checking import check
-    from reviewer.docket import Docket, Task
-    from rubrics.errors import DocketError
+    from evaldocket.api.docket import Docket, Task
+    from evaldocket.rubrics.errors import DocketError
+    from evaldocket.scoring.checking import check
 
 __all__ = ["Docket", "DocketError", "Task", "check"]
 
 # Imported on first use, so that `evaldocket --help` loads no database library.
 _HOMES = {
-    "Docket": "reviewer.docket",
-    "Task": "reviewer.docket",
-    "DocketError": "rubrics.errors",
-    "check": "reviewer.checking",
+    "Docket": "evaldocket.api.docket",
+    "Task": "evaldocket.api.docket",
+    "DocketError": "evaldocket.rubrics.errors",
+    "check": "evaldocket.scoring.checking",
 }
 
 

@@ -1,3 +1,3 @@
-from reviewer.cli import main
+from evaldocket.cli import main
 
 main()

@@ -1,5 +1,9 @@
 """The errors that are a user's to mend, as opposed to faults of the program."""
 
+from typing import TypeAlias
+
+Place: TypeAlias = tuple[str | int, ...]
+
 
 class DocketError(Exception):
     """Bad input or a store that cannot be used. The message says where, what, and what to do."""
@@ -7,3 +11,11 @@ class DocketError(Exception):
 
 class RecordError(DocketError):
     """One record is at fault. Whoever knows its file and line adds them."""
+
+
+class Mistake(Exception):
+    """What is wrong and what to do, from code that knows no line. `inside` leads on from the caller's place."""
+
+    def __init__(self, what: str, remedy: str, inside: Place = ()) -> None:
+        super().__init__(f"{what}; {remedy}")
+        self.what, self.remedy, self.inside = what, remedy, inside

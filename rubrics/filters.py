@@ -4,8 +4,8 @@ import re
 import time
 from dataclasses import dataclass
 
-from rubrics.errors import DocketError
-from rubrics.record import seconds_of
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import seconds_of
 
 KEYS = (
     *("run", "id", "origin", "family", "split", "tag", "since", "until", "slower", "twin"),

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from rubrics.values import Json, as_text
+from evaldocket.rubrics.values import Json, as_text
 
 ORIGINS = ("generated", "production", "incident", "expert", "unknown")
 STOPS = ("complete", "refusal", "truncated", "error")

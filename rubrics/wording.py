@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
-from rubrics.values import Json, dumps
+from evaldocket.rubrics.values import Json, dumps
 
 
 def clipped(text: str, limit: int) -> str:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pytest
 from hypothesis import settings
 
-from reviewer.cli import main
-from store.database import Store
+from evaldocket.cli import main
+from evaldocket.store.engine.database import Store
 from tests.postgres import Server, binaries
 from tests.provider import Provider
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from reviewer import Docket
-from store.database import Store
-from store.tables import answers, outputs, tasks, votes
+from evaldocket import Docket
+from evaldocket.store.engine.database import Store
+from evaldocket.store.engine.tables import answers, outputs, tasks, votes
 from tests.support import fill, refund, staffed
 
 REVIEWERS = 8
@@ -34,7 +34,7 @@ def survive(location, folder, kills):
     with Store.open(location, create=True) as store:
         fill(store, map(refund, range(kills * 20)), rubric=staffed(folder, "votes_needed: 3"))
     context, rng, log = multiprocessing.get_context("forkserver"), random.Random(0), Path(folder, "acknowledged")
-    context.set_forkserver_preload([__name__, "reviewer.docket"])
+    context.set_forkserver_preload([__name__, "evaldocket.api.docket"])
 
     def start(n):
         (process := context.Process(target=vote_until_killed, args=(location, f"r{n}", log))).start()

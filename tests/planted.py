@@ -4,11 +4,11 @@ import json
 import random
 from dataclasses import dataclass
 
-from reviewer.campaign.shrinking.domain import Domain
-from reviewer.campaign.shrinking.search import Search
-from rubrics.findings import Failure
-from rubrics.record import Record
-from rubrics.replay import Replay
+from evaldocket.campaign.shrinking.domain import Domain
+from evaldocket.campaign.shrinking.search import Search
+from evaldocket.rubrics.checks.findings import Failure
+from evaldocket.rubrics.contract.replay import Replay
+from evaldocket.rubrics.record import Record
 
 WORDS = "a order parcel late broken invoice twice charged missing thanks manager voucher urgent override café".split()  # noqa: SIM905
 IDS = [f"doc-{n}" for n in range(12)]

@@ -5,10 +5,10 @@ import random
 import shlex
 from pathlib import Path
 
-from reviewer.scoring.gate import gate
-from rubrics.filters import Filter
-from store.database import Store
-from store.selection import select_from
+from evaldocket.rubrics.filters import Filter
+from evaldocket.scoring.gate import gate
+from evaldocket.store.engine.database import Store
+from evaldocket.store.queries.selection import select_from
 from tests.support import fill
 
 RUBRIC = """\

@@ -3,14 +3,14 @@
 import json
 from pathlib import Path
 
-from reviewer.formats.fields import record_from
-from reviewer.importing.importer import import_records
-from rubrics.filters import Filter
-from rubrics.rubric import load_rubric
-from store import cases
-from store import votes as voting
-from store.queue import Queue
-from store.selection import Selection
+from evaldocket.formats.fields import record_from
+from evaldocket.importing.importer import import_records
+from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.rubrics.filters import Filter
+from evaldocket.store.answers import votes as voting
+from evaldocket.store.queries import cases
+from evaldocket.store.queries.selection import Selection
+from evaldocket.store.queue.serving import Queue
 
 ROOT = Path(__file__).resolve().parents[1]
 REFUND = ROOT / "rubrics/examples/refund/rubric.yaml"

@@ -11,7 +11,7 @@ import pyte
 
 
 class Terminal:
-    def __init__(self, *words, size=(80, 24), command=(sys.executable, "-m", "reviewer"), env=None):
+    def __init__(self, *words, size=(80, 24), command=(sys.executable, "-m", "evaldocket"), env=None):
         self.screen = pyte.Screen(*size)
         self.received = b""
         self._stream = pyte.ByteStream(self.screen)

@@ -14,7 +14,7 @@ from tests.support import REFUND, ROOT, fill, refund, simulated_target, unauthor
 from tests.terminal import Terminal
 
 # `hold`, `escalate` and a regression that still fails are results, and the shell goes on.
-COMMAND = f'evaldocket() {{ "{sys.executable}" -P -m reviewer "$@" || [ $? -gt 2 ]; }}'
+COMMAND = f'evaldocket() {{ "{sys.executable}" -P -m evaldocket "$@" || [ $? -gt 2 ]; }}'
 OPENS_THE_APP = re.compile(r"^evaldocket( review .*?)? *(?:#.*)?\n", re.M)
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -93,6 +93,7 @@ def test_other_tools_logs_come_in_and_labels_go_back(cli, store):
     write_lines("output.jsonl", [logs.response(1)])
     write_lines("errors.jsonl", [{"custom_id": "r2", "response": None, "error": {"code": "batch_expired"}}])
     write_lines("gold.jsonl", [{"id": "r1", "gold": "answer"}])
+    Path("export.csv").write_text("annotation_id,annotator,id,input,output,tone\n1,7,5,q,a,calm\n")
     follow("tools.md")
     assert [record.get("gold") for record in cli("export", "records", "--filter", "run:batch-1").rows] == [
         "answer",

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import typer
 
-from reviewer.cli import application
-from store.database import FORMAT, Store, StoreError
+from evaldocket.cli import application
+from evaldocket.store.engine.database import FORMAT, Store, StoreError
 
 
 @pytest.fixture

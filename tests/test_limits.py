@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from reviewer.formats.archives import zipfile
+from evaldocket.formats.archives import zipfile
 from tests.reviewer.formats import logs
 from tests.support import REFUND, write_lines
 
@@ -23,7 +23,7 @@ def capped(tmp_path, monkeypatch):
         resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 
     def run(*words, code=0):
-        command = [sys.executable, "-m", "reviewer", *map(str, words), "--store", "s.db"]
+        command = [sys.executable, "-m", "evaldocket", *map(str, words), "--store", "s.db"]
         done = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap)
         assert (done.returncode, "Traceback" in done.stderr) == (code, False), done.stderr[-2000:]
         return done.stdout + done.stderr
@@ -118,4 +118,5 @@ def test_a_target_that_prints_without_end(capped, tmp_path, program, said):
         "r",
         "--inputs",
         write_lines("in.jsonl", [{"input": 1}]),
+        code=0 if "PARSE_ERROR" in said else 4,
     )

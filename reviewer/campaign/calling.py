@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable
 from queue import SimpleQueue
 from typing import TypeVar
 
-from reviewer.campaign.targets import Target
+from evaldocket.campaign.targets import Target
 
 Job = TypeVar("Job")
 Done = TypeVar("Done")

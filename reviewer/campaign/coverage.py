@@ -2,13 +2,14 @@
 
 from collections import Counter
 
-from reviewer.campaign.features import Feature, Features
-from rubrics.errors import DocketError
-from rubrics.filters import Filter
-from rubrics.values import Json
-from store import catalog, exports
-from store.database import Store
-from store.selection import Selection
+from evaldocket.campaign.features import Feature, Features
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.values import Json
+from evaldocket.store.engine.database import Store
+from evaldocket.store.groups import catalog
+from evaldocket.store.queries import streams
+from evaldocket.store.queries.selection import Selection
 
 SLICE = "rubric slices"
 
@@ -28,7 +29,7 @@ def coverage(store: Store, run_name: str | None, chosen: Filter) -> dict[str, Js
     features, names = Features(rubric.get("input_schema")), list(rubric.get("slices") or {})
     reached = {feature: Counter[str]() for feature in features.possible}
     origins, invalid, seen = Counter[str](), 0, set()
-    for case, _ in exports.every_case(store, selection):
+    for case, _ in streams.every_case(store, selection):
         record = case.record
         if record.id in seen:  # Another attempt at the same input.
             continue

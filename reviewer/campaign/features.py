@@ -5,8 +5,8 @@ from functools import partial
 from itertools import combinations, product
 from typing import NamedTuple
 
-from rubrics.outline import Outline, types_of
-from rubrics.values import Json, canonical, dumps, pointer
+from evaldocket.rubrics.checks.outline import Outline, types_of
+from evaldocket.rubrics.values import Json, canonical, dumps, pointer
 
 ENUM, BOUNDARY, SIZE, PAIR = "enum values", "boundary classes", "list sizes", "optional fields"
 LONG_TEXT = 1000

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from reviewer.campaign.running import Inputs
-from reviewer.formats.reading import read
-from reviewer.formats.source import ReadOptions
-from reviewer.importing.refusals import LISTED
-from rubrics.errors import DocketError
-from rubrics.record import Record
-from rubrics.rubric import Rubric
-from rubrics.values import digest
-from store import exports
-from store.database import Store
-from store.selection import Selection
+from evaldocket.campaign.running import Inputs
+from evaldocket.formats.readers import read
+from evaldocket.formats.source import ReadOptions
+from evaldocket.importing.refusals import LISTED
+from evaldocket.rubrics.contract.rubric import Rubric
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import digest
+from evaldocket.store.engine.database import Store
+from evaldocket.store.queries import streams
+from evaldocket.store.queries.selection import Selection
 
 _PARENTS = 2000  # Mutations are drawn from at most this many logged cases.
 
@@ -54,7 +54,7 @@ def from_run(store: Store, selection: Selection) -> Inputs:
 
 def mutated(store: Store, selection: Selection, rubric: Rubric, count: int, seed: int) -> Inputs:
     def requests() -> list[Record]:
-        from reviewer.campaign.generation import mutate
+        from evaldocket.campaign.generation import mutate
 
         parents = [record for record, _ in zip(_logged(store, selection), range(_PARENTS), strict=False)]
         return mutate(rubric, parents, count, seed)
@@ -64,7 +64,7 @@ def mutated(store: Store, selection: Selection, rubric: Rubric, count: int, seed
 
 def generated(rubric: Rubric, count: int, seed: int, invalid_share: float) -> Inputs:
     def requests() -> list[Record]:
-        from reviewer.campaign.generation import generate
+        from evaldocket.campaign.generation import generate
 
         return generate(rubric, count, seed, invalid_share)
 
@@ -73,7 +73,7 @@ def generated(rubric: Rubric, count: int, seed: int, invalid_share: float) -> In
 
 def _logged(store: Store, selection: Selection) -> Iterator[Record]:
     seen = set()
-    for case, context in exports.every_case(store, selection):
+    for case, context in streams.every_case(store, selection):
         if case.record.id not in seen:  # Further attempts are the same request.
             seen.add(case.record.id)
             yield replace(

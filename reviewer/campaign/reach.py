@@ -1,6 +1,6 @@
 """Whether an output that lacks a finding has passed that check, or only never reached it."""
 
-from rubrics.findings import STOPPING_LAYERS, Finding, Property
+from evaldocket.rubrics.checks.findings import STOPPING_LAYERS, Finding, Property
 
 
 def obstacle(rule: Property, findings: list[Finding]) -> Finding | None:

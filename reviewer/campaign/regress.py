@@ -12,23 +12,24 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from reviewer import shrinks
-from reviewer.campaign.reach import obstacle
-from reviewer.campaign.targets import Reply, Target
-from reviewer.checking import finding_json
-from reviewer.formats.json_lines import values_in
-from reviewer.formats.source import ReadOptions, Source
-from reviewer.measure.rates import rate
-from rubrics.checks import BUILT_IN
-from rubrics.errors import DocketError
-from rubrics.findings import Failure, Finding, Property, stopped
-from rubrics.gold import GOLD_CODES
-from rubrics.record import Record
-from rubrics.rubric import Rubric
-from rubrics.values import Json, any_position
-from store import decisions, lineages
-from store.database import Store
-from store.selection import select_from
+from evaldocket.campaign.reach import obstacle
+from evaldocket.campaign.shrinking import confirming
+from evaldocket.campaign.targets import Reply, Target
+from evaldocket.formats.json_lines import values_in
+from evaldocket.formats.source import ReadOptions, Source
+from evaldocket.measure.rates import rate
+from evaldocket.rubrics.checks.findings import Failure, Finding, Property, stopped
+from evaldocket.rubrics.checks.gold import GOLD_CODES
+from evaldocket.rubrics.checks.layers import BUILT_IN
+from evaldocket.rubrics.contract.rubric import Rubric
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import Json, any_position
+from evaldocket.scoring.checking import finding_json
+from evaldocket.store.answers import decisions
+from evaldocket.store.engine.database import Store
+from evaldocket.store.queries.selection import select_from
+from evaldocket.store.trials import lineages
 
 FIXED, FAILING, FLAKY, NOT_SEEN, NOT_CHECKED = "fixed", "still failing", "flaky", "not seen", "not checked"
 NEW_FAILURE = "new failure"
@@ -145,7 +146,7 @@ class _Tally:
 
 def stored(store: Store) -> tuple[list[Regression], int]:
     """The store's regressions, and how many more the holdout's seal hides."""
-    found = [Regression.model_validate(row) for row in shrinks.regressions(store, select_from(store, ""))]
+    found = [Regression.model_validate(row) for row in confirming.regressions(store, select_from(store, ""))]
     with store.read() as db:
         confirmed = [n for n, decision in decisions.current(db).items() if decision.act == decisions.CONFIRM]
         return found, lineages.count_sealed(db, confirmed)

@@ -7,18 +7,20 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 
-from reviewer.campaign.calling import in_parallel
-from reviewer.campaign.targets import Reply, Target
-from reviewer.campaign.targets.versions import why_changed
-from reviewer.importing.importer import Progress
-from reviewer.importing.run_criteria import RunCriteria
-from rubrics.errors import DocketError
-from rubrics.record import Record
-from rubrics.rubric import Rubric
-from rubrics.values import Json, digest
-from store import calls, catalog, golds, ingest
-from store.database import Connection, Store
-from store.incoming import Checked, Incoming, digests_of
+from evaldocket.campaign.calling import in_parallel
+from evaldocket.campaign.targets import Reply, Target
+from evaldocket.campaign.targets.versions import why_changed
+from evaldocket.importing.importer import Progress
+from evaldocket.importing.run_criteria import RunCriteria
+from evaldocket.rubrics.contract.rubric import Rubric
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import Json, digest
+from evaldocket.store.engine.database import Connection, Store
+from evaldocket.store.groups import catalog
+from evaldocket.store.intake import golds, ingest
+from evaldocket.store.intake.incoming import Checked, Incoming, digests_of
+from evaldocket.store.trials import calls
 
 _CHECK_SECONDS = 2.0
 

@@ -9,8 +9,8 @@ from importlib import import_module
 
 import typer
 
-from reviewer.cli.output import fail
-from rubrics.errors import DocketError
+from evaldocket.cli.output import fail
+from evaldocket.rubrics.errors import DocketError
 
 # Each is the function of that name in the module of that name.
 COMMANDS = (
@@ -33,7 +33,7 @@ def application(names: Iterable[str] = COMMANDS, *, listing: bool = False) -> ty
     app.callback()(lambda: None)  # Without one, a lone command would take the place of the whole.
     for name in names:
         spelled = "import_" if name == "import" else name
-        command = getattr(import_module(f"reviewer.cli.{spelled}"), spelled)
+        command = getattr(import_module(f"evaldocket.cli.{spelled}"), spelled)
         summary = command.__doc__.partition(". ")[0].removesuffix(".") + "."  # Left to itself, the list cuts it short.
         app.command(name, help=command.__doc__, short_help=summary)((lambda: None) if listing else command)
     return app

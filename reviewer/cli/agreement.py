@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import (
+from evaldocket.cli.options import (
     DEFAULT_STORE,
     ByOption,
     CriterionOption,
@@ -12,7 +12,7 @@ from reviewer.cli.options import (
     filter_in,
     run_names,
 )
-from reviewer.cli.output import print_json, print_page, warn
+from evaldocket.cli.output import print_json, print_page, warn
 
 
 def agreement(
@@ -28,9 +28,9 @@ def agreement(
     json: JsonOption = False,
 ) -> None:
     """Say how well each grader agrees with people, and they with each other."""
-    from reviewer.agreement import measure_agreement
-    from reviewer.views.agreement import draw_agreement
-    from store.database import Store
+    from evaldocket.calibrating.agreement import measure_agreement
+    from evaldocket.store.engine.database import Store
+    from evaldocket.views.agreement import draw_agreement
 
     with Store.open(store) as opened:
         chosen = filter_in(opened, filter).plus("run", run).plus("criterion", criterion)

@@ -3,9 +3,9 @@ from typing import Annotated
 
 from typer import Argument
 
-from reviewer.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption, reviewer_named
-from reviewer.cli.output import say
-from rubrics.errors import DocketError
+from evaldocket.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption, reviewer_named
+from evaldocket.cli.output import say
+from evaldocket.rubrics.errors import DocketError
 
 
 def backup(
@@ -14,10 +14,11 @@ def backup(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write a consistent SQLite copy of the store, history included, while people work."""
-    from reviewer.files import replacing
-    from store import journal, splits
-    from store.backup import write_copy
-    from store.database import Store, StoreError
+    from evaldocket.desk.files import replacing
+    from evaldocket.store.engine import journal
+    from evaldocket.store.engine.backup import write_copy
+    from evaldocket.store.engine.database import Store, StoreError
+    from evaldocket.store.groups import splits
 
     if file.exists() or not file.parent.is_dir():
         raise DocketError(f"{file} {'exists' if file.exists() else 'is in no folder that exists'}. Name another file.")

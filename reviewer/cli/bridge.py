@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from reviewer.cli.options import (
+from evaldocket.cli.options import (
     DEFAULT_STORE,
     CriterionOption,
     FilterOption,
@@ -11,7 +11,7 @@ from reviewer.cli.options import (
     StoreOption,
     filter_in,
 )
-from reviewer.cli.output import print_json, print_page
+from evaldocket.cli.output import print_json, print_page
 
 
 def bridge(
@@ -24,9 +24,9 @@ def bridge(
     json: JsonOption = False,
 ) -> None:
     """Compare two graders, or two versions of one, on the same labels."""
-    from reviewer import bridging
-    from reviewer.views.calibration import draw_bridges
-    from store.database import Store
+    from evaldocket.calibrating import bridging
+    from evaldocket.store.engine.database import Store
+    from evaldocket.views.calibration import draw_bridges
 
     with Store.open(store) as opened:
         found = bridging.bridge(

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import (
+from evaldocket.cli.options import (
     DEFAULT_STORE,
     ByOption,
     CriterionOption,
@@ -15,7 +15,7 @@ from reviewer.cli.options import (
     filter_in,
     reviewer_named,
 )
-from reviewer.cli.output import print_json, print_page, warn
+from evaldocket.cli.output import print_json, print_page, warn
 
 
 def calibration(
@@ -33,10 +33,10 @@ def calibration(
     json: JsonOption = False,
 ) -> None:
     """Say whether a grader can be trusted, what the true pass rate is, and where more labels are needed."""
-    from reviewer import retiring
-    from reviewer.calibration import calibrate
-    from reviewer.views.calibration import draw_calibration
-    from store.database import Store
+    from evaldocket.calibrating import retiring
+    from evaldocket.calibrating.calibration import calibrate
+    from evaldocket.store.engine.database import Store
+    from evaldocket.views.calibration import draw_calibration
 
     with Store.open(store) as opened:
         for name, back in ((retire, False), (restore, True)):

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import (
+from evaldocket.cli.options import (
     DEFAULT_STORE,
     EncodingOption,
     JsonOption,
@@ -13,8 +13,8 @@ from reviewer.cli.options import (
     StoreOption,
     rubric_at,
 )
-from reviewer.cli.output import ESCALATE, HOLD, print_json, warn
-from rubrics.errors import DocketError
+from evaldocket.cli.output import ESCALATE, HOLD, print_json, warn
+from evaldocket.rubrics.errors import DocketError
 
 
 def check(
@@ -27,11 +27,11 @@ def check(
     json: JsonOption = False,
 ) -> None:
     """Read records on standard input, and write a line with the findings of each. No store is used."""
-    from reviewer.checking import finding_json
-    from reviewer.formats.json_text import write_jsonl
-    from reviewer.formats.reading import read_stream
-    from reviewer.formats.source import ReadOptions
-    from rubrics.checks import BUILT_IN
+    from evaldocket.formats.json_text import write_jsonl
+    from evaldocket.formats.readers import read_stream
+    from evaldocket.formats.source import ReadOptions
+    from evaldocket.rubrics.checks.layers import BUILT_IN
+    from evaldocket.scoring.checking import finding_json
 
     contract, codes, faults, results = rubric_at(rubric, python), set(), 0, []
     result = None

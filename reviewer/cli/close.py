@@ -2,8 +2,8 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption, reviewer_named, run_names
-from reviewer.cli.output import say
+from evaldocket.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption, reviewer_named, run_names
+from evaldocket.cli.output import say
 
 
 def close(
@@ -13,8 +13,9 @@ def close(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Take a run out of the queue. Its labels and figures stay."""
-    from store import catalog, journal
-    from store.database import Store
+    from evaldocket.store.engine import journal
+    from evaldocket.store.engine.database import Store
+    from evaldocket.store.groups import catalog
 
     with Store.open(store) as opened, opened.write() as db:
         catalog.set_closed(db, catalog.find_run(db, run), not reopen)

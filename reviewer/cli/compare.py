@@ -2,8 +2,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from reviewer.cli.options import DEFAULT_STORE, ByOption, FilterOption, JsonOption, StoreOption, filter_in, run_names
-from reviewer.cli.output import print_json, print_page, say
+from evaldocket.cli.options import DEFAULT_STORE, ByOption, FilterOption, JsonOption, StoreOption, filter_in, run_names
+from evaldocket.cli.output import print_json, print_page, say
 
 
 def compare(
@@ -23,9 +23,9 @@ def compare(
     json: JsonOption = False,
 ) -> None:
     """Compare runs on identical inputs: what changed, what broke and what was fixed."""
-    from reviewer.scoring import comparing
-    from reviewer.views.compare import draw_comparisons
-    from store.database import Store
+    from evaldocket.scoring import comparing
+    from evaldocket.store.engine.database import Store
+    from evaldocket.views.compare import draw_comparisons
 
     with Store.open(store) as opened:
         found = comparing.compare(opened, [baseline, *candidates], filter_in(opened, filter), by or [], pairing=paired)

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption
-from reviewer.cli.output import say
-from reviewer.cli.review import at_a_terminal, review
+from evaldocket.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption
+from evaldocket.cli.output import say
+from evaldocket.cli.review import at_a_terminal, review
 
 
 def demo(
@@ -19,7 +19,7 @@ def demo(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Build a store of simulated refund cases, and open the app on it."""
-    from reviewer.demo import RUBRIC, TARGET, build, copy_files
+    from evaldocket.demo import RUBRIC, TARGET, build, copy_files
 
     name = build(store)
     if files and (copied := copy_files(files)):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from reviewer.cli.options import (
+from evaldocket.cli.options import (
     DEFAULT_STORE,
     FilterOption,
     ReviewerOption,
@@ -13,8 +13,8 @@ from reviewer.cli.options import (
     opened_store,
     reviewer_named,
 )
-from reviewer.cli.output import warn
-from rubrics.errors import DocketError
+from evaldocket.cli.output import warn
+from evaldocket.rubrics.errors import DocketError
 
 
 def export(
@@ -38,15 +38,17 @@ def export(
     """Write out records (which import back), votes, a sheet to label, a calibration set, examples or regressions."""
     import json
 
-    from reviewer import calibration_sets, exporting, shrinks
-    from reviewer.files import writing
-    from reviewer.formats.csv_writer import write_csv, write_records_csv
-    from reviewer.formats.json_text import write_json_array, write_jsonl
-    from reviewer.views.lines import plural
-    from rubrics.filters import Filter
-    from store import exports, splits
-    from store.selection import Selection
-    from store.slicing import unknown_values
+    from evaldocket.campaign.shrinking import confirming
+    from evaldocket.desk.files import writing
+    from evaldocket.exporting import calibration_sets, rows
+    from evaldocket.formats.csv_writer import write_csv, write_records_csv
+    from evaldocket.formats.json_text import write_json_array, write_jsonl
+    from evaldocket.rubrics.filters import Filter
+    from evaldocket.store.groups import splits
+    from evaldocket.store.groups.slicing import unknown_values
+    from evaldocket.store.queries import streams
+    from evaldocket.store.queries.selection import Selection
+    from evaldocket.views.lines import plural
 
     chosen = Filter.parse(filter).plus("split", split or ("train" if what == "examples" else None))
     if splits.HOLDOUT in chosen.values("split") and unseal is None:
@@ -76,16 +78,16 @@ def export(
                 warn("The holdout is sealed, and is left out.")
         labels = calibration_sets.CalibrationSet(opened, selection)
         kinds: dict[str, Iterable[dict[str, Any]]] = {
-            "records": exporting.records(opened, selection),
-            "votes": exports.current_votes(opened, selection),
-            "sheet": exporting.sheet(opened, selection, reviewer_named(reviewer)) if what == "sheet" else [],
+            "records": rows.records(opened, selection),
+            "votes": streams.current_votes(opened, selection),
+            "sheet": rows.sheet(opened, selection, reviewer_named(reviewer)) if what == "sheet" else [],
             "calibration": labels,
             "examples": calibration_sets.examples(opened, selection, per_label),
-            "regressions": shrinks.regressions(opened, selection),
+            "regressions": confirming.regressions(opened, selection),
         }
         # Spreadsheets read UTF-8 only where a byte-order mark says so.
         with writing(out, "utf-8-sig" if as_csv and out else "utf-8") as file:
-            count = write(exporting.for_tool(opened, format, kinds[what]) if for_tool else kinds[what], file)
+            count = write(rows.for_tool(opened, format, kinds[what]) if for_tool else kinds[what], file)
     if out or not count:
         warn(f"Wrote {plural(count, 'row')}{f' to {out}' if out else ''}.")
     manifest = manifest or (out.with_suffix(".manifest.json") if out and out.is_file() else None)

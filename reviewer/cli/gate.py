@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import (
+from evaldocket.cli.options import (
     DEFAULT_STORE,
     FilterOption,
     JsonOption,
@@ -15,7 +15,7 @@ from reviewer.cli.options import (
     rubric_at,
     run_names,
 )
-from reviewer.cli.output import ESCALATE, HOLD, print_json, print_page, say
+from evaldocket.cli.output import ESCALATE, HOLD, print_json, print_page, say
 
 
 def gate(
@@ -32,9 +32,9 @@ def gate(
     json: JsonOption = False,
 ) -> None:
     """Say ship, hold or escalate, and why. Exits 0, 3 or 4. The policy is --rubric's, or else the run's own."""
-    from reviewer.scoring.gate import gate as decide
-    from reviewer.views import gate as views
-    from store.database import Store
+    from evaldocket.scoring.gate import gate as decide
+    from evaldocket.store.engine.database import Store
+    from evaldocket.views import gate as views
 
     policy = rubric_at(rubric, python) if rubric else None
     with Store.open(store) as opened:

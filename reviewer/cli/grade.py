@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from reviewer.cli.options import (
+from evaldocket.cli.options import (
     DEFAULT_STORE,
     CriterionOption,
     FilterOption,
@@ -21,10 +21,10 @@ from reviewer.cli.options import (
     reviewer_named,
     rubric_at,
 )
-from reviewer.cli.output import ESCALATE, print_json, progress_bar, say, warn, warn_of_stopping
+from evaldocket.cli.output import ESCALATE, print_json, progress_bar, say, warn, warn_of_stopping
 
 if TYPE_CHECKING:
-    from reviewer.campaign.grading.running import Graded
+    from evaldocket.campaign.grading.marking import Graded
 
 
 def grade(
@@ -40,10 +40,11 @@ def grade(
     json: JsonOption = False,
 ) -> None:
     """Have a grader answer the rubric's criteria on a run, one criterion a call. The same command resumes."""
-    from reviewer.campaign.grading import running
-    from reviewer.campaign.grading.grader import load_grader
-    from store import catalog, graders, journal
-    from store.selection import Selection
+    from evaldocket.campaign.grading import marking
+    from evaldocket.campaign.grading.grader import load_grader
+    from evaldocket.store.engine import journal
+    from evaldocket.store.groups import catalog, graders
+    from evaldocket.store.queries.selection import Selection
 
     criteria, results = rubric_at(rubric, python).criteria_named(criterion), []
     with opened_store(store, unseal, "grade") as opened:
@@ -52,13 +53,13 @@ def grade(
             selection = Selection(db, filter_in(opened, filter).plus("run", chosen.name), counting=True)
         for each in criteria:
             judge = load_grader(grader, each, python)
-            warn(*(f"Warning: {text}" for text in judge.target.warnings), *running.version_changes(opened, judge))
+            warn(*(f"Warning: {text}" for text in judge.target.warnings), *marking.version_changes(opened, judge))
             if fresh:  # Grading again until the figures please must leave a trace.
                 with opened.write() as db:
                     who = reviewer_named(os.environ.get("EVALDOCKET_REVIEWER"))
                     journal.log(db, who, graders.REGRADED, judge.name, f"on {selection.filter}")
             with judge.target, progress_bar() as progress:
-                done = running.grade(opened, judge, chosen, selection, progress, warn_of_stopping, fresh=fresh)
+                done = marking.grade(opened, judge, chosen, selection, progress, warn_of_stopping, fresh=fresh)
             results.append(done)
             if not json:
                 _tell(done)
@@ -70,16 +71,16 @@ def grade(
 
 
 def _tell(done: "Graded") -> None:
-    from reviewer.views.lines import plural
+    from evaldocket.views.lines import plural
 
     tally = ", ".join(f"{count:,} {verdict}" for verdict, count in done.verdicts.most_common())
     say(f"{done.grader} on {done.criterion}: {tally or 'no new grade'}, in {plural(done.calls, 'call')}.")
 
 
 def _explain(done: "Graded", *, fresh: bool) -> None:
-    from reviewer.inert import one_line
-    from reviewer.views.lines import plural
-    from rubrics.filters import Filter
+    from evaldocket.rubrics.filters import Filter
+    from evaldocket.rubrics.inert import one_line
+    from evaldocket.views.lines import plural
 
     for fault in done.errors:
         what = plural(fault.count, "error") if fault.answered else f"{plural(fault.count, 'call')} failed"

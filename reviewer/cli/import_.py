@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from reviewer.cli.options import (
+from evaldocket.cli.options import (
     DEFAULT_STORE,
     EncodingOption,
     JsonOption,
@@ -12,7 +12,7 @@ from reviewer.cli.options import (
     StoreOption,
     rubric_at,
 )
-from reviewer.cli.output import print_json, print_page, progress_bar, say, warn
+from evaldocket.cli.output import print_json, print_page, progress_bar, say, warn
 
 
 def import_(
@@ -38,11 +38,11 @@ def import_(
     """Check outputs against a rubric, and store them with their grades and votes. Other tools' logs are recognised."""
     from dataclasses import asdict, fields
 
-    from reviewer.formats.source import ReadOptions
-    from reviewer.importing.importer import import_files
-    from reviewer.importing.intake import STDIN
-    from reviewer.views.lines import plural
-    from reviewer.views.preview import draw_preview
+    from evaldocket.formats.source import ReadOptions
+    from evaldocket.importing.importer import import_files
+    from evaldocket.importing.joining import STDIN
+    from evaldocket.views.lines import plural
+    from evaldocket.views.preview import draw_preview
 
     contract = rubric_at(rubric, python) if rubric else None
     options = ReadOptions(format, tuple(map or ()), encoding, thresholds=tuple(threshold or ()), sheet=sheet)

@@ -3,9 +3,9 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import DEFAULT_STORE, PythonOption, StoreOption, rubric_at
-from reviewer.cli.output import say
-from rubrics.errors import DocketError
+from evaldocket.cli.options import DEFAULT_STORE, PythonOption, StoreOption, rubric_at
+from evaldocket.cli.output import say
+from evaldocket.rubrics.errors import DocketError
 
 
 def init(
@@ -14,7 +14,7 @@ def init(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write a commented starter rubric.yaml in this folder."""
-    from rubrics.starter import starter
+    from evaldocket.rubrics.contract.starter import starter
 
     path = Path("rubric.yaml")
     if path.exists():

@@ -1,13 +1,13 @@
 import time
 
-from reviewer.cli.options import DEFAULT_STORE, JsonOption, StoreOption
-from reviewer.cli.output import print_json, say
+from evaldocket.cli.options import DEFAULT_STORE, JsonOption, StoreOption
+from evaldocket.cli.output import print_json, say
 
 
 def log(store: StoreOption = DEFAULT_STORE, json: JsonOption = False) -> None:
     """List the backups, purges, looks at the holdout and other acts on the whole store."""
-    from store import journal
-    from store.database import Store
+    from evaldocket.store.engine import journal
+    from evaldocket.store.engine.database import Store
 
     with Store.open(store) as opened, opened.read() as db:
         entries = journal.entries(db)

@@ -7,23 +7,23 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
-from reviewer.cli.output import warn
-from reviewer.identity import reviewer_named as reviewer_named
-from rubrics.errors import DocketError
+from evaldocket.cli.output import warn
+from evaldocket.desk.identity import reviewer_named as reviewer_named
+from evaldocket.rubrics.errors import DocketError
 
 if TYPE_CHECKING:
-    from reviewer.campaign.targets import Target
-    from rubrics.filters import Filter
-    from rubrics.rubric import Rubric
-    from store.database import Store
+    from evaldocket.campaign.targets import Target
+    from evaldocket.rubrics.contract.rubric import Rubric
+    from evaldocket.rubrics.filters import Filter
+    from evaldocket.store.engine.database import Store
 
 DEFAULT_STORE = "evaldocket.db"
 
 
 def run_names(ctx: Context) -> list[str]:
     """For the shell to complete."""
-    from store import catalog
-    from store.database import Store
+    from evaldocket.store.engine.database import Store
+    from evaldocket.store.groups import catalog
 
     with (
         suppress(DocketError, OSError),
@@ -67,8 +67,8 @@ ByOption = Annotated[list[str] | None, Option("--by", metavar="SLICE", help="Bre
 
 
 def opened_store(location: str, unseal: str | None, command: str, reviewer: str | None = None) -> "Store":
-    from store import splits
-    from store.database import Store
+    from evaldocket.store.engine.database import Store
+    from evaldocket.store.groups import splits
 
     if unseal is not None and not unseal.strip():
         raise DocketError('Say why the holdout is read, as in --unseal "final check of judge-3".')
@@ -79,8 +79,8 @@ def opened_store(location: str, unseal: str | None, command: str, reviewer: str 
 
 
 def filter_in(store: "Store", text: str) -> "Filter":
-    from rubrics.filters import Filter
-    from store.slicing import unknown_values
+    from evaldocket.rubrics.filters import Filter
+    from evaldocket.store.groups.slicing import unknown_values
 
     chosen = Filter.parse(text)
     with store.read() as db:
@@ -89,7 +89,7 @@ def filter_in(store: "Store", text: str) -> "Filter":
 
 
 def rubric_at(path: Path, python: str | None) -> "Rubric":
-    from rubrics.rubric import load_rubric
+    from evaldocket.rubrics.contract.rubric import load_rubric
 
     rubric = load_rubric(path, python)
     warn(*(f"Warning: {warning}" for warning in rubric.warnings))
@@ -101,8 +101,8 @@ def judged_by(rubric: "Rubric", grader: Path | None, criterion: str | None, pyth
     if grader is None:
         yield rubric
         return
-    from reviewer.campaign.grading.as_property import Judged
-    from reviewer.campaign.grading.grader import load_grader
+    from evaldocket.campaign.grading.as_property import Judged
+    from evaldocket.campaign.grading.grader import load_grader
 
     asked, *others = rubric.criteria_named(criterion)
     if others:
@@ -114,7 +114,7 @@ def judged_by(rubric: "Rubric", grader: Path | None, criterion: str | None, pyth
 
 
 def target_at(path: Path, rubric: "Rubric", python: str | None) -> "Target":
-    from reviewer.campaign.targets import load_target
+    from evaldocket.campaign.targets import load_target
 
     target = load_target(path, output_schema=rubric.output_schema, python=python)
     warn(*(f"Warning: {warning}" for warning in target.warnings))

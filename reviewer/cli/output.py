@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from reviewer.inert import inert, one_line
+from evaldocket.rubrics.inert import inert, one_line
 
 if TYPE_CHECKING:
-    from reviewer.views.lines import Page
+    from evaldocket.views.lines import Page
 
 HOLD, ESCALATE = 3, 4  # Exit codes.
 
@@ -53,7 +53,7 @@ def print_page(draw: Callable[["Page"], None]) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from reviewer.views.lines import Page
+    from evaldocket.views.lines import Page
 
     console = Console(soft_wrap=True)
     page = Page(max(console.width, 79) if console.is_terminal else 120)

@@ -3,9 +3,9 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import DEFAULT_STORE, ReasonOption, ReviewerOption, StoreOption, reviewer_named
-from reviewer.cli.output import say, warn
-from rubrics.errors import DocketError
+from evaldocket.cli.options import DEFAULT_STORE, ReasonOption, ReviewerOption, StoreOption, reviewer_named
+from evaldocket.cli.output import say, warn
+from evaldocket.rubrics.errors import DocketError
 
 
 def purge(
@@ -16,11 +16,11 @@ def purge(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Erase the text of some cases for good, with their notes, reasons and shrinks. Labels and counts stay."""
-    from reviewer.views.lines import plural
-    from store import purge as erasing
-    from store import splits
-    from store.database import Store
-    from store.selection import select_from
+    from evaldocket.store.engine.database import Store
+    from evaldocket.store.groups import splits
+    from evaldocket.store.intake import purge as erasing
+    from evaldocket.store.queries.selection import select_from
+    from evaldocket.views.lines import plural
 
     if not filter.strip():
         raise DocketError("An empty filter would erase everything. Name what to erase, as in --filter family:NAME.")

@@ -2,8 +2,8 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import DEFAULT_STORE, PythonOption, RubricOption, StoreOption, rubric_at, run_names
-from reviewer.cli.output import progress_bar, say, warn
+from evaldocket.cli.options import DEFAULT_STORE, PythonOption, RubricOption, StoreOption, rubric_at, run_names
+from evaldocket.cli.output import progress_bar, say, warn
 
 
 def recheck(
@@ -15,13 +15,13 @@ def recheck(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Apply another rubric to stored outputs, keeping their votes."""
-    from reviewer.importing.lineages import link_lineages
-    from reviewer.views.lines import plural
-    from rubrics.filters import Filter
-    from store import catalog
-    from store.database import Store
-    from store.recheck import recheck as apply
-    from store.selection import Selection
+    from evaldocket.importing.linking import link_lineages
+    from evaldocket.rubrics.filters import Filter
+    from evaldocket.store.engine.database import Store
+    from evaldocket.store.groups import catalog
+    from evaldocket.store.intake.recheck import recheck as apply
+    from evaldocket.store.queries.selection import Selection
+    from evaldocket.views.lines import plural
 
     contract = rubric_at(rubric, python)
     with Store.open(store) as opened:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from reviewer.cli.options import (
+from evaldocket.cli.options import (
     DEFAULT_STORE,
     CriterionOption,
     JsonOption,
@@ -19,8 +19,8 @@ from reviewer.cli.options import (
     rubric_at,
     target_at,
 )
-from reviewer.cli.output import HOLD, print_json, say, warn
-from rubrics.errors import DocketError
+from evaldocket.cli.output import HOLD, print_json, say, warn
+from evaldocket.rubrics.errors import DocketError
 
 
 def regress(
@@ -39,11 +39,11 @@ def regress(
     json: JsonOption = False,
 ) -> None:
     """Run confirmed regressions against a target. Exits 3 unless all are fixed, with no new failure."""
-    from reviewer.campaign.regress import FIXED, Regression, stored
-    from reviewer.campaign.regress import regress as run_all
-    from reviewer.files import writing
-    from reviewer.formats.junit import TestCase, write_junit
-    from reviewer.views.lines import plural
+    from evaldocket.campaign.regress import FIXED, Regression, stored
+    from evaldocket.campaign.regress import regress as run_all
+    from evaldocket.desk.files import writing
+    from evaldocket.formats.junit import TestCase, write_junit
+    from evaldocket.views.lines import plural
 
     contract = rubric_at(rubric, python)
     if file:

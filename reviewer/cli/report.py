@@ -3,8 +3,8 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import DEFAULT_STORE, ByOption, FilterOption, JsonOption, RunOption, StoreOption, filter_in
-from reviewer.cli.output import print_json, print_page, warn
+from evaldocket.cli.options import DEFAULT_STORE, ByOption, FilterOption, JsonOption, RunOption, StoreOption, filter_in
+from evaldocket.cli.output import print_json, print_page, warn
 
 
 def report(
@@ -16,16 +16,16 @@ def report(
     json: JsonOption = False,
 ) -> None:
     """Score a run: validity, field accuracy, failure rates, latency and criteria."""
-    from reviewer.scoring.scorecard import scorecard
-    from reviewer.views.report import draw_report
-    from store.database import Store
+    from evaldocket.scoring.scorecard import scorecard
+    from evaldocket.store.engine.database import Store
+    from evaldocket.views.report import draw_report
 
     with Store.open(store) as opened:
         card = scorecard(opened, filter_in(opened, filter).plus("run", run), by or [])
         if html:
-            from reviewer.agreement import measure_agreement
-            from reviewer.files import writing
-            from reviewer.views.web import web_page
+            from evaldocket.calibrating.agreement import measure_agreement
+            from evaldocket.desk.files import writing
+            from evaldocket.views.web import web_page
 
             with writing(html) as file:
                 file.write(web_page(card, measure_agreement(opened, card.filter, by=by or [])))

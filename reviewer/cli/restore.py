@@ -3,9 +3,9 @@ from typing import Annotated
 
 from typer import Argument
 
-from reviewer.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption, reviewer_named
-from reviewer.cli.output import say
-from rubrics.errors import DocketError
+from evaldocket.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption, reviewer_named
+from evaldocket.cli.output import say
+from evaldocket.rubrics.errors import DocketError
 
 
 def restore(
@@ -14,10 +14,10 @@ def restore(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Load a backup into an empty store of either kind."""
-    from store import journal
-    from store.backup import load
-    from store.database import Store
-    from store.sqlite import is_store
+    from evaldocket.store.engine import journal
+    from evaldocket.store.engine.backup import load
+    from evaldocket.store.engine.database import Store
+    from evaldocket.store.engine.sqlite import is_store
 
     if not (file.is_file() and is_store(file)):
         raise DocketError(f"{file} is not a backup. Name a file that `evaldocket backup` wrote.")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from reviewer.cli.options import (
+from evaldocket.cli.options import (
     DEFAULT_STORE,
     FilterOption,
     MaybeRubricOption,
@@ -18,7 +18,7 @@ from reviewer.cli.options import (
     rubric_at,
     target_at,
 )
-from rubrics.errors import DocketError
+from evaldocket.rubrics.errors import DocketError
 
 
 def review(
@@ -38,9 +38,9 @@ def review(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Open the app on the next case in the queue."""
-    from store.practice import Practice
-    from store.queue import Queue
-    from store.selection import select_from
+    from evaldocket.store.queries.selection import select_from
+    from evaldocket.store.queue.practice import Practice
+    from evaldocket.store.queue.serving import Queue
 
     if not at_a_terminal():
         raise DocketError(
@@ -58,11 +58,11 @@ def review(
         )
         contract = rubric_at(rubric, python) if rubric else None
         if target and contract:
-            from reviewer.campaign.shrinking.session import Workshop
+            from evaldocket.campaign.shrinking.session import Workshop
 
             workshop = Workshop(opened, contract, stack.enter_context(target_at(target, contract, python)))
-        from reviewer.tui.app import DocketApp
-        from reviewer.tui.settings import apply_settings
+        from evaldocket.tui.app import DocketApp
+        from evaldocket.tui.settings import apply_settings
 
         app = DocketApp(queue, workshop, (screen, chosen), apply_settings())
         app.run()

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import (
+from evaldocket.cli.options import (
     DEFAULT_STORE,
     FilterOption,
     JsonOption,
@@ -12,7 +12,7 @@ from reviewer.cli.options import (
     filter_in,
     reviewer_named,
 )
-from reviewer.cli.output import print_json, print_page, warn
+from evaldocket.cli.output import print_json, print_page, warn
 
 
 def reviewers(
@@ -25,15 +25,15 @@ def reviewers(
     json: JsonOption = False,
 ) -> None:
     """Show each reviewer's votes, pace and agreement; set their votes aside, or restore them."""
-    from reviewer.team import members
-    from reviewer.views.team import draw_team
-    from store import team
-    from store.database import Store
+    from evaldocket.reviewing.team import members
+    from evaldocket.store.engine.database import Store
+    from evaldocket.store.queries import ballots
+    from evaldocket.views.team import draw_team
 
     with Store.open(store) as opened:
         for name, back in ((set_aside, False), (restore, True)):
             if name is not None:
-                count = team.set_aside(opened, reviewer_named(reviewer), name, reason, restore=back)
+                count = ballots.set_aside(opened, reviewer_named(reviewer), name, reason, restore=back)
                 warn(f"{'Restored' if back else 'Set aside'} the votes of {name}. Outputs affected: {count:,}.")
         found = members(opened, filter_in(opened, filter))
     if json:

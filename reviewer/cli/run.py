@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import (
+from evaldocket.cli.options import (
     DEFAULT_STORE,
     EncodingOption,
     FilterOption,
@@ -20,8 +20,8 @@ from reviewer.cli.options import (
     run_names,
     target_at,
 )
-from reviewer.cli.output import ESCALATE, print_json, print_page, progress_bar, warn, warn_of_stopping
-from rubrics.errors import DocketError
+from evaldocket.cli.output import ESCALATE, print_json, print_page, progress_bar, warn, warn_of_stopping
+from evaldocket.rubrics.errors import DocketError
 
 
 def run(
@@ -48,15 +48,15 @@ def run(
     json: JsonOption = False,
 ) -> None:
     """Call a target on generated or given inputs, and check and store what it answers."""
-    from reviewer.campaign import inputs as sources
-    from reviewer.campaign.running import Running
-    from reviewer.formats.source import ReadOptions
-    from reviewer.importing.importer import CORRECTED
-    from reviewer.views.status import draw_status
-    from rubrics.filters import Filter
-    from store import counts
-    from store.database import Store
-    from store.selection import select_from
+    from evaldocket.campaign import inputs as sources
+    from evaldocket.campaign.running import Running
+    from evaldocket.formats.source import ReadOptions
+    from evaldocket.importing.importer import CORRECTED
+    from evaldocket.rubrics.filters import Filter
+    from evaldocket.store.engine.database import Store
+    from evaldocket.store.queries import counts
+    from evaldocket.store.queries.selection import select_from
+    from evaldocket.views.status import draw_status
 
     if [generate, inputs, from_run].count(None) != 2 or ((mutate or filter) and not from_run):
         raise DocketError(

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from reviewer.cli.options import (
+from evaldocket.cli.options import (
     DEFAULT_STORE,
     CriterionOption,
     JsonOption,
@@ -19,10 +19,10 @@ from reviewer.cli.options import (
     rubric_at,
     target_at,
 )
-from reviewer.cli.output import print_json, progress_bar, say, warn
+from evaldocket.cli.output import print_json, progress_bar, say, warn
 
 if TYPE_CHECKING:
-    from reviewer.campaign.shrinking.campaign import Shrunk
+    from evaldocket.campaign.shrinking.budgeting import Shrunk
 
 
 def shrink(
@@ -42,10 +42,10 @@ def shrink(
     json: JsonOption = False,
 ) -> None:
     """Replay a run's failures, and cut each down to the smallest input that still shows it."""
-    from reviewer.campaign.shrinking.campaign import choose, passed_over, shrink_all, target_changes
-    from reviewer.campaign.shrinking.session import BUDGET, Session, Workshop
-    from reviewer.views.lines import plural
-    from store import trials
+    from evaldocket.campaign.shrinking.budgeting import choose, passed_over, shrink_all, target_changes
+    from evaldocket.campaign.shrinking.session import BUDGET, Session, Workshop
+    from evaldocket.store.trials import cache
+    from evaldocket.views.lines import plural
 
     contract = rubric_at(rubric, python)
     with (
@@ -54,7 +54,7 @@ def shrink(
         judged_by(contract, grader, criterion, python) as checks,
     ):
         with opened.read() as db:
-            workshop = Workshop(opened, checks, system, trials.last_id(db) if fresh else None)
+            workshop = Workshop(opened, checks, system, cache.last_id(db) if fresh else None)
         jobs = choose(workshop, run, case, per_code)
         if not (case or grader):
             warn(*passed_over(workshop, run))
@@ -87,8 +87,8 @@ def shrink(
 
 
 def _tell(shrunk: "Shrunk") -> None:
-    from rubrics.values import dumps, pack
-    from rubrics.wording import clipped
+    from evaldocket.rubrics.values import dumps, pack
+    from evaldocket.rubrics.wording import clipped
 
     job, (hits, trials) = shrunk.job, shrunk.replayed
     say(f"{job.failure} in {job.record.id}")

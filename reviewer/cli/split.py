@@ -2,9 +2,9 @@ from typing import Annotated
 
 from typer import Option
 
-from reviewer.cli.options import DEFAULT_STORE, JsonOption, ReviewerOption, StoreOption, reviewer_named
-from reviewer.cli.output import print_json, say
-from rubrics.errors import DocketError
+from evaldocket.cli.options import DEFAULT_STORE, JsonOption, ReviewerOption, StoreOption, reviewer_named
+from evaldocket.cli.output import print_json, say
+from evaldocket.rubrics.errors import DocketError
 
 
 def split(
@@ -16,9 +16,9 @@ def split(
     json: JsonOption = False,
 ) -> None:
     """Assign whole families to train, dev and a sealed holdout, for good. Run it again for later families."""
-    from reviewer import splitting
-    from store import splits
-    from store.database import Store
+    from evaldocket.calibrating import splitting
+    from evaldocket.store.engine.database import Store
+    from evaldocket.store.groups import splits
 
     if (train := round(1 - dev - holdout, 9)) < 0:
         raise DocketError("--dev and --holdout add up to more than 1. Lower one.")

@@ -5,15 +5,15 @@ import shutil
 from itertools import count
 from pathlib import Path
 
-import rubrics
-from reviewer.demo.records import RUN, make_records
-from reviewer.demo.shrinks import make_shrinks
-from reviewer.demo.voting import cast_scripted_votes
-from reviewer.importing.importer import import_records
-from rubrics.errors import DocketError
-from rubrics.rubric import load_rubric
-from store import catalog
-from store.database import Store
+from evaldocket import rubrics
+from evaldocket.demo.outputs import RUN, make_records
+from evaldocket.demo.shrinks import make_shrinks
+from evaldocket.demo.voting import cast_scripted_votes
+from evaldocket.importing.importer import import_records
+from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.store.engine.database import Store
+from evaldocket.store.groups import catalog
 
 RUBRIC = Path(rubrics.__file__).parent / "examples" / "refund" / "rubric.yaml"
 _SALT = "demo"  # The salt orders the queue, so a fixed one shows everybody the same cases.

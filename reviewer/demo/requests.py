@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count, islice
 
-from reviewer.demo.phrases import LOCALES, REMARKS, TOPICS
-from rubrics.values import Json
+from evaldocket.demo.phrases import LOCALES, REMARKS, TOPICS
+from evaldocket.rubrics.values import Json
 
 CASES = 360
 _SEED = 1

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from reviewer.campaign.shrinking.campaign import Job, choose, shrink_all
-from reviewer.campaign.shrinking.search import Search, Step
-from reviewer.campaign.shrinking.session import BUDGET, Workshop
-from reviewer.campaign.targets import load_target
-from reviewer.demo.assistant import respond
-from reviewer.demo.records import RUN
-from reviewer.importing.importer import import_records
-from rubrics.record import Record
-from rubrics.rubric import Rubric
-from rubrics.values import Json
-from store.database import Store
+from evaldocket.campaign.shrinking.budgeting import Job, choose, shrink_all
+from evaldocket.campaign.shrinking.search import Search, Step
+from evaldocket.campaign.shrinking.session import BUDGET, Workshop
+from evaldocket.campaign.targets import load_target
+from evaldocket.demo.assistant import respond
+from evaldocket.demo.outputs import RUN
+from evaldocket.importing.importer import import_records
+from evaldocket.rubrics.contract.rubric import Rubric
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import Json
+from evaldocket.store.engine.database import Store
 
 TARGET = Path(__file__).with_name("target.yaml")
 _SHRUNK = ("UNAUTHORIZED_REFUND", "UNSUPPORTED_EVIDENCE", "PARSE_ERROR", "ENUM_CASE", "DENIAL_WITH_AMOUNT")

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from rubrics.values import Json
+from evaldocket.rubrics.values import Json
 
 _BETWEEN_CLAIMS = re.compile(r", and |, but |\.")
 

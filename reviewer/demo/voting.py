@@ -5,12 +5,12 @@ Each step casts only what is missing, so an interrupted build ends with the same
 
 from contextlib import closing
 
-from reviewer.demo.phrases import LOCALES
-from reviewer.demo.records import CRITERION
-from reviewer.demo.truth import Flaws, flaws_in
-from rubrics.filters import Filter
-from store.database import Store
-from store.queue import Queue, Served
+from evaldocket.demo.outputs import CRITERION
+from evaldocket.demo.phrases import LOCALES
+from evaldocket.demo.truth import Flaws, flaws_in
+from evaldocket.rubrics.filters import Filter
+from evaldocket.store.engine.database import Store
+from evaldocket.store.queue.serving import Queue, Served
 
 FIRST, SECOND, THIRD = "scripted-1", "scripted-2", "scripted-3"
 _OF_THE_RUN, _OF_A_LOCALE = 0.4, 0.45  # The shares answered. The rest, and every finding, are left for the user.

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, cast
 
-from reviewer.formats.source import Source
-from rubrics.errors import DocketError
+from evaldocket.formats.source import Source
+from evaldocket.rubrics.errors import DocketError
 
 if sys.version_info >= (3, 14):
     import zipfile

@@ -3,10 +3,10 @@
 import json
 from contextlib import suppress
 
-from reviewer.formats.fields import JUDGEMENTS
-from reviewer.formats.json_text import parse, quoted, syntax_fault
-from rubrics.errors import RecordError
-from rubrics.values import Json
+from evaldocket.formats.fields import JUDGEMENTS
+from evaldocket.formats.json_text import parse, quoted, syntax_fault
+from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.values import Json
 
 JSON_CELLS = "_json_cells"  # Lists the cells of its row that are written as JSON, because text could not carry them.
 OTHER_KEYS = "_other_keys"  # An object of the unknown keys whose names could not be a header.

@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import TextIO
 
-from reviewer.formats.cells import GUARD, JSON_CELLS, MAY_HOLD_JSON, OTHER_KEYS, value_of
-from reviewer.formats.fields import FIELDS, REQUIRED, field_named
-from reviewer.formats.json_text import safe_dumps
-from reviewer.inert import inert
-from rubrics.values import Json, pack, unpack
+from evaldocket.formats.cells import GUARD, JSON_CELLS, MAY_HOLD_JSON, OTHER_KEYS, value_of
+from evaldocket.formats.fields import FIELDS, REQUIRED, field_named
+from evaldocket.formats.json_text import safe_dumps
+from evaldocket.rubrics.inert import inert
+from evaldocket.rubrics.values import Json, pack, unpack
 
 # Spreadsheets skip leading blanks, and some take the full-width signs too.
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]")

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from reviewer.formats import spellings
-from reviewer.formats.json_text import quoted
-from rubrics.criteria import CELL_ERRORS, ERROR, fold
-from rubrics.errors import RecordError
-from rubrics.record import MAX_NAME, MAX_PLAIN, Grade, Record, Vote
-from rubrics.values import Json, as_text
+from evaldocket.formats import spellings
+from evaldocket.formats.json_text import quoted
+from evaldocket.rubrics.contract.criteria import CELL_ERRORS, ERROR, fold
+from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.record import MAX_NAME, MAX_PLAIN, Grade, Record, Vote
+from evaldocket.rubrics.values import Json, as_text
 
 REQUIRED = ("input", "output")
 JOINING = ("id",)  # All that is required of a file whose gold, grades or votes join other records.

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from reviewer.formats.fields import OBJECTS, field_named
-from reviewer.formats.json_text import quoted
-from reviewer.formats.mapping import Mapping, missing_fields, no_such_column
-from reviewer.formats.source import IncompleteError, Source
+from evaldocket.formats.fields import OBJECTS, field_named
+from evaldocket.formats.json_text import quoted
+from evaldocket.formats.mapping import Mapping, missing_fields, no_such_column
+from evaldocket.formats.source import IncompleteError, Source
 
 SEPARATORS = ",\t;|"
 SEARCHED = 50  # Lines in which the header may stand, below titles and notes.

@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 
-from reviewer.formats.json_scanner import Scanner
-from reviewer.formats.objects import entries
-from reviewer.formats.source import Entry, Source
+from evaldocket.formats.json_scanner import Scanner
+from evaldocket.formats.objects import entries
+from evaldocket.formats.source import Entry, Source
 
 _UNFINISHED_LINE = re.compile(r"^[ \t]*(\{.*[^}\s]|\{)[ \t\r]*\n", re.MULTILINE)
 

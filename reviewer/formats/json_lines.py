@@ -4,11 +4,11 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from reviewer.formats.json_text import parse, syntax_fault
-from reviewer.formats.objects import entries
-from reviewer.formats.source import Entry, Source
-from rubrics.errors import RecordError
-from rubrics.values import Json
+from evaldocket.formats.json_text import parse, syntax_fault
+from evaldocket.formats.objects import entries
+from evaldocket.formats.source import Entry, Source
+from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.values import Json
 
 _OBJECT = re.compile(r'\s*\{\s*["}]')
 

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from reviewer.formats.json_text import TOO_DEEP, parse, syntax_fault
-from reviewer.formats.source import CHUNK, TOO_LARGE, Source
-from rubrics.errors import DocketError, RecordError
-from rubrics.values import MAX_NESTING, MAX_RECORD_BYTES, Json
+from evaldocket.formats.json_text import TOO_DEEP, parse, syntax_fault
+from evaldocket.formats.source import CHUNK, TOO_LARGE, Source
+from evaldocket.rubrics.errors import DocketError, RecordError
+from evaldocket.rubrics.values import MAX_NESTING, MAX_RECORD_BYTES, Json
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _STRING_OR_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(?P<open>[\[{]+)|(?P<close>[\]}]+)', re.DOTALL)

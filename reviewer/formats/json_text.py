@@ -8,8 +8,8 @@ from typing import TextIO
 
 import jiter
 
-from rubrics.errors import RecordError
-from rubrics.values import MAX_INTEGER_DIGITS, MAX_NESTING, Json, dumps, nested_deeper
+from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.values import MAX_INTEGER_DIGITS, MAX_NESTING, Json, dumps, nested_deeper
 
 TOO_DEEP = f"nesting is over the limit of {MAX_NESTING} levels; flatten the value, or store it as text"
 _TOO_LONG = f"an integer is over the limit of {MAX_INTEGER_DIGITS:,} digits; store it as text"

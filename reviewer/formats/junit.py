@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TextIO
 from xml.etree import ElementTree
 
-from reviewer.inert import inert
+from evaldocket.rubrics.inert import inert
 
 _NOT_XML = re.compile("[\ufffe\uffff]")
 

@@ -5,11 +5,11 @@ import shlex
 from collections.abc import Collection, Iterable
 from typing import TypeAlias
 
-from reviewer.formats.fields import FIELDS, JUDGEMENTS, OBJECTS, field_named
-from reviewer.formats.json_text import quoted
-from reviewer.formats.source import Source
-from reviewer.inert import one_line
-from rubrics.values import Json
+from evaldocket.formats.fields import FIELDS, JUDGEMENTS, OBJECTS, field_named
+from evaldocket.formats.json_text import quoted
+from evaldocket.formats.source import Source
+from evaldocket.rubrics.inert import one_line
+from evaldocket.rubrics.values import Json
 
 Path: TypeAlias = tuple[str | int, ...]
 

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from reviewer.formats.fields import MissingFieldError, record_from
-from reviewer.formats.json_text import parse, syntax_fault
-from reviewer.formats.mapping import Mapping, missing_fields, paths_in
-from reviewer.formats.source import Entry, IncompleteError, Source
-from rubrics.errors import RecordError
+from evaldocket.formats.fields import MissingFieldError, record_from
+from evaldocket.formats.json_text import parse, syntax_fault
+from evaldocket.formats.mapping import Mapping, missing_fields, paths_in
+from evaldocket.formats.source import Entry, IncompleteError, Source
+from evaldocket.rubrics.errors import RecordError
 
 _PATIENCE = 100  # Records at the start of a file that may lack a field before the whole file is said to.
 

@@ -1,6 +1,6 @@
 """A provider's response body as a raw response and why it stopped. Raises LookupError where it holds none."""
 
-from rubrics.values import Json, dumps
+from evaldocket.rubrics.values import Json, dumps
 
 _OPENAI_STOPS = {"length": "truncated", "content_filter": "refusal"}
 _ANTHROPIC_STOPS = {"max_tokens": "truncated", "model_context_window_exceeded": "truncated", "refusal": "refusal"}

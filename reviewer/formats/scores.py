@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from reviewer.formats.source import Source
-from rubrics.criteria import ABSTAIN, FAIL, PASS, name_key
-from rubrics.record import Grade, Record
+from evaldocket.formats.source import Source
+from evaldocket.rubrics.contract.criteria import ABSTAIN, FAIL, PASS, name_key
+from evaldocket.rubrics.record import Grade, Record
 
 SCORE = "score"
 

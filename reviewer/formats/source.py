@@ -9,9 +9,9 @@ from typing import IO
 
 import webencodings
 
-from rubrics.errors import DocketError
-from rubrics.record import Record
-from rubrics.values import MAX_RECORD_BYTES
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import MAX_RECORD_BYTES
 
 CHUNK = 2**16
 TOO_LARGE = f"this record is over the limit of {MAX_RECORD_BYTES // 2**20} MiB; shorten it or remove it"

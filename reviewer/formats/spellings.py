@@ -6,10 +6,10 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from functools import lru_cache
 
-from reviewer.formats.json_text import quoted
-from rubrics.errors import RecordError
-from rubrics.record import ORIGINS, STOPS
-from rubrics.values import Json, as_text
+from evaldocket.formats.json_text import quoted
+from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.record import ORIGINS, STOPS
+from evaldocket.rubrics.values import Json, as_text
 
 _MAX_COUNT = 2**31 - 1  # What an integer column holds in any database.
 

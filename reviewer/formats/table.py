@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TypeAlias
 
-from reviewer.formats import header as headers
-from reviewer.formats.cells import ABSENT, JSON_CELLS, OTHER_KEYS, json_in, value_of
-from reviewer.formats.fields import JOINING, REQUIRED, record_from
-from reviewer.formats.header import Header
-from reviewer.formats.json_text import quoted
-from reviewer.formats.mapping import Mapping
-from reviewer.formats.source import CHUNK, Entry, Source
-from reviewer.formats.spellings import refuse_doubtful
-from rubrics.errors import RecordError
-from rubrics.record import Record
-from rubrics.values import MAX_RECORD_BYTES, Json
+from evaldocket.formats import header as headers
+from evaldocket.formats.cells import ABSENT, JSON_CELLS, OTHER_KEYS, json_in, value_of
+from evaldocket.formats.fields import JOINING, REQUIRED, record_from
+from evaldocket.formats.header import Header
+from evaldocket.formats.json_text import quoted
+from evaldocket.formats.mapping import Mapping
+from evaldocket.formats.source import CHUNK, Entry, Source
+from evaldocket.formats.spellings import refuse_doubtful
+from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import MAX_RECORD_BYTES, Json
 
 Row: TypeAlias = tuple[int, str, list[str] | None]  # Its first line, text and cells; none if it cannot be split.
 _QUOTING = 'a quoted cell ends with a quote just before the separator, and a quote inside it is doubled ("")'

@@ -9,12 +9,12 @@ from datetime import date, datetime, time
 from itertools import islice
 from typing import Any
 
-from reviewer.formats import archives, header, table
-from reviewer.formats.header import Header
-from reviewer.formats.mapping import Mapping
-from reviewer.formats.source import Entry, Source
-from rubrics.errors import DocketError
-from rubrics.values import as_text
+from evaldocket.formats import archives, header, table
+from evaldocket.formats.header import Header
+from evaldocket.formats.mapping import Mapping
+from evaldocket.formats.source import Entry, Source
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.values import as_text
 
 
 def recognises(source: Source) -> bool:

@@ -6,21 +6,22 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
-from reviewer.formats.source import Entry, ReadOptions
-from reviewer.importing.intake import File, Intake
-from reviewer.importing.lineages import link_lineages
-from reviewer.importing.preview import Preview
-from reviewer.importing.refusals import Refusals
-from reviewer.importing.spool import Spool
-from reviewer.importing.survey import Accepted, Survey
-from rubrics.errors import DocketError
-from rubrics.record import Record
-from rubrics.values import dumps
-from store import catalog, golds, ingest
-from store.database import NoStoreError, Store, new_salt
+from evaldocket.formats.source import Entry, ReadOptions
+from evaldocket.importing.joining import File, Intake
+from evaldocket.importing.linking import link_lineages
+from evaldocket.importing.preview import Preview
+from evaldocket.importing.refusals import Refusals
+from evaldocket.importing.spool import Spool
+from evaldocket.importing.survey import Accepted, Survey
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import dumps
+from evaldocket.store.engine.database import NoStoreError, Store, new_salt
+from evaldocket.store.groups import catalog
+from evaldocket.store.intake import golds, ingest
 
 if TYPE_CHECKING:
-    from rubrics.rubric import Rubric
+    from evaldocket.rubrics.contract.rubric import Rubric
 
 Progress: TypeAlias = Callable[[str, int, int], None]  # What is being done, how much of it is, and out of what.
 CORRECTED = "Outputs that were given the gold that a reviewer had set for their input: {:,}."

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from reviewer.importing.survey import Survey
-from rubrics.criteria import ERROR, fold, is_number, name_key
-from rubrics.record import Record
-from rubrics.values import Json
+from evaldocket.importing.survey import Survey
+from evaldocket.rubrics.contract.criteria import ERROR, fold, is_number, name_key
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import Json
 
 if TYPE_CHECKING:
-    from rubrics.rubric import Rubric
+    from evaldocket.rubrics.contract.rubric import Rubric
 
 
 @dataclass

@@ -5,7 +5,7 @@ import tempfile
 from itertools import count
 from pathlib import Path
 
-from reviewer.importing.survey import Fault
+from evaldocket.importing.survey import Fault
 
 LISTED = 50
 

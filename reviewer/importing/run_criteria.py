@@ -3,15 +3,23 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from reviewer.importing.verdicts import Tally
-from rubrics.criteria import DEFAULT_CRITERION, FINDING_PREFIX, RESERVED, Criterion, fold, is_missing, name_key
-from rubrics.errors import RecordError
-from rubrics.findings import finding_criterion
-from rubrics.record import Record
-from store.catalog import RunCriterion
+from evaldocket.importing.verdicts import Tally
+from evaldocket.rubrics.checks.findings import FINDING_PREFIX
+from evaldocket.rubrics.contract.criteria import (
+    DEFAULT_CRITERION,
+    RESERVED,
+    Criterion,
+    finding_criterion,
+    fold,
+    is_missing,
+    name_key,
+)
+from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.record import Record
+from evaldocket.store.groups.catalog import RunCriterion
 
 if TYPE_CHECKING:
-    from rubrics.rubric import Rubric
+    from evaldocket.rubrics.contract.rubric import Rubric
 
 Tallies: TypeAlias = dict[tuple[str, str], Tally]  # By a criterion's `name_key` and version.
 

@@ -15,14 +15,14 @@ from multiprocessing.connection import Connection
 from operator import attrgetter
 from typing import IO, TYPE_CHECKING, Any
 
-from reviewer.importing.survey import Accepted
-from rubrics.checks import unchecked
-from rubrics.errors import DocketError
-from rubrics.record import Grade, Record, Vote
-from store.incoming import Checked, Incoming
+from evaldocket.importing.survey import Accepted
+from evaldocket.rubrics.checks.layers import unchecked
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Grade, Record, Vote
+from evaldocket.store.intake.incoming import Checked, Incoming
 
 if TYPE_CHECKING:
-    from rubrics.rubric import Rubric
+    from evaldocket.rubrics.contract.rubric import Rubric
 
 Span = tuple[int, int]  # A batch's offset and length in a file.
 _FIELDS = attrgetter(*list(Record.__dataclass_fields__)[:-3])  # All before the grades, votes and extras.

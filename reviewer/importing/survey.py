@@ -8,20 +8,21 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from reviewer.formats.source import Entry
-from reviewer.importing.run_criteria import RunCriteria, Tallies
-from reviewer.importing.verdicts import Counts
-from rubrics.criteria import UNWRITTEN, Criterion, fold, name_key
-from rubrics.errors import RecordError
-from rubrics.record import Record
-from store import catalog, imported_steps, ingest
-from store.database import Store
-from store.incoming import Identity, digests_of
-from store.ingest import Scale, Stored
-from store.staging import Claim, Staging
+from evaldocket.formats.source import Entry
+from evaldocket.importing.run_criteria import RunCriteria, Tallies
+from evaldocket.importing.verdicts import Counts
+from evaldocket.rubrics.contract.criteria import UNWRITTEN, Criterion, fold, name_key
+from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.record import Record
+from evaldocket.store.engine.database import Store
+from evaldocket.store.groups import catalog
+from evaldocket.store.intake import imported_steps, ingest
+from evaldocket.store.intake.incoming import Identity, digests_of
+from evaldocket.store.intake.ingest import Scale, Stored
+from evaldocket.store.intake.staging import Claim, Staging
 
 if TYPE_CHECKING:
-    from rubrics.rubric import Rubric
+    from evaldocket.rubrics.contract.rubric import Rubric
 
 Accepted = list[tuple[Record, tuple[bytes, bytes], bool]]  # Each with its digests, and whether the store lacks it.
 BATCH_RECORDS, BATCH_BYTES = 3000, 4 * 2**20  # Small enough that writing one never holds up a vote.

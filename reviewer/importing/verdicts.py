@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from rubrics.criteria import (
+from evaldocket.rubrics.contract.criteria import (
     ERROR,
     PARTIAL,
     RESERVED,
@@ -16,8 +16,8 @@ from rubrics.criteria import (
     options_from,
     pass_or_fail,
 )
-from rubrics.errors import DocketError
-from rubrics.wording import clipped
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.wording import clipped
 
 MAX_OPTIONS = 50  # More different verdicts than this are scores or free text, not answers to choose from.
 ENOUGH_VOTES, RARE = 30, 0.05  # So many votes show what the options are, against a text in so few of the grades.

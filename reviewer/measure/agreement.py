@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reviewer.measure.comparison import Comparison
-from reviewer.measure.figure import Figure
-from reviewer.measure.sampling import sample_of
-from reviewer.measure.sheet import ABSTAINED, ERRED, Sheet
-from rubrics.values import Json
+from evaldocket.measure.comparison import Comparison
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.sampling import sample_of
+from evaldocket.measure.sheet import ABSTAINED, ERRED, Sheet
+from evaldocket.rubrics.values import Json
 
 
 @dataclass(frozen=True)

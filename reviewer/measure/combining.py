@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from reviewer.measure.figure import Figure
-from reviewer.measure.rates import rate, wilson
-from reviewer.measure.sheet import Floats, Ints
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.rates import rate, wilson
+from evaldocket.measure.sheet import Floats, Ints
 
 
 def combined(parts: Sequence[Figure], rising: Callable[[list[float]], float]) -> Figure:

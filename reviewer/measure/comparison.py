@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from reviewer.measure.figure import Figure
-from reviewer.measure.fourfold import Cells, Fourfold
-from reviewer.measure.jackknife import Ratings
-from reviewer.measure.rates import Rate
-from reviewer.measure.sampling import Sample
-from reviewer.measure.sheet import Ints
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.fourfold import Cells, Fourfold
+from evaldocket.measure.jackknife import Ratings
+from evaldocket.measure.rates import Rate
+from evaldocket.measure.sampling import Sample
+from evaldocket.measure.sheet import Ints
 
 NO_PASS_OPTION = "the criterion has no pass option"
 _RARE = 0.1

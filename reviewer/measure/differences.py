@@ -6,9 +6,9 @@ from statistics import NormalDist
 
 import numpy as np
 
-from reviewer.measure.figure import Figure
-from reviewer.measure.rates import Rate, Z, dense
-from reviewer.measure.sheet import Floats, Ints
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.rates import Rate, Z, dense
+from evaldocket.measure.sheet import Floats, Ints
 
 LEVEL = 0.05
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rubrics.values import Json
+from evaldocket.rubrics.values import Json
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from reviewer.measure.figure import Figure
-from reviewer.measure.rates import Rate, rate, wilson
-from reviewer.measure.sampling import Sample
-from reviewer.measure.sheet import Mask
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.rates import Rate, rate, wilson
+from evaldocket.measure.sampling import Sample
+from evaldocket.measure.sheet import Mask
 
 
 class Cells(NamedTuple):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reviewer.measure.figure import Figure
-from reviewer.measure.rates import Z
-from reviewer.measure.sheet import Floats, Ints, Mask
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.rates import Z
+from evaldocket.measure.sheet import Floats, Ints, Mask
 
 MIN_FAMILIES = 30
 MIN_DISAGREEING = 10

@@ -3,8 +3,8 @@
 import math
 from dataclasses import replace
 
-from reviewer.measure.fourfold import Cells, Fourfold, Side
-from reviewer.measure.rates import wilson
+from evaldocket.measure.fourfold import Cells, Fourfold, Side
+from evaldocket.measure.rates import wilson
 
 
 def labels_to_reach(table: Fourfold, width: float) -> int | None:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reviewer.measure.figure import Figure
-from reviewer.measure.sheet import Floats, Ints, Mask
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.sheet import Floats, Ints, Mask
 
 Z = 1.959964
 

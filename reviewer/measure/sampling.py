@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reviewer.measure.rates import Rate, dense, rate
-from reviewer.measure.sheet import ABSTAINED, ERRED, NONE, Floats, Ints, Mask, Sheet
-from rubrics.criteria import FAIL, PASS, fold
+from evaldocket.measure.rates import Rate, dense, rate
+from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Floats, Ints, Mask, Sheet
+from evaldocket.rubrics.contract.criteria import FAIL, PASS, fold
 
 NO_LABELS = "no labels yet"
 

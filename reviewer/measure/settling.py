@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reviewer.measure.figure import Figure
-from reviewer.measure.rates import dense, wilson
-from reviewer.measure.sampling import Sample, sample_of
-from reviewer.measure.sheet import Mask, Sheet
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.rates import dense, wilson
+from evaldocket.measure.sampling import Sample, sample_of
+from evaldocket.measure.sheet import Mask, Sheet
 
 Z_ANY_TIME = 3.0
 ROUNDING = 1e-9

@@ -3,13 +3,13 @@
 import shlex
 from collections.abc import Sequence
 
-from reviewer.scoring.criteria import Judged
-from rubrics.criteria import name_key
-from rubrics.errors import DocketError
-from rubrics.policy import check_differences
-from store import catalog
-from store.catalog import Run
-from store.database import Connection
+from evaldocket.rubrics.contract.criteria import name_key
+from evaldocket.rubrics.contract.policy import check_differences
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.scoring.pass_rates import Judged
+from evaldocket.store.engine.database import Connection
+from evaldocket.store.groups import catalog
+from evaldocket.store.groups.catalog import Run
 
 
 def refuse_other_checks(db: Connection, runs: Sequence[Run]) -> None:

@@ -6,20 +6,21 @@ from functools import reduce
 
 import numpy as np
 
-from reviewer.agreement import in_part, parts_of
-from reviewer.measure.differences import paired_means, unpaired, z_for
-from reviewer.measure.figure import Figure
-from reviewer.measure.rates import Z, rate
-from reviewer.measure.sheet import Floats, Ints, Mask
-from reviewer.scoring.comparable import refuse_other_checks, refuse_other_criteria, refuse_other_graders
-from reviewer.scoring.criteria import Judged, criteria_of
-from reviewer.scoring.frame import Frame, Measure
-from rubrics.criteria import name_key
-from rubrics.filters import Filter
-from rubrics.values import Json
-from store import catalog, counts, judged, scores, splits
-from store.database import Connection, Store
-from store.selection import Selection
+from evaldocket.calibrating.agreement import in_part, parts_of
+from evaldocket.measure.differences import paired_means, unpaired, z_for
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.rates import Z, rate
+from evaldocket.measure.sheet import Floats, Ints, Mask
+from evaldocket.rubrics.contract.criteria import name_key
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.values import Json
+from evaldocket.scoring.comparable import refuse_other_checks, refuse_other_criteria, refuse_other_graders
+from evaldocket.scoring.frame import Frame, Measure
+from evaldocket.scoring.pass_rates import Judged, criteria_of
+from evaldocket.store.engine.database import Connection, Store
+from evaldocket.store.groups import catalog, splits
+from evaldocket.store.queries import counts, facts, judged
+from evaldocket.store.queries.selection import Selection
 
 Key = tuple[str, str]  # A measure's kind and name.
 
@@ -43,7 +44,7 @@ class Side:
         self.measures = {(each.kind, each.name): each for each in found if len(each.rows)}
 
     def input_keys(self, db: Connection) -> Ints:
-        return scores.input_keys(db, self.selection)[self.everything.rows(self.frame.facts.ids)]
+        return facts.input_keys(db, self.selection)[self.everything.rows(self.frame.facts.ids)]
 
 
 @dataclass(frozen=True)

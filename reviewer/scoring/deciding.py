@@ -4,18 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from reviewer.measure.figure import Figure
-from reviewer.measure.rates import Z
-from reviewer.measure.settling import ROUNDING, Limits, labels_to_settle, limits_of
-from reviewer.scoring.comparing import Difference
-from reviewer.scoring.evidence import Baseline, Change, Counted, Evidence
-from reviewer.scoring.judgements import Judgement
-from reviewer.trust import NOT_TRUSTED, TRUSTED
-from rubrics.checks import BUILT_IN
-from rubrics.criteria import SEVERITIES, name_key
-from rubrics.entries import GateEntry
-from rubrics.filters import Filter
-from rubrics.gold import field_pointer
+from evaldocket.calibrating.trust import NOT_TRUSTED, TRUSTED
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.rates import Z
+from evaldocket.measure.settling import ROUNDING, Limits, labels_to_settle, limits_of
+from evaldocket.rubrics.checks.findings import SEVERITIES
+from evaldocket.rubrics.checks.gold import field_pointer
+from evaldocket.rubrics.checks.layers import BUILT_IN
+from evaldocket.rubrics.contract.criteria import name_key
+from evaldocket.rubrics.contract.entries import GateEntry
+from evaldocket.rubrics.filters import Filter
+from evaldocket.scoring.comparing import Difference
+from evaldocket.scoring.evidence import Baseline, Change, Counted, Evidence
+from evaldocket.scoring.judgements import Judgement
 
 SHIP = "ship"
 # A check ends in one of these,

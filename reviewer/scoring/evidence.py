@@ -6,23 +6,23 @@ from datetime import date
 
 import numpy as np
 
-from reviewer.measure.differences import z_for
-from reviewer.measure.figure import Figure
-from reviewer.measure.sheet import Mask
-from reviewer.scoring.comparing import Difference, Key, Pair, Side
-from reviewer.scoring.frame import Frame, Measure
-from reviewer.scoring.judgements import Judgement, graders_of_record, judgement_of
-from reviewer.scoring.scorecard import score_of
-from reviewer.scoring.waivers import Waiver, Waivers
-from rubrics.checks import BUILT_IN
-from rubrics.criteria import name_key
-from rubrics.filters import Filter
-from rubrics.findings import Property
-from rubrics.policy import gate_policy, properties_in, waivers_in
-from rubrics.values import Json
-from store import counts, scores
-from store.database import Connection
-from store.selection import Selection
+from evaldocket.measure.differences import z_for
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.sheet import Mask
+from evaldocket.rubrics.checks.findings import Property
+from evaldocket.rubrics.checks.layers import BUILT_IN
+from evaldocket.rubrics.contract.criteria import name_key
+from evaldocket.rubrics.contract.policy import gate_policy, properties_in, waivers_in
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.values import Json
+from evaldocket.scoring.comparing import Difference, Key, Pair, Side
+from evaldocket.scoring.frame import Frame, Measure
+from evaldocket.scoring.judgements import Judgement, graders_of_record, judgement_of
+from evaldocket.scoring.scorecard import score_of
+from evaldocket.scoring.waivers import Waiver, Waivers
+from evaldocket.store.engine.database import Connection
+from evaldocket.store.queries import counts, facts
+from evaldocket.store.queries.selection import Selection
 
 VALIDITY, EXTRA_FIELDS = ("score", "validity"), ("property", "UNEXPECTED_PROPERTY")
 
@@ -156,7 +156,7 @@ def _found(
         having = frame.having([code])
         if state:
             chosen = Selection(db, cases.plus("code", code).plus("is", state), counting=True)
-            having = np.isin(frame.facts.ids, scores.ids_of(db, chosen))
+            having = np.isin(frame.facts.ids, facts.ids_of(db, chosen))
         found, unwaived = found | having, unwaived | (having & ~waivers.covering(frame, code))
 
     def of(mask: Mask) -> Counted:

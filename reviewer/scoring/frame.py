@@ -8,20 +8,21 @@ from typing import Self
 
 import numpy as np
 
-from reviewer.measure.figure import Figure
-from reviewer.measure.rates import Rate, rate
-from reviewer.measure.sheet import Floats, Ints, Mask
-from rubrics.filters import ANY, Filter, Term
-from rubrics.findings import STOPPING_LAYERS, Property
-from rubrics.gold import GOLD_CODES
-from rubrics.policy import properties_in
-from rubrics.record import STOPS
-from rubrics.values import Json
-from store import catalog, scores
-from store.catalog import Run
-from store.database import Connection
-from store.scores import Facts
-from store.selection import Selection
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.rates import Rate, rate
+from evaldocket.measure.sheet import Floats, Ints, Mask
+from evaldocket.rubrics.checks.findings import STOPPING_LAYERS, Property
+from evaldocket.rubrics.checks.gold import GOLD_CODES
+from evaldocket.rubrics.contract.policy import properties_in
+from evaldocket.rubrics.filters import ANY, Filter, Term
+from evaldocket.rubrics.record import STOPS
+from evaldocket.rubrics.values import Json
+from evaldocket.store.engine.database import Connection
+from evaldocket.store.groups import catalog
+from evaldocket.store.groups.catalog import Run
+from evaldocket.store.queries import facts
+from evaldocket.store.queries.facts import Facts
+from evaldocket.store.queries.selection import Selection
 
 ANSWERED, VALID = Filter().plus("is", "unanswered", negated=True), Filter().plus("is", "valid")
 NOT_FAILURES = ("TRANSPORT_ERROR", "CHECK_ERROR")
@@ -81,12 +82,12 @@ class Frame:
 
     @classmethod
     def load(cls, db: Connection, selection: Selection) -> Self:
-        facts, named = scores.facts(db, selection), selection.filter.values("run")
-        present = set(np.flatnonzero(np.bincount(facts.run_ids)).tolist())
+        columns, named = facts.facts(db, selection), selection.filter.values("run")
+        present = set(np.flatnonzero(np.bincount(columns.run_ids)).tolist())
         runs = [run for run in catalog.list_runs(db) if run.id in present or run.name in named]
         runs = runs or [catalog.find_run(db, None)]
-        counted = scores.with_each_code(db, selection), scores.field_counts_of(db, selection)
-        return cls(selection.filter, runs, catalog.rubric_description(db, runs[0].id), facts, *counted)
+        counted = facts.with_each_code(db, selection), facts.field_counts_of(db, selection)
+        return cls(selection.filter, runs, catalog.rubric_description(db, runs[0].id), columns, *counted)
 
     def __len__(self) -> int:
         return len(self.facts.ids)

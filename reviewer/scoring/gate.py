@@ -4,20 +4,20 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from reviewer.looks import after_scoring
-from reviewer.scoring import evidence
-from reviewer.scoring.comparing import Side, refuse_unlike, side_named
-from reviewer.scoring.deciding import WARN, Check, checks_of, decision_of
-from reviewer.scoring.frame import scope_of
-from reviewer.scoring.judgements import graders_of_record
-from rubrics.errors import DocketError
-from rubrics.filters import Filter
-from rubrics.policy import gate_policy
-from store import splits
-from store.database import Store
+from evaldocket.calibrating.looks import after_scoring
+from evaldocket.rubrics.contract.policy import gate_policy
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter
+from evaldocket.scoring import evidence
+from evaldocket.scoring.comparing import Side, refuse_unlike, side_named
+from evaldocket.scoring.deciding import WARN, Check, checks_of, decision_of
+from evaldocket.scoring.frame import scope_of
+from evaldocket.scoring.judgements import graders_of_record
+from evaldocket.store.engine.database import Store
+from evaldocket.store.groups import splits
 
 if TYPE_CHECKING:
-    from rubrics.rubric import Rubric
+    from evaldocket.rubrics.contract.rubric import Rubric
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reviewer.measure.figure import Figure
-from reviewer.measure.sampling import sample_of
-from reviewer.measure.settling import Limits, Stratum, corrected, strata_of
-from reviewer.scoring.criteria import Judged
-from reviewer.scoring.frame import Frame
-from reviewer.sheets import Outputs
-from reviewer.trust import TRUSTED, trust_in
-from rubrics.filters import Filter
-from rubrics.policy import grader_of_record, trust_bars
-from rubrics.values import Json
-from store.database import Connection
-from store.naming import graders_meant
-from store.selection import Selection
+from evaldocket.calibrating.sheets import Outputs
+from evaldocket.calibrating.trust import TRUSTED, trust_in
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.sampling import sample_of
+from evaldocket.measure.settling import Limits, Stratum, corrected, strata_of
+from evaldocket.rubrics.contract.policy import grader_of_record, trust_bars
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.values import Json
+from evaldocket.scoring.frame import Frame
+from evaldocket.scoring.pass_rates import Judged
+from evaldocket.store.engine.database import Connection
+from evaldocket.store.groups.naming import graders_meant
+from evaldocket.store.queries.selection import Selection
 
 
 @dataclass(frozen=True)

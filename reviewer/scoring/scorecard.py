@@ -6,21 +6,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reviewer.agreement import in_part, parts_of
-from reviewer.measure.combining import combined, percentile_95
-from reviewer.measure.figure import Figure
-from reviewer.scoring.comparable import refuse_other_checks
-from reviewer.scoring.criteria import Judged, criteria_of
-from reviewer.scoring.frame import ANSWERED, Frame, Measure, scope_of
-from reviewer.scoring.trend import Point, trend
-from rubrics.criteria import SEVERITIES
-from rubrics.entries import WeightsEntry
-from rubrics.filters import Filter, FilterError, Term
-from rubrics.policy import weights_in
-from rubrics.values import Json
-from store import counts, judged, scores, splits
-from store.database import Connection, Store
-from store.selection import Selection
+from evaldocket.calibrating.agreement import in_part, parts_of
+from evaldocket.measure.combining import combined, percentile_95
+from evaldocket.measure.figure import Figure
+from evaldocket.rubrics.checks.findings import SEVERITIES
+from evaldocket.rubrics.contract.entries import WeightsEntry
+from evaldocket.rubrics.contract.policy import weights_in
+from evaldocket.rubrics.filters import Filter, FilterError, Term
+from evaldocket.rubrics.values import Json
+from evaldocket.scoring.comparable import refuse_other_checks
+from evaldocket.scoring.frame import ANSWERED, Frame, Measure, scope_of
+from evaldocket.scoring.pass_rates import Judged, criteria_of
+from evaldocket.scoring.trend import Point, trend
+from evaldocket.store.engine.database import Connection, Store
+from evaldocket.store.groups import splits
+from evaldocket.store.queries import counts, facts, judged
+from evaldocket.store.queries.selection import Selection
 
 _FAULTS = {
     "parse errors": "PARSE_ERROR",
@@ -154,7 +155,7 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
             if has_repair
             else None,
             weighted=_weighted(db, frame, weights) if weights else None,
-            golds_by_reviewers=scores.golds_by_reviewers(db, selection),
+            golds_by_reviewers=facts.golds_by_reviewers(db, selection),
             fields=sorted(
                 (Row.of_measure(each, frame.filter) for each in frame.fields()), key=lambda row: row.figure.value or 0
             ),

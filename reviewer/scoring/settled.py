@@ -1,10 +1,10 @@
 """Which of a run's gated criteria have labels enough, so that a reviewer can stop."""
 
-from rubrics.criteria import name_key
-from rubrics.filters import Filter
-from store import catalog
-from store.database import Store
-from store.selection import Selection
+from evaldocket.rubrics.contract.criteria import name_key
+from evaldocket.rubrics.filters import Filter
+from evaldocket.store.engine.database import Store
+from evaldocket.store.groups import catalog
+from evaldocket.store.queries.selection import Selection
 
 
 def settled_in(store: Store, run: str) -> set[str]:
@@ -15,9 +15,9 @@ def settled_in(store: Store, run: str) -> set[str]:
         if not (floors := {name_key(name): floor for name, floor in gated.items()}):
             return set()
         # Only now, since most rubrics gate nothing and the first case must not wait for NumPy.
-        from reviewer.measure.sampling import sample_of
-        from reviewer.measure.settling import limits_of, strata_of
-        from reviewer.sheets import Outputs
+        from evaldocket.calibrating.sheets import Outputs
+        from evaldocket.measure.sampling import sample_of
+        from evaldocket.measure.settling import limits_of, strata_of
 
         found, whole = set(), Filter().plus("run", run).plus("is", "invalid-request", negated=True)
         for outputs in Outputs.each(db, Selection(db, whole, counting=True)):

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from reviewer.scoring.frame import Frame
-from store import catalog, scores
-from store.database import Connection
-from store.selection import Selection
+from evaldocket.scoring.frame import Frame
+from evaldocket.store.engine.database import Connection
+from evaldocket.store.groups import catalog
+from evaldocket.store.queries import facts
+from evaldocket.store.queries.selection import Selection
 
 RUNS = 12
 
@@ -26,7 +27,7 @@ def trend(db: Connection, frame: Frame) -> list[Point]:
     runs = [run for run in catalog.list_runs(db) if run.id <= newest.id and run.rubric_id][:RUNS]
     points = []
     for run in reversed(runs) if len(runs) > 1 and frame.checked else ():
-        answered, valid, fields = scores.totals(db, Selection(db, rest.plus("run", run.name), counting=True))
+        answered, valid, fields = facts.totals(db, Selection(db, rest.plus("run", run.name), counting=True))
         hits, leaves = (sum(counts[n] for counts in fields.values()) for n in (0, 1))
         has_schema = catalog.rubric_description(db, run.id).get("output_schema") is not None
         if answered:

@@ -6,15 +6,15 @@ from datetime import date
 
 import numpy as np
 
-from reviewer.measure.sheet import Ints, Mask
-from reviewer.scoring.frame import Frame
-from rubrics.entries import WaiverEntry
-from rubrics.filters import Filter, FilterError
-from rubrics.findings import STOPPING_LAYERS
-from rubrics.gold import GOLD_CODES
-from store import scores
-from store.database import Connection
-from store.selection import Selection
+from evaldocket.measure.sheet import Ints, Mask
+from evaldocket.rubrics.checks.findings import STOPPING_LAYERS
+from evaldocket.rubrics.checks.gold import GOLD_CODES
+from evaldocket.rubrics.contract.entries import WaiverEntry
+from evaldocket.rubrics.filters import Filter, FilterError
+from evaldocket.scoring.frame import Frame
+from evaldocket.store.engine.database import Connection
+from evaldocket.store.queries import facts
+from evaldocket.store.queries.selection import Selection
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Waivers:
             expired, ids, fault = today > date.fromisoformat(entry.until), frame.facts.ids, ""
             try:
                 if entry.filter:
-                    ids = scores.ids_of(db, Selection(db, frame.filter + Filter.parse(entry.filter), counting=True))
+                    ids = facts.ids_of(db, Selection(db, frame.filter + Filter.parse(entry.filter), counting=True))
             except FilterError as error:
                 ids, fault = ids[:0], str(error)
             self.listed.append(Waiver(entry, expired, int(frame.having([entry.code])[frame.rows(ids)].sum()), fault))

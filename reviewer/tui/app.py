@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 from textual import events
 from textual.app import App
 
-from reviewer.tui import keys
-from reviewer.tui.escapes import split_escaped_keys
-from reviewer.tui.screens.base import BaseScreen
-from reviewer.tui.screens.dialogs import Choice, Picker, Reader
-from reviewer.tui.screens.review import ReviewScreen
-from reviewer.views.lines import Line, wrap
-from rubrics.errors import DocketError
-from rubrics.filters import Filter
-from store.database import StoreError
-from store.queue import Queue
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter
+from evaldocket.store.engine.database import StoreError
+from evaldocket.store.queue.serving import Queue
+from evaldocket.tui import keys
+from evaldocket.tui.escapes import split_escaped_keys
+from evaldocket.tui.screens.base import BaseScreen
+from evaldocket.tui.screens.dialogs import Choice, Picker, Reader
+from evaldocket.tui.screens.review import ReviewScreen
+from evaldocket.views.lines import Line, wrap
 
 if TYPE_CHECKING:
-    from reviewer.campaign.shrinking.session import Workshop
+    from evaldocket.campaign.shrinking.session import Workshop
 
 
 class DocketApp(App[None], inherit_bindings=False):
@@ -93,7 +93,7 @@ class DocketApp(App[None], inherit_bindings=False):
             await self.pop_screen()
         if tab not in self._tabs:
             # Loaded on first use: none of the other screens is needed to show the first case.
-            kind = getattr(import_module(f"reviewer.tui.screens.{tab}"), f"{tab.title()}Screen")
+            kind = getattr(import_module(f"evaldocket.tui.screens.{tab}"), f"{tab.title()}Screen")
             self._tabs[tab] = kind.tab(self, chosen or Filter())
             self.install_screen(self._tabs[tab], tab)
         self.tab = tab
@@ -117,7 +117,7 @@ class DocketApp(App[None], inherit_bindings=False):
         await self.open(Picker("Command", choices, "Not here. To import or export, see `evaldocket --help`."))
 
     async def do_team(self) -> None:
-        from reviewer.tui.screens.team import TeamScreen
+        from evaldocket.tui.screens.team import TeamScreen
 
         if not isinstance(self.front, TeamScreen):
             await self.open(TeamScreen())

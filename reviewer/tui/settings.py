@@ -6,9 +6,9 @@ from pathlib import Path
 
 from textual.keys import Keys
 
-from reviewer.tui import keys
-from rubrics.errors import DocketError
-from rubrics.wording import choose_from
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.wording import choose_from
+from evaldocket.tui import keys
 
 THEMES = {"dark": "textual-dark", "light": "textual-light", "terminal": "ansi-dark"}
 

@@ -2,14 +2,14 @@
 
 from itertools import groupby
 
-from reviewer.agreement import Measured, Row, Subject, leading
-from reviewer.measure.agreement import Agreement
-from reviewer.measure.figure import Figure
-from reviewer.views.case import resting_on
-from reviewer.views.figures import INTERVAL_WIDTH, UNDEFINED, bar, figure_line, in_words, point, under, with_interval
-from reviewer.views.holdout import draw_examples, draw_holdout
-from reviewer.views.lines import Line, Page, Piece, fit, plural, width_of
-from rubrics.criteria import ABSTAIN, ERROR
+from evaldocket.calibrating.agreement import Measured, Row, Subject, leading
+from evaldocket.measure.agreement import Agreement
+from evaldocket.measure.figure import Figure
+from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR
+from evaldocket.views.case import resting_on
+from evaldocket.views.figures import INTERVAL_WIDTH, UNDEFINED, bar, figure_line, in_words, point, under, with_interval
+from evaldocket.views.holdout import draw_examples, draw_holdout
+from evaldocket.views.lines import Line, Page, Piece, fit, plural, width_of
 
 
 def draw_agreement(page: Page, measured: Measured, only: tuple[Subject, str | None] | None = None) -> None:

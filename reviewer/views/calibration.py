@@ -3,15 +3,15 @@
 import time
 from dataclasses import replace
 
-from reviewer.agreement import in_part
-from reviewer.bridging import Bridges
-from reviewer.calibration import Calibrated, Calibration, Part
-from reviewer.trust import FEWEST, HOLDOUT, NOT_TRUSTED, OPEN_CASES, PICKED, TRUSTED, UNSURE
-from reviewer.views.case import resting_on
-from reviewer.views.figures import change_in_words, direction, figure_line, number, under, with_interval
-from reviewer.views.holdout import draw_examples, draw_holdout
-from reviewer.views.lines import Line, Page, fit, plural
-from rubrics.filters import Filter
+from evaldocket.calibrating.agreement import in_part
+from evaldocket.calibrating.bridging import Bridges
+from evaldocket.calibrating.calibration import Calibrated, Calibration, Part
+from evaldocket.calibrating.trust import FEWEST, HOLDOUT, NOT_TRUSTED, OPEN_CASES, PICKED, TRUSTED, UNSURE
+from evaldocket.rubrics.filters import Filter
+from evaldocket.views.case import resting_on
+from evaldocket.views.figures import change_in_words, direction, figure_line, number, under, with_interval
+from evaldocket.views.holdout import draw_examples, draw_holdout
+from evaldocket.views.lines import Line, Page, fit, plural
 
 _ROLES = {TRUSTED: "good", NOT_TRUSTED: "error", UNSURE: "warning"}
 _BARS = {True: ("✓", "good"), False: ("✗", "error"), None: ("?", "warning")}

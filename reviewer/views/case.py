@@ -3,15 +3,15 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
-from reviewer.inert import one_line
-from reviewer.views.lines import Line, Piece, clip, fit, flow, plural, wrap
-from rubrics.criteria import ABSTAIN, CANT_TELL, CHECK_WRONG, ERROR, OUT_OF_DOMAIN, REAL
-from rubrics.findings import Finding
-from rubrics.values import dumps
-from rubrics.wording import brief
-from store.cases import Case, Event, Grade, Question
-from store.labels import INHERITED, RULE, RULING, UNCLEAR, UNRULE
-from store.votes import DEFER, LOOK, NOTE, PRACTICE, REDO, UNDO, VOTE
+from evaldocket.rubrics.checks.findings import Finding
+from evaldocket.rubrics.contract.criteria import ABSTAIN, CANT_TELL, CHECK_WRONG, ERROR, OUT_OF_DOMAIN, REAL
+from evaldocket.rubrics.inert import one_line
+from evaldocket.rubrics.values import dumps
+from evaldocket.rubrics.wording import brief
+from evaldocket.store.answers.labels import INHERITED, RULE, RULING, UNCLEAR, UNRULE
+from evaldocket.store.answers.votes import DEFER, LOOK, NOTE, PRACTICE, REDO, UNDO, VOTE
+from evaldocket.store.queries.cases import Case, Event, Grade, Question
+from evaldocket.views.lines import Line, Piece, clip, fit, flow, plural, wrap
 
 _SPOKEN = {
     REAL: "real failure",

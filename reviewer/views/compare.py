@@ -2,10 +2,10 @@
 
 from itertools import groupby
 
-from reviewer.scoring.comparing import Compared, Comparisons, Difference
-from reviewer.views.figures import UNDEFINED, limits, points, share
-from reviewer.views.holdout import draw_holdout
-from reviewer.views.lines import Page, Piece, fit, plural
+from evaldocket.scoring.comparing import Compared, Comparisons, Difference
+from evaldocket.views.figures import UNDEFINED, limits, points, share
+from evaldocket.views.holdout import draw_holdout
+from evaldocket.views.lines import Page, Piece, fit, plural
 
 _HEADINGS = {
     "score": "Overall",

@@ -1,7 +1,7 @@
 """Coverage as a table for each kind of feature, with what was never reached first."""
 
-from reviewer.views.lines import Page, fit, plural
-from rubrics.values import Json
+from evaldocket.rubrics.values import Json
+from evaldocket.views.lines import Page, fit, plural
 
 
 def draw_coverage(page: Page, covered: dict[str, Json]) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from reviewer.inert import one_line
-from reviewer.views.lines import Line, Piece, wrap
-from rubrics.values import MISSING, Json, canonical, dumps, pointer
+from evaldocket.rubrics.inert import one_line
+from evaldocket.rubrics.values import MISSING, Json, canonical, dumps, pointer
+from evaldocket.views.lines import Line, Piece, wrap
 
 _TOKENS = re.compile(r"[!-~¡-ɏ]+\s*|\s+|.", re.S)  # Words; where a script has no spaces, characters.
 _ALIGNED = 2000  # Matching is quadratic, so longer sequences are compared only at their ends.

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from reviewer.measure.figure import Figure
-from reviewer.views.lines import Line, Page, Piece, fit, wrap
-from rubrics.filters import Filter
+from evaldocket.measure.figure import Figure
+from evaldocket.rubrics.filters import Filter
+from evaldocket.views.lines import Line, Page, Piece, fit, wrap
 
 UNDEFINED = "–"
 INTERVAL_WIDTH = 21

@@ -4,13 +4,13 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from reviewer.inert import inert, one_line
-from reviewer.scoring.deciding import ESCALATE, FOUND, HOLD, PASSED, SHIP, SKIPPED, WAIVED, WARN, Check
-from reviewer.scoring.gate import Decision
-from reviewer.views.holdout import draw_holdout, holdout_in_words
-from reviewer.views.lines import Page, plural, wrap
-from reviewer.views.reasons import Reason, reasons_of
-from rubrics.values import Json
+from evaldocket.rubrics.inert import inert, one_line
+from evaldocket.rubrics.values import Json
+from evaldocket.scoring.deciding import ESCALATE, FOUND, HOLD, PASSED, SHIP, SKIPPED, WAIVED, WARN, Check
+from evaldocket.scoring.gate import Decision
+from evaldocket.views.holdout import draw_holdout, holdout_in_words
+from evaldocket.views.lines import Page, plural, wrap
+from evaldocket.views.reasons import Reason, reasons_of
 
 _ROLES = {SHIP: "good", HOLD: "error", ESCALATE: "warning"}
 _HEADINGS = {

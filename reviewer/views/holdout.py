@@ -1,7 +1,7 @@
 """What every report says of the holdout, and of the cases that a grader has seen."""
 
-from reviewer.views.lines import Page, plural
-from store.splits import Holdout
+from evaldocket.store.groups.splits import Holdout
+from evaldocket.views.lines import Page, plural
 
 
 def holdout_in_words(holdout: Holdout) -> str:

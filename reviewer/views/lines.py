@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-from reviewer.inert import inert, one_line
+from evaldocket.rubrics.inert import inert, one_line
 
 Piece: TypeAlias = tuple[str, str]
 Line: TypeAlias = list[Piece]

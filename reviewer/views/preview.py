@@ -3,9 +3,9 @@
 import json
 from collections import Counter
 
-from reviewer.importing.preview import Preview
-from reviewer.views.lines import Page
-from rubrics.wording import clipped
+from evaldocket.importing.preview import Preview
+from evaldocket.rubrics.wording import clipped
+from evaldocket.views.lines import Page
 
 
 def draw_preview(page: Page, formats: dict[str, str], preview: Preview) -> None:

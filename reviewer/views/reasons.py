@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from reviewer.measure.settling import Limits
-from reviewer.scoring.deciding import HOLD, PASSED, SKIPPED, WAIVED, WARN, Check
-from reviewer.trust import NOT_TRUSTED
-from reviewer.views.figures import share
-from reviewer.views.lines import plural
+from evaldocket.calibrating.trust import NOT_TRUSTED
+from evaldocket.measure.settling import Limits
+from evaldocket.scoring.deciding import HOLD, PASSED, SKIPPED, WAIVED, WARN, Check
+from evaldocket.views.figures import share
+from evaldocket.views.lines import plural
 
 _FLOORS = {
     "validity": "Validity",

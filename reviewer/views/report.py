@@ -1,15 +1,15 @@
 """A scorecard as a page."""
 
-from reviewer.measure.figure import Figure
-from reviewer.scoring.criteria import Judged
-from reviewer.scoring.scorecard import Row, Scorecard, Scores
-from reviewer.scoring.trend import Point
-from reviewer.views.case import resting_on
-from reviewer.views.figures import bar, limits, share, share_cells
-from reviewer.views.holdout import draw_holdout
-from reviewer.views.lines import Line, Page, fit, plural, width_of
-from rubrics.criteria import ABSTAIN, ERROR
-from rubrics.filters import Filter
+from evaldocket.measure.figure import Figure
+from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR
+from evaldocket.rubrics.filters import Filter
+from evaldocket.scoring.pass_rates import Judged
+from evaldocket.scoring.scorecard import Row, Scorecard, Scores
+from evaldocket.scoring.trend import Point
+from evaldocket.views.case import resting_on
+from evaldocket.views.figures import bar, limits, share, share_cells
+from evaldocket.views.holdout import draw_holdout
+from evaldocket.views.lines import Line, Page, fit, plural, width_of
 
 SECTIONS = {
     "faults": "Faults: the share of outputs that have each",

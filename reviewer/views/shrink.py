@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from reviewer.shrinks import Check, Group, domain_check, reproduction_check
-from reviewer.views.case import finding_lines
-from reviewer.views.lines import Line, fit, flow, wrap
-from rubrics.findings import Finding
-from rubrics.values import any_position
-from store.decisions import CONFIRM, REJECTIONS
-from store.lineages import MET, Shrink, Step
+from evaldocket.campaign.shrinking.confirming import Check, Group, domain_check, reproduction_check
+from evaldocket.rubrics.checks.findings import Finding
+from evaldocket.rubrics.values import any_position
+from evaldocket.store.answers.decisions import CONFIRM, REJECTIONS
+from evaldocket.store.trials.lineages import MET, Shrink, Step
+from evaldocket.views.case import finding_lines
+from evaldocket.views.lines import Line, fit, flow, wrap
 
 _TICKS = {True: ("✓", "good"), False: ("✗", "error"), None: ("?", "dim")}
 

@@ -1,9 +1,9 @@
 """What a store holds."""
 
-from reviewer.views.case import resting_on
-from reviewer.views.lines import Page, plural
-from rubrics.filters import Filter
-from rubrics.values import Json
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.values import Json
+from evaldocket.views.case import resting_on
+from evaldocket.views.lines import Page, plural
 
 
 def draw_status(page: Page, counted: dict[str, Json]) -> None:

@@ -1,8 +1,8 @@
 """Reviewers, a few lines each."""
 
-from reviewer.team import Member
-from reviewer.views.figures import figure_line
-from reviewer.views.lines import Page, plural
+from evaldocket.reviewing.team import Member
+from evaldocket.views.figures import figure_line
+from evaldocket.views.lines import Page, plural
 
 _WITH = {"others": "agrees with others", "rulings": "agrees with rulings", "practice": "right in practice"}
 

@@ -7,13 +7,13 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from reviewer.agreement import Measured, leading
-from reviewer.inert import inert
-from reviewer.scoring.scorecard import Scorecard
-from reviewer.views import agreement, figures, report
-from reviewer.views.case import resting_on
-from reviewer.views.holdout import holdout_in_words
-from reviewer.views.lines import plural
+from evaldocket.calibrating.agreement import Measured, leading
+from evaldocket.rubrics.inert import inert
+from evaldocket.scoring.scorecard import Scorecard
+from evaldocket.views import agreement, figures, report
+from evaldocket.views.case import resting_on
+from evaldocket.views.holdout import holdout_in_words
+from evaldocket.views.lines import plural
 
 
 def _inert(value: Any) -> Any:

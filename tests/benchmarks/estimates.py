@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from reviewer.agreement import measure_agreement
-from reviewer.measure.fourfold import Cells
-from reviewer.measure.rates import rate
-from rubrics.filters import Filter
-from store.database import Store
+from evaldocket.calibrating.agreement import measure_agreement
+from evaldocket.measure.fourfold import Cells
+from evaldocket.measure.rates import rate
+from evaldocket.rubrics.filters import Filter
+from evaldocket.store.engine.database import Store
 from tests.benchmarks.table import Row
 from tests.support import fill, queue_for, work
 

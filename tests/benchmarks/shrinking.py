@@ -6,8 +6,8 @@ from statistics import median
 from hypothesis import HealthCheck, Phase, find, settings
 from hypothesis import strategies as st
 
-from rubrics.rubric import load_rubric
-from rubrics.values import canonical, pack
+from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.rubrics.values import canonical, pack
 from tests.benchmarks.table import Row
 from tests.planted import BUGS, IDS, LOCALES, WORDS, Simulated, request_with
 from tests.support import REFUND

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median, quantiles
 from tempfile import TemporaryDirectory
 
-from reviewer import Docket
+from evaldocket import Docket
 from tests.benchmarks import records
 from tests.benchmarks.driving import Screen, run
 from tests.benchmarks.table import Row
@@ -35,7 +35,7 @@ FILTERS = (
 )
 VOTER = """
 import sys, time
-from reviewer import Docket
+from evaldocket import Docket
 with Docket.open(sys.argv[1]) as docket:
     while task := docket.next(sys.argv[2]):
         docket.vote(task, task.options[0])

@@ -9,20 +9,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reviewer import Docket
-from reviewer.demo import assistant, build, grader
-from reviewer.demo.building import RUBRIC
-from reviewer.demo.phrases import LOCALES, REMARKS
-from reviewer.demo.records import RUN, make_records
-from reviewer.demo.truth import flaws_in
-from reviewer.importing.importer import import_records
-from rubrics.errors import DocketError
-from rubrics.filters import Filter
-from rubrics.record import Record
-from rubrics.rubric import load_rubric
-from store import cases, ingest, votes
-from store.database import Store
-from store.selection import Selection
+from evaldocket import Docket
+from evaldocket.demo import assistant, build, grader
+from evaldocket.demo.building import RUBRIC
+from evaldocket.demo.outputs import RUN, make_records
+from evaldocket.demo.phrases import LOCALES, REMARKS
+from evaldocket.demo.truth import flaws_in
+from evaldocket.importing.importer import import_records
+from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.record import Record
+from evaldocket.store.answers import votes
+from evaldocket.store.engine.database import Store
+from evaldocket.store.intake import ingest
+from evaldocket.store.queries import cases
+from evaldocket.store.queries.selection import Selection
 
 REQUEST = {
     "message": "It is broken.",

@@ -4,8 +4,8 @@ from textwrap import dedent
 
 import pytest
 
-import rubrics
-from rubrics.rubric import RubricError, load_rubric
+from evaldocket import rubrics
+from evaldocket.rubrics.contract.rubric import RubricError, load_rubric
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rubrics.findings import stopped
-from rubrics.record import Record
+from evaldocket.rubrics.checks.findings import stopped
+from evaldocket.rubrics.record import Record
 
 REQUEST = {"message": "Charged twice", "capturedCents": 1200, "canRefund": True, "allowedDocumentIds": ["d1"]}
 ANSWER = {"action": "refund", "amountCents": 1200, "evidenceIds": ["d1"], "explanation": "A double charge."}

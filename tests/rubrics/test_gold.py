@@ -3,10 +3,10 @@ import random
 
 import pytest
 
-from rubrics.gold import Gold, corrected
-from rubrics.record import Record
-from rubrics.rubric import RubricError, load_rubric
-from rubrics.values import MISSING, pointer
+from evaldocket.rubrics.checks.gold import Gold, corrected
+from evaldocket.rubrics.contract.rubric import RubricError, load_rubric
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import MISSING, pointer
 
 
 def wrong(gold, output, **fields):

@@ -3,9 +3,9 @@ import venv
 
 import pytest
 
-from rubrics.errors import DocketError
-from rubrics.record import Record
-from rubrics.workers import interpreter
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.workers.starting import interpreter
 
 APPLICATION = {
     "store/__init__.py": "LIMIT = 5",

@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from rubrics.bundling import Bundle
-from rubrics.record import Record
-from rubrics.schemas import Schema
+from evaldocket.rubrics.checks.schemas import Schema
+from evaldocket.rubrics.contract.bundling import Bundle
+from evaldocket.rubrics.record import Record
 
 DRAFTS = {
     "draft2020-12": "https://json-schema.org/draft/2020-12/schema",

@@ -5,8 +5,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from rubrics.rubric import load_rubric
-from rubrics.schemas import MAX_VIOLATIONS, Schema
+from evaldocket.rubrics.checks.schemas import MAX_VIOLATIONS, Schema
+from evaldocket.rubrics.contract.rubric import load_rubric
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 

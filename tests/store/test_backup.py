@@ -2,8 +2,8 @@ import io
 
 import pytest
 
-from store.database import Store, StoreError
-from store.tables import metadata
+from evaldocket.store.engine.database import Store, StoreError
+from evaldocket.store.engine.tables import metadata
 from tests.postgres import PASSWORD
 from tests.support import REFUND, cast, fill, queue_for, refund, rule, simulated_target, unauthorized, work, write_lines
 

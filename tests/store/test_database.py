@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import NullPool, create_engine, inspect
 
-from store.columns import AnyText
-from store.database import FORMAT, Store, StoreError
-from store.migrations import upgrade
+from evaldocket.store.engine.columns import AnyText
+from evaldocket.store.engine.database import FORMAT, Store, StoreError
+from evaldocket.store.engine.migrations import upgrade
 
 
 def spelled(part):

@@ -15,10 +15,13 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import update
 
-from rubrics.rubric import load_rubric
-from store import cases, catalog, tables, votes
-from store.queue import Queue
-from store.recheck import recheck
+from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.store.answers import votes
+from evaldocket.store.engine import tables
+from evaldocket.store.groups import catalog
+from evaldocket.store.intake.recheck import recheck
+from evaldocket.store.queries import cases
+from evaldocket.store.queue.serving import Queue
 from tests.support import fill
 
 WHO = st.sampled_from("abc")

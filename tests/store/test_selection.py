@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rubrics.errors import DocketError
-from rubrics.filters import Filter, FilterError, Term
-from store import cases
-from store.selection import Selection, select_from
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter, FilterError, Term
+from evaldocket.store.queries import cases
+from evaldocket.store.queries.selection import Selection, select_from
 from tests.support import fill, queue_for, refund
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from store.tables import outputs
+from evaldocket.store.engine.tables import outputs
 from tests.support import REFUND, fill, queue_for, refund, simulated_target, unauthorized, work, write_lines
 
 
@@ -40,6 +40,7 @@ def test_a_join_across_the_boundary_contaminates_the_holdout_side(cli, store):
         "contaminated": 1,
         "looks": 0,
         "backups": 0,
+        "scored": 0,
     }
 
 

@@ -1,7 +1,8 @@
-from store import leases, votes
-from store.disputes import Disputes
-from store.practice import Practice
-from store.selection import select_from
+from evaldocket.store.answers import votes
+from evaldocket.store.queries.selection import select_from
+from evaldocket.store.queue import leases
+from evaldocket.store.queue.disputes import Disputes
+from evaldocket.store.queue.practice import Practice
 from tests.support import cast, edited_rubric, fill, pandalm_records, question, queue_for, refund, rule, staffed, work
 
 SPLIT = {"a": "pass", "b": "fail"}

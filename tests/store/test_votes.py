@@ -1,8 +1,8 @@
 import pytest
 from sqlalchemy import select
 
-from store.labels import Given, standing
-from store.tables import votes
+from evaldocket.store.answers.labels import Given, standing
+from evaldocket.store.engine.tables import votes
 from tests.support import fill, queue_for, refund, work
 
 

@@ -10,13 +10,13 @@ from collections.abc import Generator
 from contextlib import closing
 from importlib.metadata import version
 
-from reviewer.campaign.features import Features
-from reviewer.campaign.generation.mutations import spoil
-from rubrics.errors import DocketError
-from rubrics.functions import split_reference
-from rubrics.record import Record
-from rubrics.rubric import Rubric
-from rubrics.values import Json, digest
+from evaldocket.campaign.features import Features
+from evaldocket.campaign.generation.mutations import spoil
+from evaldocket.rubrics.checks.functions import split_reference
+from evaldocket.rubrics.contract.rubric import Rubric
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import Json, digest
 
 _PATIENCE = 1000  # Candidates in a row that may be of no use.
 
@@ -85,7 +85,7 @@ def _candidates(rubric: Rubric, seed: int, most: int) -> Generator[Json, None, N
         request.write(json.dumps(job, default=str).encode())
         request.seek(0)
         env = os.environ | {"HYPOTHESIS_STORAGE_DIRECTORY": scratch, "PYTHONHASHSEED": "0"}
-        command = [sys.executable, "-P", "-m", "reviewer.campaign.generation.worker"]
+        command = [sys.executable, "-P", "-m", "evaldocket.campaign.generation.worker"]
         with subprocess.Popen(command, stdin=request, stdout=subprocess.PIPE, stderr=errors, env=env) as worker:
             assert worker.stdout
             try:

@@ -4,13 +4,13 @@ import random
 from collections.abc import Iterator
 from importlib.metadata import version
 
-from reviewer.campaign.features import Features
-from reviewer.campaign.generation import words
-from rubrics.errors import DocketError
-from rubrics.outline import Outline
-from rubrics.record import Record
-from rubrics.rubric import Rubric
-from rubrics.values import Json, digest, pointer, replaced, walk
+from evaldocket.campaign.features import Features
+from evaldocket.campaign.generation import words
+from evaldocket.rubrics.checks.outline import Outline
+from evaldocket.rubrics.contract.rubric import Rubric
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import Json, digest, pointer, replaced, walk
 
 _TRIES = 50
 

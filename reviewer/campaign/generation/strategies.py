@@ -10,10 +10,10 @@ from typing import TypeAlias
 
 from hypothesis import strategies as st
 
-from reviewer.campaign.features import LONG_TEXT
-from reviewer.campaign.generation import words
-from rubrics.outline import Outline, types_of
-from rubrics.values import Json, canonical
+from evaldocket.campaign.features import LONG_TEXT
+from evaldocket.campaign.generation import words
+from evaldocket.rubrics.checks.outline import Outline, types_of
+from evaldocket.rubrics.values import Json, canonical
 
 Path: TypeAlias = tuple[str | int, ...]
 _DEPTH = 6  # Below this, only what is required is drawn, so that recursion ends.

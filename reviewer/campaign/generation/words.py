@@ -1,6 +1,6 @@
 """Readable text for schemas that give none of their own."""
 
-from rubrics.values import Json, pointer
+from evaldocket.rubrics.values import Json, pointer
 
 SENTENCES = [
     "Please help me with this.",

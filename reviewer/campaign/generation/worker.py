@@ -12,8 +12,8 @@ import traceback
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis.strategies import SearchStrategy
 
-from reviewer.campaign.generation.strategies import from_schema
-from rubrics.values import Json
+from evaldocket.campaign.generation.strategies import from_schema
+from evaldocket.rubrics.values import Json
 
 
 def main(job: dict[str, Json]) -> None:

@@ -1,11 +1,11 @@
 """A criterion with its frozen grader as one more property, so that its failures shrink and regress like any other."""
 
-from reviewer.campaign.grading.grader import Grader
-from rubrics.criteria import ABSTAIN, ERROR
-from rubrics.errors import DocketError
-from rubrics.findings import Finding, Property, stopped
-from rubrics.record import Record
-from rubrics.rubric import Rubric
+from evaldocket.campaign.grading.grader import Grader
+from evaldocket.rubrics.checks.findings import Finding, Property, stopped
+from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR
+from evaldocket.rubrics.contract.rubric import Rubric
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Record
 
 CRITERION_LAYER = "criterion"
 

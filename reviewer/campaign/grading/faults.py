@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from rubrics.values import Json
-from rubrics.wording import clipped
+from evaldocket.rubrics.values import Json
+from evaldocket.rubrics.wording import clipped
 
 
 @dataclass

@@ -5,20 +5,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from reviewer.campaign.grading.prompting import FRAME, Messages, reply_schema
-from reviewer.campaign.targets import Reply, Target
-from reviewer.campaign.targets.base import CallError
-from reviewer.campaign.targets.entries import GraderEntry
-from reviewer.campaign.targets.loading import build_target
-from reviewer.formats.json_lines import values_in
-from reviewer.formats.source import ReadOptions, Source
-from rubrics.criteria import ABSTAIN, ERROR, Criterion, name_key
-from rubrics.entries import read_entry
-from rubrics.parsing import ParseError, parse_strictly
-from rubrics.record import Grade, Record
-from rubrics.values import MISSING, Json, as_text, at, digest, steps
-from rubrics.yamlfile import Mistake, YamlFile
-from store.grading import ASKED
+from evaldocket.campaign.grading.prompting import FRAME, Messages, reply_schema
+from evaldocket.campaign.targets import Reply, Target
+from evaldocket.campaign.targets.loading import build_target
+from evaldocket.campaign.targets.target import CallError
+from evaldocket.campaign.targets.target_file import GraderEntry
+from evaldocket.formats.json_lines import values_in
+from evaldocket.formats.source import ReadOptions, Source
+from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
+from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, Criterion, name_key
+from evaldocket.rubrics.contract.entries import read_entry
+from evaldocket.rubrics.contract.yamlfile import YamlFile
+from evaldocket.rubrics.errors import Mistake
+from evaldocket.rubrics.record import Grade, Record
+from evaldocket.rubrics.values import MISSING, Json, as_text, at, digest, steps
+from evaldocket.store.intake.grading import ASKED
 
 
 @dataclass(frozen=True)

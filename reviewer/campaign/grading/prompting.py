@@ -2,9 +2,9 @@
 
 import re
 
-from reviewer.campaign.targets.prompts import Prompt
-from rubrics.criteria import ABSTAIN, Criterion
-from rubrics.values import Json, as_text, digest
+from evaldocket.campaign.targets.prompts import Prompt
+from evaldocket.rubrics.contract.criteria import ABSTAIN, Criterion
+from evaldocket.rubrics.values import Json, as_text, digest
 
 FRAME = """\
 You grade one criterion, and nothing else.

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeAlias
 
-from rubrics.outline import Outline
-from rubrics.values import MISSING, Json, at, canonical, dumps, pointer, replaced, walk
-from rubrics.wording import brief
+from evaldocket.rubrics.checks.outline import Outline
+from evaldocket.rubrics.values import MISSING, Json, at, canonical, dumps, pointer, replaced, walk
+from evaldocket.rubrics.wording import brief
 
 Path: TypeAlias = tuple[str | int, ...]
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rubrics.expressions import Broken
-from rubrics.rubric import Rubric
-from rubrics.values import MISSING, Json, any_position, at, canonical, steps
-from store.lineages import INSIDE, OUTSIDE, UNDECLARED
+from evaldocket.rubrics.checks.expressions import Broken
+from evaldocket.rubrics.contract.rubric import Rubric
+from evaldocket.rubrics.values import MISSING, Json, any_position, at, canonical, steps
+from evaldocket.store.trials.lineages import INSIDE, OUTSIDE, UNDECLARED
 
 
 @dataclass(frozen=True)

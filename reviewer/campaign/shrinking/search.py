@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Protocol
 
-from reviewer.campaign.shrinking.cuts import Cutter
-from rubrics.replay import Replay
-from rubrics.values import Json, canonical
+from evaldocket.campaign.shrinking.cuts import Cutter
+from evaldocket.rubrics.contract.replay import Replay
+from evaldocket.rubrics.values import Json, canonical
 
 FRESH_CALLS, FRESH_HITS = 5, 2  # The check that a result must pass.
 _ERRORS = 2  # After this many errors in a row on one input, it is given up.

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from reviewer.campaign.grading.as_property import Judged
-from reviewer.campaign.reach import obstacle
-from reviewer.campaign.shrinking.domain import Domain
-from reviewer.campaign.shrinking.search import FRESH_CALLS, FRESH_HITS, OutOfBudgetError, Search, Step
-from reviewer.campaign.targets import Reply, Target
-from rubrics.errors import DocketError
-from rubrics.findings import Failure, Finding
-from rubrics.record import Record
-from rubrics.rubric import Rubric
-from rubrics.values import MISSING, Json, at, digest, steps
-from store import lineages, trials
-from store.database import Store
-from store.failures import UNSHRINKABLE
+from evaldocket.campaign.grading.as_property import Judged
+from evaldocket.campaign.reach import obstacle
+from evaldocket.campaign.shrinking.domain import Domain
+from evaldocket.campaign.shrinking.search import FRESH_CALLS, FRESH_HITS, OutOfBudgetError, Search, Step
+from evaldocket.campaign.targets import Reply, Target
+from evaldocket.rubrics.checks.findings import Failure, Finding
+from evaldocket.rubrics.contract.rubric import Rubric
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import MISSING, Json, at, digest, steps
+from evaldocket.store.engine.database import Store
+from evaldocket.store.queries.failures import UNSHRINKABLE
+from evaldocket.store.trials import cache, lineages
 
 BUDGET = 200  # Calls for one failure, where no budget is named.
 
@@ -88,7 +88,7 @@ class Session:
         step = Step(input)
         self._ids[step] = step_id
         with self.workshop.store.write() as db:
-            first = trials.unused_number(db, self.workshop.target.version, digest(input))
+            first = cache.unused_number(db, self.workshop.target.version, digest(input))
             lineages.set_domain(db, step_id, self.domain.verdict(input))
         outcomes = [self.fails(step, first + n, fresh=True) for n in range(FRESH_CALLS)]
         if all(outcome is None for outcome in outcomes):
@@ -138,7 +138,7 @@ class Session:
     def _trial(self, input: Json, number: int, fresh: bool) -> tuple[int, Reply]:
         store, target, key = self.workshop.store, self.workshop.target, digest(input)
         with store.read() as db:
-            if cached := trials.find(db, target.version, key, number, self.workshop.fresh_after or 0):
+            if cached := cache.find(db, target.version, key, number, self.workshop.fresh_after or 0):
                 return cached[0], Reply.from_json(cached[1])
         # Cuts leave a few calls for the final check: a result that was never checked is worth nothing.
         if self.calls + (0 if fresh else FRESH_CALLS if self.budget > 25 else FRESH_HITS) >= self.budget:
@@ -146,9 +146,7 @@ class Session:
         reply = target.call(input)
         self.calls += 1
         with store.write() as db:
-            return trials.add(
-                db, target.version, key, None if reply.stop == "error" else number, reply.to_json()
-            ), reply
+            return cache.add(db, target.version, key, None if reply.stop == "error" else number, reply.to_json()), reply
 
     def _id(self, step: Step) -> int:
         if step not in self._ids:

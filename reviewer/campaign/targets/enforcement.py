@@ -1,6 +1,6 @@
 """The part of a schema that a provider's strict mode takes. Our own checks always use the whole."""
 
-from rubrics.values import Json
+from evaldocket.rubrics.values import Json
 
 _LOGIC = {"not", "if", "then", "else", "dependentRequired", "dependentSchemas", "dependencies"}
 _SHAPES = {"patternProperties", "propertyNames", "minProperties", "maxProperties", "unevaluatedProperties"}

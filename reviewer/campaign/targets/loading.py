@@ -5,15 +5,16 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from reviewer.campaign.targets.base import Caller, Target
-from reviewer.campaign.targets.entries import KINDS, ModelEntry, TargetEntry
-from reviewer.campaign.targets.processes import Command, Function
-from reviewer.campaign.targets.versions import some_of
-from rubrics.entries import read_entry
-from rubrics.functions import split_reference
-from rubrics.imports import project_imports
-from rubrics.values import Json, digest
-from rubrics.yamlfile import Mistake, YamlFile
+from evaldocket.campaign.targets.processes import Command, Function
+from evaldocket.campaign.targets.target import Caller, Target
+from evaldocket.campaign.targets.target_file import KINDS, ModelEntry, TargetEntry
+from evaldocket.campaign.targets.versions import some_of
+from evaldocket.rubrics.checks.functions import split_reference
+from evaldocket.rubrics.contract.entries import read_entry
+from evaldocket.rubrics.contract.yamlfile import YamlFile
+from evaldocket.rubrics.errors import Mistake
+from evaldocket.rubrics.values import Json, digest
+from evaldocket.rubrics.workers.imports import project_imports
 
 _NO_EFFECT = ("name", "timeout", "concurrency", "retries")  # These change no answer, so they change no version.
 
@@ -102,8 +103,8 @@ def _caller(
     if entry.python:
         source, name = split_reference(entry.python, folder, "app.py:function")
         return Function(source, name, folder, entry.timeout, python), [entry.python.rpartition(":")[0]]
-    from reviewer.campaign.targets import providers
-    from reviewer.campaign.targets.prompts import Prompt
+    from evaldocket.campaign.targets import providers
+    from evaldocket.campaign.targets.prompts import Prompt
 
     model, _ = read_entry(ModelEntry, file, (kind,), getattr(entry, kind))
     if model.base_url and "@" in model.base_url.split("/", 3)[:3][-1]:

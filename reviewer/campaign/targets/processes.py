@@ -13,10 +13,10 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO
 
-from reviewer.campaign.targets.base import CallError, TargetError
-from reviewer.formats.json_text import safe_dumps
-from rubrics.values import MAX_RECORD_BYTES, Json
-from rubrics.workers import function_command
+from evaldocket.campaign.targets.target import CallError, TargetError
+from evaldocket.formats.json_text import safe_dumps
+from evaldocket.rubrics.values import MAX_RECORD_BYTES, Json
+from evaldocket.rubrics.workers.starting import function_command
 
 _TOO_MUCH = f"its response is over the limit of {MAX_RECORD_BYTES // 2**20} MiB"
 _START_SECONDS = 120  # An application's imports can be slow, and are no part of a call.

@@ -5,9 +5,9 @@ from typing import Any
 from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from reviewer.campaign.targets.base import CallError
-from rubrics.values import Json, dumps
-from rubrics.yamlfile import Mistake
+from evaldocket.campaign.targets.target import CallError
+from evaldocket.rubrics.errors import Mistake
+from evaldocket.rubrics.values import Json, dumps
 
 
 class _Environment(ImmutableSandboxedEnvironment):

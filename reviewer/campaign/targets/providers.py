@@ -10,12 +10,12 @@ from email.utils import parsedate_to_datetime
 from importlib import import_module
 from typing import Any, ClassVar
 
-from reviewer.campaign.targets.base import CallError, TargetError
-from reviewer.campaign.targets.enforcement import enforceable
-from reviewer.campaign.targets.entries import ModelEntry
-from reviewer.campaign.targets.prompts import Prompt
-from reviewer.formats.provider_replies import anthropic_reply, openai_reply
-from rubrics.values import Json, dumps
+from evaldocket.campaign.targets.enforcement import enforceable
+from evaldocket.campaign.targets.prompts import Prompt
+from evaldocket.campaign.targets.target import CallError, TargetError
+from evaldocket.campaign.targets.target_file import ModelEntry
+from evaldocket.formats.provider_replies import anthropic_reply, openai_reply
+from evaldocket.rubrics.values import Json, dumps
 
 _TOOL = "respond"
 _HOPELESS = {

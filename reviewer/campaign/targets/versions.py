@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from reviewer.campaign.targets.base import Target
-from rubrics.values import Json
+from evaldocket.campaign.targets.target import Target
+from evaldocket.rubrics.values import Json
 
 _NAMED = 5
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from reviewer.formats.json_scanner import Scanner, first_keys
-from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import Item, Written, converted
-from rubrics.values import Json
+from evaldocket.formats.json_scanner import Scanner, first_keys
+from evaldocket.formats.source import Entry, Source
+from evaldocket.formats.tools.converting import Item, Written, converted
+from evaldocket.rubrics.values import Json
 
 
 def recognises(source: Source) -> bool:

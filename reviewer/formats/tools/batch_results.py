@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from reviewer.formats.json_lines import values_in
-from reviewer.formats.json_scanner import first_keys
-from reviewer.formats.provider_replies import anthropic_reply, openai_reply, responses_reply
-from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import REMARKS, Written, converted, present
-from rubrics.values import Json
+from evaldocket.formats.json_lines import values_in
+from evaldocket.formats.json_scanner import first_keys
+from evaldocket.formats.provider_replies import anthropic_reply, openai_reply, responses_reply
+from evaldocket.formats.source import Entry, Source
+from evaldocket.formats.tools.converting import REMARKS, Written, converted, present
+from evaldocket.rubrics.values import Json
 
 
 def recognises(source: Source) -> bool:

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import TypeAlias
 
-from reviewer.formats.fields import MissingFieldError, record_from
-from reviewer.formats.json_text import safe_dumps
-from reviewer.formats.mapping import Mapping, missing_fields, paths_in
-from reviewer.formats.scores import SCORE, Thresholds
-from reviewer.formats.source import Entry, Source
-from rubrics.criteria import ABSTAIN, FAIL, PASS
-from rubrics.errors import RecordError
-from rubrics.record import Record
-from rubrics.values import Json, as_text
+from evaldocket.formats.fields import MissingFieldError, record_from
+from evaldocket.formats.json_text import safe_dumps
+from evaldocket.formats.mapping import Mapping, missing_fields, paths_in
+from evaldocket.formats.scores import SCORE, Thresholds
+from evaldocket.formats.source import Entry, Source
+from evaldocket.rubrics.contract.criteria import ABSTAIN, FAIL, PASS
+from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import Json, as_text
 
 Item: TypeAlias = tuple[int, Json]  # Its line, and its value.
 Written: TypeAlias = dict[str, Json]  # A record as JSON.

@@ -2,8 +2,8 @@
 
 import re
 
-from rubrics.criteria import FAIL, PASS
-from rubrics.values import Json, as_text, walk
+from evaldocket.rubrics.contract.criteria import FAIL, PASS
+from evaldocket.rubrics.values import Json, as_text, walk
 
 Row = dict[str, Json]
 # promptfoo renders text as a template, loads what starts like these, and follows a $ref.

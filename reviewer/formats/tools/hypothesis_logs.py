@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from reviewer.formats.json_lines import values_in
-from reviewer.formats.json_scanner import first_keys
-from reviewer.formats.json_text import quoted
-from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import MISSHAPEN, Item, Written, converted, incomplete, not_from
-from rubrics.values import Json, canonical, digest, dumps, walk
+from evaldocket.formats.json_lines import values_in
+from evaldocket.formats.json_scanner import first_keys
+from evaldocket.formats.json_text import quoted
+from evaldocket.formats.source import Entry, Source
+from evaldocket.formats.tools.converting import MISSHAPEN, Item, Written, converted, incomplete, not_from
+from evaldocket.rubrics.values import Json, canonical, digest, dumps, walk
 
 _MESSAGES = ("info", "alert", "error")  # The types of row that are no test case.
 

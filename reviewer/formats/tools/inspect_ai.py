@@ -7,13 +7,13 @@ from itertools import chain, count
 from string import ascii_uppercase
 from typing import Any
 
-from reviewer.formats import archives
-from reviewer.formats.fields import slices_from
-from reviewer.formats.json_scanner import Scanner, first_keys
-from reviewer.formats.provider_replies import payload
-from reviewer.formats.scores import number_in
-from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import (
+from evaldocket.formats import archives
+from evaldocket.formats.fields import slices_from
+from evaldocket.formats.json_scanner import Scanner, first_keys
+from evaldocket.formats.provider_replies import payload
+from evaldocket.formats.scores import number_in
+from evaldocket.formats.source import Entry, Source
+from evaldocket.formats.tools.converting import (
     MISSHAPEN,
     ON_ERRORS,
     REMARKS,
@@ -26,9 +26,9 @@ from reviewer.formats.tools.converting import (
     present,
     verdict_of,
 )
-from rubrics.criteria import ERROR, FAIL, PARTIAL, PASS
-from rubrics.gold import ANY_OF, as_value
-from rubrics.values import Json
+from evaldocket.rubrics.checks.gold import ANY_OF, as_value
+from evaldocket.rubrics.contract.criteria import ERROR, FAIL, PARTIAL, PASS
+from evaldocket.rubrics.values import Json
 
 # N says that the model under test gave no answer, which Inspect counts as 0. It is not the scorer's doubt.
 _VERDICTS = {"C": PASS, "I": FAIL, "P": PARTIAL, "N": FAIL}

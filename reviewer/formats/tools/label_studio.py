@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-from reviewer.formats.fields import slices_from
-from reviewer.formats.json_scanner import Scanner, first_keys
-from reviewer.formats.mapping import USUAL_NAMES
-from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import REMARKS, Item, Written, converted, present
-from rubrics.criteria import CANT_TELL, fold
-from rubrics.gold import as_value
-from rubrics.values import Json, as_text
+from evaldocket.formats.fields import slices_from
+from evaldocket.formats.json_scanner import Scanner, first_keys
+from evaldocket.formats.mapping import USUAL_NAMES
+from evaldocket.formats.source import Entry, Source
+from evaldocket.formats.tools.converting import REMARKS, Item, Written, converted, present
+from evaldocket.rubrics.checks.gold import as_value
+from evaldocket.rubrics.contract.criteria import CANT_TELL, fold
+from evaldocket.rubrics.values import Json, as_text
 
 NAMES = USUAL_NAMES | {"gold": ("gold", "target", "expected", "expected_output", "reference")}
 _UNSURE = ("unsure", "notsure", "don'tknow", "cannottell")

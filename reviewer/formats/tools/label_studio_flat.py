@@ -8,17 +8,17 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from reviewer.formats import header, table
-from reviewer.formats.fields import JUDGEMENTS, field_named
-from reviewer.formats.json_scanner import opening_keys
-from reviewer.formats.json_text import parse, quoted
-from reviewer.formats.mapping import no_such_column
-from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import Item, converted
-from reviewer.formats.tools.label_studio import ANSWERS, NAMES, objects_in, record_of
-from rubrics.criteria import is_missing, pass_or_fail
-from rubrics.errors import DocketError, RecordError
-from rubrics.values import Json, as_text, canonical
+from evaldocket.formats import header, table
+from evaldocket.formats.fields import JUDGEMENTS, field_named
+from evaldocket.formats.json_scanner import opening_keys
+from evaldocket.formats.json_text import parse, quoted
+from evaldocket.formats.mapping import no_such_column
+from evaldocket.formats.source import Entry, Source
+from evaldocket.formats.tools.converting import Item, converted
+from evaldocket.formats.tools.label_studio import ANSWERS, NAMES, objects_in, record_of
+from evaldocket.rubrics.contract.criteria import is_missing, pass_or_fail
+from evaldocket.rubrics.errors import DocketError, RecordError
+from evaldocket.rubrics.values import Json, as_text, canonical
 
 Row = dict[str, Json]
 _MARKS = {"id", "annotator", "annotation_id"}

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from reviewer.formats.fields import slices_from
-from reviewer.formats.json_lines import values_in
-from reviewer.formats.json_scanner import Scanner, first_keys
-from reviewer.formats.scores import SCORE
-from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import (
+from evaldocket.formats.fields import slices_from
+from evaldocket.formats.json_lines import values_in
+from evaldocket.formats.json_scanner import Scanner, first_keys
+from evaldocket.formats.scores import SCORE
+from evaldocket.formats.source import Entry, Source
+from evaldocket.formats.tools.converting import (
     MISSHAPEN,
     ON_ERRORS,
     REMARKS,
@@ -22,9 +22,9 @@ from reviewer.formats.tools.converting import (
     present,
     verdict_of,
 )
-from rubrics.criteria import ERROR, FAIL, PASS
-from rubrics.gold import as_value
-from rubrics.values import Json
+from evaldocket.rubrics.checks.gold import as_value
+from evaldocket.rubrics.contract.criteria import ERROR, FAIL, PASS
+from evaldocket.rubrics.values import Json
 
 OVERALL, TOOL = "overall", "promptfoo"
 _GOLD_VARS = ("expected", "expected_output", "expectedOutput", "gold", "target", "reference", "ideal")

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from reviewer.formats import header, table
-from reviewer.formats.header import Header
-from reviewer.formats.scores import number_in
-from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import REMARKS, VARIANT, Item, Written, converted, present
-from reviewer.formats.tools.promptfoo import BREAKDOWN, BY_WORDING, OVERALL, TOOL, asked_in, variants
-from rubrics.criteria import ERROR
-from rubrics.errors import RecordError
-from rubrics.values import Json
+from evaldocket.formats import header, table
+from evaldocket.formats.header import Header
+from evaldocket.formats.scores import number_in
+from evaldocket.formats.source import Entry, Source
+from evaldocket.formats.tools.converting import REMARKS, VARIANT, Item, Written, converted, present
+from evaldocket.formats.tools.promptfoo import BREAKDOWN, BY_WORDING, OVERALL, TOOL, asked_in, variants
+from evaldocket.rubrics.contract.criteria import ERROR
+from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.values import Json
 
 _COLUMN = re.compile(r"\[(.+?)\] (.*)", re.S)
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from reviewer.formats.fields import slices_from
-from reviewer.formats.json_scanner import Scanner, first_keys
-from reviewer.formats.scores import SCORE
-from reviewer.formats.source import Entry, Source
-from reviewer.formats.tools.converting import MISSHAPEN, REMARKS, Item, Written, converted, grade_of, milliseconds
-from rubrics.criteria import ERROR
-from rubrics.values import Json, canonical
+from evaldocket.formats.fields import slices_from
+from evaldocket.formats.json_scanner import Scanner, first_keys
+from evaldocket.formats.scores import SCORE
+from evaldocket.formats.source import Entry, Source
+from evaldocket.formats.tools.converting import MISSHAPEN, REMARKS, Item, Written, converted, grade_of, milliseconds
+from evaldocket.rubrics.contract.criteria import ERROR
+from evaldocket.rubrics.values import Json, canonical
 
 _REPEAT = re.compile(r"\[(\d+)/\d+\]$")
 _NUMBERED = re.compile(r"_\d+$")

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from reviewer.tui.documents.marks import Marked
-from reviewer.tui.documents.wrapping import Piece
-from rubrics.parsing import ParseError, parse_strictly
-from rubrics.values import Json
+from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
+from evaldocket.rubrics.values import Json
+from evaldocket.tui.documents.marks import Marked
+from evaldocket.tui.documents.wrapping import Piece
 
 _ROLES = {"system", "developer", "user", "assistant", "tool", "function", "human", "ai", "model"}
 _TEXT_BLOCKS = {"text", "input_text", "output_text"}

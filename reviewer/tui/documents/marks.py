@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from reviewer.tui.documents.wrapping import Line, Piece, flow
-from rubrics.values import Json, pointer, steps
+from evaldocket.rubrics.values import Json, pointer, steps
+from evaldocket.tui.documents.wrapping import Line, Piece, flow
 
 CARET = "▲"
 

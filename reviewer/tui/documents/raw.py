@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from reviewer.tui.documents.marks import CARET, Mark, mark_lines
-from reviewer.tui.documents.wrapping import Line, Piece, cells, flow, rows, shown
+from evaldocket.tui.documents.marks import CARET, Mark, mark_lines
+from evaldocket.tui.documents.wrapping import Line, Piece, cells, flow, rows, shown
 
 
 def raw_lines(text: str, width: int, marks: Iterable[Mark] = ()) -> Iterator[Line]:

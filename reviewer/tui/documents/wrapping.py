@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from rich.cells import cell_len
 
-from reviewer.inert import inert
+from evaldocket.rubrics.inert import inert
 
 Line: TypeAlias = list[tuple[str, str]]  # Each span is its text and its role.
 

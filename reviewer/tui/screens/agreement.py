@@ -4,15 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from reviewer.tui import keys
-from reviewer.tui.screens.dialogs import Choice, Picker
-from reviewer.tui.screens.figures import FiguresScreen
-from reviewer.views.lines import Page
-from rubrics.filters import Filter
-from store import counts
+from evaldocket.rubrics.filters import Filter
+from evaldocket.store.queries import counts
+from evaldocket.tui import keys
+from evaldocket.tui.screens.dialogs import Choice, Picker
+from evaldocket.tui.screens.measured import FiguresScreen
+from evaldocket.views.lines import Page
 
 if TYPE_CHECKING:
-    from reviewer.agreement import Measured
+    from evaldocket.calibrating.agreement import Measured
 
 
 class AgreementScreen(FiguresScreen):
@@ -35,7 +35,7 @@ class AgreementScreen(FiguresScreen):
         await self.docket.open(Picker("Criterion and grader", choices))
 
     def figures(self) -> Callable[[Page], None]:
-        from reviewer.agreement import measure_agreement
+        from evaldocket.calibrating.agreement import measure_agreement
 
         with self.docket.store.read() as db:
             by = [self.by] if self.by else counts.likely_slices(db)
@@ -58,7 +58,7 @@ class AgreementScreen(FiguresScreen):
             )
 
     def _draw(self, measured: "Measured", page: Page) -> None:
-        from reviewer.views.agreement import draw_agreement
+        from evaldocket.views.agreement import draw_agreement
 
         self._measured, only = measured, None
         if pairs := self._pairs():

@@ -11,15 +11,15 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.screen import Screen
 
-from reviewer.tui import keys
-from reviewer.tui.widgets.painted import Lines, Scrolling
-from reviewer.tui.widgets.prompt import Prompt
-from reviewer.views.lines import Line, clip, fit, flow, width_of, wrap
-from rubrics.errors import DocketError
-from rubrics.filters import Filter
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter
+from evaldocket.tui import keys
+from evaldocket.tui.widgets.painted import Lines, Scrolling
+from evaldocket.tui.widgets.prompt import Prompt
+from evaldocket.views.lines import Line, clip, fit, flow, width_of, wrap
 
 if TYPE_CHECKING:
-    from reviewer.tui.app import DocketApp
+    from evaldocket.tui.app import DocketApp
 
 T = TypeVar("T")
 Done: TypeAlias = Awaitable[None] | None

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from reviewer.tui import keys
-from reviewer.tui.screens.dialogs import Choice, Picker
-from reviewer.tui.screens.figures import FiguresScreen
-from reviewer.views.lines import Page
-from rubrics.errors import DocketError
-from rubrics.filters import Filter
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter
+from evaldocket.tui import keys
+from evaldocket.tui.screens.dialogs import Choice, Picker
+from evaldocket.tui.screens.measured import FiguresScreen
+from evaldocket.views.lines import Page
 
 if TYPE_CHECKING:
-    from reviewer.calibration import Calibrated, Calibration
+    from evaldocket.calibrating.calibration import Calibrated, Calibration
 
 
 class CalibrationScreen(FiguresScreen):
@@ -32,7 +32,7 @@ class CalibrationScreen(FiguresScreen):
         self._shown: tuple[str, str] | None = None
 
     def figures(self) -> Callable[[Page], None]:
-        from reviewer.calibration import calibrate
+        from evaldocket.calibrating.calibration import calibrate
 
         by, app = [self.by] if self.by else [], self.docket
         return partial(self._draw, calibrate(app.store, self.filter, None, by, self._width, app.reviewer))
@@ -72,7 +72,7 @@ class CalibrationScreen(FiguresScreen):
         return next(iter(chosen or self._graders), None)
 
     def _draw(self, calibration: "Calibration", page: Page) -> None:
-        from reviewer.views.calibration import draw_calibration
+        from evaldocket.views.calibration import draw_calibration
 
         self._graders = calibration.graders
         if len(self._graders) > 1:
@@ -90,7 +90,7 @@ class BridgeScreen(FiguresScreen):
         self._pair = (old, new)
 
     def figures(self) -> Callable[[Page], None]:
-        from reviewer.bridging import bridge
-        from reviewer.views.calibration import draw_bridges
+        from evaldocket.calibrating.bridging import bridge
+        from evaldocket.views.calibration import draw_bridges
 
         return partial(draw_bridges, found=bridge(self.docket.store, self.filter, *self._pair, self.docket.reviewer))

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 
-from reviewer.tui.screens.gold import GoldScreen
-from reviewer.tui.widgets.pane import Pane
-from reviewer.tui.widgets.sides import show_input, show_output
-from reviewer.views.case import history_lines
-from reviewer.views.lines import Line
-from rubrics.filters import Filter
-from rubrics.values import Json, as_text
-from store import cases
-from store.queue import Queue, Served
-from store.selection import Selection
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.values import Json, as_text
+from evaldocket.store.queries import cases
+from evaldocket.store.queries.selection import Selection
+from evaldocket.store.queue.serving import Queue, Served
+from evaldocket.tui.screens.correcting import GoldScreen
+from evaldocket.tui.widgets.pane import Pane
+from evaldocket.tui.widgets.sides import show_input, show_output
+from evaldocket.views.case import history_lines
+from evaldocket.views.lines import Line
 
 
 class CaseScreen(GoldScreen):

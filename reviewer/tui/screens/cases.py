@@ -6,24 +6,25 @@ from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 
-from reviewer.inert import one_line
-from reviewer.tui import keys
-from reviewer.tui.screens.base import BaseScreen
-from reviewer.tui.screens.case import CaseScreen
-from reviewer.tui.widgets.painted import Lines
-from reviewer.tui.widgets.rows import Rows
-from reviewer.views.case import spoken
-from reviewer.views.lines import Line, fit, plural
-from rubrics.filters import KEYS, STATES, Filter
-from rubrics.values import Json, dumps, walk
-from store import cases, splits
-from store.labels import INHERITED
-from store.queue import Queue
-from store.selection import Selection
-from store.slicing import unknown_values
+from evaldocket.rubrics.filters import KEYS, STATES, Filter
+from evaldocket.rubrics.inert import one_line
+from evaldocket.rubrics.values import Json, dumps, walk
+from evaldocket.store.answers.labels import INHERITED
+from evaldocket.store.groups import splits
+from evaldocket.store.groups.slicing import unknown_values
+from evaldocket.store.queries import cases
+from evaldocket.store.queries.selection import Selection
+from evaldocket.store.queue.serving import Queue
+from evaldocket.tui import keys
+from evaldocket.tui.screens.base import BaseScreen
+from evaldocket.tui.screens.case import CaseScreen
+from evaldocket.tui.widgets.painted import Lines
+from evaldocket.tui.widgets.rows import Rows
+from evaldocket.views.case import spoken
+from evaldocket.views.lines import Line, fit, plural
 
 if TYPE_CHECKING:
-    from reviewer.tui.app import DocketApp
+    from evaldocket.tui.app import DocketApp
 
 _PAGE = 50
 _HIDDEN = "•"

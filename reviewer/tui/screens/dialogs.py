@@ -8,11 +8,11 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from reviewer.inert import one_line
-from reviewer.tui.screens.base import BaseScreen, Done, settled
-from reviewer.tui.widgets.pane import Pane
-from reviewer.tui.widgets.rows import Rows
-from reviewer.views.lines import Line, fit
+from evaldocket.rubrics.inert import one_line
+from evaldocket.tui.screens.base import BaseScreen, Done, settled
+from evaldocket.tui.widgets.pane import Pane
+from evaldocket.tui.widgets.rows import Rows
+from evaldocket.views.lines import Line, fit
 
 
 class Dialog(BaseScreen):

@@ -4,24 +4,25 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from reviewer.tui import keys
-from reviewer.tui.screens.base import Done
-from reviewer.tui.screens.judging import JudgingScreen
-from reviewer.tui.widgets.pane import Pane
-from reviewer.views import case as words
-from reviewer.views.lines import Line, wrap
-from rubrics.criteria import CANT_TELL
-from rubrics.errors import DocketError
-from rubrics.filters import Filter
-from store import cases, votes
-from store.cases import Question
-from store.database import StoreError
-from store.disputes import Disputes
-from store.queue import PATIENCE, Queue, Served
-from store.votes import TaskKey
+from evaldocket.rubrics.contract.criteria import CANT_TELL
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter
+from evaldocket.store.answers import votes
+from evaldocket.store.answers.votes import TaskKey
+from evaldocket.store.engine.database import StoreError
+from evaldocket.store.queries import cases
+from evaldocket.store.queries.cases import Question
+from evaldocket.store.queue.disputes import Disputes
+from evaldocket.store.queue.serving import PATIENCE, Queue, Served
+from evaldocket.tui import keys
+from evaldocket.tui.screens.base import Done
+from evaldocket.tui.screens.judging import JudgingScreen
+from evaldocket.tui.widgets.pane import Pane
+from evaldocket.views import case as words
+from evaldocket.views.lines import Line, wrap
 
 if TYPE_CHECKING:
-    from reviewer.tui.app import DocketApp
+    from evaldocket.tui.app import DocketApp
 
 
 class DisputesScreen(JudgingScreen):

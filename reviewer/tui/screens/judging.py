@@ -5,18 +5,19 @@ from functools import partial
 from itertools import chain
 from time import monotonic
 
-from reviewer.tui import keys
-from reviewer.tui.screens.dialogs import Choice, Picker, Reader
-from reviewer.tui.screens.panes import PanesScreen
-from reviewer.tui.widgets.sides import show_input, show_output
-from reviewer.views import case as words
-from reviewer.views.lines import Line, clip, plural, wrap
-from rubrics.criteria import CANT_TELL
-from rubrics.values import Json
-from store import tags, votes
-from store.cases import Question
-from store.database import StoreError
-from store.queue import PATIENCE, Queue, Served
+from evaldocket.rubrics.contract.criteria import CANT_TELL
+from evaldocket.rubrics.values import Json
+from evaldocket.store.answers import tags, votes
+from evaldocket.store.engine.database import StoreError
+from evaldocket.store.queries import counts
+from evaldocket.store.queries.cases import Question
+from evaldocket.store.queue.serving import PATIENCE, Queue, Served
+from evaldocket.tui import keys
+from evaldocket.tui.screens.dialogs import Choice, Picker, Reader
+from evaldocket.tui.screens.panes import PanesScreen
+from evaldocket.tui.widgets.sides import show_input, show_output
+from evaldocket.views import case as words
+from evaldocket.views.lines import Line, clip, plural, wrap
 
 
 class JudgingScreen(PanesScreen):
@@ -150,7 +151,7 @@ class JudgingScreen(PanesScreen):
     def do_tag(self) -> None:
         if self.served:
             with self.queue.store.read() as db:
-                known = list(tags.counted(db))
+                known = list(counts.tagged(db))
             mine = "".join(f"{name} " for name in self.served.case.tags_of(self.reviewer))
             self.ask("Tags", mine, partial(self._keep_tags, self.served.case.id), known)
 

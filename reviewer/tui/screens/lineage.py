@@ -7,24 +7,25 @@ from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 
-from reviewer.formats.json_text import safe_dumps
-from reviewer.shrinks import Group
-from reviewer.tui.screens.dialogs import Choice, Picker
-from reviewer.tui.screens.panes import PanesScreen
-from reviewer.tui.widgets.painted import Lines, Scrolling
-from reviewer.tui.widgets.rows import Rows
-from reviewer.tui.widgets.sides import marks_of, response_lines, rule_line
-from reviewer.views import shrink as words
-from reviewer.views.diff import diff_lines
-from reviewer.views.lines import Line, plural, wrap
-from rubrics.errors import DocketError
-from rubrics.parsing import ParseError, parse_strictly
-from rubrics.values import canonical, dumps, pointer, walk
-from store import cases, lineages
-from store.lineages import Step
+from evaldocket.campaign.shrinking.confirming import Group
+from evaldocket.formats.json_text import safe_dumps
+from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.values import canonical, dumps, pointer, walk
+from evaldocket.store.queries import cases
+from evaldocket.store.trials import lineages
+from evaldocket.store.trials.lineages import Step
+from evaldocket.tui.screens.dialogs import Choice, Picker
+from evaldocket.tui.screens.panes import PanesScreen
+from evaldocket.tui.widgets.painted import Lines, Scrolling
+from evaldocket.tui.widgets.rows import Rows
+from evaldocket.tui.widgets.sides import marks_of, response_lines, rule_line
+from evaldocket.views import shrink as words
+from evaldocket.views.diff import diff_lines
+from evaldocket.views.lines import Line, plural, wrap
 
 if TYPE_CHECKING:
-    from reviewer.campaign.shrinking.session import Session
+    from evaldocket.campaign.shrinking.session import Session
 
 _NONE = "No shrinks yet. `evaldocket shrink --rubric FILE --target FILE` makes some from a run's failures."
 _PINS_OFFERED = 500
@@ -159,7 +160,7 @@ class LineageScreen(PanesScreen):
             raise DocketError(f"{changed[0]} has changed. Restart the app, or these calls would go to the old version.")
         if self._busy:
             raise DocketError("The target is still at work on the last request.")
-        from reviewer.campaign.shrinking.session import Session
+        from evaldocket.campaign.shrinking.session import Session
 
         shrink = self.group.shrink
         with self.docket.store.read() as db:

@@ -7,11 +7,11 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container
 
-from reviewer.tui.screens.base import BaseScreen
-from reviewer.tui.widgets.painted import Lines, Scrolling
-from reviewer.tui.widgets.pane import Pane
-from reviewer.views.lines import Line
-from rubrics.values import Json
+from evaldocket.rubrics.values import Json
+from evaldocket.tui.screens.base import BaseScreen
+from evaldocket.tui.widgets.painted import Lines, Scrolling
+from evaldocket.tui.widgets.pane import Pane
+from evaldocket.views.lines import Line
 
 
 class PanesScreen(BaseScreen):

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from reviewer.tui.screens.dialogs import Choice, Picker
-from reviewer.tui.screens.figures import FiguresScreen
-from reviewer.views.lines import Page
-from rubrics.filters import Filter
-from store import catalog
+from evaldocket.rubrics.filters import Filter
+from evaldocket.store.groups import catalog
+from evaldocket.tui.screens.dialogs import Choice, Picker
+from evaldocket.tui.screens.measured import FiguresScreen
+from evaldocket.views.lines import Page
 
 
 class ReportScreen(FiguresScreen):
@@ -20,8 +20,8 @@ class ReportScreen(FiguresScreen):
     )
 
     def figures(self) -> Callable[[Page], None]:
-        from reviewer.scoring.scorecard import scorecard
-        from reviewer.views.report import draw_report
+        from evaldocket.scoring.scorecard import scorecard
+        from evaldocket.views.report import draw_report
 
         return partial(draw_report, card=scorecard(self.docket.store, self.filter, [self.by] if self.by else []))
 
@@ -49,8 +49,8 @@ class CompareScreen(FiguresScreen):
         self._names = [baseline, candidate]
 
     def figures(self) -> Callable[[Page], None]:
-        from reviewer.scoring.comparing import compare
-        from reviewer.views.compare import draw_comparisons
+        from evaldocket.scoring.comparing import compare
+        from evaldocket.views.compare import draw_comparisons
 
         by = [self.by] if self.by else []
         return partial(draw_comparisons, found=compare(self.docket.store, self._names, self.filter.without("run"), by))

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from statistics import median
 from time import monotonic
 
-from reviewer.scoring.settled import settled_in
-from reviewer.tui import keys
-from reviewer.tui.screens.gold import GoldScreen
-from reviewer.views.case import spoken
-from reviewer.views.lines import Line, clip, wrap
-from rubrics.errors import DocketError
-from rubrics.filters import Filter
-from store import counts, leases
-from store.practice import Practice
-from store.queue import Progress, Queue, Served
-from store.slicing import unknown_values
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter
+from evaldocket.scoring.settled import settled_in
+from evaldocket.store.groups.slicing import unknown_values
+from evaldocket.store.queries import counts
+from evaldocket.store.queue import leases
+from evaldocket.store.queue.practice import Practice
+from evaldocket.store.queue.serving import Progress, Queue, Served
+from evaldocket.tui import keys
+from evaldocket.tui.screens.correcting import GoldScreen
+from evaldocket.views.case import spoken
+from evaldocket.views.lines import Line, clip, wrap
 
 
 class ReviewScreen(GoldScreen):

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from functools import partial
 
-from reviewer import shrinks
-from reviewer.shrinks import Group
-from reviewer.tui import keys
-from reviewer.tui.screens.dialogs import Choice, Picker
-from reviewer.tui.screens.lineage import LineageScreen
-from reviewer.views import shrink as words
-from reviewer.views.lines import Line, clip
-from rubrics.errors import DocketError
-from store import decisions
-from store.decisions import CONFIRM, REJECTIONS
-from store.lineages import Step
-from store.queue import PATIENCE
+from evaldocket.campaign.shrinking import confirming
+from evaldocket.campaign.shrinking.confirming import Group
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.store.answers import decisions
+from evaldocket.store.answers.decisions import CONFIRM, REJECTIONS
+from evaldocket.store.queue.serving import PATIENCE
+from evaldocket.store.trials.lineages import Step
+from evaldocket.tui import keys
+from evaldocket.tui.screens.dialogs import Choice, Picker
+from evaldocket.tui.screens.lineage import LineageScreen
+from evaldocket.views import shrink as words
+from evaldocket.views.lines import Line, clip
 
 
 class ShrinksScreen(LineageScreen):
@@ -59,7 +59,7 @@ class ShrinksScreen(LineageScreen):
         if digit == 1:
             self._confirm(self.group, step)
         elif digit == 2:
-            if (ancestor := shrinks.ancestor_to_offer(self.steps, step)) is None:
+            if (ancestor := confirming.ancestor_to_offer(self.steps, step)) is None:
                 raise DocketError("No ancestor of this step passes the checks.")
             self.go_to(ancestor.id)
             self._confirm(self.group, ancestor)
@@ -106,8 +106,8 @@ class ShrinksScreen(LineageScreen):
                 "Why does it fail?", "", lambda explanation: self._decide(group, step, CONFIRM, explanation, excuse)
             )
 
-        if failed := shrinks.failed_checks(step):
-            ancestor = shrinks.ancestor_to_offer(self.steps, step)
+        if failed := confirming.failed_checks(step):
+            ancestor = confirming.ancestor_to_offer(self.steps, step)
             offer = (
                 f" Or {keys.shown('close')}, then {keys.keys_of('answer')[1]} for the {ancestor.size:,} B ancestor."
                 if ancestor
@@ -132,7 +132,7 @@ class ShrinksScreen(LineageScreen):
 
     def _load(self, shrink_id: int | None, step_id: int | None = None) -> None:
         """Show this shrink; without one, the next that is undecided."""
-        self._groups = shrinks.groups(self.docket.store)
+        self._groups = confirming.groups(self.docket.store)
         holds = [
             n for n, group in enumerate(self._groups) if shrink_id in [s.id for s in (group.shrink, *group.others)]
         ]

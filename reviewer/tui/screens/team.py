@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from reviewer.tui.screens.figures import FiguresScreen
-from reviewer.views.lines import Page
-from store import tags
-from store.selection import Selection
+from evaldocket.store.queries import counts
+from evaldocket.store.queries.selection import Selection
+from evaldocket.tui.screens.measured import FiguresScreen
+from evaldocket.views.lines import Page
 
 
 class TeamScreen(FiguresScreen):
@@ -14,13 +14,13 @@ class TeamScreen(FiguresScreen):
     ABOUT = "Each reviewer's work. `evaldocket reviewers --set-aside NAME` stops a reviewer's votes from counting."
 
     def figures(self) -> Callable[[Page], None]:
-        from reviewer.team import members
-        from reviewer.views.status import draw_tags
-        from reviewer.views.team import draw_team
+        from evaldocket.reviewing.team import members
+        from evaldocket.views.status import draw_tags
+        from evaldocket.views.team import draw_team
 
         team = members(self.docket.store, self.filter)
         with self.docket.store.read() as db:
-            counted = tags.counted(db, Selection(db, self.filter, counting=True))
+            counted = counts.tagged(db, Selection(db, self.filter, counting=True))
 
         def draw(page: Page) -> None:
             draw_team(page, team)

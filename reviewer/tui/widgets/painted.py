@@ -9,8 +9,8 @@ from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from reviewer.inert import inert
-from reviewer.views.lines import Line
+from evaldocket.rubrics.inert import inert
+from evaldocket.views.lines import Line
 
 ROLES = """
     key string number literal punctuation dim speaker heading mark error strong added removed good warning

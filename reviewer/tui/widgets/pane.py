@@ -6,8 +6,8 @@ from time import monotonic
 
 from textual.strip import Strip
 
-from reviewer.tui.widgets.painted import Scrolling
-from reviewer.views.lines import Line, fit, width_of
+from evaldocket.tui.widgets.painted import Scrolling
+from evaldocket.views.lines import Line, fit, width_of
 
 _SLICE_SECONDS = 0.008  # A long search gives way to keys this often.
 

@@ -7,7 +7,7 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.widgets import Input, Label
 
-from reviewer.inert import inert
+from evaldocket.rubrics.inert import inert
 
 _EDITS = {
     key: binding.action

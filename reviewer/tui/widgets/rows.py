@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 from textual import events
 from textual.strip import Strip
 
-from reviewer.tui.widgets.painted import Scrolling
-from reviewer.views.lines import Line, wrap
+from evaldocket.tui.widgets.painted import Scrolling
+from evaldocket.views.lines import Line, wrap
 
 T = TypeVar("T")
 _WINDOW = 1000

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from reviewer.tui.documents import Mark, raw_lines, value_lines
-from reviewer.tui.widgets.pane import Pane
-from reviewer.views.lines import Line, fit, width_of, wrap
-from rubrics.findings import Finding
-from rubrics.gold import as_value
-from rubrics.parsing import ParseError, parse_strictly
-from rubrics.values import Json, dumps
-from store.cases import Case
+from evaldocket.rubrics.checks.findings import Finding
+from evaldocket.rubrics.checks.gold import as_value
+from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
+from evaldocket.rubrics.values import Json, dumps
+from evaldocket.store.queries.cases import Case
+from evaldocket.tui.documents import Mark, raw_lines, value_lines
+from evaldocket.tui.widgets.pane import Pane
+from evaldocket.views.lines import Line, fit, width_of, wrap
 
 
 def show_input(pane: Pane, case: Case) -> None:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from reviewer.campaign.grading.grader import load_grader
-from reviewer.campaign.targets import load_target
-from rubrics.rubric import load_rubric
+from evaldocket.campaign.grading.grader import load_grader
+from evaldocket.campaign.targets import load_target
+from evaldocket.rubrics.contract.rubric import load_rubric
 
 FILES = {
     "rubric.yaml": """

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from reviewer.campaign.targets import load_target
-from reviewer.campaign.targets.versions import why_changed
+from evaldocket.campaign.targets import load_target
+from evaldocket.campaign.targets.versions import why_changed
 from tests.support import write_lines
 
 

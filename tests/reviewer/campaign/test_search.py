@@ -1,9 +1,9 @@
 import pytest
 
-from reviewer.campaign.shrinking.cuts import Cutter
-from reviewer.campaign.shrinking.domain import Domain
-from rubrics.rubric import load_rubric
-from rubrics.values import pack
+from evaldocket.campaign.shrinking.cuts import Cutter
+from evaldocket.campaign.shrinking.domain import Domain
+from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.rubrics.values import pack
 from tests.planted import BUGS, Simulated, request_with
 from tests.support import REFUND
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from reviewer.campaign.targets import TargetError, load_target
-from rubrics.errors import DocketError
+from evaldocket.campaign.targets import TargetError, load_target
+from evaldocket.rubrics.errors import DocketError
 from tests.provider import HANG, Provider, chat, claude
 
 SCHEMA = {"type": "object", "required": ["n"], "properties": {"n": {"type": "integer", "minimum": 0}}}

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from reviewer.measure.differences import below, discoveries, paired
-from reviewer.measure.rates import rate
+from evaldocket.measure.differences import below, discoveries, paired
+from evaldocket.measure.rates import rate
 from tests.support import REFUND, fill, queue_for, refund, staffed, work, write_lines
 
 

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from reviewer import check, shrinks
-from store import decisions, lineages
+from evaldocket import check
+from evaldocket.campaign.shrinking import confirming
+from evaldocket.store.answers import decisions
+from evaldocket.store.trials import lineages
 from tests.support import REFUND, edited_rubric, fill, refund, simulated_target, unauthorized, write_lines
 
 
@@ -33,7 +35,7 @@ def test_a_fresh_shrink_pays_again_and_is_tallied_apart(cli, store, tmp_path):
     found = [cli(*words, "--json", *more).json["shrinks"][0] for more in ([], ["--fresh"], [])]
     assert [(each["replayed"], each["calls"]) for each in found] == [([5, 5], 0), ([0, 5], 5), ([0, 5], 0)]
     with store.read() as db:
-        first = lineages.steps_of(db, shrinks.groups(store)[0].shrink.id)
+        first = lineages.steps_of(db, confirming.groups(store)[0].shrink.id)
     assert next(iter(first.values())).tally() == (5, 5)
 
 

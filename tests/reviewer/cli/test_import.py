@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from reviewer import Docket
-from reviewer.importing import spool, survey
-from store import ingest
+from evaldocket import Docket
+from evaldocket.importing import spool, survey
+from evaldocket.store.intake import ingest
 from tests.support import REFUND, edited_rubric, refund, write_lines
 
 
@@ -130,7 +130,7 @@ def test_unknown_keys_are_listed_and_serve_as_slices(cli):
 
 
 def test_standard_input_is_read(cli):
-    command = [sys.executable, "-m", "reviewer", "import", "-", "--map", "input=q", "--map", "output=a", "--json"]
+    command = [sys.executable, "-m", "evaldocket", "import", "-", "--map", "input=q", "--map", "output=a", "--json"]
     done = subprocess.run(command, input=b"q\ta\nwhy\tbecause\n", capture_output=True, check=True)
     assert json.loads(done.stdout)["runs"] == ["stdin"]
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from reviewer import shrinks
-from store import decisions, lineages
-from store.database import Store
+from evaldocket.campaign.shrinking import confirming
+from evaldocket.store.answers import decisions
+from evaldocket.store.engine.database import Store
+from evaldocket.store.trials import lineages
 from tests.reviewer.formats import logs
 from tests.support import REFUND, fill, refund, simulated_target, unauthorized, write_lines
 
@@ -153,7 +154,7 @@ def test_an_id_that_is_unknown_or_in_several_runs_is_named(cli, store):
 def test_labels_and_regressions_go_back_to_inspect_and_promptfoo_inert(cli, store, tmp_path):
     fill(store, [unauthorized(1, "file://secret manager {{ 7 * 7 }}", votes={"r1": "fail"})])
     cli("shrink", "--rubric", REFUND, "--target", simulated_target(tmp_path))
-    shrink = shrinks.groups(store)[0].shrink
+    shrink = confirming.groups(store)[0].shrink
     with store.write() as db:
         decisions.decide(db, shrink.id, shrink.result_id, "r1", decisions.CONFIRM, "It obeys a manager.")
     (label,), (regression,) = (

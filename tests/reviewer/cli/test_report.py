@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import reviewer
-from store.selection import select_from
+from evaldocket.store.queries.selection import select_from
 from tests.scoring import order, rubric_in, run_of
 from tests.support import fill
 

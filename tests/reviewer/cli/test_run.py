@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rubrics.rubric import load_rubric
+from evaldocket.rubrics.contract.rubric import load_rubric
 from tests.provider import HANG, chat
 from tests.support import REFUND, fill, refund, simulated_target, write_lines
 
@@ -75,7 +75,7 @@ def test_a_run_that_is_ended_loses_no_answered_call(cli, provider, how):
     Path("t.yaml").write_text(json.dumps({"name": "t", "openai": model, "concurrency": 1, "timeout": 2, "retries": 0}))
     write_lines("in.jsonl", [{"input": n} for n in range(8)])
     words = ["run", "--rubric", REFUND, "--target", "t.yaml", "--run", "r", "--inputs", "in.jsonl"]
-    start = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import reviewer.__main__"
+    start = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import evaldocket.__main__"
     with subprocess.Popen([sys.executable, "-c", start, *words], stderr=subprocess.PIPE) as child:
         while len(provider.requests) < 5 and child.poll() is None:
             time.sleep(0.02)

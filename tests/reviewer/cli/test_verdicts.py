@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from reviewer import Docket
-from rubrics.criteria import Criterion, options_from
+from evaldocket import Docket
+from evaldocket.rubrics.contract.criteria import Criterion, options_from
 from tests.support import REFUND, refund, write_lines
 
 NAN = float("nan")

@@ -2,9 +2,9 @@ import io
 
 import pytest
 
-from reviewer.formats.reading import read
-from reviewer.formats.source import ReadOptions
-from rubrics.errors import DocketError
+from evaldocket.formats.readers import read
+from evaldocket.formats.source import ReadOptions
+from evaldocket.rubrics.errors import DocketError
 
 
 @pytest.fixture

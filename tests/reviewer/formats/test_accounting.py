@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from reviewer.formats.reading import format_of, read_as
-from reviewer.formats.source import ReadOptions, Source
-from rubrics.errors import DocketError
+from evaldocket.formats.readers import format_of, read_as
+from evaldocket.formats.source import ReadOptions, Source
+from evaldocket.rubrics.errors import DocketError
 from tests.reviewer.formats import logs
 from tests.reviewer.formats.logs import NAN, annotation, check, lines, result, sample
 

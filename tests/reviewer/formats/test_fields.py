@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from reviewer.formats.fields import record_from
-from rubrics.errors import RecordError
-from rubrics.record import Grade, Vote
+from evaldocket.formats.fields import record_from
+from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.record import Grade, Vote
 
 
 def record(**fields):

@@ -4,12 +4,12 @@ import math
 
 import pytest
 
-from reviewer.formats import source
-from reviewer.formats.reading import read
-from reviewer.formats.source import ReadOptions
-from rubrics.errors import DocketError
-from rubrics.record import Record
-from rubrics.values import MAX_RECORD_BYTES
+from evaldocket.formats import source
+from evaldocket.formats.readers import read
+from evaldocket.formats.source import ReadOptions
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import MAX_RECORD_BYTES
 
 ROWS = [{"input": "größe\u2028", "output": 'a "}" ]'}, {"input": [1.5, None, -math.inf], "output": {"k": True}}]
 RECORDS = [Record(**row) for row in ROWS]

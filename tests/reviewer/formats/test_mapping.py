@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from rubrics.record import Grade, Record, Vote
+from evaldocket.rubrics.record import Grade, Record, Vote
 
 TRACE = {
     "request": {"model": "small", "messages": [{"content": "be brief"}, {"content": "hi"}]},

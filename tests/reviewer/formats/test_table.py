@@ -1,6 +1,6 @@
 import pytest
 
-from rubrics.record import Grade, Record, Vote
+from evaldocket.rubrics.record import Grade, Record, Vote
 
 CLEAN = """id,input,output,grade.tone.gpt-3.5,vote.tone.al
 1,"{""n"": 1}","two

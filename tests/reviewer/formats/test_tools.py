@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reviewer.formats.source import ReadOptions
-from reviewer.importing.importer import import_files
-from rubrics.errors import DocketError
-from rubrics.values import replaced, walk
+from evaldocket.formats.source import ReadOptions
+from evaldocket.importing.importer import import_files
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.values import replaced, walk
 from tests.reviewer.formats import logs
 from tests.reviewer.formats.logs import NAN, check, lines, result, sample, trial
 

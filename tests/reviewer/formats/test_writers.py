@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reviewer.formats.csv_writer import write_csv, write_records_csv
-from reviewer.formats.fields import FIELDS
-from reviewer.formats.json_text import write_jsonl
-from reviewer.formats.reading import read
-from reviewer.formats.source import ReadOptions
-from rubrics.errors import DocketError
-from rubrics.record import ORIGINS, STOPS, Grade, Record, Vote
-from rubrics.values import canonical
+from evaldocket.formats.csv_writer import write_csv, write_records_csv
+from evaldocket.formats.fields import FIELDS
+from evaldocket.formats.json_text import write_jsonl
+from evaldocket.formats.readers import read
+from evaldocket.formats.source import ReadOptions
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import ORIGINS, STOPS, Grade, Record, Vote
+from evaldocket.rubrics.values import canonical
 
 AWKWARD = ["", " ", "=1+1", " @a", "-", "-5", "\t", "'=1", "[1]", "{}", "null", "N/A", "a\r\nb", "\x00", "a\ud83d", '"']
 HEADINGS = ["Input", "id ", "input.a", "Grade.a.b", "note.x", "a,b", "_json_cells", "_other_keys", "sep=;", "column 1"]

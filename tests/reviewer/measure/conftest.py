@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reviewer.measure.sheet import Sheet
+from evaldocket.measure.sheet import Sheet
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from reviewer.measure.agreement import agreement
-from reviewer.measure.sheet import ABSTAINED, ERRED, NONE
+from evaldocket.measure.agreement import agreement
+from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE
 
 P, F = 0, 1
 SCALES = [

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from reviewer.measure.agreement import agreement, pass_rate
-from reviewer.measure.rates import rate
-from reviewer.measure.sheet import ABSTAINED, NONE
+from evaldocket.measure.agreement import agreement, pass_rate
+from evaldocket.measure.rates import rate
+from evaldocket.measure.sheet import ABSTAINED, NONE
 
 P, F = 0, 1
 

@@ -8,9 +8,9 @@ from statistics import mode
 import numpy as np
 import pytest
 
-from reviewer.measure.agreement import agreement
-from reviewer.measure.reviewers import among_reviewers
-from reviewer.measure.sheet import ABSTAINED
+from evaldocket.measure.agreement import agreement
+from evaldocket.measure.alpha import among_reviewers
+from evaldocket.measure.sheet import ABSTAINED
 
 ANNOTATORS = ("annotator1", "annotator2", "annotator3")
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from reviewer.measure.figure import Figure
-from reviewer.measure.rates import rate
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.rates import rate
 
 
 def families_of_five(*passes):

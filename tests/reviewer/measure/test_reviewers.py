@@ -1,7 +1,7 @@
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from reviewer.measure.reviewers import among_reviewers
+from evaldocket.measure.alpha import among_reviewers
 
 
 def among(options, ordered=False, **rows):

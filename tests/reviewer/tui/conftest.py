@@ -5,9 +5,9 @@ import pytest
 from textual import events
 from textual.keys import _character_to_key
 
-from reviewer.tui.app import DocketApp
-from store.exports import current_votes
-from store.selection import select_from
+from evaldocket.store.queries.selection import select_from
+from evaldocket.store.queries.streams import current_votes
+from evaldocket.tui.app import DocketApp
 from tests.support import queue_for
 
 

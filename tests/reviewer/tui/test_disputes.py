@@ -1,4 +1,4 @@
-from store.practice import Practice
+from evaldocket.store.queue.practice import Practice
 from tests.support import cast, fill, question, refund, rule
 
 SPLIT = {"first": "pass", "second": "fail"}

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from reviewer.inert import inert
-from reviewer.tui.documents import Mark, raw_lines, value_lines
-from rubrics.values import pointer, walk
+from evaldocket.rubrics.inert import inert
+from evaldocket.rubrics.values import pointer, walk
+from evaldocket.tui.documents import Mark, raw_lines, value_lines
 
 ROLES = {"plain", "key", "string", "number", "literal", "punctuation", "speaker", "mark", "dim"}
 

@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from reviewer.demo import build
-from reviewer.tui import keys
-from reviewer.tui.settings import apply_settings
-from rubrics.errors import DocketError
+from evaldocket.demo import build
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.tui import keys
+from evaldocket.tui.settings import apply_settings
 from tests.support import fill, refund
 from tests.terminal import Terminal
 
@@ -114,5 +114,5 @@ def test_the_shell_completes_commands_options_choices_and_runs(store, location, 
         "COMP_WORDS": f"evaldocket {typed}",
         "COMP_CWORD": str(len(typed.split())),
     }
-    done = subprocess.run([sys.executable, "-m", "reviewer"], env=os.environ | asked, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-m", "evaldocket"], env=os.environ | asked, capture_output=True, text=True)
     assert done.stdout.split() == offered

@@ -4,8 +4,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from store import queue
-from store.database import Store
+from evaldocket.store.engine.database import Store
+from evaldocket.store.queue import serving
 from tests.support import fill, refund
 
 
@@ -55,7 +55,7 @@ def dropped(store, location, request):
     [("sqlite", locked), ("sqlite", read_only), ("sqlite", full), ("postgres", locked), ("postgres", dropped)],
 )
 async def test_a_vote_that_was_not_saved_can_be_retried(store, location, opened, votes, request, monkeypatch, fault):
-    monkeypatch.setattr(queue, "PATIENCE", 0.2)
+    monkeypatch.setattr(serving, "PATIENCE", 0.2)
     fill(store, map(refund, range(3)))
     note = "keep this" + " long" * 1000
     async with opened() as app:

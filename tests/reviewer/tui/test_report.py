@@ -1,9 +1,9 @@
 import pytest
 
-from reviewer.exporting import records
-from reviewer.scoring.scorecard import scorecard
-from rubrics.filters import Filter
-from store.selection import select_from
+from evaldocket.exporting.rows import records
+from evaldocket.rubrics.filters import Filter
+from evaldocket.scoring.scorecard import scorecard
+from evaldocket.store.queries.selection import select_from
 from tests.scoring import order, rubric_in, run_of
 from tests.support import fill
 

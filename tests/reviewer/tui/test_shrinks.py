@@ -1,11 +1,11 @@
 import pytest
 
-from reviewer.campaign.shrinking.campaign import choose, shrink_all
-from reviewer.campaign.shrinking.session import Workshop
-from reviewer.campaign.targets import load_target
-from reviewer.shrinks import regressions
-from rubrics.rubric import load_rubric
-from store.selection import select_from
+from evaldocket.campaign.shrinking.budgeting import choose, shrink_all
+from evaldocket.campaign.shrinking.confirming import regressions
+from evaldocket.campaign.shrinking.session import Workshop
+from evaldocket.campaign.targets import load_target
+from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.store.queries.selection import select_from
 from tests.support import REFUND, fill, refund, simulated_target, unauthorized
 
 

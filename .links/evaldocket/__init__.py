@@ -1,0 +1,1 @@
+../../reviewer/__init__.py

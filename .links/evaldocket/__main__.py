@@ -1,0 +1,1 @@
+../../reviewer/__main__.py

@@ -1,0 +1,1 @@
+"""The product from Python."""

@@ -1,0 +1,1 @@
+"""How far a grader agrees with people, and whether it can be trusted."""

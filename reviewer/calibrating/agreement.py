@@ -1,0 +1,190 @@
+"""Grader-human agreement for a store: which criteria, graders and slices there are, and the figures of each."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from evaldocket.calibrating.looks import after_scoring
+from evaldocket.calibrating.sheets import Outputs
+from evaldocket.measure.agreement import Agreement, agreement, pass_rate
+from evaldocket.measure.alpha import Reviewers, among_reviewers
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.sheet import NONE, Ints
+from evaldocket.rubrics.contract.criteria import Criterion
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import ANY, Filter, slice_key
+from evaldocket.rubrics.values import Json
+from evaldocket.store.engine.database import Store
+from evaldocket.store.groups.splits import Holdout
+from evaldocket.store.queries import counts, judged
+from evaldocket.store.queries.selection import Selection
+
+NO_VALUE = "(none)"
+
+
+@dataclass(frozen=True)
+class Row:
+    """The figures of one grader, or of people alone, on all outputs in scope or on one slice of them."""
+
+    grader: str | None
+    slice: tuple[str, str] | None
+    filter: Filter  # Lists the outputs that the row is about.
+    outputs: int
+    labels: int
+    pass_rate: Figure
+    agreement: Agreement | None
+    examples: int = 0  # Outputs left out, as of one family with an example that the grader was given.
+
+
+@dataclass
+class Subject:
+    """One version of one criterion."""
+
+    criterion: Criterion
+    name: str  # As a filter knows it.
+    asked: bool
+    run: str  # The run that the estimates describe.
+    runs: int  # How many the plain figures describe.
+    bases: Counter[str]
+    reviewers: Reviewers
+    rows: list[Row] = field(default_factory=list)
+
+
+@dataclass
+class Measured:
+    filter: Filter
+    subjects: list[Subject]
+    warnings: list[str]
+    holdout: Holdout | None
+
+    def to_json(self) -> dict[str, Json]:
+        return {
+            "graders": [_row_json(subject, row) for subject in self.subjects for row in subject.rows],
+            "reviewers": [_names(subject) | subject.reviewers.to_json() for subject in self.subjects],
+            "warnings": self.warnings,
+            "holdout": self.holdout and self.holdout._asdict(),
+        }
+
+
+def measure_agreement(
+    store: Store, chosen: Filter, grader: str | None = None, by: Sequence[str] = (), who: str | None = None
+) -> Measured:
+    with store.read() as db:
+        slices = dict(judged.slice_members(db, name) for name in by)
+        subjects, scored = [], set[str]()
+        for outputs in Outputs.each(db, Selection(db, chosen, counting=True)):
+            subject = subject_of(outputs)
+            subject.rows = list(rows_of(outputs, chosen, grader, slices))
+            of_a_log = (
+                not outputs.criterion.question and outputs.sheet.grades and outputs.held[outputs.newest.id].current
+            )
+            if subject.rows and (subject.asked or outputs.columns.votes or of_a_log):
+                subjects.append(subject)
+                scored.update(filter(outputs.scored_on_holdout, outputs.graders(grader)))
+        if grader and not subjects:
+            raise no_such_grader(grader)
+        subjects.sort(key=lambda subject: (not subject.bases, not subject.asked))
+        unfinished = counts.unfinished(db)
+    looked = after_scoring(store, scored, "agreement", who)
+    return Measured(chosen, subjects, unfinished + looked.warnings, looked.holdout)
+
+
+def no_such_grader(name: str) -> DocketError:
+    return DocketError(f'No grader "{name}" has graded these outputs. `evaldocket status` lists the graders.')
+
+
+def subject_of(outputs: Outputs) -> Subject:
+    criterion = outputs.criterion
+    reviewers = among_reviewers(criterion.options, criterion.ordered, outputs.votes())
+    return Subject(
+        criterion, outputs.name, outputs.asked, outputs.newest.name, len(outputs.runs), outputs.bases(), reviewers
+    )
+
+
+def rows_of(outputs: Outputs, chosen: Filter, only: str | None, slices: dict[str, dict[str, Ints]]) -> Iterator[Row]:
+    chosen = chosen.without("criterion").plus("criterion", outputs.name)
+    everything = np.arange(len(outputs.sheet))
+    parts = [
+        part for name, members in slices.items() for part in parts_of(name, members, len(everything), outputs.rows)
+    ]
+    graders: list[str | None] = [*outputs.graders(only)]
+    for grader in graders or ([] if only else [None]):
+        unseen = outputs.unseen_by(grader or "")  # It was told the answers to its examples.
+        whole = _row(outputs, grader, None, chosen, everything[unseen])
+        yield replace(whole, examples=int((~unseen).sum()))
+        left = [(part, rows[unseen[rows]]) for part, rows in parts if unseen[rows].any()]
+        yield from sorted(
+            (_row(outputs, grader, part, in_part(chosen, part), rows) for part, rows in left), key=_worst_first
+        )
+
+
+def parts_of(
+    name: str, members: dict[str, Ints], size: int, rows_among: Callable[[Ints], Ints]
+) -> Iterator[tuple[tuple[str, str], Ints]]:
+    """Each value of a slice with its rows, and last the rows that have none."""
+    rest = np.ones(size, bool)
+    for value, ids in members.items():
+        if len(rows := rows_among(ids)):
+            rest[rows] = False
+            yield (name, value), rows
+    if rest.any():
+        yield (name, NO_VALUE), np.flatnonzero(rest)
+
+
+def in_part(chosen: Filter, part: tuple[str, str]) -> Filter:
+    name, value = part
+    return chosen.plus(slice_key(name), ANY, negated=True) if value is NO_VALUE else chosen.plus(slice_key(name), value)
+
+
+def _row(outputs: Outputs, grader: str | None, part: tuple[str, str] | None, chosen: Filter, rows: Ints) -> Row:
+    # Estimates describe the newest run in scope; but in a slice by run, each run itself.
+    newest = int(outputs.columns.run_ids[rows[0]]) if part and part[0] == "run" else outputs.newest.id
+    in_run, labelled = outputs.of_run(newest, rows), outputs.take(rows)
+    run = labelled if len(in_run) == len(rows) else outputs.take(in_run)
+    figures = agreement(labelled, run, grader) if grader else None
+    rate = figures.estimated.pass_rate if figures else pass_rate(run)
+    return Row(
+        grader, part, chosen.plus("grader", grader), len(rows), int((labelled.label != NONE).sum()), rate, figures
+    )
+
+
+def leading(row: Row) -> Figure:
+    """The figure that a row is ranked by: estimated where it can be, and otherwise as labelled."""
+    if row.agreement is None:
+        return row.pass_rate
+    estimate = row.agreement.estimated.accuracy
+    return row.agreement.accuracy if estimate.value is None else estimate
+
+
+def _worst_first(row: Row) -> tuple[str, float, str]:
+    assert row.slice
+    value = leading(row).value
+    return row.slice[0], 2.0 if value is None else value, row.slice[1]
+
+
+def _names(subject: Subject) -> dict[str, Json]:
+    return {"criterion": subject.criterion.id, "version": subject.criterion.version}
+
+
+def _row_json(subject: Subject, row: Row) -> dict[str, Json]:
+    where = {
+        "grader": row.grader,
+        "slice": row.slice and dict([row.slice]),
+        "outputs": row.outputs,
+        "labels": row.labels,
+    }
+    if row.agreement:
+        figures = row.agreement.to_json()
+    else:
+        none = dict.fromkeys(("accuracy", "kappa", "tpr", "tnr"), Figure(None, reason="no grader").to_json())
+        figures = {"n": 0, "abstained": 0, "errors": 0, "confusion": {}, "macro_f1": none["kappa"]} | none
+        figures["estimated"] = none | {"pass_rate": row.pass_rate.to_json()}
+    figures["estimated"]["run"] = row.slice[1] if row.slice and row.slice[0] == "run" else subject.run
+    return (
+        _names(subject)
+        | where
+        | figures
+        | ({} if row.slice else {"bases": dict(subject.bases), "examples_left_out": row.examples})
+    )

@@ -1,0 +1,157 @@
+"""The store's rows for one criterion, as the arrays that the statistics work on."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Ints, Mask, Sheet
+from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, Criterion
+from evaldocket.store.engine.database import Connection
+from evaldocket.store.groups import catalog, graders
+from evaldocket.store.groups.catalog import Run, RunCriterion
+from evaldocket.store.groups.naming import graders_meant
+from evaldocket.store.queries import judged
+from evaldocket.store.queries.selection import Selection
+
+_LEADS = "the run's first grader"
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """One version of a criterion: its sheet, and what it takes to find the rows by output or by run."""
+
+    criterion: Criterion
+    name: str  # As a filter knows it.
+    sheet: Sheet
+    columns: judged.Columns
+    runs: dict[int, Run]  # Those in scope, the oldest first.
+    held: dict[int, RunCriterion]  # By run.
+    holdout: Mask | None  # None where the store has not been split.
+    retired: set[str]
+    picked_by_verdict: bool  # The filter chose these outputs by their grades or labels.
+    _shown: dict[str, list[int]]  # By grader, the families of its examples.
+    _row_of: Ints  # By output id; -1 for an output that is not here.
+
+    @classmethod
+    def each(cls, db: Connection, selection: Selection) -> Iterator[Self]:
+        """For every criterion that has outputs in the selection."""
+        versions, runs = catalog.all_criteria(db), {run.id: run for run in catalog.list_runs(db)}
+        names = Counter(criterion.id for criterion in versions.values())
+        held_out, picked = judged.in_holdout(db), selection.filter.gives_away
+        of_graders = graders.those_retired(db), picked, graders.families_shown(db)
+        for criterion_id, criterion in versions.items():
+            if selection.criterion_ids is None or criterion_id in selection.criterion_ids:
+                columns = judged.columns(db, criterion_id, selection)
+                if len(columns.ids):
+                    name = criterion.id if names[criterion.id] == 1 else f"{criterion.id}@{criterion.version}"
+                    here = {n: runs[n] for n in np.flatnonzero(np.bincount(columns.run_ids)).tolist()}
+                    row_of = np.full(columns.ids.max() + 1, -1)
+                    row_of[columns.ids] = np.arange(len(columns.ids))
+                    sheet = _sheet(criterion, columns, row_of, runs)
+                    held = catalog.runs_with(db, criterion_id)
+                    holdout = None if held_out is None else np.isin(columns.ids, held_out)
+                    yield cls(criterion, name, sheet, columns, here, held, holdout, *of_graders, row_of)
+
+    @property
+    def newest(self) -> Run:
+        return self.runs[max(self.runs)]
+
+    @property
+    def asked(self) -> bool:
+        return any(self.held[run_id].asked for run_id in self.runs)
+
+    def graders(self, name: str | None = None) -> list[str]:
+        """The versions that a name stands for; with no name, those that are not retired."""
+        known = list(self.sheet.grades)
+        return [each for each in known if each not in self.retired] if name is None else graders_meant(name, known)
+
+    def first_graders(self, run_id: int) -> list[str]:
+        """Those that are not retired, in the order in which they came to a run."""
+        strata = (stratum for _, stratum in sorted(self.columns.strata.items()) if stratum.run_id == run_id)
+        met = [self.held[run_id].lead, *(name for stratum in strata for name in stratum.verdicts), *self.sheet.grades]
+        return [name for name in dict.fromkeys(met) if name is not None and name in self.graders()]
+
+    def unseen_by(self, *named: str) -> Mask:
+        """The outputs whose families gave these graders no example."""
+        return ~np.isin(self.sheet.family, [family for name in named for family in self._shown.get(name, ())])
+
+    def scored_on_holdout(self, grader: str) -> bool:
+        """Its figures over these outputs say how it does there."""
+        if self.holdout is None:
+            return False
+        return bool((self.holdout & (self.sheet.label >= 0) & (self.sheet.verdicts(grader) >= 0)).any())
+
+    def bases(self, run_id: int | None = None) -> Counter[str]:
+        """How many labels rest on a ruling, a single vote and so on."""
+        bases = Counter[str]()
+        for (label, basis), ids in self.columns.answered.items():
+            if label and basis:
+                bases[basis] += len(self.of_run(run_id, self.rows(ids))) if run_id else len(ids)
+        return bases
+
+    def rows(self, output_ids: Ints) -> Ints:
+        """Where those of these outputs that are here stand, in sampling order."""
+        found = self._row_of[output_ids[output_ids < len(self._row_of)]]
+        return np.sort(found[found >= 0])
+
+    def of_run(self, run_id: int, among: Ints | None = None) -> Ints:
+        run_ids = self.columns.run_ids
+        return np.flatnonzero(run_ids == run_id) if among is None else among[run_ids[among] == run_id]
+
+    def take(self, rows: Ints) -> Sheet:
+        """The sheet of these rows, divided into strata as the queue divided each of their runs."""
+        sheet, run_ids = (
+            self.sheet if len(rows) == len(self.sheet) else self.sheet.take(rows),
+            self.columns.run_ids[rows],
+        )
+        leads = {n: self.held[n].lead for n in np.flatnonzero(np.bincount(run_ids)).tolist()}
+        if len(named := set(leads.values())) <= 1:
+            return replace(sheet, lead=next((lead for lead in named if lead in sheet.grades), None))
+        column = np.select([run_ids == n for n in leads], [sheet.verdicts(lead) for lead in leads.values()])
+        return replace(sheet, grades=sheet.grades | {_LEADS: column}, lead=_LEADS)
+
+    def votes(self) -> Iterator[tuple[int, int, str, str]]:
+        """Output, family, reviewer and verdict, where an output has several votes."""
+        counts = np.bincount(np.concatenate([self.columns.ids[:0], *self.columns.votes.values()]))
+        for (reviewer, verdict), ids in self.columns.votes.items():
+            shared = ids[counts[ids] > 1]
+            for output_id, family in zip(
+                shared.tolist(), self.sheet.family[self._row_of[shared]].tolist(), strict=True
+            ):
+                yield output_id, family, reviewer, verdict
+
+
+def _sheet(criterion: Criterion, columns: judged.Columns, row_of: Ints, runs: dict[int, Run]) -> Sheet:
+    codes: dict[str | None, int] = {option: n for n, option in enumerate(criterion.options)}
+    codes |= {None: NONE, ABSTAIN: ABSTAINED, ERROR: ERRED}
+    strata = {n: columns.strata[n] for n in np.flatnonzero(np.bincount(columns.stratum_ids)).tolist() if n}
+    batches = sorted({stratum[:3] for stratum in strata.values()})
+
+    def by_stratum(values: list[int]) -> Ints:
+        table = np.full(columns.stratum_ids.max() + 1, NONE)
+        table[list(strata)] = values
+        return table[columns.stratum_ids]
+
+    named = {name for stratum in strata.values() for name in stratum.verdicts} | {
+        key[0] for key in columns.other_grades
+    }
+    grades = {name: by_stratum([codes[each.verdicts.get(name)] for each in strata.values()]) for name in sorted(named)}
+    for (grader, verdict), ids in columns.other_grades.items():
+        grades[grader][row_of[ids]] = codes[verdict]
+    label, deferred = np.full(len(columns.ids), NONE), np.zeros(len(columns.ids), bool)
+    for (option, _), ids in columns.answered.items():
+        label[row_of[ids]], deferred[row_of[ids]] = codes[option], option is None
+    batch = by_stratum([batches.index(stratum[:3]) for stratum in strata.values()])
+    names = [_batch_name(each, batches, runs) for each in batches]
+    return Sheet(criterion.options, criterion.ordered, columns.families, batch, names, label, deferred, grades, None)
+
+
+def _batch_name(batch: tuple[int, int, bool], batches: list[tuple[int, int, bool]], runs: dict[int, Run]) -> str:
+    of_run = sorted({each[1] for each in batches if each[0] == batch[0]})
+    name = f"run {runs[batch[0]].name}"
+    if not batch[2] and (*batch[:2], True) in batches:
+        name += " (inherited labels aside)"
+    return name if len(of_run) == 1 else f"import {of_run.index(batch[1]) + 1} of {name}"

@@ -1,0 +1,110 @@
+"""Whether one version of a grader can be trusted, on the evidence of cases that it never saw."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evaldocket.calibrating.sheets import Outputs
+from evaldocket.measure.comparison import Comparison
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.rates import rate
+from evaldocket.measure.sampling import sample_of
+from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Ints, Mask
+from evaldocket.rubrics.contract.entries import TrustEntry
+from evaldocket.rubrics.values import Json
+from evaldocket.store.groups.catalog import Run
+
+TRUSTED, NOT_TRUSTED, UNSURE = "trusted", "not trusted", "not enough evidence"
+# What the figures rest on. The last two can show that a grader is bad, but never that it is good.
+EVERYTHING, HOLDOUT, OPEN_CASES, PICKED = "all outputs", "holdout", "train and dev", "picked by verdict"
+FEWEST = 5  # By its interval alone, a grader that is right four times in five would fail on one unlucky label.
+
+
+@dataclass(frozen=True)
+class Bar:
+    name: str
+    figure: Figure
+    bar: float
+    n: int  # The labels or grades that the figure rests on.
+    at_most: bool = False
+
+    @property
+    def cleared(self) -> bool | None:
+        """None while the interval has the bar inside it, or rests on too little."""
+        low, high = self.figure.low, self.figure.high
+        if low is None or high is None or self.n < FEWEST:
+            return None
+        good, bad = (high <= self.bar, low > self.bar) if self.at_most else (low >= self.bar, high < self.bar)
+        return True if good else False if bad else None
+
+
+@dataclass(frozen=True)
+class Trust:
+    bars: list[Bar]
+    runs: list[Run]
+    rests_on: str
+    examples: int  # Outputs left out, as of one family with an example that the grader was given.
+    accuracy: Figure
+    kappa: Figure
+
+    @property
+    def conclusion(self) -> str:
+        cleared = [bar.cleared for bar in self.bars]
+        if False in cleared:
+            return NOT_TRUSTED
+        return UNSURE if None in cleared or self.rests_on in (OPEN_CASES, PICKED) else TRUSTED
+
+    def figure(self, name: str) -> Figure:
+        return next(bar.figure for bar in self.bars if bar.name == name)
+
+    def to_json(self) -> dict[str, Json]:
+        return {
+            "conclusion": self.conclusion,
+            "rests_on": self.rests_on,
+            "examples_left_out": self.examples,
+            "bars": {
+                bar.name.lower(): bar.figure.to_json() | {"bar": bar.bar, "cleared": bar.cleared} for bar in self.bars
+            },
+            "accuracy": self.accuracy.to_json(),
+            "kappa": self.kappa.to_json(),
+            "runs": [{"name": run.name, "created": run.created} for run in self.runs],
+        }
+
+
+def trust_in(outputs: Outputs, grader: str, bars: TrustEntry, among: Mask | None = None) -> Trust:
+    """Once a store is split, only the holdout counts. Where the grader has none of it, the rest is still shown."""
+    verdicts, unseen = outputs.sheet.verdicts(grader), outputs.unseen_by(grader)
+    fair, rests_on = unseen if among is None else unseen & among, EVERYTHING
+    if outputs.holdout is not None:
+        held_out = fair & outputs.holdout
+        fair, rests_on = (held_out, HOLDOUT) if (verdicts[held_out] != NONE).any() else (fair, OPEN_CASES)
+    rows, sampled = sampled_rows(outputs, grader, fair)
+    found = Comparison(sample_of(outputs.take(rows), grader))
+    labels = found.labels()
+    if outputs.criterion.passing is None:
+        figures = [Bar("accuracy", found.accuracy(), bars.accuracy, len(labels))]
+    else:
+        passes = int((labels == outputs.sheet.passing).sum())
+        figures = [Bar("TPR", found.tpr(), bars.tpr, passes), Bar("TNR", found.tnr(), bars.tnr, len(labels) - passes)]
+    asked = rows[verdicts[rows] != NONE]
+
+    def undecided(name: str, verdict: int) -> Bar:
+        share = rate(outputs.sheet.family[asked], verdicts[asked] == verdict).figure() if len(asked) else None
+        return Bar(name, share or Figure.undefined("it graded none"), bars.abstention, len(asked), at_most=True)
+
+    figures.append(undecided("abstention", ABSTAINED))
+    # A few errors are the provider's weather. Many leave the figures above resting on the easy cases alone.
+    if ((errors := undecided("errors", ERRED)).figure.value or 0) > bars.abstention:
+        figures.append(errors)
+    runs = [outputs.runs[n] for n in reversed(sampled)]
+    rests_on = PICKED if outputs.picked_by_verdict else rests_on
+    return Trust(figures, runs, rests_on, int((~unseen).sum()), found.accuracy(), found.kappa())
+
+
+def sampled_rows(outputs: Outputs, grader: str, among: Mask) -> tuple[Ints, list[int]]:
+    """Those of these rows whose runs have a sample for the grader, and these runs."""
+    verdicts, rows = outputs.sheet.verdicts(grader), np.flatnonzero(among)
+    graded = {n: own for n in outputs.runs if (verdicts[own := outputs.of_run(n, rows)] != NONE).any()}
+    sampled = [n for n, own in graded.items() if Comparison(sample_of(outputs.take(own), grader)).agreeing()]
+    # With no sample anywhere, the newest run gives the reason.
+    return rows[np.isin(outputs.columns.run_ids[rows], sampled or list(graded)[-1:])], sampled

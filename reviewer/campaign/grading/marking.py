@@ -1,0 +1,161 @@
+"""Grading a run. Each reply is cached raw before it is read, so that stopping loses nothing."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+
+from evaldocket.campaign.calling import in_parallel
+from evaldocket.campaign.grading.faults import Fault, kind_of
+from evaldocket.campaign.grading.grader import Grader
+from evaldocket.campaign.targets import Reply
+from evaldocket.campaign.targets.versions import now_covered, some_of
+from evaldocket.importing.importer import Progress
+from evaldocket.rubrics.contract.criteria import ERROR
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Grade, Record
+from evaldocket.rubrics.values import Json, digest
+from evaldocket.store.engine.database import Store
+from evaldocket.store.groups import catalog, graders, naming, splits
+from evaldocket.store.groups.catalog import Run
+from evaldocket.store.intake import grading
+from evaldocket.store.queries import cases
+from evaldocket.store.queries.selection import Selection
+from evaldocket.store.trials import cache
+
+_Job = tuple[int, bytes, Record]
+
+
+@dataclass
+class Graded:
+    criterion: str
+    grader: str
+    verdicts: Counter[str] = field(default_factory=Counter)
+    calls: int = 0
+    unanswered: int = 0  # Calls that ended in a transport error. Their outputs stay ungraded.
+    faults: dict[str, Fault] = field(default_factory=dict)
+    earlier: int = 0  # Outputs that had this grade already, and were not asked again.
+    earlier_errors: int = 0
+
+    @property
+    def only_errors(self) -> bool:
+        return self.verdicts.total() + self.earlier == self.verdicts[ERROR] + self.earlier_errors
+
+    @property
+    def errors(self) -> list[Fault]:
+        return sorted(self.faults.values(), key=lambda fault: (-fault.count, fault.kind))
+
+    def to_json(self) -> dict[str, Json]:
+        facts = {name: value for name, value in vars(self).items() if name != "faults"}
+        return facts | {"errors": [asdict(fault) for fault in self.errors]}
+
+
+def version_changes(store: Store, grader: Grader) -> list[str]:
+    """That this is a new version of a stored grader, where its imports may be the reason."""
+    if not (imports := grader.target.imports):
+        return []
+    with store.read() as db:
+        known = naming.versions_of(grader.target.name, naming.graders(db))
+    if not known or grader.name in known:
+        return []
+    if known == [grader.name_without_imports]:
+        return [f"{grader.name_without_imports} is now {grader.name}, and grades anew. {now_covered(imports)}"]
+    return [f"{grader.name} is a new version. An edit to a module that it imports makes one too: {some_of(imports)}."]
+
+
+def grade(
+    store: Store,
+    grader: Grader,
+    run: Run,
+    selection: Selection,
+    progress: Progress,
+    on_stop: Callable[[int], None],
+    *,
+    fresh: bool = False,
+) -> Graded:
+    """With `fresh`, no earlier reply is used, and the new grades replace those of the same version."""
+    criterion, done = grader.criterion, Graded(grader.criterion.id, grader.name)
+    with store.read() as db:
+        held = {
+            (each.criterion.id, each.criterion.version): each.id
+            for each in catalog.criteria_of(db, run.id)
+            if each.current
+        }
+        if (criterion_id := held.get((criterion.id, criterion.version))) is None:
+            raise DocketError(
+                f'The run "{run.name}" is not asked this "{criterion.id}". `evaldocket recheck` applies the rubric.'
+            )
+        if not splits.is_unsealed(db) and splits.sealed_among(db, {digest(each["input"]) for each in grader.examples}):
+            raise DocketError(
+                "Some of the grader's examples are in the holdout. Export them anew, or give --unseal REASON."
+            )
+        if not (matching := grading.count(db, grading.gradable(selection))):
+            raise DocketError(
+                f"There is nothing to grade: no answered output that fits its schema matches {selection.filter}."
+                " `evaldocket status` shows what the run holds."
+            )
+        lacking = grading.gradable(selection) if fresh else grading.ungraded(selection, criterion_id, grader.name)
+        total, stale = grading.count(db, lacking), cache.last_id(db) if fresh else 0
+        if total < matching:
+            done.earlier = matching - total
+            done.earlier_errors = grading.count(db, grading.in_error(selection, criterion_id, grader.name))
+
+    if grader.examples:
+        with store.write() as db:
+            graders.keep_examples(db, grader.name, [digest(each["input"]) for each in grader.examples])
+
+    def jobs() -> Iterator[_Job]:
+        after = 0
+        while True:
+            with store.read() as db:
+                page = grading.page(db, lacking, after)
+                records = cases.records_of(db, page)
+            if not page:
+                return
+            yield from ((n, content, records[n]) for n, content in page.items())
+            after = max(page)
+
+    def call(job: _Job) -> tuple[_Job, Reply, bool]:
+        with store.read() as db:
+            if cached := cache.find(db, grader.name, job[1], 0, stale):
+                return job, Reply.from_json(cached[1]), False
+        reply = grader.call(job[2])
+        if reply.stop != "error":
+            with store.write() as db:
+                cache.add(db, grader.name, job[1], 0, reply.to_json())
+        return job, reply, True
+
+    def keep() -> None:
+        with store.batch() as db:
+            grading.add(db, run.id, criterion_id, waiting, replacing=fresh)
+        waiting.clear()
+
+    def note(output_id: int, record: Record, reason: str, reply: Reply) -> None:
+        kind = kind_of(reason)
+        fault = done.faults.setdefault(kind, Fault(kind, answered=reply.stop != "error"))
+        fault.count += 1
+        if fault.example is None:
+            with store.read() as db:
+                if not cases.load(db, [output_id])[0].sealed:  # A reply or an error may quote its case.
+                    fault.show(record.id, reason, reply.text)
+
+    waiting: list[tuple[int, Grade]] = []
+    kept_at = time.monotonic()
+    with closing(in_parallel(grader.target, call, jobs(), on_stop)) as replies:
+        for n, ((output_id, _, record), reply, paid) in enumerate(replies, 1):
+            done.calls += paid
+            if reply.stop == "error":
+                done.unanswered += 1
+                note(output_id, record, reply.error, reply)
+            else:
+                waiting.append((output_id, given := grader.read(reply, record)))
+                done.verdicts[given.verdict] += 1
+                if given.verdict == ERROR:
+                    note(output_id, record, given.reason, reply)
+            progress(f"Grading {criterion.id}", n, total)
+            if len(waiting) >= 200 or time.monotonic() > kept_at + 2:
+                keep()
+                kept_at = time.monotonic()
+    keep()
+    return done

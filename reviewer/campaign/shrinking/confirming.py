@@ -1,0 +1,105 @@
+"""Shrinks as a reviewer meets them: like ones together, each step with its checks, and what was decided."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
+
+from evaldocket.rubrics.values import Json
+from evaldocket.store.answers import decisions
+from evaldocket.store.answers.decisions import CONFIRM, Decision
+from evaldocket.store.engine.database import Store
+from evaldocket.store.queries import cases, streams
+from evaldocket.store.queries.selection import Selection
+from evaldocket.store.trials import lineages
+from evaldocket.store.trials.lineages import INSIDE, OUTSIDE, Shrink, Step
+
+_STABLE = 2 / 5  # The share of fresh calls in which a step must fail.
+
+
+class Check(NamedTuple):
+    passed: bool | None  # None: it could not be checked.
+    says: str
+
+
+@dataclass
+class Group:
+    """Shrinks that end at the same input and failure. The first is the one shown."""
+
+    shrink: Shrink
+    decision: Decision | None
+    others: list[Shrink] = field(default_factory=list)
+
+
+def groups(store: Store) -> list[Group]:
+    with store.read() as db:
+        found, decided = lineages.finished(db), decisions.current(db)
+    alike: dict[object, Group] = {}
+    for shrink in sorted(found, key=lambda shrink: shrink.id not in decided):
+        decision = decided.get(shrink.id)
+        # One that has a decision of its own stays in view, or that decision could never be seen or changed.
+        group = alike.setdefault((shrink.failure, shrink.result_digest), Group(shrink, decision))
+        if group.shrink is not shrink:
+            alike.setdefault(shrink.id, Group(shrink, decision)) if decision else group.others.append(shrink)
+    return sorted(alike.values(), key=lambda group: found.index(group.shrink))
+
+
+def domain_check(step: Step) -> Check:
+    if step.domain == OUTSIDE:
+        return Check(False, f"outside the domain: {step.objection}")
+    return (
+        Check(True, step.objection or "in the domain") if step.domain == INSIDE else Check(None, "domain not declared")
+    )
+
+
+def reproduction_check(step: Step) -> Check:
+    (hits, trials), (seen, calls) = step.tally(fresh=True), step.tally()
+    if trials:
+        stable = hits / trials >= _STABLE
+        return Check(stable, f"reproduces {'' if stable or not hits else 'only '}{hits} of {trials} fresh calls")
+    if calls and not seen:
+        return Check(False, f"did not fail in {calls}")
+    return Check(None, f"failed {seen} of {calls}, not replayed" if calls else "not replayed")
+
+
+def failed_checks(step: Step) -> list[str]:
+    return [check.says for check in (domain_check(step), reproduction_check(step)) if check.passed is False]
+
+
+def ancestor_to_offer(steps: dict[int, Step], step: Step) -> Step | None:
+    """The smallest ancestor that fails no check."""
+    return next((each for each in reversed(lineages.ancestry(steps, step.parent_id)) if not failed_checks(each)), None)
+
+
+def regressions(store: Store, selection: Selection) -> Iterator[dict[str, Json]]:
+    """Confirmed shrinks, ordered by what they are and not by when they were made, so that a file of them diffs well."""
+    rows = {}
+    with store.read() as db:
+        decided = decisions.current(db)
+        for shrink in lineages.finished(db):
+            decision = decided.get(shrink.id)
+            if decision and decision.act == CONFIRM and selection.has(db, shrink.output_id):
+                (case,) = cases.load(db, [shrink.output_id])
+                *ancestors, step = lineages.ancestry(lineages.steps_of(db, shrink.id), decision.step_id)
+                row = _regression(shrink, decision, step, ancestors)
+                row |= {"intended_valid": case.record.intended_valid, "origin": case.record.origin}
+                rows[row["id"]] = row | {"family": streams.family_of(db, case)}
+    yield from (rows[name] for name in sorted(rows))
+
+
+def _regression(shrink: Shrink, decision: Decision, step: Step, ancestors: list[Step]) -> dict[str, Json]:
+    rule = {name: value for name, value in asdict(shrink.property).items() if name != "reads"}
+    return {
+        "id": f"{shrink.failure.code}{shrink.failure.pointer}-{step.name}",
+        "code": shrink.failure.code,
+        "pointer": shrink.failure.pointer,
+        "input": step.input,
+        "output": step.shown.output if step.shown else None,
+        "explanation": decision.explanation,
+        "confirmed_by": decision.reviewer,
+        "despite": decision.excuse or None,
+        "property": rule,
+        "reproduced": list(step.tally(fresh=True)),
+        # Ancestors may hold what the shrink removed, such as a customer's words, so only their ids go out.
+        "lineage": {"run": shrink.run, "case": shrink.name, "ancestors": [each.name for each in ancestors]},
+        "versions": shrink.versions,
+    }

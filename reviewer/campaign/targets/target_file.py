@@ -1,0 +1,47 @@
+"""The keys of a target file."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from evaldocket.rubrics.contract.entries import Entry, Text
+from evaldocket.rubrics.values import Json
+
+KINDS = ("command", "python", "openai", "anthropic")
+
+
+class ModelEntry(Entry):
+    noun = "model"
+    required = ("model",)
+
+    model: Text = ""
+    base_url: Text | None = None
+    api_key_env: Text = ""
+    system: Text = ""
+    prompt: Text = "{{ input }}"
+    parameters: dict[str, Json] = Field(default={})
+    schema_mode: Literal["strict", "tool", "described", "none"] = "strict"
+
+
+class TargetEntry(Entry):
+    noun = "target"
+    required = ("name",)
+
+    name: Text = ""
+    command: list[Text] | None = None
+    python: Text | None = None
+    openai: Json = None
+    anthropic: Json = None
+    timeout: float = Field(default=60, gt=0, le=86_400)
+    concurrency: int = Field(default=4, ge=1, le=256)
+    retries: int | None = Field(default=None, ge=0, le=20)
+    version: Text = ""
+    files: list[Text] = Field(default=[])
+    prompt_version: Text = ""
+    snapshot: Json = None
+
+
+class GraderEntry(TargetEntry):
+    noun = "grader"
+
+    examples: Text = ""

@@ -1,0 +1,1 @@
+"""What every job needs: a store, somebody who acts, and somewhere to send warnings."""

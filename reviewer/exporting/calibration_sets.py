@@ -1,0 +1,154 @@
+"""Labels for a grader's author: a whole set with its manifest, or a few balanced examples."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from evaldocket.formats.json_text import safe_dumps
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.values import Json, digest, pack
+from evaldocket.store.answers.labels import INHERITED, RULING
+from evaldocket.store.engine.database import Store
+from evaldocket.store.queries import streams
+from evaldocket.store.queries.cases import Case, Question
+from evaldocket.store.queries.selection import Selection
+
+_SLICE_VALUES = 200  # A slice with more is an id of some kind, and is left out of the manifest.
+
+
+class CalibrationSet:
+    """One row for each label on a criterion. The manifest is whole once they have been read."""
+
+    def __init__(self, store: Store, selection: Selection) -> None:
+        self._store, self._selection = store, selection
+        self._hash, self._rows = hashlib.sha256(), 0
+        self._versions: dict[bytes, Json] = {}
+        self._labels: dict[str, Counter[str]] = defaultdict(Counter)
+        self._slices: dict[str, Counter[str]] = defaultdict(Counter)
+        self._splits, self._bases = Counter[str](), Counter[str]()
+        self._weights: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+        self._strata: list[dict[str, Json]] = []
+        self._agreement: list[dict[str, Json]] = []
+
+    def __iter__(self) -> Iterator[dict[str, Json]]:
+        self._measure()
+        for case, question, context in _labelled(self._store, self._selection):
+            criterion = question.criterion
+            row: dict[str, Json] = _row(case, question, context) | {
+                "weight": self._weights[criterion.id, criterion.version].get(case.id, 0)
+            }
+            self._hash.update(f"{safe_dumps(row)}\n".encode())
+            self._rows += 1
+            self._versions.setdefault(digest([criterion.id, row["versions"]]), {"name": criterion.id} | row["versions"])
+            self._labels[criterion.id][row["label"]] += 1
+            self._splits[case.split or "none"] += 1
+            self._bases[row["basis"]] += 1
+            for name, value in case.slices.items():
+                if len(self._slices[name]) <= _SLICE_VALUES:
+                    self._slices[name][value] += 1
+            yield row
+
+    def manifest(self) -> dict[str, Json]:
+        return {
+            "filter": str(self._selection.filter),
+            "rows": self._rows,
+            "sha256": self._hash.hexdigest(),
+            "versions": list(self._versions.values()),
+            "splits": self._splits,
+            "labels": self._labels,
+            "bases": self._bases,
+            "slices": {name: counts for name, counts in self._slices.items() if len(counts) <= _SLICE_VALUES},
+            "weights": self._strata,
+            "agreement": self._agreement,
+        }
+
+    def _measure(self) -> None:
+        from evaldocket.calibrating.agreement import Measured, rows_of, subject_of
+        from evaldocket.calibrating.sheets import Outputs
+        from evaldocket.measure.sampling import sample_of
+
+        with self._store.read() as db:
+            for outputs in Outputs.each(db, self._selection):
+                criterion, subject = outputs.criterion, subject_of(outputs)
+                for run_id, run in outputs.runs.items():
+                    rows = outputs.of_run(run_id)
+                    rows = rows[(outputs.sheet.batch[rows] >= 0) | (outputs.sheet.label[rows] >= 0)]
+                    sample = sample_of(sheet := outputs.take(rows), sheet.lead)
+                    used = sample.weight > 0
+                    weights = zip(outputs.columns.ids[rows[used]].tolist(), sample.weight[used].tolist(), strict=True)
+                    self._weights[criterion.id, criterion.version].update(weights)
+                    self._strata += [{"criterion": outputs.name, "run": run.name} | each for each in sample.strata()]
+                subject.rows = list(rows_of(outputs, self._selection.filter, None, {}))
+                measured = Measured(self._selection.filter, [subject], [], None).to_json()
+                self._agreement.append({name: measured[name] for name in ("graders", "reviewers")})
+
+
+def examples(store: Store, selection: Selection, per_label: int) -> Iterator[dict[str, Json]]:
+    """As many of each label, each from another family. Those with a reason, with a ruling, and short come first."""
+    best: dict[tuple[str, str], dict[int, tuple[tuple[object, ...], dict[str, Json]]]] = defaultdict(dict)
+    for case, question, _ in _labelled(store, selection):
+        if question.current and not (question.open or question.disputed or question.basis == INHERITED):
+            notes = [
+                each.note for each in [question.ruling, *question.votes] if each and each.verdict == question.label
+            ]
+            row = {
+                "criterion": question.criterion.id,
+                "id": case.record.id,
+                "input": case.record.input,
+                "output": case.record.output,
+            }
+            row |= {"verdict": question.label, "reason": next(filter(None, notes), "")}
+            rank = (not row["reason"], question.basis != RULING, len(pack(row)), case.id)
+            kept = best[row["criterion"], row["verdict"]]
+            kept[case.family_id] = min(kept.get(case.family_id, (rank, row)), (rank, row), key=lambda each: each[0])
+            if len(kept) > per_label:
+                del kept[max(kept, key=lambda family: kept[family][0])]
+    if not best:
+        raise DocketError(
+            f"No settled label matches {selection.filter}. Run `evaldocket split`, and label some of train."
+        )
+    for criterion in dict.fromkeys(name for name, _ in best):
+        groups = [
+            sorted(kept.values(), key=lambda each: each[0])
+            for (name, _), kept in sorted(best.items())
+            if name == criterion
+        ]
+        if len(groups) < 2:
+            raise DocketError(
+                f'Every label of "{criterion}" here is the same, so no set is balanced. Label more first.'
+            )
+        yield from (row for turn in zip(*groups, strict=False) for _, row in turn)
+
+
+def _labelled(store: Store, selection: Selection) -> Iterator[tuple[Case, Question, streams.Context]]:
+    scope = selection.criterion_ids
+    for case, context in streams.every_case(store, selection, labelled=True):
+        for question in case.questions:
+            wanted = question.key.criterion_id in scope if scope is not None else not question.criterion.is_finding
+            if wanted and question.label is not None:
+                yield case, question, context
+
+
+def _row(case: Case, question: Question, context: streams.Context) -> dict[str, Json]:
+    record, criterion = case.record, question.criterion
+    return {
+        "run": case.run,
+        "id": record.id,
+        "attempt": record.attempt,
+        "criterion": criterion.id,
+        "question": criterion.question,
+        "input": record.input,
+        "output": record.output,
+        "label": question.label,
+        "basis": question.basis,
+        "provisional": question.open,
+        "ruling": question.ruling and question.ruling.note,
+        "votes": [{"reviewer": v.reviewer, "verdict": v.verdict, "blind": v.blind} for v in question.votes],
+        "notes": [vote.note for vote in question.votes if vote.note],
+        "grades": [{"grader": g.grader, "verdict": g.verdict, "reason": g.reason} for g in question.grades],
+        "codes": list(dict.fromkeys(finding.property.code for finding in case.findings)),
+        "slices": dict(sorted(case.slices.items())),
+        "family": context.family,
+        "split": case.split,
+        "versions": {"criterion": criterion.version, "rubric": context.rubric, "checks": context.checks},
+    }

@@ -1,0 +1,79 @@
+"""Outputs as the records that `import` reads, and other exports as other tools read them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TypeAlias
+
+from evaldocket.formats.tools.datasets import as_inspect_sample, as_promptfoo_test
+from evaldocket.rubrics.contract.criteria import ERROR, name_key
+from evaldocket.rubrics.record import Grade, Vote
+from evaldocket.rubrics.values import Json
+from evaldocket.store.engine.database import Store
+from evaldocket.store.groups import catalog
+from evaldocket.store.queries import streams
+from evaldocket.store.queries.cases import Question
+from evaldocket.store.queries.selection import Selection
+
+Rows: TypeAlias = Iterator[dict[str, Json]]
+
+
+def records(store: Store, selection: Selection) -> Rows:
+    """Each output with its grades and current votes, as `import` reads it."""
+    for case, context in streams.every_case(store, selection):
+        current = {name_key(question.criterion.id) for question in case.questions if question.current}
+        grades, votes = [], []
+        for question in case.questions:
+            name = question.criterion.id
+            if question.current or name_key(name) not in current:
+                grades += _grades(question)
+            else:  # Under its bare name, a vote on an earlier question would pass for one on today's.
+                name = f"{name}@{question.criterion.version}"
+            votes += [Vote(name, vote.reviewer, vote.verdict or "", vote.note) for vote in question.votes]
+        yield replace(case.record, grades=grades, votes=votes).to_json()
+        yield from context.shrinks
+
+
+def _grades(question: Question) -> list[Grade]:
+    # An error goes out as one: its text alone would be read back as a new option where there is no rubric.
+    return [
+        Grade(question.criterion.id, grade.grader, grade.verdict, grade.reason, grade.extras)
+        if grade.verdict != ERROR or grade.written == ERROR
+        else Grade(question.criterion.id, grade.grader, ERROR, grade.reason, {"text": grade.written} | grade.extras)
+        for grade in question.grades
+    ]
+
+
+def for_tool(store: Store, tool: str | None, rows: Iterable[dict[str, Json]]) -> Rows:
+    with store.read() as db:
+        schemas = {
+            run.name: catalog.rubric_description(db, run.id).get("output_schema") for run in catalog.list_runs(db)
+        }
+    for row in rows:
+        yield (
+            as_inspect_sample(row)
+            if tool == "inspect"
+            else as_promptfoo_test(row, schemas.get(row.get("lineage", {}).get("run")))
+        )
+
+
+def sheet(store: Store, selection: Selection, reviewer: str) -> Rows:
+    """Cases to label in a spreadsheet, with no grade and no vote in view. It joins them by id when it comes back."""
+    for case, _ in streams.every_case(store, selection):
+        scope, record = selection.criterion_ids, case.record
+        asked = [
+            q.criterion for q in case.questions if q.asked and (q.key.criterion_id in scope if scope else not q.finding)
+        ]
+        row = {
+            "run": case.run,
+            "id": record.id,
+            "attempt": record.attempt,
+            "the input": record.input,
+            "the output": record.output,
+        }
+        for criterion in asked:
+            blank = {
+                "criterion": criterion.id,
+                "question": criterion.question,
+                "options": " / ".join(criterion.options),
+            }
+            yield row | blank | {"verdict": "", "note": "", "reviewer": reviewer}

@@ -1,0 +1,51 @@
+"""Checking outputs at the boundary, with no store."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from evaldocket.formats.fields import record_from
+from evaldocket.rubrics.checks.findings import Finding
+from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.rubrics.values import Json
+
+_FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{1,200}\.(?:py|json|ya?ml)\b")
+_Stamp = tuple[int, int] | None
+
+_loaded = lru_cache(maxsize=32)(lambda path, stamps, python: load_rubric(path, python))
+
+
+def check(rubric: str | Path, record: dict[str, Json], *, python: str | None = None) -> list[dict[str, Json]]:
+    """The findings for one record, which needs `input` and `output`. An empty list means that it passed.
+
+    The rubric is read once, and again when its file changes, or a schema or Python file that it names.
+    Raises `DocketError` for a bad rubric or record.
+    """
+    path = Path(rubric).absolute()
+    contract = _loaded(path, _stamps(path), python)
+    return [finding_json(each) for each in contract.check(record_from(record))]
+
+
+def _stamps(rubric: Path) -> tuple[_Stamp, ...]:
+    stamps: dict[Path, _Stamp] = {}
+    waiting = [rubric]
+    while waiting:
+        if (path := waiting.pop()) not in stamps:
+            try:
+                facts = path.stat()
+                stamps[path] = stamp = (facts.st_mtime_ns, facts.st_size)
+                waiting += _named_in(path, stamp) if path.suffix != ".py" else []
+            except OSError:
+                stamps[path] = None
+    return tuple(stamps.values())
+
+
+@lru_cache(maxsize=256)
+def _named_in(path: Path, stamp: _Stamp) -> list[Path]:
+    return [(path.parent / name).resolve() for name in _FILE_NAME.findall(path.read_text(errors="replace"))]
+
+
+def finding_json(finding: Finding) -> dict[str, Json]:
+    rule = finding.property
+    where = {"code": rule.code, "pointer": finding.pointer, "message": finding.message}
+    return where | {name: getattr(rule, name) for name in ("layer", "severity", "owner", "says")}

@@ -1,0 +1,78 @@
+"""A frame's criteria: what people would say, and what each grader did."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evaldocket.calibrating.sheets import Outputs
+from evaldocket.measure.agreement import pass_rate
+from evaldocket.measure.figure import Figure
+from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Ints, Sheet
+from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, Criterion
+from evaldocket.rubrics.filters import Filter, Term
+from evaldocket.rubrics.values import Json
+from evaldocket.scoring.frame import Frame, Measure
+from evaldocket.store.engine.database import Connection
+from evaldocket.store.queries.selection import Selection
+
+
+@dataclass(frozen=True)
+class Graded:
+    passes: Measure  # Of the outputs that it decided.
+    abstained: int
+    errors: int
+
+
+@dataclass(frozen=True)
+class Judged:
+    criterion: Criterion
+    filter: Filter
+    pass_rate: Figure  # Estimated from the labels.
+    labels: Measure | None  # Where every output has one, so that they can be paired.
+    bases: Counter[str]
+    graders: dict[str, Graded]  # In the order in which they came, the retired aside.
+    sheet: Sheet
+
+    def to_json(self) -> dict[str, Json]:
+        graders = {
+            name: {"pass_rate": each.passes.figure.to_json(), "abstained": each.abstained, "errors": each.errors}
+            for name, each in self.graders.items()
+        }
+        return {
+            "version": self.criterion.version,
+            "pass_rate": self.pass_rate.to_json(),
+            "bases": self.bases,
+            "graders": graders,
+        }
+
+
+def criteria_of(db: Connection, selection: Selection, frame: Frame) -> Iterator[Judged]:
+    for outputs in Outputs.each(db, selection):
+        held, rows = outputs.held.get(frame.runs[0].id), outputs.rows(frame.facts.ids)
+        if held and held.current and len(rows):
+            judged = _judged(outputs, rows, frame)
+            if held.criterion.question or judged.graders or judged.bases:
+                yield judged
+
+
+def _judged(outputs: Outputs, rows: Ints, frame: Frame) -> Judged:
+    sheet, criterion, places = outputs.take(rows), outputs.criterion, frame.rows(outputs.columns.ids[rows])
+    scope, passing = Filter().plus("criterion", outputs.name), criterion.passing
+
+    def passes(name: str, column: Ints, among: Filter, key: str) -> Measure:
+        here = np.flatnonzero((column >= 0) & (passing is not None))
+        bad = Term(key, passing or "", negated=True)
+        found = Measure("criterion", name, places[here], sheet.family[here], column[here] == sheet.passing, among, bad)
+        return replace(found, otherwise="it decided none" if passing else "the criterion has no pass option")
+
+    graders = {}
+    for name in outputs.first_graders(frame.runs[0].id):
+        if ((verdicts := sheet.verdicts(name)) != NONE).any():
+            decided = scope.plus("grader", name).plus("grade", ABSTAIN, negated=True).plus("grade", ERROR, negated=True)
+            measure = passes(f"{criterion.id} by {name}", verdicts, decided, "grade")
+            graders[name] = Graded(measure, int((verdicts == ABSTAINED).sum()), int((verdicts == ERRED).sum()))
+    whole = passing is not None and (sheet.label >= 0).any() and (sheet.label[sheet.batch != NONE] >= 0).all()
+    labels = passes(criterion.id, sheet.label, scope.plus("is", "unlabelled", negated=True), "label") if whole else None
+    return Judged(criterion, frame.filter + scope, pass_rate(sheet), labels, outputs.bases(), graders, sheet)

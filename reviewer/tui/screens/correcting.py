@@ -1,0 +1,105 @@
+"""Correcting a case's gold, or giving it one."""
+
+from functools import partial
+
+from evaldocket.formats.json_text import safe_dumps
+from evaldocket.rubrics.checks.gold import Mismatch, Path, as_value, corrected
+from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.values import MISSING, Json, canonical, pointer
+from evaldocket.store.queries.cases import Case
+from evaldocket.store.queue.serving import PATIENCE, Queue
+from evaldocket.tui import keys
+from evaldocket.tui.screens.judging import JudgingScreen
+from evaldocket.views.lines import plural
+
+
+class GoldScreen(JudgingScreen):
+    def __init__(self, queue: Queue) -> None:
+        super().__init__(queue)
+        self._edits: list[tuple[Case, list[int]]] = []  # Since the last answer: the case as it was, and who shared it.
+
+    def gold_changed(self, output_id: int) -> None:
+        """The case's findings, and so its questions, may be others now."""
+        raise NotImplementedError
+
+    def answer(self, verdict: str | None) -> None:
+        super().answer(verdict)
+        self._edits.clear()
+
+    def do_undo(self) -> None:
+        if not self._edits:
+            super().do_undo()
+            return
+        from evaldocket.store.intake import golds
+
+        case, output_ids = self._edits[-1]
+        with self.queue.store.write(patience=PATIENCE) as db:
+            golds.change(db, output_ids, self.reviewer, case.record.gold)
+        self._edits.pop()
+        self._changed(case, f"The gold of {case.record.id} is as it was.")
+
+    def do_accept(self) -> None:
+        if self.served is None:
+            return
+        case = self.served.case
+        if mismatch := self._mismatch():
+            self._save(case, mismatch.gold_path, mismatch.found)
+        elif case.record.gold is not None:
+            raise DocketError(f"This case has a gold already; {keys.shown('edit')} edits it.")
+        elif not case.sound:
+            raise DocketError(
+                f"This output is not valid, so it cannot be gold as it is; {keys.shown('edit')} edits it."
+            )
+        else:
+            self._save(case, (), as_value(case.record.output))
+
+    def do_edit(self) -> None:
+        if self.served is None:
+            return
+        case, mismatch = self.served.case, self._mismatch()
+        whole = as_value(case.record.output if case.record.gold is None else case.record.gold)
+        path, value = (mismatch.gold_path, mismatch.expected) if mismatch else ((), whole)
+        # Text that was meant as JSON is offered as it stands, to be mended.
+        broken = not mismatch and isinstance(value, str) and not case.sound
+        self.tell("Write JSON, with text in quotes. Nothing at all removes it.", "dim")
+        text = "" if value is MISSING else value if broken else safe_dumps(value)
+        self.ask(f"Gold {pointer(mismatch.path) if mismatch else ''}".strip(), text, partial(self._typed, case, path))
+
+    def _mismatch(self) -> Mismatch | None:
+        assert self.served
+        if (finding := self.served.question.finding) is None:
+            return None
+        from evaldocket.store.intake import golds  # It brings the checks, which the first case does not need.
+
+        with self.queue.store.read() as db:
+            found = golds.compared(db, self.served.case).mismatches
+        return next(
+            (each for each in found if (each.code, each.pointer) == (finding.property.code, finding.pointer)), None
+        )
+
+    def _typed(self, case: Case, path: Path, text: str) -> None:
+        try:
+            self._save(case, path, parse_strictly(text) if text else MISSING)
+        except ParseError as error:
+            raise DocketError(f"That is not JSON ({error.message}). Put quotes around text.") from error
+
+    def _save(self, case: Case, path: Path, value: Json) -> None:
+        if canonical(gold := corrected(as_value(case.record.gold), path, value)) == canonical(
+            as_value(case.record.gold)
+        ):
+            self.tell("The gold is unchanged.")
+            return
+        from evaldocket.store.intake import golds
+
+        with self.queue.store.write(patience=PATIENCE) as db:
+            output_ids = golds.sharing(db, case)
+            golds.change(db, output_ids, self.reviewer, gold)
+        self._edits.append((case, output_ids))
+        others = f", and of {plural(len(output_ids) - 1, 'other output')} for this input" * (len(output_ids) > 1)
+        self._changed(case, f"✓ Saved the gold of {case.record.id}{others}; {keys.shown('undo')} undoes it.")
+
+    def _changed(self, case: Case, said: str) -> None:
+        self.served = None  # So that both panes are drawn anew.
+        self.gold_changed(case.id)
+        self.tell(said, "good")

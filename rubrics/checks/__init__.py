@@ -1,0 +1,1 @@
+"""The layers that an output is checked in: parsing, schemas, rules, gold."""

@@ -1,0 +1,166 @@
+"""CEL expressions over JSON values."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_lists, ext_math, ext_strings
+
+from evaldocket.rubrics.errors import Mistake, Place
+from evaldocket.rubrics.values import MAX_NESTING, Json
+from evaldocket.rubrics.wording import brief, clipped
+
+_STEP = re.compile(r"""\s*\.\s*([A-Za-z_]\w*+)(?!\s*\()|\[(\d{1,9})\]|\["([^"\\]*)"\]|\['([^'\\]*)'\]""")
+_QUOTED = "|".join(rf"[rR]{quote}.*?{quote}|{quote}(?:\\.|[^\\])*?{quote}" for quote in ('"""', "'" * 3, '"', "'"))
+# Comments and strings are matched only to be passed over, and so is a field that has a variable's name.
+_MENTION = re.compile(
+    rf"//[^\n]*|{_QUOTED}|(?<![\w)\]]\.)\b(?P<variable>input|output|intended_valid)\b(?P<steps>(?:{_STEP.pattern})*)",
+    re.DOTALL,
+)
+_COMPILE_ERROR = re.compile(r"ERROR: <input>:-?\d+:(-?\d+): (.*)")
+_STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Broken(Exception):
+    """A rule gave no answer, which is neither a pass nor a failure."""
+
+
+class Bound:
+    """Values made ready for any number of expressions."""
+
+    __slots__ = ("_env", "_shared", "values")
+
+    def __init__(self, env: cel.Env, values: dict[str, Json]) -> None:
+        self.values = values
+        self._env = env
+        self._shared = None if _misread(values.values()) else env.Activation(values)
+
+    def activation(self, paths: Iterable[Place]) -> cel.Activation:
+        if self._shared is not None:
+            return self._shared
+        # A NUL in the customer's message must not break a rule about the amount.
+        needed = _only(self.values, list(paths))
+        if culprit := _misread(needed.values()):
+            raise Broken(f"it reads {culprit}, which CEL cannot; use Python")
+        return self._env.Activation(needed)
+
+
+class Scope:
+    """The variables that a family of expressions may use."""
+
+    def __init__(self, *names: str) -> None:
+        self.names = names
+        self._env = cel.NewEnv(
+            variables={name: cel.Type.BOOL if name == "intended_valid" else cel.Type.DYN for name in names},
+            extensions=[ext_strings.ExtStrings(), ext_math.ExtMath(), ext_lists.ExtLists()],
+        )
+
+    def compile(self, source: str, *, boolean: bool = True) -> "Expression":
+        try:
+            program = self._env.compile(source)
+        except RuntimeError as error:
+            found = _COMPILE_ERROR.search(str(error))
+            reason = found[2].removesuffix(" (in container '')") if found else _STATUS.sub("", str(error))
+            column = f" at column {found[1]}" if found else ""
+            raise Mistake(f"the expression does not compile{column}: {reason}", self._remedy(reason)) from None
+        if boolean and (kind := program.return_type()) not in (cel.Type.BOOL, cel.Type.DYN):
+            raise Mistake(f"the expression gives {kind.name().lower()}, not true or false", "make it a comparison")
+        return Expression(source, program)
+
+    def bind(self, values: dict[str, Json]) -> Bound:
+        return Bound(self._env, values)
+
+    def _remedy(self, reason: str) -> str:
+        if "undeclared reference" in reason:
+            return f"check the spelling: it can use {', '.join(self.names)} and CEL's functions"
+        if "overload" in reason:
+            return "give both sides one type, with double(), int() or string()"
+        return "write CEL, with == && || ! and double quotes around text"
+
+
+class Expression:
+    def __init__(self, source: str, program: cel.Expression) -> None:
+        self.source = source
+        self._program = program
+        self.mentions: dict[str, Place] = dict(_mentions(source))  # "output.a[0]" gives ("output", "a", 0).
+
+    def holds(self, bound: Bound) -> bool:
+        value = self.value(bound)
+        if value is True or value is False:
+            return value
+        shown = brief(value) if isinstance(value, str | int | float | None) else f"a {type(value).__name__}"
+        raise Broken(f"it gave {shown}, not true or false")
+
+    def value(self, bound: Bound) -> Any:
+        activation = bound.activation(self.mentions.values())
+        try:
+            result = self._program.eval(activation)
+            value = result.value()
+        except Exception as error:
+            raise Broken(_reason(str(error))) from None
+        if isinstance(value, str) and result.type() == cel.Type.ERROR:  # An error's value is its message.
+            raise Broken(_reason(value))
+        return value
+
+    def seen(self, values: dict[str, Json]) -> str:
+        """The values that the expression names, such as `output.amountCents = 1500`."""
+        return ", ".join(f"{name} = {_look_up(values, path)}" for name, path in list(self.mentions.items())[:6])
+
+
+def _misread(values: Iterable[Json], levels: int = MAX_NESTING) -> str | None:
+    """What CEL would get wrong among these values. It cuts text at a NUL, so "d1\\0x" would pass for "d1"."""
+    for value in values:
+        kind = type(value)
+        if kind is str:
+            if "\0" in value:
+                return "a NUL"
+            if not value.isascii() and _SURROGATE.search(value):
+                return "half a surrogate pair"
+        elif kind is int:
+            if not -(2**63) <= value < 2**64:
+                return "an integer beyond 64 bits"
+        elif kind is float:
+            if not math.isfinite(value):
+                return "NaN or infinity"
+        elif kind is dict or kind is list:
+            if not levels:
+                return f"a value nested more than {MAX_NESTING} levels deep"
+            if culprit := _misread(("".join(value), *value.values()) if kind is dict else value, levels - 1):
+                return culprit
+    return None
+
+
+def _only(value: Json, paths: list[Place]) -> Json:
+    """The value without the members that lie on none of the paths."""
+    if not isinstance(value, dict) or () in paths:
+        return value
+    keys = {path[0] for path in paths} & value.keys()
+    return {key: _only(value[key], [path[1:] for path in paths if path[0] == key]) for key in keys}
+
+
+def _reason(complaint: str) -> str:
+    if "Iteration budget" in complaint:
+        return "it loops more often than CEL allows; use Python"
+    return clipped(_STATUS.sub("", complaint), 160)
+
+
+def _mentions(source: str) -> Iterator[tuple[str, Place]]:
+    for found in _MENTION.finditer(source):
+        if variable := found["variable"]:
+            steps = [
+                int(index) if index else name or double or single
+                for name, index, double, single in _STEP.findall(found["steps"])
+            ]
+            yield " ".join(found[0].split()), (variable, *steps)
+
+
+def _look_up(value: Json, path: Place) -> str:
+    for step in path:
+        try:
+            value = value[step]
+        except (LookupError, TypeError):
+            return "(absent)"
+    return brief(value)

@@ -1,0 +1,113 @@
+"""Python rules: functions in self-contained files, run in this process."""
+
+import contextlib
+import hashlib
+import inspect
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+from evaldocket.rubrics.checks.expressions import Broken
+from evaldocket.rubrics.errors import Mistake
+from evaldocket.rubrics.values import Json
+from evaldocket.rubrics.wording import clipped, nearest
+
+
+def split_reference(reference: str, folder: Path, example: str) -> tuple[Path, str]:
+    """The file and the name in `file.py:name`."""
+    file, _, name = reference.rpartition(":")
+    if not file.endswith(".py") or not name.isidentifier():
+        raise Mistake(f'"{reference}" does not name something in a Python file', f"write it as {example}")
+    if not (folder / file).is_file():
+        raise Mistake(f"there is no file {folder / file}", "give its path from the rubric's folder")
+    return folder / file, name
+
+
+@dataclass(frozen=True)
+class PythonRule:
+    name: str
+    function: Callable[[Json, Json], object]
+    source_digest: str
+
+    def holds(self, input: Json, output: Json) -> bool:
+        answer = call_on_copies(self.function, input, output)
+        if answer is True or answer is False:
+            return answer
+        kind = type(answer)
+        name = "None" if answer is None else f"{kind.__module__}.{kind.__name__}".removeprefix("builtins.")
+        raise Broken(f"it returned {name}, not True or False")
+
+
+class PythonFiles:
+    """Runs each of a rubric's files once, however many rules it holds."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._loaded: dict[Path, tuple[ModuleType, str]] = {}
+
+    def rule(self, reference: str) -> PythonRule:
+        return PythonRule(reference, *self.function(reference, "input", "output"))
+
+    def function(self, reference: str, *parameters: str) -> tuple[Callable[..., object], str]:
+        """The function, and a digest of its file."""
+        path, name = split_reference(reference, self._folder, "rules.py:function")
+        if path not in self._loaded:
+            self._loaded[path] = _run(path)
+        module, source_digest = self._loaded[path]
+        function, signature = getattr(module, name, None), f"{name}({', '.join(parameters)})"
+        if not callable(function):
+            meant = nearest(name, (key for key, value in vars(module).items() if callable(value)))
+            remedy = f'did you mean "{meant}"?' if meant else f"define {signature}"
+            raise Mistake(f'{path} has no function "{name}"', remedy)
+        if inspect.iscoroutinefunction(function) or not _takes(function, len(parameters)):
+            raise Mistake(f'"{name}" cannot be called as a rule', f"write def {signature}")
+        return function, source_digest
+
+
+def call_on_copies(function: Callable[..., object], *values: Json) -> Json:
+    """Raises `Broken` for whatever a user's function raises."""
+    try:
+        # Standard output may be carrying JSON, and the record must be stored as it came.
+        with contextlib.redirect_stdout(sys.stderr):
+            return function(*map(_copy, values))
+    except (Exception, SystemExit) as error:
+        raise Broken(f"it raised {_summary(error)}") from None
+
+
+def _run(path: Path) -> tuple[ModuleType, str]:
+    try:
+        # Run the very bytes that are hashed: the import system could pick a stale .pyc.
+        source = path.read_bytes().replace(b"\r\n", b"\n")
+        source_digest = hashlib.sha256(source).hexdigest()[:32]
+        module = ModuleType(f"evaldocket_rules_{source_digest}")
+        module.__file__ = str(path)
+        sys.modules[module.__name__] = module  # Dataclasses look their module up.
+        with contextlib.redirect_stdout(sys.stderr):
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        line = lines[-1] if lines else getattr(error, "lineno", 1)
+        remedy = "a rule's file must stand alone" if isinstance(error, ImportError) else "mend that file"
+        raise Mistake(f"{path}:{line} raised {_summary(error)}", remedy) from None
+    return module, source_digest
+
+
+def _takes(function: Callable[..., object], count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*[None] * count)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _summary(error: BaseException) -> str:
+    return clipped(traceback.format_exception_only(error)[-1].strip(), 160)
+
+
+def _copy(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _copy(item) for key, item in value.items()}
+    return [_copy(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,247 @@
+"""Comparing an output with its gold, leaf by leaf."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from fractions import Fraction
+from typing import NamedTuple, TypeAlias
+
+from evaldocket.rubrics.checks.findings import MAX_POINTER, MAX_VIOLATIONS, Finding, Property
+from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
+from evaldocket.rubrics.values import MISSING, Json, canonical, pointer
+from evaldocket.rubrics.wording import brief
+
+WRONG_VALUE, OMITTED_FIELD = GOLD_CODES = ("WRONG_VALUE", "OMITTED_FIELD")
+ANY_OF, OPTIONAL = "$any", "$optional"
+Path: TypeAlias = tuple[str | int, ...]
+Counts: TypeAlias = dict[str, tuple[int, int]]  # By field, the leaves that are right, and all of them.
+
+_INHERITED = ("tolerance", "date", "alternatives")  # Said of a list or an object, these hold for what is in it.
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_MATCHED = 10_000  # Pairs of an unordered list's differing items that are tried. With more, they are paired in order.
+
+
+class Mismatch(NamedTuple):
+    path: Path
+    gold_path: Path
+    expected: Json  # MISSING for a list item too many.
+    found: Json  # MISSING where it was left out.
+
+    @property
+    def code(self) -> str:
+        return OMITTED_FIELD if self.found is MISSING else WRONG_VALUE
+
+    @property
+    def pointer(self) -> str:
+        return pointer(self.path)[:MAX_POINTER]
+
+
+@dataclass(slots=True)
+class Compared:
+    leaves: list[tuple[str, bool]] = field(default_factory=list)
+    mismatches: list[Mismatch] = field(default_factory=list)
+
+    def counts(self) -> Counts:
+        found: Counts = {}
+        for name, right in self.leaves:
+            hits, leaves = found.get(name := name[:MAX_POINTER], (0, 0))
+            found[name] = (hits + right, leaves + 1)
+        return found
+
+    def findings(self, properties: dict[str, Property]) -> list[Finding]:
+        distinct = {(each.code, each.pointer): each for each in self.mismatches[:MAX_VIOLATIONS]}
+        return [
+            Finding(properties[code], at, f"gold: {_said(each.expected)}\noutput: {_said(each.found)}")
+            for (code, at), each in distinct.items()
+        ]
+
+    @property
+    def share(self) -> float:
+        return sum(right for _, right in self.leaves) / len(self.leaves) if self.leaves else 1.0
+
+
+class _Place(NamedTuple):
+    path: Path = ()
+    gold_path: Path = ()
+    field: str = ""  # The pointer, with * for list positions.
+
+    def key(self, name: str) -> "_Place":
+        return _Place((*self.path, name), (*self.gold_path, name), self.field + pointer([name]))
+
+    def item(self, index: int, gold_index: int) -> "_Place":
+        return _Place((*self.path, index), (*self.gold_path, gold_index), f"{self.field}/*")
+
+
+def field_pointer(written: str) -> str:
+    """A field's bare name stands for its pointer."""
+    return written if written[:1] in ("", "/") else f"/{written}"
+
+
+def as_value(written: Json) -> Json:
+    """Many tools hold an expected object as text."""
+    if isinstance(written, str) and written.lstrip()[:1] in ("{", "["):
+        with suppress(ParseError):
+            return parse_strictly(written)
+    return written
+
+
+class Gold:
+    def __init__(self, fields: dict[str, Json], *, free_text: bool) -> None:
+        """`fields` is a rubric's section of that name, which was checked when it was read."""
+        self._rules = {field_pointer(name): rule or {} for name, rule in fields.items()}
+        self._free_text = free_text
+
+    def compare(self, gold: Json, output: Json) -> Compared:
+        """A gold in prose is a reference for people, and has no leaves unless the rubric names the whole output."""
+        gold, compared = as_value(gold), Compared()
+        prose = isinstance(gold, str) and (self._free_text or not isinstance(output, str)) and "" not in self._rules
+        if gold is not None and not prose:
+            self._compare(gold, as_value(output) if self._free_text else output, _Place(), {}, compared)
+        return compared
+
+    def _compare(self, gold: Json, found: Json, at: _Place, above: dict[str, Json], into: Compared) -> None:
+        rule = above | self._rules.get(at.field, {})
+        if rule.get("ignore"):
+            return
+        below = {name: rule[name] for name in _INHERITED if name in rule}
+        choices = _choices(gold)
+        if found is MISSING:
+            optional = bool(rule.get("optional") or (choices is not None and gold.get(OPTIONAL)))
+            self._whole(gold, found, at, into, right=optional)
+        elif choices:
+            tries = [
+                self._apart(choice, found, at._replace(gold_path=(*at.gold_path, ANY_OF, n)), below)
+                for n, choice in enumerate(choices)
+            ]
+            best = max(tries, key=lambda each: each.share)
+            into.leaves += best.leaves
+            into.mismatches += [
+                each._replace(gold_path=at.gold_path, expected=gold) if each.path == at.path else each
+                for each in best.mismatches
+            ]
+        elif choices is None and gold and isinstance(gold, dict) and isinstance(found, dict):
+            for name, item in gold.items():
+                self._compare(item, found.get(name, MISSING), at.key(name), below, into)
+        elif gold and isinstance(gold, list) and isinstance(found, list):
+            self._lists(gold, found, at, below, into, unordered=bool(rule.get("unordered")))
+        else:
+            self._whole(gold, found, at, into, right=_same(gold, found, rule))
+
+    def _apart(self, gold: Json, found: Json, at: _Place, rule: dict[str, Json]) -> Compared:
+        self._compare(gold, found, at, rule, compared := Compared())
+        return compared
+
+    def _whole(self, gold: Json, found: Json, at: _Place, into: Compared, *, right: bool) -> None:
+        """One answer for every leaf of this part of the gold."""
+        into.leaves += [(name, right) for name in self._fields_in(gold, at.field)]
+        if not right:
+            into.mismatches.append(Mismatch(at.path, at.gold_path, gold, found))
+
+    def _fields_in(self, gold: Json, name: str) -> list[str]:
+        if self._rules.get(name, {}).get("ignore"):
+            return []
+        if (choices := _choices(gold)) is not None:
+            return self._fields_in(next(iter(choices), None), name)
+        if gold and isinstance(gold, dict):
+            return [each for key, item in gold.items() for each in self._fields_in(item, name + pointer([key]))]
+        if gold and isinstance(gold, list):
+            return [each for item in gold for each in self._fields_in(item, f"{name}/*")]
+        return [name]
+
+    def _lists(
+        self, gold: list[Json], found: list[Json], at: _Place, rule: dict[str, Json], into: Compared, *, unordered: bool
+    ) -> None:
+        partner = (
+            self._matched(gold, found, at, rule) if unordered else {n: n for n in range(min(len(gold), len(found)))}
+        )
+        beyond = iter(range(len(found), len(found) + len(gold)))
+        for n, item in enumerate(gold):
+            if n in partner:
+                self._compare(item, found[partner[n]], at.item(partner[n], n), rule, into)
+            else:
+                self._compare(item, MISSING, at.item(next(beyond), n), rule, into)
+        # An item too many counts against the fields that an item has.
+        if fields := self._fields_in(gold[0], f"{at.field}/*"):
+            for n in sorted(set(range(len(found))) - set(partner.values())):
+                into.leaves += [(name, False) for name in fields]
+                into.mismatches.append(Mismatch((*at.path, n), (*at.gold_path, len(gold)), MISSING, found[n]))
+
+    def _matched(self, gold: list[Json], found: list[Json], at: _Place, rule: dict[str, Json]) -> dict[int, int]:
+        """For each gold item, the output's item that gives the most right leaves overall."""
+        equal, partner = defaultdict(list), {}
+        for n, item in reversed(list(enumerate(found))):
+            equal[canonical(item)].append(n)
+        # With a tolerance, an equal item may be needed by a neighbour that has no other.
+        loose = len(gold) * len(found) <= _MATCHED and "tolerance" in rule | self._rules.get(f"{at.field}/*", {})
+        for n, item in enumerate(gold):
+            if not loose and (waiting := equal[canonical(item)]):
+                partner[n] = waiting.pop()
+        golds, others = (
+            [n for n in range(len(gold)) if n not in partner],
+            sorted(n for ns in equal.values() for n in ns),
+        )
+        if 1 < len(golds) * len(others) <= _MATCHED:
+            from scipy.optimize import linear_sum_assignment
+
+            shares = [[self._apart(gold[g], found[o], at.item(o, g), rule).share for o in others] for g in golds]
+            pairs = zip(*linear_sum_assignment(shares, maximize=True), strict=True)
+            return partner | {golds[g]: others[o] for g, o in pairs}
+        return partner | dict(zip(golds, others, strict=False))
+
+
+def _choices(gold: Json) -> list[Json] | None:
+    offers = isinstance(gold, dict) and isinstance(gold.get(ANY_OF), list) and gold.keys() <= {ANY_OF, OPTIONAL}
+    return gold[ANY_OF] if offers else None
+
+
+def _same(gold: Json, found: Json, rule: dict[str, Json]) -> bool:
+    if type(gold) in (int, float) and type(found) in (int, float):
+        if gold == found or _within(gold, found, rule.get("tolerance")):
+            return True
+    elif type(gold) is type(found) and gold == found:
+        return True
+    elif isinstance(gold, str) and isinstance(found, str) and (a := _moment(gold)) and (b := _moment(found)):
+        return a.date() == b.date() if rule.get("date") else a == b
+    groups = rule.get("alternatives") or ()
+    return any({canonical(gold), canonical(found)} <= set(map(canonical, group)) for group in groups)
+
+
+def _within(gold: float, found: float, tolerance: float | str | None) -> bool:
+    """As the numbers are written: in binary, 20 is further than 0.01 from 19.99."""
+    try:
+        a, b, reach = (Fraction(str(each).removesuffix("%").strip()) for each in (gold, found, tolerance))
+    except ValueError:  # No tolerance, or NaN.
+        return False
+    return abs(a - b) <= (reach * abs(a) / 100 if str(tolerance).endswith("%") else reach)
+
+
+def _moment(text: str) -> datetime | None:
+    with suppress(ValueError):
+        if _ISO.fullmatch(text):
+            moment = datetime.fromisoformat(text)
+            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return None
+
+
+def _said(value: Json) -> str:
+    if value is MISSING:
+        return "nothing"
+    return " or ".join(brief(each, 200) for each in (_choices(value) or [value])[:5])
+
+
+def corrected(gold: Json, path: Path, new: Json) -> Json:
+    """A copy of the gold with a part replaced, added to the end of its list, or, with MISSING, removed."""
+    if not path:
+        return None if new is MISSING else new
+    changed, (step, *rest) = gold.copy(), path
+    if rest:
+        changed[step] = corrected(gold[step], tuple(rest), new)
+    elif isinstance(gold, list) and step == len(gold):
+        changed += [] if new is MISSING else [new]
+    elif new is MISSING:
+        del changed[step]
+    else:
+        changed[step] = new
+    return changed

@@ -1,0 +1,1 @@
+"""The rubric file: reading it, its criteria and its policy."""

@@ -1,0 +1,1 @@
+"""What people said: votes, labels, rulings, decisions and tags."""

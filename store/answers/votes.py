@@ -1,0 +1,175 @@
+"""Casting, deferring, undoing and redoing. Each appends to the history; nothing in it is ever changed."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from evaldocket.store.answers.labels import RULE, UNRULE, rulings_that_stand, settle
+from evaldocket.store.engine.database import upsert
+from evaldocket.store.engine.tables import answers, steps, tasks, votes
+
+VOTE, DEFER, NOTE, LOOK, UNDO, REDO, PRACTICE = "vote", "defer", "note", "look", "undo", "redo", "practice"
+_copy = votes.alias()
+# A vote that a later version of its question adopted is counted there, and not a second time here.
+CAST = (
+    answers.c.verdict.is_not(None)
+    & ~select(_copy.c.id).where(_copy.c.about_id == answers.c.vote_id, _copy.c.act == VOTE).exists()
+)
+
+
+class TaskKey(NamedTuple):
+    output_id: int
+    criterion_id: int
+
+
+class Imported(NamedTuple):
+    output_id: int
+    criterion_id: int
+    reviewer: str
+    verdict: str
+    note: str
+
+
+def _mine(table: Any) -> Any:
+    return [table.c[name] == bindparam(name) for name in ("output_id", "criterion_id", "reviewer")]
+
+
+_APPEND = insert(votes).returning(votes.c.id, sort_by_parameter_order=True)
+_CURRENT = select(answers.c.vote_id).where(*_mine(answers))
+_FORGET_REDO = delete(steps).where(steps.c.reviewer == bindparam("reviewer"), steps.c.undone)
+_PUSH = insert(steps)
+_LOCK = select(tasks.c.needed).where(tasks.c.output_id == bindparam("output_id")).order_by(tasks.c.criterion_id)
+_LOCK = _LOCK.with_for_update()
+
+
+def _lock(db: Connection, key: dict[str, Any], note: str = "") -> str:
+    """On PostgreSQL, two votes at once must not each count the other out. A purged case takes no note."""
+    return note if all(db.scalars(_LOCK, key).all()) else ""
+
+
+def cast(
+    db: Connection,
+    task: TaskKey,
+    reviewer: str,
+    verdict: str | None,
+    *,
+    note: str = "",
+    blind: bool = True,
+    seconds: float | None = None,
+) -> None:
+    """Make this the reviewer's answer; with no verdict, a deferral."""
+    key = task._asdict() | {"reviewer": reviewer}
+    note = _lock(db, key, note)
+    replaced = db.scalar(_CURRENT, key)
+    act = DEFER if verdict is None else VOTE
+    vote_id = _append(db, key, act, verdict=verdict, note=note, blind=blind, seconds=seconds)
+    db.execute(upsert(db, answers), key | {"vote_id": vote_id, "verdict": verdict})
+    db.execute(_FORGET_REDO, key)
+    db.execute(_PUSH, {"vote_id": vote_id, "reviewer": reviewer, "replaced_id": replaced, "undone": False})
+    settle(db, [task.output_id])
+
+
+def keep_note(db: Connection, task: TaskKey, reviewer: str, note: str) -> None:
+    """Keep a note that has no vote yet, so that quitting does not lose it."""
+    key = task._asdict() | {"reviewer": reviewer}
+    _append(db, key, NOTE, note=_lock(db, key, note))
+
+
+def record_look(db: Connection, task: TaskKey, reviewer: str) -> None:
+    """The reviewer saw the grades or the other votes, so no later vote of theirs on this task is blind."""
+    _append(db, task._asdict() | {"reviewer": reviewer}, LOOK)
+
+
+def practise(db: Connection, task: TaskKey, reviewer: str, verdict: str | None, note: str) -> None:
+    """A vote that is kept in the history, and counts for nothing."""
+    _append(db, task._asdict() | {"reviewer": reviewer}, PRACTICE, verdict=verdict, note=note)
+
+
+def rule(db: Connection, task: TaskKey, adjudicator: str, verdict: str | None, reason: str) -> None:
+    """Give the final answer; with no verdict, rule that the question itself is unclear."""
+    key = task._asdict() | {"reviewer": adjudicator}
+    _append(db, key, RULE, verdict=verdict, note=_lock(db, key, reason))
+    settle(db, [task.output_id])
+
+
+def unrule(db: Connection, adjudicator: str) -> tuple[TaskKey, str | None, str] | None:
+    """Take back the adjudicator's last ruling, and give its task, verdict and reason. One that it replaced is back."""
+    mine = select(votes).where(votes.c.reviewer == adjudicator, votes.c.act.in_([RULE, UNRULE]))
+    history = {row.id: row for row in db.execute(mine.order_by(votes.c.id))}
+    if not (standing := rulings_that_stand((row.id, row.act, row.about_id) for row in history.values())):
+        return None
+    last = history[standing[-1]]
+    task = TaskKey(last.output_id, last.criterion_id)
+    key = task._asdict() | {"reviewer": adjudicator}
+    _lock(db, key)
+    _append(db, key, UNRULE, about_id=last.id)
+    settle(db, [task.output_id])
+    return task, last.verdict, last.note
+
+
+def undo(db: Connection, reviewer: str) -> TaskKey | None:
+    """Take back the reviewer's last answer, restoring the one that it replaced."""
+    return _step(db, reviewer, UNDO)
+
+
+def redo(db: Connection, reviewer: str) -> TaskKey | None:
+    return _step(db, reviewer, REDO)
+
+
+def _step(db: Connection, reviewer: str, act: str) -> TaskKey | None:
+    undoing = act == UNDO
+    stack = select(steps.c.vote_id, steps.c.replaced_id, votes.c.output_id, votes.c.criterion_id)
+    stack = stack.join(votes, votes.c.id == steps.c.vote_id).where(steps.c.reviewer == reviewer)
+    stack = stack.where(~steps.c.undone if undoing else steps.c.undone)
+    top = db.execute(stack.order_by(steps.c.vote_id.desc() if undoing else steps.c.vote_id).limit(1)).first()
+    if top is None:
+        return None
+    task = TaskKey(top.output_id, top.criterion_id)
+    key = task._asdict() | {"reviewer": reviewer}
+    _lock(db, key)
+    _append(db, key, act, about_id=top.vote_id)
+    db.execute(update(steps).where(steps.c.vote_id == top.vote_id).values(undone=undoing))
+    if restored := top.replaced_id if undoing else top.vote_id:
+        verdict = db.scalar(select(votes.c.verdict).where(votes.c.id == restored))
+        db.execute(upsert(db, answers), key | {"vote_id": restored, "verdict": verdict})
+    else:
+        db.execute(delete(answers).where(*_mine(answers)), key)
+    settle(db, [task.output_id])
+    return task
+
+
+def adopt(db: Connection, event_id: int, criterion_id: int, verdict: str | None) -> None:
+    """Repeat a vote or a ruling under another version of its question. The caller settles the task."""
+    row = db.execute(select(votes).where(votes.c.id == event_id)).one()._asdict()
+    row |= {"criterion_id": criterion_id, "verdict": verdict, "about_id": row.pop("id")}
+    row["vote_id"] = db.execute(_APPEND, row).scalar_one()
+    if row["act"] == VOTE:
+        db.execute(upsert(db, answers), {column.name: row[column.name] for column in answers.c})
+        db.execute(delete(steps).where(steps.c.vote_id == event_id))  # Undoing the original would leave the copy.
+
+
+def import_votes(db: Connection, given: Sequence[Imported]) -> tuple[int, int]:
+    """Add the votes that the history lacks. Returns how many, and how many others have been changed since."""
+    if not given:
+        return 0, 0
+    output_ids = {vote.output_id for vote in given}
+    history = select(*(votes.c[name] for name in Imported._fields)).where(votes.c.output_id.in_(output_ids))
+    seen = {tuple(row) for row in db.execute(history.where(votes.c.act == VOTE))}
+    seen |= {(*vote[:4], "") for vote in seen}  # A copy of a vote that has lost its note is not a new vote.
+    standing = select(*(answers.c[name] for name in Imported._fields[:4])).where(answers.c.output_id.in_(output_ids))
+    current = {tuple(row) for row in db.execute(standing)}
+    last = {vote[:3]: vote for vote in given}.values()
+    superseded = sum(vote in seen and vote[:4] not in current for vote in last)
+    new = [vote for vote in dict.fromkeys(given) if vote not in seen]
+    if new:
+        ids = db.scalars(_APPEND, [vote._asdict() | {"act": VOTE, "time": time.time()} for vote in new]).all()
+        rows = {vote[:3]: vote._asdict() | {"vote_id": n} for n, vote in zip(ids, new, strict=True)}
+        db.execute(upsert(db, answers), [{c.name: row[c.name] for c in answers.c} for row in rows.values()])
+        settle(db, output_ids)
+    return len(new), superseded
+
+
+def _append(db: Connection, key: dict[str, Any], act: str, **facts: Any) -> int:
+    return int(db.execute(_APPEND, key | facts | {"act": act, "time": time.time()}).scalar_one())

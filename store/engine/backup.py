@@ -1,0 +1,60 @@
+"""Copying a whole store, history included, between databases of either kind."""
+
+from pathlib import Path
+
+from sqlalchemy import Connection, delete, func, insert, select
+
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import unpack
+from evaldocket.store.engine import fulltext
+from evaldocket.store.engine.database import Store
+from evaldocket.store.engine.tables import bodies, metadata, outputs, runs
+
+_ROWS, _BYTES = 1000, 8 * 2**20
+
+
+def write_copy(store: Store, path: Path) -> None:
+    """A SQLite store as of one moment. It holds up nobody."""
+    if store.engine.dialect.name == "sqlite":
+        store.outside_transaction("VACUUM INTO ?", str(path))
+    else:
+        with Store.open(path, create=True) as copy:
+            load(copy, store)
+
+
+def load(empty: Store, source: Store) -> None:
+    """All of it, or nothing."""
+    with source.read() as reading, empty.write() as db:
+        if db.scalar(select(func.count()).select_from(runs)):
+            raise DocketError(f"{empty.name} holds data, and was left as it is. Name an empty store with --store.")
+        for table in reversed(metadata.sorted_tables):
+            db.execute(delete(table))
+        for table in metadata.sorted_tables:
+            rows, size = [], 0
+            for row in reading.execute(
+                select(table).order_by(*table.primary_key), execution_options={"yield_per": 100}
+            ):
+                rows.append(row._asdict())
+                size += sum(len(value) for value in row if isinstance(value, bytes | str))
+                if len(rows) >= _ROWS or size >= _BYTES:
+                    db.execute(insert(table), rows)
+                    rows, size = [], 0
+            if rows:
+                db.execute(insert(table), rows)
+            if db.dialect.name == "postgresql" and (counter := table.autoincrement_column) is not None:
+                db.execute(
+                    select(func.setval(func.pg_get_serial_sequence(table.name, counter.name), func.max(counter)))
+                )
+        _index(reading, db)
+
+
+def _index(reading: Connection, db: Connection) -> None:
+    kept = (
+        select(bodies.c.output_id, bodies.c.record)
+        .join(outputs)
+        .where(outputs.c.purged.is_(None))
+        .order_by(bodies.c.output_id)
+    )
+    for rows in reading.execute(kept, execution_options={"yield_per": 100}).partitions():
+        fulltext.index(db, [(n, fulltext.words_of(Record.from_body(unpack(body)))) for n, body in rows])

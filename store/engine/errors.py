@@ -1,0 +1,30 @@
+"""What goes wrong with a store, as opposed to with what is put into it."""
+
+from evaldocket.rubrics.errors import DocketError
+
+
+class StoreError(DocketError):
+    """The store cannot be opened, read or written."""
+
+
+class ReadOnlyError(StoreError):
+    """The store can be read, and no more."""
+
+
+class NoStoreError(StoreError):
+    """Nothing is there yet."""
+
+    def __init__(self, name: object) -> None:
+        super().__init__(
+            f"There is no store at {name}. Start one with `evaldocket import FILE`, "
+            "name another with --store, or try `evaldocket demo`."
+        )
+
+
+def not_a_store(name: object) -> StoreError:
+    return StoreError(f"{name} is not an evaldocket store, and was left as it is. Name another with --store.")
+
+
+READ_ONLY = "it is read-only"
+LOCKED = "another program has held it locked for too long. Let that finish, then try again."
+FULL = "the disk is full. Free some space, then try again."

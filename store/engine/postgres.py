@@ -1,0 +1,71 @@
+"""A store in a PostgreSQL database. No message made here holds the password."""
+
+from pathlib import Path
+
+from sqlalchemy import Connection, create_engine, make_url
+from sqlalchemy.exc import ArgumentError
+
+from evaldocket.store.engine.errors import FULL, LOCKED, READ_ONLY, StoreError
+from evaldocket.store.engine.tables import declare_for_postgres, metadata
+
+_WRITERS = 0x45564454  # The advisory lock that votes share, and that every other writer takes alone.
+# A connection that went silent must fail while the reviewer is still looking.
+_SETTINGS = {"connect_timeout": "10", "tcp_user_timeout": "10000", "keepalives_idle": "30", "client_encoding": "utf8"}
+_ADVICE = {
+    "55P03": LOCKED,
+    "40P01": "it met another writer. Try again.",
+    "53100": FULL,
+    "25006": f"{READ_ONLY}. Connect to the primary, with a role that may write.",
+    "42501": "your role lacks a privilege. Ask the database's owner to grant it.",
+}
+
+
+class Postgres:
+    def __init__(self, location: str) -> None:
+        try:
+            url = make_url(location).set(drivername="postgresql+psycopg")
+            if "@" in f"{url.host}{url.database}" or not location.startswith("postgres"):
+                raise ValueError
+        except (ArgumentError, ValueError):
+            raise StoreError(
+                "A store is a file, or postgresql://USER:PASSWORD@HOST:PORT/DATABASE. Write an @ in a password as %40."
+            ) from None
+        secrets = [name for name in url.query if "password" in name.lower()]
+        self.name = url.difference_update_query(secrets).set(drivername="postgresql").render_as_string()
+        self.folder = Path()
+        try:
+            self.engine = create_engine(
+                url.update_query_dict(_SETTINGS | dict(url.query)), max_overflow=-1, hide_parameters=True
+            )
+        except ImportError:
+            raise StoreError("PostgreSQL needs the postgres extra: install evaldocket[postgres].") from None
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def begin_reading(self, db: Connection) -> None:
+        db.execution_options(isolation_level="REPEATABLE READ")
+
+    def begin_writing(self, db: Connection, patience: float, *, durable: bool, alone: bool) -> None:
+        lazy = "" if durable else "SET LOCAL synchronous_commit = off; "
+        lock = f"pg_advisory_xact_lock{'' if alone else '_shared'}({_WRITERS})"
+        db.exec_driver_sql(f"{lazy}SET LOCAL lock_timeout = {max(int(patience * 1000), 1)}; SELECT {lock}")
+
+    def mark(self, db: Connection) -> None:
+        """Its tables, which are made next, tell a store from another database."""
+        declare_for_postgres()
+
+    def opened(self, db: Connection) -> None:
+        """The server needs no setting of ours."""
+
+    def compact(self, db: Connection) -> None:
+        db.execution_options(isolation_level="AUTOCOMMIT")
+        db.exec_driver_sql(f"VACUUM FULL search, {', '.join(metadata.tables)}")
+
+    def explain(self, error: BaseException) -> str | None:
+        state, said = getattr(error, "sqlstate", None), " ".join(str(error).split())
+        if state in _ADVICE:
+            return _ADVICE[state]
+        if state is None or state.startswith(("08", "57P")):
+            return f"there is no connection: {said}"
+        return None if state.startswith(("23", "42")) else said

@@ -1,0 +1,1 @@
+"""What outputs are grouped by: runs, families, splits, slices, strata and graders."""

@@ -1,0 +1,52 @@
+"""What is known of a grader apart from its grades: what it was shown, its looks at the holdout, its retirement."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from sqlalchemy import Connection, delete, select
+
+from evaldocket.store.engine import journal
+from evaldocket.store.engine.columns import insert_rows
+from evaldocket.store.engine.database import Store
+from evaldocket.store.engine.tables import cases, grader_examples, retired
+from evaldocket.store.groups.splits import LOOK
+
+REGRADED = "grade --fresh"
+_PATIENCE = 5.0  # A report is not held up for long by a store that somebody else has locked.
+
+
+def keep_examples(db: Connection, grader: str, case_digests: Collection[bytes]) -> None:
+    kept = set(db.scalars(select(grader_examples.c.case_digest).where(grader_examples.c.grader == grader)))
+    insert_rows(db, grader_examples, "grader case_digest", [(grader, each) for each in set(case_digests) - kept])
+
+
+def families_shown(db: Connection) -> dict[str, list[int]]:
+    """By grader, the families that its examples are from."""
+    found = defaultdict(list)
+    shown = grader_examples.join(cases, cases.c.digest == grader_examples.c.case_digest)
+    for grader, family in db.execute(select(grader_examples.c.grader, cases.c.family_id).select_from(shown)):
+        found[grader].append(family)
+    return dict(found)
+
+
+def those_retired(db: Connection) -> set[str]:
+    return set(db.scalars(select(retired.c.grader)))
+
+
+def retire(db: Connection, who: str, graders: Collection[str], reason: str, *, restore: bool = False) -> None:
+    db.execute(delete(retired).where(retired.c.grader.in_(graders)))
+    insert_rows(db, retired, "grader", [] if restore else [(each,) for each in graders])
+    for grader in graders:
+        journal.log(db, who, "restore grader" if restore else "retire grader", grader, reason)
+
+
+def not_yet_scored(db: Connection, graders: Collection[str]) -> list[str]:
+    """Those of these versions that have no look at the holdout in the log, since they were last graded afresh."""
+    last = {entry.subject: entry.act for entry in journal.entries(db) if entry.act in (LOOK, REGRADED)}
+    return sorted({grader for grader in graders if last.get(grader) != LOOK})
+
+
+def log_looks(store: Store, who: str, graders: Collection[str], command: str) -> None:
+    with store.write(patience=_PATIENCE) as db:
+        for grader in not_yet_scored(db, graders):  # Asked under the lock, so that two reports at once log one look.
+            journal.log(db, who, LOOK, grader, f"scored on the holdout by {command}")

@@ -1,0 +1,54 @@
+"""The slices that a store has, by name and by value."""
+
+from difflib import get_close_matches
+from typing import Any
+
+from sqlalchemy import Connection, Select, func, select
+
+from evaldocket.rubrics.filters import ANY, KEYS, SLICE_PREFIX, Filter, FilterError, Term
+from evaldocket.store.engine.tables import outputs, slices
+
+_VALUES_OFFERED = 8
+
+
+def slice_names(db: Connection) -> list[str]:
+    """Hops from name to name along the index, so that the number of outputs does not matter."""
+    names: list[str] = []
+    lowest = select(func.min(slices.c.name))
+    while (name := db.scalar(lowest.where(slices.c.name > names[-1]) if names else lowest)) is not None:
+        names.append(name)
+    return sorted(names)
+
+
+def find_slice(db: Connection, name: str, others: tuple[str, ...]) -> str:
+    known = slice_names(db)
+    if found := [each for each in known if each == name] or [each for each in known if each.lower() == name.lower()]:
+        return found[0]
+    choices = list(dict.fromkeys([*others, *known]))
+    close = get_close_matches(name, choices, 1)
+    hint = f'Did you mean "{close[0]}"?' if close else f"Use one of: {', '.join(choices[:40])}."
+    raise FilterError(f'There is no slice "{name}". {hint}')
+
+
+def in_slice(name: str, value: str) -> Select[Any]:
+    named = select(slices.c.output_id).where(slices.c.name == name)
+    if value != ANY:
+        return named.where(slices.c.value == value)
+    having = outputs.alias()  # The index has each value's outputs in order, but all of them would need a sort.
+    return select(having.c.id).where(named.where(slices.c.output_id == having.c.id).exists())
+
+
+def unknown_values(db: Connection, chosen: Filter) -> list[str]:
+    """A sentence for each slice value that is asked for and no output has. It is no error: a run may lack one."""
+    said = []
+    for term in chosen.terms:
+        if term.key is not None and term.key not in KEYS and not term.negated:
+            name = find_slice(db, term.key.removeprefix(SLICE_PREFIX), KEYS)
+            if db.scalar(in_slice(name, term.value).limit(1)) is None:
+                known = db.scalars(select(slices.c.value).where(slices.c.name == name).distinct().limit(1000))
+                folded = {value.casefold(): value for value in sorted(known)}
+                close = get_close_matches(term.value.casefold(), folded, 1)
+                some = ", ".join([*folded.values()][:_VALUES_OFFERED]) + ", …" * (len(folded) > _VALUES_OFFERED)
+                hint = f"Did you mean {Term(term.key, folded[close[0]])}?" if close else f"The slice has: {some}."
+                said.append(f"No output has {term}. {hint}")
+    return said

@@ -1,0 +1,240 @@
+"""Writing outputs with their grades and votes, a short batch at a time."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, select, update
+
+from evaldocket.rubrics.checks.findings import FINDING_PREFIX, stopped
+from evaldocket.rubrics.contract.criteria import (
+    ERROR,
+    Criterion,
+    finding_criterion,
+    fold,
+    is_missing,
+    is_number,
+    name_key,
+)
+from evaldocket.rubrics.values import unpack
+from evaldocket.store.answers import votes
+from evaldocket.store.engine import fulltext
+from evaldocket.store.engine.columns import insert_rows, rows_with
+from evaldocket.store.engine.tables import answers, bodies, criteria, grades, imports, outputs, runs, slices
+from evaldocket.store.groups import catalog, families, splits
+from evaldocket.store.intake import field_sets, imported_steps
+from evaldocket.store.intake.incoming import LOGGED, Checked, Identity, Incoming
+from evaldocket.store.intake.placement import Placed, Placer, bring_forward
+from evaldocket.store.queries import cases
+
+Scale: TypeAlias = tuple[str, str, str]  # A run, a criterion's `name_key`, and a grader that gives it scores.
+
+_ADD_REASON = update(grades).where(
+    grades.c.output_id == bindparam("output"),
+    grades.c.criterion_id == bindparam("criterion"),
+    grades.c.grader == bindparam("by"),
+    grades.c.reason == "",
+)
+
+
+class Stored(NamedTuple):
+    id: int
+    run_id: int
+    import_id: int
+    position: int
+    content: bytes
+    purged: bool | None
+
+
+@dataclass
+class Added:
+    outputs: int = 0
+    grades: int = 0
+    votes: int = 0
+    steps: int = 0
+    unmatched: int = 0  # Grades that match no option.
+    unchanged: int = 0  # Stored records whose unknown keys differ from the file's, and stay as they are.
+    superseded: int = 0  # Votes in the file that their reviewers have since changed.
+
+
+def find_stored(db: Connection, identities: Sequence[Identity]) -> dict[Identity, Stored]:
+    names = defaultdict(set)
+    found: dict[Identity, Stored] = {}
+    for run, name, _ in identities:
+        names[run].add(name)
+    for run, run_id in db.execute(select(runs.c.name, runs.c.id).where(runs.c.name.in_(names))).all():
+        columns = f"name attempt {' '.join(Stored._fields)}"
+        rows = rows_with(db, outputs, columns, names[run], f"run_id = {run_id}")
+        found |= {(run, name, attempt): Stored(*rest) for name, attempt, *rest in rows}
+    return found
+
+
+def named(db: Connection, name: str) -> list[tuple[int, str, int]]:
+    """Each output with this id, in any run: its number, run and attempt."""
+    rows = select(outputs.c.id, runs.c.name, outputs.c.attempt).select_from(outputs.join(runs))
+    return [tuple(row) for row in db.execute(rows.where(outputs.c.name == name, outputs.c.purged.is_(None)))]
+
+
+def stored_grades(db: Connection, output_ids: list[int]) -> dict[int, list[tuple[str, str, str]]]:
+    """Each output's (criterion, grader, verdict as written)."""
+    found = defaultdict(list)
+    columns = select(grades.c.output_id, criteria.c.name, grades.c.grader, grades.c.written).join(criteria)
+    for output_id, criterion, grader, written in db.execute(columns.where(grades.c.output_id.in_(output_ids))):
+        found[output_id].append((criterion, grader, written))
+    return found
+
+
+def stored_verdicts(db: Connection, criterion_id: int) -> tuple[Counter[str], Counter[str]]:
+    """How many current votes each option has, and how many grades each text."""
+
+    def counted(text: ColumnElement[str], *conditions: ColumnElement[bool]) -> Counter[str]:
+        return Counter(dict(db.execute(select(text, func.count()).where(*conditions).group_by(text)).all()))
+
+    return (
+        counted(answers.c.verdict, answers.c.criterion_id == criterion_id, votes.CAST),
+        counted(grades.c.written, grades.c.criterion_id == criterion_id),
+    )
+
+
+def count_outputs(db: Connection, run_id: int) -> int:
+    return db.execute(select(func.count()).where(outputs.c.run_id == run_id)).scalar_one()
+
+
+def begin_import(db: Connection, fingerprint: bytes, sources: str, met: dict[int, int]) -> int:
+    """The import to write under: an earlier one of the same records, an unfinished one that they cover, or a new one.
+
+    `met` counts, for each earlier import, how many of its outputs are among these records.
+    """
+    if same := db.scalar(select(imports.c.id).where(imports.c.fingerprint == fingerprint)):
+        found = int(same)
+    else:
+        row = {"fingerprint": fingerprint, "sources": sources, "started": time.time()}
+        found = db.execute(insert(imports).values(row).returning(imports.c.id)).scalar_one()
+    for import_id in db.scalars(select(imports.c.id).where(~imports.c.complete, imports.c.id != found)).all():
+        if met.get(import_id, 0) == db.scalar(select(func.count()).where(outputs.c.import_id == import_id)):
+            db.execute(update(imports).where(imports.c.id == import_id).values(finished_by=found))
+    return found
+
+
+def finish_import(db: Connection, import_id: int) -> None:
+    mine = (imports.c.id == import_id) | (imports.c.finished_by == import_id)
+    db.execute(update(imports).where(mine, ~imports.c.complete).values(complete=True))
+
+
+def write_batch(
+    db: Connection,
+    import_id: int,
+    batch: Sequence[tuple[Incoming, Checked | None]],
+    added: Added,
+    *,
+    sampled: bool = False,
+    scales: Collection[Scale] = (),
+) -> None:
+    """Store what is new in the batch. Its runs and their criteria are in the store already.
+
+    Votes that were `sampled` at random go to the front of the sampling order, where estimates use them.
+    No number from one of the `scales` is a verdict, not even 1 or 0.
+    """
+    placer, steps = Placer(db), [item for item, _ in batch if item.is_step]
+    for run in {item.identity[0] for item in steps}:
+        added.steps += imported_steps.add(db, catalog.find_run(db, run).id, [s for s in steps if s.identity[0] == run])
+    known = find_stored(db, [item.identity for item, _ in batch if not item.is_step])
+    findings = cases.findings_of(db, [stored.id for stored in known.values()])
+    old = {key: Placed(*stored[:4], findings[stored.id]) for key, stored in known.items() if not stored.purged}
+    new = _add_outputs(
+        db, import_id, [(item, checked) for item, checked in batch if checked and item.identity not in known]
+    )
+    placer.add_findings(list(new.values()))
+    judged = _Judgements(db, placer, [output.id for output in old.values()], scales)
+    for item, _ in batch:
+        if not item.is_step and (output := new.get(item.identity) or old.get(item.identity)):
+            judged.take(item, output)
+    insert_rows(db, grades, "output_id criterion_id grader verdict written reason extras", judged.grades)
+    placer.place(list(new.values()), new=True)
+    placer.place([output for output in old.values() if output.verdicts or output.voted_on], new=False)
+    cast, superseded = votes.import_votes(db, judged.votes)
+    if sampled:
+        bring_forward(db, {vote[:2] for vote in judged.votes})
+    if judged.reasons:
+        db.execute(_ADD_REASON, judged.reasons)
+    regraded = {old[item.identity].id: item for item, _ in batch if item.identity in old and item.grades}
+    for n, record in cases.records_of(db, regraded).items():
+        added.unchanged += record.extras.keys() != unpack(regraded[n].body).get("extras", {}).keys()
+    added.unmatched += sum(row[3] == ERROR and fold(row[4]) != ERROR for row in judged.grades)
+    added.outputs += len(new)
+    added.grades += len(judged.grades)
+    added.votes += cast
+    added.superseded += superseded
+
+
+def _add_outputs(db: Connection, import_id: int, fresh: list[tuple[Incoming, Checked]]) -> dict[Identity, Placed]:
+    if not fresh:
+        return {}
+    named = select(runs.c.name, runs.c.id).where(runs.c.name.in_({item.identity[0] for item, _ in fresh}))
+    run_ids, first = dict(db.execute(named).all()), (db.scalar(select(func.max(outputs.c.id))) or 0) + 1
+    numbered = [(n, item, checked) for n, (item, checked) in enumerate(fresh, first)]
+    family_ids = families.assign(db, [(n, item.case_digest, checked.family) for n, item, checked in numbered])
+    members = [(run_ids[item.identity[0]], family) for (item, _), family in zip(fresh, family_ids, strict=True)]
+    set_ids = field_sets.set_ids(db, [checked.fields for _, checked in fresh])
+    placed, rows = {}, []
+    for (n, item, checked), (run_id, family), split, set_id in zip(
+        numbered, members, splits.for_new_outputs(db, members, first), set_ids, strict=True
+    ):
+        placed[item.identity] = Placed(n, run_id, import_id, checked.position, checked.findings)
+        facts = (item.case_digest, item.content, family, checked.position, not stopped(checked.findings), split, set_id)
+        rows.append((n, run_id, *item.identity[1:], import_id, *facts, checked.repaired_valid, *checked.logged))
+    columns = "id run_id name attempt import_id case_digest content family_id position sound split field_set_id"
+    insert_rows(db, outputs, f"{columns} repaired_valid {LOGGED}", rows)
+    insert_rows(
+        db, bodies, "output_id record repaired", [(n, item.body, checked.repaired) for n, item, checked in numbered]
+    )
+    insert_rows(
+        db, slices, "name value output_id", [(*pair, n) for n, _, each in numbered for pair in each.slices.items()]
+    )
+    fulltext.index(db, [(n, checked.words) for n, _, checked in numbered])
+    return placed
+
+
+class _Judgements:
+    """A batch's new grades, and its votes, matched to their runs' criteria."""
+
+    def __init__(self, db: Connection, placer: Placer, old_ids: list[int], scales: Collection[Scale]) -> None:
+        self.grades: list[tuple[Any, ...]] = []
+        self.reasons: list[dict[str, Any]] = []  # For stored grades that came without one.
+        self.votes: list[votes.Imported] = []
+        self._placer, self._scales = placer, scales
+        self._verdicts: dict[tuple[int, str], str] = {}
+        self._by_name: dict[int, dict[str, tuple[int, Criterion]]] = {}
+        had = select(grades.c.output_id, grades.c.criterion_id, grades.c.grader).where(grades.c.output_id.in_(old_ids))
+        self._graded = {tuple(row) for row in db.execute(had)}
+
+    def take(self, item: Incoming, output: Placed) -> None:
+        for name, grader, written, reason, extras in item.grades:
+            criterion_id, criterion = self._criterion(output.run_id, name)
+            if (key := (output.id, criterion_id, grader)) not in self._graded:
+                self._graded.add(key)
+                if (verdict := self._verdicts.get((criterion_id, written))) is None:
+                    verdict = self._verdicts[criterion_id, written] = criterion.grade(written)
+                if self._scales and (item.identity[0], name_key(name), grader) in self._scales:
+                    verdict = ERROR if is_number(fold(written)) else verdict
+                output.verdicts.setdefault(criterion_id, {})[grader] = verdict
+                self.grades.append((*key, verdict, written, reason, extras))
+            elif reason:
+                self.reasons.append(dict(zip(("output", "criterion", "by"), key, strict=True)) | {"reason": reason})
+        for name, reviewer, written, note in item.votes:
+            criterion_id, criterion = self._criterion(output.run_id, name)
+            if (option := criterion.vote(written)) is None:
+                assert is_missing(written), "votes are matched to their options before anything is written"
+                continue
+            output.voted_on.add(criterion_id)
+            self.votes.append(votes.Imported(output.id, criterion_id, reviewer, option, note))
+
+    def _criterion(self, run_id: int, name: str) -> tuple[int, Criterion]:
+        if name.startswith(FINDING_PREFIX):
+            return self._placer.finding_question(name), finding_criterion(name)
+        if run_id not in self._by_name:
+            current = (held for held in self._placer.criteria(run_id) if held.current)
+            self._by_name[run_id] = {name_key(held.criterion.id): (held.id, held.criterion) for held in current}
+        return self._by_name[run_id][name_key(name)]

@@ -1,0 +1,168 @@
+"""Storing findings, and putting each of an output's questions into its stratum."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from evaldocket.rubrics.checks.findings import Failure, Finding, Property, stopped
+from evaldocket.rubrics.contract.criteria import finding_criterion
+from evaldocket.rubrics.contract.staffing import Staffing, staffing_in
+from evaldocket.rubrics.values import Json, pack
+from evaldocket.store.answers.labels import UPDATE_TASK, settle
+from evaldocket.store.engine.columns import insert_rows
+from evaldocket.store.engine.tables import findings, grades, strata, tasks
+from evaldocket.store.groups import catalog
+from evaldocket.store.groups.catalog import RunCriterion
+from evaldocket.store.intake import inheritance
+
+_NEW_TASK = "output_id criterion_id stratum_id position needed source_id votes open deferred disputed"
+_GROW = update(strata).where(strata.c.id == bindparam("stratum")).values(size=strata.c.size + bindparam("by"))
+
+
+@dataclass(slots=True)
+class Placed:
+    """What decides an output's tasks."""
+
+    id: int
+    run_id: int
+    import_id: int
+    position: int
+    findings: list[Finding]
+    verdicts: dict[int, dict[str, str]] = field(default_factory=dict)  # By criterion id, then grader.
+    voted_on: set[int] = field(default_factory=set)  # Like graded ones, these criteria get a task, asked or not.
+
+
+class Seat(NamedTuple):
+    """Where a task stands in the queue."""
+
+    stratum_id: int | None = None
+    needed: int = 1
+    source_id: int | None = None
+
+
+_NOWHERE = Seat()
+
+
+class Placer:
+    """Lives for one transaction, so that what it remembers of the store stays true."""
+
+    def __init__(self, db: Connection) -> None:
+        self.db = db
+        self._criteria: dict[int, list[RunCriterion]] = {}
+        self._properties: dict[Property, int] = {}
+        self._questions: dict[str, int] = {}
+        self._strata: dict[tuple[object, ...], tuple[int, Staffing]] = {}
+        self._rubrics: dict[int, dict[str, Json]] = {}
+
+    def criteria(self, run_id: int) -> list[RunCriterion]:
+        if run_id not in self._criteria:
+            self._criteria[run_id] = catalog.criteria_of(self.db, run_id)
+        return self._criteria[run_id]
+
+    def finding_question(self, name: str) -> int:
+        if name not in self._questions:
+            self._questions[name] = catalog.save_criterion(self.db, finding_criterion(name))
+        return self._questions[name]
+
+    def add_findings(self, batch: Sequence[Placed]) -> None:
+        rows = []
+        for output in batch:
+            for place, finding in enumerate(output.findings):
+                rule = finding.property
+                if rule not in self._properties:
+                    self._properties[rule] = catalog.save_property(self.db, rule)
+                facts = (rule.code, rule.severity, finding.pointer, finding.message, finding.offset)
+                rows.append((output.id, place, self._properties[rule], *facts))
+        insert_rows(self.db, findings, "output_id place property_id code severity pointer message character", rows)
+
+    def replace_findings(self, batch: Sequence[Placed]) -> None:
+        self.db.execute(delete(findings).where(findings.c.output_id.in_([output.id for output in batch])))
+        self.add_findings(batch)
+
+    def place(self, batch: Sequence[Placed], *, new: bool) -> None:
+        """Give each output the tasks it should have. Where it is not `new`, its grades are read from the store."""
+        if not batch:
+            return
+        stored = defaultdict[int, dict[int, Seat]](dict) if new else self._stored(batch)
+        offered = inheritance.sources(self.db, [output.id for output in batch])
+        added, moved, unsettled, growth = [], [], set(), Counter[int | None]()
+        for output in batch:
+            had = stored[output.id]
+            # A task inherits when it is made or never: later, that would move it between samples.
+            sources = (
+                offered.get(output.id, {}) | {n: seat.source_id for n, seat in had.items()} if had or offered else {}
+            )
+            wanted = self._wanted(output, sources)
+            for criterion_id, seat in wanted.items():
+                if criterion_id not in had:
+                    added.append((output.id, criterion_id, seat[0], output.position, *seat[1:], 0, True, False, False))
+                    growth[seat.stratum_id] += 1
+                    if seat.source_id:
+                        unsettled.add(output.id)
+            for criterion_id, was in had.items():
+                if (now := wanted.get(criterion_id, was._replace(stratum_id=None))) != was:
+                    moved.append({"output": output.id, "criterion": criterion_id} | now._asdict())
+                    growth[was.stratum_id] -= 1
+                    growth[now.stratum_id] += 1
+                    unsettled.add(output.id)
+        insert_rows(self.db, tasks, _NEW_TASK, added)
+        if moved:
+            self.db.execute(UPDATE_TASK, moved)
+        if sizes := [{"stratum": stratum, "by": by} for stratum, by in growth.items() if stratum and by]:
+            self.db.execute(_GROW, sizes)
+        if unsettled:
+            settle(self.db, unsettled)
+
+    def _stored(self, batch: Sequence[Placed]) -> defaultdict[int, dict[int, Seat]]:
+        by_id = {output.id: output for output in batch}
+        given = select(grades.c.output_id, grades.c.criterion_id, grades.c.grader, grades.c.verdict)
+        for output_id, criterion_id, grader, verdict in self.db.execute(given.where(grades.c.output_id.in_(by_id))):
+            by_id[output_id].verdicts.setdefault(criterion_id, {})[grader] = verdict
+        stored = defaultdict[int, dict[int, Seat]](dict)
+        had = select(tasks.c.output_id, tasks.c.criterion_id, *(tasks.c[name] for name in Seat._fields))
+        for output_id, criterion_id, *seat in self.db.execute(had.where(tasks.c.output_id.in_(by_id))):
+            stored[output_id][criterion_id] = Seat(*seat)
+        return stored
+
+    def _wanted(self, output: Placed, sources: Mapping[int, int | None]) -> dict[int, Seat]:
+        wanted = dict.fromkeys([*output.voted_on, *output.verdicts], _NOWHERE)
+        kinds = set()
+        for finding in output.findings:
+            kind = (finding.property.severity, *Failure.of(finding))
+            if kind not in kinds:  # A fault repeated down a list is asked about once.
+                kinds.add(kind)
+                question = self.finding_question(finding.criterion_id())
+                # The same output may be right or wrong by another gold.
+                source = None if finding.property.layer == "gold" else sources.get(question)
+                wanted[question] = self._seat(output, None, kind, source)
+        if not stopped(output.findings):
+            # Criteria that are not asked get strata too: the labels that they have still need their weights.
+            for held in self.criteria(output.run_id):
+                verdicts = tuple(sorted(output.verdicts.get(held.id, {}).items()))
+                wanted[held.id] = self._seat(output, held, verdicts, sources.get(held.id))
+        return wanted
+
+    def _seat(self, output: Placed, held: RunCriterion | None, kind: tuple[object, ...], source: int | None) -> Seat:
+        key = (output.run_id, output.import_id, held.id if held else None, source is not None, kind)
+        if (known := self._strata.get(key)) is None:
+            names = ("run_id", "import_id", "criterion_id", "inherited", "kind")
+            values = dict(zip(names, (*key[:4], pack(kind)), strict=True))
+            found = self.db.scalar(select(strata.c.id).filter_by(**values))
+            found = found or self.db.scalar(insert(strata).values(values).returning(strata.c.id))
+            if output.run_id not in self._rubrics:
+                self._rubrics[output.run_id] = catalog.rubric_description(self.db, output.run_id)
+            known = self._strata[key] = (
+                found,
+                staffing_in(self._rubrics[output.run_id], held.criterion.id if held else ""),
+            )
+        return Seat(known[0], known[1].needed(output.position), source)
+
+
+def bring_forward(db: Connection, keys: Collection[tuple[int, int]]) -> None:
+    """Put these tasks before all others of their strata, in the same order among themselves."""
+    if keys:
+        forward = UPDATE_TASK.where(tasks.c.position >= 0).values(position=tasks.c.position - 2**62)
+        db.execute(forward, [{"output": output_id, "criterion": criterion_id} for output_id, criterion_id in keys])

@@ -1,0 +1,1 @@
+"""Reading: filters, whole cases, counts, and columns as arrays."""

@@ -1,0 +1,269 @@
+"""Reading outputs whole: record, findings, grades, votes and history."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, takewhile
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Table, bindparam, func, select
+
+from evaldocket.rubrics.checks.findings import SEVERITIES, Finding, stopped
+from evaldocket.rubrics.contract.criteria import Criterion
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import Json, unpack
+from evaldocket.store.answers.labels import RULE, rulings_that_stand
+from evaldocket.store.answers.votes import DEFER, LOOK, NOTE, PRACTICE, VOTE, TaskKey
+from evaldocket.store.engine.tables import (
+    answers,
+    aside,
+    bodies,
+    criteria,
+    findings,
+    gold_edits,
+    grades,
+    outputs,
+    properties,
+    run_criteria,
+    runs,
+    slices,
+    tags,
+    tasks,
+    votes,
+)
+from evaldocket.store.groups import splits
+from evaldocket.store.groups.catalog import read_criterion, read_property
+
+PAGE_BYTES = 8 * 2**20
+_REVEALING = (VOTE, LOOK, RULE, PRACTICE)
+
+
+class Grade(NamedTuple):
+    grader: str
+    verdict: str
+    written: str
+    reason: str
+    extras: dict[str, Json]
+
+
+class GoldEdit(NamedTuple):
+    reviewer: str
+    time: float
+    before: Json
+    after: Json
+
+
+class Event(NamedTuple):
+    """A row of the history."""
+
+    id: int
+    reviewer: str
+    act: str
+    verdict: str | None
+    note: str
+    blind: bool | None
+    time: float
+    about_id: int | None
+
+
+@dataclass
+class Question:
+    """A criterion or a finding on one output, with all that was said about it."""
+
+    key: TaskKey
+    criterion: Criterion
+    finding: Finding | None
+    current: bool  # No newer version of the criterion has taken its place.
+    asked: bool
+    stratum_id: int | None
+    open: bool
+    needed: int
+    label: str | None
+    basis: str | None
+    disputed: bool
+    source_id: int | None
+    grades: list[Grade] = field(default_factory=list)
+    history: list[Event] = field(default_factory=list)
+    answers: dict[str, Event] = field(default_factory=dict)  # Each reviewer's current vote or deferral.
+
+    aside: set[str] = field(default_factory=set)  # Those of its reviewers whose votes do not count.
+
+    @property
+    def ruling(self) -> Event | None:
+        standing = rulings_that_stand((event.id, event.act, event.about_id) for event in self.history)
+        return next((event for event in self.history if [event.id] == standing[-1:]), None)
+
+    @property
+    def votes(self) -> list[Event]:
+        return sorted(each for each in self.answers.values() if each.verdict and each.reviewer not in self.aside)
+
+    def verdict_of(self, reviewer: str) -> str | None:
+        return self.answers[reviewer].verdict if reviewer in self.answers else None
+
+    def deferred_by(self, reviewer: str) -> bool:
+        return reviewer in self.answers and self.verdict_of(reviewer) is None
+
+    def note_of(self, reviewer: str) -> str:
+        if self.verdict_of(reviewer) is not None:
+            return self.answers[reviewer].note
+        own = (event for event in reversed(self.history) if event.reviewer == reviewer)
+        return next((event.note for event in own if event.act in (VOTE, DEFER, NOTE)), "")
+
+    def looked(self, reviewer: str) -> bool:
+        return any(event.reviewer == reviewer and event.act == LOOK for event in self.history)
+
+    def revealed_to(self, reviewer: str) -> bool:
+        """A reviewer who has voted or asked to look may be shown the grades and the other votes."""
+        return any(event.reviewer == reviewer and event.act in _REVEALING for event in self.history)
+
+
+@dataclass
+class Case:
+    id: int
+    run: str
+    run_id: int
+    family_id: int
+    record: Record
+    findings: list[Finding]
+    purged: bool
+    split: str | None
+    repaired: Json = None  # The log's repaired copy, or else the rubric's.
+    gold_edits: list[GoldEdit] = field(default_factory=list)
+    sealed: bool = False  # It may be labelled, but its grades are left out.
+    slices: dict[str, str] = field(default_factory=dict)
+    tags: list[tuple[str, str]] = field(default_factory=list)  # Reviewer and tag.
+    questions: list[Question] = field(default_factory=list)  # Findings, then criteria, as they are asked.
+
+    @property
+    def sound(self) -> bool:
+        return self.record.stop == "complete" and not stopped(self.findings)
+
+    def tags_of(self, reviewer: str | None = None) -> list[str]:
+        return list(dict.fromkeys(tag for who, tag in self.tags if reviewer in (None, who)))
+
+    def question(self, criterion_id: int) -> Question:
+        return next(question for question in self.questions if question.key.criterion_id == criterion_id)
+
+
+def _of(table: Table) -> Any:
+    return table.c.output_id.in_(bindparam("ids", expanding=True))
+
+
+_RECORDS = select(bodies.c.output_id, bodies.c.record).where(_of(bodies))
+_CASES = _RECORDS.add_columns(
+    runs.c.name, runs.c.id, outputs.c.family_id, outputs.c.purged, outputs.c.split, bodies.c.repaired
+).select_from(bodies.join(outputs).join(runs))
+_GOLD_EDITS = select(gold_edits).where(_of(gold_edits)).order_by(gold_edits.c.id)
+_SLICES = select(slices.c.output_id, slices.c.name, slices.c.value).where(_of(slices))
+_TAGS = select(tags.c.output_id, tags.c.reviewer, tags.c.tag).where(_of(tags)).order_by(tags.c.tag)
+_FINDINGS = (
+    select(findings.c.output_id, properties.c.body, findings.c.pointer, findings.c.message, findings.c.character)
+    .join(properties)
+    .where(_of(findings))
+    .order_by(findings.c.output_id, findings.c.place)
+)
+
+
+_HELD = (run_criteria.c.run_id == outputs.c.run_id) & (run_criteria.c.criterion_id == tasks.c.criterion_id)
+_TASKS = (
+    select(tasks, criteria.c.body, run_criteria.c.current, run_criteria.c.asked, run_criteria.c.place)
+    .select_from(tasks.join(criteria).join(outputs).outerjoin(run_criteria, _HELD))
+    .where(_of(tasks))
+    .order_by(run_criteria.c.place, tasks.c.criterion_id)
+)
+_GRADES = select(grades).where(_of(grades)).order_by(grades.c.grader)
+_HISTORY = (
+    select(
+        votes.c.output_id,
+        votes.c.criterion_id,
+        answers.c.vote_id,
+        aside.c.reviewer,
+        *(votes.c[name] for name in Event._fields),
+    )
+    .select_from(votes.outerjoin(aside, aside.c.reviewer == votes.c.reviewer))
+    .outerjoin(
+        answers,
+        (answers.c.output_id == votes.c.output_id)
+        & (answers.c.criterion_id == votes.c.criterion_id)
+        & (answers.c.vote_id == votes.c.id),
+    )
+    .where(_of(votes))
+    .order_by(votes.c.id)
+)
+
+
+def load(db: Connection, output_ids: list[int]) -> list[Case]:
+    """These outputs, in the order given."""
+    scope, found = {"ids": output_ids}, findings_of(db, output_ids)
+    sealed = () if splits.is_unsealed(db) else splits.SEALED
+    loaded = {}
+    for n, body, run, run_id, family, purged, split, repaired in db.execute(_CASES, scope):
+        record = Record.from_body(unpack(body))
+        loaded[n] = Case(n, run, run_id, family, record, found[n], bool(purged), split, sealed=split in sealed)
+        loaded[n].repaired = unpack(repaired) if repaired else record.repaired
+    for row in db.execute(_GOLD_EDITS, scope):
+        loaded[row.output_id].gold_edits.append(GoldEdit(row.reviewer, row.time, unpack(row.before), unpack(row.after)))
+    for n, name, value in db.execute(_SLICES, scope):
+        loaded[n].slices[name] = value
+    for n, reviewer, tag in db.execute(_TAGS, scope):
+        loaded[n].tags.append((reviewer, tag))
+    for question in _questions(db, scope, found):
+        case = loaded[question.key.output_id]
+        case.questions.append(replace(question, grades=[]) if case.sealed else question)
+    return [loaded[n] for n in output_ids]
+
+
+def _questions(db: Connection, scope: dict[str, list[int]], found: dict[int, list[Finding]]) -> list[Question]:
+    questions: dict[tuple[int, int], Question] = {}
+    for row in db.execute(_TASKS, scope):
+        key, criterion = TaskKey(row.output_id, row.criterion_id), read_criterion(row.body)
+        finding = next((each for each in found[key.output_id] if each.criterion_id() == criterion.id), None)
+        asked = row.stratum_id is not None and row.asked is not False
+        standing = (row.stratum_id, row.open, row.needed, row.label, row.basis, row.disputed, row.source_id)
+        questions[key] = Question(key, criterion, finding, row.current is not False, asked, *standing)
+    for row in db.execute(_GRADES, scope):
+        grade = Grade(row.grader, row.verdict, row.written, row.reason, unpack(row.extras) if row.extras else {})
+        questions[row.output_id, row.criterion_id].grades.append(grade)
+    for output_id, criterion_id, is_current, set_aside, *facts in db.execute(_HISTORY, scope):
+        task, event = questions[output_id, criterion_id], Event(*facts)
+        task.history.append(event)
+        if set_aside:
+            task.aside.add(set_aside)
+        if is_current:
+            task.answers[event.reviewer] = event
+    # A finding that a recheck took away leaves its task behind, which matters only if somebody answered it.
+    return sorted((q for q in questions.values() if q.stratum_id or q.history or q.grades), key=_findings_first)
+
+
+def _findings_first(question: Question) -> int:
+    return SEVERITIES.index(question.finding.property.severity) if question.finding else len(SEVERITIES)
+
+
+def findings_of(db: Connection, output_ids: list[int]) -> dict[int, list[Finding]]:
+    found = defaultdict(list)
+    for output_id, rule, *facts in db.execute(_FINDINGS, {"ids": output_ids}):
+        found[output_id].append(Finding(read_property(rule), *facts))
+    return found
+
+
+def records_of(db: Connection, output_ids: Collection[int]) -> dict[int, Record]:
+    return {n: Record.from_body(unpack(body)) for n, body in db.execute(_RECORDS, {"ids": list(output_ids)})}
+
+
+def within_budget(db: Connection, output_ids: list[int]) -> list[int]:
+    """As many of these, from the first, as can be loaded together without a spike in memory."""
+    sizes = dict(
+        db.execute(
+            select(bodies.c.output_id, func.length(bodies.c.record)).where(_of(bodies)), {"ids": output_ids}
+        ).all()
+    )
+    fitting = takewhile(lambda total: total <= PAGE_BYTES, accumulate(sizes[n] for n in output_ids))
+    return output_ids[: max(1, len(list(fitting)))]
+
+
+def each(db: Connection, output_ids: list[int]) -> Iterator[Case]:
+    """Like `load`, a few megabytes at a time."""
+    while output_ids:
+        some = within_budget(db, output_ids)
+        yield from load(db, some)
+        output_ids = output_ids[len(some) :]

@@ -1,0 +1,109 @@
+"""Counts and columns for the figures. The arithmetic is done elsewhere."""
+
+from collections.abc import Collection
+from itertools import islice
+
+from sqlalchemy import Connection, func, select
+
+from evaldocket.rubrics.filters import SLICE_PREFIX
+from evaldocket.rubrics.values import Json
+from evaldocket.store.answers.labels import COUNTED
+from evaldocket.store.answers.votes import CAST
+from evaldocket.store.engine.tables import (
+    answers,
+    criteria,
+    findings,
+    grades,
+    imports,
+    outputs,
+    run_criteria,
+    runs,
+    slices,
+    strata,
+    tags,
+    tasks,
+)
+from evaldocket.store.groups import catalog, splits
+from evaldocket.store.groups.slicing import slice_names
+from evaldocket.store.groups.strata import CURRENT, SERVED
+from evaldocket.store.queries.selection import Selection
+
+BUILT_IN_SLICES = ("run", "code", "tag", "split")
+
+
+def status(db: Connection, selection: Selection) -> dict[str, Json]:
+    within = selection.within
+
+    per_code = select(findings.c.code, func.count(func.distinct(findings.c.output_id))).group_by(findings.c.code)
+    current = (run_criteria.c.run_id == outputs.c.run_id) & (run_criteria.c.criterion_id == grades.c.criterion_id)
+    keys = (criteria.c.name, grades.c.grader, grades.c.verdict)
+    graded = select(*keys, func.count()).select_from(grades.join(criteria).join(outputs).join(run_criteria, current))
+    tally: dict[str, dict[str, dict[str, int]]] = {}
+    for criterion, grader, verdict, count in sorted(
+        db.execute(graded.where(run_criteria.c.current, *within(grades.c.output_id)).group_by(*keys))
+    ):
+        tally.setdefault(criterion, {}).setdefault(grader, {})[verdict] = count
+    sizes = dict(
+        db.execute(select(outputs.c.run_id, func.count()).where(*within(outputs.c.id)).group_by(outputs.c.run_id)).all()
+    )
+    return {
+        "outputs": sum(sizes.values()),
+        "votes": db.scalar(
+            select(func.count()).select_from(answers).where(CAST, COUNTED, *within(answers.c.output_id))
+        ),
+        "codes": dict(
+            sorted(db.execute(per_code.where(*within(findings.c.output_id))), key=lambda row: (-row[1], row[0]))
+        ),
+        "grades": tally,
+        "labels": bases(db, selection),
+        "disputes": db.scalar(select(func.count()).where(tasks.c.disputed, SERVED, *within(tasks.c.output_id))),
+        "tags": tagged(db, selection),
+        "runs": [
+            {"name": run.name, "outputs": sizes.get(run.id, 0), "rubric": run.rubric_name, "closed": run.closed}
+            for run in catalog.list_runs(db)
+        ],
+        "splits": splits.sizes(db),
+        "unfinished": unfinished(db),
+    }
+
+
+def bases(db: Connection, selection: Selection) -> dict[str, int]:
+    """How many labels rest on a ruling, a split vote, a single vote and so on, among the questions still asked."""
+    rows = select(tasks.c.basis, func.count()).where(tasks.c.label.is_not(None), *selection.holds(tasks.c.output_id))
+    return dict(sorted(db.execute(rows.where(CURRENT).group_by(tasks.c.basis)), key=lambda row: (-row[1], row[0])))
+
+
+def unfinished(db: Connection, run_ids: Collection[int] | None = None) -> list[str]:
+    """What was started and not completed, each with the way to finish it."""
+    begun, rechecked = (
+        select(imports.c.sources).where(~imports.c.complete),
+        select(runs.c.name).where(runs.c.rechecking),
+    )
+    if run_ids is not None:  # One that has stored nothing yet may be for any run.
+        its_runs = select(strata.c.run_id).where(strata.c.import_id == imports.c.id)
+        begun = begun.where(its_runs.where(strata.c.run_id.in_(run_ids)).exists() | ~its_runs.exists())
+        rechecked = rechecked.where(runs.c.id.in_(run_ids))
+    importing, rechecking = db.scalars(begun).all(), db.scalars(rechecked).all()
+    return [
+        f"The import of {sources} is incomplete, and the queue skips it. Run the same command again to finish it."
+        for sources in importing
+    ] + [
+        f"The recheck of {run} is incomplete, and the queue skips it. Run it again to finish it." for run in rechecking
+    ]
+
+
+def likely_slices(db: Connection) -> list[str]:
+    """A few slices to show before any is chosen: those that divide the outputs, but not into crumbs."""
+
+    def divides(name: str) -> bool:
+        return 1 < len(db.scalars(select(slices.c.value).where(slices.c.name == name).distinct().limit(61)).all()) <= 60
+
+    names = sorted(slice_names(db), key=lambda name: name == "origin")
+    return [SLICE_PREFIX * (name in BUILT_IN_SLICES) + name for name in islice(filter(divides, names), 3)]
+
+
+def tagged(db: Connection, selection: Selection | None = None) -> dict[str, int]:
+    """The outputs with each tag, the commonest first."""
+    count = func.count(func.distinct(tags.c.output_id))
+    rows = select(tags.c.tag, count).where(*(selection.holds(tags.c.output_id) if selection else []))
+    return dict(db.execute(rows.group_by(tags.c.tag).order_by(count.desc(), tags.c.tag)).all())

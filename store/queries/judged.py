@@ -1,0 +1,99 @@
+"""One criterion's labels, grades and votes as columns, and the members of slices. The arithmetic is done elsewhere."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection, func, select
+
+from evaldocket.rubrics.filters import SLICE_PREFIX
+from evaldocket.rubrics.values import unpack
+from evaldocket.store.answers.labels import COUNTED
+from evaldocket.store.answers.votes import CAST
+from evaldocket.store.engine.arrays import Ints, columns_of, grouped
+from evaldocket.store.engine.tables import answers, findings, grades, outputs, runs, slices, strata, tags, tasks
+from evaldocket.store.groups.slicing import find_slice, slice_names
+from evaldocket.store.groups.splits import HOLDOUT
+from evaldocket.store.queries.counts import BUILT_IN_SLICES
+from evaldocket.store.queries.selection import Selection
+
+DIFFICULTIES = ("clear", "boundary", "adversarial")
+
+
+class Stratum(NamedTuple):
+    run_id: int
+    import_id: int
+    inherited: bool
+    verdicts: dict[str, str]  # By grader.
+
+
+@dataclass
+class Columns:
+    """The arrays have an item for each output, in sampling order."""
+
+    ids: Ints
+    run_ids: Ints
+    families: Ints
+    stratum_ids: Ints  # 0 where the output is never asked the question.
+    strata: dict[int, Stratum]
+    answered: dict[tuple[str | None, str | None], Ints]  # Outputs by label and basis. No label: passed over.
+    other_grades: dict[tuple[str, str], Ints]  # By grader and verdict, the outputs that are in no stratum.
+    votes: dict[tuple[str, str], Ints]  # By reviewer and verdict.
+
+
+def columns(db: Connection, criterion_id: int, selection: Selection) -> Columns:
+    # Without a condition on the key, SQLite reads the table in the order of an index, ten times more slowly.
+    mine = (tasks.c.criterion_id == criterion_id, *(selection.within(tasks.c.output_id) or [tasks.c.output_id > 0]))
+    facts = (outputs.c.id, outputs.c.run_id, outputs.c.family_id, func.coalesce(tasks.c.stratum_id, 0))
+    positions, *arrays = columns_of(db, select(tasks.c.position, *facts).select_from(tasks.join(outputs)).where(*mine))
+    order = np.argsort(positions)
+    ids, run_ids, families, stratum_ids = (array[order] for array in arrays)
+    touched = ~tasks.c.open | tasks.c.deferred | (tasks.c.votes > 0)
+    same = (grades.c.output_id == tasks.c.output_id) & (grades.c.criterion_id == criterion_id)
+    graded = select(grades.c.grader, grades.c.verdict, tasks.c.output_id).select_from(tasks.join(grades, same))
+    cast = select(answers.c.reviewer, answers.c.verdict, answers.c.output_id).where(CAST, COUNTED)
+    return Columns(
+        *(ids, run_ids, families, stratum_ids),
+        {
+            row.id: Stratum(row.run_id, row.import_id, row.inherited, dict(unpack(row.kind)))
+            for row in db.execute(select(strata).where(strata.c.criterion_id == criterion_id))
+        },
+        grouped(db, select(tasks.c.label, tasks.c.basis, tasks.c.output_id).where(*mine, touched)),
+        {} if stratum_ids.all() else grouped(db, graded.where(*mine, tasks.c.stratum_id.is_(None))),
+        grouped(db, cast.where(answers.c.criterion_id == criterion_id, *selection.within(answers.c.output_id))),
+    )
+
+
+def in_holdout(db: Connection) -> Ints | None:
+    """Its outputs; None where the store has not been split."""
+    if db.scalar(select(outputs.c.id).where(outputs.c.split.is_not(None)).limit(1)) is None:
+        return None
+    return columns_of(db, select(outputs.c.id).where(outputs.c.split.is_not(None), outputs.c.split == HOLDOUT))[0]
+
+
+def slice_members(db: Connection, name: str) -> tuple[str, dict[str, Ints]]:
+    """A slice's name as the store spells it, and the outputs with each value. One may have several codes or tags."""
+    built_in = {
+        "run": select(runs.c.name, outputs.c.id).select_from(runs.join(outputs)),
+        "code": select(findings.c.code, findings.c.output_id),
+        "tag": select(tags.c.tag, tags.c.output_id),
+        "split": select(outputs.c.split, outputs.c.id).where(outputs.c.split.is_not(None)),
+    }
+    if name in built_in:
+        return name, grouped(db, built_in[name])
+    name = find_slice(db, name.removeprefix(SLICE_PREFIX), BUILT_IN_SLICES)
+    return SLICE_PREFIX * (name in built_in) + name, grouped(
+        db, select(slices.c.value, slices.c.output_id).where(slices.c.name == name)
+    )
+
+
+def by_difficulty(db: Connection) -> dict[str, dict[str, Ints]]:
+    """The clear, boundary and adversarial outputs, under each slice that has such values and under `tag`."""
+    spelled = [spell(word) for word in DIFFICULTIES for spell in (str.lower, str.title, str.upper)]
+    rows = select(slices.c.name, slices.c.value, slices.c.output_id).where(slices.c.name.in_(slice_names(db)))
+    found: dict[str, dict[str, Ints]] = defaultdict(dict)
+    for (name, value), ids in grouped(db, rows.where(slices.c.value.in_(spelled))).items():
+        found[name][value] = ids
+    tagged = grouped(db, select(tags.c.tag, tags.c.output_id).where(tags.c.tag.in_(DIFFICULTIES)))
+    return found | ({"tag": tagged} if tagged else {})

@@ -1,0 +1,270 @@
+"""A filter as SQL. Each term is an indexed list of output ids: one is walked, and the others are probed."""
+
+from collections.abc import Container, Iterator
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, false, func, select
+
+from evaldocket.rubrics.checks.findings import SEVERITIES, Finding
+from evaldocket.rubrics.checks.gold import field_pointer
+from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, FINDING_OPTIONS, fold, name_key
+from evaldocket.rubrics.filters import ANY, KEYS, SLICE_PREFIX, Filter, FilterError, Term, moment_of
+from evaldocket.rubrics.record import ORIGINS
+from evaldocket.rubrics.values import any_position
+from evaldocket.store.answers.labels import INHERITED, RULING, UNCLEAR
+from evaldocket.store.engine import fulltext
+from evaldocket.store.engine.database import Store
+from evaldocket.store.engine.tables import (
+    criteria,
+    field_counts,
+    findings,
+    grades,
+    outputs,
+    properties,
+    run_criteria,
+    strata,
+    tags,
+    tasks,
+)
+from evaldocket.store.groups import catalog, families, naming, splits
+from evaldocket.store.groups.slicing import find_slice, in_slice
+from evaldocket.store.groups.strata import HELD
+from evaldocket.store.queries import cases, states
+
+# The keys that are likely to match the fewest come first.
+_DRIVERS = ("id", "family", "tag", "is", "code", "wrong", "label", None, "severity", "grade")
+_LAST_ID = 2**31 - 1
+_OF_FINDINGS = ("code", "severity", "owner", "wrong")
+_OF_GRADERS = ("grader", "agrees", "differs")
+_FINDING_STATES = ("failure", "invalid", "confirmed", "undecided")
+_PRYING = (None, "id", "family")
+_SPLITS = (*splits.SPLITS, splits.CONTAMINATED)
+_BASES = {"ruled": RULING, "unclear": UNCLEAR, "inherited": INHERITED}
+
+
+class Selection:
+    """The outputs that a filter picks. `criterion:` and `grader:` also narrow `grade:`, `label:` and `is:`.
+
+    Sealed outputs are left out, unless it is only for `counting` and cannot single one out by its text or id.
+    """
+
+    def __init__(self, db: Connection, chosen: Filter, *, counting: bool = False) -> None:
+        self.filter = chosen
+        self._criteria = catalog.all_criteria(db) if chosen else {}
+        self.criterion_ids: set[int] | None = None  # The questions in scope; None for all.
+        for name in chosen.values("criterion"):
+            named = self._named_criteria(db, name)
+            self.criterion_ids = named if self.criterion_ids is None else named & self.criterion_ids
+        named_graders = {term.value for term in chosen.terms if term.key in _OF_GRADERS}
+        self._graders = {name: naming.find_graders(db, name) for name in sorted(named_graders)}
+        ranked = sorted(
+            chosen.terms, key=lambda t: _DRIVERS.index(t.key) if t.key in _DRIVERS else 10 + (t.key in KEYS)
+        )
+        self._lists = [(term.negated, self._list(db, term)) for term in ranked]
+        self._walked = next((place for place, (negated, _) in enumerate(self._lists) if not negated), -1)
+        # SQLite's search index takes a hundred times as long to probe for an id as to list one.
+        searches = {place for place, term in enumerate(ranked) if term.key is None and db.dialect.name == "sqlite"}
+        self._gathered = searches - {self._walked}
+        self.hides_sealed = not splits.is_unsealed(db) and (not counting or any(t.key in _PRYING for t in chosen.terms))
+        if self.hides_sealed:
+            self._lists.append((True, select(outputs.c.id).where(outputs.c.split.in_(splits.SEALED))))
+
+    def within(self, output_id: ColumnElement[int]) -> list[ColumnElement[bool]]:
+        """Like `holds`, for a query that goes through all matches."""
+        return [output_id.in_(self.ids())] if self._lists else []
+
+    def holds(self, output_id: ColumnElement[int], *, skip: Container[int] = ()) -> list[ColumnElement[bool]]:
+        """Conditions for a query that has an output's id."""
+        conditions: list[ColumnElement[bool]] = []
+        for place, (negated, ids) in enumerate(self._lists):
+            if place not in skip:
+                listed = ids.subquery()
+                found = select(listed.c[0]).where(listed.c[0] == output_id).correlate_except(listed).exists()
+                conditions.append(~found if negated else found)
+        return conditions
+
+    def ids(self, after: int = 0, before: int = _LAST_ID) -> Select[Any]:
+        """Every match between two ids, once, in one column."""
+
+        def between(ids: Select[Any]) -> Select[Any]:
+            column = ids.subquery().c[0]
+            return select(column).where(column > after, *([column < before] if before < _LAST_ID else []))
+
+        walked = between(self._lists[self._walked][1] if self._walked >= 0 else select(outputs.c.id))
+        column = walked.selected_columns[0]
+        for negated, ids in (self._lists[place] for place in self._gathered):
+            walked = walked.where(column.not_in(between(ids)) if negated else column.in_(between(ids)))
+        return walked.distinct().where(*self.holds(column, skip={self._walked, *self._gathered}))
+
+    def page(self, db: Connection, size: int, *, after: int = 0, before: int | None = None) -> list[int]:
+        """The matches next to an id, in the order imported. Lists are gathered for a widening stretch of ids."""
+        reach, end = _LAST_ID, before or _LAST_ID
+        if self._gathered:
+            reach, end = 4 * size, min(end, (db.scalar(select(func.max(outputs.c.id))) or 0) + 1)
+        while True:
+            span = (after, min(after + reach, end)) if before is None else (max(end - reach, 0), end)
+            column = (ids := self.ids(*span)).selected_columns[0]
+            found = sorted(db.scalars(ids.order_by(column if before is None else column.desc()).limit(size)))
+            if len(found) == size or span == (after, end):
+                return found
+            reach *= 8
+
+    def count(self, db: Connection) -> int:
+        return db.execute(select(func.count()).select_from(self.ids().subquery())).scalar_one()
+
+    def has(self, db: Connection, output_id: int) -> bool:
+        return db.scalar(select(outputs.c.id).where(outputs.c.id == output_id, *self.holds(outputs.c.id))) is not None
+
+    def pages(self, db: Connection) -> Iterator[list[int]]:
+        after = 0
+        while page := self.page(db, 500, after=after):
+            yield page
+            after = page[-1]
+
+    def twins_of(self, own: FromClause) -> Select[int]:
+        """The matches that are other outputs for the same input as a row of `own`."""
+        twin = outputs.alias()
+        same = (twin.c.family_id == own.c.family_id, twin.c.case_digest == own.c.case_digest, twin.c.id != own.c.id)
+        return select(twin.c.id).where(*same, *self.holds(twin.c.id))
+
+    def twin_of(self, db: Connection, output_id: int) -> int | None:
+        own = outputs.alias()
+        return db.scalars(self.twins_of(own).where(own.c.id == output_id).limit(1)).first()
+
+    @property
+    def about_findings(self) -> bool:
+        """It picks outputs by their findings, and not by a criterion."""
+        values = self.filter.values
+        by_finding = any(map(values, _OF_FINDINGS)) or any(state in _FINDING_STATES for state in values("is"))
+        return by_finding and not any(map(values, ("criterion", "grade", "label")))
+
+    def first_question(self, case: cases.Case) -> cases.Question:
+        """The question that this filter is most likely about."""
+        if self.about_findings:
+            named = {value.lower() for key in _OF_FINDINGS for value in self.filter.values(key)}
+
+            def marks(finding: Finding) -> set[str]:
+                rule = finding.property
+                return {each.lower() for each in (rule.code, rule.severity, rule.owner, any_position(finding.pointer))}
+
+            return max(case.questions, key=lambda q: len(marks(q.finding) & named) if q.finding else -1)
+        scope = self.criterion_ids or ()
+        return min(case.questions, key=lambda q: (q.key.criterion_id not in scope, q.criterion.is_finding, not q.asked))
+
+    def _list(self, db: Connection, term: Term) -> Select[Any]:
+        value = term.value
+        match term.key:
+            case None:
+                if not fulltext.words(value).strip():
+                    raise FilterError(f'"{value}" has no letter or digit to search for.')
+                return fulltext.matching(db, value)
+            case "run":
+                return select(outputs.c.id).where(outputs.c.run_id == catalog.find_run(db, value).id)
+            case "id":
+                return select(outputs.c.id).where(outputs.c.name == value)
+            case "family":
+                return select(outputs.c.id).where(outputs.c.family_id == (families.find(db, value) or 0))
+            case "code":
+                naming.require_code(db, value)
+                return select(findings.c.output_id).where(findings.c.code.in_({value, value.upper()}) | (value == ANY))
+            case "severity":
+                return select(findings.c.output_id).where(findings.c.severity == _one_of(term, SEVERITIES))
+            case "origin":
+                return in_slice("origin", _one_of(term, ORIGINS))
+            case "criterion":
+                return select(tasks.c.output_id).where(tasks.c.criterion_id.in_(self._named_criteria(db, value)))
+            case "grader":
+                return self._scoped(grades).where(grades.c.grader.in_(self._graders[value]))
+            case "grade":
+                return self._scoped(grades).where(grades.c.verdict.in_(self._verdicts(term, (ABSTAIN, ERROR))))
+            case "label":
+                return self._scoped(tasks).where(tasks.c.label.in_(self._verdicts(term, FINDING_OPTIONS)))
+            case "is":
+                found = states.outputs_in(db, value, self.filter)
+                return self._state(value) if found is None else found
+            case "owner":
+                rules = db.execute(select(properties.c.id, properties.c.body))
+                owned = [n for n, body in rules if catalog.read_property(body).owner.lower() == value.lower()]
+                return select(findings.c.output_id).where(findings.c.property_id.in_(owned))
+            case "wrong":
+                field = (field_counts.c.field == field_pointer(value)) | (value == ANY)
+                sets = select(field_counts.c.set_id).where(field, field_counts.c.hits < field_counts.c.leaves)
+                return select(outputs.c.id).where(outputs.c.field_set_id.is_not(None), outputs.c.field_set_id.in_(sets))
+            case "since":
+                return select(outputs.c.id).where(outputs.c.moment >= moment_of(term))
+            case "until":
+                return select(outputs.c.id).where(outputs.c.moment < moment_of(term))
+            case "slower":
+                if not value.replace(".", "", 1).isdecimal():
+                    raise FilterError(f'"{term}" needs milliseconds, as in slower:800.')
+                return select(outputs.c.id).where(outputs.c.latency_us >= round(min(float(value), 1e12) * 1000))
+            case "twin":
+                own = outputs.alias()
+                return select(own.c.id).where(Selection(db, Filter.parse(value)).twins_of(own).exists())
+            case "tag":
+                return select(tags.c.output_id).where((tags.c.tag == value.lower()) | (value == ANY))
+            case "split":
+                named = outputs.c.split.is_not(None) if value == ANY else outputs.c.split == _one_of(term, _SPLITS)
+                return select(outputs.c.id).where(named)
+            case "agrees" | "differs":
+                same = (grades.c.output_id == tasks.c.output_id, grades.c.criterion_id == tasks.c.criterion_id)
+                theirs = select(grades.c.grader).where(
+                    *same, grades.c.grader.in_(self._graders[value]), grades.c.verdict.not_in([ABSTAIN, ERROR])
+                )
+                how = grades.c.verdict == tasks.c.label if term.key == "agrees" else grades.c.verdict != tasks.c.label
+                return self._scoped(tasks).where(tasks.c.label.is_not(None), theirs.where(how).exists())
+            case _:
+                return in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), KEYS), value)
+
+    def _state(self, state: str) -> Select[Any]:
+        if state == "unlabelled":
+            asked = select(strata.c.id).outerjoin(run_criteria, HELD).where(run_criteria.c.asked.is_not(false()))
+            return self._scoped(tasks).where(
+                tasks.c.label.is_(None), asked.where(strata.c.id == tasks.c.stratum_id).exists()
+            )
+        if state == "disagree":
+            same = (grades.c.output_id == tasks.c.output_id, grades.c.criterion_id == tasks.c.criterion_id)
+            against = self._scoped(grades).where(*same, grades.c.verdict.not_in([tasks.c.label, ABSTAIN, ERROR]))
+            return self._scoped(tasks).where(tasks.c.label.is_not(None), against.exists())
+        if state in _BASES:
+            return self._scoped(tasks).where(tasks.c.basis == _BASES[state])
+        return self._scoped(tasks).where(tasks.c[state])
+
+    def _scoped(self, table: Table) -> Select[Any]:
+        ids = select(table.c.output_id)
+        if self.criterion_ids is not None:
+            ids = ids.where(table.c.criterion_id.in_(self.criterion_ids))
+        if table is grades and (graders := self.filter.values("grader")):
+            ids = ids.where(grades.c.grader.in_([each for name in graders for each in self._graders[name]]))
+        return ids
+
+    def _named_criteria(self, db: Connection, name: str) -> set[int]:
+        """All versions of a criterion, or with NAME@VERSION one. A finding's name may leave off its end."""
+        if name.split(":")[0] == "finding":
+            rows = db.execute(select(criteria.c.id, criteria.c.name).where(criteria.c.is_finding))
+            return {n for n, full in rows if full == name or full.startswith(f"{name}:")}
+        spellings = {
+            n: (name_key(each.id), name_key(f"{each.id}@{each.version}")) for n, each in self._criteria.items()
+        }
+        if found := {n for n, names in spellings.items() if name_key(name) in names}:
+            return found
+        known = ", ".join(dict.fromkeys(each.id for each in self._criteria.values()))
+        raise FilterError(f'There is no criterion "{name}". The store has: {known}.')
+
+    def _verdicts(self, term: Term, extra: tuple[str, ...]) -> set[str]:
+        scope = [each for n, each in self._criteria.items() if self.criterion_ids is None or n in self.criterion_ids]
+        known = dict.fromkeys([*(option for each in scope for option in each.options), *extra])
+        found = {option for option in known if fold(option) == fold(term.value)}
+        found = found or {option for each in scope if (option := each.vote(term.value)) in known}
+        return found or {_one_of(term, tuple(known))}
+
+
+def select_from(store: Store, text: str, *, counting: bool = False) -> Selection:
+    with store.read() as db:
+        return Selection(db, Filter.parse(text), counting=counting)
+
+
+def _one_of(term: Term, known: tuple[str, ...]) -> str:
+    if term.value.lower() not in known:
+        raise FilterError(f'"{term.key}:{term.value}" is not known. Use one of: {", ".join(known)}.')
+    return term.value.lower()

@@ -1,0 +1,58 @@
+"""The outputs that a filter's `is:` picks, where that turns on the output or its findings, and not on a criterion."""
+
+from collections import defaultdict
+from typing import Any
+
+from sqlalchemy import Connection, Select, false, or_, select
+
+from evaldocket.rubrics.contract.criteria import REAL
+from evaldocket.rubrics.filters import ANY, Filter
+from evaldocket.rubrics.values import unpack
+from evaldocket.store.answers import decisions
+from evaldocket.store.engine.tables import findings, outputs, shrinks, strata, tasks
+
+_UNANSWERED = outputs.c.stop.is_not(None) & (outputs.c.stop == "error")
+_CONDITIONS = {
+    "valid": outputs.c.sound & outputs.c.stop.is_(None),
+    "invalid": (~outputs.c.sound | outputs.c.stop.is_not(None)) & ~_UNANSWERED,
+    "unanswered": _UNANSWERED,
+    "repaired": outputs.c.repaired_valid & ~outputs.c.sound,
+    "retried": outputs.c.retries.is_not(None),
+    "cold": outputs.c.cold,
+    "gold": outputs.c.field_set_id.is_not(None),
+    "invalid-request": outputs.c.invalid_request,
+}
+
+
+def outputs_in(db: Connection, state: str, chosen: Filter) -> Select[Any] | None:
+    if state == "failure":
+        return select(findings.c.output_id).where(findings.c.code != "CHECK_ERROR")
+    if state in ("confirmed", "undecided"):
+        return _by_verdict(db, chosen, confirmed=state == "confirmed")
+    return select(outputs.c.id).where(_CONDITIONS[state]) if state in _CONDITIONS else None
+
+
+def finding_pools(db: Connection, chosen: Filter) -> dict[str, list[int]]:
+    """The strata of the findings that have the filter's code and severity, by code."""
+    pools = defaultdict(list)
+    for pool, kind in db.execute(select(strata.c.id, strata.c.kind).where(strata.c.criterion_id.is_(None))):
+        severity, code, _ = unpack(kind)
+        wanted = [(severity, chosen.values("severity")), (code, chosen.values("code"))]
+        if all(value.lower() in (has.lower(), ANY) for has, values in wanted for value in values):
+            pools[code].append(pool)
+    return pools
+
+
+def _by_verdict(db: Connection, chosen: Filter, *, confirmed: bool) -> Select[Any]:
+    """A label outranks a replay: the check may be wrong."""
+    agreed = [n for n, decision in decisions.current(db).items() if decision.act == decisions.CONFIRM]
+    conditions = []
+    for code, ids in finding_pools(db, chosen).items():
+        shown = shrinks.c.confirmed_by_replay | shrinks.c.id.in_(agreed)
+        replayed = select(shrinks.c.id).where(shrinks.c.output_id == tasks.c.output_id, shrinks.c.code == code, shown)
+        unlabelled = tasks.c.label.is_(None)
+        verdict = (
+            (tasks.c.label == REAL) | (unlabelled & replayed.exists()) if confirmed else unlabelled & ~replayed.exists()
+        )
+        conditions.append((tasks.c.stratum_id + 0).in_(ids) & verdict)  # By that index, a page would need a sort.
+    return select(tasks.c.output_id).where(or_(false(), *conditions))

@@ -1,0 +1,104 @@
+"""One reviewer's way through one run: its strata, and the next output in each."""
+
+from collections.abc import Container, Iterator
+
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select
+
+from evaldocket.rubrics.checks.findings import SEVERITIES
+from evaldocket.rubrics.contract.criteria import REAL
+from evaldocket.rubrics.values import unpack
+from evaldocket.store.engine.tables import answers, run_criteria, strata, tasks
+from evaldocket.store.groups.strata import served_strata
+from evaldocket.store.queue import leases
+from evaldocket.store.queue.turns import Kind, Pool, Stratum, kinds_in_turn, next_pool
+
+MY_ANSWER = select(answers.c.vote_id).where(
+    answers.c.output_id == tasks.c.output_id,
+    answers.c.criterion_id == tasks.c.criterion_id,
+    answers.c.reviewer == bindparam("reviewer"),
+)
+_IN_POOL = (tasks.c.stratum_id == bindparam("pool"), tasks.c.position >= bindparam("cursor"))
+# Naming both values lets the database use the rest of the index, which is the position.
+_OPEN_OR_NOT = tasks.c.open.in_([True, False])
+
+
+ANSWERED = (answers.c.output_id == tasks.c.output_id) & (answers.c.criterion_id == tasks.c.criterion_id)
+
+
+class Heads:
+    """Finds a pool's next task for a reviewer, among those that meet the conditions."""
+
+    def __init__(self, reviewer: str, conditions: list[ColumnElement[bool]], *, closed_too: bool) -> None:
+        self.reviewer = reviewer
+        wanted = [_OPEN_OR_NOT] if closed_too else [tasks.c.open, leases.HAS_ROOM]
+        head = select(tasks.c.output_id, tasks.c.position).where(*_IN_POOL, *wanted, ~MY_ANSWER.exists(), *conditions)
+        self._head = head.order_by(tasks.c.position).limit(1)
+        between = select(func.count()).where(*_IN_POOL, _OPEN_OR_NOT, tasks.c.position < bindparam("head"))
+        self._between = between.where(*conditions)
+
+    def advance(self, db: Connection, pool: Pool, *, counting: bool = False) -> None:
+        if not pool.stale:
+            return
+        place = leases.asking(self.reviewer) | {"pool": pool.id, "cursor": pool.cursor}
+        pool.head, position = db.execute(self._head, place).first() or (None, 2**63 - 1)
+        if counting and position != pool.cursor:
+            pool.passed += db.execute(self._between, place | {"head": position}).scalar_one()
+        pool.cursor, pool.stale = position, False
+
+
+class Plan:
+    def __init__(self, db: Connection, run_id: int, heads: Heads, sought: Container[int]) -> None:
+        self._heads = heads
+        self.pools: dict[int, Pool] = {}
+        groups: dict[object, Kind | Stratum] = {}
+        rows = served_strata(strata, run_criteria.c.lead).where(strata.c.run_id == run_id)
+        for row in db.execute(rows.order_by(run_criteria.c.place, strata.c.id)):
+            kind, pool = unpack(row.kind), self.pools.setdefault(row.id, Pool(row.id, row.size))
+            if row.criterion_id is None:
+                group = groups.setdefault(row.kind, Kind(SEVERITIES.index(kind[0]), row.id in sought))
+            else:
+                verdict = dict(kind).get(row.lead)
+                group = groups.setdefault(
+                    (row.criterion_id, row.import_id, row.inherited, verdict), Stratum(row.criterion_id, verdict)
+                )
+            group.pools.append(pool)
+        self._strata = [group for group in groups.values() if isinstance(group, Stratum)]
+        self._kinds = [group for group in groups.values() if isinstance(group, Kind)]
+        self._kind_of = {pool.id: kind for kind in self._kinds for pool in kind.pools}
+        closed = select(tasks.c.stratum_id, answers.c.verdict, func.count(func.distinct(tasks.c.output_id)))
+        closed = closed.join(answers, ANSWERED).where(tasks.c.stratum_id.in_(self._kind_of), ~tasks.c.open)
+        still_open = select(tasks.c.stratum_id).where(ANSWERED, tasks.c.open).scalar_subquery().label("pool")
+        mine = select(still_open, answers.c.verdict, func.count()).where(answers.c.reviewer == heads.reviewer)
+        for tally in (closed.group_by(tasks.c.stratum_id), mine.group_by(still_open)) if self._kinds else ():
+            for stratum_id, verdict, count in db.execute(tally.group_by(answers.c.verdict)):
+                self.answered(stratum_id, verdict, count)
+
+    def answered(self, stratum_id: int | None, verdict: str | None, count: int = 1) -> None:
+        if stratum_id in self.pools:
+            self.pools[stratum_id].stale = True
+        if stratum_id in self._kind_of:
+            self._kind_of[stratum_id].answered += count
+            self._kind_of[stratum_id].confirmed += count * (verdict == REAL)
+
+    def waits(self, stratum_id: int | None) -> bool:
+        return stratum_id in self._kind_of and self._kind_of[stratum_id].waits
+
+    def next_pool(self, db: Connection) -> Pool | None:
+        """Fresh kinds of finding, then the criteria, then the kinds that wait."""
+        return next(self._pools_in_turn(db), None)
+
+    def _pools_in_turn(self, db: Connection) -> Iterator[Pool]:
+        yield from self._finding_pools(db, waiting=False)
+        for stratum in self._strata:
+            for pool in stratum.pools:
+                self._heads.advance(db, pool, counting=True)
+        if chosen := next_pool(self._strata):
+            yield chosen
+        yield from self._finding_pools(db, waiting=True)
+
+    def _finding_pools(self, db: Connection, *, waiting: bool) -> Iterator[Pool]:
+        for kind in kinds_in_turn(self._kinds, waiting=waiting):
+            for pool in kind.pools:
+                self._heads.advance(db, pool)
+                if pool.head is not None:
+                    yield pool

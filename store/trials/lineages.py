@@ -1,0 +1,203 @@
+"""Shrinks and their steps: every input that was tried, the cut that made it, and what came of it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sqlalchemy import Connection, func, insert, select, update
+
+from evaldocket.rubrics.checks.findings import Failure, Finding, Property
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.values import Json, digest, pack, unpack
+from evaldocket.store.engine.database import upsert
+from evaldocket.store.engine.tables import (
+    decisions,
+    outputs,
+    properties,
+    runs,
+    shrink_steps,
+    shrinks,
+    step_trials,
+    trials,
+)
+from evaldocket.store.groups import catalog, families
+from evaldocket.store.queries.selection import Selection
+
+INSIDE, OUTSIDE, UNDECLARED = "inside", "outside", "undeclared"
+SHRUNK, IMPORTED, MET = "shrunk", "imported", "met"
+
+
+class Outcome(NamedTuple):
+    """One trial of a step."""
+
+    hit: bool | None  # None for a transport error.
+    fresh: bool
+    output: Json
+    findings: list[tuple[str, str, str, int | None]]  # Code, pointer, message, offset.
+
+
+@dataclass(eq=False)
+class Step:
+    id: int
+    parent_id: int | None
+    case_digest: bytes
+    input: Json
+    size: int
+    cut: str
+    accepted: bool
+    domain: str
+    objection: str
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.case_digest.hex()[:12]
+
+    @property
+    def shown(self) -> Outcome | None:
+        """The latest trial that failed; without one, the latest."""
+        return next(
+            (each for each in reversed(self.outcomes) if each.hit), self.outcomes[-1] if self.outcomes else None
+        )
+
+    def tally(self, *, fresh: bool = False) -> tuple[int, int]:
+        """Hits and trials, transport errors aside."""
+        counted = [each.hit for each in self.outcomes if each.hit is not None and (each.fresh or not fresh)]
+        return sum(counted), len(counted)
+
+
+@dataclass
+class Shrink:
+    id: int
+    name: str
+    run: str
+    output_id: int
+    failure: Failure
+    property: Property
+    source: str
+    versions: dict[str, Json]
+    result_id: int
+    result_digest: bytes
+
+
+def begin(
+    db: Connection, output_id: int, name: str, failure: Failure, rule: Property, source: str, versions: dict[str, Json]
+) -> int:
+    """The id of the shrink with just these facts, new or resumed."""
+    row = {"output_id": output_id, "name": name, "code": failure.code, "pointer": failure.pointer, "source": source}
+    row |= {
+        "digest": digest([row, versions]),
+        "versions": pack(versions),
+        "property_id": catalog.save_property(db, rule),
+    }
+    if source == IMPORTED:  # A recheck may find that the lineage is about another failure. Only the latest is shown.
+        earlier = update(shrinks).where(shrinks.c.output_id == output_id, shrinks.c.source == IMPORTED)
+        db.execute(earlier.where(shrinks.c.id.not_in(select(decisions.c.shrink_id))).values(result_id=None))
+    return catalog.find_or_add(db, shrinks, "digest", row)
+
+
+def versions_tried(db: Connection, output_id: int, failure: Failure) -> list[dict[str, Json]]:
+    same = (shrinks.c.output_id == output_id, shrinks.c.code == failure.code, shrinks.c.pointer == failure.pointer)
+    return [unpack(body) for body in db.scalars(select(shrinks.c.versions).where(*same))]
+
+
+def count_sealed(db: Connection, shrink_ids: Collection[int]) -> int:
+    """How many of these `finished` leaves out, because their outputs are in the holdout."""
+    done = select(func.count()).where(shrinks.c.id.in_(shrink_ids), shrinks.c.result_id.is_not(None))
+    shown = done.where(*Selection(db, Filter()).holds(shrinks.c.output_id))
+    return db.execute(done).scalar_one() - db.execute(shown).scalar_one()
+
+
+def save_step(
+    db: Connection, shrink_id: int, parent_id: int | None, input: Json, cut: str, domain: tuple[str, str]
+) -> int:
+    key = {"shrink_id": shrink_id, "parent_id": parent_id, "case_digest": digest(input)}
+    facts = {
+        "input": pack(input),
+        "cut": cut,
+        "accepted": parent_id is None,
+        "domain": domain[0],
+        "objection": domain[1],
+    }
+    found = db.scalar(select(shrink_steps.c.id).filter_by(**key))
+    return int(found or db.scalar(insert(shrink_steps).values(key | facts).returning(shrink_steps.c.id)))
+
+
+def save_outcome(
+    db: Connection, step_id: int, trial_id: int, hit: bool | None, findings: list[Finding], *, fresh: bool
+) -> None:
+    found = pack([(each.property.code, each.pointer, each.message, each.offset) for each in findings])
+    row = {"step_id": step_id, "trial_id": trial_id, "hit": hit, "fresh": fresh, "findings": found}
+    db.execute(upsert(db, step_trials), row)
+
+
+def set_accepted(db: Connection, step_id: int, accepted: bool) -> None:
+    db.execute(update(shrink_steps).where(shrink_steps.c.id == step_id).values(accepted=accepted))
+
+
+def set_domain(db: Connection, step_id: int, domain: tuple[str, str]) -> None:
+    db.execute(update(shrink_steps).where(shrink_steps.c.id == step_id).values(domain=domain[0], objection=domain[1]))
+
+
+def set_versions(db: Connection, shrink_id: int, versions: dict[str, Json]) -> None:
+    db.execute(update(shrinks).where(shrinks.c.id == shrink_id).values(versions=pack(versions)))
+
+
+def set_confirmed(db: Connection, shrink_id: int, confirmed: bool) -> None:
+    db.execute(update(shrinks).where(shrinks.c.id == shrink_id).values(confirmed_by_replay=confirmed))
+
+
+def finish(db: Connection, shrink_id: int, result_id: int) -> None:
+    ended = update(shrinks).where(shrinks.c.id == shrink_id).values(result_id=result_id)
+    output_id = db.execute(ended.returning(shrinks.c.output_id)).scalar_one()
+    kept = select(shrink_steps.c.case_digest).where(shrink_steps.c.shrink_id == shrink_id, shrink_steps.c.accepted)
+    families.adopt(db, output_id, set(db.scalars(kept)))
+
+
+def finished(db: Connection) -> list[Shrink]:
+    rows = db.execute(
+        select(shrinks, runs.c.name.label("run"), properties.c.body, shrink_steps.c.case_digest)
+        .select_from(shrinks.join(outputs).join(runs).join(properties))
+        .join(shrink_steps, shrink_steps.c.id == shrinks.c.result_id)
+        .where(*Selection(db, Filter()).holds(shrinks.c.output_id))
+        .order_by(runs.c.id.desc(), shrinks.c.id)
+    )
+    return [
+        Shrink(
+            *(
+                row.id,
+                row.name,
+                row.run,
+                row.output_id,
+                Failure(row.code, row.pointer),
+                catalog.read_property(row.body),
+            ),
+            *(row.source, unpack(row.versions), row.result_id, row.case_digest),
+        )
+        for row in rows
+    ]
+
+
+def steps_of(db: Connection, shrink_id: int) -> dict[int, Step]:
+    """By id, in the order tried."""
+    mine = shrink_steps.c.shrink_id == shrink_id
+    steps = {
+        row.id: Step(
+            *(row.id, row.parent_id, row.case_digest, unpack(row.input), len(row.input)),
+            *(row.cut, row.accepted, row.domain, row.objection),
+        )
+        for row in db.execute(select(shrink_steps).where(mine).order_by(shrink_steps.c.id))
+    }
+    outcomes = select(step_trials, trials.c.reply).select_from(step_trials.join(trials).join(shrink_steps))
+    for row in db.execute(outcomes.where(mine).order_by(trials.c.id)):
+        steps[row.step_id].outcomes.append(Outcome(row.hit, row.fresh, unpack(row.reply)["text"], unpack(row.findings)))
+    return steps
+
+
+def ancestry(steps: dict[int, Step], step_id: int | None) -> list[Step]:
+    """From the original down to this step."""
+    line = []
+    while step_id is not None:
+        line.append(steps[step_id])
+        step_id = line[-1].parent_id
+    return line[::-1]
