@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
-from evaldocket.cli.output import warn
+from evaldocket.cli.output import Terminal, warn
 from evaldocket.desk.identity import reviewer_named as reviewer_named
+from evaldocket.desk.setting import Desk
 from evaldocket.rubrics.errors import DocketError
 
 if TYPE_CHECKING:
@@ -66,6 +67,10 @@ RunOption = Annotated[
 ByOption = Annotated[list[str] | None, Option("--by", metavar="SLICE", help="Break down by this slice. Repeatable.")]
 
 
+def desk_at(store: str, reviewer: str | None = None, python: str | None = None) -> Desk:
+    return Desk(store, Terminal(), reviewer=reviewer, python=python)
+
+
 def opened_store(location: str, unseal: str | None, command: str, reviewer: str | None = None) -> "Store":
     from evaldocket.store.engine.database import Store
     from evaldocket.store.groups import splits
@@ -73,9 +78,7 @@ def opened_store(location: str, unseal: str | None, command: str, reviewer: str 
     if unseal is not None and not unseal.strip():
         raise DocketError('Say why the holdout is read, as in --unseal "final check of judge-3".')
     store = Store.open(location)
-    if unseal:
-        splits.unseal(store, reviewer_named(reviewer), command, unseal)
-    return store
+    return splits.unseal(store, reviewer_named(reviewer), command, unseal) if unseal else store
 
 
 def filter_in(store: "Store", text: str) -> "Filter":

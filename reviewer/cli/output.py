@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from evaldocket.desk.listening import Listener
 from evaldocket.rubrics.inert import inert, one_line
 
 if TYPE_CHECKING:
@@ -82,3 +83,11 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
             bar.update(task, completed=done, total=total)
 
         yield show
+
+
+class Terminal(Listener):
+    def warn(self, *lines: str) -> None:
+        warn(*lines)
+
+    progress = staticmethod(progress_bar)
+    stopping = staticmethod(warn_of_stopping)

@@ -24,8 +24,7 @@ def purge(
 
     if not filter.strip():
         raise DocketError("An empty filter would erase everything. Name what to erase, as in --filter family:NAME.")
-    with Store.open(store) as opened:
-        splits.reach_sealed(opened)  # It shows no text, and must miss none.
+    with splits.reach_sealed(Store.open(store)) as opened:  # It shows no text, and must miss none.
         with opened.read() as db:
             ids, others = erasing.chosen(db, select_from(opened, filter))
             which = erasing.described(db, ids)

@@ -1,5 +1,6 @@
 """Train, dev and the sealed holdout. A family is assigned once, and its outputs never move."""
 
+import copy
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -25,15 +26,18 @@ class Holdout(NamedTuple):
     scored: int  # Versions of graders that were scored on it.
 
 
-def unseal(store: Store, who: str, command: str, reason: str) -> None:
-    """Let this process read the holdout. The look is on disk first."""
+def unseal(store: Store, who: str, command: str, reason: str) -> Store:
+    """A way into the store that reads the holdout. The look is on disk first."""
     with store.write() as db:
         journal.log(db, who, UNSEAL, command, reason)
-    reach_sealed(store)
+    return reach_sealed(store)
 
 
-def reach_sealed(store: Store) -> None:
-    store.engine.update_execution_options(unsealed=True)
+def reach_sealed(store: Store) -> Store:
+    """A twin, so that other threads that share the store stay sealed."""
+    twin = copy.copy(store)
+    twin.engine = store.engine.execution_options(unsealed=True)
+    return twin
 
 
 def is_unsealed(db: Connection) -> bool:
