@@ -10,7 +10,7 @@ from importlib.metadata import version
 from evaldocket.campaign.calling import in_parallel
 from evaldocket.campaign.targets import Reply, Target
 from evaldocket.campaign.targets.versions import why_changed
-from evaldocket.importing.importer import Progress
+from evaldocket.desk.listening import Progress
 from evaldocket.importing.run_criteria import RunCriteria
 from evaldocket.rubrics.contract.rubric import Rubric
 from evaldocket.rubrics.errors import DocketError

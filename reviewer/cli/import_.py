@@ -10,9 +10,9 @@ from evaldocket.cli.options import (
     MaybeRubricOption,
     PythonOption,
     StoreOption,
-    rubric_at,
+    desk_at,
 )
-from evaldocket.cli.output import print_json, print_page, progress_bar, say, warn
+from evaldocket.cli.output import print_json, print_page
 
 
 def import_(
@@ -36,41 +36,25 @@ def import_(
     json: JsonOption = False,
 ) -> None:
     """Check outputs against a rubric, and store them with their grades and votes. Other tools' logs are recognised."""
-    from dataclasses import asdict, fields
+    from evaldocket.importing.importer import ImportRequest, import_outputs
+    from evaldocket.views.preview import draw_imported
 
-    from evaldocket.formats.source import ReadOptions
-    from evaldocket.importing.importer import import_files
-    from evaldocket.importing.joining import STDIN
-    from evaldocket.views.lines import plural
-    from evaldocket.views.preview import draw_preview
-
-    contract = rubric_at(rubric, python) if rubric else None
-    options = ReadOptions(format, tuple(map or ()), encoding, thresholds=tuple(threshold or ()), sheet=sheet)
-    with progress_bar() as progress:
-        done = import_files(
-            store,
-            files or [STDIN],
-            options,
-            rubric=contract,
-            run=run,
-            skip_bad=skip_bad,
-            sampled=random_sample,
-            dry_run=dry_run,
-            progress=progress,
-        )
-    warn(*done.warnings)
-    added, runs = done.added, ", ".join(done.runs)
-    if done.preview and json:
-        shown = {each.name: getattr(done.preview, each.name) for each in fields(done.preview)}
-        print_json({"formats": done.formats, "refused": done.refused} | shown)
-    elif preview := done.preview:
-        print_page(lambda page: draw_preview(page, done.formats, preview))
-    elif json:
-        print_json(asdict(added) | {"runs": done.runs, "records": done.records, "refused": done.refused})
-    elif added.outputs or added.grades or added.votes or added.steps:
-        counts = f"{plural(added.outputs, 'output')}, {plural(added.grades, 'grade')} and {plural(added.votes, 'vote')}"
-        checked = f" Outputs with findings: {done.failing:,}." if contract else " With no rubric, nothing was checked."
-        steps = f", with {plural(added.steps, 'shrink step')}," * bool(added.steps)
-        say(f"Added {counts}{steps} to {runs}.{checked if added.outputs else ''}")
+    request = ImportRequest(
+        files=files or ["-"],
+        rubric=rubric,
+        run=run,
+        format=format,
+        map=map or (),
+        encoding=encoding,
+        skip_bad=skip_bad,
+        dry_run=dry_run,
+        threshold=threshold or (),
+        sheet=sheet,
+        random_sample=random_sample,
+    )
+    with desk_at(store, python=python) as desk:
+        imported = import_outputs(desk, request)
+    if json:
+        print_json(imported.to_json())
     else:
-        say(f"Nothing new: {runs} already has all of {plural(done.records, 'record')}.")
+        print_page(lambda page: draw_imported(page, imported))

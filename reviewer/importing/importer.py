@@ -1,13 +1,16 @@
 """An import from end to end. Every file is surveyed whole before the first row is written."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from evaldocket.desk.listening import Progress
+from evaldocket.desk.setting import Desk
 from evaldocket.formats.source import Entry, ReadOptions
-from evaldocket.importing.joining import File, Intake
+from evaldocket.importing.joining import File, Intake, sources_of
 from evaldocket.importing.linking import link_lineages
 from evaldocket.importing.preview import Preview
 from evaldocket.importing.refusals import Refusals
@@ -15,7 +18,7 @@ from evaldocket.importing.spool import Spool
 from evaldocket.importing.survey import Accepted, Survey
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.values import dumps
+from evaldocket.rubrics.values import Json, dumps, pack, unpack
 from evaldocket.store.engine.database import NoStoreError, Store, new_salt
 from evaldocket.store.groups import catalog
 from evaldocket.store.intake import golds, ingest
@@ -23,8 +26,23 @@ from evaldocket.store.intake import golds, ingest
 if TYPE_CHECKING:
     from evaldocket.rubrics.contract.rubric import Rubric
 
-Progress: TypeAlias = Callable[[str, int, int], None]  # What is being done, how much of it is, and out of what.
 CORRECTED = "Outputs that were given the gold that a reviewer had set for their input: {:,}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportRequest:
+    files: Sequence[str | Path] = ()  # "-" is standard input.
+    rows: Iterable[Mapping[str, Any]] | None = None  # Read as the lines of a JSON Lines file named "rows".
+    rubric: str | Path | None = None
+    run: str | None = None
+    format: str | None = None
+    map: Sequence[str] = ()  # FIELD=COLUMN
+    encoding: str = "utf-8"
+    skip_bad: bool = False
+    dry_run: bool = False
+    threshold: Sequence[str] = ()  # [CRITERION=]NUMBER
+    sheet: str | None = None
+    random_sample: bool = False
 
 
 @dataclass
@@ -32,64 +50,69 @@ class Imported:
     added: ingest.Added = field(default_factory=ingest.Added)
     runs: list[str] = field(default_factory=list)
     records: int = 0
+    checked: bool = False  # Against a rubric.
     failing: int = 0
     broken: list[str] = field(default_factory=list)  # The first CHECK_ERROR, if there was one.
     refused: int = 0
     formats: dict[str, str] = field(default_factory=dict)
-    preview: Preview | None = None
+    preview: Preview | None = None  # Of a dry run.
     warnings: list[str] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Json]:
+        if self.preview:
+            shown = {each.name: getattr(self.preview, each.name) for each in fields(self.preview)}
+            return {"formats": self.formats, "refused": self.refused} | dict(unpack(pack(shown)))
+        return asdict(self.added) | {"runs": self.runs, "records": self.records, "refused": self.refused}
 
 
 def _silent(what: str, done: int, total: int) -> None:
     """For callers that show no progress."""
 
 
-def import_files(
-    location: str,
-    names: Sequence[str],
-    options: ReadOptions,
-    *,
-    rubric: "Rubric | None" = None,
-    run: str | None = None,
-    skip_bad: bool = False,
-    sampled: bool = False,
-    dry_run: bool = False,
-    progress: Progress = _silent,
+def import_outputs(desk: Desk, request: ImportRequest) -> Imported:
+    rubric = desk.rubric(request.rubric) if request.rubric else None
+    with desk.listener.progress() as progress, ExitStack() as stack:
+        imported = _import(desk, request, rubric, stack, progress)
+    desk.warn(*imported.warnings)
+    return imported
+
+
+def _import(
+    desk: Desk, request: ImportRequest, rubric: "Rubric | None", stack: ExitStack, progress: Progress
 ) -> Imported:
-    with ExitStack() as stack:
-        try:
-            store = stack.enter_context(Store.open(location))
-        except NoStoreError:
-            store = None  # Made only once there is something to put in it.
-        salt, preview = store.salt if store else new_salt(), Preview()
-        spool = stack.enter_context(closing(Spool(rubric, salt)))
-        survey = stack.enter_context(
-            closing(Survey(store, rubric, partial(_count, preview, rubric) if dry_run else spool.add))
-        )
-        refusals = stack.enter_context(closing(Refusals()))
-        intake = Intake(stack, names, options, store, run)
-        for file, entries in intake:
-            for fault in survey.take(
-                file.source.name, _watched(file, entries, progress), file.run, forced=run is not None
-            ):
-                refusals.add(fault)
-        _refuse_unless_whole(survey, refusals, skip_bad, intake.notes)
-        survey.settle()
-        formats = {file.source.name: file.format + ", joined by id" * file.joins for file in intake.files}
-        imported = Imported(refused=refusals.count, formats=formats, warnings=intake.notes)
-        if dry_run:
-            imported.warnings += [*refusals.listing(), *_remarks(survey, imported)]
-            preview.match_options(survey)
-            imported.preview = preview
-            return imported
-        store = store or stack.enter_context(Store.open(location, create=True, salt=salt))
-        if refusals.count:
-            saved = ", ".join(map(str, refusals.save(store.folder)))
-            imported.warnings += refusals.listing() + [
-                f"Skipped {refusals.count:,}, and saved them in {saved}."
-            ] * bool(saved)
-        _write(store, survey, spool, ", ".join(formats), imported, progress, sampled)
+    try:
+        store = desk.store
+    except NoStoreError:
+        store = None  # Made only once there is something to put in it.
+    salt, preview = store.salt if store else new_salt(), Preview()
+    spool = stack.enter_context(closing(Spool(rubric, salt)))
+    on_accepted = partial(_count, preview, rubric) if request.dry_run else spool.add
+    survey = stack.enter_context(closing(Survey(store, rubric, on_accepted)))
+    refusals = stack.enter_context(closing(Refusals()))
+    options = ReadOptions(
+        request.format, tuple(request.map), request.encoding, thresholds=tuple(request.threshold), sheet=request.sheet
+    )
+    intake = Intake(stack, sources_of(stack, request.files, request.rows, options), store, request.run)
+    for file, entries in intake:
+        watched = _watched(file, entries, progress)
+        for fault in survey.take(file.source.name, watched, file.run, forced=request.run is not None):
+            refusals.add(fault)
+    _refuse_unless_whole(survey, refusals, request.skip_bad, intake.notes)
+    survey.settle()
+    formats = {file.source.name: file.format + ", joined by id" * file.joins for file in intake.files}
+    imported = Imported(checked=rubric is not None, refused=refusals.count, formats=formats, warnings=intake.notes)
+    if request.dry_run:
+        imported.warnings += [*refusals.listing(), *_remarks(survey, imported)]
+        preview.match_options(survey)
+        imported.preview = preview
         return imported
+    store = desk.opened(create=True, salt=salt)
+    if refusals.count:
+        imported.warnings += refusals.listing()
+        if saved := ", ".join(map(str, refusals.save(store.folder))):
+            imported.warnings.append(f"Skipped {refusals.count:,}, and saved them in {saved}.")
+    _write(store, survey, spool, ", ".join(formats), imported, progress, request.random_sample)
+    return imported
 
 
 def import_records(store: Store, records: Iterable[Record], run: str, rubric: "Rubric | None" = None) -> Imported:
@@ -104,7 +127,7 @@ def import_records(store: Store, records: Iterable[Record], run: str, rubric: "R
             refusals.add(fault)
         _refuse_unless_whole(survey, refusals, skip_bad=False)
         survey.settle()
-        imported = Imported()
+        imported = Imported(checked=rubric is not None)
         _write(store, survey, spool, run, imported, _silent, sampled=False)
         return imported
 

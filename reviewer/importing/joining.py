@@ -4,12 +4,14 @@ import pickle
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
+from evaldocket.formats import dictionaries
 from evaldocket.formats.fields import JOINING, UNSAID
 from evaldocket.formats.readers import GENERAL, format_of, read_as
 from evaldocket.formats.source import Entry, IncompleteError, ReadOptions, Source
@@ -42,10 +44,8 @@ class File:
 
 
 class Intake:
-    def __init__(
-        self, stack: ExitStack, names: Sequence[str], options: ReadOptions, store: Store | None, run: str | None
-    ) -> None:
-        self.files = [_opened(stack, name, options, run) for name in names]
+    def __init__(self, stack: ExitStack, sources: Iterable[Source], store: Store | None, run: str | None) -> None:
+        self.files = [_recognised(source, run) for source in sources]
         self._replaced = 0
         self._store, self._run, self._shelf = store, run, stack.enter_context(closing(Shelf()))
         self._whole, self._joining = ([file for file in self.files if file.joins == joins] for joins in (False, True))
@@ -179,7 +179,16 @@ class Intake:
         return replace(records[found[0][0]], run=runs[0], grades=part.grades, votes=part.votes)
 
 
-def _opened(stack: ExitStack, name: str, options: ReadOptions, run: str | None) -> File:
+def sources_of(
+    stack: ExitStack, files: Sequence[str | Path], rows: Iterable[Mapping[str, Any]] | None, options: ReadOptions
+) -> Iterator[Source]:
+    if rows is not None:
+        yield dictionaries.as_source(rows, stack.enter_context(tempfile.TemporaryFile()), options)  # noqa: SIM115
+    for name in files:
+        yield _opened(stack, str(name), options)
+
+
+def _opened(stack: ExitStack, name: str, options: ReadOptions) -> Source:
     if name == STDIN and sys.stdin.isatty():
         raise DocketError("Name a file to import, or pipe records into `evaldocket import -`.")
     if Path(name).is_dir():
@@ -188,9 +197,12 @@ def _opened(stack: ExitStack, name: str, options: ReadOptions, run: str | None) 
     if name == STDIN or not stream.seekable():  # Readers need to seek.
         shutil.copyfileobj(stream, copy := stack.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
         stream = copy
-    source = Source(stream, "stdin" if name == STDIN else name, options)
-    kind = format_of(source)
-    file = File(source, kind, run or Path(source.name).stem, stream.seek(0, 2), joins=kind == _REQUESTS)
+    return Source(stream, "stdin" if name == STDIN else name, options)
+
+
+def _recognised(source: Source, run: str | None) -> File:
+    kind, options = format_of(source), source.options
+    file = File(source, kind, run or Path(source.name).stem, source.file.seek(0, 2), joins=kind == _REQUESTS)
     if kind in GENERAL:
         try:
             next(file.entries(), None)

@@ -5,6 +5,7 @@ import tempfile
 from itertools import count
 from pathlib import Path
 
+from evaldocket.formats.dictionaries import ROWS
 from evaldocket.importing.survey import Fault
 
 LISTED = 50
@@ -27,9 +28,9 @@ class Refusals:
         if not fault.entry.text:
             return
         lines, name = [fault.entry.text], Path(fault.source)
-        suffix = (
-            ".jsonl" if fault.entry.converted else ".csv" if name.suffix.lower() in (".xlsx", ".xlsm") else name.suffix
-        )
+        suffix = ".csv" if name.suffix.lower() in (".xlsx", ".xlsm") else name.suffix
+        if fault.entry.converted or fault.source == ROWS:
+            suffix = ".jsonl"
         if (source := name.stem + suffix) not in self._files:
             self._files[source] = Path(self._scratch.name, str(len(self._files)))
             lines.insert(0, fault.entry.header)

@@ -1,14 +1,30 @@
-"""What an import would add."""
+"""What an import added, or would add."""
 
 import json
 from collections import Counter
 
+from evaldocket.importing.importer import Imported
 from evaldocket.importing.preview import Preview
 from evaldocket.rubrics.wording import clipped
-from evaldocket.views.lines import Page
+from evaldocket.views.lines import Page, plural
 
 
-def draw_preview(page: Page, formats: dict[str, str], preview: Preview) -> None:
+def draw_imported(page: Page, done: Imported) -> None:
+    added, runs = done.added, ", ".join(done.runs)
+    if done.preview:
+        _draw_preview(page, done.formats, done.preview)
+    elif added.outputs or added.grades or added.votes or added.steps:
+        counts = f"{plural(added.outputs, 'output')}, {plural(added.grades, 'grade')} and {plural(added.votes, 'vote')}"
+        checked = (
+            f"Outputs with findings: {done.failing:,}." if done.checked else "With no rubric, nothing was checked."
+        )
+        steps = f", with {plural(added.steps, 'shrink step')}," * bool(added.steps)
+        page.add([(f"Added {counts}{steps} to {runs}." + f" {found}" * bool(added.outputs), "plain")])
+    else:
+        page.add([(f"Nothing new: {runs} already has all of {plural(done.records, 'record')}.", "plain")])
+
+
+def _draw_preview(page: Page, formats: dict[str, str], preview: Preview) -> None:
     page.say("A dry run: nothing was stored.", "strong")
     for name, kind in formats.items():
         page.say(f"{name}: {kind}")

@@ -11,7 +11,7 @@ from evaldocket.campaign.grading.faults import Fault, kind_of
 from evaldocket.campaign.grading.grader import Grader
 from evaldocket.campaign.targets import Reply
 from evaldocket.campaign.targets.versions import now_covered, some_of
-from evaldocket.importing.importer import Progress
+from evaldocket.desk.listening import Progress
 from evaldocket.rubrics.contract.criteria import ERROR
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Grade, Record
