@@ -5,13 +5,14 @@ import tempfile
 from pathlib import Path
 
 from evaldocket.demo import build
+from evaldocket.reviewing.answering import Answering
+from evaldocket.reviewing.sitting import Sitting
 from evaldocket.store.engine.database import Store
-from evaldocket.store.queue.serving import Queue
 from evaldocket.tui.app import DocketApp
 
 
 async def draw(store: Store) -> str:
-    app = DocketApp(Queue(store, "you"))
+    app = DocketApp(Answering(Sitting(store, "you")))
     async with app.run_test(size=(110, 30)) as pilot:
         await pilot.press("1", "2")
         await app.workers.wait_for_complete()

@@ -1,5 +1,4 @@
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,10 +12,7 @@ from evaldocket.cli.options import (
     ReviewerOption,
     StoreOption,
     UnsealOption,
-    opened_store,
-    reviewer_named,
-    rubric_at,
-    target_at,
+    desk_at,
 )
 from evaldocket.rubrics.errors import DocketError
 
@@ -38,9 +34,9 @@ def review(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Open the app on the next case in the queue."""
-    from evaldocket.store.queries.selection import select_from
-    from evaldocket.store.queue.practice import Practice
-    from evaldocket.store.queue.serving import Queue
+    from evaldocket.reviewing.answering import Answering
+    from evaldocket.reviewing.sitting import sit
+    from evaldocket.rubrics.filters import Filter
 
     if not at_a_terminal():
         raise DocketError(
@@ -48,23 +44,13 @@ def review(
             "That needs a terminal; over SSH, use `ssh -t`. `evaldocket --help` lists the commands that need none, "
             "and `evaldocket demo` builds a store to try them on."
         )
-    if target and not rubric:
-        raise DocketError("The target's replies have to be checked: name the rubric too, with --rubric FILE.")
-    with ExitStack() as stack:
-        opened, workshop = stack.enter_context(opened_store(store, unseal, "review", reviewer)), None
-        chosen = select_from(opened, filter).filter
-        queue = (Practice if practice else Queue)(
-            opened, reviewer_named(reviewer), chosen if screen == "review" else None
-        )
-        contract = rubric_at(rubric, python) if rubric else None
-        if target and contract:
-            from evaldocket.campaign.shrinking.session import Workshop
-
-            workshop = Workshop(opened, contract, stack.enter_context(target_at(target, contract, python)))
+    with desk_at(store, reviewer, python) as desk, sit(desk, rubric=rubric, target=target, unseal=unseal) as sitting:
+        chosen = sitting.checked(Filter.parse(filter))
+        work = Answering(sitting, chosen if screen == "review" else None, practice=practice)
         from evaldocket.tui.app import DocketApp
         from evaldocket.tui.settings import apply_settings
 
-        app = DocketApp(queue, workshop, (screen, chosen), apply_settings())
+        app = DocketApp(work, (screen, chosen), apply_settings())
         app.run()
     if app.return_code:
         sys.exit(app.return_code)

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
 from time import monotonic
-from typing import TYPE_CHECKING
 
 from textual import events
 from textual.app import App
 
+from evaldocket.reviewing.answering import Answering
+from evaldocket.reviewing.sitting import StoreError
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
-from evaldocket.store.engine.database import StoreError
-from evaldocket.store.queue.serving import Queue
 from evaldocket.tui import keys
 from evaldocket.tui.escapes import split_escaped_keys
 from evaldocket.tui.screens.base import BaseScreen
@@ -20,30 +19,19 @@ from evaldocket.tui.screens.dialogs import Choice, Picker, Reader
 from evaldocket.tui.screens.review import ReviewScreen
 from evaldocket.views.lines import Line, wrap
 
-if TYPE_CHECKING:
-    from evaldocket.campaign.shrinking.session import Workshop
-
 
 class DocketApp(App[None], inherit_bindings=False):
     CSS_PATH = "app.tcss"
     TITLE = "evaldocket"
     ENABLE_COMMAND_PALETTE = False  # Textual's searches in the background, so Enter can overtake what was typed.
 
-    def __init__(
-        self,
-        queue: Queue,
-        workshop: "Workshop | None" = None,
-        start: tuple[str, Filter] | None = None,
-        theme: str = "textual-dark",
-    ) -> None:
+    def __init__(self, work: Answering, start: tuple[str, Filter] | None = None, theme: str = "textual-dark") -> None:
         super().__init__(ansi_color=theme.startswith("ansi") or None)  # With NO_COLOR, Textual's themes turn grey.
         self.theme = theme
         split_escaped_keys()
-        self.store, self.reviewer = queue.store, queue.reviewer
-        self.workshop = workshop
-        self.review = ReviewScreen(queue)
+        self.sitting = work.sitting
+        self.review = ReviewScreen(work)
         self.tab = "review"
-        self.exposed: set[int] = set()  # Outputs whose grades a list has shown.
         self._tabs: dict[str, BaseScreen] = {"review": self.review}
         self._failed_at = 0.0
         self._start = start
@@ -92,9 +80,9 @@ class DocketApp(App[None], inherit_bindings=False):
         while self.front not in self._tabs.values():
             await self.pop_screen()
         if tab not in self._tabs:
-            # Loaded on first use: none of the other screens is needed to show the first case.
+            # Loaded on first use, since the first case needs none of them. Each takes a sitting and a filter.
             kind = getattr(import_module(f"evaldocket.tui.screens.{tab}"), f"{tab.title()}Screen")
-            self._tabs[tab] = kind.tab(self, chosen or Filter())
+            self._tabs[tab] = kind(self.sitting, chosen or Filter())
             self.install_screen(self._tabs[tab], tab)
         self.tab = tab
         await self.switch_screen(self._tabs[tab])
@@ -120,7 +108,7 @@ class DocketApp(App[None], inherit_bindings=False):
         from evaldocket.tui.screens.team import TeamScreen
 
         if not isinstance(self.front, TeamScreen):
-            await self.open(TeamScreen())
+            await self.open(TeamScreen(self.sitting, Filter()))
 
     def do_theme(self) -> None:
         self.theme = (
@@ -128,9 +116,9 @@ class DocketApp(App[None], inherit_bindings=False):
         )
 
     def do_quit(self) -> None:
-        self.review.queue.close()
-        if self.workshop:
-            self.workshop.target.close()  # Ends calls in flight, which would hold up the exit.
+        self.review.work.queue.close()
+        if self.sitting.workshop:
+            self.sitting.workshop.target.close()  # Ends calls in flight, which would hold up the exit.
         self.exit()
 
     def _help_lines(self, screen: BaseScreen, width: int) -> Iterator[Line]:

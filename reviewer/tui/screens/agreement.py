@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from evaldocket.reviewing.sitting import Sitting
 from evaldocket.rubrics.filters import Filter
-from evaldocket.store.queries import counts
 from evaldocket.tui import keys
 from evaldocket.tui.screens.dialogs import Choice, Picker
 from evaldocket.tui.screens.measured import FiguresScreen
@@ -25,8 +25,8 @@ class AgreementScreen(FiguresScreen):
         "often than they occur, so figures “as labelled” can be far off. Estimates undo that, for the whole run."
     )
 
-    def __init__(self, chosen: Filter) -> None:
-        super().__init__(chosen)
+    def __init__(self, sitting: Sitting, chosen: Filter) -> None:
+        super().__init__(sitting, chosen)
         self._measured: Measured | None = None
         self._shown: tuple[str, str | None] | None = None  # The criterion and the grader.
 
@@ -37,9 +37,8 @@ class AgreementScreen(FiguresScreen):
     def figures(self) -> Callable[[Page], None]:
         from evaldocket.calibrating.agreement import measure_agreement
 
-        with self.docket.store.read() as db:
-            by = [self.by] if self.by else counts.likely_slices(db)
-        return partial(self._draw, measure_agreement(self.docket.store, self.filter, by=by, who=self.docket.reviewer))
+        by = [self.by] if self.by else self.sitting.likely_slices()
+        return partial(self._draw, measure_agreement(self.sitting.store, self.filter, by=by, who=self.sitting.reviewer))
 
     def _pairs(self) -> list[tuple[str, str | None]]:
         subjects = self._measured.subjects if self._measured else []

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
 from inspect import isawaitable
-from typing import TYPE_CHECKING, ClassVar, TypeAlias, TypeVar, cast
+from typing import ClassVar, Protocol, TypeAlias, TypeVar, cast
 
 from textual import events
 from textual.app import ComposeResult
@@ -12,17 +12,24 @@ from textual.containers import Vertical
 from textual.screen import Screen
 
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.filters import Filter
 from evaldocket.tui import keys
 from evaldocket.tui.widgets.painted import Lines, Scrolling
 from evaldocket.tui.widgets.prompt import Prompt
 from evaldocket.views.lines import Line, clip, fit, flow, width_of, wrap
 
-if TYPE_CHECKING:
-    from evaldocket.tui.app import DocketApp
-
 T = TypeVar("T")
 Done: TypeAlias = Awaitable[None] | None
+
+
+class Host(Protocol):
+    """What a screen may ask of the app."""
+
+    tab: str
+
+    async def open(self, screen: "BaseScreen") -> None: ...
+    async def go_back(self) -> bool: ...
+    async def go_to(self, tab: str) -> None: ...
+    async def review_only(self, chosen: str) -> None: ...
 
 
 class BaseScreen(Screen[None]):
@@ -42,13 +49,9 @@ class BaseScreen(Screen[None]):
         self._completions: Sequence[str] = ()
         self._jobs = Counter[str]()
 
-    @classmethod
-    def tab(cls, app: "DocketApp", chosen: Filter) -> "BaseScreen":
-        return cls()
-
     @property
-    def docket(self) -> "DocketApp":
-        return cast("DocketApp", self.app)
+    def docket(self) -> Host:
+        return cast(Host, self.app)
 
     @property
     def scrolled(self) -> Scrolling:

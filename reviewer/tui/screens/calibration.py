@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from evaldocket.reviewing.sitting import Sitting
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.tui import keys
@@ -25,8 +26,8 @@ class CalibrationScreen(FiguresScreen):
         "Decide how many to label before you look, since stopping when it looks good biases the figures."
     )
 
-    def __init__(self, chosen: Filter) -> None:
-        super().__init__(chosen)
+    def __init__(self, sitting: Sitting, chosen: Filter) -> None:
+        super().__init__(sitting, chosen)
         self._width = 0.1
         self._graders: list[Calibrated] = []
         self._shown: tuple[str, str] | None = None
@@ -34,8 +35,8 @@ class CalibrationScreen(FiguresScreen):
     def figures(self) -> Callable[[Page], None]:
         from evaldocket.calibrating.calibration import calibrate
 
-        by, app = [self.by] if self.by else [], self.docket
-        return partial(self._draw, calibrate(app.store, self.filter, None, by, self._width, app.reviewer))
+        by, sitting = [self.by] if self.by else [], self.sitting
+        return partial(self._draw, calibrate(sitting.store, self.filter, None, by, self._width, sitting.reviewer))
 
     async def do_subject(self) -> None:
         choices = [Choice(each.grader, each.criterion, partial(self._choose, each)) for each in self._graders]
@@ -46,7 +47,9 @@ class CalibrationScreen(FiguresScreen):
             return
         chosen = self.filter.without("criterion").plus("criterion", old.criterion)
         choices = [
-            Choice(new.grader, "", partial(self.docket.open, BridgeScreen(chosen, old.grader, new.grader)))
+            Choice(
+                new.grader, "", partial(self.docket.open, BridgeScreen(self.sitting, chosen, old.grader, new.grader))
+            )
             for new in self._graders
             if new.criterion == old.criterion and new is not old
         ]
@@ -85,12 +88,12 @@ class BridgeScreen(FiguresScreen):
     HINTS = {"open": "cases"}
     ABOUT = "Two graders on the same labels. A case is fixed if only the new one agrees with its label."
 
-    def __init__(self, chosen: Filter, old: str, new: str) -> None:
-        super().__init__(chosen)
+    def __init__(self, sitting: Sitting, chosen: Filter, old: str, new: str) -> None:
+        super().__init__(sitting, chosen)
         self._pair = (old, new)
 
     def figures(self) -> Callable[[Page], None]:
         from evaldocket.calibrating.bridging import bridge
         from evaldocket.views.calibration import draw_bridges
 
-        return partial(draw_bridges, found=bridge(self.docket.store, self.filter, *self._pair, self.docket.reviewer))
+        return partial(draw_bridges, found=bridge(self.sitting.store, self.filter, *self._pair, self.sitting.reviewer))

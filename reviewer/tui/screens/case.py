@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from evaldocket.rubrics.filters import Filter
+from evaldocket.reviewing.answering import Answering, Case, Served
 from evaldocket.rubrics.values import Json, as_text
-from evaldocket.store.queries import cases
-from evaldocket.store.queries.selection import Selection
-from evaldocket.store.queue.serving import Queue, Served
 from evaldocket.tui.screens.correcting import GoldScreen
 from evaldocket.tui.widgets.pane import Pane
 from evaldocket.tui.widgets.sides import show_input, show_output
@@ -20,11 +17,11 @@ class CaseScreen(GoldScreen):
     HINTS = {"right": "question", "next": "next case"}
     ABOUT = "A case with all of its questions and history. A digit casts your vote, or changes it."
 
-    def __init__(self, queue: Queue, step: Callable[[int], int]) -> None:
+    def __init__(self, work: Answering, step: Callable[[int], int]) -> None:
         """`step` moves the list's cursor and gives the output that it is then on."""
-        super().__init__(queue)
+        super().__init__(work)
         self._step = step
-        self._twin: cases.Case | None = None
+        self._twin: Case | None = None
         self.panes.append(Pane("history"))
 
     def enter(self) -> None:
@@ -90,23 +87,18 @@ class CaseScreen(GoldScreen):
             )
 
     def _open(self, step: int) -> None:
-        with self.queue.store.read() as db:
-            (case,) = cases.load(db, [self._step(step)])
-            twins = (
-                Selection(db, Filter.parse(each)).twin_of(db, case.id) for each in self.queue.filter.values("twin")
-            )
-            self._twin = next((cases.load(db, [twin])[0] for twin in twins if twin), None)
+        served, self._twin = self.work.open(self._step(step))
         self.tell("")
-        self._ask(Served(case, self.queue.selection.first_question(case)))
-        for word in self.queue.filter.values(None)[:1]:
+        self._ask(served)
+        for word in self.work.filter.values(None)[:1]:
             sought = word.rstrip("*").casefold().split()[0]
-            for pane, value in zip(self.panes, (case.record.input, case.record.output), strict=False):
+            for pane, value in zip(self.panes, (served.case.record.input, served.case.record.output), strict=False):
                 if sought in as_text(value).casefold():
                     pane.seek(partial(_holds, sought))
 
     def _ask(self, served: Served) -> None:
         self.show(served)
-        if self.queue.filter.gives_away or served.case.id in self.docket.exposed:
+        if self.work.given_away(served.case):
             self.look()
 
 

@@ -3,21 +3,21 @@
 from functools import partial
 
 from evaldocket.formats.json_text import safe_dumps
-from evaldocket.rubrics.checks.gold import Mismatch, Path, as_value, corrected
+from evaldocket.reviewing.answering import Answering, Case
+from evaldocket.reviewing.gold_edits import Edit, mismatch_in, set_gold, take_back
+from evaldocket.rubrics.checks.gold import Path, as_value
 from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.values import MISSING, Json, canonical, pointer
-from evaldocket.store.queries.cases import Case
-from evaldocket.store.queue.serving import PATIENCE, Queue
+from evaldocket.rubrics.values import MISSING, Json, pointer
 from evaldocket.tui import keys
 from evaldocket.tui.screens.judging import JudgingScreen
 from evaldocket.views.lines import plural
 
 
 class GoldScreen(JudgingScreen):
-    def __init__(self, queue: Queue) -> None:
-        super().__init__(queue)
-        self._edits: list[tuple[Case, list[int]]] = []  # Since the last answer: the case as it was, and who shared it.
+    def __init__(self, work: Answering) -> None:
+        super().__init__(work)
+        self._edits: list[Edit] = []  # Since the last answer.
 
     def gold_changed(self, output_id: int) -> None:
         """The case's findings, and so its questions, may be others now."""
@@ -31,19 +31,15 @@ class GoldScreen(JudgingScreen):
         if not self._edits:
             super().do_undo()
             return
-        from evaldocket.store.intake import golds
-
-        case, output_ids = self._edits[-1]
-        with self.queue.store.write(patience=PATIENCE) as db:
-            golds.change(db, output_ids, self.reviewer, case.record.gold)
-        self._edits.pop()
+        take_back(self.work, self._edits[-1])
+        case = self._edits.pop().case
         self._changed(case, f"The gold of {case.record.id} is as it was.")
 
     def do_accept(self) -> None:
         if self.served is None:
             return
         case = self.served.case
-        if mismatch := self._mismatch():
+        if mismatch := mismatch_in(self.work, self.served):
             self._save(case, mismatch.gold_path, mismatch.found)
         elif case.record.gold is not None:
             raise DocketError(f"This case has a gold already; {keys.shown('edit')} edits it.")
@@ -57,7 +53,7 @@ class GoldScreen(JudgingScreen):
     def do_edit(self) -> None:
         if self.served is None:
             return
-        case, mismatch = self.served.case, self._mismatch()
+        case, mismatch = self.served.case, mismatch_in(self.work, self.served)
         whole = as_value(case.record.output if case.record.gold is None else case.record.gold)
         path, value = (mismatch.gold_path, mismatch.expected) if mismatch else ((), whole)
         # Text that was meant as JSON is offered as it stands, to be mended.
@@ -66,18 +62,6 @@ class GoldScreen(JudgingScreen):
         text = "" if value is MISSING else value if broken else safe_dumps(value)
         self.ask(f"Gold {pointer(mismatch.path) if mismatch else ''}".strip(), text, partial(self._typed, case, path))
 
-    def _mismatch(self) -> Mismatch | None:
-        assert self.served
-        if (finding := self.served.question.finding) is None:
-            return None
-        from evaldocket.store.intake import golds  # It brings the checks, which the first case does not need.
-
-        with self.queue.store.read() as db:
-            found = golds.compared(db, self.served.case).mismatches
-        return next(
-            (each for each in found if (each.code, each.pointer) == (finding.property.code, finding.pointer)), None
-        )
-
     def _typed(self, case: Case, path: Path, text: str) -> None:
         try:
             self._save(case, path, parse_strictly(text) if text else MISSING)
@@ -85,18 +69,13 @@ class GoldScreen(JudgingScreen):
             raise DocketError(f"That is not JSON ({error.message}). Put quotes around text.") from error
 
     def _save(self, case: Case, path: Path, value: Json) -> None:
-        if canonical(gold := corrected(as_value(case.record.gold), path, value)) == canonical(
-            as_value(case.record.gold)
-        ):
+        if (edit := set_gold(self.work, case, path, value)) is None:
             self.tell("The gold is unchanged.")
             return
-        from evaldocket.store.intake import golds
-
-        with self.queue.store.write(patience=PATIENCE) as db:
-            output_ids = golds.sharing(db, case)
-            golds.change(db, output_ids, self.reviewer, gold)
-        self._edits.append((case, output_ids))
-        others = f", and of {plural(len(output_ids) - 1, 'other output')} for this input" * (len(output_ids) > 1)
+        self._edits.append(edit)
+        others = f", and of {plural(len(edit.output_ids) - 1, 'other output')} for this input" * (
+            len(edit.output_ids) > 1
+        )
         self._changed(case, f"✓ Saved the gold of {case.record.id}{others}; {keys.shown('undo')} undoes it.")
 
     def _changed(self, case: Case, said: str) -> None:

@@ -2,27 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
+from evaldocket.reviewing.answering import Answering, Question, Served
+from evaldocket.reviewing.ruling import Ruling, Settling
+from evaldocket.reviewing.sitting import Sitting, StoreError
 from evaldocket.rubrics.contract.criteria import CANT_TELL
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
-from evaldocket.store.answers import votes
-from evaldocket.store.answers.votes import TaskKey
-from evaldocket.store.engine.database import StoreError
-from evaldocket.store.queries import cases
-from evaldocket.store.queries.cases import Question
-from evaldocket.store.queue.disputes import Disputes
-from evaldocket.store.queue.serving import PATIENCE, Queue, Served
 from evaldocket.tui import keys
 from evaldocket.tui.screens.base import Done
 from evaldocket.tui.screens.judging import JudgingScreen
 from evaldocket.tui.widgets.pane import Pane
 from evaldocket.views import case as words
 from evaldocket.views.lines import Line, wrap
-
-if TYPE_CHECKING:
-    from evaldocket.tui.app import DocketApp
 
 
 class DisputesScreen(JudgingScreen):
@@ -33,27 +25,26 @@ class DisputesScreen(JudgingScreen):
         "question itself is unclear. A later vote against a ruling brings the case back here."
     )
 
-    @classmethod
-    def tab(cls, app: "DocketApp", chosen: Filter) -> "DisputesScreen":
-        return cls(Queue(app.store, app.reviewer, chosen))
-
-    def __init__(self, queue: Queue) -> None:
-        super().__init__(queue)
+    def __init__(self, sitting: Sitting, chosen: Filter) -> None:
+        super().__init__(Answering(sitting, chosen))
         self.panes.append(Pane("history"))
-        self._disputes = Disputes(self.queue.selection, self.reviewer)
-        self._names = False
+        self._names = self._against_grader = False
         self._left: int | None = None
-        self._undone: list[tuple[Served, str | None, str]] = []
+        self._undone: list[Ruling] = []
+
+    @property
+    def _settling(self) -> Settling:
+        return Settling(self.work, self._against_grader)
 
     def handler(self, action: str) -> Callable[..., Done] | None:
         return None if action in ("note", "reason") else super().handler(action)
 
     def enter(self) -> None:
-        self._go(TaskKey(self.served.case.id, self.served.question.key.criterion_id - 1) if self.served else None, 1)
+        self._go(self.served, 0)
 
     def summary(self) -> str:
         left = "" if self._left is None else f"{self._left:,} to settle"
-        return " · ".join(filter(None, [left, "with grader" * self._disputes.against_grader, str(self.queue.filter)]))
+        return " · ".join(filter(None, [left, "with grader" * self._against_grader, str(self.work.filter)]))
 
     def show(self, served: Served | None) -> None:
         super().show(served)
@@ -65,7 +56,7 @@ class DisputesScreen(JudgingScreen):
             )
             self.panes[2].show(title, partial(words.dispute_lines, served.question, names=self._names))
             return
-        more = f"{keys.shown('more')} adds the labels that contradict the grader." * (not self._disputes.against_grader)
+        more = f"{keys.shown('more')} adds the labels that contradict the grader." * (not self._against_grader)
         none = "No dispute is open. Split votes and “can't tell” come here; `overlap` in a rubric gets second votes."
         for pane, title, text in zip(self.panes, ("Done", "Next", ""), (none, more, ""), strict=True):
             pane.show(title, partial(wrap, [(text, "plain")]))
@@ -82,11 +73,9 @@ class DisputesScreen(JudgingScreen):
         self.ask(f"Why {words.spoken(verdict or 'unclear')}?", "", partial(self._rule, self.served, verdict))
 
     def do_undo(self) -> None:
-        with self.queue.store.write(patience=PATIENCE, alone=False) as db:
-            undone = votes.unrule(db, self.reviewer)
-        if undone:
-            self._undone.append((served := self.queue.load(undone[0]), *undone[1:]))
-            self.show(served)
+        if undone := self._settling.undo():
+            self._undone.append(undone)
+            self.show(undone.served)
             self._count()
         self.tell("Undid your ruling." if undone else "Nothing to undo.")
 
@@ -101,59 +90,47 @@ class DisputesScreen(JudgingScreen):
         self.show(self.served)
 
     def do_more(self) -> None:
-        self._disputes.against_grader ^= True
+        self._against_grader ^= True
         self.enter()
 
     def do_filter(self) -> None:
-        self.ask("Settle only", str(self.queue.filter), self._narrow)
+        self.ask("Settle only", str(self.work.filter), self._narrow)
 
     def do_next(self) -> None:
-        self._go(self.served.question.key if self.served else None, 1)
+        self._go(self.served, 1)
 
     def do_previous(self) -> None:
-        self._go(self.served.question.key if self.served else None, -1)
+        self._go(self.served, -1)
 
     do_right, do_defer, do_left = do_next, do_next, do_previous
 
     def _narrow(self, text: str) -> None:
-        self.queue = Queue(self.queue.store, self.reviewer, Filter.parse(text))
-        self._disputes.selection = self.queue.selection
+        self.work = self.work.narrowed(text)
         self._go(None, 1)
 
     def _rule(self, served: Served, verdict: str | None, reason: str) -> None:
-        if not reason:
-            raise DocketError("A ruling needs its reason, for the next person who meets such a case. Or press esc.")
         try:
-            with self.queue.store.write(patience=PATIENCE) as db:
-                now = cases.load(db, [served.case.id])[0].question(served.question.key.criterion_id)
-                if now.ruling == served.question.ruling:
-                    votes.rule(db, served.question.key, self.reviewer, verdict, reason)
+            saved = self._settling.rule(Ruling(served, verdict, reason))
         except StoreError as error:
             raise StoreError(f"Your ruling was NOT saved; press enter to retry. {error}") from error
-        if now.ruling != served.question.ruling:
+        if not saved:
             self.reload()
             self.tell(
                 "Somebody ruled on this meanwhile, so yours was NOT saved. Rule again to replace theirs.", "error"
             )
             return
         self.tell(f"✓ Ruled {words.spoken(verdict or 'unclear')} on {served.case.record.id}", "good")
-        self._go(served.question.key, 1)
+        self._go(served, 1)
 
-    def _go(self, start: TaskKey | None, step: int) -> None:
-        with self.queue.store.read() as db:
-            found = self._disputes.beside(db, start, step)
-        self.show(self.queue.load(found) if found else None)
+    def _go(self, start: Served | None, step: int) -> None:
+        self.show(found := self._settling.beside(start, step))
         self._count()
         if found:
             self.look()
 
     def _count(self) -> None:
-        def count() -> int:
-            with self.queue.store.read() as db:
-                return self._disputes.count(db)
-
         def counted(left: int) -> None:
             self._left = left
             self.redraw_frame()
 
-        self.in_background(count, counted)
+        self.in_background(self._settling.count, counted)

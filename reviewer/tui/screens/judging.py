@@ -5,13 +5,10 @@ from functools import partial
 from itertools import chain
 from time import monotonic
 
+from evaldocket.reviewing.answering import Answering, Case, Question, Served
+from evaldocket.reviewing.sitting import StoreError
 from evaldocket.rubrics.contract.criteria import CANT_TELL
 from evaldocket.rubrics.values import Json
-from evaldocket.store.answers import tags, votes
-from evaldocket.store.engine.database import StoreError
-from evaldocket.store.queries import counts
-from evaldocket.store.queries.cases import Question
-from evaldocket.store.queue.serving import PATIENCE, Queue, Served
 from evaldocket.tui import keys
 from evaldocket.tui.screens.dialogs import Choice, Picker, Reader
 from evaldocket.tui.screens.panes import PanesScreen
@@ -21,9 +18,9 @@ from evaldocket.views.lines import Line, clip, plural, wrap
 
 
 class JudgingScreen(PanesScreen):
-    def __init__(self, queue: Queue) -> None:
+    def __init__(self, work: Answering) -> None:
         super().__init__()
-        self.queue = queue
+        self.work = work
         self.served: Served | None = None
         self.answered: Served | None = None  # The last task voted on, whose grades may now be read.
         self.raw = False
@@ -31,7 +28,7 @@ class JudgingScreen(PanesScreen):
 
     @property
     def reviewer(self) -> str:
-        return self.queue.reviewer
+        return self.work.reviewer
 
     def move_on(self, served: Served, verdict: str | None, seconds: float) -> None:
         """An answer has been committed."""
@@ -78,7 +75,7 @@ class JudgingScreen(PanesScreen):
             yield from clip(wrap([(guidance, "dim")], width), 5 if roomy else 3, width, more)
         if note := question.note_of(self.reviewer):
             yield from clip(wrap([("Note: ", "heading"), (note, "plain")], width), 1, width)
-        if names := case.tags_of(None if question.revealed_to(self.reviewer) else self.reviewer):
+        if names := self.work.tags_in_view(self.served):
             yield from clip(wrap([("Tags: ", "heading"), (" ".join(names), "plain")], width), 1, width)
         yield from self.option_lines(question, width)
         if question.finding and question.finding.property.layer == "gold" and self.handler("accept"):
@@ -112,14 +109,10 @@ class JudgingScreen(PanesScreen):
 
     def answer(self, verdict: str | None) -> None:
         assert self.served
-        served, question, seconds = self.served, self.served.question, monotonic() - self._shown_at
-        others = question.grades or any(vote.reviewer != self.reviewer for vote in question.votes)
-        saw = served.case.id in self.docket.exposed or question.revealed_to(self.reviewer)
+        served, seconds = self.served, monotonic() - self._shown_at
         try:
             # Committed before the screen moves on, so that a crash cannot lose what looked saved.
-            self.queue.answer(
-                served, verdict, note=question.note_of(self.reviewer), blind=not (saw and others), seconds=seconds
-            )
+            self.work.answer(served, verdict, seconds)
         except StoreError as error:
             raise StoreError(f"Your answer was NOT saved; press its key again to retry. {error}") from error
         self.acknowledge(served, verdict)
@@ -140,42 +133,34 @@ class JudgingScreen(PanesScreen):
 
     def _keep_note(self, note: str) -> None:
         assert self.served
-        question = self.served.question
-        with self.queue.store.write(patience=PATIENCE, alone=False) as db:
-            if (mine := question.answers.get(self.reviewer)) and mine.verdict is not None:
-                votes.cast(db, question.key, self.reviewer, mine.verdict, note=note, blind=bool(mine.blind))
-            else:
-                votes.keep_note(db, question.key, self.reviewer, note)
+        self.work.note(self.served.question, note)
         self.reload()
 
     def do_tag(self) -> None:
         if self.served:
-            with self.queue.store.read() as db:
-                known = list(counts.tagged(db))
             mine = "".join(f"{name} " for name in self.served.case.tags_of(self.reviewer))
-            self.ask("Tags", mine, partial(self._keep_tags, self.served.case.id), known)
+            self.ask("Tags", mine, partial(self._keep_tags, self.served.case), list(self.work.sitting.tags()))
 
-    def _keep_tags(self, output_id: int, text: str) -> None:
-        with self.queue.store.write(patience=PATIENCE) as db:
-            tags.replace(db, output_id, self.reviewer, tags.parse(text))
+    def _keep_tags(self, case: Case, text: str) -> None:
+        self.work.tag(case, text)
         self.tell("")
         self.reload()
 
     def reload(self) -> None:
         if self.served:
             since = self._shown_at
-            self.show(self.queue.load(self.served.question.key))
+            self.show(self.work.queue.load(self.served.question.key))
             self._shown_at = since
 
     def do_undo(self) -> None:
-        if served := self.queue.undo():
+        if served := self.work.queue.undo():
             self.stepped(served, undone=True)
         restored = served and served.question.verdict_of(self.reviewer)
         now = f"it is {words.spoken(restored)} again" if restored else "it is open again"
         self.tell(f"Undid your last step on {_short(served.case.record.id)}: {now}." if served else "Nothing to undo.")
 
     def do_redo(self) -> None:
-        if served := self.queue.redo():
+        if served := self.work.queue.redo():
             self.stepped(served, undone=False)
             self.acknowledge(served, served.question.verdict_of(self.reviewer))
         else:
@@ -189,7 +174,7 @@ class JudgingScreen(PanesScreen):
         if voted is None:
             self.tell(f"Vote first, or press {keys.shown('reveal')} to see the grade now.")
         else:
-            await self._read_history(self.queue.load(voted.question.key))
+            await self._read_history(self.work.queue.load(voted.question.key))
 
     async def do_reveal(self) -> None:
         if self.served:
@@ -198,9 +183,7 @@ class JudgingScreen(PanesScreen):
 
     def look(self) -> None:
         assert self.served
-        if not self.served.question.revealed_to(self.reviewer):
-            with self.queue.store.write(patience=PATIENCE) as db:
-                votes.record_look(db, self.served.question.key, self.reviewer)
+        if self.work.look(self.served.question):
             self.reload()
 
     async def _read_history(self, served: Served) -> None:

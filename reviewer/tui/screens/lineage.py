@@ -1,20 +1,18 @@
 """One shrink's steps, with the diff and outputs of the one under the cursor, and the keys that call the target."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 
 from evaldocket.campaign.shrinking.confirming import Group
+from evaldocket.campaign.shrinking.deciding import Step, ancestry, session_on, steps_of
 from evaldocket.formats.json_text import safe_dumps
+from evaldocket.reviewing.sitting import Sitting
 from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import canonical, dumps, pointer, walk
-from evaldocket.store.queries import cases
-from evaldocket.store.trials import lineages
-from evaldocket.store.trials.lineages import Step
 from evaldocket.tui.screens.dialogs import Choice, Picker
 from evaldocket.tui.screens.panes import PanesScreen
 from evaldocket.tui.widgets.painted import Lines, Scrolling
@@ -32,8 +30,9 @@ _PINS_OFFERED = 500
 
 
 class LineageScreen(PanesScreen):
-    def __init__(self) -> None:
+    def __init__(self, sitting: Sitting) -> None:
         super().__init__()
+        self.sitting = sitting
         self.group: Group | None = None
         self.steps: dict[int, Step] = {}
         self._kept: list[Step] = []
@@ -61,9 +60,8 @@ class LineageScreen(PanesScreen):
     def show(self, group: Group | None, step_id: int | None = None) -> None:
         self.group = group
         if group:
-            with self.docket.store.read() as db:
-                self.steps = lineages.steps_of(db, group.shrink.id)
-            self._kept = lineages.ancestry(self.steps, group.shrink.result_id)
+            self.steps = steps_of(self.sitting.store, group)
+            self._kept = ancestry(self.steps, group.shrink.result_id)
             step_id = (
                 step_id if step_id in self.steps else group.decision.step_id if group.decision else self._kept[-1].id
             )
@@ -83,7 +81,7 @@ class LineageScreen(PanesScreen):
     def do_more(self) -> None:
         if step := self.step:
             self._all_trials = not self._all_trials
-            self.go_to(next(each for each in lineages.ancestry(self.steps, step.id)[::-1] if each in self._kept).id)
+            self.go_to(next(each for each in ancestry(self.steps, step.id)[::-1] if each in self._kept).id)
             others = len(self.steps) - len(self._kept_or_edited())
             self.tell(
                 f"{plural(others, 'rejected trial')} {'listed, marked ✗' if self._all_trials else 'hidden'}.", "dim"
@@ -154,18 +152,9 @@ class LineageScreen(PanesScreen):
 
     def _session(self, pins: list[str] | None = None) -> "Session":
         assert self.group
-        if self.docket.workshop is None:
-            raise DocketError("This needs the target: start with `evaldocket review --target FILE --rubric FILE`.")
-        if changed := self.docket.workshop.target.changed_files():
-            raise DocketError(f"{changed[0]} has changed. Restart the app, or these calls would go to the old version.")
         if self._busy:
             raise DocketError("The target is still at work on the last request.")
-        from evaldocket.campaign.shrinking.session import Session
-
-        shrink = self.group.shrink
-        with self.docket.store.read() as db:
-            record = replace(cases.records_of(db, [shrink.output_id])[shrink.output_id], input=self._kept[0].input)
-        return Session(self.docket.workshop, shrink.id, record, shrink.failure, pins or [])
+        return session_on(self.sitting.workshop, self.group, self._kept[0], pins or [])
 
     def _live(self, session: "Session", work: Callable[[], tuple[int | None, str]]) -> None:
         """Call the target in the background. Other shrinks can be judged meanwhile."""

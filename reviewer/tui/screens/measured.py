@@ -2,36 +2,25 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 
+from evaldocket.reviewing.sitting import Sitting
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
-from evaldocket.store.groups import catalog
-from evaldocket.store.groups.slicing import slice_names, unknown_values
-from evaldocket.store.queries import counts
-from evaldocket.store.queries.selection import Selection
 from evaldocket.tui.screens.base import BaseScreen
 from evaldocket.tui.screens.cases import CasesScreen
 from evaldocket.tui.screens.dialogs import Choice, Picker
 from evaldocket.tui.widgets.page import Report
 from evaldocket.views.lines import Page
 
-if TYPE_CHECKING:
-    from evaldocket.tui.app import DocketApp
-
 
 class FiguresScreen(BaseScreen):
-    @classmethod
-    def tab(cls, app: "DocketApp", chosen: Filter) -> BaseScreen:
-        return cls(chosen)
-
-    def __init__(self, chosen: Filter | None = None) -> None:
+    def __init__(self, sitting: Sitting, chosen: Filter) -> None:
         super().__init__()
         self.report = Report()
         self.report.show(lambda page: page.say("Counting…", "dim"))
-        self.filter = chosen or Filter()
+        self.sitting, self.filter = sitting, chosen
         self.by: str | None = None
 
     @property
@@ -54,9 +43,8 @@ class FiguresScreen(BaseScreen):
 
     def _figures_or_why_not(self) -> Callable[[Page], None]:
         try:
-            with self.docket.store.read() as db:
-                if unknown := unknown_values(db, self.filter):
-                    raise DocketError(" ".join(unknown))
+            if unknown := self.sitting.unknown_values(self.filter):
+                raise DocketError(" ".join(unknown))
             return self.figures()
         except DocketError as error:
             return partial(Page.say, text=str(error), role="warning")
@@ -81,7 +69,7 @@ class FiguresScreen(BaseScreen):
 
     async def do_open(self) -> None:
         if self.report.link:
-            await self.docket.open(CasesScreen(Filter.parse(self.report.link.filter)))
+            await self.docket.open(CasesScreen(self.sitting, Filter.parse(self.report.link.filter)))
 
     async def do_work(self) -> None:
         if self.report.link:
@@ -91,15 +79,12 @@ class FiguresScreen(BaseScreen):
         self.ask("Count only", str(self.filter), lambda text: self._narrow(Filter.parse(text)))
 
     async def do_by(self) -> None:
-        with self.docket.store.read() as db:
-            names = dict.fromkeys([*slice_names(db), *counts.BUILT_IN_SLICES])
+        names = self.sitting.slices()
         choices = [Choice(name, "failure type" * (name == "code"), partial(self._slice_by, name)) for name in names]
         await self.docket.open(Picker("Slice by", choices))
 
     async def do_run(self) -> None:
-        with self.docket.store.read() as db:
-            names = [run.name for run in catalog.list_runs(db)]
-        rest = self.filter.without("run")
+        names, rest = self.sitting.runs(), self.filter.without("run")
         choices = [
             Choice(name or "(all)", "", partial(self._narrow, rest.plus("run", name))) for name in [*names, None]
         ]
@@ -110,7 +95,6 @@ class FiguresScreen(BaseScreen):
         self.measure()
 
     def _narrow(self, chosen: Filter) -> None:
-        with self.docket.store.read() as db:
-            self.filter = Selection(db, chosen).filter
+        self.filter = self.sitting.checked(chosen)
         self.redraw_frame()
         self.measure()

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+from evaldocket.reviewing.sitting import Sitting
 from evaldocket.rubrics.filters import Filter
-from evaldocket.store.groups import catalog
 from evaldocket.tui.screens.dialogs import Choice, Picker
 from evaldocket.tui.screens.measured import FiguresScreen
 from evaldocket.views.lines import Page
@@ -23,20 +23,17 @@ class ReportScreen(FiguresScreen):
         from evaldocket.scoring.scorecard import scorecard
         from evaldocket.views.report import draw_report
 
-        return partial(draw_report, card=scorecard(self.docket.store, self.filter, [self.by] if self.by else []))
+        return partial(draw_report, card=scorecard(self.sitting.store, self.filter, [self.by] if self.by else []))
 
     async def do_compare(self) -> None:
-        with self.docket.store.read() as db:
-            runs, shown = catalog.list_runs(db), catalog.find_run(db, next(iter(self.filter.values("run")), None))
+        shown, rest = self.sitting.run_under(self.filter), self.filter.without("run")
         choices = [
-            Choice(
-                run.name, "", partial(self.docket.open, CompareScreen(self.filter.without("run"), run.name, shown.name))
-            )
-            for run in runs
+            Choice(run, "", partial(self.docket.open, CompareScreen(self.sitting, rest, run, shown)))
+            for run in self.sitting.runs()
             if run != shown
         ]
         none = "No other run. `evaldocket run --from-run` gives another system the same inputs."
-        await self.docket.open(Picker(f"Baseline for {shown.name}", choices, none))
+        await self.docket.open(Picker(f"Baseline for {shown}", choices, none))
 
 
 class CompareScreen(FiguresScreen):
@@ -44,8 +41,8 @@ class CompareScreen(FiguresScreen):
     HINTS = {"open": "cases side by side", "right": "fixed"}
     ABOUT = "Two runs on identical inputs. A count under broke or fixed opens those cases, with both outputs."
 
-    def __init__(self, chosen: Filter, baseline: str, candidate: str) -> None:
-        super().__init__(chosen)
+    def __init__(self, sitting: Sitting, chosen: Filter, baseline: str, candidate: str) -> None:
+        super().__init__(sitting, chosen)
         self._names = [baseline, candidate]
 
     def figures(self) -> Callable[[Page], None]:
@@ -53,4 +50,4 @@ class CompareScreen(FiguresScreen):
         from evaldocket.views.compare import draw_comparisons
 
         by = [self.by] if self.by else []
-        return partial(draw_comparisons, found=compare(self.docket.store, self._names, self.filter.without("run"), by))
+        return partial(draw_comparisons, found=compare(self.sitting.store, self._names, self.filter.without("run"), by))

@@ -5,14 +5,9 @@ from collections.abc import Iterator
 from statistics import median
 from time import monotonic
 
+from evaldocket.reviewing.answering import RENEW_SECONDS, Answering, Progress, Served
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.filters import Filter
 from evaldocket.scoring.settled import settled_in
-from evaldocket.store.groups.slicing import unknown_values
-from evaldocket.store.queries import counts
-from evaldocket.store.queue import leases
-from evaldocket.store.queue.practice import Practice
-from evaldocket.store.queue.serving import Progress, Queue, Served
 from evaldocket.tui import keys
 from evaldocket.tui.screens.correcting import GoldScreen
 from evaldocket.views.case import spoken
@@ -41,8 +36,8 @@ class ReviewScreen(GoldScreen):
         "said only after your vote."
     )
 
-    def __init__(self, queue: Queue) -> None:
-        super().__init__(queue)
+    def __init__(self, work: Answering) -> None:
+        super().__init__(work)
         self._progress: Progress | None = None
         self._seconds: deque[float] = deque(maxlen=30)
         self._looking_back = False
@@ -51,7 +46,7 @@ class ReviewScreen(GoldScreen):
         self._watching = self._behind = False
 
     def on_mount(self) -> None:
-        self.set_interval(leases.SECONDS / 10, self._keep_fresh)
+        self.set_interval(RENEW_SECONDS, self._keep_fresh)
 
     def enter(self) -> None:
         self._advance()
@@ -63,10 +58,10 @@ class ReviewScreen(GoldScreen):
             and f"{min(self._progress.done + self._unsettled, self._progress.total):,}/{self._progress.total:,}"
         )
         pace = self._seconds and f"{median(self._seconds):.1f} s each"
-        return " · ".join(filter(None, [done or "", pace or "", self.reviewer, str(self.queue.filter)]))
+        return " · ".join(filter(None, [done or "", pace or "", self.reviewer, str(self.work.filter)]))
 
     def place(self) -> str:
-        if isinstance(self.queue, Practice):
+        if self.work.practice:
             return "(practice) "
         if self._looking_back:
             return "(looking back) "
@@ -92,7 +87,7 @@ class ReviewScreen(GoldScreen):
 
         def settled() -> set[str]:
             try:
-                return settled_in(self.queue.store, run)
+                return settled_in(self.work.store, run)
             except DocketError:  # The next vote says what is wrong with the store.
                 return set()
 
@@ -118,7 +113,7 @@ class ReviewScreen(GoldScreen):
 
     def acknowledge(self, served: Served, verdict: str | None) -> None:
         super().acknowledge(served, verdict)
-        if isinstance(self.queue, Practice) and (ruling := served.question.ruling):
+        if self.work.practice and (ruling := served.question.ruling):
             same = ruling.verdict == verdict
             said = f"{'✓' if same else '✗'} The ruling on {served.case.record.id} is {spoken(ruling.verdict or '')}: "
             self.tell([(said, "good" if same else "warning"), (ruling.note, "plain")], lines=3)
@@ -132,7 +127,7 @@ class ReviewScreen(GoldScreen):
         self._count()
 
     def gold_changed(self, output_id: int) -> None:
-        self.queue.return_to(output_id)
+        self.work.queue.return_to(output_id)
         self.enter()
 
     def do_defer(self) -> None:
@@ -142,13 +137,13 @@ class ReviewScreen(GoldScreen):
             self._advance()
 
     def do_left(self) -> None:
-        if earlier := self.queue.neighbour(self.served if self._looking_back else None, earlier=True):
+        if earlier := self.work.queue.neighbour(self.served if self._looking_back else None, earlier=True):
             self._look_at(earlier)
         else:
             self.tell("You have no earlier answer.")
 
     def do_right(self) -> None:
-        if self._looking_back and (later := self.queue.neighbour(self.served, earlier=False)):
+        if self._looking_back and (later := self.work.queue.neighbour(self.served, earlier=False)):
             self._look_at(later)
         else:
             self.do_close()
@@ -159,12 +154,12 @@ class ReviewScreen(GoldScreen):
             self._advance()
 
     def do_filter(self) -> None:
-        self.ask("Review only", str(self.queue.filter), self.narrow)
+        self.ask("Review only", str(self.work.filter), self.narrow)
 
     def narrow(self, text: str) -> None:
-        self.queue = type(self.queue)(self.queue.store, self.reviewer, Filter.parse(text))
+        self.work = self.work.narrowed(text)
         self._progress = None
-        self.tell("This filter gives the grade away, so votes under it are not blind." * self.queue.filter.gives_away)
+        self.tell("This filter gives the grade away, so votes under it are not blind." * self.work.filter.gives_away)
         self.enter()
 
     def _look_at(self, served: Served) -> None:
@@ -175,17 +170,15 @@ class ReviewScreen(GoldScreen):
     def _advance(self) -> None:
         self._looking_back, served = False, None
         try:
-            served = self.queue.next()
+            served = self.work.queue.next()
         finally:  # If the store fails here, the answered question must not stay up to be answered twice.
             self.show(served)
         if served is None:
             self._show_end()
 
     def _show_end(self) -> None:
-        with self.queue.store.read() as db:
-            remarks = [*unknown_values(db, self.queue.filter), *counts.unfinished(db)]
-            matches = self.queue.selection.page(db, 1)
-        narrowed = f" under this filter; {keys.shown('filter')} changes it" if self.queue.filter else ""
+        matches, remarks = self.work.why_empty()
+        narrowed = f" under this filter; {keys.shown('filter')} changes it" if self.work.filter else ""
         onward = (
             f"{keys.shown('agreement')}  see how far the grader agrees\n{keys.shown('cases')}  browse the cases\n"
             f"{keys.shown('disputes')}  settle disputes\n"
@@ -193,9 +186,9 @@ class ReviewScreen(GoldScreen):
             "`evaldocket export calibration` writes the labels out.\n\n"
             "For a second opinion on labelled cases, set `overlap` in the rubric and run `evaldocket recheck`."
         )
-        if not (matches or self.queue.filter):
+        if not (matches or self.work.filter):
             onward = "Add outputs with `evaldocket import FILE`, or try `evaldocket demo`."
-        if isinstance(self.queue, Practice):
+        if self.work.practice:
             remarks = ["Practice takes the questions that have a ruling. `evaldocket reviewers` shows how you did."]
         text = "\n\n".join(
             [f"{'No question is left for you' if matches else 'There is no output'}{narrowed}.", *remarks]
@@ -205,7 +198,7 @@ class ReviewScreen(GoldScreen):
 
     def _keep_fresh(self) -> None:
         if self.is_current:
-            self.queue.hold()
+            self.work.queue.hold()
             self._count()
 
     def _count(self) -> None:
@@ -218,4 +211,4 @@ class ReviewScreen(GoldScreen):
                 self._progress, self._unsettled = progress, 0
             self.redraw_frame()
 
-        self.in_background(self.queue.progress, counted)
+        self.in_background(self.work.queue.progress, counted)

@@ -5,11 +5,10 @@ from functools import partial
 
 from evaldocket.campaign.shrinking import confirming
 from evaldocket.campaign.shrinking.confirming import Group
+from evaldocket.campaign.shrinking.deciding import CONFIRM, REJECTIONS, Decider, Step
+from evaldocket.reviewing.sitting import Sitting
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.store.answers import decisions
-from evaldocket.store.answers.decisions import CONFIRM, REJECTIONS
-from evaldocket.store.queue.serving import PATIENCE
-from evaldocket.store.trials.lineages import Step
+from evaldocket.rubrics.filters import Filter
 from evaldocket.tui import keys
 from evaldocket.tui.screens.dialogs import Choice, Picker
 from evaldocket.tui.screens.lineage import LineageScreen
@@ -27,11 +26,11 @@ class ShrinksScreen(LineageScreen):
         "`evaldocket review --target FILE --rubric FILE`."
     )
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, sitting: Sitting, chosen: Filter) -> None:
+        super().__init__(sitting)
         self._groups: list[Group] = []
         self._place = -1
-        self._undone: list[decisions.Decision] = []
+        self._decider = Decider(sitting.store, sitting.reviewer)
 
     def enter(self) -> None:
         self._load(self.group.shrink.id if self.group else None)
@@ -45,7 +44,7 @@ class ShrinksScreen(LineageScreen):
     def question_lines(self, width: int) -> Iterator[Line]:
         if self.group and (step := self.step):
             yield from clip(words.property_lines(self.group.shrink, step, width), 2, width)
-            yield from words.check_lines(self.group, step, width, live=self.docket.workshop is not None)
+            yield from words.check_lines(self.group, step, width, live=self.sitting.workshop is not None)
             yield from clip(words.decision_lines(self.group, width), 2, width)
             yield from words.option_lines(width, keys.keys_of("answer"))
 
@@ -67,19 +66,12 @@ class ShrinksScreen(LineageScreen):
             self._decide(self.group, step, list(REJECTIONS)[digit - 3], "", "")
 
     def do_undo(self) -> None:
-        with self.docket.store.write(patience=PATIENCE) as db:
-            undone = decisions.undo(db, self.docket.reviewer)
-        if undone:
-            self._undone.append(undone)
+        if undone := self._decider.undo():
             self._load(undone.shrink_id, undone.step_id)
         self.tell("Undid your decision." if undone else "Nothing to undo.")
 
     def do_redo(self) -> None:
-        if not self._undone:
-            raise DocketError("Nothing to redo.")
-        with self.docket.store.write(patience=PATIENCE) as db:
-            decisions.decide(db, *self._undone[-1][1:])
-        self._load(self._undone.pop().shrink_id)
+        self._load(self._decider.redo().shrink_id)
         self.tell("Your decision stands again.")
 
     def do_next(self) -> None:
@@ -119,10 +111,7 @@ class ShrinksScreen(LineageScreen):
             explain("")
 
     def _decide(self, group: Group, step: Step, act: str, explanation: str, excuse: str) -> None:
-        if act == CONFIRM and not explanation:
-            raise DocketError("Say in a line why this input fails, or press esc.")
-        with self.docket.store.write(patience=PATIENCE) as db:
-            decisions.decide(db, group.shrink.id, step.id, self.docket.reviewer, act, explanation, excuse)
+        self._decider.decide(group, step, act, explanation, excuse)
         self._load(None)
         done = "Confirmed" if act == CONFIRM else "Rejected"
         ended = " All are decided; `evaldocket export regressions` writes them out." * all(
@@ -132,7 +121,7 @@ class ShrinksScreen(LineageScreen):
 
     def _load(self, shrink_id: int | None, step_id: int | None = None) -> None:
         """Show this shrink; without one, the next that is undecided."""
-        self._groups = confirming.groups(self.docket.store)
+        self._groups = confirming.groups(self.sitting.store)
         holds = [
             n for n, group in enumerate(self._groups) if shrink_id in [s.id for s in (group.shrink, *group.others)]
         ]

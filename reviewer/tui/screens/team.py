@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from evaldocket.store.queries import counts
-from evaldocket.store.queries.selection import Selection
 from evaldocket.tui.screens.measured import FiguresScreen
 from evaldocket.views.lines import Page
 
@@ -18,9 +16,7 @@ class TeamScreen(FiguresScreen):
         from evaldocket.views.status import draw_tags
         from evaldocket.views.team import draw_team
 
-        team = members(self.docket.store, self.filter)
-        with self.docket.store.read() as db:
-            counted = counts.tagged(db, Selection(db, self.filter, counting=True))
+        team, counted = members(self.sitting.store, self.filter), self.sitting.tags(self.filter)
 
         def draw(page: Page) -> None:
             draw_team(page, team)

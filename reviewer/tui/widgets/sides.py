@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from evaldocket.reviewing.answering import Case
 from evaldocket.rubrics.checks.findings import Finding
 from evaldocket.rubrics.checks.gold import as_value
 from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
 from evaldocket.rubrics.values import Json, dumps
-from evaldocket.store.queries.cases import Case
 from evaldocket.tui.documents import Mark, raw_lines, value_lines
 from evaldocket.tui.widgets.pane import Pane
 from evaldocket.views.lines import Line, fit, width_of, wrap

@@ -5,10 +5,12 @@ import pytest
 from textual import events
 from textual.keys import _character_to_key
 
+from evaldocket.reviewing.answering import Answering
+from evaldocket.reviewing.sitting import Sitting
+from evaldocket.rubrics.filters import Filter
 from evaldocket.store.queries.selection import select_from
 from evaldocket.store.queries.streams import current_votes
 from evaldocket.tui.app import DocketApp
-from tests.support import queue_for
 
 
 class Driver:
@@ -41,8 +43,10 @@ class Driver:
 @pytest.fixture
 def opened(store):
     @asynccontextmanager
-    async def run(size=(80, 24), reviewer="me", chosen="", queue=None, **options):
-        app = DocketApp(queue or queue_for(store, reviewer, chosen), **options)
+    async def run(size=(80, 24), reviewer="me", chosen="", practice=False, workshop=None, **options):
+        app = DocketApp(
+            Answering(Sitting(store, reviewer, workshop), Filter.parse(chosen), practice=practice), **options
+        )
         async with app.run_test(size=size, notifications=True) as pilot:
             driver = Driver(app, pilot)
             await driver.settled()

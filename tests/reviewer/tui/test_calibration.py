@@ -14,7 +14,7 @@ async def test_a_thin_slice_is_one_key_from_labelling_and_a_bridge_opens_its_cas
         assert "11 outputs" in await app.keys("<enter>")
         await app.keys("L")
         await app.keys("<end>", "l")
-        assert "area:0" in str(app.app.review.queue.filter) and app.app.review.served.case.record.id == "c0"
+        assert "area:0" in str(app.app.review.work.filter) and app.app.review.served.case.record.id == "c0"
 
 
 async def test_the_holdout_is_not_listed(store, opened, cli):

@@ -1,4 +1,3 @@
-from evaldocket.store.queue.practice import Practice
 from tests.support import cast, fill, question, refund, rule
 
 SPLIT = {"first": "pass", "second": "fail"}
@@ -35,7 +34,7 @@ async def test_tags_complete_filter_and_are_counted(store, opened, cli):
 async def test_practice_shows_the_ruling_only_afterwards(store, opened, votes):
     fill(store, [refund(1, votes=SPLIT)])
     rule(store, "c1", "fail")
-    async with opened(queue=Practice(store, "new")) as app:
+    async with opened(reviewer="new", practice=True) as app:
         assert "(practice)" in app.text and "policy says" not in app.text
         assert "✗ The ruling on c1 is fail: the policy says so" in await app.keys("1")
     assert len(votes()) == 2

@@ -1,0 +1,66 @@
+"""A reviewer's decisions on shrinks, and the steps that they are made on."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from evaldocket.campaign.shrinking.confirming import Group
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.store.answers import decisions
+from evaldocket.store.answers.decisions import CONFIRM, REJECTIONS, Decision
+from evaldocket.store.engine.database import Store
+from evaldocket.store.queries import cases
+from evaldocket.store.queue.serving import PATIENCE
+from evaldocket.store.trials import lineages
+from evaldocket.store.trials.lineages import Step, ancestry
+
+if TYPE_CHECKING:  # Reading and deciding need no target, and must not wait for one to load.
+    from evaldocket.campaign.shrinking.session import Session, Workshop
+
+__all__ = ["CONFIRM", "REJECTIONS", "Decider", "Step", "ancestry", "session_on", "steps_of"]
+
+
+@dataclass
+class Decider:
+    store: Store
+    reviewer: str
+    _undone: list[Decision] = field(default_factory=list)
+
+    def decide(self, group: Group, step: Step, act: str, explanation: str = "", excuse: str = "") -> None:
+        """`excuse` is why a step is confirmed though it fails a check."""
+        if act == CONFIRM and not explanation:
+            raise DocketError("Say in a line why this input fails, or press esc.")
+        with self.store.write(patience=PATIENCE) as db:
+            decisions.decide(db, group.shrink.id, step.id, self.reviewer, act, explanation, excuse)
+
+    def undo(self) -> Decision | None:
+        with self.store.write(patience=PATIENCE) as db:
+            undone = decisions.undo(db, self.reviewer)
+        if undone:
+            self._undone.append(undone)
+        return undone
+
+    def redo(self) -> Decision:
+        if not self._undone:
+            raise DocketError("Nothing to redo.")
+        with self.store.write(patience=PATIENCE) as db:
+            decisions.decide(db, *self._undone[-1][1:])
+        return self._undone.pop()
+
+
+def steps_of(store: Store, group: Group) -> dict[int, Step]:
+    with store.read() as db:
+        return lineages.steps_of(db, group.shrink.id)
+
+
+def session_on(workshop: "Workshop | None", group: Group, original: Step, pins: list[str]) -> "Session":
+    """For more trials on a stored shrink."""
+    if workshop is None:
+        raise DocketError("This needs the target: start with `evaldocket review --target FILE --rubric FILE`.")
+    if changed := workshop.target.changed_files():
+        raise DocketError(f"{changed[0]} has changed. Restart the app, or these calls would go to the old version.")
+    from evaldocket.campaign.shrinking.session import Session
+
+    shrink = group.shrink
+    with workshop.store.read() as db:
+        record = replace(cases.records_of(db, [shrink.output_id])[shrink.output_id], input=original.input)
+    return Session(workshop, shrink.id, record, shrink.failure, pins)

@@ -1,0 +1,77 @@
+"""Answering questions: votes and whether they are blind, notes, tags, and looks at what others said."""
+
+from evaldocket.reviewing.sitting import Sitting
+from evaldocket.rubrics.filters import Filter
+from evaldocket.store.answers import tags, votes
+from evaldocket.store.queries import cases, counts
+from evaldocket.store.queries.cases import Case, Question
+from evaldocket.store.queries.selection import Selection
+from evaldocket.store.queue import leases
+from evaldocket.store.queue.practice import Practice
+from evaldocket.store.queue.serving import PATIENCE, Progress, Queue, Served
+
+__all__ = ["RENEW_SECONDS", "Answering", "Case", "Progress", "Question", "Served"]
+
+RENEW_SECONDS = leases.SECONDS / 10  # How often the case on screen is held anew.
+
+
+class Answering:
+    """A reviewer's work on the questions under one filter. In `practice`, no vote counts."""
+
+    def __init__(self, sitting: Sitting, chosen: Filter | None = None, *, practice: bool = False) -> None:
+        self.sitting, self.store, self.practice = sitting, sitting.store, practice
+        self.queue = (Practice if practice else Queue)(sitting.store, sitting.reviewer, chosen)
+        self.reviewer, self.filter = self.queue.reviewer, self.queue.filter
+
+    def narrowed(self, text: str) -> "Answering":
+        return Answering(self.sitting, Filter.parse(text), practice=self.practice)
+
+    def open(self, output_id: int) -> tuple[Served, Case | None]:
+        """An output's first question under the filter, and the twin that the filter sets beside it."""
+        with self.store.read() as db:
+            (case,) = cases.load(db, [output_id])
+            twins = (Selection(db, Filter.parse(each)).twin_of(db, case.id) for each in self.filter.values("twin"))
+            twin = next((cases.load(db, [twin])[0] for twin in twins if twin), None)
+        return Served(case, self.queue.selection.first_question(case)), twin
+
+    def answer(self, served: Served, verdict: str | None, seconds: float) -> None:
+        """Commit a vote, or with no verdict a deferral. It is blind unless there was something to see, and it was."""
+        question = served.question
+        others = question.grades or any(vote.reviewer != self.reviewer for vote in question.votes)
+        saw = served.case.id in self.sitting.exposed or question.revealed_to(self.reviewer)
+        note = question.note_of(self.reviewer)
+        self.queue.answer(served, verdict, note=note, blind=not (saw and others), seconds=seconds)
+
+    def given_away(self, case: Case) -> bool:
+        """Whether the way to this case has shown its grades."""
+        return self.filter.gives_away or case.id in self.sitting.exposed
+
+    def look(self, question: Question) -> bool:
+        """Record that the reviewer sees the grades and the others' votes. False if they had already."""
+        if question.revealed_to(self.reviewer):
+            return False
+        with self.store.write(patience=PATIENCE) as db:
+            votes.record_look(db, question.key, self.reviewer)
+        return True
+
+    def note(self, question: Question, note: str) -> None:
+        """A vote that stands is cast again with the note, as blind as it was. Else the note waits for the vote."""
+        with self.store.write(patience=PATIENCE, alone=False) as db:
+            if (mine := question.answers.get(self.reviewer)) and mine.verdict is not None:
+                votes.cast(db, question.key, self.reviewer, mine.verdict, note=note, blind=bool(mine.blind))
+            else:
+                votes.keep_note(db, question.key, self.reviewer, note)
+
+    def tag(self, case: Case, text: str) -> None:
+        with self.store.write(patience=PATIENCE) as db:
+            tags.replace(db, case.id, self.reviewer, tags.parse(text))
+
+    def tags_in_view(self, served: Served) -> list[str]:
+        """Others' tags would sway a vote, so they come after it."""
+        return served.case.tags_of(None if served.question.revealed_to(self.reviewer) else self.reviewer)
+
+    def why_empty(self) -> tuple[bool, list[str]]:
+        """Whether any output matches the filter, and what may be keeping questions out of the queue."""
+        with self.store.read() as db:
+            matches, unfinished = self.queue.selection.page(db, 1), counts.unfinished(db)
+        return bool(matches), [*self.sitting.unknown_values(self.filter), *unfinished]
