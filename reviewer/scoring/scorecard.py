@@ -91,6 +91,7 @@ class Scorecard:
     filter: Filter
     outputs: int
     codes: dict[str, int]
+    free_text: bool  # No schema says what a valid output is.
     whole: Scores  # Requests that are invalid on purpose aside.
     repaired: Row | None
     weighted: Weighted | None
@@ -150,6 +151,7 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
             filter=everything.filter,
             outputs=len(everything),
             codes=everything.codes,
+            free_text=bool(frame.runs) and not frame.has_schema,
             whole=Scores.of("", frame),
             repaired=replace(repaired, name="validity after repair", filter=frame.filter.plus("is", "repaired"))
             if has_repair

@@ -10,8 +10,9 @@ class Action(NamedTuple):
 
 
 ACTIONS: dict[str, Action] = {
-    "answer": Action(tuple("1234567890"), "answer", "Choose an option; 0 is “can't tell”"),
-    "options": Action(("o",), "options", "Choose from all options, where there are more than nine"),
+    "answer": Action(tuple("1234567890"), "answer", "Choose an option; 0 is “can't tell”, unless 0 is an option"),
+    "unsure": Action((".",), "can't tell", "Answer “can't tell”, also where 0 is an option"),
+    "options": Action(("o",), "options", "Choose from all options, where some have no key"),
     "note": Action(("n",), "note", "Write a note, to go with your vote"),
     "tag": Action(("#",), "tag", "Tag this case; tab completes"),
     "defer": Action(("d",), "defer", "Put this question off until the end"),
@@ -59,8 +60,8 @@ ACTIONS: dict[str, Action] = {
     "agreement": Action(("A",), "Agreement", "Go to the Agreement screen"),
     "shrinks": Action(("S",), "Shrinks", "Go to the Shrinks screen"),
     "disputes": Action(("D",), "Disputes", "Go to the Disputes screen"),
-    "calibration": Action(("L",), "caLibration", "Go to the Calibration screen"),
-    "report": Action(("P",), "rePort", "Go to the Report screen"),
+    "calibration": Action(("L",), "Calibration", "Go to the Calibration screen"),
+    "report": Action(("P",), "Report", "Go to the Report screen"),
     "team": Action(("T",), "team", "See each reviewer's votes, pace and agreement, and the count of each tag"),
     "theme": Action(("ctrl+t",), "theme", "Switch between the dark and the light theme"),
     "palette": Action((":", "ctrl+p"), "commands", "Find a command by name"),
@@ -68,6 +69,7 @@ ACTIONS: dict[str, Action] = {
     "quit": Action(("q", "ctrl+q", "ctrl+c"), "quit", "Quit; everything is already saved"),
 }
 TABS = ("review", "cases", "agreement", "shrinks", "disputes", "calibration", "report")
+_YIELDING = ("unsure",)  # Newer than some users' settings, so their keys give way to those.
 _GLYPHS = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
 _chosen: dict[str, tuple[str, ...]] = {}
 _by_key: dict[str, str] = {}
@@ -79,7 +81,8 @@ def keys_of(name: str) -> tuple[str, ...]:
 
 def remap(chosen: dict[str, tuple[str, ...]]) -> None:
     """Give some actions other keys. Raises ValueError if a key would then have two meanings."""
-    meanings: dict[str, str] = {}
+    taken, meanings = {key for own in chosen.values() for key in own}, dict[str, str]()
+    chosen = {name: tuple(key for key in ACTIONS[name].keys if key not in taken) for name in _YIELDING} | chosen
     for name, action in ACTIONS.items():
         for key in chosen.get(name, action.keys):
             if (other := meanings.setdefault(key, name)) != name:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from evaldocket.rubrics.checks.findings import Finding
-from evaldocket.rubrics.contract.criteria import ABSTAIN, CANT_TELL, CHECK_WRONG, ERROR, OUT_OF_DOMAIN, REAL
+from evaldocket.rubrics.contract.criteria import ABSTAIN, CANT_TELL, CHECK_WRONG, ERROR, OUT_OF_DOMAIN, REAL, is_number
 from evaldocket.rubrics.inert import one_line
 from evaldocket.rubrics.values import dumps
 from evaldocket.rubrics.wording import brief
@@ -78,12 +78,27 @@ def question_lines(question: Question, width: int, place: str = "") -> Iterator[
     return wrap([(f"{place}{name_of(question)}: ", "heading"), (asked, "strong")], width)
 
 
-def option_lines(
-    options: Sequence[str], chosen: str | None, width: int, digits: Sequence[str], zero: str = CANT_TELL
-) -> Iterator[Line]:
+def keyed(options: Sequence[str], digits: Sequence[str]) -> dict[str, str]:
+    """By key, the options that have one, and then "can't tell" if the last key is free.
+
+    A number gets its own digit or no key, so that no key stands for another number than its own.
+    """
+    own = {float(key) if key.isdecimal() else place % 10: key for place, key in enumerate(digits, 1)}
+    numbers = {option: own.pop(float(option), None) for option in options if is_number(option)}
+    free = (key for key in digits[:-1] if key not in numbers.values())
+    found = {key: option for option in options if (key := numbers[option] if option in numbers else next(free, None))}
+    found.setdefault(digits[-1], CANT_TELL)
+    return found
+
+
+def option_lines(offered: Mapping[str, str], chosen: str | None, width: int, unsure: str = CANT_TELL) -> Iterator[Line]:
     groups = [
-        [(f" {digit} ", "keycap"), (f" {one_line(spoken(option), 40)}", "plain"), (" ✓" * (option == chosen), "good")]
-        for digit, option in [*zip(digits, options[:9], strict=False), (digits[-1], zero)]
+        [
+            (f" {key} ", "keycap"),
+            (f" {one_line(spoken(unsure if option == CANT_TELL else option), 40)}", "plain"),
+            (" ✓" * (option == chosen), "good"),
+        ]
+        for key, option in offered.items()
     ]
     return flow(groups, width)
 

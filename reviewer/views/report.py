@@ -39,14 +39,15 @@ def meaning(card: Scorecard) -> list[str]:
 
 
 def headline(card: Scorecard) -> list[tuple[Row, str]]:
-    """Each row, with the word for what its count counts."""
+    """Each row, with the word for what its count counts. On free text, only those that apply."""
     whole = card.whole
     rows = [(whole.validity, "invalid"), *([(card.repaired, "invalid")] if card.repaired else [])]
     rows += [(whole.field_accuracy, "outputs"), (Row("score", whole.score, 0, 0, whole.filter), "")]
     if weighted := card.weighted:
         figures = {"weighted validity": weighted.validity, "weighted score": weighted.score}
         rows += [(Row(name, figure, 0, 0, whole.filter), "") for name, figure in figures.items()]
-    return [*rows, (whole.failing, "")]
+    rows.append((whole.failing, ""))
+    return [(row, word) for row, word in rows if row.figure.value is not None or not card.free_text]
 
 
 def counted(row: Row, word: str) -> str:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
+from evaldocket.rubrics.checks.parsing import ParseError
 from evaldocket.rubrics.values import Json
 from evaldocket.tui.documents.marks import Marked
+from evaldocket.tui.documents.numbers import parse_as_written
 from evaldocket.tui.documents.wrapping import Piece
 
 _ROLES = {"system", "developer", "user", "assistant", "tool", "function", "human", "ai", "model"}
@@ -109,7 +110,7 @@ def _parsed(arguments: Json) -> Json:
     if not isinstance(arguments, str) or len(arguments) > _MAX_ARGUMENTS:
         return arguments
     try:
-        value = parse_strictly(arguments)
+        value = parse_as_written(arguments)
     except ParseError:
         return arguments  # Broken arguments are what a reviewer needs to see as written.
     return value if isinstance(value, dict) else arguments

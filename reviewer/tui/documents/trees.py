@@ -7,6 +7,7 @@ from typing import TypeAlias
 from evaldocket.rubrics.values import Json, dumps
 from evaldocket.tui.documents import chat
 from evaldocket.tui.documents.marks import Mark, Marked, mark_lines, place_marks
+from evaldocket.tui.documents.numbers import Spelled
 from evaldocket.tui.documents.raw import raw_lines
 from evaldocket.tui.documents.wrapping import Line, Piece, cells, flow, shown
 
@@ -149,6 +150,8 @@ def _key(name: str) -> list[Piece]:
 def _scalar(value: Json, comma: str) -> Piece:
     if isinstance(value, str):
         return Piece(value, "string", '"', '"' + comma)
+    if isinstance(value, Spelled):
+        return Piece(value.text, "number", "", comma)
     if type(value) is int:
         return Piece(str(value), "number", "", comma)
     return Piece(dumps(value), "number" if isinstance(value, float) else "literal", "", comma)

@@ -17,6 +17,7 @@ from evaldocket.tui.widgets.painted import Lines, Scrolling
 from evaldocket.tui.widgets.prompt import Prompt
 from evaldocket.views.lines import Line, clip, fit, flow, width_of, wrap
 
+_SUMMARY_WIDTH = 32
 T = TypeVar("T")
 Done: TypeAlias = Awaitable[None] | None
 
@@ -166,16 +167,17 @@ class BaseScreen(Screen[None]):
         self.scrolled.jump(end=True)
 
     def _header_lines(self, width: int) -> Iterator[Line]:
-        line: Line = []
-        for tab in keys.TABS:
-            name, key = keys.ACTIONS[tab].hint, keys.shown(tab)
-            name = name[:5] if len(name) > 8 and width < 110 and tab != self.docket.tab else name
-            before, _, after = name.partition(key) if key in name else ("", "", f" {name.title()}")
-            line += (
-                [(f"[{name}]", "keycap")]
-                if tab == self.docket.tab
-                else [(f" {before}", "dim"), (key, "hotkey"), (after, "dim")]
-            )
+        """The summary has a line of its own where it would be cut short beside the tabs."""
+        tabs: list[Line] = [
+            [(f"[{name}]", "keycap")] if tab == self.docket.tab else [(keys.shown(tab), "hotkey"), (f" {name}", "dim")]
+            for tab in keys.TABS
+            for name in [keys.ACTIONS[tab].hint]
+        ]
+        gap = "  " if sum(width_of(tab) + 2 for tab in tabs) - 2 <= width else " "
+        line = [piece for tab in tabs for piece in [(gap, "plain"), *tab]][1:]
+        if width - width_of(line) < _SUMMARY_WIDTH:
+            yield line
+            line = []
         yield [*line, (" " + fit(self.summary(), width - width_of(line) - 2, right=True), "plain")]
 
     def _footer_lines(self, width: int) -> Iterator[Line]:

@@ -21,8 +21,8 @@ class DisputesScreen(JudgingScreen):
     FOOTER = ("next", "undo", "reveal", "more", "filter", "tag", "pane", "zoom", "raw", "details")
     HINTS = {"next": "skip", "reveal": "names", "more": "vs grader"}
     ABOUT = (
-        "Split votes and “can't tell”. A digit and a reason make a ruling, which becomes the label; 0 rules that the "
-        "question itself is unclear. A later vote against a ruling brings the case back here."
+        "Split votes and “can't tell”. A digit and a reason make a ruling, which becomes the label; you may also "
+        "rule that the question itself is unclear. A later vote against a ruling brings the case back here."
     )
 
     def __init__(self, sitting: Sitting, chosen: Filter) -> None:
@@ -61,8 +61,8 @@ class DisputesScreen(JudgingScreen):
         for pane, title, text in zip(self.panes, ("Done", "Next", ""), (none, more, ""), strict=True):
             pane.show(title, partial(wrap, [(text, "plain")]))
 
-    def option_lines(self, question: Question, width: int) -> Iterator[Line]:
-        return words.option_lines(question.criterion.options, None, width, keys.keys_of("answer"), "unclear question")
+    def option_lines(self, offered: dict[str, str], question: Question, width: int) -> Iterator[Line]:
+        return words.option_lines(offered, None, width, "unclear question")
 
     def history_lines(self, served: Served, width: int) -> Iterator[Line]:
         return words.dispute_lines(served.question, width, names=self._names)

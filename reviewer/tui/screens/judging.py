@@ -8,6 +8,7 @@ from time import monotonic
 from evaldocket.reviewing.answering import Answering, Case, Question, Served
 from evaldocket.reviewing.sitting import StoreError
 from evaldocket.rubrics.contract.criteria import CANT_TELL
+from evaldocket.rubrics.inert import one_line
 from evaldocket.rubrics.values import Json
 from evaldocket.tui import keys
 from evaldocket.tui.screens.dialogs import Choice, Picker, Reader
@@ -77,32 +78,36 @@ class JudgingScreen(PanesScreen):
             yield from clip(wrap([("Note: ", "heading"), (note, "plain")], width), 1, width)
         if names := self.work.tags_in_view(self.served):
             yield from clip(wrap([("Tags: ", "heading"), (" ".join(names), "plain")], width), 1, width)
-        yield from self.option_lines(question, width)
+        offered = _offered(question)
+        yield from self.option_lines(offered, question, width)
         if question.finding and question.finding.property.layer == "gold" and self.handler("accept"):
             mend = f"Is the gold wrong? {keys.shown('accept')} takes the output's value, {keys.shown('edit')} edits it."
             yield [(mend, "dim")]
-        if others := len(question.criterion.options[9:]):
-            yield [(f" {keys.shown('options')} ", "keycap"), (f" {others} more", "plain")]
+        if keyless := [option for option in question.criterion.options if option not in offered.values()]:
+            named = keyless[0] if len(keyless) == 1 else f"{len(keyless)} more"
+            yield [(f" {keys.shown('options')} ", "keycap"), (f" {one_line(named, 40)}", "plain")]
 
-    def option_lines(self, question: Question, width: int) -> Iterator[Line]:
-        return words.option_lines(
-            question.criterion.options, question.verdict_of(self.reviewer), width, keys.keys_of("answer")
-        )
+    def option_lines(self, offered: dict[str, str], question: Question, width: int) -> Iterator[Line]:
+        return words.option_lines(offered, question.verdict_of(self.reviewer), width)
 
     def place(self) -> str:
         return ""
 
     def do_answer(self, digit: int) -> None:
         if self.served:
-            options = (CANT_TELL, *self.served.question.criterion.options)
-            if digit < len(options):
-                self.answer(options[digit])
+            key = keys.keys_of("answer")[digit - 1]
+            if option := _offered(self.served.question).get(key):
+                self.answer(option)
             else:
-                self.tell(f"This question has no option {digit}; nothing was saved.", "warning")
+                self.tell(f"This question has no option {key}; nothing was saved.", "warning")
+
+    def do_unsure(self) -> None:
+        if self.served:
+            self.answer(CANT_TELL)
 
     async def do_options(self) -> None:
         if self.served:
-            options = self.served.question.criterion.options
+            options = (*self.served.question.criterion.options, CANT_TELL)
             await self.docket.open(
                 Picker("Answer", [Choice(words.spoken(o), "", partial(self.answer, o)) for o in options])
             )
@@ -217,6 +222,15 @@ class JudgingScreen(PanesScreen):
     def do_copy(self) -> None:
         if self.served:
             self.copy(*self.shown_values(self.served)[self.active or 0])
+
+
+def _offered(question: Question) -> dict[str, str]:
+    offered = words.keyed(question.criterion.options, keys.keys_of("answer"))
+    return (
+        offered
+        if CANT_TELL in offered.values()
+        else offered | {keys.shown("unsure") or keys.shown("options"): CANT_TELL}
+    )
 
 
 def _short(name: str | None) -> str:

@@ -6,9 +6,10 @@ from contextlib import suppress
 from evaldocket.reviewing.answering import Case
 from evaldocket.rubrics.checks.findings import Finding
 from evaldocket.rubrics.checks.gold import as_value
-from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
+from evaldocket.rubrics.checks.parsing import ParseError
 from evaldocket.rubrics.values import Json, dumps
 from evaldocket.tui.documents import Mark, raw_lines, value_lines
+from evaldocket.tui.documents.numbers import parse_as_written
 from evaldocket.tui.widgets.pane import Pane
 from evaldocket.views.lines import Line, fit, width_of, wrap
 
@@ -38,7 +39,8 @@ def show_output(pane: Pane, case: Case, asked: Finding | None = None, *, raw: bo
     def lines(width: int) -> Iterator[Line]:
         yield from response_lines(record.output, width, marks, raw=raw)
         yield from _section("repaired", case.repaired, width)
-        yield from _section("gold", as_value(record.gold), width)
+        gold = as_value(record.gold)
+        yield from _section("gold", gold if gold is record.gold else parse_as_written(record.gold), width)
 
     form = "" if not raw else " · logged already parsed" if text is None else " · raw"
     pane.show(title + form + ("" if record.stop == "complete" else f" · {record.stop}"), lines)
@@ -55,7 +57,7 @@ def response_lines(output: Json, width: int, marks: list[Mark], *, raw: bool) ->
         return iter([[("(empty)", "dim")]])
     if not raw:
         with suppress(ParseError):
-            return value_lines(parse_strictly(output), width, marks)
+            return value_lines(parse_as_written(output), width, marks)
     return raw_lines(output, width, marks)
 
 

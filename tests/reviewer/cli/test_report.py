@@ -106,3 +106,11 @@ def test_check_answers_each_line_with_no_store(cli, tmp_path, monkeypatch):
     assert [row["findings"] for row in piped(json.dumps(records, indent=1), "--strict", code=3)] == found
     assert "not JSON" in piped(f"{lines}oops\n", code=2)[2]["error"]
     assert not list(tmp_path.glob("*.db"))
+
+
+def test_free_text_gets_no_row_that_cannot_apply(cli, store, tmp_path):
+    fill(store, [{"input": "Hello", "output": "Hi"}], rubric=None)
+    cli("report", "--html", "page.html")
+    for shown in (cli("report").out, (tmp_path / "page.html").read_text()):
+        assert "refusals" in shown
+        assert not any(row in shown.lower() for row in ("validity", "field accuracy", "score", "any failure"))

@@ -7,7 +7,7 @@ async def test_the_list_pages_both_ways_through_more_than_it_holds(store, opened
         assert "1,500 outputs" in await app.keys("C")
         assert "›c1499 " in await app.keys("<end>")
         assert "›c1399 " in await app.keys("k" * 100)
-        assert "›c1440 " in await app.keys("<home>", *["<pagedown>"] * 80)
+        assert "›c1360 " in await app.keys("<home>", *["<pagedown>"] * 80)
         assert len(app.app.front.scrolled.items) < 1200
         assert "›c0 " in await app.keys(*["<pageup>"] * 80)
 

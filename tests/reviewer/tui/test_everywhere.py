@@ -39,7 +39,8 @@ SAYS_NEXT = {
 @pytest.fixture
 def settings(tmp_path, monkeypatch):
     monkeypatch.setenv("EVALDOCKET_SETTINGS", str(tmp_path / "settings.toml"))
-    return tmp_path / "settings.toml"
+    yield tmp_path / "settings.toml"
+    keys.remap({})
 
 
 @pytest.mark.parametrize("look", ["light", "terminal", "no colour"])
@@ -88,6 +89,12 @@ def test_a_mistake_in_the_settings_is_named_and_changes_nothing(settings, writte
     with pytest.raises(DocketError, match=said):
         apply_settings()
     assert keys.shown("undo") == "u"
+
+
+def test_a_users_key_outranks_a_newer_default(settings):
+    settings.write_text('[keys]\nundo = "."')
+    apply_settings()
+    assert keys.action_for("full_stop", ".") == ("undo", 1)
 
 
 def test_settings_that_are_named_must_exist(settings):

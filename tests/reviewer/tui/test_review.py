@@ -139,3 +139,30 @@ async def test_the_screen_says_when_the_gate_has_labels_enough_but_not_what_it_s
         async with asyncio.timeout(30):
             while "The gate has enough labels for good in this run" not in await app.settled():
                 await asyncio.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("options", "typed", "voted", "shown"),
+    [
+        ("0 1 2 3 4 5", ["0", "5", "6", "."], ["0", "5", "cant_tell"], " .  can't tell"),
+        ("1 2 3 4 5 6 7 8 9 10", ["1", "0", "o", "10", "<enter>"], ["1", "cant_tell", "10"], " o  10"),
+        ("-1 0 1", ["1", "2", "0"], ["1", "0"], " o  -1"),
+        ("0.5 2 tie", ["2", "1", "3"], ["2", "tie"], " 1  tie"),
+    ],
+)
+async def test_a_key_stands_for_no_other_number_than_its_own(
+    store, tmp_path, opened, votes, options, typed, voted, shown
+):
+    (tmp_path / "r.yaml").write_text(f"name: r\ncriteria: [{{id: score, question: How, options: {options.split()}}}]")
+    fill(store, map(refund, range(4)), rubric=tmp_path / "r.yaml")
+    async with opened() as app:
+        assert shown in app.text
+        await app.keys(*typed)
+    assert sorted(vote["verdict"] for vote in votes()) == sorted(voted)
+
+
+async def test_the_tabs_are_named_in_full_and_numbers_keep_their_spelling(store, opened):
+    fill(store, [refund(1, grade="pass", output='{"a": 10.50, "b": [1e3, -0, 7]}', gold='{"a": 2.00}')], rubric=None)
+    async with opened() as app:
+        assert app.text.startswith("[Review]  C Cases  A Agreement  S Shrinks  D Disputes  L Calibration  P Report")
+        assert all(said in app.text for said in ("0/1 · me", '"a": 10.50', "[1e3, -0, 7]", '"a": 2.00'))

@@ -8,7 +8,7 @@ def test_votes_survive_a_kill_in_a_real_terminal(cli, shared):
     cli("import", write_lines("pandalm.jsonl", pandalm_records(shared("data/pandalm"), votes=False)))
     with Terminal() as terminal:
         terminal.wait_for("0/999")
-        terminal.send("123" * 10 + "u")
+        terminal.send("012" * 10 + "u")
         terminal.wait_for("Undid")
     with Terminal() as terminal:
         terminal.wait_for("29/999")
