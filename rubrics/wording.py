@@ -30,3 +30,7 @@ def choose_from(word: str, known: Iterable[str]) -> str:
     names = list(known)
     meant = nearest(word, names)
     return f'did you mean "{meant}"?' if meant else f"use one of {', '.join(names)}"
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"

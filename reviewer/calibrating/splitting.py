@@ -1,8 +1,11 @@
 """Dealing families out to train, dev and holdout."""
 
 from collections import Counter
+from dataclasses import dataclass
 from itertools import islice
 
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.values import Json
 from evaldocket.store.engine import journal
 from evaldocket.store.engine.database import Store
 from evaldocket.store.groups import splits
@@ -10,8 +13,22 @@ from evaldocket.store.groups import splits
 _FEW = 10  # Fewer families than this cannot be divided by shares.
 
 
-def split(store: Store, who: str, shares: dict[str, float], seed: int) -> Counter[str]:
-    """Assign the families that have no split yet, and say how many went where."""
+@dataclass(frozen=True)
+class Dealt:
+    added: Counter[str]  # Families, by split.
+    families: Counter[str]
+    outputs: dict[str, int]
+    holdout: splits.Holdout | None
+
+    def to_json(self) -> dict[str, Json]:
+        return vars(self) | {"holdout": self.holdout and self.holdout._asdict()}
+
+
+def split(store: Store, who: str, dev: float, holdout: float, seed: int) -> Dealt:
+    """Assign the families that have no split yet."""
+    if (train := round(1 - dev - holdout, 9)) < 0:
+        raise DocketError("--dev and --holdout add up to more than 1. Lower one.")
+    shares = dict(zip(splits.SPLITS, (train, dev, holdout), strict=True))
     with store.read() as db:
         labels, earlier = splits.unassigned(db), splits.families_in(db)
     chosen = deal(labels, {name: share for name, share in shares.items() if share > 0}, earlier, seed)
@@ -22,7 +39,8 @@ def split(store: Store, who: str, shares: dict[str, float], seed: int) -> Counte
     if chosen:
         with store.write() as db:
             journal.log(db, who, "split", f"families: {len(chosen):,}")
-    return Counter(chosen.values())
+    with store.read() as db:
+        return Dealt(Counter(chosen.values()), splits.families_in(db), splits.sizes(db), splits.holdout(db))
 
 
 def deal(labels: dict[int, str], shares: dict[str, float], earlier: Counter[str], seed: int) -> dict[int, str]:

@@ -12,12 +12,22 @@ import typer
 from evaldocket.cli.output import fail
 from evaldocket.rubrics.errors import DocketError
 
-# Each is the function of that name in the module of that name.
-COMMANDS = (
-    *("demo", "init", "import", "recheck", "review", "status", "agreement", "report", "compare", "gate", "check"),
-    *("grade", "calibration", "bridge", "split", "run", "coverage", "shrink", "regress", "export"),
-    *("reviewers", "close", "backup", "restore", "purge", "log"),
-)
+# In the order of the help, each with the module that has the function of that name.
+COMMANDS = {
+    "demo": "demo",
+    "init": "keeping",
+    "import": "import_",
+    "recheck": "keeping",
+    "review": "review",
+    "status": "keeping",
+    "agreement": "calibrating",
+    **dict.fromkeys(["report", "compare", "gate", "check"], "scoring"),
+    "grade": "campaign",
+    **dict.fromkeys(["calibration", "bridge", "split"], "calibrating"),
+    **dict.fromkeys(["run", "coverage", "shrink", "regress"], "campaign"),
+    "export": "exporting",
+    **dict.fromkeys(["reviewers", "close", "backup", "restore", "purge", "log"], "keeping"),
+}
 _OWN_OPTIONS = ("-h", "--help", "--install-completion", "--show-completion")
 
 
@@ -33,7 +43,7 @@ def application(names: Iterable[str] = COMMANDS, *, listing: bool = False) -> ty
     app.callback()(lambda: None)  # Without one, a lone command would take the place of the whole.
     for name in names:
         spelled = "import_" if name == "import" else name
-        command = getattr(import_module(f"evaldocket.cli.{spelled}"), spelled)
+        command = getattr(import_module(f"evaldocket.cli.{COMMANDS[name]}"), spelled)
         summary = command.__doc__.partition(". ")[0].removesuffix(".") + "."  # Left to itself, the list cuts it short.
         app.command(name, help=command.__doc__, short_help=summary)((lambda: None) if listing else command)
     return app

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from evaldocket.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption
+from evaldocket.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption, desk_at
 from evaldocket.cli.output import say
 from evaldocket.cli.review import at_a_terminal, review
 
@@ -21,7 +21,8 @@ def demo(
     """Build a store of simulated refund cases, and open the app on it."""
     from evaldocket.demo import RUBRIC, TARGET, build, copy_files
 
-    name = build(store)
+    with desk_at(store) as desk:
+        name = build(desk)
     if files and (copied := copy_files(files)):
         say(f"Wrote {', '.join(map(str, copied))}.")
     if not no_open and at_a_terminal():

@@ -8,30 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Context, Option
 
 from evaldocket.cli.output import Terminal, warn
-from evaldocket.desk.identity import reviewer_named as reviewer_named
+from evaldocket.desk.setting import DEFAULT_STORE as DEFAULT_STORE
 from evaldocket.desk.setting import Desk
 from evaldocket.rubrics.errors import DocketError
 
-if TYPE_CHECKING:
-    from evaldocket.campaign.targets import Target
-    from evaldocket.rubrics.contract.rubric import Rubric
-    from evaldocket.rubrics.filters import Filter
-    from evaldocket.store.engine.database import Store
-
-DEFAULT_STORE = "evaldocket.db"
-
-
 def run_names(ctx: Context) -> list[str]:
     """For the shell to complete."""
-    from evaldocket.store.engine.database import Store
-    from evaldocket.store.groups import catalog
+    from evaldocket.keeping import holdings
 
-    with (
-        suppress(DocketError, OSError),
-        Store.open(ctx.params.get("store") or DEFAULT_STORE) as opened,
-        opened.read() as db,
-    ):
-        return [run.name for run in catalog.list_runs(db)]
+    with suppress(DocketError, OSError), Desk(ctx.params.get("store") or DEFAULT_STORE) as desk:
+        return holdings.run_names(desk)
     return []
 
 
@@ -71,54 +57,3 @@ def desk_at(store: str, reviewer: str | None = None, python: str | None = None) 
     return Desk(store, Terminal(), reviewer=reviewer, python=python)
 
 
-def opened_store(location: str, unseal: str | None, command: str, reviewer: str | None = None) -> "Store":
-    from evaldocket.store.engine.database import Store
-    from evaldocket.store.groups import splits
-
-    if unseal is not None and not unseal.strip():
-        raise DocketError('Say why the holdout is read, as in --unseal "final check of judge-3".')
-    store = Store.open(location)
-    return splits.unseal(store, reviewer_named(reviewer), command, unseal) if unseal else store
-
-
-def filter_in(store: "Store", text: str) -> "Filter":
-    from evaldocket.rubrics.filters import Filter
-    from evaldocket.store.groups.slicing import unknown_values
-
-    chosen = Filter.parse(text)
-    with store.read() as db:
-        warn(*unknown_values(db, chosen))
-    return chosen
-
-
-def rubric_at(path: Path, python: str | None) -> "Rubric":
-    from evaldocket.rubrics.contract.rubric import load_rubric
-
-    rubric = load_rubric(path, python)
-    warn(*(f"Warning: {warning}" for warning in rubric.warnings))
-    return rubric
-
-
-@contextmanager
-def judged_by(rubric: "Rubric", grader: Path | None, criterion: str | None, python: str | None) -> Iterator["Rubric"]:
-    if grader is None:
-        yield rubric
-        return
-    from evaldocket.campaign.grading.as_property import Judged
-    from evaldocket.campaign.grading.grader import load_grader
-
-    asked, *others = rubric.criteria_named(criterion)
-    if others:
-        raise DocketError(f"{rubric.path} has several criteria. Name one with --criterion.")
-    judge = load_grader(grader, asked, python)
-    with judge.target:
-        warn(f"Each reply is also graded by {judge.name}, which is one more call.")
-        yield Judged(rubric, judge)
-
-
-def target_at(path: Path, rubric: "Rubric", python: str | None) -> "Target":
-    from evaldocket.campaign.targets import load_target
-
-    target = load_target(path, output_schema=rubric.output_schema, python=python)
-    warn(*(f"Warning: {warning}" for warning in target.warnings))
-    return target

@@ -3,14 +3,16 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from evaldocket.desk.listening import Listener
+from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.inert import inert, one_line
 
 if TYPE_CHECKING:
     from evaldocket.views.lines import Page
 
+T = TypeVar("T")
 HOLD, ESCALATE = 3, 4  # Exit codes.
 
 _STYLES = {
@@ -48,6 +50,19 @@ def print_json(value: Any) -> None:
     import json
 
     print(json.dumps(value, indent=2))
+
+
+def confirm(what: str) -> None:
+    warn(f"{what} Type yes to go on:")
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise DocketError("Nothing was erased. In a script, add --yes.")
+
+
+def show(result: T, draw: Callable[["Page", T], None], *, json: bool = False) -> None:
+    if json:
+        print_json(result.to_json() if hasattr(result, "to_json") else result)
+    else:
+        print_page(lambda page: draw(page, result))
 
 
 def print_page(draw: Callable[["Page"], None]) -> None:

@@ -9,6 +9,7 @@ from evaldocket import rubrics
 from evaldocket.demo.outputs import RUN, make_records
 from evaldocket.demo.shrinks import make_shrinks
 from evaldocket.demo.voting import cast_scripted_votes
+from evaldocket.desk.setting import Desk
 from evaldocket.importing.importer import import_records
 from evaldocket.rubrics.contract.rubric import load_rubric
 from evaldocket.rubrics.errors import DocketError
@@ -20,30 +21,30 @@ _SALT = "demo"  # The salt orders the queue, so a fixed one shows everybody the 
 _BEGUN, _BUILT = "begun", "built"
 
 
-def build(location: str) -> str:
+def build(desk: Desk) -> str:
     """Build the demo, or finish one that was interrupted. One that is whole, or was added to, is left as it is.
 
     Returns the store's name.
     """
-    with Store.open(location, create=True) as store:
-        state = store.setting("demo")
-        with store.read() as db:
-            runs = {run.name for run in catalog.list_runs(db)}
-        if state is None and runs:
-            raise DocketError(
-                f"{store.name} holds other data, and was left as it is. "
-                f"Give the demo a store of its own: evaldocket demo --store {shlex.quote(_unused_name())}"
-            )
-        if state == _BUILT or runs - {RUN}:
-            return store.name
-        store.set("salt", _SALT)
-        store.set("demo", _BEGUN)
-        rubric = load_rubric(RUBRIC)
-        import_records(store, make_records(rubric), RUN, rubric)
-        cast_scripted_votes(store)
-        make_shrinks(store, rubric)
-        store.set("demo", _BUILT)
+    store = desk.opened(create=True)
+    state = store.setting("demo")
+    with store.read() as db:
+        runs = {run.name for run in catalog.list_runs(db)}
+    if state is None and runs:
+        raise DocketError(
+            f"{store.name} holds other data, and was left as it is. "
+            f"Give the demo a store of its own: evaldocket demo --store {shlex.quote(_unused_name())}"
+        )
+    if state == _BUILT or runs - {RUN}:
         return store.name
+    store.set("salt", _SALT)
+    store.set("demo", _BEGUN)
+    rubric = load_rubric(RUBRIC)
+    import_records(store, make_records(rubric), RUN, rubric)
+    cast_scripted_votes(store)
+    make_shrinks(store, rubric)
+    store.set("demo", _BUILT)
+    return store.name
 
 
 def copy_files(folder: Path) -> list[Path]:

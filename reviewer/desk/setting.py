@@ -12,6 +12,8 @@ if TYPE_CHECKING:  # A job that needs no store, or no rubric, must not wait for 
     from evaldocket.rubrics.filters import Filter
     from evaldocket.store.engine.database import Store
 
+DEFAULT_STORE = "evaldocket.db"
+
 
 class Desk:
     """Opens its store when first asked, and closes what it opened. One that is given a store leaves it open."""

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import median
 
+from evaldocket.desk.setting import Desk
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.rates import share
 from evaldocket.rubrics.contract.criteria import CANT_TELL
@@ -26,6 +27,13 @@ class Member:
     def to_json(self) -> dict[str, Json]:
         shares = {f"with_{name}": {"n": n} | figure.to_json() for name, (n, figure) in self.agreement.items()}
         return {name: value for name, value in vars(self).items() if name != "agreement"} | shares
+
+
+def set_aside(desk: Desk, reason: str, *, aside: str | None, restore: str | None) -> None:
+    for name, back in ((aside, False), (restore, True)):
+        if name is not None:
+            count = ballots.set_aside(desk.store, desk.who, name, reason, restore=back)
+            desk.warn(f"{'Restored' if back else 'Set aside'} the votes of {name}. Outputs affected: {count:,}.")
 
 
 def members(store: Store, chosen: Filter) -> list[Member]:

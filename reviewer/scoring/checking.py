@@ -1,9 +1,15 @@
 """Checking outputs at the boundary, with no store."""
 
 import re
+from collections.abc import Iterator
+from typing import BinaryIO
 from functools import lru_cache
 from pathlib import Path
 
+from evaldocket.desk.setting import Desk
+from evaldocket.formats.source import ReadOptions
+from evaldocket.rubrics.checks.layers import BUILT_IN
+from evaldocket.rubrics.errors import DocketError
 from evaldocket.formats.fields import record_from
 from evaldocket.rubrics.checks.findings import Finding
 from evaldocket.rubrics.contract.rubric import load_rubric
@@ -49,3 +55,21 @@ def finding_json(finding: Finding) -> dict[str, Json]:
     rule = finding.property
     where = {"code": rule.code, "pointer": finding.pointer, "message": finding.message}
     return where | {name: getattr(rule, name) for name in ("layer", "severity", "owner", "says")}
+
+
+def check_stream(desk: Desk, rubric: Path, stream: BinaryIO, options: ReadOptions) -> Iterator[dict[str, Json]]:
+    """For each record, as it comes, its line with its findings, or with the `error` that kept it from being read."""
+    from evaldocket.formats.readers import read_stream
+
+    contract, entry = desk.rubric(rubric), None
+    if contract.output_schema is None and contract.properties.keys() <= BUILT_IN.keys():
+        desk.warn(f"Warning: {rubric} has no output_schema and no property, so only `stop` and `gold` can give a finding.")
+    for entry in read_stream(stream, "stdin", options):
+        if entry.record is None:
+            desk.warn(f"stdin:{entry.line}: {entry.fault}")
+            yield {"line": entry.line, "error": entry.fault}
+        else:
+            findings = [finding_json(each) for each in contract.check(entry.record)]
+            yield {"line": entry.line, "id": entry.record.id, "findings": findings}
+    if entry is None:
+        raise DocketError("stdin: there is no record to check. See that what writes them ran to its end.")

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from evaldocket.desk.setting import DEFAULT_STORE
 from evaldocket.rubrics.inert import inert, one_line
 from evaldocket.rubrics.values import Json
 from evaldocket.scoring.deciding import ESCALATE, FOUND, HOLD, PASSED, SHIP, SKIPPED, WAIVED, WARN, Check
@@ -25,7 +26,9 @@ _HEADINGS = {
 
 
 def _command(check: Check, store: str | None) -> str | None:
-    words = ["evaldocket", "review", *(["--store", store] if store else []), "--screen", check.screen]
+    # A URL is left to EVALDOCKET_STORE: without its password it would not work, and with it, it must not be printed.
+    named = ["--store", store] if store and store != DEFAULT_STORE and "://" not in store else []
+    words = ["evaldocket", "review", *named, "--screen", check.screen]
     return None if check.cases is None else shlex.join([*words, "--filter", str(check.cases)])
 
 

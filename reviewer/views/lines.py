@@ -7,6 +7,7 @@ from typing import TypeAlias
 from rich.cells import cell_len, chop_cells, set_cell_size
 
 from evaldocket.rubrics.inert import inert, one_line
+from evaldocket.rubrics.wording import plural as plural
 
 Piece: TypeAlias = tuple[str, str]
 Line: TypeAlias = list[Piece]
@@ -65,10 +66,6 @@ def flow(groups: Sequence[Line], width: int) -> Iterator[Line]:
             line = []
         line += [*group, ("  ", "plain")]
     yield line
-
-
-def plural(count: int, noun: str, nouns: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 
 
 @dataclass(frozen=True)

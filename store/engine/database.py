@@ -116,6 +116,10 @@ class Store:
     def set(self, name: str, value: str) -> None:
         with self.write() as db:
             db.execute(upsert(db, settings), {"name": name, "value": value})
+        self.forget_settings()
+
+    def forget_settings(self) -> None:
+        vars(self).pop("salt", None)
 
     @cached_property
     def salt(self) -> str:

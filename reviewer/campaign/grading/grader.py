@@ -7,6 +7,7 @@ from pathlib import Path
 
 from evaldocket.campaign.grading.prompting import FRAME, Messages, reply_schema
 from evaldocket.campaign.targets import Reply, Target
+from evaldocket.campaign.targets.in_process import InProcess
 from evaldocket.campaign.targets.loading import build_target
 from evaldocket.campaign.targets.target import CallError
 from evaldocket.campaign.targets.target_file import GraderEntry
@@ -61,7 +62,11 @@ class Grader:
         return verdict, reason, real
 
 
-def load_grader(path: Path, criterion: Criterion, python: str | None) -> Grader:
+def load_grader(path: Path | InProcess, criterion: Criterion, python: str | None) -> Grader:
+    if isinstance(path, InProcess):
+        target = path.target()
+        name = _named(target, target.version, [], criterion, [])
+        return Grader(name, criterion, target, [], dict, name)
     file = YamlFile(path)
     entry, sound = read_entry(GraderEntry, file, (), file.content)
     examples = _examples(path.parent / entry.examples, criterion) if entry.examples else []
@@ -83,10 +88,16 @@ def load_grader(path: Path, criterion: Criterion, python: str | None) -> Grader:
         file.mistake(("command",), "nothing tells this grader's versions apart", "add version, or files to hash")
         file.raise_mistakes()
     name, without_imports = (
-        f"{target.name}@{digest([version, templates, _request(criterion, examples, Record('', ''))]).hex()[:8]}"
+        _named(target, version, templates, criterion, examples)
         for version in (target.version, target.version_without_imports)
     )
     return Grader(name, criterion, target, examples, wrapped, without_imports)
+
+
+def _named(
+    target: Target, version: str, templates: list[str], criterion: Criterion, examples: list[dict[str, Json]]
+) -> str:
+    return f"{target.name}@{digest([version, templates, _request(criterion, examples, Record('', ''))]).hex()[:8]}"
 
 
 def _request(criterion: Criterion, examples: list[dict[str, Json]], record: Record) -> dict[str, Json]:

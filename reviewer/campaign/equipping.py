@@ -1,0 +1,39 @@
+"""The target and the checks that a job works with."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from evaldocket.campaign.grading.as_property import Judged
+from evaldocket.campaign.grading.grader import load_grader
+from evaldocket.campaign.targets import Target, load_target
+from evaldocket.campaign.targets.in_process import InProcess
+from evaldocket.desk.setting import Desk
+from evaldocket.rubrics.contract.rubric import Rubric
+from evaldocket.rubrics.errors import DocketError
+
+TargetSource: TypeAlias = Path | InProcess
+
+
+def target_at(desk: Desk, source: TargetSource, rubric: Rubric) -> Target:
+    if isinstance(source, InProcess):
+        return source.target()
+    target = load_target(source, output_schema=rubric.output_schema, python=desk.python)
+    desk.warn(*(f"Warning: {warning}" for warning in target.warnings))
+    return target
+
+
+@contextmanager
+def judged_by(desk: Desk, rubric: Rubric, grader: TargetSource | None, criterion: str | None) -> Iterator[Rubric]:
+    """With a grader, the rubric has its criterion as one more property."""
+    if grader is None:
+        yield rubric
+        return
+    asked, *others = rubric.criteria_named(criterion)
+    if others:
+        raise DocketError(f"{rubric.path} has several criteria. Name one with --criterion.")
+    judge = load_grader(grader, asked, desk.python)
+    with judge.target:
+        desk.warn(f"Each reply is also graded by {judge.name}, which is one more call.")
+        yield Judged(rubric, judge)

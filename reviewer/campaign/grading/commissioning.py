@@ -1,0 +1,69 @@
+"""Having a grader answer a rubric's criteria on a run, and saying why any of its answers were errors."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from evaldocket.campaign.grading import marking
+from evaldocket.campaign.grading.grader import load_grader
+from evaldocket.campaign.grading.marking import Graded
+from evaldocket.campaign.targets.in_process import InProcess
+from evaldocket.desk.setting import Desk
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.inert import one_line
+from evaldocket.rubrics.wording import plural
+from evaldocket.store.engine import journal
+from evaldocket.store.groups import catalog, graders
+from evaldocket.store.queries.selection import Selection
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradeRequest:
+    rubric: Path
+    grader: Path | InProcess
+    run: str | None
+    criterion: str | None
+    filter: str
+    fresh: bool
+    unseal: str | None
+
+
+def grade(desk: Desk, asked: GradeRequest) -> Iterator[Graded]:
+    """One criterion after another."""
+    criteria = desk.rubric(asked.rubric).criteria_named(asked.criterion)
+    store = desk.unsealed(asked.unseal, "grade")
+    with store.read() as db:
+        run = catalog.find_run(db, asked.run)
+        selection = Selection(db, desk.filter(asked.filter, run=run.name), counting=True)
+    for each in criteria:
+        judge = load_grader(asked.grader, each, desk.python)
+        desk.warn(*(f"Warning: {text}" for text in judge.target.warnings), *marking.version_changes(store, judge))
+        if asked.fresh:  # Grading again until the figures please must leave a trace.
+            with store.write() as db:
+                journal.log(db, desk.who, graders.REGRADED, judge.name, f"on {selection.filter}")
+        with judge.target, desk.listener.progress() as progress:
+            done = marking.grade(store, judge, run, selection, progress, desk.listener.stopping, fresh=asked.fresh)
+        yield done
+        desk.warn(*_troubles(done, fresh=asked.fresh))
+
+
+def _troubles(done: Graded, *, fresh: bool) -> Iterator[str]:
+    for fault in done.errors:
+        what = plural(fault.count, "error") if fault.answered else f"{plural(fault.count, 'call')} failed"
+        yield f"{what}: {fault.kind}."
+        if shown := fault.example:
+            particulars = shown["reason"].removeprefix(fault.kind).lstrip(":. ")
+            reply = f"it replied `{shown['reply']}`" + f" ({particulars})" * bool(particulars)
+            said = reply if fault.answered else shown["reason"]
+            yield f"  For example, on {shown['id']}: {one_line(said, 640)}"
+        else:
+            yield "  There is no example, as each is in the holdout."
+    if done.unanswered:
+        yield f"Run this again to retry the calls that failed.{' Their earlier grades stand.' * fresh}"
+    if done.earlier_errors:
+        again = Filter().plus("criterion", done.criterion).plus("grader", done.grader).plus("grade", "error")
+        errors = plural(done.earlier_errors, "error")
+        yield f"The earlier grades hold {errors}. To ask again: --fresh --filter {shlex.quote(str(again))}."
+    if done.only_errors:
+        yield f"{done.grader} gave no verdict on {done.criterion}, only errors."

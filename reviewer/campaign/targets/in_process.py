@@ -1,0 +1,44 @@
+"""A target that is a function of the calling program, such as one defined in a notebook."""
+
+import asyncio
+import copy
+import inspect
+import secrets
+import traceback
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from evaldocket.campaign.targets.target import CallError, Target
+from evaldocket.rubrics.values import Json, digest
+from evaldocket.rubrics.workers.function_worker import as_text
+
+
+@dataclass(frozen=True)
+class InProcess:
+    function: Callable[[Json], object]
+    version: str | None = None
+
+    def target(self) -> Target:
+        """Nothing tells when a function has changed, so without a version it is new each time, and never cached."""
+        name = getattr(self.function, "__name__", type(self.function).__name__).strip("<>")
+        version = digest([name, secrets.token_hex() if self.version is None else self.version]).hex()[:8]
+        facts = {"name": name, "callable": name, "files": {}, "declared_version": self.version or "", "version": version}
+        return Target(self, facts, concurrency=1, retries=0)
+
+    def call(self, input: Json) -> tuple[str, str]:
+        try:
+            value = self.function(copy.deepcopy(input))
+            if inspect.isawaitable(value):
+                with ThreadPoolExecutor(1) as apart:  # This thread may be running an event loop already.
+                    value = apart.submit(asyncio.run, _awaited(value)).result()
+            return as_text(value), "complete"
+        except Exception as error:
+            raise CallError(traceback.format_exception_only(error)[-1].strip()[:1000]) from error
+
+    def close(self) -> None:
+        """A call in this process cannot be cut short."""
+
+
+async def _awaited(value: Awaitable[object]) -> object:
+    return await value

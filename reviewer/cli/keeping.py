@@ -1,0 +1,132 @@
+"""Commands that look after a store."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from evaldocket.cli.options import ByOption, CriterionOption, EncodingOption, FilterOption, JsonOption, JudgeOption, MapOption, MaybeRubricOption, PythonOption, ReasonOption, ReviewerOption, RubricOption, RunOption, StoreOption, TargetOption, UnsealOption, DEFAULT_STORE, desk_at, run_names
+from evaldocket.cli.output import ESCALATE, HOLD, confirm, print_json, print_page, say, show, warn
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.wording import plural
+from evaldocket.views import outcomes
+
+
+def init(
+    schema: Annotated[str | None, Option(metavar="FILE", help="Your output's JSON Schema, or file.py:Model.")] = None,
+    python: PythonOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Write a commented starter rubric.yaml in this folder."""
+    from evaldocket.keeping import beginning
+
+    path = beginning.init(desk_at(store, python=python), schema)
+    say(f"Wrote {path}. Edit it, then: evaldocket import FILE --rubric {path}")
+
+
+def recheck(
+    rubric: RubricOption,
+    run: Annotated[
+        str | None, Option(metavar="NAME", help="The run. Default: every run.", autocompletion=run_names)
+    ] = None,
+    python: PythonOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Apply another rubric to stored outputs, keeping their votes."""
+    from evaldocket.importing import rechecking
+
+    with desk_at(store, python=python) as desk:
+        for done in rechecking.recheck(desk, rubric, run):
+            say(*outcomes.rechecked_lines(done))
+
+
+def status(filter: FilterOption = "", store: StoreOption = DEFAULT_STORE, json: JsonOption = False) -> None:
+    """Count what the store holds."""
+    from evaldocket.keeping import holdings
+    from evaldocket.views.status import draw_status
+
+    with desk_at(store) as desk:
+        show(holdings.status(desk, filter), draw_status, json=json)
+
+
+def reviewers(
+    set_aside: Annotated[str | None, Option(metavar="NAME", help="Stop counting this reviewer's votes.")] = None,
+    restore: Annotated[str | None, Option(metavar="NAME", help="Count them again.")] = None,
+    reason: ReasonOption = "",
+    filter: FilterOption = "",
+    reviewer: ReviewerOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Show each reviewer's votes, pace and agreement; set their votes aside, or restore them."""
+    from evaldocket.reviewing import team
+    from evaldocket.views.team import draw_team
+
+    with desk_at(store, reviewer) as desk:
+        team.set_aside(desk, reason, aside=set_aside, restore=restore)
+        found = team.members(desk.store, desk.filter(filter))
+    print_json({"reviewers": [each.to_json() for each in found]}) if json else show(found, draw_team)
+
+
+def close(
+    run: Annotated[str, Option(metavar="NAME", help="The run.", autocompletion=run_names)],
+    reopen: Annotated[bool, Option("--reopen", help="Put it back.")] = False,
+    reviewer: ReviewerOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Take a run out of the queue. Its labels and figures stay."""
+    from evaldocket.keeping.holdings import close_run
+
+    with desk_at(store, reviewer) as desk:
+        close_run(desk, run, reopen=reopen)
+    say(f"{run} is {'in the queue again' if reopen else 'closed'}.")
+
+
+def backup(
+    file: Annotated[Path, Argument(metavar="FILE", help="A new file.")],
+    reviewer: ReviewerOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Write a consistent SQLite copy of the store, history included, while people work."""
+    from evaldocket.keeping import backups
+
+    with desk_at(store, reviewer) as desk:
+        backups.backup(desk, file)
+    say(f"Wrote {file}.")
+
+
+def restore(
+    file: Annotated[Path, Argument(metavar="FILE", help="From `backup`.")],
+    reviewer: ReviewerOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Load a backup into an empty store of either kind."""
+    from evaldocket.keeping import backups
+
+    with desk_at(store, reviewer) as desk:
+        say(f"Restored {file} into {backups.restore(desk, file)}.")
+
+
+def purge(
+    filter: Annotated[str, Option(metavar="EXPR", help="The outputs to erase.")],
+    reason: ReasonOption = "",
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    reviewer: ReviewerOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Erase the text of some cases for good, with their notes, reasons and shrinks. Labels and counts stay."""
+    from evaldocket.keeping import erasing
+
+    with desk_at(store, reviewer) as desk:
+        say(outcomes.purged(erasing.purge(desk, filter, reason, lambda what: None if yes else confirm(what))))
+
+
+def log(store: StoreOption = DEFAULT_STORE, json: JsonOption = False) -> None:
+    """List the backups, purges, looks at the holdout and other acts on the whole store."""
+    from evaldocket.keeping import holdings
+
+    with desk_at(store) as desk:
+        entries = holdings.log(desk)
+    print_json(entries) if json else say(*outcomes.log_lines(entries))

@@ -1,0 +1,100 @@
+"""An export, from the request to the file."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from evaldocket.campaign.shrinking import confirming
+from evaldocket.desk.files import writing
+from evaldocket.desk.setting import Desk
+from evaldocket.exporting import calibration_sets, rows
+from evaldocket.formats.csv_writer import write_csv, write_records_csv
+from evaldocket.formats.json_text import write_json_array, write_jsonl
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.values import Json
+from evaldocket.rubrics.wording import choose_from, plural
+from evaldocket.store.groups import splits
+from evaldocket.store.queries import streams
+from evaldocket.store.queries.selection import Selection
+
+_TOOLS = ("inspect", "promptfoo")
+_Rows = Iterable[dict[str, Json]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportRequest:
+    what: str
+    out: Path | None = None
+    format: str | None = None
+    filter: str = ""
+    split: str | None = None
+    manifest: Path | None = None
+    per_label: int = 3
+    unseal: str | None = None
+
+
+def export(desk: Desk, asked: ExportRequest) -> int:
+    """Write the rows, with no file named to standard output, and say how many there were."""
+    write, out = _writer(asked), asked.out
+    found = _rows(desk, asked)
+    # Spreadsheets read UTF-8 only where a byte-order mark says so.
+    with writing(out, "utf-8-sig" if out and write in (write_csv, write_records_csv) else "utf-8") as file:
+        count = write(_in_format(desk, asked, found), file)
+    if out or not count:
+        desk.warn(f"Wrote {plural(count, 'row')}{f' to {out}' if out else ''}.")
+    manifest = asked.manifest or (out.with_suffix(".manifest.json") if out and out.is_file() else None)
+    if isinstance(found, calibration_sets.CalibrationSet) and manifest:
+        with writing(manifest) as file:
+            print(json.dumps(found.manifest(), indent=2, sort_keys=True), file=file)
+        desk.warn(f"Its manifest is {manifest}.")
+    return count
+
+
+def exported(desk: Desk, asked: ExportRequest) -> _Rows:
+    """The rows themselves, read as they are asked for."""
+    _writer(asked)
+    return _in_format(desk, asked, _rows(desk, asked))
+
+
+def _in_format(desk: Desk, asked: ExportRequest, found: _Rows) -> _Rows:
+    return rows.for_tool(desk.store, asked.format, found) if asked.format in _TOOLS else found
+
+
+def _rows(desk: Desk, asked: ExportRequest) -> _Rows:
+    kinds: dict[str, Callable[[], _Rows]] = {
+        "records": lambda: rows.records(store, selection),
+        "votes": lambda: streams.current_votes(store, selection),
+        "sheet": lambda: rows.sheet(store, selection, desk.who),
+        "calibration": lambda: calibration_sets.CalibrationSet(store, selection),
+        "examples": lambda: calibration_sets.examples(store, selection, asked.per_label),
+        "regressions": lambda: confirming.regressions(store, selection),
+    }
+    if asked.what not in kinds:
+        raise DocketError(f'"{asked.what}" cannot be exported; {choose_from(asked.what, kinds)}')
+    split = asked.split or ("train" if asked.what == "examples" else None)
+    if splits.HOLDOUT in Filter.parse(asked.filter).plus("split", split).values("split") and asked.unseal is None:
+        raise DocketError("The holdout is sealed. To read it, give --unseal REASON, which is logged.")
+    chosen, store = desk.filter(asked.filter, split=split), desk.unsealed(asked.unseal, f"export {asked.what}")
+    with store.read() as db:
+        selection = Selection(db, chosen)
+        if selection.hides_sealed and splits.any_sealed(db) and not chosen.values("split"):
+            desk.warn("The holdout is sealed, and is left out.")
+    return kinds[asked.what]()
+
+
+def _writer(asked: ExportRequest) -> Callable[[_Rows, TextIO], int]:
+    suffix = asked.out.suffix.lower() if asked.out else ""
+    if asked.format not in (None, *(formats := ("jsonl", "csv", *_TOOLS))):
+        raise DocketError(f'"{asked.format}" is not written; {choose_from(str(asked.format), formats)}')
+    if asked.format in _TOOLS and asked.what not in ("calibration", "regressions"):
+        raise DocketError(f"--format {asked.format} is for calibration and regressions.")
+    if suffix in (".xlsx", ".xls", ".ods"):
+        raise DocketError(f"{suffix} is not written. Name a .csv file, which every spreadsheet opens.")
+    if asked.format in _TOOLS and (suffix == ".json" or (asked.format == "promptfoo" and suffix != ".jsonl")):
+        return write_json_array
+    if asked.format == "csv" or (asked.format is None and suffix == ".csv"):
+        return write_records_csv if asked.what == "records" else write_csv
+    return write_jsonl

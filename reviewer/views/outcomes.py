@@ -1,0 +1,78 @@
+"""What a job did, in plain lines."""
+
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from evaldocket.rubrics.values import Json, dumps, pack
+from evaldocket.rubrics.wording import clipped, plural
+
+if TYPE_CHECKING:  # Each of these loads libraries that the others' commands do without.
+    from evaldocket.calibrating.splitting import Dealt
+    from evaldocket.campaign.grading.marking import Graded
+    from evaldocket.campaign.regress import Result
+    from evaldocket.campaign.retesting import Retested
+    from evaldocket.campaign.shrinking.budgeting import Shrunk
+    from evaldocket.importing.rechecking import RecheckedRun
+
+
+def log_lines(log: dict[str, Json]) -> Iterator[str]:
+    for entry in log["log"]:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["time"]))
+        yield "  ".join([when, *(entry[part] for part in ("who", "act", "subject", "reason"))]).rstrip()
+    if not log["log"]:
+        yield "Nothing has been logged."
+
+
+def purged(outputs: int) -> str:
+    return f"Erased the text of {plural(outputs, 'output')}." + " Backups and exports still hold it." * bool(outputs)
+
+
+def rechecked_lines(done: "RecheckedRun") -> Iterator[str]:
+    yield f"{done.run}: rechecked {plural(done.outputs, 'output')}; with findings: {done.failing:,}."
+    yield from (f"Adopted the {plural(labels, 'label')} of {name}." for name, labels in done.adopted.items())
+
+
+def dealt_lines(dealt: "Dealt") -> Iterator[str]:
+    yield f"{'':<9}{'families':>9}{'new':>9}{'outputs':>9}"
+    for name in ("train", "dev", "holdout"):
+        yield f"{name:<9}{dealt.families[name]:>9,}{dealt.added[name]:>9,}{dealt.outputs.get(name, 0):>9,}"
+    if dealt.holdout:
+        yield f"The holdout is sealed. {dealt.holdout.seen:,} of its outputs are of families that had been seen before."
+
+
+def graded(done: "Graded") -> str:
+    tally = ", ".join(f"{count:,} {verdict}" for verdict, count in done.verdicts.most_common())
+    return f"{done.grader} on {done.criterion}: {tally or 'no new grade'}, in {plural(done.calls, 'call')}."
+
+
+def regression_lines(result: "Result") -> Iterator[str]:
+    yield f"{result.verdict:<30} {result.regression.id}"
+    yield from (f"    {line}" for line in (result.regression.explanation, result.detail) if line)
+
+
+def retested(done: "Retested") -> str:
+    unrun = f" {done.sealed} more, in the holdout, did not run." * bool(done.sealed)
+    return f"{done.fixed} of {len(done.results)} fixed.{unrun}"
+
+
+def shrunk_lines(shrunk: "Shrunk") -> Iterator[str]:
+    job, (hits, trials) = shrunk.job, shrunk.replayed
+    yield f"{job.failure} in {job.record.id}"
+    if shrunk.in_domain is False:
+        yield f"  Not shrunk, as it is outside the domain: {shrunk.objection}"
+    elif not hits and shrunk.unchecked:
+        stops = ", ".join(dict.fromkeys(shrunk.unchecked))
+        yield f"  Not checked: {len(shrunk.unchecked)} of {trials} replies never reached the check, because of {stops}."
+    elif not hits and trials >= 5:
+        yield f"  Not reproduced in {trials} calls."
+    elif not hits:
+        yield f"  Not seen in {trials}; {'the budget allowed no more' if shrunk.exhausted else 'then the calls failed'}."
+    else:
+        for name, value, limit in (("before", job.record.input, 400), ("after", shrunk.shrunk, 2000)):
+            yield f"  {name:<6} {len(pack(value)):>6,} B  {clipped(dumps(value), limit)}"
+        domain = shrunk.objection or ("in the domain" if shrunk.in_domain else "domain not declared")
+        tallies = f"replayed {hits} of {trials}; the result reproduces {shrunk.reproduced[0]} of {shrunk.reproduced[1]}"
+        yield f"  {shrunk.calls} calls; {tallies}; {domain}." + " The budget ended it early." * shrunk.exhausted
+    yield from (f"  A different failure turned up. Shrink it with --case '{name}'." for name in shrunk.met)
+    yield ""
