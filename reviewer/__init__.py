@@ -4,22 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evaldocket.api.docket import Docket, Task
+    from evaldocket.api.asserting import assert_passes
+    from evaldocket.api.docket import Docket
+    from evaldocket.api.results import Result
+    from evaldocket.reviewing.tasks import Task
     from evaldocket.rubrics.errors import DocketError
     from evaldocket.scoring.checking import check
 
-__all__ = ["Docket", "DocketError", "Task", "check"]
+__all__ = ["Docket", "DocketError", "Result", "Task", "assert_passes", "check"]
 
 # Imported on first use, so that `evaldocket --help` loads no database library.
 _HOMES = {
-    "Docket": "evaldocket.api.docket",
-    "Task": "evaldocket.api.docket",
-    "DocketError": "evaldocket.rubrics.errors",
-    "check": "evaldocket.scoring.checking",
+    "Docket": "api.docket",
+    "DocketError": "rubrics.errors",
+    "Result": "api.results",
+    "Task": "reviewing.tasks",
+    "assert_passes": "api.asserting",
+    "check": "scoring.checking",
 }
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"evaldocket.{_HOMES[name]}"), name)

@@ -19,3 +19,9 @@ class Mistake(Exception):
     def __init__(self, what: str, remedy: str, inside: Place = ()) -> None:
         super().__init__(f"{what}; {remedy}")
         self.what, self.remedy, self.inside = what, remedy, inside
+
+
+def within(name: str, value: float | None, low: float, high: float = float("inf")) -> None:
+    if value is not None and not low <= value <= high:
+        wanted = f"{low:,g} or more" if high == float("inf") else f"from {low:,g} to {high:,g}"
+        raise DocketError(f"{name} is {value}. Give a number {wanted}.")

@@ -95,7 +95,7 @@ class Filter:
     def picks_by_result(self) -> bool:
         """It tells outputs that did well from those that did not."""
         states = (term.value for term in self.terms if term.key == "is")
-        by_finding = any(term.key in ("code", "severity", "owner", "wrong", "tag") for term in self.terms)
+        by_finding = any(term.key in (None, "code", "severity", "owner", "wrong", "tag") for term in self.terms)
         return self.gives_away or by_finding or any(each not in ("cold", "gold", "invalid-request") for each in states)
 
 

@@ -20,6 +20,7 @@ from evaldocket.measure.sampling import sample_of
 from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Ints
 from evaldocket.rubrics.contract.entries import TrustEntry
 from evaldocket.rubrics.contract.policy import trust_bars
+from evaldocket.rubrics.errors import within
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json
 from evaldocket.store.engine.database import Store
@@ -98,6 +99,7 @@ def calibrate(
     store: Store, chosen: Filter, grader: str | None, by: Sequence[str], width: float, who: str | None = None
 ) -> Calibration:
     """The pass rate is of the filter's run, or else the newest that the grader graded. Trust draws on every run."""
+    within("width", width, 0.001, 1)
     with store.read() as db:
         named = [catalog.find_run(db, name).id for name in chosen.values("run")]
         slices = dict(judged.slice_members(db, name) for name in by or counts.likely_slices(db))

@@ -30,6 +30,7 @@ class Outputs:
     runs: dict[int, Run]  # Those in scope, the oldest first.
     held: dict[int, RunCriterion]  # By run.
     holdout: Mask | None  # None where the store has not been split.
+    unsplit: Mask  # In a store that has been split, the outputs that came later.
     retired: set[str]
     picked_by_verdict: bool  # The filter chose these outputs by their grades or labels.
     _shown: dict[str, list[int]]  # By grader, the families of its examples.
@@ -41,6 +42,7 @@ class Outputs:
         versions, runs = catalog.all_criteria(db), {run.id: run for run in catalog.list_runs(db)}
         names = Counter(criterion.id for criterion in versions.values())
         held_out, picked = judged.in_holdout(db), selection.filter.gives_away
+        later = [] if held_out is None else judged.unsplit(db)
         of_graders = graders.those_retired(db), picked, graders.families_shown(db)
         for criterion_id, criterion in versions.items():
             if selection.criterion_ids is None or criterion_id in selection.criterion_ids:
@@ -53,7 +55,8 @@ class Outputs:
                     sheet = _sheet(criterion, columns, row_of, runs)
                     held = catalog.runs_with(db, criterion_id)
                     holdout = None if held_out is None else np.isin(columns.ids, held_out)
-                    yield cls(criterion, name, sheet, columns, here, held, holdout, *of_graders, row_of)
+                    unsplit = np.isin(columns.ids, later)
+                    yield cls(criterion, name, sheet, columns, here, held, holdout, unsplit, *of_graders, row_of)
 
     @property
     def newest(self) -> Run:

@@ -1,6 +1,6 @@
 """Whether one version of a grader can be trusted, on the evidence of cases that it never saw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from evaldocket.store.groups.catalog import Run
 TRUSTED, NOT_TRUSTED, UNSURE = "trusted", "not trusted", "not enough evidence"
 # What the figures rest on. The last two can show that a grader is bad, but never that it is good.
 EVERYTHING, HOLDOUT, OPEN_CASES, PICKED = "all outputs", "holdout", "train and dev", "picked by verdict"
+WITH_UNSPLIT = "holdout and unsplit"
 FEWEST = 5  # By its interval alone, a grader that is right four times in five would fail on one unlucky label.
 
 
@@ -46,6 +47,7 @@ class Trust:
     examples: int  # Outputs left out, as of one family with an example that the grader was given.
     accuracy: Figure
     kappa: Figure
+    unsplit: int = 0  # Labels on families that came after the last split.
 
     @property
     def conclusion(self) -> str:
@@ -62,6 +64,7 @@ class Trust:
             "conclusion": self.conclusion,
             "rests_on": self.rests_on,
             "examples_left_out": self.examples,
+            "unsplit_labels": self.unsplit,
             "bars": {
                 bar.name.lower(): bar.figure.to_json() | {"bar": bar.bar, "cleared": bar.cleared} for bar in self.bars
             },
@@ -73,11 +76,22 @@ class Trust:
 
 def trust_in(outputs: Outputs, grader: str, bars: TrustEntry, among: Mask | None = None) -> Trust:
     """Once a store is split, only the holdout counts. Where the grader has none of it, the rest is still shown."""
+    fair, graded = outputs.unseen_by(grader), outputs.sheet.verdicts(grader) != NONE
+    fair = fair if among is None else fair & among
+    if outputs.holdout is None:
+        return _trust(outputs, grader, bars, fair, EVERYTHING)
+    if not (graded & fair & outputs.holdout).any():
+        return _trust(outputs, grader, bars, fair, OPEN_CASES)
+    found = _trust(outputs, grader, bars, fair & outputs.holdout, HOLDOUT)
+    if unsplit := int((fair & graded & outputs.unsplit & (outputs.sheet.label >= 0)).sum()):
+        # What came after the split cannot earn trust, as nothing kept it from view. It can still cost it.
+        wider = _trust(outputs, grader, bars, fair & (outputs.holdout | outputs.unsplit), WITH_UNSPLIT)
+        return replace(wider if wider.conclusion == NOT_TRUSTED else found, unsplit=unsplit)
+    return found
+
+
+def _trust(outputs: Outputs, grader: str, bars: TrustEntry, fair: Mask, rests_on: str) -> Trust:
     verdicts, unseen = outputs.sheet.verdicts(grader), outputs.unseen_by(grader)
-    fair, rests_on = unseen if among is None else unseen & among, EVERYTHING
-    if outputs.holdout is not None:
-        held_out = fair & outputs.holdout
-        fair, rests_on = (held_out, HOLDOUT) if (verdicts[held_out] != NONE).any() else (fair, OPEN_CASES)
     rows, sampled = sampled_rows(outputs, grader, fair)
     found = Comparison(sample_of(outputs.take(rows), grader))
     labels = found.labels()

@@ -10,7 +10,7 @@ from evaldocket.desk.setting import Desk
 from evaldocket.formats.source import ReadOptions
 from evaldocket.importing.importer import CORRECTED
 from evaldocket.rubrics.contract.rubric import Rubric
-from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.errors import DocketError, within
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json
 from evaldocket.store.queries import counts
@@ -54,6 +54,8 @@ def run(desk: Desk, asked: RunRequest) -> Ran:
         raise DocketError(
             "Name one source of inputs: --generate N, --inputs FILE, or --from-run NAME (with --mutate and --filter)."
         )
+    for name, low, high in (("generate", 1, 100_000), ("mutate", 1, 100_000), ("repeat", 1, 1000), ("invalid", 0, 1)):
+        within(name, getattr(asked, name), low, high)
     rubric = desk.rubric(asked.rubric)
     with target_at(desk, asked.target, rubric) as target:
         source = _inputs(desk, asked, rubric)

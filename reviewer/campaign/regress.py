@@ -4,7 +4,7 @@ import math
 import shlex
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -46,6 +46,7 @@ class Regression(BaseModel):
     explanation: str = ""
     intended_valid: bool = True
     reproduced: tuple[int, int] = (0, 0)
+    lineage: dict[str, Json] = {}
 
     @classmethod
     def read(cls, path: Path) -> list[Self]:
@@ -83,6 +84,8 @@ class Result:
     detail: str
     violates: tuple[Finding, ...] = ()  # Critical and major findings other than the regression's own.
     errors: int = 0  # Calls that got no response. They are no trials.
+    output: str | None = None  # The response that shows most: one with the old failure, if any had it.
+    findings: list[dict[str, Json]] = field(default_factory=list)  # Its findings.
 
     @property
     def verdict(self) -> str:
@@ -108,6 +111,7 @@ class _Tally:
     error: str = ""
     doubt: str = ""  # Why some response could not be checked in full.
     others: dict[Failure, Finding] = field(default_factory=dict)
+    shown: tuple[tuple[bool, bool], str, list[Finding]] | None = None
 
     def add(self, regression: Regression, rule: Property, reply: Reply, findings: list[Finding]) -> None:
         own = [each for each in findings if regression.is_shown_by(each)]
@@ -115,6 +119,8 @@ class _Tally:
             self.errors, self.unusable = self.errors + 1, self.unusable + 1
             self.error = f"TRANSPORT_ERROR: {reply.error or findings[0].message}"
             return
+        if self.shown is None or (bool(own), bool(findings)) > self.shown[0]:
+            self.shown = (bool(own), bool(findings)), reply.text, findings
         for finding in (each for each in findings if each not in own):
             broke = finding.property.code == "CHECK_ERROR"
             if broke or stopped([finding]):
@@ -169,7 +175,8 @@ def _try(rubric: Rubric, target: Target, most: int, regression: Regression) -> R
         reply = target.call(regression.input)
         seen.add(regression, rubric.properties[regression.code], reply, rubric.check(reply.record(request)))
     status, detail = seen.conclude(needed)
-    return Result(regression, status, seen.hits, seen.trials, detail, tuple(seen.others.values()), seen.errors)
+    result = Result(regression, status, seen.hits, seen.trials, detail, tuple(seen.others.values()), seen.errors)
+    return replace(result, output=seen.shown[1], findings=[*map(finding_json, seen.shown[2])]) if seen.shown else result
 
 
 def _cannot_show(rubric: Rubric, code: str) -> str:

@@ -61,4 +61,22 @@ def retest(desk: Desk, asked: RegressRequest, on_each: Callable[[Result], None] 
 
 def _as_test(result: Result) -> TestCase:
     case = result.regression
-    return TestCase(case.code, case.id, result.verdict * (result.status != FIXED), f"{case.explanation}\n{result.detail}")
+    return TestCase(
+        case.code, case.id, result.verdict * (result.status != FIXED), f"{case.explanation}\n{result.detail}"
+    )
+
+
+class Bench:
+    """A rubric and a target, kept loaded while a test runner asks for one regression after another."""
+
+    def __init__(self, desk: Desk, rubric: Path, target: Path, grader: Path | None, trials: int) -> None:
+        self._desk, self._grader, self._trials = desk, grader, trials
+        self._rubric = desk.rubric(rubric)
+        self._target = target_at(desk, target, self._rubric)
+        self.close = self._target.close
+
+    def retest(self, case: Regression) -> Result:
+        judged = any(criterion.id == case.code for criterion in self._rubric.criteria)
+        with judged_by(self._desk, self._rubric, self._grader if judged else None, case.code) as checks:
+            (result,) = regress([case], checks, self._target, self._trials)
+        return result

@@ -3,13 +3,28 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
-from evaldocket.cli.options import ByOption, CriterionOption, EncodingOption, FilterOption, JsonOption, JudgeOption, MapOption, MaybeRubricOption, PythonOption, ReasonOption, ReviewerOption, RubricOption, RunOption, StoreOption, TargetOption, UnsealOption, DEFAULT_STORE, desk_at, run_names
-from evaldocket.cli.output import ESCALATE, HOLD, confirm, print_json, print_page, say, show, warn
-from evaldocket.rubrics.errors import DocketError
+from evaldocket.cli.options import (
+    DEFAULT_STORE,
+    CriterionOption,
+    EncodingOption,
+    FilterOption,
+    JsonOption,
+    JudgeOption,
+    MapOption,
+    PythonOption,
+    RubricOption,
+    RunOption,
+    StoreOption,
+    TargetOption,
+    UnsealOption,
+    desk_at,
+    run_names,
+)
+from evaldocket.cli.output import ESCALATE, HOLD, print_json, say, show
 from evaldocket.rubrics.wording import plural
 from evaldocket.views import outcomes
 
@@ -29,7 +44,12 @@ def grade(
     """Have a grader answer the rubric's criteria on a run, one criterion a call. The same command resumes."""
     from evaldocket.campaign.grading import commissioning
 
-    asked, results = commissioning.GradeRequest(rubric=rubric, grader=grader, run=run, criterion=criterion, filter=filter, fresh=fresh, unseal=unseal), []
+    asked, results = (
+        commissioning.GradeRequest(
+            rubric=rubric, grader=grader, run=run, criterion=criterion, filter=filter, fresh=fresh, unseal=unseal
+        ),
+        [],
+    )
     with desk_at(store, python=python) as desk:
         for done in commissioning.grade(desk, asked):
             results.append(done)
@@ -68,7 +88,22 @@ def run(
     from evaldocket.campaign import launching
     from evaldocket.views.status import draw_status
 
-    asked = launching.RunRequest(rubric=rubric, target=target, run=run, generate=generate, invalid=invalid, seed=seed, inputs=inputs, map=tuple(map or ()), encoding=encoding, from_run=from_run, mutate=mutate, filter=filter, repeat=repeat, sealed=sealed)
+    asked = launching.RunRequest(
+        rubric=rubric,
+        target=target,
+        run=run,
+        generate=generate,
+        invalid=invalid,
+        seed=seed,
+        inputs=inputs,
+        map=tuple(map or ()),
+        encoding=encoding,
+        from_run=from_run,
+        mutate=mutate,
+        filter=filter,
+        repeat=repeat,
+        sealed=sealed,
+    )
     with desk_at(store, python=python) as desk:
         ran = launching.run(desk, asked)
     show(ran.to_json(), draw_status, json=json)
@@ -106,7 +141,19 @@ def shrink(
     """Replay a run's failures, and cut each down to the smallest input that still shows it."""
     from evaldocket.campaign.shrinking import shrinker
 
-    asked = shrinker.ShrinkRequest(rubric=rubric, target=target, run=run, case=case, pin=tuple(pin or ()), budget=budget, per_code=per_code, fresh=fresh, grader=grader, criterion=criterion, unseal=unseal)
+    asked = shrinker.ShrinkRequest(
+        rubric=rubric,
+        target=target,
+        run=run,
+        case=case,
+        pin=tuple(pin or ()),
+        budget=budget,
+        per_code=per_code,
+        fresh=fresh,
+        grader=grader,
+        criterion=criterion,
+        unseal=unseal,
+    )
     with desk_at(store, python=python) as desk:
         found = shrinker.shrink(desk, asked, lambda each: None if json else say(*outcomes.shrunk_lines(each)))
     if json:
@@ -136,7 +183,16 @@ def regress(
     """Run confirmed regressions against a target. Exits 3 unless all are fixed, with no new failure."""
     from evaldocket.campaign.retesting import RegressRequest, retest
 
-    asked = RegressRequest(rubric=rubric, target=target, file=file, trials=trials, junit=junit, grader=grader, criterion=criterion, unseal=unseal)
+    asked = RegressRequest(
+        rubric=rubric,
+        target=target,
+        file=file,
+        trials=trials,
+        junit=junit,
+        grader=grader,
+        criterion=criterion,
+        unseal=unseal,
+    )
     with desk_at(store, python=python) as desk:
         done = retest(desk, asked, lambda each: None if json else say(*outcomes.regression_lines(each)))
     print_json(done.to_json()) if json else say(outcomes.retested(done))

@@ -21,8 +21,7 @@ def demo(
     """Build a store of simulated refund cases, and open the app on it."""
     from evaldocket.demo import RUBRIC, TARGET, build, copy_files
 
-    with desk_at(store) as desk:
-        name = build(desk)
+    name = build(store)
     if files and (copied := copy_files(files)):
         say(f"Wrote {', '.join(map(str, copied))}.")
     if not no_open and at_a_terminal():

@@ -1,17 +1,11 @@
 """The command that writes things out."""
 
-import shlex
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from evaldocket.cli.options import ByOption, CriterionOption, EncodingOption, FilterOption, JsonOption, JudgeOption, MapOption, MaybeRubricOption, PythonOption, ReasonOption, ReviewerOption, RubricOption, RunOption, StoreOption, TargetOption, UnsealOption, DEFAULT_STORE, desk_at, run_names
-from evaldocket.cli.output import ESCALATE, HOLD, confirm, print_json, print_page, say, show, warn
-from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.wording import plural
-from evaldocket.views import outcomes
+from evaldocket.cli.options import DEFAULT_STORE, FilterOption, ReviewerOption, StoreOption, UnsealOption, desk_at
 
 
 def export(
@@ -35,6 +29,15 @@ def export(
     """Write out records (which import back), votes, a sheet to label, a calibration set, examples or regressions."""
     from evaldocket.exporting import exporter
 
-    asked = exporter.ExportRequest(what=what, out=out, format=format, filter=filter, split=split, manifest=manifest, per_label=per_label, unseal=unseal)
+    asked = exporter.ExportRequest(
+        what=what,
+        out=out,
+        format=format,
+        filter=filter,
+        split=split,
+        manifest=manifest,
+        per_label=per_label,
+        unseal=unseal,
+    )
     with desk_at(store, reviewer) as desk:
         exporter.export(desk, asked)

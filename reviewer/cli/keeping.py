@@ -1,16 +1,23 @@
 """Commands that look after a store."""
 
-import shlex
-import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
-from evaldocket.cli.options import ByOption, CriterionOption, EncodingOption, FilterOption, JsonOption, JudgeOption, MapOption, MaybeRubricOption, PythonOption, ReasonOption, ReviewerOption, RubricOption, RunOption, StoreOption, TargetOption, UnsealOption, DEFAULT_STORE, desk_at, run_names
-from evaldocket.cli.output import ESCALATE, HOLD, confirm, print_json, print_page, say, show, warn
-from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.wording import plural
+from evaldocket.cli.options import (
+    DEFAULT_STORE,
+    FilterOption,
+    JsonOption,
+    PythonOption,
+    ReasonOption,
+    ReviewerOption,
+    RubricOption,
+    StoreOption,
+    desk_at,
+    run_names,
+)
+from evaldocket.cli.output import confirm, print_json, say, show
 from evaldocket.views import outcomes
 
 

@@ -1,16 +1,16 @@
 """Options that several commands share, and what they are turned into."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Context, Option
 
-from evaldocket.cli.output import Terminal, warn
+from evaldocket.cli.output import Terminal
 from evaldocket.desk.setting import DEFAULT_STORE as DEFAULT_STORE
 from evaldocket.desk.setting import Desk
 from evaldocket.rubrics.errors import DocketError
+
 
 def run_names(ctx: Context) -> list[str]:
     """For the shell to complete."""
@@ -55,5 +55,3 @@ ByOption = Annotated[list[str] | None, Option("--by", metavar="SLICE", help="Bre
 
 def desk_at(store: str, reviewer: str | None = None, python: str | None = None) -> Desk:
     return Desk(store, Terminal(), reviewer=reviewer, python=python)
-
-

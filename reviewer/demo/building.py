@@ -21,12 +21,16 @@ _SALT = "demo"  # The salt orders the queue, so a fixed one shows everybody the 
 _BEGUN, _BUILT = "begun", "built"
 
 
-def build(desk: Desk) -> str:
+def build(where: str | Store) -> str:
     """Build the demo, or finish one that was interrupted. One that is whole, or was added to, is left as it is.
 
     Returns the store's name.
     """
-    store = desk.opened(create=True)
+    with Desk(where) as desk:
+        return _build(desk.opened(create=True))
+
+
+def _build(store: Store) -> str:
     state = store.setting("demo")
     with store.read() as db:
         runs = {run.name for run in catalog.list_runs(db)}

@@ -27,10 +27,10 @@ class Desk:
         python: str | None = None,
     ) -> None:
         self.listener, self.python = listener or Listener(), python
-        self.warn = self.listener.warn
+        self.warn, self.warnings = self.listener.warn, self.listener.warnings
         self.reviewer = reviewer  # As given; `who` falls back on the login name.
         self._store = None if isinstance(store, str | Path) else store
-        self._location = str(store) if self._store is None else None
+        self.location = str(store) if self._store is None else None
 
     @property
     def who(self) -> str:
@@ -45,7 +45,7 @@ class Desk:
         from evaldocket.store.engine.database import Store
 
         if self._store is None:
-            self._store = Store.open(self._location or "", create=create, salt=salt)
+            self._store = Store.open(self.location or "", create=create, salt=salt)
         return self._store
 
     def unsealed(self, reason: str | None, command: str) -> "Store":
@@ -76,7 +76,7 @@ class Desk:
         return rubric
 
     def close(self) -> None:
-        if self._store and self._location is not None:
+        if self._store and self.location is not None:
             self._store.close()
 
     def __enter__(self) -> Self:

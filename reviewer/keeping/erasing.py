@@ -19,7 +19,9 @@ def purge(desk: Desk, filter: str, reason: str, confirm: Callable[[str], None]) 
         ids, others = erasing.chosen(db, select_from(store, filter))
         which = erasing.described(db, ids)
     if others:
-        desk.warn(f"The same input stays in {plural(others, 'other output')}; their family: or a search word finds them.")
+        desk.warn(
+            f"The same input stays in {plural(others, 'other output')}; their family: or a search word finds them."
+        )
     if ids:
         confirm(f"This erases the text of {which}, and cannot be undone.")
     erasing.purge(store, desk.who, ids, reason)

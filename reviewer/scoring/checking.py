@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from typing import BinaryIO
 from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
 from evaldocket.desk.setting import Desk
-from evaldocket.formats.source import ReadOptions
-from evaldocket.rubrics.checks.layers import BUILT_IN
-from evaldocket.rubrics.errors import DocketError
 from evaldocket.formats.fields import record_from
+from evaldocket.formats.source import ReadOptions
 from evaldocket.rubrics.checks.findings import Finding
+from evaldocket.rubrics.checks.layers import BUILT_IN
 from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import Json
 
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{1,200}\.(?:py|json|ya?ml)\b")
@@ -63,7 +63,9 @@ def check_stream(desk: Desk, rubric: Path, stream: BinaryIO, options: ReadOption
 
     contract, entry = desk.rubric(rubric), None
     if contract.output_schema is None and contract.properties.keys() <= BUILT_IN.keys():
-        desk.warn(f"Warning: {rubric} has no output_schema and no property, so only `stop` and `gold` can give a finding.")
+        desk.warn(
+            f"Warning: {rubric} has no output_schema and no property, so only `stop` and `gold` can give a finding."
+        )
     for entry in read_stream(stream, "stdin", options):
         if entry.record is None:
             desk.warn(f"stdin:{entry.line}: {entry.fault}")

@@ -181,6 +181,7 @@ def _by_interval(found: Judgement, floor: float) -> Iterator[Check]:
             yield replace(stand_in, level=PASSED if reached else HOLD, cases=None if reached else grader.failed)
             return
     facts |= {"more": labels_to_settle(found.strata, floor), "closed": found.closed}
+    facts["ungraded"] = not (grader or found.missing_grader)
     yield Check(
         "unsettled", ESCALATE, found.name, labels.figure(found.estimate.reason), floor, found.filter, "review", facts
     )
@@ -197,10 +198,11 @@ def _contradicts(found: Judgement, rate: Limits, floor: float, reached: bool) ->
 
 def _by_point(found: Judgement, floor: float) -> Iterator[Check]:
     """The rule of point values: labels if they allow an estimate, and otherwise a trusted grader's own rate."""
-    figure, by, cases, grader = found.estimate, "people's labels", found.failed, found.grader
+    figure, cases, grader = found.estimate, found.failed, found.grader
+    by = f"people's labels on {sum(each.sample for each in found.strata):,} of {found.outputs:,}"
     yield from _distrust(found, ESCALATE)
     if figure.value is None and grader and grader.conclusion == TRUSTED:
-        figure, by, cases = grader.passed, grader.name, grader.failed
+        figure, by, cases = grader.passed, f"{grader.name} on {grader.decided:,}", grader.failed
         if 2 * grader.decided < found.outputs:
             yield Check("decided few", ESCALATE, found.name, cases=found.filter, facts={"grader": grader})
     if figure.value is None:

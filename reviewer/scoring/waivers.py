@@ -1,7 +1,7 @@
 """Known failures that the rubric lets through, and what is left of a rate without them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
@@ -13,6 +13,7 @@ from evaldocket.rubrics.contract.entries import WaiverEntry
 from evaldocket.rubrics.filters import Filter, FilterError
 from evaldocket.scoring.frame import Frame
 from evaldocket.store.engine.database import Connection
+from evaldocket.store.groups.slicing import unknown_values
 from evaldocket.store.queries import facts
 from evaldocket.store.queries.selection import Selection
 
@@ -35,6 +36,10 @@ class Waivers:
             expired, ids, fault = today > date.fromisoformat(entry.until), frame.facts.ids, ""
             try:
                 if entry.filter:
+                    # Negated, a misspelt value would match everything, and so waive everything.
+                    named = Filter(tuple(replace(term, negated=False) for term in Filter.parse(entry.filter).terms))
+                    if unknown := unknown_values(db, named):
+                        raise FilterError(" ".join(unknown))
                     ids = facts.ids_of(db, Selection(db, frame.filter + Filter.parse(entry.filter), counting=True))
             except FilterError as error:
                 ids, fault = ids[:0], str(error)

@@ -7,7 +7,7 @@ from evaldocket.measure.agreement import Agreement
 from evaldocket.measure.figure import Figure
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR
 from evaldocket.views.case import resting_on
-from evaldocket.views.figures import INTERVAL_WIDTH, UNDEFINED, bar, figure_line, in_words, point, under, with_interval
+from evaldocket.views.figures import INTERVAL_WIDTH, UNDEFINED, bar, figure_line, in_words, limits, number, point, under, with_interval
 from evaldocket.views.holdout import draw_examples, draw_holdout
 from evaldocket.views.lines import Line, Page, Piece, fit, plural, width_of
 
@@ -181,3 +181,17 @@ def _reviewers(page: Page, subject: Subject) -> None:
     figure_line(page, "Krippendorff's alpha", reviewers.alpha, name_width=width)
     for name, pair in zip(names, reviewers.pairs, strict=True):
         figure_line(page, name, pair.kappa, [(f" n {pair.n:,}", "dim")], name_width=width)
+
+
+def table_of(measured: Measured) -> list[list[str]]:
+    """A heading, then a row for each grader and slice."""
+    names = ("TPR", "TNR", "kappa")
+    table = [["criterion", "grader", "slice", "labels", "figures", "accuracy", *names, "pass rate"]]
+    for subject in measured.subjects:
+        for row in subject.rows:
+            none = Figure.undefined("no grader")
+            figures = [leading(row) if row.agreement else none, *(_others(row).get(name, none) for name in names)]
+            where = [subject.name, row.grader or UNDEFINED, ":".join(row.slice or ["all"]), f"{row.labels:,}"]
+            cells = [f"{point(each)} {limits(each, number)}".strip() for each in (*figures, row.pass_rate)]
+            table.append([*where, "as labelled" if _as_labelled(row) else "estimated", *cells])
+    return table

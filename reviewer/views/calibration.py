@@ -61,6 +61,9 @@ def _trust(page: Page, each: Calibrated) -> None:
     page.say(f"{trust.conclusion.capitalize()}, {rests}.", _ROLES[trust.conclusion], str(each.filter))
     if trust.rests_on in _NO_PROOF:
         page.say(_NO_PROOF[trust.rests_on], "dim")
+    if trust.unsplit:
+        late = f"{plural(trust.unsplit, 'label')} came after the split, and can count only against the grader."
+        page.say(f"{late} `evaldocket split` deals their families out.", "warning")
     draw_examples(page, trust.examples)
     for bar in trust.bars:
         sign, role = _BARS[bar.cleared]

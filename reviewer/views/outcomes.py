@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from evaldocket.rubrics.inert import one_line
 from evaldocket.rubrics.values import Json, dumps, pack
 from evaldocket.rubrics.wording import clipped, plural
 
@@ -51,6 +52,14 @@ def regression_lines(result: "Result") -> Iterator[str]:
     yield from (f"    {line}" for line in (result.regression.explanation, result.detail) if line)
 
 
+def unfixed_lines(result: "Result") -> Iterator[str]:
+    case = result.regression
+    yield one_line(f"{case.code}: {result.verdict}. {case.explanation}".rstrip(), 600)
+    yield from failure_lines(case.input, "(no response)" if result.output is None else result.output, result.findings)
+    if result.detail not in (each["message"] for each in result.findings):
+        yield f"  {one_line(result.detail, 2000)}"
+
+
 def retested(done: "Retested") -> str:
     unrun = f" {done.sealed} more, in the holdout, did not run." * bool(done.sealed)
     return f"{done.fixed} of {len(done.results)} fixed.{unrun}"
@@ -67,7 +76,8 @@ def shrunk_lines(shrunk: "Shrunk") -> Iterator[str]:
     elif not hits and trials >= 5:
         yield f"  Not reproduced in {trials} calls."
     elif not hits:
-        yield f"  Not seen in {trials}; {'the budget allowed no more' if shrunk.exhausted else 'then the calls failed'}."
+        why = "the budget allowed no more" if shrunk.exhausted else "then the calls failed"
+        yield f"  Not seen in {trials}; {why}."
     else:
         for name, value, limit in (("before", job.record.input, 400), ("after", shrunk.shrunk, 2000)):
             yield f"  {name:<6} {len(pack(value)):>6,} B  {clipped(dumps(value), limit)}"
@@ -76,3 +86,14 @@ def shrunk_lines(shrunk: "Shrunk") -> Iterator[str]:
         yield f"  {shrunk.calls} calls; {tallies}; {domain}." + " The budget ended it early." * shrunk.exhausted
     yield from (f"  A different failure turned up. Shrink it with --case '{name}'." for name in shrunk.met)
     yield ""
+
+
+def failure_lines(input: Json, output: Json, findings: list[dict[str, Json]]) -> Iterator[str]:
+    """A failed test, so that nobody has to open the store to understand it."""
+    for name, value in (("input", input), ("output", output)):
+        yield f"  {name + ':':<8} {one_line(value if isinstance(value, str) else dumps(value), 2000)}"
+    for each in findings:
+        where = f" at {each['pointer']}" if each["pointer"] else ""
+        yield one_line(f"  finding: {each['code']}{where} ({each['severity']}): {each['says']}".rstrip(": "), 600)
+        if each["message"] != each["says"]:
+            yield f"           {one_line(each['message'], 600)}"

@@ -75,7 +75,7 @@ def _floor(check: Check) -> str:
     if check.figure.value is None:
         return f"{name} is undefined: {check.figure.reason}."
     if check.level == PASSED:
-        return f"{name} is {_value(check)}, which reaches {_bar(check)}."
+        return f"{name} is {_value(check)}, which reaches {_bar(check)}, on {plural(check.facts['of'], 'output')}."
     short = f" ({check.facts['count']:,} of {check.facts['of']:,} outputs fall short)" * (check.kind != "score")
     return f"{name} is {_value(check)}, under {_bar(check)}{short}."
 
@@ -135,8 +135,7 @@ def _labels(check: Check) -> str:
     side = f"which reaches {_bar(check)}" if check.level == PASSED else f"under {_bar(check)}"
     if labels == outputs:
         return f"{check.name} passes {_value(check)} by people's labels, {side}."
-    about = "" if limits.value is None else f"about {share(limits.value)}, and "
-    return f"{check.name} passes {about}{_between(limits)}, by people's labels on {labels:,} of {outputs:,}, {side}."
+    return f"{check.name} passes {_between(limits)}, by people's labels on {labels:,} of {outputs:,}, {side}."
 
 
 def _unsettled(check: Check) -> str:
@@ -148,13 +147,14 @@ def _unsettled(check: Check) -> str:
         f"About {plural(more, 'more label')} would settle it, if they {'go as these did' if labels else 'go well'}."
     )
     closed = " The run is closed: reopen it with `evaldocket close --reopen --run NAME`." * check.facts["closed"]
-    return f"{check.name} is not settled against its floor of {_bar(check)}: {known}. {onward}{closed}"
+    ungraded = " A trusted grader could stand in: `evaldocket grade` runs one." * check.facts["ungraded"]
+    return f"{check.name} is not settled against its floor of {_bar(check)}: {known}. {onward}{closed}{ungraded}"
 
 
 def _grader(check: Check) -> str:
     grader, limits = check.facts["grader"], check.facts["limits"]
     rate = f"about {share(limits.value)}, and {_between(limits)}"
-    how = f"{grader.name} passes {share(grader.passed.value)} of what it decided"
+    how = f"{grader.name} passes {share(grader.passed.value)} of the {grader.decided:,} that it decided"
     if check.kind == "contradicted":
         return f"This run's labels contradict the grader of {check.name}: {how}, which would mean {rate}."
     side = {PASSED: "which reaches", HOLD: "under", WARN: "which does not settle"}[check.level]
@@ -225,7 +225,8 @@ _WORDS: dict[str, Callable[[Check], str]] = {
     "no gold": _no_gold,
     "disputes": lambda c: f"{c.name} has {plural(int(_number(c)), 'open dispute')}.",
     "missing grader": lambda c: (
-        f"The grader of record for {c.name}, {c.facts['grader']}, is retired or has graded nothing here."
+        f"The grader of record for {c.name}, {c.facts['grader']}, is retired or has graded nothing here. "
+        "`evaldocket grade` runs it, and `evaldocket calibration --restore NAME` brings it back."
     ),
     "decided few": lambda c: f"{c.facts['grader'].name} decided {c.name} for under half of the valid outputs.",
     "no rate": lambda c: f"{c.name} has no pass rate: {c.figure and c.figure.reason}.",

@@ -23,7 +23,13 @@ class InProcess:
         """Nothing tells when a function has changed, so without a version it is new each time, and never cached."""
         name = getattr(self.function, "__name__", type(self.function).__name__).strip("<>")
         version = digest([name, secrets.token_hex() if self.version is None else self.version]).hex()[:8]
-        facts = {"name": name, "callable": name, "files": {}, "declared_version": self.version or "", "version": version}
+        facts: dict[str, Json] = {
+            "name": name,
+            "callable": name,
+            "files": {},
+            "declared_version": self.version or "",
+            "version": version,
+        }
         return Target(self, facts, concurrency=1, retries=0)
 
     def call(self, input: Json) -> tuple[str, str]:

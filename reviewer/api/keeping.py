@@ -1,0 +1,76 @@
+"""The methods that look after a store."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from evaldocket.api.basis import Basis, PathName
+from evaldocket.api.results import Result
+from evaldocket.keeping import backups, beginning, erasing, holdings
+from evaldocket.reviewing import team
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.views import outcomes
+from evaldocket.views.status import draw_status
+from evaldocket.views.team import draw_team
+
+
+class Keeping(Basis):
+    def init(self, *, schema: str | None = None, python: str | None = None) -> Path:
+        """Write a commented starter rubric.yaml in this folder."""
+        return beginning.init(self._desk(python=python), schema)
+
+    def demo(self, *, files: PathName | None = None) -> Result:
+        """Fill an empty store with simulated cases."""
+        from evaldocket import demo
+
+        demo.build(self._home.store)
+        if files:
+            demo.copy_files(Path(files))
+        return self.status()
+
+    def recheck(self, *, rubric: PathName, run: str | None = None, python: str | None = None) -> Result:
+        """Apply another rubric to stored outputs, keeping their votes."""
+        from evaldocket.importing.rechecking import recheck
+
+        done = list(recheck(desk := self._desk(python=python), Path(rubric), run))
+        lines = (line for each in done for line in outcomes.rechecked_lines(each))
+        return Result({"runs": [asdict(each) for each in done]}, lines, desk.warnings)
+
+    def status(self, *, filter: str = "") -> Result:
+        """Count what the store holds."""
+        counted = holdings.status(desk := self._desk(), filter)
+        return Result(counted, lambda page: draw_status(page, counted), desk.warnings)
+
+    def reviewers(
+        self, *, set_aside: str | None = None, restore: str | None = None, reason: str = "", filter: str = "", reviewer: str | None = None
+    ) -> Result:
+        """Each reviewer's votes, pace and agreement; set their votes aside, or restore them."""
+        team.set_aside(desk := self._desk(reviewer), reason, aside=set_aside, restore=restore)
+        found = team.members(desk.store, desk.filter(filter))
+        return Result({"reviewers": [each.to_json() for each in found]}, lambda page: draw_team(page, found), desk.warnings)
+
+    def close_run(self, run: str, *, reopen: bool = False, reviewer: str | None = None) -> None:
+        """Take a run out of the queue. Its labels and figures stay."""
+        holdings.close_run(self._desk(reviewer), run, reopen=reopen)
+
+    def backup(self, file: PathName, *, reviewer: str | None = None) -> None:
+        """Write a consistent SQLite copy of the store to a new file."""
+        backups.backup(self._desk(reviewer), Path(file))
+
+    def restore(self, file: PathName, *, reviewer: str | None = None) -> None:
+        """Load a backup into this store, which must be empty."""
+        backups.restore(self._desk(reviewer), Path(file))
+
+    def purge(self, *, filter: str, reason: str = "", yes: bool = False, reviewer: str | None = None) -> Result:
+        """Erase the text of some cases for good. Without `yes`, it raises an error that says what would go."""
+        count = erasing.purge(desk := self._desk(reviewer), filter, reason, lambda what: _confirm(what, yes))
+        return Result({"outputs": count}, [outcomes.purged(count)], desk.warnings)
+
+    def log(self) -> Result:
+        """The backups, purges, looks at the holdout and other acts on the whole store."""
+        entries = holdings.log(self._desk())
+        return Result(entries, outcomes.log_lines(entries), [])
+
+
+def _confirm(what: str, yes: bool) -> None:
+    if not yes:
+        raise DocketError(f"{what} Nothing was erased; to go on, pass yes=True.")
