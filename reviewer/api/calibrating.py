@@ -13,7 +13,13 @@ from evaldocket.views.notebook import agreement_table
 
 class Calibrating(Basis):
     def agreement(
-        self, *, run: str | None = None, criterion: str | None = None, grader: str | None = None, by: Names = None, filter: str = ""
+        self,
+        *,
+        run: str | None = None,
+        criterion: str | None = None,
+        grader: str | None = None,
+        by: Names = None,
+        filter: str = "",
     ) -> Result:
         """How well each grader agrees with people, and they with each other."""
         desk = self._desk()
@@ -21,8 +27,18 @@ class Calibrating(Basis):
         return Result(found.to_json(), lambda page: draw_agreement(page, found), desk.warnings, agreement_table(found))
 
     def calibration(
-        self, *, run: str | None = None, criterion: str | None = None, grader: str | None = None, by: Names = None, width: float = 0.1,
-        filter: str = "", retire: str | None = None, restore: str | None = None, reason: str = "", reviewer: str | None = None
+        self,
+        *,
+        run: str | None = None,
+        criterion: str | None = None,
+        grader: str | None = None,
+        by: Names = None,
+        width: float = 0.1,
+        filter: str = "",
+        retire: str | None = None,
+        restore: str | None = None,
+        reason: str = "",
+        reviewer: str | None = None,
     ) -> Result:
         """Whether a grader can be trusted, what the true pass rate is, and where more labels are needed."""
         retiring.retire(desk := self._desk(reviewer), reason, retire=retire, restore=restore)
@@ -30,7 +46,9 @@ class Calibrating(Basis):
         found = calibrate(desk.store, chosen, grader, names(by), width, reviewer)
         return Result(found.to_json(), lambda page: draw_calibration(page, found), desk.warnings)
 
-    def bridge(self, old: str, new: str, *, run: str | None = None, criterion: str | None = None, filter: str = "") -> Result:
+    def bridge(
+        self, old: str, new: str, *, run: str | None = None, criterion: str | None = None, filter: str = ""
+    ) -> Result:
         """Compare two graders, or two versions of one, on the same labels."""
         desk = self._desk()
         found = bridging.bridge(desk.store, desk.filter(filter, run=run, criterion=criterion), old, new)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from evaldocket.api.basis import Basis, Names, PathName, names, path
@@ -13,23 +12,42 @@ from evaldocket.rubrics.wording import plural
 
 class Moving(Basis):
     def add(
-        self, rows: Iterable[Mapping[str, Any]] | PathName | Iterable[PathName] | Any, *, run: str | None = None, rubric: PathName | None = None,
-        format: str | None = None, map: Names | Mapping[str, str] = None, encoding: str = "utf-8", skip_bad: bool = False, dry_run: bool = False,
-        threshold: Names | float = None, sheet: str | None = None, random_sample: bool = False, python: str | None = None
+        self,
+        rows: Iterable[Mapping[str, Any]] | PathName | Iterable[PathName] | Any,
+        *,
+        run: str | None = None,
+        rubric: PathName | None = None,
+        format: str | None = None,
+        map: Names | Mapping[str, str] = None,
+        encoding: str = "utf-8",
+        skip_bad: bool = False,
+        dry_run: bool = False,
+        threshold: Names | float = None,
+        sheet: str | None = None,
+        random_sample: bool = False,
+        python: str | None = None,
     ) -> Result:
         """Check and store outputs: dictionaries, a data frame, a file's path, or a list of paths."""
         from evaldocket.importing.importer import ImportRequest, import_outputs
         from evaldocket.views.preview import draw_imported
 
         given = [rows] if isinstance(rows, str | os.PathLike) else rows
-        are_files = isinstance(given, list | tuple) and given and all(isinstance(each, str | os.PathLike) for each in given)
+        are_files = (
+            isinstance(given, list | tuple) and given and all(isinstance(each, str | os.PathLike) for each in given)
+        )
         asked = ImportRequest(
             files=tuple(os.fspath(each) for each in given) if are_files else (),  # type: ignore[arg-type]
             rows=None if are_files else rows_of(given),
-            run=run, rubric=path(rubric), format=format,
+            run=run,
+            rubric=path(rubric),
+            format=format,
             map=tuple(f"{field}={column}" for field, column in map.items()) if isinstance(map, Mapping) else names(map),
-            encoding=encoding, skip_bad=skip_bad, dry_run=dry_run,
-            threshold=names(str(threshold) if isinstance(threshold, int | float) else threshold), sheet=sheet, random_sample=random_sample
+            encoding=encoding,
+            skip_bad=skip_bad,
+            dry_run=dry_run,
+            threshold=names(str(threshold) if isinstance(threshold, int | float) else threshold),
+            sheet=sheet,
+            random_sample=random_sample,
         )
         done = import_outputs(desk := self._desk(python=python), asked)
         return Result(done.to_json(), lambda page: draw_imported(page, done), desk.warnings)
@@ -41,14 +59,30 @@ class Moving(Basis):
         return iter(exported(self._desk(), ExportRequest(what="records", filter=filter, unseal=unseal)))
 
     def export(
-        self, what: str, *, out: PathName | None = None, format: str | None = None, filter: str = "", split: str | None = None,
-        manifest: PathName | None = None, per_label: int = 3, unseal: str | None = None, reviewer: str | None = None
+        self,
+        what: str,
+        *,
+        out: PathName | None = None,
+        format: str | None = None,
+        filter: str = "",
+        split: str | None = None,
+        manifest: PathName | None = None,
+        per_label: int = 3,
+        unseal: str | None = None,
+        reviewer: str | None = None,
     ) -> Rows:
         """Write records, votes, a sheet, a calibration set, examples or regressions. With no `out`, loop over it."""
         from evaldocket.exporting import exporter
 
         asked = exporter.ExportRequest(
-            what=what, out=path(out), format=format, filter=filter, split=split, manifest=path(manifest), per_label=per_label, unseal=unseal
+            what=what,
+            out=path(out),
+            format=format,
+            filter=filter,
+            split=split,
+            manifest=path(manifest),
+            per_label=per_label,
+            unseal=unseal,
         )
         desk = self._desk(reviewer)
         if out is not None:

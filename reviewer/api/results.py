@@ -65,4 +65,4 @@ class Rows(Result):
     """An export that went to no file."""
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return iter(self["rows"])
+        yield from self["rows"]

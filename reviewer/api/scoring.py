@@ -14,7 +14,9 @@ from evaldocket.views.report import draw_report
 
 
 class Scoring(Basis):
-    def report(self, *, run: str | None = None, by: Names = None, filter: str = "", html: PathName | None = None) -> Result:
+    def report(
+        self, *, run: str | None = None, by: Names = None, filter: str = "", html: PathName | None = None
+    ) -> Result:
         """Score a run: validity, field accuracy, failure rates, latency and criteria."""
         desk = self._desk()
         card = scorecard(desk.store, desk.filter(filter, run=run), names(by))
@@ -24,15 +26,23 @@ class Scoring(Basis):
             write_web_page(desk, card, names(by), Path(html))
         return Result(card.to_json(), lambda page: draw_report(page, card), desk.warnings)
 
-    def compare(self, baseline: str, *candidates: str, by: Names = None, filter: str = "", paired: bool | None = None) -> Result:
+    def compare(
+        self, baseline: str, *candidates: str, by: Names = None, filter: str = "", paired: bool | None = None
+    ) -> Result:
         """Compare runs on identical inputs: what changed, what broke and what was fixed."""
         desk = self._desk()
         found = comparing.compare(desk.store, [baseline, *candidates], desk.filter(filter), names(by), pairing=paired)
         return Result(found.to_json(), lambda page: draw_comparisons(page, found), desk.warnings)
 
     def gate(
-        self, *, run: str | None = None, baseline: str | None = None, rubric: PathName | None = None, filter: str = "",
-        markdown: bool = False, python: str | None = None
+        self,
+        *,
+        run: str | None = None,
+        baseline: str | None = None,
+        rubric: PathName | None = None,
+        filter: str = "",
+        markdown: bool = False,
+        python: str | None = None,
     ) -> Decided:
         """Ship, hold or escalate, and why. The result is true only for ship."""
         desk, where = self._desk(python=python), self._home.location

@@ -42,7 +42,7 @@ class Outputs:
         versions, runs = catalog.all_criteria(db), {run.id: run for run in catalog.list_runs(db)}
         names = Counter(criterion.id for criterion in versions.values())
         held_out, picked = judged.in_holdout(db), selection.filter.gives_away
-        later = [] if held_out is None else judged.unsplit(db)
+        later = np.zeros(0, int) if held_out is None else judged.unsplit(db)
         of_graders = graders.those_retired(db), picked, graders.families_shown(db)
         for criterion_id, criterion in versions.items():
             if selection.criterion_ids is None or criterion_id in selection.criterion_ids:

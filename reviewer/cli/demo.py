@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from evaldocket.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption, desk_at
+from evaldocket.cli.options import DEFAULT_STORE, ReviewerOption, StoreOption
 from evaldocket.cli.output import say
 from evaldocket.cli.review import at_a_terminal, review
 

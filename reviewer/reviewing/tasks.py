@@ -37,7 +37,7 @@ class Tasks:
     def next(self, reviewer: str, chosen: Filter) -> Task | None:
         with self._lock:
             served = self._queue(reviewer, chosen).next()
-        return served and _task(served, reviewer)
+        return _task(served, reviewer) if served else None
 
     def vote(self, task: Task, verdict: object, note: str) -> None:
         with self._lock:

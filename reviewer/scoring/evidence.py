@@ -12,7 +12,7 @@ from evaldocket.measure.sheet import Mask
 from evaldocket.rubrics.checks.findings import Property
 from evaldocket.rubrics.checks.layers import BUILT_IN
 from evaldocket.rubrics.contract.criteria import name_key
-from evaldocket.rubrics.contract.policy import criteria_in, gate_policy, properties_in, waivers_in
+from evaldocket.rubrics.contract.policy import as_asked, gate_policy, properties_in, waivers_in
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json
 from evaldocket.scoring.comparing import Difference, Key, Pair, Side
@@ -174,11 +174,10 @@ def _unapplied(side: Side, description: dict[str, Json]) -> list[str]:
         if code not in BUILT_IN and code not in side.frame.properties
         if rule.severity != "minor" or code in policy.properties
     ]
-    asked = {name_key(each.criterion.id): each.criterion for each in side.criteria}
     missing += [
-        f"new wording of {each.id}"
-        for each in criteria_in(description)
-        if name_key(each.id) in map(name_key, policy.criteria) and asked.get(name_key(each.id), each).version != each.version
+        f"new wording of {name}"
+        for name in policy.criteria
+        if (then := as_asked(had, name)) and as_asked(description, name) not in (None, then)
     ]
     return ["output_schema"] * (
         description.get("output_schema") is not None and had.get("output_schema") is None

@@ -7,7 +7,18 @@ from evaldocket.measure.agreement import Agreement
 from evaldocket.measure.figure import Figure
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR
 from evaldocket.views.case import resting_on
-from evaldocket.views.figures import INTERVAL_WIDTH, UNDEFINED, bar, figure_line, in_words, limits, number, point, under, with_interval
+from evaldocket.views.figures import (
+    INTERVAL_WIDTH,
+    UNDEFINED,
+    bar,
+    figure_line,
+    in_words,
+    limits,
+    number,
+    point,
+    under,
+    with_interval,
+)
 from evaldocket.views.holdout import draw_examples, draw_holdout
 from evaldocket.views.lines import Line, Page, Piece, fit, plural, width_of
 

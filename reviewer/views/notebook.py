@@ -24,7 +24,10 @@ _PLAIN = 'class="tex2jax_ignore mathjax_ignore"'  # Or two dollar signs in a use
 
 def page_html(page: Page) -> str:
     lines = (
-        "".join(f'<span style="{_STYLES[role]}">{_text(text)}</span>' if role in _STYLES else _text(text) for text, role in line)
+        "".join(
+            f'<span style="{_STYLES[role]}">{_text(text)}</span>' if role in _STYLES else _text(text)
+            for text, role in line
+        )
         for line in page.lines
     )
     return f'<pre {_PLAIN} style="line-height:1.3">' + "\n".join(lines) + "</pre>"

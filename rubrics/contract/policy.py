@@ -16,6 +16,12 @@ def criterion_in(description: dict[str, Json], name: str) -> dict[str, Json]:
     return next((each for each in listed if name_key(as_text(each["id"])) == name_key(name)), {})
 
 
+def as_asked(description: dict[str, Json], criterion: str) -> tuple[str, Json] | None:
+    """The question and its options, which labels belong to."""
+    entry = criterion_in(description, criterion)
+    return (as_text(entry.get("question") or "").strip(), entry.get("options") or ["pass", "fail"]) if entry else None
+
+
 def grader_of_record(description: dict[str, Json], criterion: str) -> str | None:
     return as_text(criterion_in(description, criterion).get("grader") or "").strip() or None
 

@@ -72,6 +72,10 @@ def in_holdout(db: Connection) -> Ints | None:
     return columns_of(db, select(outputs.c.id).where(outputs.c.split.is_not(None), outputs.c.split == HOLDOUT))[0]
 
 
+def unsplit(db: Connection) -> Ints:
+    return columns_of(db, select(outputs.c.id).where(outputs.c.split.is_(None)))[0]
+
+
 def slice_members(db: Connection, name: str) -> tuple[str, dict[str, Ints]]:
     """A slice's name as the store spells it, and the outputs with each value. One may have several codes or tags."""
     built_in = {
