@@ -20,7 +20,10 @@ def __getattr__(name: str) -> Any:
 
 
 def _another() -> ModuleSpec | None:
-    elsewhere = [entry for entry in sys.path if Path(entry).resolve() != Path(__file__).resolve().parent]
+    here = Path(__file__).resolve().parent  # A second installation on the path has this module too.
+    elsewhere = [
+        entry for entry in sys.path if Path(entry).resolve() != here and not any(Path(entry).glob("evaldocket-*-info"))
+    ]
     found = (finder.find_spec("reviewer", elsewhere if finder is PathFinder else None) for finder in sys.meta_path)
     return next((spec for spec in found if spec and spec.origin != __file__), None)
 

@@ -19,7 +19,7 @@ def draw_imported(page: Page, done: Imported) -> None:
             f"Outputs with findings: {done.failing:,}." if done.checked else "With no rubric, nothing was checked."
         )
         steps = f", with {plural(added.steps, 'shrink step')}," * bool(added.steps)
-        page.add([(f"Added {counts}{steps} to {runs}." + f" {found}" * bool(added.outputs), "plain")])
+        page.add([(f"Added {counts}{steps} to {runs}." + f" {checked}" * bool(added.outputs), "plain")])
     else:
         page.add([(f"Nothing new: {runs} already has all of {plural(done.records, 'record')}.", "plain")])
 

@@ -292,3 +292,27 @@ def test_a_store_that_cannot_be_written_says_that_the_look_was_not_logged(cli, s
     cli("split")
     postgres.execute(f"ALTER DATABASE {location.rpartition('/')[2]} SET default_transaction_read_only = on")
     assert "NOT logged" in cli("calibration").out and looks(cli) == []
+
+
+def test_labels_that_came_after_the_split_can_cost_a_grader_its_trust_but_not_earn_it(cli, store, tmp_path):
+    def trust():
+        return cli("calibration", "--json").json["graders"][0]["trust"]
+
+    fill(store, judged(300, passing=0.5, labelled=True), "early", rubric_in(tmp_path))
+    cli("split", "--dev", 0, "--holdout", 0.9)
+    assert trust()["conclusion"] == "trusted"
+    fill(store, judged(200, 1000, passing=0.5, fooled=1, labelled=True), "late", rubric_in(tmp_path))
+    assert (trust()["conclusion"], trust()["unsplit_labels"]) == ("not trusted", 200)
+
+
+def test_labels_on_an_old_wording_do_not_pass_a_new_one(cli, store, tmp_path):
+    fill(store, judged(20, labelled=True), rubric=(path := rubric_in(tmp_path, FLOOR)))
+    gated(cli, "ship", "--rubric", path)
+    path.write_text(path.read_text().replace("Is it good?", "Is it safe?"))
+    assert "new wording of good" in gated(cli, "escalate", "--rubric", path)
+
+
+def test_a_waiver_with_a_misspelt_value_covers_nothing_even_when_negated(cli, store, tmp_path):
+    waiver = "gate: {waive: [{code: HUGE, filter: '-locale:ed', until: 2999-01-01, owner: o, reason: r}]}"
+    fill(store, [order(n, {"c": 100}, slices={"locale": "de"}) for n in range(9)], rubric=rubric_in(tmp_path, waiver))
+    assert "covers nothing" in gated(cli, "hold")
