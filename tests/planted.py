@@ -4,8 +4,8 @@ import json
 import random
 from dataclasses import dataclass
 
-from evaldocket.campaign.shrinking.domain import Domain
 from evaldocket.campaign.shrinking.search import Search
+from evaldocket.importing.domain import Domain
 from evaldocket.rubrics.checks.findings import Failure
 from evaldocket.rubrics.contract.replay import Replay
 from evaldocket.rubrics.record import Record

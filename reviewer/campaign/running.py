@@ -11,6 +11,7 @@ from evaldocket.campaign.calling import in_parallel
 from evaldocket.campaign.targets import Reply, Target
 from evaldocket.campaign.targets.versions import why_changed
 from evaldocket.desk.listening import Progress
+from evaldocket.importing.preparing import Accepted, prepare
 from evaldocket.importing.run_criteria import RunCriteria
 from evaldocket.rubrics.contract.rubric import Rubric
 from evaldocket.rubrics.errors import DocketError
@@ -19,7 +20,7 @@ from evaldocket.rubrics.values import Json, digest
 from evaldocket.store.engine.database import Connection, Store
 from evaldocket.store.groups import catalog
 from evaldocket.store.intake import golds, ingest
-from evaldocket.store.intake.incoming import Checked, Incoming, digests_of
+from evaldocket.store.intake.incoming import digests_of
 from evaldocket.store.trials import calls
 
 _CHECK_SECONDS = 2.0
@@ -109,10 +110,7 @@ class Running:
             if not page:
                 return
             records = [Reply.from_json(call.reply).record(Record.from_body(call.request)) for call in page]
-            batch = [
-                (Incoming.of(each, digests_of(each)), Checked.of(each, self._rubric.assess(each), self._store.salt))
-                for each in records
-            ]
+            batch = prepare((Accepted(each, digests_of(each)) for each in records), self._rubric, self._store.salt)
             with self._store.batch() as db:
                 ingest.write_batch(db, self._import_id(db), batch, ingest.Added())
                 calls.forget(db, [call.id for call in page])

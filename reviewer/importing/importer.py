@@ -12,10 +12,11 @@ from evaldocket.desk.setting import Desk
 from evaldocket.formats.source import Entry, ReadOptions
 from evaldocket.importing.joining import File, Intake, sources_of
 from evaldocket.importing.linking import link_lineages
+from evaldocket.importing.preparing import Accepted
 from evaldocket.importing.preview import Preview
 from evaldocket.importing.refusals import Refusals
 from evaldocket.importing.spool import Spool
-from evaldocket.importing.survey import Accepted, Survey
+from evaldocket.importing.survey import Survey
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, dumps, pack, unpack
@@ -132,9 +133,9 @@ def import_records(store: Store, records: Iterable[Record], run: str, rubric: "R
         return imported
 
 
-def _count(preview: Preview, rubric: "Rubric | None", accepted: Accepted) -> None:
-    for record, _, is_new in accepted:
-        preview.count(record, rubric, is_new=is_new)
+def _count(preview: Preview, rubric: "Rubric | None", accepted: list[Accepted]) -> None:
+    for each in accepted:
+        preview.count(each.record, rubric, is_new=each.is_new)
 
 
 def _watched(file: File, entries: Iterator[Entry], progress: Progress) -> Iterator[Entry]:
@@ -160,7 +161,7 @@ def _write(
     rubric, scales = survey.rubric, survey.scales
     import_id = _begin(store, survey, sources, imported)
     for batch in spool:
-        for findings in (checked.findings for _, checked in batch if checked and checked.findings):
+        for findings in (each.checked.findings for each in batch if each.checked and each.checked.findings):
             imported.failing += 1
             imported.broken = imported.broken or [f.message for f in findings if f.property.code == "CHECK_ERROR"]
         with store.batch() as db:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from evaldocket.formats.fields import record_from
+from evaldocket.importing.domain import Domain
 from evaldocket.rubrics.checks.findings import Failure, Finding, Property
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import MISSING, Json, as_text, digest, pack, pointer, walk
@@ -110,6 +111,4 @@ def _record_trial(db: Connection, step_id: int, record: Record, hit: bool, findi
 def _domain(rubric: "Rubric | None", code: str, original: Record, record: Record) -> tuple[str, str]:
     if rubric is None:
         return UNDECLARED, ""
-    from evaldocket.campaign.shrinking.domain import Domain
-
     return Domain(rubric, code, original.input, original.intended_valid).verdict(record.input)

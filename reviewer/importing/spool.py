@@ -1,22 +1,24 @@
-"""Accepted records wait on disk until every file has been read. Meanwhile, a second process checks them."""
+"""Prepared records wait on disk until every file has been read. In a large import, a second process prepares them.
 
-import marshal
-import multiprocessing
+That process is a new interpreter, which loads the rubric for itself. A fork is unsafe beside threads, and
+`multiprocessing` would run the user's script again.
+"""
+
+import gc
+import io
 import os
 import pickle
-import signal
+import subprocess
 import sys
 import tempfile
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from itertools import starmap
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, Pipe
 from operator import attrgetter
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from evaldocket.importing.survey import Accepted
-from evaldocket.rubrics.checks.layers import unchecked
+from evaldocket.importing.preparing import Accepted, prepare
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Grade, Record, Vote
 from evaldocket.store.intake.incoming import Checked, Incoming
@@ -24,96 +26,131 @@ from evaldocket.store.intake.incoming import Checked, Incoming
 if TYPE_CHECKING:
     from evaldocket.rubrics.contract.rubric import Rubric
 
-Span = tuple[int, int]  # A batch's offset and length in a file.
-_FIELDS = attrgetter(*list(Record.__dataclass_fields__)[:-3])  # All before the grades, votes and extras.
-_GRADE, _VOTE = attrgetter(*Grade.__dataclass_fields__), attrgetter(*Vote.__dataclass_fields__)
-_UNSHARED = 2  # The version of marshal that does not look for shared values, and takes half as long.
-_WORTH_A_PROCESS = 500  # Records in a batch.
+_WORTH_A_PROCESS = 5000  # Records met so far.
+_WAITING = 8  # Batches that wait in memory for the second process. The first prepares any more itself.
+_START = (
+    "import sys; sys.path[:] = sys.argv[3:]; import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    f"from {__name__} import serve; serve(int(sys.argv[1]), int(sys.argv[2]))"
+)
+
+
+class _Span(NamedTuple):
+    """Where a batch lies."""
+
+    descriptor: int  # A file has the same one in both processes.
+    length: int
+    offset: int
 
 
 class Spool:
     def __init__(self, rubric: "Rubric | None", salt: str) -> None:
-        self._assess, self._salt = rubric.assess if rubric else unchecked, salt
-        self._records, self._results = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
-        self._spans: list[tuple[Span, bool]] = []  # Each with whether the worker has it.
-        self._done: deque[Span] = deque()
-        self._worker: multiprocessing.process.BaseProcess | None = None
+        self._rubric, self._salt, self._records = rubric, salt, 0
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._spans: list[_Span | Future[_Span]] = []
+        self._worker: _Worker | None = None
 
-    def add(self, batch: Accepted) -> None:
-        span = _append(self._records, marshal.dumps([(_plain(record), *rest) for record, *rest in batch], _UNSHARED))
-        # A rubric cannot be sent to another process, so that must be a fork, which only Linux makes safely.
-        if self._worker is None and sys.platform == "linux" and len(batch) >= _WORTH_A_PROCESS:
-            self._pipe, theirs = multiprocessing.Pipe()
-            self._worker = multiprocessing.get_context("fork").Process(target=self._work, args=(theirs,), daemon=True)
-            self._worker.start()
-            theirs.close()
-        self._spans.append((span, self._worker is not None))
-        if self._worker:
-            while self._pipe.poll():
-                self._receive()
-            with suppress(OSError):  # If it has ended, the next answer that is waited for says so.
-                self._pipe.send(span)
+    def add(self, batch: list[Accepted]) -> None:
+        self._records += len(batch)
+        if self._worker is None and self._records >= _WORTH_A_PROCESS and sys.executable:
+            self._worker = _Worker(self._rubric, self._salt)
+        if self._worker and self._worker.is_free():
+            self._spans.append(self._worker.submit(batch))
+        else:
+            self._spans.append(_append(self._file, prepare(batch, self._rubric, self._salt)))
 
-    def __iter__(self) -> Iterator[list[tuple[Incoming, Checked | None]]]:
-        """It can be read once. A record that is not new is not checked."""
-        for span, sent in self._spans:
-            if sent and not self._done:
-                self._receive()
-            results = pickle.loads(_read(self._results, self._done.popleft())) if sent else self._prepared(span)
-            yield [(Incoming._make(item), checked and Checked._make(checked)) for item, checked in results]
+    def __iter__(self) -> Iterator[list[Incoming]]:
+        for span in self._spans:
+            # Both processes share a file's position, so a read must not move it.
+            yield pickle.loads(os.pread(*(span.result() if isinstance(span, Future) else span)))
 
     def close(self) -> None:
         if self._worker:
-            self._worker.kill()
-            self._worker.join()
-            self._pipe.close()
-        self._records.close()
-        self._results.close()
+            self._worker.close()
+        self._file.close()
 
-    def _prepared(self, span: Span) -> list[Any]:
-        found = []
-        for (fields, grades, votes, extras), digests, is_new in marshal.loads(_read(self._records, span)):
-            record = Record(*fields)
-            record.grades, record.votes, record.extras = [*starmap(Grade, grades)], [*starmap(Vote, votes)], extras
-            checked = tuple(Checked.of(record, self._assess(record), self._salt)) if is_new else None
-            found.append((tuple(Incoming.of(record, digests)), checked))
-        return found
 
-    def _receive(self) -> None:
+class _Worker:
+    def __init__(self, rubric: "Rubric | None", salt: str) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._pipe, theirs = Pipe()
+        with theirs:
+            shared = (theirs.fileno(), self._file.fileno())
+            command = [sys.executable, "-c", _START, *map(str, shared), *map(str, sys.path)]
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, pass_fds=shared
+            )
+        self._sender = ThreadPoolExecutor(1)
+        self._sent: list[Future[_Span]] = []
+        loading = rubric and (rubric.path.absolute(), rubric.python)
+        self._loaded = self._sender.submit(self._ask, pickle.dumps((loading, salt)))
+        self._digest = rubric and rubric.digest
+
+    def is_free(self) -> bool:
+        """Never, if it could not load the very same rubric, as when the file was edited meanwhile."""
+        ready = self._loaded.done() and not self._loaded.exception() and self._loaded.result() == self._digest
+        self._sent = [each for each in self._sent if not each.done()]
+        return ready and len(self._sent) < _WAITING
+
+    def submit(self, batch: list[Accepted]) -> Future[_Span]:
+        self._sent.append(self._sender.submit(self._ask, _pickled(batch)))
+        return self._sent[-1]
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._sender.shutdown(cancel_futures=True)
+        self._pipe.close()
+        self._file.close()
+
+    def _ask(self, question: bytes) -> Any:
         try:
+            self._pipe.send_bytes(question)
             answer = self._pipe.recv()
         except (EOFError, OSError):
             answer = DocketError("The process that checks outputs ended. Does a Python rule crash, or is memory short?")
         if isinstance(answer, Exception):
             raise answer
-        self._done.append(answer)
-
-    def _work(self, pipe: Connection) -> None:
-        self._pipe.close()
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        with suppress(EOFError, ConnectionError):  # The import has ended, or was killed.
-            while span := pipe.recv():
-                results = pickle.dumps(self._prepared(span))
-                try:
-                    answer: Span | OSError = _append(self._results, results)
-                except OSError as error:
-                    answer = error
-                pipe.send(answer)
+        return answer
 
 
-def _plain(record: Record) -> tuple[Any, ...]:
-    """As built-in values, which are written ten times faster than objects."""
-    return _FIELDS(record), [*map(_GRADE, record.grades)], [*map(_VOTE, record.votes)], record.extras
+def serve(pipe_descriptor: int, file_descriptor: int) -> None:
+    """The second process. It ends when the import does, or if it cannot load the rubric."""
+    from evaldocket.rubrics.contract.rubric import load_rubric
+
+    for descriptor in (pipe_descriptor, file_descriptor):
+        os.set_inheritable(descriptor, False)
+    pipe, file = Connection(pipe_descriptor), os.fdopen(file_descriptor, "wb")
+    with suppress(EOFError, OSError, DocketError):
+        loading, salt = pipe.recv()
+        rubric = load_rubric(*loading) if loading else None
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 100)  # A batch is many objects and no circles.
+        pipe.send(rubric and rubric.digest)
+        while True:
+            prepared = prepare(pipe.recv(), rubric, salt)
+            try:
+                pipe.send(_append(file, prepared))
+            except OSError as error:
+                pipe.send(error)
 
 
-def _append(file: IO[bytes], data: bytes) -> Span:
-    offset = file.seek(0, os.SEEK_END)
-    file.write(data)
+def _append(file: IO[bytes], batch: list[Incoming]) -> _Span:
+    offset, length = file.seek(0, os.SEEK_END), file.write(_pickled(batch))
     file.flush()
-    return offset, len(data)
+    return _Span(descriptor=file.fileno(), length=length, offset=offset)
 
 
-def _read(file: IO[bytes], span: Span) -> bytes:
-    return os.pread(
-        file.fileno(), span[1], span[0]
-    )  # Both processes share the file's position, so neither may move it.
+def _by_its_fields(kind: Any) -> Callable[[Any], Any]:
+    """Pickle's own way with these classes takes several times as long."""
+    values = attrgetter(*kind.__match_args__)
+    return lambda each: (kind, values(each))
+
+
+_REDUCERS: dict[type, Any] = {kind: _by_its_fields(kind) for kind in (Accepted, Record, Grade, Vote, Incoming, Checked)}
+
+
+def _pickled(batch: list[Accepted] | list[Incoming]) -> bytes:
+    pickler = pickle.Pickler(written := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = _REDUCERS
+    pickler.dump(batch)
+    return written.getvalue()

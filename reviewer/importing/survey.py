@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from evaldocket.formats.source import Entry
+from evaldocket.importing.preparing import Accepted
 from evaldocket.importing.run_criteria import RunCriteria, Tallies
 from evaldocket.importing.verdicts import Counts
 from evaldocket.rubrics.contract.criteria import UNWRITTEN, Criterion, fold, name_key
@@ -24,7 +25,6 @@ from evaldocket.store.intake.staging import Claim, Staging
 if TYPE_CHECKING:
     from evaldocket.rubrics.contract.rubric import Rubric
 
-Accepted = list[tuple[Record, tuple[bytes, bytes], bool]]  # Each with its digests, and whether the store lacks it.
 BATCH_RECORDS, BATCH_BYTES = 3000, 4 * 2**20  # Small enough that writing one never holds up a vote.
 REPLACED = "Votes that the same reviewer's vote in a later file replaces"
 _ON_STEPS = "Grades and votes on shrink steps, which are not outputs and enter no figure"
@@ -67,7 +67,7 @@ class RunSurvey:
 class Survey:
     store: Store | None
     rubric: "Rubric | None"
-    on_accepted: Callable[[Accepted], None]
+    on_accepted: Callable[[list[Accepted]], None]
     runs: dict[str, RunSurvey] = field(default_factory=dict)
     records: int = 0
     unknown_keys: dict[str, None] = field(default_factory=dict)
@@ -110,7 +110,7 @@ class Survey:
                 except RecordError as error:
                     yield Fault(source, entry, str(error))
                 else:
-                    accepted.append((item.record, item.digests, is_new))
+                    accepted.append(Accepted(item.record, item.digests, is_new))
                     self._fingerprint.update(f"{item.key}{entry.text}{entry.joined}".encode("utf-8", "surrogatepass"))
             self._staging.keep(self._claims)
             self.on_accepted(accepted)

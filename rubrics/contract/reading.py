@@ -50,7 +50,7 @@ class Reading:
 
     def __init__(self, path: Path, python: str | None) -> None:
         self.file = YamlFile(path)
-        self._python = python
+        self.python = python
         self._functions = PythonFiles(path.parent)
         self._first_lines: dict[tuple[str, str], int] = {}
         self.input_scope = Scope("input")
@@ -184,7 +184,7 @@ class Reading:
             if isinstance(written, str) and "://" in written:
                 raise Mistake(f'"{written}" is remote, and nothing is fetched', "save it and give the file's path")
             if isinstance(written, str) and re.search(r"\.py(:|$)", written):
-                document, validators = model_schema(written, path.parent, self._python)
+                document, validators = model_schema(written, path.parent, self.python)
                 if validators:
                     what = f"JSON Schema cannot express the validators of {written} ({', '.join(validators)})"
                     self.file.warn((key,), f"{what}, so they are not run; write them as properties")

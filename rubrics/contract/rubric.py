@@ -29,7 +29,7 @@ class Rubric:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self.name = reading.top.name.strip()
-        self.path = reading.file.path
+        self.path, self.python = reading.file.path, reading.python
         self.criteria = reading.criteria
         self.adopts = reading.adopts  # By criterion, the earlier ones that it adopts, each with its renamed options.
         self.properties = reading.properties

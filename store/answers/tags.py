@@ -18,4 +18,4 @@ def parse(text: str) -> list[str]:
 
 def replace(db: Connection, output_id: int, reviewer: str, names: list[str]) -> None:
     db.execute(delete(tags).where(tags.c.output_id == output_id, tags.c.reviewer == reviewer))
-    insert_rows(db, tags, "output_id reviewer tag", [(output_id, reviewer, name) for name in names])
+    insert_rows(db, tags, [{"output_id": output_id, "reviewer": reviewer, "tag": name} for name in names])

@@ -1,8 +1,9 @@
 """The column type that holds any text, and bulk statements that respect it."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Connection, Dialect, Table, Text, TypeDecorator
@@ -39,12 +40,13 @@ class AnyText(TypeDecorator[str]):
         return unescape(value)
 
 
-def insert_rows(db: Connection, table: Table, names: str, rows: Sequence[Sequence[Any]]) -> None:
-    """Insert tuples for the space-separated columns, without the per-row work that costs half of an import."""
+def insert_rows(db: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Insert rows that all have the same keys, without the per-row work that costs half of an import."""
     if not rows:
         return
     sqlite, columns, slots = db.dialect.name == "sqlite", [], []
-    for name, values in zip(names.split(), zip(*rows, strict=True), strict=True):
+    for name in rows[0]:
+        values = list(map(itemgetter(name), rows))
         first = values[0]
         if (first is None or type(first) is bool) and values.count(first) == len(values):
             slots.append("NULL" if first is None else str(first))  # These are the slowest values to bind.
@@ -54,7 +56,7 @@ def insert_rows(db: Connection, table: Table, names: str, rows: Sequence[Sequenc
         slots.append("?" if sqlite else "%s")
     quote = db.dialect.identifier_preparer.quote
     # An error ends the whole transaction, so SQLite need not journal each statement in order to undo it alone.
-    opening = f"INSERT {'OR FAIL ' * sqlite}INTO {quote(table.name)} ({', '.join(map(quote, names.split()))}) VALUES "
+    opening = f"INSERT {'OR FAIL ' * sqlite}INTO {quote(table.name)} ({', '.join(map(quote, rows[0]))}) VALUES "
     flat, row = tuple(chain.from_iterable(zip(*columns, strict=True))), f"({', '.join(slots)})"
     whole, step = len(flat) - len(flat) % (_TOGETHER * len(columns)), _TOGETHER * len(columns)
     if whole:

@@ -30,8 +30,8 @@ def assign(db: Connection, members: Sequence[tuple[int, bytes, str | None]]) -> 
     for family in stored_families & joined.keys():
         _join(db, root(family), family)
     added = [(key, root(family)) for key, family in known.items() if key not in stored_keys]
-    insert_rows(db, cases, "digest family_id", [row for row in added if isinstance(row[0], bytes)])
-    insert_rows(db, family_names, "name family_id", [row for row in added if isinstance(row[0], str)])
+    insert_rows(db, cases, [{"digest": key, "family_id": n} for key, n in added if isinstance(key, bytes)])
+    insert_rows(db, family_names, [{"name": key, "family_id": n} for key, n in added if isinstance(key, str)])
     return [root(known[digest]) for _, digest, _ in members]
 
 
@@ -41,7 +41,7 @@ def adopt(db: Connection, output_id: int, digests: set[bytes]) -> None:
     found = {db.execute(select(outputs.c.family_id).where(outputs.c.id == output_id)).scalar_one(), *known.values()}
     for family in sorted(found)[1:]:
         _join(db, min(found), family)
-    insert_rows(db, cases, "digest family_id", [(digest, min(found)) for digest in digests - known.keys()])
+    insert_rows(db, cases, [{"digest": digest, "family_id": min(found)} for digest in digests - known.keys()])
 
 
 def names_of(db: Connection, family_ids: set[int]) -> dict[int, str]:

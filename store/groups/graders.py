@@ -17,7 +17,7 @@ _PATIENCE = 5.0  # A report is not held up for long by a store that somebody els
 
 def keep_examples(db: Connection, grader: str, case_digests: Collection[bytes]) -> None:
     kept = set(db.scalars(select(grader_examples.c.case_digest).where(grader_examples.c.grader == grader)))
-    insert_rows(db, grader_examples, "grader case_digest", [(grader, each) for each in set(case_digests) - kept])
+    insert_rows(db, grader_examples, [{"grader": grader, "case_digest": each} for each in set(case_digests) - kept])
 
 
 def families_shown(db: Connection) -> dict[str, list[int]]:
@@ -35,7 +35,7 @@ def those_retired(db: Connection) -> set[str]:
 
 def retire(db: Connection, who: str, graders: Collection[str], reason: str, *, restore: bool = False) -> None:
     db.execute(delete(retired).where(retired.c.grader.in_(graders)))
-    insert_rows(db, retired, "grader", [] if restore else [(each,) for each in graders])
+    insert_rows(db, retired, [] if restore else [{"grader": each} for each in graders])
     for grader in graders:
         journal.log(db, who, "restore grader" if restore else "retire grader", grader, reason)
 

@@ -103,7 +103,7 @@ def assign(db: Connection, chosen: dict[int, str]) -> None:
     # What is left of a contaminated family has been in the open, and so cannot be held out.
     tainted = set(db.scalars(mine.where(outputs.c.split == CONTAMINATED)))
     given = {family: DEV if family in tainted and chosen[family] == HOLDOUT else chosen[family] for family in free}
-    insert_rows(db, splits, "family_id split seen", [(family, name, family in seen) for family, name in given.items()])
+    insert_rows(db, splits, [{"family_id": n, "split": name, "seen": n in seen} for n, name in given.items()])
     for name in SPLITS:
         _mark(db, [family for family in free if given[family] == name], name)
 
@@ -114,7 +114,7 @@ def for_new_outputs(db: Connection, members: Sequence[tuple[int, int]], first_id
     older = {family for _, family in members if family < first_id}
     known = dict(db.execute(select(splits.c.family_id, splits.c.split).where(splits.c.family_id.in_(older))).all())
     fresh = {family for run_id, family in members if run_id in sealed and family not in older}
-    insert_rows(db, splits, "family_id split seen", [(family, HOLDOUT, False) for family in fresh])
+    insert_rows(db, splits, [{"family_id": family, "split": HOLDOUT, "seen": False} for family in fresh])
     known |= dict.fromkeys(fresh, HOLDOUT)
     return [
         CONTAMINATED if run in sealed and known.get(family) != HOLDOUT else known.get(family) for run, family in members
@@ -133,7 +133,7 @@ def join(db: Connection, kept: int, absorbed: int) -> None:
         names.remove(HOLDOUT)
     db.execute(delete(splits).where(splits.c.family_id.in_(rows)))
     if name := next((each for each in SPLITS if each in names), None):
-        insert_rows(db, splits, "family_id split seen", [(kept, name, any(row.seen for row in rows.values()))])
+        insert_rows(db, splits, [{"family_id": kept, "split": name, "seen": any(row.seen for row in rows.values())}])
         _mark(db, [kept, absorbed], name)
 
 

@@ -14,6 +14,7 @@ from evaldocket.store.engine.tables import answers, grades, outputs, tasks
 from evaldocket.store.groups.catalog import RunCriterion
 from evaldocket.store.intake.grading import ASKED
 from evaldocket.store.intake.placement import bring_forward
+from evaldocket.store.intake.shapes import GradeRow
 from evaldocket.store.queries import cases
 
 if TYPE_CHECKING:
@@ -64,11 +65,19 @@ def carry_grades(db: Connection, heirs: dict[int, Heir], output_ids: list[int]) 
         if (heir := heirs.get(row.criterion_id)) and not (made_here and heir.renamed is None):
             key, verdict = (row.output_id, heir.to.id, row.grader), heir.to.criterion.grade(heir.spelling(row.written))
             if key not in had:
-                added[key] = (*key, verdict, row.written, row.reason, row.extras)
+                added[key] = GradeRow(
+                    output_id=row.output_id,
+                    criterion_id=heir.to.id,
+                    grader=row.grader,
+                    verdict=verdict,
+                    written=row.written,
+                    reason=row.reason,
+                    extras=row.extras,
+                )
             elif fold(row.written) in (heir.renamed or {}) and had[key] != verdict:  # Carried before it was renamed.
                 same = zip(grades.primary_key, key, strict=True)
                 db.execute(grades.update().where(*(column == value for column, value in same)).values(verdict=verdict))
-    insert_rows(db, grades, "output_id criterion_id grader verdict written reason extras", list(added.values()))
+    insert_rows(db, grades, list(added.values()))
 
 
 def voted_on(db: Connection, heirs: dict[int, Heir], output_ids: list[int]) -> list[tuple[int, int]]:

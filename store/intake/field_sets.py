@@ -8,6 +8,7 @@ from evaldocket.rubrics.checks.gold import Counts, as_value
 from evaldocket.rubrics.values import Json, digest
 from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.engine.tables import field_counts, field_sets
+from evaldocket.store.intake.shapes import FieldCountRow
 
 
 def set_ids(db: Connection, compared: Sequence[Counts]) -> list[int | None]:
@@ -21,8 +22,12 @@ def set_ids(db: Connection, compared: Sequence[Counts]) -> list[int | None]:
     if new := {digests[key]: counts for key, counts in alike.items() if digests[key] not in ids}:
         db.execute(insert(field_sets), [{"digest": each} for each in new])
         ids = dict(db.execute(stored).all())
-        rows = [(ids[each], name, *tally) for each, counts in new.items() for name, tally in counts.items()]
-        insert_rows(db, field_counts, "set_id field hits leaves", rows)
+        rows = [
+            FieldCountRow(set_id=ids[each], field=name, hits=hits, leaves=leaves)
+            for each, counts in new.items()
+            for name, (hits, leaves) in counts.items()
+        ]
+        insert_rows(db, field_counts, rows)
     return [ids[digests[tuple(counts.items())]] if counts else None for counts in compared]
 
 

@@ -10,6 +10,7 @@ from evaldocket.rubrics.values import pack
 from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.engine.tables import grades, outputs, run_criteria
 from evaldocket.store.intake.placement import Placed, Placer
+from evaldocket.store.intake.shapes import GradeRow
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
 
@@ -56,13 +57,23 @@ def add(
         db.execute(delete(grades).where(*same))
     done = set(db.scalars(select(grades.c.output_id).where(*same)))  # By the same command, run twice at once.
     rows = [
-        (n, criterion_id, grader, g.verdict, g.verdict, g.reason, pack(g.extras)) for n, g in given if n not in done
+        GradeRow(
+            output_id=n,
+            criterion_id=criterion_id,
+            grader=grader,
+            verdict=g.verdict,
+            written=g.verdict,
+            reason=g.reason,
+            extras=pack(g.extras),
+        )
+        for n, g in given
+        if n not in done
     ]
-    insert_rows(db, grades, "output_id criterion_id grader verdict written reason extras", rows)
+    insert_rows(db, grades, rows)
     held = update(run_criteria).where(run_criteria.c.run_id == run_id, run_criteria.c.criterion_id == criterion_id)
     db.execute(held.where(run_criteria.c.lead.is_(None)).values(lead=grader))
     placed = select(outputs.c.id, outputs.c.run_id, outputs.c.import_id, outputs.c.position).where(
         outputs.c.id.in_(ids)
     )
     findings = cases.findings_of(db, ids)
-    Placer(db).place([Placed(*row, findings[row.id]) for row in db.execute(placed).all()], new=False)
+    Placer(db).place([Placed.of(row, findings[row.id]) for row in db.execute(placed).all()], new=False)

@@ -8,6 +8,7 @@ from evaldocket.rubrics.values import unpack
 from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.engine.tables import imported_steps, outputs
 from evaldocket.store.intake.incoming import Incoming
+from evaldocket.store.intake.shapes import StepRow
 
 
 def contents(db: Connection, run_id: int, names: Collection[str]) -> dict[tuple[str, int], bytes]:
@@ -18,10 +19,13 @@ def contents(db: Connection, run_id: int, names: Collection[str]) -> dict[tuple[
 
 def add(db: Connection, run_id: int, given: Sequence[Incoming]) -> int:
     """Store those of these that are new, and say how many."""
-    known = contents(db, run_id, {step.identity[1] for step in given})
-    new = {step.identity[1:]: (step.content, step.body) for step in given}
-    rows = [(run_id, *key, *rest) for key, rest in new.items() if key not in known]
-    insert_rows(db, imported_steps, "run_id name attempt content record", rows)
+    known = contents(db, run_id, {step.name for step in given})
+    rows = [
+        StepRow(run_id=run_id, name=step.name, attempt=step.attempt, content=step.content, record=step.body)
+        for key, step in {(step.name, step.attempt): step for step in given}.items()
+        if key not in known
+    ]
+    insert_rows(db, imported_steps, rows)
     return len(rows)
 
 

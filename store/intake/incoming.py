@@ -1,17 +1,17 @@
 """An output on its way into the store, as plain values. What costs time is worked out before the store is locked."""
 
 import hashlib
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
-from evaldocket.rubrics.checks.findings import Assessment, Finding
+from evaldocket.rubrics.checks.findings import Assessment, Finding, stopped
 from evaldocket.rubrics.checks.gold import Counts
-from evaldocket.rubrics.record import Record, seconds_of
+from evaldocket.rubrics.record import Grade, Record, Vote, seconds_of
 from evaldocket.rubrics.values import digest, pack
 from evaldocket.store.engine import fulltext
 from evaldocket.store.intake import field_sets
+from evaldocket.store.intake.shapes import OutputFacts
 
 Identity: TypeAlias = tuple[str, str, int]  # Run, id, attempt.
-LOGGED = "stop invalid_request gold_key moment latency_us cold retries"
 
 
 def digests_of(record: Record) -> tuple[bytes, bytes]:
@@ -21,30 +21,6 @@ def digests_of(record: Record) -> tuple[bytes, bytes]:
     return case_digest, hashlib.sha256(case_digest + said).digest()[:16]
 
 
-class Incoming(NamedTuple):
-    """A record whose identity is settled."""
-
-    identity: Identity
-    case_digest: bytes
-    content: bytes
-    body: bytes
-    grades: list[tuple[str, str, str, str, bytes | None]]  # Criterion, grader, verdict, reason, extras.
-    votes: list[tuple[str, str, str, str]]  # Criterion, reviewer, verdict, note.
-    is_step: bool
-
-    @classmethod
-    def of(cls, record: Record, digests: tuple[bytes, bytes]) -> Self:
-        is_step = record.shrunk_from is not None
-        return cls(
-            (record.run or "", record.id or "", record.attempt),
-            *digests,
-            pack(record.to_json() if is_step else record.body()),
-            [(g.criterion, g.grader, g.verdict, g.reason, pack(g.extras) if g.extras else None) for g in record.grades],
-            [(vote.criterion, vote.reviewer, vote.verdict, vote.note) for vote in record.votes],
-            is_step,
-        )
-
-
 class Checked(NamedTuple):
     """What else is stored of an output that is new."""
 
@@ -52,38 +28,68 @@ class Checked(NamedTuple):
     fields: Counts
     slices: dict[str, str]
     repaired: bytes | None
-    repaired_valid: bool | None
     family: str | None
-    position: int
     words: str
-    logged: tuple[Any, ...]  # The columns in LOGGED.
+    facts: OutputFacts
 
     @classmethod
     def of(cls, record: Record, found: Assessment, salt: str) -> Self:
-        identity, timed = (
-            (record.run, record.id, record.attempt),
-            record.latency_ms is not None and 0 <= record.latency_ms < 1e12,
-        )
-        logged = (
-            None if record.stop == "complete" else record.stop,
-            not record.intended_valid,
-            field_sets.gold_key(record.gold),
-            record.time and seconds_of(record.time),
-            round((record.latency_ms or 0) * 1000) if timed else None,
-            record.cold,
-            record.retries or None,
-        )
+        identity, latency = (record.run, record.id, record.attempt), record.latency_ms
         return cls(
-            found.findings,
-            found.fields,
-            slices_of(record, found.slices),
-            None if found.repaired is None else pack(found.repaired),
-            found.repaired_valid,
-            record.family,
-            int.from_bytes(hashlib.sha256(f"{salt}{identity!a}".encode()).digest()[:8]) >> 2,
-            fulltext.words_of(record),
-            logged,
+            findings=found.findings,
+            fields=found.fields,
+            slices=slices_of(record, found.slices),
+            repaired=None if found.repaired is None else pack(found.repaired),
+            family=record.family,
+            words=fulltext.words_of(record),
+            facts={
+                "position": int.from_bytes(hashlib.sha256(f"{salt}{identity!a}".encode()).digest()[:8]) >> 2,
+                "sound": not stopped(found.findings),
+                "repaired_valid": found.repaired_valid,
+                "stop": None if record.stop == "complete" else record.stop,
+                "invalid_request": not record.intended_valid,
+                "gold_key": field_sets.gold_key(record.gold),
+                "moment": seconds_of(record.time) if record.time else None,
+                "latency_us": round(latency * 1000) if latency is not None and 0 <= latency < 1e12 else None,
+                "cold": record.cold,
+                "retries": record.retries or None,
+            },
         )
+
+
+class Incoming(NamedTuple):
+    """A prepared record."""
+
+    run: str
+    name: str
+    attempt: int
+    case_digest: bytes
+    content: bytes
+    body: bytes
+    grades: list[Grade]
+    votes: list[Vote]
+    is_step: bool
+    checked: Checked | None
+
+    @classmethod
+    def of(cls, record: Record, digests: tuple[bytes, bytes], checked: Checked | None) -> Self:
+        is_step, (case_digest, content) = record.shrunk_from is not None, digests
+        return cls(
+            run=record.run or "",
+            name=record.id or "",
+            attempt=record.attempt,
+            case_digest=case_digest,
+            content=content,
+            body=pack(record.to_json() if is_step else record.body()),
+            grades=record.grades,
+            votes=record.votes,
+            is_step=is_step,
+            checked=checked,
+        )
+
+    @property
+    def identity(self) -> Identity:
+        return self.run, self.name, self.attempt
 
 
 def slices_of(record: Record, computed: dict[str, str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, select, update
 
-from evaldocket.rubrics.checks.findings import FINDING_PREFIX, stopped
+from evaldocket.rubrics.checks.findings import FINDING_PREFIX
 from evaldocket.rubrics.contract.criteria import (
     ERROR,
     Criterion,
@@ -18,15 +18,16 @@ from evaldocket.rubrics.contract.criteria import (
     is_number,
     name_key,
 )
-from evaldocket.rubrics.values import unpack
+from evaldocket.rubrics.values import pack, unpack
 from evaldocket.store.answers import votes
 from evaldocket.store.engine import fulltext
 from evaldocket.store.engine.columns import insert_rows, rows_with
 from evaldocket.store.engine.tables import answers, bodies, criteria, grades, imports, outputs, runs, slices
 from evaldocket.store.groups import catalog, families, splits
 from evaldocket.store.intake import field_sets, imported_steps
-from evaldocket.store.intake.incoming import LOGGED, Checked, Identity, Incoming
+from evaldocket.store.intake.incoming import Checked, Identity, Incoming
 from evaldocket.store.intake.placement import Placed, Placer, bring_forward
+from evaldocket.store.intake.shapes import BodyRow, GradeRow, OutputRow, SliceRow
 from evaldocket.store.queries import cases
 
 Scale: TypeAlias = tuple[str, str, str]  # A run, a criterion's `name_key`, and a grader that gives it scores.
@@ -126,7 +127,7 @@ def finish_import(db: Connection, import_id: int) -> None:
 def write_batch(
     db: Connection,
     import_id: int,
-    batch: Sequence[tuple[Incoming, Checked | None]],
+    batch: Sequence[Incoming],
     added: Added,
     *,
     sampled: bool = False,
@@ -137,32 +138,32 @@ def write_batch(
     Votes that were `sampled` at random go to the front of the sampling order, where estimates use them.
     No number from one of the `scales` is a verdict, not even 1 or 0.
     """
-    placer, steps = Placer(db), [item for item, _ in batch if item.is_step]
-    for run in {item.identity[0] for item in steps}:
-        added.steps += imported_steps.add(db, catalog.find_run(db, run).id, [s for s in steps if s.identity[0] == run])
-    known = find_stored(db, [item.identity for item, _ in batch if not item.is_step])
+    placer, steps = Placer(db), [item for item in batch if item.is_step]
+    for run in {item.run for item in steps}:
+        added.steps += imported_steps.add(db, catalog.find_run(db, run).id, [s for s in steps if s.run == run])
+    known = find_stored(db, [item.identity for item in batch if not item.is_step])
     findings = cases.findings_of(db, [stored.id for stored in known.values()])
-    old = {key: Placed(*stored[:4], findings[stored.id]) for key, stored in known.items() if not stored.purged}
+    old = {key: Placed.of(stored, findings[stored.id]) for key, stored in known.items() if not stored.purged}
     new = _add_outputs(
-        db, import_id, [(item, checked) for item, checked in batch if checked and item.identity not in known]
+        db, import_id, [(item, item.checked) for item in batch if item.checked and item.identity not in known]
     )
     placer.add_findings(list(new.values()))
     judged = _Judgements(db, placer, [output.id for output in old.values()], scales)
-    for item, _ in batch:
+    for item in batch:
         if not item.is_step and (output := new.get(item.identity) or old.get(item.identity)):
             judged.take(item, output)
-    insert_rows(db, grades, "output_id criterion_id grader verdict written reason extras", judged.grades)
+    insert_rows(db, grades, judged.grades)
     placer.place(list(new.values()), new=True)
     placer.place([output for output in old.values() if output.verdicts or output.voted_on], new=False)
     cast, superseded = votes.import_votes(db, judged.votes)
     if sampled:
-        bring_forward(db, {vote[:2] for vote in judged.votes})
+        bring_forward(db, {(vote.output_id, vote.criterion_id) for vote in judged.votes})
     if judged.reasons:
         db.execute(_ADD_REASON, judged.reasons)
-    regraded = {old[item.identity].id: item for item, _ in batch if item.identity in old and item.grades}
+    regraded = {old[item.identity].id: item for item in batch if item.identity in old and item.grades}
     for n, record in cases.records_of(db, regraded).items():
         added.unchanged += record.extras.keys() != unpack(regraded[n].body).get("extras", {}).keys()
-    added.unmatched += sum(row[3] == ERROR and fold(row[4]) != ERROR for row in judged.grades)
+    added.unmatched += sum(row["verdict"] == ERROR and fold(row["written"]) != ERROR for row in judged.grades)
     added.outputs += len(new)
     added.grades += len(judged.grades)
     added.votes += cast
@@ -172,36 +173,53 @@ def write_batch(
 def _add_outputs(db: Connection, import_id: int, fresh: list[tuple[Incoming, Checked]]) -> dict[Identity, Placed]:
     if not fresh:
         return {}
-    named = select(runs.c.name, runs.c.id).where(runs.c.name.in_({item.identity[0] for item, _ in fresh}))
+    named = select(runs.c.name, runs.c.id).where(runs.c.name.in_({item.run for item, _ in fresh}))
     run_ids, first = dict(db.execute(named).all()), (db.scalar(select(func.max(outputs.c.id))) or 0) + 1
     numbered = [(n, item, checked) for n, (item, checked) in enumerate(fresh, first)]
     family_ids = families.assign(db, [(n, item.case_digest, checked.family) for n, item, checked in numbered])
-    members = [(run_ids[item.identity[0]], family) for (item, _), family in zip(fresh, family_ids, strict=True)]
+    members = [(run_ids[item.run], family) for (item, _), family in zip(fresh, family_ids, strict=True)]
     set_ids = field_sets.set_ids(db, [checked.fields for _, checked in fresh])
-    placed, rows = {}, []
-    for (n, item, checked), (run_id, family), split, set_id in zip(
+    placed, rows = {}, list[OutputRow]()
+    for (n, item, checked), (run_id, family_id), split, set_id in zip(
         numbered, members, splits.for_new_outputs(db, members, first), set_ids, strict=True
     ):
-        placed[item.identity] = Placed(n, run_id, import_id, checked.position, checked.findings)
-        facts = (item.case_digest, item.content, family, checked.position, not stopped(checked.findings), split, set_id)
-        rows.append((n, run_id, *item.identity[1:], import_id, *facts, checked.repaired_valid, *checked.logged))
-    columns = "id run_id name attempt import_id case_digest content family_id position sound split field_set_id"
-    insert_rows(db, outputs, f"{columns} repaired_valid {LOGGED}", rows)
-    insert_rows(
-        db, bodies, "output_id record repaired", [(n, item.body, checked.repaired) for n, item, checked in numbered]
-    )
-    insert_rows(
-        db, slices, "name value output_id", [(*pair, n) for n, _, each in numbered for pair in each.slices.items()]
-    )
+        placed[item.identity] = Placed(
+            id=n, run_id=run_id, import_id=import_id, position=checked.facts["position"], findings=checked.findings
+        )
+        rows.append(
+            {
+                "id": n,
+                "run_id": run_id,
+                "name": item.name,
+                "attempt": item.attempt,
+                "import_id": import_id,
+                "case_digest": item.case_digest,
+                "content": item.content,
+                "family_id": family_id,
+                "split": split,
+                "field_set_id": set_id,
+                **checked.facts,
+            }
+        )
+    insert_rows(db, outputs, rows)
+    insert_rows(db, bodies, [BodyRow(output_id=n, record=item.body, repaired=c.repaired) for n, item, c in numbered])
+    add_slices(db, {n: checked.slices for n, _, checked in numbered})
     fulltext.index(db, [(n, checked.words) for n, _, checked in numbered])
     return placed
+
+
+def add_slices(db: Connection, sliced: dict[int, dict[str, str]]) -> None:
+    rows: list[SliceRow] = [
+        {"name": name, "value": value, "output_id": n} for n, own in sliced.items() for name, value in own.items()
+    ]
+    insert_rows(db, slices, rows)
 
 
 class _Judgements:
     """A batch's new grades, and its votes, matched to their runs' criteria."""
 
     def __init__(self, db: Connection, placer: Placer, old_ids: list[int], scales: Collection[Scale]) -> None:
-        self.grades: list[tuple[Any, ...]] = []
+        self.grades: list[GradeRow] = []
         self.reasons: list[dict[str, Any]] = []  # For stored grades that came without one.
         self.votes: list[votes.Imported] = []
         self._placer, self._scales = placer, scales
@@ -211,25 +229,46 @@ class _Judgements:
         self._graded = {tuple(row) for row in db.execute(had)}
 
     def take(self, item: Incoming, output: Placed) -> None:
-        for name, grader, written, reason, extras in item.grades:
+        for grade in item.grades:
+            name, grader, written = grade.criterion, grade.grader, grade.verdict
             criterion_id, criterion = self._criterion(output.run_id, name)
             if (key := (output.id, criterion_id, grader)) not in self._graded:
                 self._graded.add(key)
                 if (verdict := self._verdicts.get((criterion_id, written))) is None:
                     verdict = self._verdicts[criterion_id, written] = criterion.grade(written)
-                if self._scales and (item.identity[0], name_key(name), grader) in self._scales:
+                if self._scales and (item.run, name_key(name), grader) in self._scales:
                     verdict = ERROR if is_number(fold(written)) else verdict
                 output.verdicts.setdefault(criterion_id, {})[grader] = verdict
-                self.grades.append((*key, verdict, written, reason, extras))
-            elif reason:
-                self.reasons.append(dict(zip(("output", "criterion", "by"), key, strict=True)) | {"reason": reason})
-        for name, reviewer, written, note in item.votes:
-            criterion_id, criterion = self._criterion(output.run_id, name)
-            if (option := criterion.vote(written)) is None:
-                assert is_missing(written), "votes are matched to their options before anything is written"
+                self.grades.append(
+                    {
+                        "output_id": output.id,
+                        "criterion_id": criterion_id,
+                        "grader": grader,
+                        "verdict": verdict,
+                        "written": written,
+                        "reason": grade.reason,
+                        "extras": pack(grade.extras) if grade.extras else None,
+                    }
+                )
+            elif grade.reason:
+                self.reasons.append(
+                    {"output": output.id, "criterion": criterion_id, "by": grader, "reason": grade.reason}
+                )
+        for vote in item.votes:
+            criterion_id, criterion = self._criterion(output.run_id, vote.criterion)
+            if (option := criterion.vote(vote.verdict)) is None:
+                assert is_missing(vote.verdict), "votes are matched to their options before anything is written"
                 continue
             output.voted_on.add(criterion_id)
-            self.votes.append(votes.Imported(output.id, criterion_id, reviewer, option, note))
+            self.votes.append(
+                votes.Imported(
+                    output_id=output.id,
+                    criterion_id=criterion_id,
+                    reviewer=vote.reviewer,
+                    verdict=option,
+                    note=vote.note,
+                )
+            )
 
     def _criterion(self, run_id: int, name: str) -> tuple[int, Criterion]:
         if name.startswith(FINDING_PREFIX):

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
@@ -17,8 +17,8 @@ from evaldocket.store.engine.tables import findings, grades, strata, tasks
 from evaldocket.store.groups import catalog
 from evaldocket.store.groups.catalog import RunCriterion
 from evaldocket.store.intake import inheritance
+from evaldocket.store.intake.shapes import FindingRow, TaskRow
 
-_NEW_TASK = "output_id criterion_id stratum_id position needed source_id votes open deferred disputed"
 _GROW = update(strata).where(strata.c.id == bindparam("stratum")).values(size=strata.c.size + bindparam("by"))
 
 
@@ -33,6 +33,11 @@ class Placed:
     findings: list[Finding]
     verdicts: dict[int, dict[str, str]] = field(default_factory=dict)  # By criterion id, then grader.
     voted_on: set[int] = field(default_factory=set)  # Like graded ones, these criteria get a task, asked or not.
+
+    @classmethod
+    def of(cls, row: Any, findings: list[Finding]) -> Self:
+        """From an output's row in the store."""
+        return cls(id=row.id, run_id=row.run_id, import_id=row.import_id, position=row.position, findings=findings)
 
 
 class Seat(NamedTuple):
@@ -68,15 +73,25 @@ class Placer:
         return self._questions[name]
 
     def add_findings(self, batch: Sequence[Placed]) -> None:
-        rows = []
+        rows: list[FindingRow] = []
         for output in batch:
             for place, finding in enumerate(output.findings):
                 rule = finding.property
                 if rule not in self._properties:
                     self._properties[rule] = catalog.save_property(self.db, rule)
-                facts = (rule.code, rule.severity, finding.pointer, finding.message, finding.offset)
-                rows.append((output.id, place, self._properties[rule], *facts))
-        insert_rows(self.db, findings, "output_id place property_id code severity pointer message character", rows)
+                rows.append(
+                    FindingRow(
+                        output_id=output.id,
+                        place=place,
+                        property_id=self._properties[rule],
+                        code=rule.code,
+                        severity=rule.severity,
+                        pointer=finding.pointer,
+                        message=finding.message,
+                        character=finding.offset,
+                    )
+                )
+        insert_rows(self.db, findings, rows)
 
     def replace_findings(self, batch: Sequence[Placed]) -> None:
         self.db.execute(delete(findings).where(findings.c.output_id.in_([output.id for output in batch])))
@@ -88,7 +103,7 @@ class Placer:
             return
         stored = defaultdict[int, dict[int, Seat]](dict) if new else self._stored(batch)
         offered = inheritance.sources(self.db, [output.id for output in batch])
-        added, moved, unsettled, growth = [], [], set(), Counter[int | None]()
+        added, moved, unsettled, growth = list[TaskRow](), [], set(), Counter[int | None]()
         for output in batch:
             had = stored[output.id]
             # A task inherits when it is made or never: later, that would move it between samples.
@@ -98,7 +113,20 @@ class Placer:
             wanted = self._wanted(output, sources)
             for criterion_id, seat in wanted.items():
                 if criterion_id not in had:
-                    added.append((output.id, criterion_id, seat[0], output.position, *seat[1:], 0, True, False, False))
+                    added.append(
+                        {
+                            "output_id": output.id,
+                            "criterion_id": criterion_id,
+                            "stratum_id": seat.stratum_id,
+                            "position": output.position,
+                            "needed": seat.needed,
+                            "source_id": seat.source_id,
+                            "votes": 0,
+                            "open": True,
+                            "deferred": False,
+                            "disputed": False,
+                        }
+                    )
                     growth[seat.stratum_id] += 1
                     if seat.source_id:
                         unsettled.add(output.id)
@@ -108,7 +136,7 @@ class Placer:
                     growth[was.stratum_id] -= 1
                     growth[now.stratum_id] += 1
                     unsettled.add(output.id)
-        insert_rows(self.db, tasks, _NEW_TASK, added)
+        insert_rows(self.db, tasks, added)
         if moved:
             self.db.execute(UPDATE_TASK, moved)
         if sizes := [{"stratum": stratum, "by": by} for stratum, by in growth.items() if stratum and by]:

@@ -9,14 +9,13 @@ from sqlalchemy import Connection, bindparam, delete, func, select, update
 from evaldocket.rubrics.checks.findings import Assessment, stopped
 from evaldocket.rubrics.contract.criteria import DEFAULT_CRITERION, Criterion, name_key
 from evaldocket.rubrics.values import pack
-from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.engine.database import Store
 from evaldocket.store.engine.tables import bodies, outputs, runs, slices, tasks
 from evaldocket.store.groups import catalog
 from evaldocket.store.groups.catalog import Run
 from evaldocket.store.intake import adoption, field_sets
 from evaldocket.store.intake.incoming import slices_of
-from evaldocket.store.intake.ingest import count_outputs
+from evaldocket.store.intake.ingest import add_slices, count_outputs
 from evaldocket.store.intake.placement import Placed, Placer
 from evaldocket.store.queries import cases
 
@@ -55,7 +54,7 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
         if not records:
             break
         assessed = {n: rubric.assess(record) for n, record in records.items()}
-        batch = [Placed(*row, assessed[row.id].findings) for row in stored]
+        batch = [Placed.of(row, assessed[row.id].findings) for row in stored]
         sliced = {n: slices_of(record, assessed[n].slices) for n, record in records.items()}
         with store.batch() as db:
             placer = Placer(db)
@@ -66,7 +65,8 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
                 output.voted_on = {criterion_id for output_id, criterion_id in adopting if output_id == output.id}
             placer.place(batch, new=False)
             adoption.carry_votes(db, heirs, sorted({output_id for output_id, _ in adopting}))
-            _replace_slices(db, sliced)
+            db.execute(delete(slices).where(slices.c.output_id.in_(sliced)))
+            add_slices(db, sliced)
             _replace_scores(db, assessed)
         after = max(records)
         done.outputs += len(batch)
@@ -97,11 +97,6 @@ def _switch(db: Connection, run: Run, rubric: "Rubric") -> None:
     db.execute(
         update(runs).where(runs.c.id == run.id).values(rubric_id=catalog.save_rubric(db, rubric), rechecking=True)
     )
-
-
-def _replace_slices(db: Connection, sliced: dict[int, dict[str, str]]) -> None:
-    db.execute(delete(slices).where(slices.c.output_id.in_(sliced)))
-    insert_rows(db, slices, "name value output_id", [(*pair, n) for n, own in sliced.items() for pair in own.items()])
 
 
 def _replace_scores(db: Connection, assessed: dict[int, Assessment]) -> None:

@@ -43,7 +43,7 @@ def plan(store: Store, run_id: int, batches: Iterable[list[bytes]]) -> None:
         db.execute(delete(calls).where(calls.c.run_id == run_id))
     for batch in batches:
         with store.batch() as db:
-            insert_rows(db, calls, "run_id request", [(run_id, request) for request in batch])
+            insert_rows(db, calls, [{"run_id": run_id, "request": request} for request in batch])
 
 
 def details_of(db: Connection, run_id: int) -> dict[str, Json] | None:

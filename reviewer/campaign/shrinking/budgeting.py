@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from evaldocket.campaign.grading.as_property import Judged
-from evaldocket.campaign.shrinking.domain import Domain
 from evaldocket.campaign.shrinking.session import Session, Workshop
 from evaldocket.campaign.targets.versions import why_changed
+from evaldocket.importing.domain import Domain
 from evaldocket.rubrics.checks.findings import Failure
 from evaldocket.rubrics.contract.criteria import FAIL
 from evaldocket.rubrics.errors import DocketError

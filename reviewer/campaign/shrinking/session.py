@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from evaldocket.campaign.grading.as_property import Judged
 from evaldocket.campaign.reach import obstacle
-from evaldocket.campaign.shrinking.domain import Domain
 from evaldocket.campaign.shrinking.search import FRESH_CALLS, FRESH_HITS, OutOfBudgetError, Search, Step
 from evaldocket.campaign.targets import Reply, Target
+from evaldocket.importing.domain import Domain
 from evaldocket.rubrics.checks.findings import Failure, Finding
 from evaldocket.rubrics.contract.rubric import Rubric
 from evaldocket.rubrics.errors import DocketError

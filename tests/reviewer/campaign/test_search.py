@@ -1,7 +1,7 @@
 import pytest
 
 from evaldocket.campaign.shrinking.cuts import Cutter
-from evaldocket.campaign.shrinking.domain import Domain
+from evaldocket.importing.domain import Domain
 from evaldocket.rubrics.contract.rubric import load_rubric
 from evaldocket.rubrics.values import pack
 from tests.planted import BUGS, Simulated, request_with

@@ -1,13 +1,15 @@
 import json
-import os
 import subprocess
 import sys
+from concurrent.futures import wait
 from pathlib import Path
 
 import pytest
 
 from evaldocket import Docket
+from evaldocket.desk.setting import Desk
 from evaldocket.importing import spool, survey
+from evaldocket.importing.importer import ImportRequest, import_outputs
 from evaldocket.store.intake import ingest
 from tests.support import REFUND, edited_rubric, refund, write_lines
 
@@ -180,7 +182,17 @@ def test_without_a_terminal_the_bare_command_explains_itself(cli):
     assert "needs a terminal" in cli(code=2).err
 
 
-def test_the_second_process_checks_as_the_first_does(cli, tmp_path, monkeypatch):
+@pytest.fixture
+def second_process(monkeypatch):
+    """Every batch waits for it. Gives the batches that it was sent."""
+    sent, submit, is_free = [], spool._Worker.submit, spool._Worker.is_free
+    monkeypatch.setattr(spool, "_WORTH_A_PROCESS", 1)
+    monkeypatch.setattr(spool._Worker, "is_free", lambda self: wait([self._loaded]) and is_free(self))
+    monkeypatch.setattr(spool._Worker, "submit", lambda self, batch: sent.append(batch) or submit(self, batch))
+    return sent
+
+
+def test_the_second_process_checks_as_the_first_does(cli, monkeypatch, second_process):
     write_lines("log.jsonl", (refund(n, amount=n % 110, allowed=n % 7 > 0, grade="pass") for n in range(2500)))
     dumps = []
     for least in (1, 10**6):
@@ -188,12 +200,24 @@ def test_the_second_process_checks_as_the_first_does(cli, tmp_path, monkeypatch)
         monkeypatch.setenv("EVALDOCKET_STORE", f"{least}.db")
         cli("import", "log.jsonl", "--rubric", REFUND)
         dumps.append((*dump(cli), cli("export", "records", "--filter", "code:INVALID_AMOUNT ticket2085x").rows))
-    assert dumps[0] == dumps[1] and len(dumps[0][2]) == 1
+    assert dumps[0] == dumps[1] and len(dumps[0][2]) == len(second_process) == 1
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux checks in a second process")
-def test_a_second_process_that_dies_is_reported_and_no_output_is_stored(cli, monkeypatch):
-    monkeypatch.setattr(spool, "_WORTH_A_PROCESS", 1)
-    monkeypatch.setattr(spool.Spool, "_prepared", lambda *_: os._exit(1))
+def test_a_rubric_that_is_edited_meanwhile_is_not_used_by_the_second_process(tmp_path, second_process):
+    path = tmp_path / "rubric.yaml"
+
+    def rows():
+        path.write_text("name: free\nproperties: [{code: NEVER, holds: 'false', says: Never.}]")
+        yield {"input": "q", "output": "a"}
+
+    path.write_text("name: free")
+    with Desk(tmp_path / "evaldocket.db") as desk:
+        assert import_outputs(desk, ImportRequest(rows=rows(), rubric=path)).failing == 0
+    assert not second_process
+
+
+def test_a_second_process_that_dies_is_reported_and_no_output_is_stored(cli, monkeypatch, second_process):
+    submit = spool._Worker.submit
+    monkeypatch.setattr(spool._Worker, "submit", lambda self, batch: self._process.kill() or submit(self, batch))
     assert "checks outputs ended" in cli("import", write_lines("log.jsonl", [refund(1)]), code=2).err
     assert cli("status", "--json").json["outputs"] == 0

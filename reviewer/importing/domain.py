@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from evaldocket.rubrics.checks.expressions import Broken
-from evaldocket.rubrics.contract.rubric import Rubric
 from evaldocket.rubrics.values import MISSING, Json, any_position, at, canonical, steps
 from evaldocket.store.trials.lineages import INSIDE, OUTSIDE, UNDECLARED
+
+if TYPE_CHECKING:
+    from evaldocket.rubrics.contract.rubric import Rubric
 
 
 @dataclass(frozen=True)
 class Domain:
-    rubric: Rubric
+    rubric: "Rubric"
     code: str
     original: Json
     intended_valid: bool = True
