@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from evaldocket.formats import spellings
 from evaldocket.formats.json_text import quoted
-from evaldocket.rubrics.contract.criteria import CELL_ERRORS, ERROR, fold
+from evaldocket.rubrics.contract.criteria import ERROR, fold
+from evaldocket.rubrics.contract.vocabulary import CELL_ERRORS
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import MAX_NAME, MAX_PLAIN, Grade, Record, Vote
 from evaldocket.rubrics.values import Json, as_text

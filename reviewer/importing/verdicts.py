@@ -14,8 +14,8 @@ from evaldocket.rubrics.contract.criteria import (
     is_missing,
     is_number,
     options_from,
-    pass_or_fail,
 )
+from evaldocket.rubrics.contract.vocabulary import pass_or_fail
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.wording import clipped
 

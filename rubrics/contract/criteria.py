@@ -1,53 +1,55 @@
 """Questions that need judgement, and how a written verdict is matched to their options."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from evaldocket.rubrics.checks.findings import FINDING_PREFIX, Severity
+from evaldocket.rubrics.contract.kinds import CHOICE, KINDS, Kind
+from evaldocket.rubrics.contract.vocabulary import (
+    ABSTAIN,
+    BLANK,
+    CANT_TELL,
+    ERROR,
+    FAIL,
+    PARTIAL,
+    PASS,
+    PASS_FAIL,
+    PERHAPS_BLANK,
+    RESERVED,
+    UNSURE,
+    fold,
+    is_missing,
+    is_number,
+)
 from evaldocket.rubrics.values import digest
 
-PASS, FAIL, PARTIAL = "pass", "fail", "partial"
-ABSTAIN, ERROR = "abstain", "error"
-CANT_TELL = "cant_tell"
+__all__ = [
+    "ABSTAIN",
+    "CANT_TELL",
+    "CHECK_WRONG",
+    "DEFAULT_CRITERION",
+    "ERROR",
+    "FAIL",
+    "FINDING_OPTIONS",
+    "OUT_OF_DOMAIN",
+    "PARTIAL",
+    "PASS",
+    "REAL",
+    "RESERVED",
+    "UNWRITTEN",
+    "Criterion",
+    "finding_criterion",
+    "fold",
+    "is_missing",
+    "is_number",
+    "name_key",
+    "options_from",
+]
+
 REAL, CHECK_WRONG, OUT_OF_DOMAIN = FINDING_OPTIONS = ("real", "check_wrong", "out_of_domain")
 DEFAULT_CRITERION = "acceptable"
 UNWRITTEN = "log"  # The version of a criterion that came from a log, with no question written for it.
-
-_PASS_FAIL = dict.fromkeys((PASS, "true", "yes", "y", "correct", "1"), PASS) | dict.fromkeys(
-    (FAIL, "false", "no", "n", "incorrect", "0"), FAIL
-)
-_CANT_TELL = {CANT_TELL, "canttell", "can'ttell", "can’ttell"}
-RESERVED = {ABSTAIN, ERROR, *_CANT_TELL}
-
-CELL_ERRORS = {"#n/a", "#value!", "#ref!", "#div/0!", "#num!", "#name?", "#null!", "#error!"}  # A spreadsheet's.
-# As R, pandas, databases and people write an empty cell.
-_MISSING = {"", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "(null)", "undefined", "\\n", *CELL_ERRORS}
-# These are answers among other words, as in none, minor and major, and mean "missing" anywhere else.
-_PERHAPS_MISSING = {"none", "nil", "missing", "-", "--", "–", "—", ".", "inf", "-inf", "infinity", "-infinity"}
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
-
-
-def fold(verdict: str) -> str:
-    """A verdict without its letter case and spaces. A spreadsheet's 1.0 is 1."""
-    folded = "".join(verdict.split()).casefold()
-    whole = folded.removesuffix(".0")
-    return whole if whole.lstrip("-").isdecimal() else folded
-
-
-def is_missing(verdict: str) -> bool:
-    """Whether a verdict that is no option says that there is no answer."""
-    return (folded := fold(verdict)) in _MISSING or folded in _PERHAPS_MISSING
-
-
-def is_number(folded: str) -> bool:
-    return _NUMBER.fullmatch(folded) is not None
-
-
-def pass_or_fail(verdict: str) -> str | None:
-    """Which of the two a verdict spells, if either."""
-    return _PASS_FAIL.get(fold(verdict))
 
 
 def name_key(name: str) -> str:
@@ -65,6 +67,7 @@ class Criterion:
     severity: Severity = "major"
     owner: str = ""
     renamed: tuple[tuple[str, str], ...] = ()  # Earlier options, which logs may still use, and what each is now.
+    kind: str = CHOICE
 
     @cached_property
     def version(self) -> str:
@@ -83,47 +86,39 @@ class Criterion:
         return next((option for option in self.options if fold(option) == PASS), None)
 
     @cached_property
-    def _spellings(self) -> dict[str, str]:
-        exact = {fold(option): option for option in self.options}
-        exact = {old: exact[fold(new)] for old, new in self.renamed if fold(new) in exact} | exact
-        if PASS in exact and FAIL in exact:
-            return {word: exact[meaning] for word, meaning in _PASS_FAIL.items()} | exact
-        if self.question:
-            return exact
-        # A log's criterion may be stored with yes and no among its options. Other spellings of those join them.
-        meant = {_PASS_FAIL[word]: exact[word] for word in exact if word in _PASS_FAIL and not is_number(word)}
-        return {word: meant[meaning] for word, meaning in _PASS_FAIL.items() if meaning in meant} | exact
+    def answers(self) -> Kind:
+        return KINDS[self.kind](self)
 
     def vote(self, written: str) -> str | None:
         """The option that a reviewer means, or "can't tell"; None where it matches nothing."""
-        folded = fold(written)
-        return CANT_TELL if folded in _CANT_TELL else self._spellings.get(folded)
+        return CANT_TELL if fold(written) in UNSURE else self.answers.parse(written)
 
     def grade(self, written: str) -> str:
         """The option that a grader means, else `abstain` or `error`."""
         folded = fold(written)
-        if folded in ("", ABSTAIN, *_CANT_TELL):
+        if folded in ("", ABSTAIN, *UNSURE):
             return ABSTAIN
-        return self._spellings.get(folded, ABSTAIN if is_missing(folded) else ERROR)
+        answer = self.answers.parse(written)
+        return (ABSTAIN if is_missing(folded) else ERROR) if answer is None else answer
 
 
 def options_from(verdicts: Iterable[str], known: tuple[str, ...] = ()) -> tuple[str, ...]:
     """A criterion's options as a log's verdicts show them. Options already `known` keep their digits."""
     criterion, had = Criterion("", options=known), set(map(fold, known))
     written = {fold(verdict): verdict.strip() for verdict in reversed(list(verdicts))}
-    written = {folded: text for folded, text in written.items() if folded not in RESERVED and folded not in _MISSING}
-    others = (written.keys() | had) - _PASS_FAIL.keys() - _PERHAPS_MISSING - {PARTIAL}
+    written = {folded: text for folded, text in written.items() if folded not in RESERVED and folded not in BLANK}
+    others = (written.keys() | had) - PASS_FAIL.keys() - PERHAPS_BLANK - {PARTIAL}
     # Beside other numbers, 1 and 0 are points on a scale and no longer spellings of pass and fail.
     scale = any(map(is_number, others - had if PASS in had else others))
-    worded = not all(map(is_number, others)) and {*map(_PASS_FAIL.get, [*written, *had])} < {PASS, FAIL, None}
+    worded = not all(map(is_number, others)) and {*map(PASS_FAIL.get, [*written, *had])} < {PASS, FAIL, None}
     met: set[str] = set()
     for folded, text in written.items():
-        if folded in had or (folded in _PERHAPS_MISSING and not worded):
+        if folded in had or (folded in PERHAPS_BLANK and not worded):
             continue
         if scale and folded.isdecimal():
             met.add(folded)
         elif criterion.vote(text) is None:
-            met |= {PASS, FAIL} - had if folded in _PASS_FAIL else {text}
+            met |= {PASS, FAIL} - had if folded in PASS_FAIL else {text}
     return known + tuple(sorted(met, key=_option_order)) or (PASS, FAIL)
 
 

@@ -1,13 +1,15 @@
 """From a task's ruling and current votes to its label."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select, update
 
 from evaldocket.rubrics.contract.criteria import CANT_TELL
-from evaldocket.store.engine.tables import answers, aside, tasks, votes
+from evaldocket.rubrics.contract.kinds import Kind
+from evaldocket.store.engine.tables import answers, aside, criteria, tasks, votes
+from evaldocket.store.groups.catalog import read_criterion
 
 RULE, UNRULE = "rule", "unrule"
 RULING, UNCLEAR, INHERITED = "ruling", "unclear", "inherited"
@@ -31,20 +33,19 @@ class Standing(NamedTuple):
 
 
 def standing(
-    given: Sequence[Given], needed: int, ruling: Given | None = None, inherited: str | None = None
+    kind: Kind, given: Sequence[Given], needed: int, ruling: Given | None = None, inherited: str | None = None
 ) -> Standing:
-    """ "Can't tell" is a vote that no majority includes: one pass and one "can't tell" make no label."""
-    tally = Counter(each.verdict for each in given if each.verdict is not None)
-    count = tally.total()
+    cast = [each.verdict for each in given if each.verdict is not None]
+    count = len(cast)
     if ruling and ruling.verdict is None:
         return Standing(count, False, False, False, None, UNCLEAR)
-    if ruling:
-        reopened = any(each.id > ruling.id and each.verdict not in (None, CANT_TELL, ruling.verdict) for each in given)
+    if ruling and ruling.verdict is not None:
+        later = [each.verdict for each in given if each.id > ruling.id and each.verdict is not None]
+        reopened = any(kind.combine([ruling.verdict, each]).disputed for each in later if each != CANT_TELL)
         return Standing(count, False, False, reopened, ruling.verdict, RULING)
     if inherited is not None and not count:
         return Standing(0, False, False, False, inherited, INHERITED)
-    label = next((option for option, n in tally.items() if 2 * n > count and option != CANT_TELL), None)
-    disputed = len(tally) > 1 or CANT_TELL in tally
+    label, disputed = kind.combine(cast)
     basis = None if label is None else "split" if disputed else "single" if count == 1 else "unanimous"
     waiting = count < needed
     return Standing(count, waiting, waiting and len(given) > count, disputed, label, basis)
@@ -73,6 +74,7 @@ _RULINGS = (
 _source, _heir = tasks.alias(), tasks.alias()
 _TASKS = select(
     *(tasks.c.output_id, tasks.c.criterion_id, tasks.c.needed),
+    select(criteria.c.body).where(criteria.c.id == tasks.c.criterion_id).scalar_subquery(),
     select(_source.c.label)
     .where(_source.c.output_id == tasks.c.source_id, _source.c.criterion_id == tasks.c.criterion_id)
     .scalar_subquery(),
@@ -97,9 +99,11 @@ def settle(db: Connection, output_ids: Collection[int]) -> None:
         for n in rulings_that_stand((row.id, row.act, row.about_id) for row in history.values())
     }
     changed, sources = [], set()
-    for output_id, criterion_id, needed, inherited, has_heirs, *was in db.execute(_TASKS, scope):
+    for output_id, criterion_id, needed, asked, inherited, has_heirs, *was in db.execute(_TASKS, scope):
         key = (output_id, criterion_id)
-        if (now := standing(given[key], needed, rulings.get(key), inherited)) != tuple(was):
+        if (now := standing(read_criterion(asked).answers, given[key], needed, rulings.get(key), inherited)) != tuple(
+            was
+        ):
             changed.append(now._asdict() | {"output": output_id, "criterion": criterion_id})
             if has_heirs:
                 sources.add(output_id)

@@ -169,7 +169,8 @@ class Placer:
         if not stopped(output.findings):
             # Criteria that are not asked get strata too: the labels that they have still need their weights.
             for held in self.criteria(output.run_id):
-                verdicts = tuple(sorted(output.verdicts.get(held.id, {}).items()))
+                graded, stratum = output.verdicts.get(held.id, {}), held.criterion.answers.stratum
+                verdicts = tuple([(grader, stratum(graded[grader])) for grader in sorted(graded)])
                 wanted[held.id] = self._seat(output, held, verdicts, sources.get(held.id))
         return wanted
 

@@ -1,6 +1,7 @@
 import pytest
 from sqlalchemy import select
 
+from evaldocket.rubrics.contract.criteria import Criterion
 from evaldocket.store.answers.labels import Given, standing
 from evaldocket.store.engine.tables import votes
 from tests.support import fill, queue_for, refund, work
@@ -21,7 +22,7 @@ from tests.support import fill, queue_for, refund, work
     ],
 )
 def test_a_label_is_the_strict_majority(given, label, basis, disputed):
-    found = standing([Given(*each) for each in enumerate(given)], needed=1)
+    found = standing(Criterion("good").answers, [Given(*each) for each in enumerate(given)], needed=1)
     assert (found.label, found.basis, found.disputed) == (label, basis, disputed)
 
 

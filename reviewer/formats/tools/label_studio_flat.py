@@ -16,7 +16,8 @@ from evaldocket.formats.mapping import no_such_column
 from evaldocket.formats.source import Entry, Source
 from evaldocket.formats.tools.converting import Item, converted
 from evaldocket.formats.tools.label_studio import ANSWERS, NAMES, objects_in, record_of
-from evaldocket.rubrics.contract.criteria import is_missing, pass_or_fail
+from evaldocket.rubrics.contract.criteria import is_missing
+from evaldocket.rubrics.contract.vocabulary import pass_or_fail
 from evaldocket.rubrics.errors import DocketError, RecordError
 from evaldocket.rubrics.values import Json, as_text, canonical
 
