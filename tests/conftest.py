@@ -1,21 +1,51 @@
+import gc
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+from sqlalchemy import Engine, event
+from sqlalchemy.util import LRUCache
 
 from evaldocket.cli import main
-from evaldocket.store.engine.database import Store
+from evaldocket.store.engine.database import Store, new_salt
 from tests.postgres import Server, binaries
 from tests.provider import Provider
+from tests.warm import warm_command
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, on the core that the other worker needs.
+gc.set_threshold(50_000, 20, 100)  # As the command does.
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def statements_compiled_once():
+    """SQLAlchemy compiles a statement anew for each engine's dialect, so here the engines of a kind share one."""
+    first = {}
+
+    @event.listens_for(Engine, "engine_connect")
+    def share(db):
+        db.dialect, compiled = first.setdefault(db.dialect.name, (db.dialect, LRUCache(2000)))
+        db.execution_options(compiled_cache=compiled)
+
+
+@pytest.fixture(scope="session")
+def command():
+    """The words that run `evaldocket` in a process of its own, for a shell, a terminal or a cap on memory."""
+    with warm_command() as words:
+        yield words
 
 
 @pytest.fixture(scope="session")
@@ -49,17 +79,45 @@ def database():
     return "sqlite"
 
 
+@pytest.fixture(scope="session")
+def empty_sqlite(tmp_path_factory):
+    Store.open(path := tmp_path_factory.mktemp("empty") / "store.db", create=True).close()
+    return path
+
+
+@pytest.fixture(scope="session")
+def empty_postgres(postgres):
+    Store.open(url := postgres.new_database(), create=True).close()
+    return url.rpartition("/")[2]
+
+
+@pytest.fixture(scope="session")
+def built_demo(tmp_path_factory):
+    """The demo's store. Copy it before you write to it."""
+    from evaldocket.demo import build
+
+    build(str(path := tmp_path_factory.mktemp("demo") / "demo.db"))
+    return path
+
+
 @pytest.fixture
 def location(request, tmp_path, database):
-    """Where the test's store goes. Tests that parametrize `database` run on both kinds."""
-    return (
-        str(tmp_path / "evaldocket.db") if database == "sqlite" else request.getfixturevalue("postgres").new_database()
-    )
+    """Where the test's store goes. Tests that parametrize `database` run on both kinds.
+
+    For a test that uses `store`, an empty one is copied there, which is quicker than creating it.
+    """
+    empty = "store" in request.fixturenames and request.getfixturevalue(f"empty_{database}")
+    if database == "postgres":
+        return request.getfixturevalue("postgres").new_database(empty or "template1")
+    if empty:
+        shutil.copy(empty, tmp_path / "evaldocket.db")
+    return str(tmp_path / "evaldocket.db")
 
 
 @pytest.fixture
 def store(location):
     with Store.open(location, create=True) as opened:
+        opened.set("salt", new_salt())
         yield opened
 
 

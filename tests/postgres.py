@@ -47,8 +47,8 @@ class Server:
         with psycopg.connect(self.url(database), autocommit=True) as connection:
             connection.execute(statement)
 
-    def new_database(self):
-        self.execute(f"CREATE DATABASE {(name := f'store{next(self._numbers)}')}")
+    def new_database(self, template="template1"):
+        self.execute(f"CREATE DATABASE {(name := f'store{next(self._numbers)}')} TEMPLATE {template}")
         return self.url(name)
 
     def _run(self, program, *words):

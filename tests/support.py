@@ -1,6 +1,7 @@
 """Small builders that many tests share."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 from evaldocket.formats.fields import record_from
@@ -28,8 +29,15 @@ def refund(n, *, grade=None, votes=None, amount=100, allowed=True, **fields):
     return record | fields
 
 
+@cache
+def refund_rubric():
+    return load_rubric(REFUND)
+
+
 def fill(store, records, run="run", rubric=REFUND):
-    return import_records(store, map(record_from, records), run, rubric and load_rubric(rubric))
+    return import_records(
+        store, map(record_from, records), run, refund_rubric() if rubric == REFUND else rubric and load_rubric(rubric)
+    )
 
 
 def write_lines(name, records):

@@ -2,9 +2,9 @@
 
 import json
 import re
+import shlex
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,8 +13,6 @@ from tests.reviewer.formats import logs
 from tests.support import REFUND, ROOT, fill, refund, simulated_target, unauthorized, write_lines
 from tests.terminal import Terminal
 
-# `hold`, `escalate` and a regression that still fails are results, and the shell goes on.
-COMMAND = f'evaldocket() {{ "{sys.executable}" -P -m evaldocket "$@" || [ $? -gt 2 ]; }}'
 OPENS_THE_APP = re.compile(r"^evaldocket( review .*?)? *(?:#.*)?\n", re.M)
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -25,19 +23,26 @@ def blocks(page, language="sh"):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.S | re.M)
 
 
-def follow(page, at_the_app=None):
-    """What the page's commands print. `make` is left to CI, which runs this through it."""
-    script = "".join(block for block in blocks(page) if not block.startswith("make "))
-    printed = ""
-    for place, part in enumerate(OPENS_THE_APP.split(script)):
-        if place % 2:
-            with Terminal(*(part or "").split()) as terminal:
-                at_the_app(terminal)
-        else:
-            done = subprocess.run(["sh", "-ec", f"{COMMAND}\n{part}"], capture_output=True, text=True)
-            assert done.returncode == 0, done.stderr
-            printed += done.stdout
-    return printed
+@pytest.fixture
+def follow(command):
+    """Gives what a page's commands print. `make` is left to CI, which runs this through it."""
+    # `hold`, `escalate` and a regression that still fails are results, and the shell goes on.
+    defined = f'evaldocket() {{ {shlex.join(command)} "$@" || case $? in [345]) ;; *) return 1 ;; esac; }}'
+
+    def run(page, at_the_app=None):
+        script = "".join(block for block in blocks(page) if not block.startswith("make "))
+        printed = ""
+        for place, part in enumerate(OPENS_THE_APP.split(script)):
+            if place % 2:
+                with Terminal(*(part or "").split(), command=command) as terminal:
+                    at_the_app(terminal)
+            else:
+                done = subprocess.run(["sh", "-ec", f"{defined}\n{part}"], capture_output=True, text=True)
+                assert done.returncode == 0, done.stderr
+                printed += done.stdout
+        return printed
+
+    return run
 
 
 def test_every_page_with_commands_is_followed_here():
@@ -55,7 +60,7 @@ def answer(keys, until):
     return at_the_app
 
 
-def test_the_readme_leads_from_a_log_to_labels(cli):
+def test_the_readme_leads_from_a_log_to_labels(follow, cli):
     Path("outputs.jsonl").write_text(json.dumps(json.loads(blocks("README.md", "json")[0])))
     Path("sheet.csv").write_text("prompt,reply,judge_verdict\nWhere is it?,On its way.,pass\n")
     follow("README.md", answer("1", "1/1"))
@@ -63,13 +68,13 @@ def test_the_readme_leads_from_a_log_to_labels(cli):
     assert cli("status", "--json").json["grades"]["helpful"] == {"gpt": {"pass": 1}}
 
 
-def test_the_first_review_ends_as_it_says():
+def test_the_first_review_ends_as_it_says(follow):
     printed = follow("first-review.md", answer("11112", "No question is left"))
     assert "not enough evidence" in printed.lower() and "HOLD" in printed
     assert len(Path("labels.csv").read_text().splitlines()) == 1 + 3
 
 
-def test_importing_rechecking_and_exporting(cli):
+def test_importing_rechecking_and_exporting(follow, cli):
     shutil.copy(REFUND, "rubric.yaml")
     write_lines("monday.jsonl", [refund(1, votes={"a": "fail"}, origin="production")])
     follow("data.md")
@@ -77,7 +82,7 @@ def test_importing_rechecking_and_exporting(cli):
     assert "ticket1x" in Path("labels.csv").read_text()
 
 
-def test_a_tracing_tools_export_is_mapped(cli):
+def test_a_tracing_tools_export_is_mapped(follow, cli):
     trace = {"request": {"model": "m", "messages": ["Hello"]}, "choices": [{"message": {"content": "Hi"}}]}
     write_lines("traces.jsonl", [trace | {"scores": {"helpful": True}}])
     follow("formats.md")
@@ -86,7 +91,7 @@ def test_a_tracing_tools_export_is_mapped(cli):
     assert record["grades"][0]["grader"] == "gpt-4.1"
 
 
-def test_other_tools_logs_come_in_and_labels_go_back(cli, store):
+def test_other_tools_logs_come_in_and_labels_go_back(follow, cli, store):
     fill(store, [refund(1, votes={"a": "fail"})])
     Path("log.eval").write_bytes(logs.inspect_eval([logs.sample(1, scores={"close": {"value": 0.8}})]))
     write_lines("requests.jsonl", map(logs.request, (1, 2)))
@@ -103,14 +108,14 @@ def test_other_tools_logs_come_in_and_labels_go_back(cli, store):
     assert json.loads(Path("labels.jsonl").read_text())["target"] == "fail"
 
 
-def test_a_generated_run_and_its_coverage(cli, tmp_path):
+def test_a_generated_run_and_its_coverage(follow, cli, tmp_path):
     shutil.copy(REFUND, "rubric.yaml")
     simulated_target(tmp_path)
     assert "/canRefund" in follow("running.md")
     assert cli("status", "--json").json["outputs"] == 40
 
 
-def test_a_failure_becomes_a_regression_test(store, tmp_path):
+def test_a_failure_becomes_a_regression_test(follow, store, tmp_path):
     shutil.copy(REFUND, "rubric.yaml")
     simulated_target(tmp_path)
     fill(store, [unauthorized(1)], "nightly")
@@ -119,12 +124,12 @@ def test_a_failure_becomes_a_regression_test(store, tmp_path):
     assert "<failure" in Path("regressions.xml").read_text()
 
 
-def test_the_walk_through_finds_the_weak_slice_and_mends_it():
+def test_the_walk_through_finds_the_weak_slice_and_mends_it(follow):
     printed = follow("calibration.md")
     assert re.search(r"Weak slices.*\nlocale:ja-JP", printed)
     assert re.findall(r"([1-9]\d*) fixed\n +0 broken", printed)
 
 
-def test_the_gates_page_ends_in_an_alert():
+def test_the_gates_page_ends_in_an_alert(follow):
     assert "HOLD: next against simulated-assistant" in follow("gate.md")
     assert Path("alert.md").read_text().startswith("## Hold")

@@ -15,7 +15,7 @@ MIB = 2**20
 
 
 @pytest.fixture
-def capped(tmp_path, monkeypatch):
+def capped(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def cap():
@@ -23,8 +23,8 @@ def capped(tmp_path, monkeypatch):
         resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 
     def run(*words, code=0):
-        command = [sys.executable, "-m", "evaldocket", *map(str, words), "--store", "s.db"]
-        done = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap)
+        line = [*command, *map(str, words), "--store", "s.db"]
+        done = subprocess.run(line, capture_output=True, text=True, preexec_fn=cap)
         assert (done.returncode, "Traceback" in done.stderr) == (code, False), done.stderr[-2000:]
         return done.stdout + done.stderr
 

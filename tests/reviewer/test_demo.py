@@ -44,16 +44,9 @@ def rubric():
     return load_rubric(RUBRIC)
 
 
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    path = tmp_path_factory.mktemp("demo") / "demo.db"
-    build(str(path))
-    return path
-
-
 @pytest.fixture
-def demo(built, tmp_path):
-    return Path(shutil.copy(built, tmp_path))
+def demo(built_demo, tmp_path):
+    return Path(shutil.copy(built_demo, tmp_path))
 
 
 def cases_in(path):
@@ -176,8 +169,8 @@ def test_the_grader_is_good_except_in_japan(rubric):
     assert min(accuracy.values()) > 0.9
 
 
-def test_the_store_has_every_layer_of_finding(built):
-    assert {finding.property.code for case in cases_in(built) for finding in case.findings} == {
+def test_the_store_has_every_layer_of_finding(built_demo):
+    assert {finding.property.code for case in cases_in(built_demo) for finding in case.findings} == {
         *("WRONG_VALUE", "OMITTED_FIELD"),
         *("TRANSPORT_ERROR", "REFUSAL", "TRUNCATED", "PARSE_ERROR"),
         *("ENUM_CASE", "ENUM_VIOLATION", "UNEXPECTED_PROPERTY"),
@@ -185,8 +178,8 @@ def test_the_store_has_every_layer_of_finding(built):
     }
 
 
-def test_scripted_votes_label_each_verdict_in_each_locale_and_leave_half_the_work(built):
-    asked = asked_in(built)
+def test_scripted_votes_label_each_verdict_in_each_locale_and_leave_half_the_work(built_demo):
+    asked = asked_in(built_demo)
     labelled = [(case, question) for case, question in asked if question.label]
     strata = [{(case.slices["locale"], each.grades[0].verdict) for case, each in some} for some in (asked, labelled)]
     assert strata[0] == strata[1]
@@ -194,7 +187,7 @@ def test_scripted_votes_label_each_verdict_in_each_locale_and_leave_half_the_wor
     assert all(each.label == flaws_in(case.record.input, case.record.output).verdict for case, each in labelled)
     assert {question.basis for _, question in labelled} == {"single", "unanimous", "split"}
     assert sum(question.open for _, question in asked) > len(asked) / 2
-    assert {reviewer for _, _, reviewer, _, _ in history_in(built)} == {"scripted-1", "scripted-2", "scripted-3"}
+    assert {reviewer for _, _, reviewer, _, _ in history_in(built_demo)} == {"scripted-1", "scripted-2", "scripted-3"}
 
 
 def test_the_first_question_is_a_critical_finding(demo, rubric):
@@ -226,13 +219,13 @@ def interrupt(path, monkeypatch, module, name, after):
         build(str(path))
 
 
-def test_an_interrupted_build_ends_as_the_same_demo(built, tmp_path, monkeypatch):
+def test_an_interrupted_build_ends_as_the_same_demo(built_demo, tmp_path, monkeypatch):
     path = tmp_path / "demo.db"
     interrupt(path, monkeypatch, ingest, "finish_import", after=0)
     interrupt(path, monkeypatch, votes, "cast", after=60)
     interrupt(path, monkeypatch, votes, "cast", after=100)  # By now, among the second opinions.
     build(str(path))
-    assert history_in(path) == history_in(built)
+    assert history_in(path) == history_in(built_demo)
 
 
 def add_own_run(path, name="mine"):

@@ -1,4 +1,5 @@
 import io
+import shutil
 
 import pytest
 
@@ -17,8 +18,8 @@ def rows_of(location):
 
 
 @pytest.mark.parametrize("database", ["sqlite"])  # It names its own stores.
-def test_sqlite_to_postgres_and_back_keeps_everything(cli, postgres):
-    cli("demo", "--no-open", "--store", "first.db")
+def test_sqlite_to_postgres_and_back_keeps_everything(cli, postgres, built_demo):
+    shutil.copy(built_demo, "first.db")
     odd = refund(1, votes={"a\x00": "pass", "B": "fail"}, slices={"é": "\ud800"}, id="x\x00\x1a")
     cli("import", write_lines("odd.jsonl", [odd]), "--store", "first.db")
     server = postgres.new_database()

@@ -2,12 +2,11 @@
 
 import os
 import re
+import shutil
 import subprocess
-import sys
 
 import pytest
 
-from evaldocket.demo import build
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.tui import keys
 from evaldocket.tui.settings import apply_settings
@@ -44,10 +43,12 @@ def settings(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("look", ["light", "terminal", "no colour"])
-def test_every_screen_shows_at_80_by_24(location, settings, look):
-    build(location)
+def test_every_screen_shows_at_80_by_24(command, built_demo, location, settings, look):
+    shutil.copy(built_demo, location)
     settings.write_text("" if look == "no colour" else f'theme = "{look}"')
-    with Terminal("--store", location, env={"NO_COLOR": "1"} if look == "no colour" else {}) as terminal:
+    with Terminal(
+        "--store", location, command=command, env={"NO_COLOR": "1"} if look == "no colour" else {}
+    ) as terminal:
         terminal.wait_for("[Review]")
         for key, shown in SHOWS.items():
             terminal.send(key)
@@ -63,10 +64,10 @@ async def test_every_empty_screen_says_what_to_do_next(opened):
             assert said in " ".join((await app.keys(key)).split()), key
 
 
-def test_keys_can_be_remapped_and_the_screen_says_so(store, location, settings, votes):
+def test_keys_can_be_remapped_and_the_screen_says_so(command, store, location, settings, votes):
     fill(store, [refund(1), refund(2)])
     settings.write_text('[keys]\nundo = "z"\nzoom = "f2"\nanswer = ["Y", "N", 3, 4, 5, 6, 7, 8, 9, "-"]')
-    with Terminal("--store", location) as terminal:
+    with Terminal("--store", location, command=command) as terminal:
         terminal.wait_for(" N  fail")
         terminal.wait_for("z undo")
         terminal.send("1Yz-uN")
@@ -113,7 +114,7 @@ def test_settings_that_are_named_must_exist(settings):
         ("report --store absent.db --run ni", []),
     ],
 )
-def test_the_shell_completes_commands_options_choices_and_runs(store, location, typed, offered):
+def test_the_shell_completes_commands_options_choices_and_runs(command, store, location, typed, offered):
     fill(store, [refund(1)], "nightly")
     asked = {
         "EVALDOCKET_STORE": location,
@@ -121,5 +122,5 @@ def test_the_shell_completes_commands_options_choices_and_runs(store, location, 
         "COMP_WORDS": f"evaldocket {typed}",
         "COMP_CWORD": str(len(typed.split())),
     }
-    done = subprocess.run([sys.executable, "-m", "evaldocket"], env=os.environ | asked, capture_output=True, text=True)
+    done = subprocess.run(command, env=os.environ | asked, capture_output=True, text=True)
     assert done.stdout.split() == offered
