@@ -108,7 +108,10 @@ def location(request, tmp_path, database):
     """
     empty = "store" in request.fixturenames and request.getfixturevalue(f"empty_{database}")
     if database == "postgres":
-        return request.getfixturevalue("postgres").new_database(empty or "template1")
+        server = request.getfixturevalue("postgres")
+        url = server.new_database(empty or "template1")
+        request.addfinalizer(lambda: server.drop(url))
+        return url
     if empty:
         shutil.copy(empty, tmp_path / "evaldocket.db")
     return str(tmp_path / "evaldocket.db")

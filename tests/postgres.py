@@ -51,6 +51,10 @@ class Server:
         self.execute(f"CREATE DATABASE {(name := f'store{next(self._numbers)}')} TEMPLATE {template}")
         return self.url(name)
 
+    def drop(self, url):
+        """Files that have yet to reach the disk are far quicker to remove."""
+        self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
     def _run(self, program, *words):
         command = [binaries() / program, "-D", self._folder / "data", *words]
         subprocess.run(command, user=self._user, cwd=self._folder, check=True, capture_output=True)
