@@ -26,7 +26,7 @@ from evaldocket.store.intake.incoming import Checked, Incoming
 if TYPE_CHECKING:
     from evaldocket.rubrics.contract.rubric import Rubric
 
-_WORTH_A_PROCESS = 5000  # Records met so far.
+_WORTH_A_PROCESS = 3000  # Records met so far.
 _WAITING = 8  # Batches that wait in memory for the second process. The first prepares any more itself.
 _START = (
     "import sys; sys.path[:] = sys.argv[3:]; import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
