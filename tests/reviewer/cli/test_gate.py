@@ -82,7 +82,7 @@ def test_a_gated_criterion_needs_a_trusted_grader_its_floor_and_no_dispute(cli, 
     graded("tonight", 69, 200)
     assert "which does not settle 70%" in gated(cli, "escalate")
     point = rubric_in(tmp_path, "gate: {evidence: point, criteria: {good: 0.7}}")
-    assert "good passes 69.0% by judge, under 70%" in gated(cli, "hold", "--rubric", point)
+    assert "good passes 69.0% by judge on 100, under 70%" in gated(cli, "hold", "--rubric", point)
     gated(cli, "ship", "--run", "unlabelled")
     split = [order(n, **{"vote.good.r1": "pass", "vote.good.r2": "pass" if n else "fail"}) for n in range(9)]
     fill(store, split, "split", tmp_path / "rubric.yaml")
