@@ -133,3 +133,9 @@ def test_the_walk_through_finds_the_weak_slice_and_mends_it(follow):
 def test_the_gates_page_ends_in_an_alert(follow):
     assert "HOLD: next against simulated-assistant" in follow("gate.md")
     assert Path("alert.md").read_text().startswith("## Hold")
+
+
+def test_the_python_page_runs_from_top_to_bottom(capsys):
+    shutil.copy(REFUND, "rubric.yaml")
+    exec("".join(blocks("python.md", "python")), {})
+    assert "Where is order 12? → It left on Monday." in capsys.readouterr().out

@@ -70,10 +70,8 @@ def sit(
     contract = desk.rubric(rubric) if rubric else None
     with ExitStack() as stack:
         if target and contract:
+            from evaldocket.campaign.equipping import target_at
             from evaldocket.campaign.shrinking.session import Workshop
-            from evaldocket.campaign.targets import load_target
 
-            called = stack.enter_context(load_target(target, output_schema=contract.output_schema, python=desk.python))
-            desk.warn(*(f"Warning: {warning}" for warning in called.warnings))
-            sitting.workshop = Workshop(sitting.store, contract, called)
+            sitting.workshop = Workshop(sitting.store, contract, stack.enter_context(target_at(desk, target, contract)))
         yield sitting

@@ -94,6 +94,6 @@ def failure_lines(input: Json, output: Json, findings: list[dict[str, Json]]) ->
         yield f"  {name + ':':<8} {one_line(value if isinstance(value, str) else dumps(value), 2000)}"
     for each in findings:
         where = f" at {each['pointer']}" if each["pointer"] else ""
-        yield one_line(f"  finding: {each['code']}{where} ({each['severity']}): {each['says']}".rstrip(": "), 600)
+        yield "  " + one_line(f"finding: {each['code']}{where} ({each['severity']}): {each['says']}".rstrip(": "), 600)
         if each["message"] != each["says"]:
             yield f"           {one_line(each['message'], 600)}"
