@@ -1,15 +1,30 @@
 """The record: one output with all that came with it. Every reader yields it and `export records` writes it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from evaldocket.rubrics.values import Json, as_text
+from evaldocket.rubrics.values import Json, as_text, digest
 
 ORIGINS = ("generated", "production", "incident", "expert", "unknown")
 STOPS = ("complete", "refusal", "truncated", "error")
+STEP_KINDS = ("system", "user", "assistant", "tool", "retrieval", "other")
 MAX_NAME = 500  # Characters in an id, a name or a slice's value: these are indexed.
 MAX_PLAIN = 100  # Characters in an unknown key's value, for it to serve as a slice.
+
+# These names are common in logs. Under one of them, a value of another shape stays an unknown key.
+SHAPES: dict[str, Callable[[Json], bool]] = {
+    "steps": lambda value: (
+        isinstance(value, list) and all(isinstance(step, dict) and step.get("kind") in STEP_KINDS for step in value)
+    ),
+    "contexts": lambda value: (
+        isinstance(value, list)
+        and all(isinstance(each.get("text") if isinstance(each, dict) else each, str) for each in value)
+    ),
+    "versus": lambda value: isinstance(value, dict) and "output" in value,
+    "hidden": lambda value: isinstance(value, dict),
+}
 
 
 @dataclass(slots=True)
@@ -60,6 +75,12 @@ class Record:
     grades: list[Grade] = field(default_factory=list)
     votes: list[Vote] = field(default_factory=list)
     extras: dict[str, Json] = field(default_factory=dict)  # Unknown keys.
+    steps: list[dict[str, Json]] = field(
+        default_factory=list
+    )  # Each has a kind, and any of name, input, output, error.
+    contexts: list[str | dict[str, Json]] = field(default_factory=list)  # Texts, or objects with a "text".
+    versus: dict[str, Json] | None = None  # Its "output" is the second of a pair.
+    hidden: dict[str, Json] = field(default_factory=dict)  # What was taken out of view, by its dotted path.
 
     def body(self) -> dict[str, Json]:
         """All but the grades and votes, without the fields that have their default. `from_body` reverses it."""
@@ -68,7 +89,26 @@ class Record:
 
     @classmethod
     def from_body(cls, body: dict[str, Json]) -> "Record":
-        return cls(**body)
+        record = cls(**body)
+        if not SHAPES.keys().isdisjoint(record.extras):  # The first format stored these among the unknown keys.
+            record.extras = dict(record.extras)
+            for name, fits in SHAPES.items():
+                if fits(record.extras.get(name)):
+                    setattr(record, name, record.extras.pop(name))
+        return record
+
+    def evidence(self) -> bytes | None:
+        """A digest of what there is to judge beside the input and the output, if there is anything."""
+        if not (self.steps or self.contexts or self.versus):
+            return None
+        return digest([self.steps, self.contexts, [self.versus["output"]] if self.versus else []])
+
+    def longer(self) -> str | None:
+        """Which output of a pair has more text: a, b or same."""
+        if not self.versus:
+            return None
+        lead = len(as_text(self.output)) - len(as_text(self.versus["output"]))
+        return "a" if lead > 0 else "b" if lead else "same"
 
     def to_json(self) -> dict[str, Json]:
         """The record as it stands in a file."""
@@ -79,12 +119,12 @@ class Record:
         return identity | body | {name: items for name, items in judged.items() if items} | dict(extras)
 
     def all_slices(self) -> dict[str, str]:
-        """The declared slices, and the unknown keys that hold a number, a boolean or a short line of text."""
-        if not self.extras:
+        """The declared slices, and the unknown or hidden keys that hold a number, a boolean or a short line."""
+        if not (self.extras or self.hidden):
             return self.slices
         plain = {
             name: text
-            for name, value in self.extras.items()
+            for name, value in (self.extras | self.hidden).items()
             if isinstance(value, str | int | float) and len(name) <= MAX_PLAIN
             if 0 < len(text := as_text(value).strip()) <= MAX_PLAIN and "\n" not in text
         }

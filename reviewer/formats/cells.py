@@ -6,6 +6,7 @@ from contextlib import suppress
 from evaldocket.formats.fields import JUDGEMENTS
 from evaldocket.formats.json_text import parse, quoted, syntax_fault
 from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.record import SHAPES
 from evaldocket.rubrics.values import Json
 
 JSON_CELLS = "_json_cells"  # Lists the cells of its row that are written as JSON, because text could not carry them.
@@ -31,6 +32,10 @@ def value_of(field: str, cell: str) -> Json:
             with suppress(json.JSONDecodeError):
                 return parse(text)
         return cell
+    if field in SHAPES and text.startswith(("{", "[")):
+        with suppress(json.JSONDecodeError, RecordError):
+            if SHAPES[field](value := parse(text)):
+                return value
     return text
 
 

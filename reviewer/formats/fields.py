@@ -7,7 +7,7 @@ from evaldocket.formats.json_text import quoted
 from evaldocket.rubrics.contract.criteria import ERROR, fold
 from evaldocket.rubrics.contract.vocabulary import CELL_ERRORS
 from evaldocket.rubrics.errors import RecordError
-from evaldocket.rubrics.record import MAX_NAME, MAX_PLAIN, Grade, Record, Vote
+from evaldocket.rubrics.record import MAX_NAME, MAX_PLAIN, SHAPES, Grade, Record, Vote
 from evaldocket.rubrics.values import Json, as_text
 
 REQUIRED = ("input", "output")
@@ -39,7 +39,7 @@ def record_from(value: Json, required: tuple[str, ...] = REQUIRED) -> Record:
     unknown: dict[str, Json] = {}
     for key, item in value.items():
         if key not in _READERS:
-            unknown[key] = item
+            (given if key in SHAPES and SHAPES[key](item) else unknown)[key] = item
         elif (reader := _READERS[key]) is None:
             given[key] = item
         elif item is not None and not (type(item) is str and _is_blank(key, item)):

@@ -1,6 +1,6 @@
-"""Full-text search over a cleaned copy of each output's id, input and response.
+"""Full-text search over a cleaned copy of each output's id, input, response, steps and contexts.
 
-Grades and notes are left out: finding a case by them would give them away.
+Grades, notes and hidden fields are left out: finding a case by them would give them away.
 """
 
 import re
@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, Select, column, func, select, table
 
 from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.values import dumps
+from evaldocket.rubrics.values import as_text, dumps
 
 # Scripts written without spaces are indexed a character at a time, and searched as phrases.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
@@ -48,7 +48,11 @@ def words(text: str) -> str:
 
 def words_of(record: Record) -> str:
     output = record.output if isinstance(record.output, str) else dumps(record.output)
-    return words(f"{record.id} {dumps(record.input)} {output}")
+    said = [step[key] for step in record.steps for key in ("name", "input", "output", "error") if step.get(key)]
+    said += [each if isinstance(each, str) else each["text"] for each in record.contexts]
+    if record.versus:
+        said.append(record.versus["output"])
+    return words(" ".join([f"{record.id} {dumps(record.input)} {output}", *map(as_text, said)]))
 
 
 def index(db: Connection, texts: Sequence[tuple[int, str]]) -> None:

@@ -169,6 +169,8 @@ class Output(Row, table=True):
     latency_us: int | None = Field(sa_type=BigInteger)
     cold: bool | None
     retries: int | None  # None for no retry.
+    evidence: bytes | None  # Digest of the steps, contexts and second output; None where it has none.
+    longer: str | None = _text()  # Of a pair: a, b or same.
 
 
 class FieldSet(Row, table=True):

@@ -53,6 +53,8 @@ class Checked(NamedTuple):
                 "latency_us": round(latency * 1000) if latency is not None and 0 <= latency < 1e12 else None,
                 "cold": record.cold,
                 "retries": record.retries or None,
+                "evidence": record.evidence(),
+                "longer": record.longer(),
             },
         )
 

@@ -10,25 +10,31 @@ from evaldocket.store.groups import catalog
 
 
 def sources(db: Connection, output_ids: list[int]) -> dict[int, dict[int, int]]:
-    """By output and then by criterion, the latest earlier output with a settled label of its own."""
+    """By output and then by criterion, the latest earlier output with a settled label of its own.
+
+    Two traces may end on the same words, so their steps, contexts and second outputs must be equal too.
+    """
     runs = {run.id: run for run in catalog.list_runs(db)}
     if len(runs) == 1:
         return {}
     mine = select(outputs.c.family_id, outputs.c.content).where(outputs.c.id.in_(output_ids))
     alike, earlier = mine.distinct().subquery(), outputs.alias()
     same = (earlier.c.family_id == alike.c.family_id) & (earlier.c.content == alike.c.content)
-    labelled = select(earlier.c.content, earlier.c.run_id, earlier.c.id, criteria.c.id, criteria.c.is_finding)
+    labelled = select(
+        earlier.c.content, earlier.c.evidence, earlier.c.run_id, earlier.c.id, criteria.c.id, criteria.c.is_finding
+    )
     labelled = labelled.select_from(
         alike.join(earlier, same).join(tasks, tasks.c.output_id == earlier.c.id).join(criteria)
     )
     offers = defaultdict(list)
-    for content, *offer in db.execute(
+    for content, evidence, *offer in db.execute(
         labelled.where(tasks.c.label.is_not(None), tasks.c.basis != INHERITED, ~tasks.c.open).order_by(earlier.c.id)
     ):
-        offers[content].append(offer)
+        offers[content, evidence].append(offer)
     found: dict[int, dict[int, int]] = defaultdict(dict)
-    for _, content, output_id, run_id in db.execute(mine.add_columns(outputs.c.id, outputs.c.run_id)) if offers else ():
-        for other_run, source_id, criterion_id, is_finding in offers.get(content, ()):
+    heirs = mine.add_columns(outputs.c.evidence, outputs.c.id, outputs.c.run_id)
+    for _, content, evidence, output_id, run_id in db.execute(heirs) if offers else ():
+        for other_run, source_id, criterion_id, is_finding in offers.get((content, evidence), ()):
             # "The check is wrong" says nothing about a check that has since been mended.
             if other_run < run_id and (not is_finding or runs[other_run].checks_digest == runs[run_id].checks_digest):
                 found[output_id][criterion_id] = source_id

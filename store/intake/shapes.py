@@ -16,6 +16,8 @@ class OutputFacts(TypedDict):
     latency_us: int | None
     cold: bool | None
     retries: int | None
+    evidence: bytes | None
+    longer: str | None
 
 
 class OutputRow(OutputFacts):
