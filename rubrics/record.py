@@ -75,9 +75,7 @@ class Record:
     grades: list[Grade] = field(default_factory=list)
     votes: list[Vote] = field(default_factory=list)
     extras: dict[str, Json] = field(default_factory=dict)  # Unknown keys.
-    steps: list[dict[str, Json]] = field(
-        default_factory=list
-    )  # A kind, and any of name, input, output and error.
+    steps: list[dict[str, Json]] = field(default_factory=list)  # A kind, and any of name, input, output and error.
     contexts: list[str | dict[str, Json]] = field(default_factory=list)  # Texts, or objects with a "text".
     versus: dict[str, Json] | None = None  # Its "output" is the second of a pair.
     hidden: dict[str, Json] = field(default_factory=dict)  # What was taken out of view, by its dotted path.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from evaldocket.rubrics.checks.findings import FINDING_PREFIX, Severity
-from evaldocket.rubrics.contract.kinds import CHOICE, KINDS, Kind
+from evaldocket.rubrics.contract.kinds import CHOICE, KINDS, NUMBER, PAIR, PAIR_OPTIONS, Kind, number_in, spell
 from evaldocket.rubrics.contract.vocabulary import (
     ABSTAIN,
     BLANK,
@@ -45,6 +45,8 @@ __all__ = [
     "is_number",
     "name_key",
     "options_from",
+    "pair_criterion",
+    "score_of",
 ]
 
 REAL, CHECK_WRONG, OUT_OF_DOMAIN = FINDING_OPTIONS = ("real", "check_wrong", "out_of_domain")
@@ -66,15 +68,22 @@ class Criterion:
     guidance: str = ""
     severity: Severity = "major"
     owner: str = ""
-    renamed: tuple[tuple[str, str], ...] = ()  # Earlier options, which logs may still use, and what each is now.
+    renamed: tuple[tuple[str, str], ...] = ()  # Other spellings and earlier options, folded, and what each is now.
     kind: str = CHOICE
+    range: tuple[float, float] | None = None  # Of a number.
+    thirds: tuple[
+        tuple[str, float, float], ...
+    ] = ()  # For each grader of a number, the two scores that part its strata.
+    threshold: float | None = None  # A grader's score of at least this is a pass.
+    shows: tuple[str, ...] = ()  # The evidence that reviewer and grader see. Empty where the rubric does not say.
 
     @cached_property
     def version(self) -> str:
-        """Changes with the question or the set of options, and with nothing else."""
+        """Changes with the question, its kind or its possible answers, and with nothing else."""
         if not self.question:
             return UNWRITTEN
-        return digest([" ".join(self.question.split()), sorted(self.options)]).hex()[:8]
+        newer = [] if self.kind == CHOICE else [self.kind, self.range]  # A choice keeps the first release's version.
+        return digest([" ".join(self.question.split()), sorted(self.options), *newer]).hex()[:8]
 
     @property
     def is_finding(self) -> bool:
@@ -83,7 +92,7 @@ class Criterion:
     @property
     def passing(self) -> str | None:
         """The option that is the positive class, where there is one."""
-        return next((option for option in self.options if fold(option) == PASS), None)
+        return next((option for option in self.options if fold(option) == PASS and self.kind == CHOICE), None)
 
     @cached_property
     def answers(self) -> Kind:
@@ -93,13 +102,33 @@ class Criterion:
         """The option that a reviewer means, or "can't tell"; None where it matches nothing."""
         return CANT_TELL if fold(written) in UNSURE else self.answers.parse(written)
 
-    def grade(self, written: str) -> str:
-        """The option that a grader means, else `abstain` or `error`."""
+    def contradict(self, one: str, other: str) -> bool:
+        return self.answers.combine([one, other]).disputed
+
+    @property
+    def takes_scores(self) -> bool:
+        return self.kind == NUMBER or self.threshold is not None
+
+    def grade(self, written: str, score: object = None) -> str:
+        """The answer that a grader means, else `abstain` or `error`. A `score` may have come beside its verdict."""
         folded = fold(written)
+        if self.takes_scores and folded != ERROR and (number := score_of(written, score)) is not None:
+            if self.threshold is None:
+                return self.answers.parse(spell(number)) or ERROR
+            return self.answers.parse(PASS if number >= self.threshold else FAIL) or ERROR
         if folded in ("", ABSTAIN, *UNSURE):
             return ABSTAIN
         answer = self.answers.parse(written)
         return (ABSTAIN if is_missing(folded) else ERROR) if answer is None else answer
+
+
+def score_of(written: str, score: object) -> float | None:
+    """A grade's number: the score beside its verdict, or else the verdict itself."""
+    return number_in(str(score) if type(score) in (int, float) else written)
+
+
+def pair_criterion(name: str = "better") -> Criterion:
+    return Criterion(name, "Which output is better?", PAIR_OPTIONS, kind=PAIR)
 
 
 def options_from(verdicts: Iterable[str], known: tuple[str, ...] = ()) -> tuple[str, ...]:

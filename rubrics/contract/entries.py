@@ -43,6 +43,7 @@ class PropertyEntry(Entry):
 
 
 Votes = Annotated[int, Field(ge=1, le=50)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -61,6 +62,7 @@ class TrustEntry(Entry):
     tnr: Share = 0.8
     abstention: Share = 0.1
     accuracy: Share = 0.9
+    spearman: Share = 0.7
 
 
 class CriterionEntry(Entry):
@@ -78,6 +80,11 @@ class CriterionEntry(Entry):
     overlap: Share | None = None
     trust: dict[str, Json] = {}
     grader: Text = ""
+    kind: Literal["choice", "number", "multi", "pair"] = "choice"
+    range: Annotated[list[Finite], Field(min_length=2, max_length=2)] | None = None
+    threshold: Finite | None = None
+    shows: list[Literal["input", "output", "steps", "contexts", "gold"]] = []
+    spellings: dict[Text, Annotated[list[Text], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]] = {}
     adopts: Annotated[dict[str, dict[Text, Text]], BeforeValidator(_by_name)] = {}
 
 

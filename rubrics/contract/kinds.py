@@ -1,12 +1,20 @@
 """Kinds of question. Each says how its answers are parsed, combined into a label and put into strata."""
 
+import json
+import math
+import re
 from collections import Counter
 from collections.abc import Sequence
+from statistics import median
 from typing import NamedTuple, Protocol
 
-from evaldocket.rubrics.contract.vocabulary import CANT_TELL, FAIL, PASS, PASS_FAIL, fold, is_number
+from evaldocket.rubrics.contract.vocabulary import ABSTAIN, CANT_TELL, ERROR, FAIL, PASS, PASS_FAIL, fold, is_number
+from evaldocket.rubrics.values import Json
 
-CHOICE = "choice"
+CHOICE, NUMBER, MULTI, PAIR = "choice", "number", "multi", "pair"
+A, B, TIE = PAIR_OPTIONS = ("a", "b", "tie")
+_APART = 0.25  # Of its range: two numbers that are further apart than this contradict each other.
+_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")  # Not 1,000, which may be a thousand.
 
 
 class Asked(Protocol):
@@ -21,6 +29,12 @@ class Asked(Protocol):
     @property
     def renamed(self) -> tuple[tuple[str, str], ...]: ...
 
+    @property
+    def range(self) -> tuple[float, float] | None: ...
+
+    @property
+    def thirds(self) -> tuple[tuple[str, float, float], ...]: ...
+
 
 class Combined(NamedTuple):
     label: str | None
@@ -28,6 +42,9 @@ class Combined(NamedTuple):
 
 
 class Kind(Protocol):
+    strata: tuple[str, ...]  # What `stratum` makes of answers.
+    wanted: str  # What an answer looks like, for a message.
+
     def __init__(self, asked: Asked) -> None: ...
 
     def parse(self, written: str) -> str | None:
@@ -36,14 +53,21 @@ class Kind(Protocol):
     def combine(self, votes: Sequence[str]) -> Combined:
         """Each vote is an answer or "can't tell". Two answers contradict if together they are disputed."""
 
-    def stratum(self, verdict: str) -> str:
+    def stratum(self, verdict: str, grader: str = "") -> str:
         """Equal for the grades that are sampled together. The verdict may be `abstain` or `error`."""
+
+    def value(self, answer: str) -> Json:
+        """The answer as a file has it."""
+
+    def schema(self) -> dict[str, Json]:
+        """The JSON Schema of a grader's verdict."""
 
 
 class Choice:
     """One of a few options."""
 
     def __init__(self, asked: Asked) -> None:
+        self.strata, self.wanted = asked.options, f"one of: {', '.join(asked.options)}"
         exact = {fold(option): option for option in asked.options}
         exact = {old: exact[fold(new)] for old, new in asked.renamed if fold(new) in exact} | exact
         meant = {}
@@ -63,8 +87,133 @@ class Choice:
         label = next((option for option, n in tally.items() if 2 * n > len(votes) and option != CANT_TELL), None)
         return Combined(label, disputed=len(tally) > 1 or CANT_TELL in tally)
 
-    def stratum(self, verdict: str) -> str:
+    def stratum(self, verdict: str, grader: str = "") -> str:
         return verdict
 
+    def value(self, answer: str) -> Json:
+        return answer
 
-KINDS: dict[str, type[Kind]] = {CHOICE: Choice}
+    def schema(self) -> dict[str, Json]:
+        return {"type": "string", "enum": [*self.strata, ABSTAIN]}
+
+
+class Pair(Choice):
+    """Which of two outputs is better: `a` is the record's `output` and `b` its `versus`, wherever each was shown."""
+
+    def __init__(self, asked: Asked) -> None:
+        super().__init__(asked)
+        named = {f"{word}{side}": side for word in ("model_", "response_", "output_") for side in (A, B)}
+        self._spellings = named | dict.fromkeys(("draw", "equal", "tie(bothbad)"), TIE) | self._spellings
+
+
+class Number:
+    """A score. A rubric's range binds it; a log's is only what has been seen so far."""
+
+    strata: tuple[str, ...] = ("low", "middle", "high")
+
+    def __init__(self, asked: Asked) -> None:
+        self._asked, self._spellings = asked, dict(asked.renamed)
+        self._bounds = asked.range if asked.question and asked.range else (-math.inf, math.inf)
+        self._thirds = {grader: cuts for grader, *cuts in asked.thirds}
+        self.wanted = "a number" + " from {:g} to {:g}".format(*self._bounds) * math.isfinite(self._bounds[0])
+
+    def parse(self, written: str) -> str | None:
+        number = number_in(self._spellings.get(fold(written), written))
+        return None if number is None or not self._bounds[0] <= number <= self._bounds[1] else spell(number)
+
+    def combine(self, votes: Sequence[str]) -> Combined:
+        """The median, if more than half of the votes are numbers."""
+        numbers = [float(each) for each in votes if each != CANT_TELL]
+        if 2 * len(numbers) <= len(votes):
+            return Combined(None, disputed=bool(votes))
+        apart = max(numbers) - min(numbers) > self.tolerance + 1e-9
+        return Combined(spell(median(numbers)), disputed=apart or len(numbers) < len(votes))
+
+    @property
+    def tolerance(self) -> float:
+        low, high = self._asked.range or (0, 1)
+        return _APART * (high - low)
+
+    def stratum(self, verdict: str, grader: str = "") -> str:
+        """By thirds of the grader's scores, as its first import had them; else by thirds of the range."""
+        if verdict in (ABSTAIN, ERROR):
+            return verdict
+        low, high = self._asked.range or (0, 1)
+        cuts = self._thirds.get(grader) or (low + (high - low) / 3, high - (high - low) / 3)
+        return self.strata[sum(float(verdict) > cut for cut in cuts)]
+
+    def value(self, answer: str) -> Json:
+        return json.loads(answer) if is_number(answer) else answer
+
+    def schema(self) -> dict[str, Json]:
+        return {"anyOf": [{"type": "number"}, {"type": "string", "enum": [ABSTAIN]}]}
+
+
+class Several:
+    """Any of a list, or none. An answer is kept as a JSON list, in alphabetical order."""
+
+    strata: tuple[str, ...] = ("none", "some")
+
+    def __init__(self, asked: Asked) -> None:
+        self._options = asked.options
+        self._spellings = dict(asked.renamed) | {fold(option): option for option in asked.options}
+        self.wanted = f"a list of any of: {', '.join(asked.options)}"
+
+    def parse(self, written: str) -> str | None:
+        if (names := list_in(written)) is None:
+            if fold(written) in self._spellings:
+                names = [written]
+            elif fold(written) == "none":
+                names = []
+            elif not (names := [name for name in re.split(r"[,;|+\n]", written) if name.strip()]):
+                return None
+        chosen = {self._spellings.get(fold(name)) for name in names}
+        return None if None in chosen else _listed(list(filter(None, chosen)))
+
+    def combine(self, votes: Sequence[str]) -> Combined:
+        """Each option by its own strict majority. If one has none either way, there is no label."""
+        lists = [json.loads(each) for each in votes if each != CANT_TELL]
+        tally, disputed = Counter(name for each in lists for name in each), len(set(votes)) > 1 or CANT_TELL in votes
+        decided = all(2 * max(n, len(lists) - n) > len(votes) for n in [0, *tally.values()])
+        return Combined(
+            _listed([name for name, n in tally.items() if 2 * n > len(votes)]) if decided else None, disputed
+        )
+
+    def stratum(self, verdict: str, grader: str = "") -> str:
+        return verdict if verdict in (ABSTAIN, ERROR) else self.strata[verdict != "[]"]
+
+    def value(self, answer: str) -> Json:
+        return json.loads(answer) if answer.startswith("[") else answer
+
+    def schema(self) -> dict[str, Json]:
+        chosen = {"type": "array", "items": {"type": "string", "enum": list(self._options)}}
+        return {"anyOf": [chosen, {"type": "string", "enum": [ABSTAIN]}]}
+
+
+KINDS: dict[str, type[Kind]] = {CHOICE: Choice, NUMBER: Number, MULTI: Several, PAIR: Pair}
+
+
+def number_in(written: str) -> float | None:
+    text = written.strip().lower()
+    text = text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
+    return number if is_number(text) and math.isfinite(number := float(text)) else None
+
+
+def spell(number: float) -> str:
+    return f"{number + 0.0:.15g}"
+
+
+def list_in(written: str) -> list[str] | None:
+    try:
+        found = json.loads(written) if written.lstrip().startswith("[") else None
+    except (ValueError, RecursionError):
+        return None
+    return found if found is not None and all(isinstance(each, str) for each in found) else None
+
+
+def other_side(verdict: str) -> str:
+    return {A: B, B: A}.get(verdict, verdict)
+
+
+def _listed(names: list[str]) -> str:
+    return json.dumps(sorted(names), ensure_ascii=False, separators=(",", ":"))

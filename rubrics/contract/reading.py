@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from evaldocket.rubrics.checks.expressions import Expression, Scope
-from evaldocket.rubrics.checks.findings import FINDING_PREFIX, MAX_POINTER, Property
+from evaldocket.rubrics.checks.findings import MAX_POINTER, Property
 from evaldocket.rubrics.checks.functions import PythonFiles, PythonRule, split_reference
 from evaldocket.rubrics.checks.gold import field_pointer
 from evaldocket.rubrics.checks.layers import BUILT_IN, Rule
 from evaldocket.rubrics.checks.outline import Outline
 from evaldocket.rubrics.checks.schemas import Schema
 from evaldocket.rubrics.contract.bundling import Bundle, read_schema
-from evaldocket.rubrics.contract.criteria import RESERVED, Criterion, fold, name_key
+from evaldocket.rubrics.contract.criteria import Criterion, fold, name_key
 from evaldocket.rubrics.contract.entries import (
     CriterionEntry,
     FieldEntry,
@@ -28,11 +28,11 @@ from evaldocket.rubrics.contract.entries import (
     read_entries,
     read_entry,
 )
+from evaldocket.rubrics.contract.questions import criterion_from
 from evaldocket.rubrics.contract.replay import read_replay
 from evaldocket.rubrics.contract.yamlfile import YamlFile
 from evaldocket.rubrics.errors import Mistake, Place
 from evaldocket.rubrics.filters import Filter, FilterError
-from evaldocket.rubrics.record import MAX_PLAIN
 from evaldocket.rubrics.values import Json, pointer, steps, walk
 from evaldocket.rubrics.wording import choose_from, nearest
 from evaldocket.rubrics.workers.models import model_schema
@@ -282,28 +282,7 @@ class Reading:
         )
 
     def _criterion(self, place: Place, entry: CriterionEntry) -> Criterion:
-        name, options = entry.id.strip(), tuple(option.strip() for option in entry.options)
-        self._once((*place, "id"), "criterion", name)
-        if name.startswith(FINDING_PREFIX) or len(name) > MAX_PLAIN:
-            remedy = f'use up to {MAX_PLAIN} characters, not starting with "{FINDING_PREFIX}"'
-            self.file.mistake((*place, "id"), f'"{name}" cannot name a criterion', remedy)
-        if len(options) < 2:
-            self.file.mistake((*place, "options"), "a question needs at least two options", "add more")
-        met: set[str] = set()
-        for index, option in enumerate(options):
-            at, folded = (*place, "options", index), fold(option)
-            if not 0 < len(option) <= MAX_PLAIN:
-                self.file.mistake(at, "an option is empty or too long", f"use 1 to {MAX_PLAIN} characters")
-            elif folded in RESERVED:
-                self.file.mistake(at, f'the option "{option}" is reserved', "remove it: not knowing is counted apart")
-            elif folded in met:
-                self.file.mistake(at, f'duplicate option "{option}"', "letter case and spaces do not tell them apart")
-            met.add(folded)
-        read_entry(TrustEntry, self.file, (*place, "trust"), entry.trust)
+        self._once((*place, "id"), "criterion", name := entry.id.strip())
         for old, renamed in entry.adopts.items():
             self.adopts.setdefault(name_key(name), {})[name_key(old)] = {fold(a): b for a, b in renamed.items()}
-            for option in (option for option in renamed.values() if fold(option) not in met):
-                self.file.mistake((*place, "adopts", old), f'"{option}" is not an option', choose_from(option, options))
-        question, guidance = entry.question.strip(), entry.guidance.strip()
-        earlier = tuple((fold(old), new) for each in entry.adopts.values() for old, new in each.items())
-        return Criterion(name, question, options, entry.ordered, guidance, entry.severity, entry.owner, earlier)
+        return criterion_from(self.file, place, entry)

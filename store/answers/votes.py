@@ -58,13 +58,14 @@ def cast(
     note: str = "",
     blind: bool = True,
     seconds: float | None = None,
+    swapped: bool | None = None,
 ) -> None:
     """Make this the reviewer's answer; with no verdict, a deferral."""
     key = task._asdict() | {"reviewer": reviewer}
     note = _lock(db, key, note)
     replaced = db.scalar(_CURRENT, key)
     act = DEFER if verdict is None else VOTE
-    vote_id = _append(db, key, act, verdict=verdict, note=note, blind=blind, seconds=seconds)
+    vote_id = _append(db, key, act, verdict=verdict, note=note, blind=blind, seconds=seconds, swapped=swapped)
     db.execute(upsert(db, answers), key | {"vote_id": vote_id, "verdict": verdict})
     db.execute(_FORGET_REDO, key)
     db.execute(_PUSH, {"vote_id": vote_id, "reviewer": reviewer, "replaced_id": replaced, "undone": False})

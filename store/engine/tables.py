@@ -316,6 +316,7 @@ class Vote(Row, table=True):
     about_id: int | None = Field(
         foreign_key="votes.id"
     )  # What is undone or redone, or was adopted from another version.
+    swapped: bool | None = None  # Of a pair: its second output was on the left.
 
 
 class Answer(Row, table=True):

@@ -93,8 +93,12 @@ def save_criterion(db: Connection, criterion: Criterion) -> int:
         named = {"name": criterion.id, "version": criterion.version, "is_finding": criterion.is_finding}
         return find_or_add(db, criteria, "digest", named | {"digest": key, "body": pack(asdict(criterion))})
     earlier = read_criterion(stored.body)
+    thirds = {each[0]: each for each in (*criterion.thirds, *earlier.thirds)}  # Strata that are in use must not move.
+    criterion = replace(criterion, thirds=tuple(sorted(thirds.values())))
     if not criterion.question:
-        criterion = replace(criterion, options=tuple(dict.fromkeys(earlier.options + criterion.options)))
+        criterion = replace(
+            criterion, kind=earlier.kind, options=tuple(dict.fromkeys(earlier.options + criterion.options))
+        )
     if criterion != earlier:
         db.execute(update(criteria).where(criteria.c.id == stored.id).values(body=pack(asdict(criterion))))
     return int(stored.id)
@@ -102,8 +106,10 @@ def save_criterion(db: Connection, criterion: Criterion) -> int:
 
 @lru_cache(maxsize=1024)
 def read_criterion(body: bytes) -> Criterion:
-    fields = unpack(body)
-    return Criterion(**fields | {"options": tuple(fields["options"]), "renamed": tuple(map(tuple, fields["renamed"]))})
+    def frozen(value: Json) -> Json:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return Criterion(**{name: frozen(value) for name, value in unpack(body).items()})
 
 
 @lru_cache(maxsize=1024)

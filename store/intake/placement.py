@@ -9,11 +9,12 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from evaldocket.rubrics.checks.findings import Failure, Finding, Property, stopped
 from evaldocket.rubrics.contract.criteria import finding_criterion
+from evaldocket.rubrics.contract.kinds import PAIR
 from evaldocket.rubrics.contract.staffing import Staffing, staffing_in
 from evaldocket.rubrics.values import Json, pack
 from evaldocket.store.answers.labels import UPDATE_TASK, settle
 from evaldocket.store.engine.columns import insert_rows
-from evaldocket.store.engine.tables import findings, grades, strata, tasks
+from evaldocket.store.engine.tables import findings, grades, outputs, strata, tasks
 from evaldocket.store.groups import catalog
 from evaldocket.store.groups.catalog import RunCriterion
 from evaldocket.store.intake import inheritance
@@ -60,6 +61,7 @@ class Placer:
         self._properties: dict[Property, int] = {}
         self._questions: dict[str, int] = {}
         self._strata: dict[tuple[object, ...], tuple[int, Staffing]] = {}
+        self._pairs: set[int] = set()  # Those of the batch in hand that have a second output.
         self._rubrics: dict[int, dict[str, Json]] = {}
 
     def criteria(self, run_id: int) -> list[RunCriterion]:
@@ -102,6 +104,11 @@ class Placer:
         if not batch:
             return
         stored = defaultdict[int, dict[int, Seat]](dict) if new else self._stored(batch)
+        if any(
+            held.criterion.kind == PAIR for run_id in {each.run_id for each in batch} for held in self.criteria(run_id)
+        ):
+            paired = select(outputs.c.id).where(outputs.c.longer.is_not(None))
+            self._pairs = set(self.db.scalars(paired.where(outputs.c.id.in_([output.id for output in batch]))))
         offered = inheritance.sources(self.db, [output.id for output in batch])
         added, moved, unsettled, growth = list[TaskRow](), [], set(), Counter[int | None]()
         for output in batch:
@@ -169,8 +176,10 @@ class Placer:
         if not stopped(output.findings):
             # Criteria that are not asked get strata too: the labels that they have still need their weights.
             for held in self.criteria(output.run_id):
+                if held.criterion.kind == PAIR and output.id not in self._pairs:
+                    continue
                 graded, stratum = output.verdicts.get(held.id, {}), held.criterion.answers.stratum
-                verdicts = tuple([(grader, stratum(graded[grader])) for grader in sorted(graded)])
+                verdicts = tuple([(grader, stratum(graded[grader], grader)) for grader in sorted(graded)])
                 wanted[held.id] = self._seat(output, held, verdicts, sources.get(held.id))
         return wanted
 

@@ -10,8 +10,9 @@ from sqlalchemy import Connection, Table, bindparam, func, select
 
 from evaldocket.rubrics.checks.findings import SEVERITIES, Finding, stopped
 from evaldocket.rubrics.contract.criteria import Criterion
+from evaldocket.rubrics.contract.kinds import PAIR
 from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.values import Json, unpack
+from evaldocket.rubrics.values import Json, digest, unpack
 from evaldocket.store.answers.labels import RULE, rulings_that_stand
 from evaldocket.store.answers.votes import DEFER, LOOK, NOTE, PRACTICE, VOTE, TaskKey
 from evaldocket.store.engine.tables import (
@@ -82,6 +83,7 @@ class Question:
     basis: str | None
     disputed: bool
     source_id: int | None
+    position: int  # In the sampling order, which the store's secret salt decides.
     grades: list[Grade] = field(default_factory=list)
     history: list[Event] = field(default_factory=list)
     answers: dict[str, Event] = field(default_factory=dict)  # Each reviewer's current vote or deferral.
@@ -108,6 +110,10 @@ class Question:
             return self.answers[reviewer].note
         own = (event for event in reversed(self.history) if event.reviewer == reviewer)
         return next((event.note for event in own if event.act in (VOTE, DEFER, NOTE)), "")
+
+    def swapped_for(self, reviewer: str) -> bool:
+        """Whether this reviewer has a pair's second output on the left. It is a coin's toss, but always the same."""
+        return self.criterion.kind == PAIR and digest([self.position, reviewer])[0] % 2 == 1
 
     def looked(self, reviewer: str) -> bool:
         return any(event.reviewer == reviewer and event.act == LOOK for event in self.history)
@@ -219,7 +225,16 @@ def _questions(db: Connection, scope: dict[str, list[int]], found: dict[int, lis
         key, criterion = TaskKey(row.output_id, row.criterion_id), read_criterion(row.body)
         finding = next((each for each in found[key.output_id] if each.criterion_id() == criterion.id), None)
         asked = row.stratum_id is not None and row.asked is not False
-        standing = (row.stratum_id, row.open, row.needed, row.label, row.basis, row.disputed, row.source_id)
+        standing = (
+            row.stratum_id,
+            row.open,
+            row.needed,
+            row.label,
+            row.basis,
+            row.disputed,
+            row.source_id,
+            row.position % 2**62,
+        )
         questions[key] = Question(key, criterion, finding, row.current is not False, asked, *standing)
     for row in db.execute(_GRADES, scope):
         grade = Grade(row.grader, row.verdict, row.written, row.reason, unpack(row.extras) if row.extras else {})

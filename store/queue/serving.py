@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
+from evaldocket.rubrics.contract.kinds import PAIR
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.record import MAX_NAME
@@ -75,7 +76,10 @@ class Queue:
         question = served.question
         blind = blind and not self.filter.gives_away and not question.looked(self.reviewer)
         with self.store.write(patience=PATIENCE, alone=False) as db:
-            votes.cast(db, question.key, self.reviewer, verdict, note=note, blind=blind, seconds=seconds)
+            swapped = question.swapped_for(self.reviewer) if question.criterion.kind == PAIR else None
+            votes.cast(
+                db, question.key, self.reviewer, verdict, note=note, blind=blind, seconds=seconds, swapped=swapped
+            )
         if question.verdict_of(self.reviewer) is not None:
             self._replan_at = 0
         for plan in self._plans.values():

@@ -31,6 +31,7 @@ def _find_evidence(db: sa.Connection) -> None:
 
 
 def upgrade() -> None:
+    op.add_column("votes", sa.Column("swapped", sa.Boolean(), nullable=True))
     op.add_column("outputs", sa.Column("evidence", sa.LargeBinary(), nullable=True))
     op.add_column("outputs", sa.Column("longer", TEXT, nullable=True))
     _find_evidence(op.get_bind())
