@@ -1,8 +1,10 @@
 """Answering questions: votes and whether they are blind, notes, tags, and looks at what others said."""
 
+from evaldocket.reviewing.sight import Sight
 from evaldocket.reviewing.sitting import Sitting
 from evaldocket.rubrics.filters import Filter
-from evaldocket.store.answers import tags, votes
+from evaldocket.store.answers import marks, tags, votes
+from evaldocket.store.answers.marks import WrongStep
 from evaldocket.store.queries import cases, counts
 from evaldocket.store.queries.cases import Case, Question
 from evaldocket.store.queries.selection import Selection
@@ -10,7 +12,7 @@ from evaldocket.store.queue import leases
 from evaldocket.store.queue.practice import Practice
 from evaldocket.store.queue.serving import PATIENCE, Progress, Queue, Served
 
-__all__ = ["RENEW_SECONDS", "Answering", "Case", "Progress", "Question", "Served"]
+__all__ = ["RENEW_SECONDS", "Answering", "Case", "Progress", "Question", "Served", "WrongStep"]
 
 RENEW_SECONDS = leases.SECONDS / 10  # How often the case on screen is held anew.
 
@@ -37,7 +39,7 @@ class Answering:
     def answer(self, served: Served, verdict: str | None, seconds: float) -> None:
         """Commit a vote, or with no verdict a deferral. It is blind unless there was something to see, and it was."""
         question = served.question
-        others = question.grades or any(vote.reviewer != self.reviewer for vote in question.votes)
+        others = question.grades or served.case.record.hidden or any(vote.reviewer != self.reviewer for vote in question.votes)
         saw = served.case.id in self.sitting.exposed or question.revealed_to(self.reviewer)
         note = question.note_of(self.reviewer)
         self.queue.answer(served, verdict, note=note, blind=not (saw and others), seconds=seconds)
@@ -46,12 +48,15 @@ class Answering:
         """Whether the way to this case has shown its grades."""
         return self.filter.gives_away or case.id in self.sitting.exposed
 
-    def look(self, question: Question) -> bool:
+    def look(self, served: Served) -> bool:
         """Record that the reviewer sees the grades and the others' votes. False if they had already."""
-        if question.revealed_to(self.reviewer):
+        question, sight = served.question, Sight.of(served.case, served.question, self.reviewer)
+        if sight.unveiled or (sight.judged and not (served.case.record.hidden or sight.withheld)):
             return False
         with self.store.write(patience=PATIENCE) as db:
-            votes.record_look(db, question.key, self.reviewer)
+            # Hidden fields bear on every question of the case.
+            for each in served.case.questions if served.case.record.hidden else [question]:
+                votes.record_look(db, each.key, self.reviewer)
         return True
 
     def note(self, question: Question, note: str) -> None:
@@ -69,6 +74,20 @@ class Answering:
     def tags_in_view(self, served: Served) -> list[str]:
         """Others' tags would sway a vote, so they come after it."""
         return served.case.tags_of(None if served.question.revealed_to(self.reviewer) else self.reviewer)
+
+    def mark_wrong(self, case: Case, step: WrongStep | None) -> None:
+        with self.store.write(patience=PATIENCE) as db:
+            marks.put(db, case.id, self.reviewer, step)
+
+    def wrong_steps(self, case: Case) -> dict[str, WrongStep]:
+        with self.store.read() as db:
+            return marks.on(db, case.id)
+
+    def wrong_steps_in_view(self, served: Served) -> dict[str, str]:
+        """By reviewer, the pointer of the step. Like tags, others' come after the vote."""
+        everyone = served.question.revealed_to(self.reviewer)
+        marked = self.wrong_steps(served.case).items()
+        return {who: step.pointer for who, step in marked if everyone or who == self.reviewer}
 
     def why_empty(self) -> tuple[bool, list[str]]:
         """Whether any output matches the filter, and what may be keeping questions out of the queue."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from evaldocket.reviewing.sight import Sight
 from evaldocket.reviewing.sitting import Sitting
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.inert import one_line
@@ -64,7 +65,9 @@ class Listing:
         elif not question.revealed_to(self._sitting.reviewer):
             label, grade, inherited = label and HIDDEN, grade and HIDDEN, False
         codes = " ".join(dict.fromkeys(finding.property.code for finding in case.findings))
-        return Listed(case.id, case.record.id or "", case.run, codes, label, grade, _gist(case.record.input), inherited)
+        seen = self.revealed or Sight.of(case, question, self._sitting.reviewer).shows("input")
+        gist = _gist(case.record.input) if seen else HIDDEN
+        return Listed(case.id, case.record.id or "", case.run, codes, label, grade, gist, inherited)
 
 
 def _gist(value: Json) -> str:

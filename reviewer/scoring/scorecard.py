@@ -18,6 +18,7 @@ from evaldocket.scoring.comparable import refuse_other_checks
 from evaldocket.scoring.frame import ANSWERED, Frame, Measure, scope_of
 from evaldocket.scoring.pass_rates import Judged, criteria_of
 from evaldocket.scoring.trend import Point, trend
+from evaldocket.store.answers import marks
 from evaldocket.store.engine.database import Connection, Store
 from evaldocket.store.groups import splits
 from evaldocket.store.queries import counts, facts, judged
@@ -99,6 +100,7 @@ class Scorecard:
     fields: list[Row]
     sections: dict[str, list[Row]]  # Failure rates.
     latency: list[Row]
+    wrong_steps: list[marks.Blamed]
     criteria: list[Judged]
     slices: dict[str, list[Scores]]
     trend: list[Point]
@@ -122,6 +124,7 @@ class Scorecard:
             | {"validity": weighted.validity.to_json(), "score": weighted.score.to_json()},
             **{name: by_name(rows) for name, rows in self.sections.items()},
             "latency_p95_ms": by_name(self.latency),
+            "wrong_steps": [each._asdict() for each in self.wrong_steps],
             "criteria": {each.criterion.id: each.to_json() for each in self.criteria},
             "slices": [
                 {"slice": {name: each.name}} | each.to_json() for name, rows in self.slices.items() for each in rows
@@ -163,6 +166,7 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
             ),
             sections=_failure_rates(frame),
             latency=list(_latency(frame)),
+            wrong_steps=marks.by_tool(db, selection.holds(marks.OUTPUT)),
             criteria=list(criteria_of(db, selection, frame)),
             slices=slices,
             trend=trend(db, frame),

@@ -30,9 +30,22 @@ ACTIONS: dict[str, Action] = {
     "raw": Action(("r",), "raw", "Switch between the raw response and the readable one"),
     "zoom": Action(("z",), "zoom", "Give the active pane the whole screen"),
     "pane": Action(("tab",), "pane", "Make the next pane active"),
-    "mark": Action(("m",), "mark", "Scroll to the next finding in the output"),
+    "mark": Action(("m",), "mark", "Go to the next finding, cited evidence or marked step"),
+    "step": Action(("J",), "step", "Go to the next step or passage"),
+    "step_back": Action(("K",), "step back", "Go to the step or passage before"),
+    "turn": Action(("}",), "turn", "Go to the next turn of the user or the assistant"),
+    "turn_back": Action(("{",), "turn back", "Go to the turn before"),
+    "call": Action((")",), "call", "Go to the next tool call"),
+    "call_back": Action(("(",), "call back", "Go to the tool call before"),
+    "error": Action(("E",), "error", "Go to the next step that has an error"),
+    "fold": Action(("h",), "fold", "Fold or unfold this step"),
+    "fold_all": Action(("H",), "fold all", "Unfold every step; if none is folded, fold them all"),
+    "find": Action(("F", "ctrl+f"), "find", "Search this case, folded steps too"),
+    "find_next": Action(("N",), "find next", "Go to the next match"),
+    "outline": Action(("O",), "outline", "List this case's steps, and go to one"),
+    "wrong": Action(("X",), "wrong", "Mark this step as the first that went wrong, or take the mark away"),
     "copy": Action(("y",), "copy", "Copy the active pane to the clipboard, also over SSH"),
-    "open": Action(("enter",), "open", "Open what the cursor is on"),
+    "open": Action(("enter",), "open", "Open what the cursor is on; save the options ticked; type a number"),
     "previous": Action(("[",), "previous", "Go to the previous case, shrink or dispute"),
     "next": Action(("]",), "next", "Go to the next case, shrink or dispute"),
     "filter": Action(("/",), "filter", "Filter and search"),
@@ -69,7 +82,11 @@ ACTIONS: dict[str, Action] = {
     "quit": Action(("q", "ctrl+q", "ctrl+c"), "quit", "Quit; everything is already saved"),
 }
 TABS = ("review", "cases", "agreement", "shrinks", "disputes", "calibration", "report")
-_YIELDING = ("unsure",)  # Newer than some users' settings, so their keys give way to those.
+# Newer than some users' settings, so their keys give way to those.
+_YIELDING = (
+    *("unsure", "step", "step_back", "turn", "turn_back", "call", "call_back", "error"),
+    *("fold", "fold_all", "find", "find_next", "outline", "wrong"),
+)
 _GLYPHS = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
 _chosen: dict[str, tuple[str, ...]] = {}
 _by_key: dict[str, str] = {}

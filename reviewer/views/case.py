@@ -1,8 +1,9 @@
 """One case in words: its findings, the question, and its history."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
+from evaldocket.reviewing.sight import Sight
 from evaldocket.rubrics.checks.findings import Finding
 from evaldocket.rubrics.contract.criteria import ABSTAIN, CANT_TELL, CHECK_WRONG, ERROR, OUT_OF_DOMAIN, REAL, is_number
 from evaldocket.rubrics.inert import one_line
@@ -91,16 +92,19 @@ def keyed(options: Sequence[str], digits: Sequence[str]) -> dict[str, str]:
     return found
 
 
-def option_lines(offered: Mapping[str, str], chosen: str | None, width: int, unsure: str = CANT_TELL) -> Iterator[Line]:
+def option_lines(named: Mapping[str, str], ticked: Container[str], width: int) -> Iterator[Line]:
+    """Both are by key."""
     groups = [
-        [
-            (f" {key} ", "keycap"),
-            (f" {one_line(spoken(unsure if option == CANT_TELL else option), 40)}", "plain"),
-            (" ✓" * (option == chosen), "good"),
-        ]
-        for key, option in offered.items()
+        [(f" {key} ", "keycap"), (f" {one_line(name, 40)}", "plain"), (" ✓" * (key in ticked), "good")]
+        for key, name in named.items()
     ]
     return flow(groups, width)
+
+
+def hidden_lines(case: Case, sight: Sight, width: int) -> Iterator[Line]:
+    if hidden := case.record.hidden:
+        said = dumps(hidden) if sight.unveiled else "shown once you have answered this case's questions"
+        yield from wrap([("hidden fields", "heading"), (f"  {said}", "plain" if sight.unveiled else "dim")], width, 2)
 
 
 def graders_said(question: Question, verdict: str | None) -> Line:
@@ -109,7 +113,8 @@ def graders_said(question: Question, verdict: str | None) -> Line:
     for grade in question.grades:
         line.append((f"{'; ' if line else ''}{one_line(grade.grader, 30)} {_said(grade)}", "plain"))
         if verdict not in (None, CANT_TELL) and grade.verdict not in (ABSTAIN, ERROR):
-            line.append((" (agrees)", "good") if grade.verdict == verdict else (" (differs)", "warning"))
+            differs = question.criterion.contradict(grade.verdict, verdict or "")
+            line.append((" (differs)", "warning") if differs else (" (agrees)", "good"))
     return line
 
 

@@ -17,6 +17,7 @@ SECTIONS = {
     "owners": "Failure rate by owner",
     "severities": "Failure rate by severity",
 }
+WRONG_STEPS = "First wrong step, in the outputs where a reviewer marked one"
 LISTED = 40
 
 
@@ -65,6 +66,10 @@ def weights_in_words(card: Scorecard) -> str:
     return f"Weights by {weights.slice} ({shares}), from {weights.source}, {weights.window}."
 
 
+def wrong_steps(card: Scorecard) -> list[tuple[str, str]]:
+    return [(each.tool or f"({each.kind})", plural(each.outputs, "output")) for each in card.wrong_steps]
+
+
 def draw_report(page: Page, card: Scorecard) -> None:
     for warning in card.warnings:
         page.say(warning, "warning")
@@ -83,6 +88,10 @@ def draw_report(page: Page, card: Scorecard) -> None:
     _rows(page, "Accuracy by gold field, worst first", card.fields, "outputs")
     for name, heading in SECTIONS.items():
         _rows(page, heading, card.sections[name], "")
+    if card.wrong_steps:
+        page.heading(WRONG_STEPS)
+    for name, outputs in wrong_steps(card):
+        page.add([(fit(name, _name_width(page)), "plain"), (f" {outputs}", "strong")])
     if card.latency:
         page.heading("Latency, 95th percentile")
     for row in card.latency:

@@ -202,6 +202,19 @@ class GoldEdit(Row, table=True):
     after: bytes
 
 
+class StepMark(Row, table=True):
+    """The first step that went wrong, in a reviewer's eyes; with an empty pointer, none. These are only appended."""
+
+    __tablename__ = "step_marks"
+    id: int = Field(primary_key=True)
+    output_id: int = Field(foreign_key="outputs.id", index=True)
+    reviewer: str = _text()
+    pointer: str = _text()
+    kind: str = _text()
+    tool: str = _text()
+    time: float = Field(sa_type=Double)
+
+
 class Split(Row, table=True):
     """Where a family's outputs go, those yet to come included."""
 
@@ -496,4 +509,5 @@ trials, shrinks, shrink_steps, step_trials = map(_table, (Trial, Shrink, ShrinkS
 imported_steps, decisions, retired, grader_examples = map(_table, (ImportedStep, Decision, Retired, GraderExample))
 
 
+step_marks = _table(StepMark)
 field_sets, field_counts, gold_edits = map(_table, (FieldSet, FieldCount, GoldEdit))

@@ -19,6 +19,7 @@ from evaldocket.store.engine.tables import (
     shrink_steps,
     shrinks,
     slices,
+    step_marks,
     step_trials,
     tags,
     tasks,
@@ -80,6 +81,7 @@ def _erase(db: Connection, ids: list[int]) -> None:
     db.execute(update(votes).where(votes.c.output_id.in_(ids)).values(note=""))
     db.execute(delete(slices).where(slices.c.output_id.in_(ids), slices.c.name != "origin"))
     db.execute(update(gold_edits).where(gold_edits.c.output_id.in_(ids)).values(before=pack(None), after=pack(None)))
+    db.execute(delete(step_marks).where(step_marks.c.output_id.in_(ids)))
     db.execute(delete(tags).where(tags.c.output_id.in_(ids)))
     db.execute(update(tasks).where(tasks.c.output_id.in_(ids)).values(needed=0))  # Nothing is left to ask about.
     settle(db, ids)

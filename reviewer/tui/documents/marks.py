@@ -5,15 +5,9 @@ from dataclasses import dataclass, field
 
 from evaldocket.rubrics.values import Json, pointer, steps
 from evaldocket.tui.documents.wrapping import Line, Piece, flow
+from evaldocket.views.showing.blocks import Mark
 
 CARET = "▲"
-
-
-@dataclass(frozen=True)
-class Mark:
-    pointer: str
-    label: str
-    offset: int | None = None  # The index of a character in the raw response.
 
 
 @dataclass

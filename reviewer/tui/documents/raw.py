@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from evaldocket.tui.documents.marks import CARET, Mark, mark_lines
+from evaldocket.tui.documents.marks import CARET, mark_lines
 from evaldocket.tui.documents.wrapping import Line, Piece, cells, flow, rows, shown
+from evaldocket.views.showing.blocks import Mark
 
 
 def raw_lines(text: str, width: int, marks: Iterable[Mark] = ()) -> Iterator[Line]:

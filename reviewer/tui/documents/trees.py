@@ -6,10 +6,11 @@ from typing import TypeAlias
 
 from evaldocket.rubrics.values import Json, dumps
 from evaldocket.tui.documents import chat
-from evaldocket.tui.documents.marks import Mark, Marked, mark_lines, place_marks
+from evaldocket.tui.documents.marks import Marked, mark_lines, place_marks
 from evaldocket.tui.documents.numbers import Spelled
 from evaldocket.tui.documents.raw import raw_lines
 from evaldocket.tui.documents.wrapping import Line, Piece, cells, flow, shown
+from evaldocket.views.showing.blocks import Mark
 
 # A part yields its own lines, and the parts inside it for `value_lines` to run. Delegating with `yield from` would
 # pass every line up through every level of nesting.

@@ -66,6 +66,9 @@ class BaseScreen(Screen[None]):
         """The right-hand side of the header."""
         return ""
 
+    def footer_actions(self) -> tuple[str, ...]:
+        return self.FOOTER
+
     def enter(self) -> None:
         """The screen has come to the front, and the store may have changed meanwhile."""
 
@@ -187,7 +190,8 @@ class BaseScreen(Screen[None]):
         if self._submit:
             yield next(flow([hint("enter", "done"), hint("esc", "cancel")], width))
             return
-        hints = [hint(keys.shown(name), self.HINTS.get(name, keys.ACTIONS[name].hint)) for name in self.FOOTER]
+        bound = filter(keys.keys_of, self.footer_actions())
+        hints = [hint(keys.shown(name), self.HINTS.get(name, keys.ACTIONS[name].hint)) for name in bound]
         last = [hint(keys.shown(name), name) for name in self.ALWAYS]
         always = next(flow(last, width))
         yield next(flow(hints, width - width_of(always))) + always

@@ -1,15 +1,17 @@
 """One case, opened from a list, with its whole history."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from evaldocket.reviewing.answering import Answering, Case, Served
 from evaldocket.rubrics.values import Json, as_text
 from evaldocket.tui.screens.correcting import GoldScreen
 from evaldocket.tui.widgets.pane import Pane
-from evaldocket.tui.widgets.sides import show_input, show_output
 from evaldocket.views.case import history_lines
 from evaldocket.views.lines import Line
+from evaldocket.views.showing.blocks import Side
+from evaldocket.views.showing.exhibit import Exhibit, answer_side
 
 
 class CaseScreen(GoldScreen):
@@ -28,7 +30,10 @@ class CaseScreen(GoldScreen):
         self._open(0)
 
     def summary(self) -> str:
-        return f"{self.served.case.run} · {self.reviewer}" if self.served else ""
+        if self.served is None:
+            return ""
+        sight = self.sight_of(self.served)
+        return self.reviewer if sight.sides and not sight.judged else f"{self.served.case.run} · {self.reviewer}"
 
     def place(self) -> str:
         assert self.served
@@ -37,23 +42,19 @@ class CaseScreen(GoldScreen):
 
     def show(self, served: Served | None) -> None:
         super().show(served)
-        if served and not self._twin:
+        if served and all(spread.pane is not self.panes[2] for spread in self.spreads):
             lines = partial(history_lines, served.case, self.reviewer, first=served.question, shown=False)
             self.panes[2].show("History", lines)
 
-    def show_case(self, served: Served) -> None:
+    def arranged(self, served: Served, shown: Exhibit) -> list[tuple[Pane, Side]]:
         """Beside a twin's output, the input goes where the history was."""
-        super().show_case(served)
-        if self._twin:
-            show_output(self.panes[0], self._twin, raw=self.raw, title=f"Before · {self._twin.run}")
-            show_input(self.panes[2], served.case)
-
-    def output_title(self, served: Served) -> str:
-        return f"After · {served.case.run}" if self._twin else "Output"
-
-    def shown_values(self, served: Served) -> list[tuple[str, Json]]:
-        usual = super().shown_values(served)
-        return [("earlier output", self._twin.record.output), usual[1], usual[0]] if self._twin else usual
+        usual, sight = super().arranged(served, shown), self.sight_of(served)
+        if not self._twin or sight.sides:
+            return usual
+        (_, asked), (_, after) = usual
+        before = replace(answer_side(self._twin, replace(sight, unveiled=False)), title=f"Before · {self._twin.run}")
+        after.title = after.title.replace("Output", f"After · {served.case.run}")
+        return list(zip(self.panes, (before, after, asked), strict=True))
 
     def move_on(self, served: Served, verdict: str | None, seconds: float) -> None:
         self.reload()

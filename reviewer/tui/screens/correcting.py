@@ -1,9 +1,9 @@
-"""Correcting a case's gold, or giving it one."""
+"""What a reviewer adds to a case beside votes: its gold, and the first step that went wrong."""
 
 from functools import partial
 
 from evaldocket.formats.json_text import safe_dumps
-from evaldocket.reviewing.answering import Answering, Case
+from evaldocket.reviewing.answering import Answering, Case, WrongStep
 from evaldocket.reviewing.gold_edits import Edit, mismatch_in, set_gold, take_back
 from evaldocket.rubrics.checks.gold import Path, as_value
 from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
@@ -18,6 +18,7 @@ class GoldScreen(JudgingScreen):
     def __init__(self, work: Answering) -> None:
         super().__init__(work)
         self._edits: list[Edit] = []  # Since the last answer.
+        self._acts: list[tuple[Case, WrongStep | None] | None] = []  # Each mark with the one before; None for a vote.
 
     def gold_changed(self, output_id: int) -> None:
         """The case's findings, and so its questions, may be others now."""
@@ -26,10 +27,33 @@ class GoldScreen(JudgingScreen):
     def answer(self, verdict: str | None) -> None:
         super().answer(verdict)
         self._edits.clear()
+        self._acts.append(None)
+
+    def do_wrong(self) -> None:
+        step = self.trace.current if self.trace else None
+        if self.served is None or step is None or not step.number:
+            raise DocketError(f"The cursor is on no step. In a trace, {keys.shown('step')} moves it to the next one.")
+        case, marked = self.served.case, WrongStep(step.pointer, step.role, step.tool)
+        before = self.work.wrong_steps(case).get(self.reviewer)
+        self.work.mark_wrong(case, None if before == marked else marked)
+        self._edits.clear()
+        self._acts.append((case, before))
+        self.reload()
+        said = "is no longer marked" if before == marked else "is marked as the first that went wrong"
+        self.tell(f"✓ Step {step.number} {said}; {keys.shown('undo')} undoes it.", "good")
+
+    def do_redo(self) -> None:
+        if self.redo():
+            self._acts.append(None)
 
     def do_undo(self) -> None:
         if not self._edits:
-            super().do_undo()
+            if act := self._acts.pop() if self._acts else None:
+                self.work.mark_wrong(*act)
+                self.reload()
+                self.tell(f"The marked step of {act[0].record.id} is as it was.")
+            else:
+                super().do_undo()
             return
         take_back(self.work, self._edits[-1])
         case = self._edits.pop().case
@@ -53,6 +77,8 @@ class GoldScreen(JudgingScreen):
     def do_edit(self) -> None:
         if self.served is None:
             return
+        if {"gold", "output"} & {*self.sight_of(self.served).withheld} or self.sight_of(self.served).sides:
+            raise DocketError("The gold cannot be edited under this question, which keeps part of the case from view.")
         case, mismatch = self.served.case, mismatch_in(self.work, self.served)
         whole = as_value(case.record.output if case.record.gold is None else case.record.gold)
         path, value = (mismatch.gold_path, mismatch.expected) if mismatch else ((), whole)

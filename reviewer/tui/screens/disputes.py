@@ -19,6 +19,7 @@ from evaldocket.views.lines import Line, wrap
 
 class DisputesScreen(JudgingScreen):
     FOOTER = ("next", "undo", "reveal", "more", "filter", "tag", "pane", "zoom", "raw", "details")
+    UNSURE = "unclear question"
     HINTS = {"next": "skip", "reveal": "names", "more": "vs grader"}
     ABOUT = (
         "Split votes and “can't tell”. A digit and a reason make a ruling, which becomes the label; you may also "
@@ -61,8 +62,8 @@ class DisputesScreen(JudgingScreen):
         for pane, title, text in zip(self.panes, ("Done", "Next", ""), (none, more, ""), strict=True):
             pane.show(title, partial(wrap, [(text, "plain")]))
 
-    def option_lines(self, offered: dict[str, str], question: Question, width: int) -> Iterator[Line]:
-        return words.option_lines(offered, None, width, "unclear question")
+    def chosen(self, question: Question) -> str | None:
+        return None
 
     def history_lines(self, served: Served, width: int) -> Iterator[Line]:
         return words.dispute_lines(served.question, width, names=self._names)
@@ -70,7 +71,7 @@ class DisputesScreen(JudgingScreen):
     def answer(self, verdict: str | None) -> None:
         assert self.served
         verdict = None if verdict == CANT_TELL else verdict
-        self.ask(f"Why {words.spoken(verdict or 'unclear')}?", "", partial(self._rule, self.served, verdict))
+        self.ask(f"Why {self.called(self.served, verdict or 'unclear')}?", "", partial(self._rule, self.served, verdict))
 
     def do_undo(self) -> None:
         if undone := self._settling.undo():
@@ -119,7 +120,7 @@ class DisputesScreen(JudgingScreen):
                 "Somebody ruled on this meanwhile, so yours was NOT saved. Rule again to replace theirs.", "error"
             )
             return
-        self.tell(f"✓ Ruled {words.spoken(verdict or 'unclear')} on {served.case.record.id}", "good")
+        self.tell(f"✓ Ruled {self.called(served, verdict or 'unclear')} on {served.case.record.id}", "good")
         self._go(served, 1)
 
     def _go(self, start: Served | None, step: int) -> None:

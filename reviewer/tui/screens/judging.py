@@ -1,35 +1,34 @@
 """A case with a question under it: what the Review screen and an opened case have in common."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from time import monotonic
 
+from textual import events
+
 from evaldocket.reviewing.answering import Answering, Case, Question, Served
 from evaldocket.reviewing.sitting import StoreError
 from evaldocket.rubrics.contract.criteria import CANT_TELL
+from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.inert import one_line
-from evaldocket.rubrics.values import Json
 from evaldocket.tui import keys
 from evaldocket.tui.screens.dialogs import Choice, Picker, Reader
-from evaldocket.tui.screens.panes import PanesScreen
-from evaldocket.tui.widgets.sides import show_input, show_output
+from evaldocket.tui.screens.exhibiting import ExhibitScreen
 from evaldocket.views import case as words
 from evaldocket.views.lines import Line, clip, plural, wrap
+from evaldocket.views.showing import asking
 
 
-class JudgingScreen(PanesScreen):
+class JudgingScreen(ExhibitScreen):
+    UNSURE = CANT_TELL  # What the key for "can't tell" is called here.
+
     def __init__(self, work: Answering) -> None:
-        super().__init__()
-        self.work = work
-        self.served: Served | None = None
+        super().__init__(work)
         self.answered: Served | None = None  # The last task voted on, whose grades may now be read.
-        self.raw = False
         self._shown_at = monotonic()
-
-    @property
-    def reviewer(self) -> str:
-        return self.work.reviewer
+        self._ticked: list[str] = []  # Of a question that takes several options.
 
     def move_on(self, served: Served, verdict: str | None, seconds: float) -> None:
         """An answer has been committed."""
@@ -37,27 +36,18 @@ class JudgingScreen(PanesScreen):
 
     def show(self, served: Served | None) -> None:
         before, self.served, self._shown_at = self.served, served, monotonic()
-        if served and (before is None or before.question.key != served.question.key):
-            if before is None or before.case.id != served.case.id:
-                self.show_case(served)
-            elif served.question.finding:
-                self._show_output(served)
+        if served and (before is None or _standing(before, self.reviewer) != _standing(served, self.reviewer)):
+            mine = self.chosen(served.question) or CANT_TELL
+            self._ticked = json.loads(mine) if served.question.criterion.kind == "multi" and mine != CANT_TELL else []
+        self.show_case(same=bool(before and served and before.case.id == served.case.id))
         self.redraw_question()
         self.redraw_frame()
 
-    def show_case(self, served: Served) -> None:
-        show_input(self.panes[0], served.case)
-        self._show_output(served)
+    def chosen(self, question: Question) -> str | None:
+        return question.verdict_of(self.reviewer)
 
-    def output_title(self, served: Served) -> str:
-        return "Output"
-
-    def shown_values(self, served: Served) -> list[tuple[str, Json]]:
-        record = served.case.record
-        return [("input", record.input), ("output", record.output), ("record", record.to_json())]
-
-    def _show_output(self, served: Served) -> None:
-        show_output(self.panes[1], served.case, served.question.finding, raw=self.raw, title=self.output_title(served))
+    def called(self, served: Served, verdict: str) -> str:
+        return asking.called(verdict, served.question.criterion, self.sight_of(served).sides)
 
     def question_lines(self, width: int) -> Iterator[Line]:
         if self.served is None:
@@ -78,8 +68,8 @@ class JudgingScreen(PanesScreen):
             yield from clip(wrap([("Note: ", "heading"), (note, "plain")], width), 1, width)
         if names := self.work.tags_in_view(self.served):
             yield from clip(wrap([("Tags: ", "heading"), (" ".join(names), "plain")], width), 1, width)
-        offered = _offered(question)
-        yield from self.option_lines(offered, question, width)
+        offered = self._offered(self.served)
+        yield from self._option_lines(self.served, offered, width)
         if question.finding and question.finding.property.layer == "gold" and self.handler("accept"):
             mend = f"Is the gold wrong? {keys.shown('accept')} takes the output's value, {keys.shown('edit')} edits it."
             yield [(mend, "dim")]
@@ -87,30 +77,80 @@ class JudgingScreen(PanesScreen):
             named = keyless[0] if len(keyless) == 1 else f"{len(keyless)} more"
             yield [(f" {keys.shown('options')} ", "keycap"), (f" {one_line(named, 40)}", "plain")]
 
-    def option_lines(self, offered: dict[str, str], question: Question, width: int) -> Iterator[Line]:
-        return words.option_lines(offered, question.verdict_of(self.reviewer), width)
+    def _offered(self, served: Served) -> dict[str, str]:
+        unsure = keys.shown("unsure") or keys.shown("options")
+        return asking.offered(served.question.criterion, self.sight_of(served).sides, keys.keys_of("answer"), unsure)
+
+    def _option_lines(self, served: Served, offered: dict[str, str], width: int) -> Iterator[Line]:
+        criterion, mine, enter = served.question.criterion, self.chosen(served.question), keys.shown("open")
+        named = {key: self.called(served, self.UNSURE if each == CANT_TELL else each) for key, each in offered.items()}
+        ticked = {key for key, each in offered.items() if each == mine or each in self._ticked}
+        if criterion.kind == "multi":
+            named[enter] = f"save {len(self._ticked) or 'none'}"
+        elif asking.is_typed(criterion):
+            named = {"0-9": f"{asking.wanted_number(criterion)}, then enter", ". enter": words.spoken(self.UNSURE)}
+        if criterion.kind == "number" and mine and mine not in offered.values():
+            named[enter] = f"change {mine}"
+        return words.option_lines(named, ticked, width)
 
     def place(self) -> str:
         return ""
 
+    async def press(self, event: events.Key | events.Paste) -> None:
+        """Where a number is typed, its first character opens the prompt. So ".5" is a half, and not "can't tell"."""
+        typing = self.served and not self._submit and asking.is_typed(self.served.question.criterion)
+        if typing and isinstance(event, events.Key) and event.character and event.character in "0123456789.-":
+            action, _ = keys.action_for(event.key, event.character) or ("answer", 0)
+            if action in ("answer", "unsure"):
+                self._ask_number(event.character)
+                return
+        await super().press(event)
+
     def do_answer(self, digit: int) -> None:
-        if self.served:
-            key = keys.keys_of("answer")[digit - 1]
-            if option := _offered(self.served.question).get(key):
-                self.answer(option)
-            else:
-                self.tell(f"This question has no option {key}; nothing was saved.", "warning")
+        if self.served is None:
+            return
+        key = keys.keys_of("answer")[digit - 1]
+        if asking.is_typed(self.served.question.criterion):
+            self._ask_number(str(digit))
+        elif option := self._offered(self.served).get(key):
+            self._choose(option)
+        else:
+            self.tell(f"This question has no option {key}; nothing was saved.", "warning")
 
     def do_unsure(self) -> None:
         if self.served:
             self.answer(CANT_TELL)
 
+    def do_open(self) -> None:
+        if self.served and (criterion := self.served.question.criterion).kind == "multi":
+            self.answer(criterion.vote(json.dumps(self._ticked)))
+        elif self.served and criterion.kind == "number":
+            self._ask_number("")
+
     async def do_options(self) -> None:
-        if self.served:
-            options = (*self.served.question.criterion.options, CANT_TELL)
-            await self.docket.open(
-                Picker("Answer", [Choice(words.spoken(o), "", partial(self.answer, o)) for o in options])
-            )
+        if served := self.served:
+            options = (*asking.options_of(served.question.criterion, self.sight_of(served).sides), CANT_TELL)
+            choices = [Choice(self.called(served, o), "", partial(self._choose, o)) for o in options]
+            await self.docket.open(Picker("Answer", choices))
+
+    def _choose(self, option: str) -> None:
+        assert self.served
+        if self.served.question.criterion.kind != "multi" or option == CANT_TELL:
+            self.answer(option)
+            return
+        self._ticked = sorted({*self._ticked} ^ {option})
+        self.redraw_question()
+
+    def _ask_number(self, begun: str) -> None:
+        assert self.served
+        self.ask(asking.wanted_number(self.served.question.criterion).capitalize(), begun, self._typed_number)
+
+    def _typed_number(self, text: str) -> None:
+        assert self.served
+        criterion = self.served.question.criterion
+        if (verdict := CANT_TELL if text == "." else text and criterion.vote(text)) in (None, ""):
+            raise DocketError(f"“{text}” is not {asking.wanted_number(criterion)}; nothing was saved.")
+        self.answer(verdict)
 
     def answer(self, verdict: str | None) -> None:
         assert self.served
@@ -124,10 +164,11 @@ class JudgingScreen(PanesScreen):
         self.move_on(served, verdict, seconds)
 
     def acknowledge(self, served: Served, verdict: str | None) -> None:
-        said = "Deferred" if verdict is None else f"✓ {words.spoken(verdict)} on"
+        said = "Deferred" if verdict is None else f"✓ {self.called(served, verdict)} on"
         line = [(f"{said} {_short(served.case.record.id)}", "good")]
         if verdict is not None:
             self.answered = served
+            line += [(f" ({verdict})", "dim")] * (verdict in self.sight_of(served).sides)
             if graders := words.graders_said(served.question, verdict):
                 line += [(" · ", "dim"), *graders, (f" · {keys.shown('reason')} for why", "dim")]
         self.tell(line)
@@ -161,15 +202,16 @@ class JudgingScreen(PanesScreen):
         if served := self.work.queue.undo():
             self.stepped(served, undone=True)
         restored = served and served.question.verdict_of(self.reviewer)
-        now = f"it is {words.spoken(restored)} again" if restored else "it is open again"
+        now = f"it is {self.called(served, restored)} again" if served and restored else "it is open again"
         self.tell(f"Undid your last step on {_short(served.case.record.id)}: {now}." if served else "Nothing to undo.")
 
-    def do_redo(self) -> None:
+    def redo(self) -> bool:
         if served := self.work.queue.redo():
             self.stepped(served, undone=False)
             self.acknowledge(served, served.question.verdict_of(self.reviewer))
         else:
             self.tell("Nothing to redo.")
+        return served is not None
 
     def stepped(self, served: Served, *, undone: bool) -> None:
         self.show(served)
@@ -188,11 +230,14 @@ class JudgingScreen(PanesScreen):
 
     def look(self) -> None:
         assert self.served
-        if self.work.look(self.served.question):
+        if self.work.look(self.served):
             self.reload()
 
     async def _read_history(self, served: Served) -> None:
-        lines = partial(words.question_history, served.question, self.reviewer, shown=True)
+        def lines(width: int) -> Iterator[Line]:
+            yield from words.question_history(served.question, self.reviewer, width, shown=True)
+            yield from words.hidden_lines(served.case, self.sight_of(served), width)
+
         await self.docket.open(Reader(f"Grades and votes on {served.case.record.id}", lines))
 
     async def do_details(self) -> None:
@@ -206,31 +251,15 @@ class JudgingScreen(PanesScreen):
             *(words.finding_lines(finding, width) for finding in served.case.findings),
             [[]],
             self.history_lines(served, width),
+            words.hidden_lines(served.case, self.sight_of(served), width),
         )
 
     def history_lines(self, served: Served, width: int) -> Iterator[Line]:
         return words.history_lines(served.case, self.reviewer, width, served.question, shown=False)
 
-    def do_raw(self) -> None:
-        self.raw = not self.raw
-        if self.served:
-            self.show_case(self.served)
 
-    def do_mark(self) -> None:
-        self.panes[1].seek(lambda line: any(role == "mark" for _, role in line), onward=True)
-
-    def do_copy(self) -> None:
-        if self.served:
-            self.copy(*self.shown_values(self.served)[self.active or 0])
-
-
-def _offered(question: Question) -> dict[str, str]:
-    offered = words.keyed(question.criterion.options, keys.keys_of("answer"))
-    return (
-        offered
-        if CANT_TELL in offered.values()
-        else offered | {keys.shown("unsure") or keys.shown("options"): CANT_TELL}
-    )
+def _standing(served: Served, reviewer: str) -> object:
+    return served.question.key, served.question.verdict_of(reviewer)
 
 
 def _short(name: str | None) -> str:

@@ -14,7 +14,7 @@ from evaldocket.views.lines import Line
 
 ROLES = """
     key string number literal punctuation dim speaker heading mark error strong added removed good warning
-    keycap hotkey cursor
+    keycap hotkey cursor emphasis found
 """
 
 

@@ -37,6 +37,13 @@ def upgrade() -> None:
     _find_evidence(op.get_bind())
     op.create_table("retired", sa.Column("grader", TEXT, nullable=False), sa.PrimaryKeyConstraint("grader"))
     op.create_table(
+        "step_marks",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("output_id", sa.Integer(), sa.ForeignKey("outputs.id"), nullable=False, index=True),
+        *(sa.Column(name, TEXT, nullable=False) for name in ("reviewer", "pointer", "kind", "tool")),
+        sa.Column("time", sa.Double(), nullable=False),
+    )
+    op.create_table(
         "grader_examples",
         sa.Column("grader", TEXT, nullable=False),
         sa.Column("case_digest", sa.LargeBinary(), nullable=False),

@@ -1,0 +1,46 @@
+"""How much of a case a reviewer may see while one of its questions is before them."""
+
+from dataclasses import dataclass
+
+from evaldocket.rubrics.values import Json
+from evaldocket.store.queries.cases import Case, Question
+
+SIDES = ("Left", "Right")
+_EVIDENCE = ("input", "output", "steps", "contexts", "gold")
+
+
+@dataclass(frozen=True)
+class Sight:
+    withheld: tuple[str, ...] = ()  # Evidence that the criterion does not list.
+    sides: tuple[str, ...] = ()  # Of a pair, the option on the left and the one on the right.
+    judged: bool = False  # This question's grades and others' votes may be shown.
+    unveiled: bool = False  # So may the hidden fields, and all else.
+
+    @classmethod
+    def of(cls, case: Case, question: Question, reviewer: str) -> "Sight":
+        """A hidden field would sway every question, so a vote unveils it only once no other is waiting."""
+        criterion, judged = question.criterion, question.revealed_to(reviewer)
+        waiting = (each for each in case.questions if each.asked and each.open and not each.finding)
+        unveiled = judged and (question.looked(reviewer) or all(each.revealed_to(reviewer) for each in waiting))
+        listed = _EVIDENCE if unveiled else criterion.shows or _EVIDENCE
+        pair = criterion.kind == "pair"
+        sides = () if not pair else ("b", "a") if question.swapped_for(reviewer) else ("a", "b")
+        return cls(tuple(name for name in _EVIDENCE if name not in listed), sides, judged, unveiled)
+
+    @property
+    def whole(self) -> bool:
+        """Whether what was logged beside the evidence is shown. Of a pair, it could name the systems."""
+        return self.unveiled or not (self.withheld or self.sides)
+
+    def shows(self, evidence: str) -> bool:
+        return evidence not in self.withheld
+
+    def record_of(self, case: Case) -> dict[str, Json]:
+        """The record, without what is kept back."""
+        written = case.record.to_json()
+        if self.unveiled:
+            return written
+        if self.whole:
+            return {name: value for name, value in written.items() if name not in ("hidden", "versus")}
+        kept = {"id", *_EVIDENCE} - {*self.withheld, *(["output"] if self.sides else [])}
+        return {name: value for name, value in written.items() if name in kept}

@@ -1,0 +1,1 @@
+"""What a reviewer is shown of a case, whatever draws it."""
