@@ -18,13 +18,13 @@ class Keeping(Basis):
         """Write a commented starter rubric.yaml in this folder."""
         return beginning.init(self._desk(python=python), schema)
 
-    def demo(self, *, files: PathName | None = None) -> Result:
+    def demo(self, *, scenario: str = "refund", files: PathName | None = None) -> Result:
         """Fill an empty store with simulated cases."""
         from evaldocket import demo
 
-        demo.build(self._home.store)
+        demo.build(self._home.store, scenario)
         if files:
-            demo.copy_files(Path(files))
+            demo.copy_files(Path(files), scenario)
         return self.status()
 
     def recheck(self, *, rubric: PathName, run: str | None = None, python: str | None = None) -> Result:

@@ -1,4 +1,4 @@
-"""The demo: simulated refund cases, put through the real checks, store and queue."""
+"""The demo: simulated cases, put through the real checks, store and queue."""
 
 from evaldocket.demo.building import RUBRIC, build, copy_files
 from evaldocket.demo.shrinks import TARGET

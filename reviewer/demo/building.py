@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from evaldocket import rubrics
+from evaldocket.demo import scenarios
 from evaldocket.demo.outputs import RUN, make_records
 from evaldocket.demo.shrinks import make_shrinks
 from evaldocket.demo.voting import cast_scripted_votes
@@ -17,46 +18,58 @@ from evaldocket.store.engine.database import Store
 from evaldocket.store.groups import catalog
 
 RUBRIC = Path(rubrics.__file__).parent / "examples" / "refund" / "rubric.yaml"
+REFUND = "refund"
 _SALT = "demo"  # The salt orders the queue, so a fixed one shows everybody the same cases.
 _BEGUN, _BUILT = "begun", "built"
 
 
-def build(where: str | Store) -> str:
+def build(where: str | Store, scenario: str = REFUND) -> str:
     """Build the demo, or finish one that was interrupted. One that is whole, or was added to, is left as it is.
 
     Returns the store's name.
     """
+    if scenario != REFUND and scenario not in scenarios.SCRIPTS:
+        raise DocketError(f'There is no scenario "{scenario}". Use one of: {", ".join([REFUND, *scenarios.SCRIPTS])}.')
     with Desk(where) as desk:
-        return _build(desk.opened(create=True))
+        return _build(desk.opened(create=True), scenario)
 
 
-def _build(store: Store) -> str:
+def _build(store: Store, scenario: str) -> str:
     state = store.setting("demo")
     with store.read() as db:
         runs = {run.name for run in catalog.list_runs(db)}
-    if state is None and runs:
+    if runs and (state is None or (store.setting("scenario") or REFUND) != scenario):
+        flag = f" --scenario {scenario}" * (scenario != REFUND)
         raise DocketError(
             f"{store.name} holds other data, and was left as it is. "
-            f"Give the demo a store of its own: evaldocket demo --store {shlex.quote(_unused_name())}"
+            f"Give the demo a store of its own: evaldocket demo{flag} --store {shlex.quote(_unused_name())}"
         )
-    if state == _BUILT or runs - {RUN}:
+    if state == _BUILT or runs - {RUN, f"simulated-{scenario}"}:
         return store.name
     store.set("salt", _SALT)
     store.set("demo", _BEGUN)
-    rubric = load_rubric(RUBRIC)
-    import_records(store, make_records(rubric), RUN, rubric)
-    cast_scripted_votes(store)
-    make_shrinks(store, rubric)
+    store.set("scenario", scenario)
+    if scenario == REFUND:
+        rubric = load_rubric(RUBRIC)
+        import_records(store, make_records(rubric), RUN, rubric)
+        cast_scripted_votes(store)
+        make_shrinks(store, rubric)
+    else:
+        scenarios.fill(store, scenario)
     store.set("demo", _BUILT)
     return store.name
 
 
-def copy_files(folder: Path) -> list[Path]:
+def copy_files(folder: Path, scenario: str = REFUND) -> list[Path]:
     """Put the demo's rubric, target and grader into a folder, to be edited. Nothing there is overwritten."""
-    own = [Path(__file__).with_name(name) for name in ("target.yaml", "assistant.py", "grader.yaml", "grader.py")]
+    own = {name: Path(__file__).with_name(name) for name in ("target.yaml", "assistant.py", "grader.yaml", "grader.py")}
+    sources = {"rubric.yaml": RUBRIC} | own
+    if scenario != REFUND:
+        rubric, script = (scenarios.file_of(scenario, suffix) for suffix in (".yaml", ".py"))
+        sources = {"rubric.yaml": rubric, "grader.yaml": own["grader.yaml"], "grader.py": script}
     folder.mkdir(parents=True, exist_ok=True)
-    new = [source for source in (RUBRIC, *own) if not (folder / source.name).exists()]
-    return [Path(shutil.copyfile(source, folder / source.name)) for source in new]
+    new = [name for name in sources if not (folder / name).exists()]
+    return [Path(shutil.copyfile(sources[name], folder / name)) for name in new]
 
 
 def _unused_name() -> str:

@@ -2,7 +2,7 @@
 
 from evaldocket.reviewing.sight import Sight
 from evaldocket.reviewing.sitting import Sitting
-from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.filters import SLICE_PREFIX, Filter
 from evaldocket.store.answers import marks, tags, votes
 from evaldocket.store.answers.marks import WrongStep
 from evaldocket.store.queries import cases, counts
@@ -39,14 +39,24 @@ class Answering:
     def answer(self, served: Served, verdict: str | None, seconds: float) -> None:
         """Commit a vote, or with no verdict a deferral. It is blind unless there was something to see, and it was."""
         question = served.question
-        others = question.grades or served.case.record.hidden or any(vote.reviewer != self.reviewer for vote in question.votes)
+        others = (
+            question.grades
+            or served.case.record.hidden
+            or any(vote.reviewer != self.reviewer for vote in question.votes)
+        )
         saw = served.case.id in self.sitting.exposed or question.revealed_to(self.reviewer)
+        if served.case.record.hidden:
+            others, saw = True, self._names_hidden(served.case) or saw
         note = question.note_of(self.reviewer)
         self.queue.answer(served, verdict, note=note, blind=not (saw and others), seconds=seconds)
 
     def given_away(self, case: Case) -> bool:
         """Whether the way to this case has shown its grades."""
-        return self.filter.gives_away or case.id in self.sitting.exposed
+        return self.filter.gives_away or case.id in self.sitting.exposed or self._names_hidden(case)
+
+    def _names_hidden(self, case: Case) -> bool:
+        """A hidden field is a slice too, so a filter can tell its value."""
+        return any(term.key and term.key.removeprefix(SLICE_PREFIX) in case.record.hidden for term in self.filter.terms)
 
     def look(self, served: Served) -> bool:
         """Record that the reviewer sees the grades and the others' votes. False if they had already."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from evaldocket.reviewing.answering import Answering, Case, Served
-from evaldocket.rubrics.values import Json, as_text
+from evaldocket.rubrics.values import as_text
 from evaldocket.tui.screens.correcting import GoldScreen
 from evaldocket.tui.widgets.pane import Pane
 from evaldocket.views.case import history_lines

@@ -71,7 +71,9 @@ class DisputesScreen(JudgingScreen):
     def answer(self, verdict: str | None) -> None:
         assert self.served
         verdict = None if verdict == CANT_TELL else verdict
-        self.ask(f"Why {self.called(self.served, verdict or 'unclear')}?", "", partial(self._rule, self.served, verdict))
+        self.ask(
+            f"Why {self.called(self.served, verdict or 'unclear')}?", "", partial(self._rule, self.served, verdict)
+        )
 
     def do_undo(self) -> None:
         if undone := self._settling.undo():

@@ -55,11 +55,11 @@ class ExhibitScreen(TracingScreen):
         self.spreads = [
             Spread(pane, side, raw=self.raw, before=kept.get(pane)) for pane, side in self.arranged(served, shown)
         ]
-        sought = finding or (None if kept and before[2] == self.raw else next(iter(served.case.findings), None))
-        if sought and not sight.sides and not (kept and before == self._drawn):
-            if not self.raw or sought.offset is not None:
-                code = sought.property.code[:8]
-                self.panes[1].seek(lambda line: any(role == "mark" and code in words for words, role in line))
+        moved = not kept or before[2] != self.raw or (finding and before[3] != finding)
+        sought = finding or next(iter(served.case.findings), None)
+        if moved and sought and not sight.sides and (not self.raw or sought.offset is not None):
+            code = sought.property.code[:8]
+            self.panes[1].seek(lambda line: any(role == "mark" and code in words for words, role in line))
 
     def do_raw(self) -> None:
         self.raw = not self.raw

@@ -88,7 +88,7 @@ class JudgingScreen(ExhibitScreen):
         if criterion.kind == "multi":
             named[enter] = f"save {len(self._ticked) or 'none'}"
         elif asking.is_typed(criterion):
-            named = {"0-9": f"{asking.wanted_number(criterion)}, then enter", ". enter": words.spoken(self.UNSURE)}
+            named = {"0-9": f"{criterion.answers.wanted}, then enter", ". enter": words.spoken(self.UNSURE)}
         if criterion.kind == "number" and mine and mine not in offered.values():
             named[enter] = f"change {mine}"
         return words.option_lines(named, ticked, width)
@@ -143,13 +143,13 @@ class JudgingScreen(ExhibitScreen):
 
     def _ask_number(self, begun: str) -> None:
         assert self.served
-        self.ask(asking.wanted_number(self.served.question.criterion).capitalize(), begun, self._typed_number)
+        self.ask(self.served.question.criterion.answers.wanted.capitalize(), begun, self._typed_number)
 
     def _typed_number(self, text: str) -> None:
         assert self.served
         criterion = self.served.question.criterion
         if (verdict := CANT_TELL if text == "." else text and criterion.vote(text)) in (None, ""):
-            raise DocketError(f"“{text}” is not {asking.wanted_number(criterion)}; nothing was saved.")
+            raise DocketError(f"“{text}” is not {criterion.answers.wanted}; nothing was saved.")
         self.answer(verdict)
 
     def answer(self, verdict: str | None) -> None:

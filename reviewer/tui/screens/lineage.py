@@ -13,14 +13,15 @@ from evaldocket.reviewing.sitting import Sitting
 from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import canonical, dumps, pointer, walk
+from evaldocket.tui.documents.painting import response_lines, rule_line
 from evaldocket.tui.screens.dialogs import Choice, Picker
 from evaldocket.tui.screens.panes import PanesScreen
 from evaldocket.tui.widgets.painted import Lines, Scrolling
 from evaldocket.tui.widgets.rows import Rows
-from evaldocket.tui.widgets.sides import marks_of, response_lines, rule_line
 from evaldocket.views import shrink as words
 from evaldocket.views.diff import diff_lines
 from evaldocket.views.lines import Line, plural, wrap
+from evaldocket.views.showing.exhibit import marks_of
 
 if TYPE_CHECKING:
     from evaldocket.campaign.shrinking.session import Session

@@ -39,7 +39,3 @@ def called(verdict: str, criterion: Criterion, sides: Sequence[str]) -> str:
     if criterion.kind == "multi" and verdict.startswith("["):
         return ", ".join(json.loads(verdict)) or "none"
     return spoken(verdict)
-
-
-def wanted_number(criterion: Criterion) -> str:
-    return "a number" + (" from {:g} to {:g}".format(*criterion.range) if criterion.range else "")

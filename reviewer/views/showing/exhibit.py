@@ -49,7 +49,7 @@ def answer_side(case: Case, sight: Sight) -> Side:
         blocks += _passages(record.contexts, "/contexts")
     blocks += _named("repaired", "repaired", "/repaired", case.repaired if sight.shows("output") else None)
     blocks += _named("gold", "gold", "/gold", record.gold if sight.shows("gold") else None)
-    blocks += _named("hidden", "hidden until the vote", "/hidden", sight.unveiled and record.hidden or None)
+    blocks += _named("hidden", "hidden until the vote", "/hidden", (sight.unveiled and record.hidden) or None)
     return Side("Output", blocks, record.output if sight.shows("output") else "")
 
 
@@ -66,7 +66,9 @@ def _asked_side(case: Case, sight: Sight) -> Side:
     blocks = []
     if sight.shows("input"):
         told = any(step.role == "user" for step in steps)
-        whole = Block("input", "input" * bool(steps), "/input", [Part(record.input, "/input", prose=True)], repeats=told)
+        whole = Block(
+            "input", "input" * bool(steps), "/input", [Part(record.input, "/input", prose=True)], repeats=told
+        )
         blocks = [whole] if steps else chat_blocks(record.input) or [whole]
     blocks += steps
     if sight.sides:
