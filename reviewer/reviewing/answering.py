@@ -39,11 +39,7 @@ class Answering:
     def answer(self, served: Served, verdict: str | None, seconds: float) -> None:
         """Commit a vote, or with no verdict a deferral. It is blind unless there was something to see, and it was."""
         question = served.question
-        others = (
-            question.grades
-            or served.case.record.hidden
-            or any(vote.reviewer != self.reviewer for vote in question.votes)
-        )
+        others = question.grades or any(vote.reviewer != self.reviewer for vote in question.votes)
         saw = served.case.id in self.sitting.exposed or question.revealed_to(self.reviewer)
         if served.case.record.hidden:
             others, saw = True, self._names_hidden(served.case) or saw
