@@ -14,7 +14,7 @@ help:
 	@echo "make test   run the tests"
 	@echo "make lint   check style, types and the direction of imports"
 	@echo "make bench  measure against the targets in docs/benchmarks.md; ONLY=speed and SIZES=10000,1000000 choose"
-	@echo "make docs   rewrite the command reference and the README's picture"
+	@echo "make docs   rewrite the command reference and the README's pictures"
 	@echo "make venv   only build $(VENV); the others do that when they need to"
 
 demo: venv

@@ -249,3 +249,15 @@ def test_a_demo_that_the_user_added_to_is_left_as_it_is_even_unfinished(tmp_path
     before = add_own_run(path)
     build(str(path))
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(("scenario", "missed"), [("agent", "wrong amount"), ("rag", "other plan")])
+def test_a_scenarios_grader_misses_its_planted_fault_and_no_other(scenario, missed, tmp_path):
+    with Docket.open(tmp_path / "demo.db", create=True) as docket:
+        docket.demo(scenario=scenario, files=tmp_path)
+        assert {record["hidden"]["planted"] for record in docket.records("is:disagree")} == {missed}
+        broken = {record["hidden"]["planted"] for record in docket.records("is:failure")}
+        assert broken == ({"no lookup"} if scenario == "agent" else set())
+        assert load_rubric(tmp_path / "rubric.yaml").name == scenario
+        with pytest.raises(DocketError, match="holds other data"):
+            docket.demo()

@@ -10,7 +10,6 @@ from evaldocket.tui.documents.marks import mark_lines
 from evaldocket.tui.documents.numbers import parse_as_written
 from evaldocket.tui.documents.raw import raw_lines
 from evaldocket.tui.documents.trees import value_lines
-from evaldocket.tui.documents.wrapping import cells, shown
 from evaldocket.views.lines import Line, fit, width_of, wrap
 from evaldocket.views.showing.blocks import CALLS, Block, Mark, Part
 from evaldocket.views.showing.prose import formatted
@@ -37,9 +36,9 @@ def block_lines(block: Block, width: int, *, folded: bool, raw: bool) -> Iterato
 
 def heading(block: Block, width: int, *, folded: bool = False) -> Line:
     fold = " ▸ folded" * folded
-    if not block.number and block.role != "passage":
+    if not block.number:
         return rule_line(block.title + fold, width)
-    sign = "" if not block.number else f"{'→' if block.role in CALLS else '▌'} {block.number} "
+    sign = f"{'→' if block.role in CALLS else '▌'} {block.number} "
     title = fit(sign + block.title, width - len(fold)).rstrip()
     return [(title, "error" if block.failed else "speaker"), (fold, "dim")]
 
@@ -67,8 +66,8 @@ def lit(line: Line, sought: re.Pattern[str]) -> Line:
 
 def _part_lines(block: Block, part: Part, width: int, raw: bool) -> Iterator[Line]:
     value, marks = part.value, list(part.marks)
-    if block.number and not marks and not isinstance(value, str) and cells(text := shown(dumps(value))) <= width:
-        return iter([[(text, "plain")]])
+    if block.role in CALLS and not marks and 0 < len(text := as_text(value)) <= width:
+        return raw_lines(text, width)
     if block.role == "input" and isinstance(value, str):
         return raw_lines(value, width, marks) if raw else _prose_lines(value, width, marks)
     as_written = raw and (block.role == "output" or isinstance(value, str))

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from evaldocket.reviewing.answering import Answering, Case, Served
-from evaldocket.rubrics.values import as_text
 from evaldocket.tui.screens.correcting import GoldScreen
 from evaldocket.tui.widgets.pane import Pane
 from evaldocket.views.case import history_lines
@@ -93,9 +92,12 @@ class CaseScreen(GoldScreen):
         self._ask(served)
         for word in self.work.filter.values(None)[:1]:
             sought = word.rstrip("*").casefold().split()[0]
-            for pane, value in zip(self.panes, (served.case.record.input, served.case.record.output), strict=False):
-                if sought in as_text(value).casefold():
-                    pane.seek(partial(_holds, sought))
+            for spread in self.spreads:
+                holding = (n for n, block in enumerate(spread.blocks) if sought in block.text.casefold())
+                if (found := next(holding, None)) is not None:
+                    spread.fold([found], folded=False)
+                    spread.draw(found)
+                    spread.pane.seek(partial(_holds, sought))
 
     def _ask(self, served: Served) -> None:
         self.show(served)

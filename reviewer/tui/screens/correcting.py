@@ -62,6 +62,7 @@ class GoldScreen(JudgingScreen):
     def do_accept(self) -> None:
         if self.served is None:
             return
+        self._refuse_unseen(self.served)
         case = self.served.case
         if mismatch := mismatch_in(self.work, self.served):
             self._save(case, mismatch.gold_path, mismatch.found)
@@ -77,8 +78,7 @@ class GoldScreen(JudgingScreen):
     def do_edit(self) -> None:
         if self.served is None:
             return
-        if {"gold", "output"} & {*self.sight_of(self.served).withheld} or self.sight_of(self.served).sides:
-            raise DocketError("The gold cannot be edited under this question, which keeps part of the case from view.")
+        self._refuse_unseen(self.served)
         case, mismatch = self.served.case, mismatch_in(self.work, self.served)
         whole = as_value(case.record.output if case.record.gold is None else case.record.gold)
         path, value = (mismatch.gold_path, mismatch.expected) if mismatch else ((), whole)
@@ -87,6 +87,11 @@ class GoldScreen(JudgingScreen):
         self.tell("Write JSON, with text in quotes. Nothing at all removes it.", "dim")
         text = "" if value is MISSING else value if broken else safe_dumps(value)
         self.ask(f"Gold {pointer(mismatch.path) if mismatch else ''}".strip(), text, partial(self._typed, case, path))
+
+    def _refuse_unseen(self, served: Served) -> None:
+        sight = self.sight_of(served)
+        if not sight.unveiled and (sight.sides or not (sight.shows("gold") and sight.shows("output"))):
+            raise DocketError("Changing the gold would show what this question keeps from view. Vote first.")
 
     def _typed(self, case: Case, path: Path, text: str) -> None:
         try:

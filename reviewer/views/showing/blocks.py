@@ -49,7 +49,7 @@ class Block:
     @property
     def folded(self) -> bool:
         """How it opens. It is worked out on demand, since most steps of a long trace are never drawn."""
-        if self.marked:
+        if any(part.marks for part in self.parts):
             return False
         if self.role == "system" or self.repeats:
             return True
