@@ -105,7 +105,7 @@ def test_other_tools_logs_come_in_and_labels_go_back(follow, cli, store):
         None,
     ]
     assert cli("status", "--json", "--filter", "grade:pass").json["outputs"] == 1
-    assert json.loads(Path("labels.jsonl").read_text())["target"] == "fail"
+    assert [json.loads(line)["target"] for line in Path("labels.jsonl").read_text().splitlines()] == ["fail", "calm"]
 
 
 def test_a_generated_run_and_its_coverage(follow, cli, tmp_path):

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from evaldocket.api.basis import Basis, Names, PathName, names
+from evaldocket.api.basis import Basis, Names, PathName, names, path
 from evaldocket.api.results import Decided, Result
 from evaldocket.scoring import checking, comparing, gate
 from evaldocket.scoring.scorecard import scorecard
+from evaldocket.views import outcomes
 from evaldocket.views.compare import draw_comparisons
 from evaldocket.views.gate import draw_gate, gate_json
 from evaldocket.views.gate import markdown as in_markdown
@@ -33,6 +34,22 @@ class Scoring(Basis):
         desk = self._desk()
         found = comparing.compare(desk.store, [baseline, *candidates], desk.filter(filter), names(by), pairing=paired)
         return Result(found.to_json(), lambda page: draw_comparisons(page, found), desk.warnings)
+
+    def pair(
+        self,
+        a: str,
+        b: str,
+        *,
+        run: str,
+        criterion: str | None = None,
+        rubric: PathName | None = None,
+        python: str | None = None,
+    ) -> Result:
+        """Set two runs' outputs side by side, for reviewers to say which is better."""
+        from evaldocket.importing import pairing
+
+        made = pairing.pair(desk := self._desk(python=python), a, b, run, criterion, path(rubric))
+        return Result(vars(made), [outcomes.paired(made)], desk.warnings)
 
     def gate(
         self,

@@ -9,10 +9,13 @@ import numpy as np
 from evaldocket.calibrating.looks import after_scoring
 from evaldocket.calibrating.sheets import Outputs
 from evaldocket.measure.agreement import Agreement, agreement, pass_rate
-from evaldocket.measure.alpha import Reviewers, among_reviewers
+from evaldocket.measure.alpha import Reviewers
 from evaldocket.measure.figure import Figure
+from evaldocket.measure.sampling import sample_of
+from evaldocket.measure.scored import level_of, suggested_threshold
 from evaldocket.measure.sheet import NONE, Ints
 from evaldocket.rubrics.contract.criteria import Criterion
+from evaldocket.rubrics.contract.kinds import NUMBER, PAIR
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import ANY, Filter, slice_key
 from evaldocket.rubrics.values import Json
@@ -36,6 +39,8 @@ class Row:
     pass_rate: Figure
     agreement: Agreement | None
     examples: int = 0  # Outputs left out, as of one family with an example that the grader was given.
+    level: Figure | None = None  # By people's labels: a pair's win rate, or a number's mean.
+    threshold: float | None = None  # The lowest passing score that would serve best.
 
 
 @dataclass
@@ -49,7 +54,12 @@ class Subject:
     runs: int  # How many the plain figures describe.
     bases: Counter[str]
     reviewers: Reviewers
+    option: str | None  # For one option of several.
     rows: list[Row] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}: {self.option}" if self.option else self.name
 
 
 @dataclass
@@ -74,7 +84,7 @@ def measure_agreement(
     with store.read() as db:
         slices = dict(judged.slice_members(db, name) for name in by)
         subjects, scored = [], set[str]()
-        for outputs in Outputs.each(db, Selection(db, chosen, counting=True)):
+        for outputs in Outputs.each(db, Selection(db, chosen, counting=True), by_option=True):
             subject = subject_of(outputs)
             subject.rows = list(rows_of(outputs, chosen, grader, slices))
             of_a_log = (
@@ -96,10 +106,15 @@ def no_such_grader(name: str) -> DocketError:
 
 
 def subject_of(outputs: Outputs) -> Subject:
-    criterion = outputs.criterion
-    reviewers = among_reviewers(criterion.options, criterion.ordered, outputs.votes())
     return Subject(
-        criterion, outputs.name, outputs.asked, outputs.newest.name, len(outputs.runs), outputs.bases(), reviewers
+        criterion=outputs.criterion,
+        name=outputs.name,
+        asked=outputs.asked,
+        run=outputs.newest.name,
+        runs=len(outputs.runs),
+        bases=outputs.bases(),
+        reviewers=outputs.among_reviewers(),
+        option=outputs.option,
     )
 
 
@@ -113,6 +128,9 @@ def rows_of(outputs: Outputs, chosen: Filter, only: str | None, slices: dict[str
     for grader in graders or ([] if only else [None]):
         unseen = outputs.unseen_by(grader or "")  # It was told the answers to its examples.
         whole = _row(outputs, grader, None, chosen, everything[unseen])
+        if grader in outputs.sheet.scores:
+            in_view = everything[unseen if outputs.holdout is None else unseen & ~outputs.holdout]
+            whole = replace(whole, threshold=suggested_threshold(sample_of(outputs.take(in_view), grader)))
         yield replace(whole, examples=int((~unseen).sum()))
         left = [(part, rows[unseen[rows]]) for part, rows in parts if unseen[rows].any()]
         yield from sorted(
@@ -145,17 +163,26 @@ def _row(outputs: Outputs, grader: str | None, part: tuple[str, str] | None, cho
     run = labelled if len(in_run) == len(rows) else outputs.take(in_run)
     figures = agreement(labelled, run, grader) if grader else None
     rate = figures.estimated.pass_rate if figures else pass_rate(run)
-    return Row(
-        grader, part, chosen.plus("grader", grader), len(rows), int((labelled.label != NONE).sum()), rate, figures
-    )
+    level = level_of(sample_of(run, run.lead)) if run.kind in (NUMBER, PAIR) else None
+    labels = int((labelled.label != NONE).sum())
+    return Row(grader, part, chosen.plus("grader", grader), len(rows), labels, rate, figures, level=level)
 
 
 def leading(row: Row) -> Figure:
     """The figure that a row is ranked by: estimated where it can be, and otherwise as labelled."""
     if row.agreement is None:
-        return row.pass_rate
-    estimate = row.agreement.estimated.accuracy
-    return row.agreement.accuracy if estimate.value is None else estimate
+        return row.level or row.pass_rate
+    name = led_by(row)
+    estimate, plain = (each.scored.get(name, each.accuracy) for each in (row.agreement.estimated, row.agreement))
+    return plain if estimate.value is None else estimate
+
+
+def led_by(row: Row) -> str:
+    """A grader with scores is judged by them where it has no verdicts to match, or too few to speak for it."""
+    figures = row.agreement
+    if figures is None or (figures.confusion and 2 * figures.n >= figures.with_score):
+        return "accuracy"
+    return "auc" if figures.confusion else "spearman"
 
 
 def _worst_first(row: Row) -> tuple[str, float, str]:
@@ -165,7 +192,8 @@ def _worst_first(row: Row) -> tuple[str, float, str]:
 
 
 def _names(subject: Subject) -> dict[str, Json]:
-    return {"criterion": subject.criterion.id, "version": subject.criterion.version}
+    option = {"option": subject.option} if subject.option else {}
+    return {"criterion": subject.criterion.id, "version": subject.criterion.version} | option
 
 
 def _row_json(subject: Subject, row: Row) -> dict[str, Json]:
@@ -178,9 +206,14 @@ def _row_json(subject: Subject, row: Row) -> dict[str, Json]:
     if row.agreement:
         figures = row.agreement.to_json()
     else:
-        none = dict.fromkeys(("accuracy", "kappa", "tpr", "tnr"), Figure(None, reason="no grader").to_json())
+        none = dict.fromkeys(
+            ("accuracy", "kappa", "tpr", "tnr", "spearman", "mae", "auc"), Figure(None, reason="no grader").to_json()
+        )
         figures = {"n": 0, "abstained": 0, "errors": 0, "confusion": {}, "macro_f1": none["kappa"]} | none
         figures["estimated"] = none | {"pass_rate": row.pass_rate.to_json()}
+    figures["threshold"] = row.threshold
+    if row.level:
+        figures["estimated"]["win_rate" if subject.criterion.kind == PAIR else "mean"] = row.level.to_json()
     figures["estimated"]["run"] = row.slice[1] if row.slice and row.slice[0] == "run" else subject.run
     return (
         _names(subject)

@@ -11,6 +11,7 @@ from evaldocket.measure.agreement import Agreement, agreement
 from evaldocket.measure.differences import paired
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.sampling import sample_of
+from evaldocket.rubrics.contract.kinds import Number
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json
@@ -55,7 +56,7 @@ def bridge(store: Store, chosen: Filter, old: str, new: str, who: str | None = N
     """For each criterion, in the newest run that both graded."""
     found, scored = [], set[str]()
     with store.read() as db:
-        for outputs in Outputs.each(db, Selection(db, chosen, counting=True)):
+        for outputs in Outputs.each(db, Selection(db, chosen, counting=True), by_option=True):
             if (a := _one(outputs, old)) and (b := _one(outputs, new)) and a != b:
                 both = (outputs.sheet.verdicts(a) >= 0) & (outputs.sheet.verdicts(b) >= 0)
                 if both.any():
@@ -83,12 +84,15 @@ def _bridge(outputs: Outputs, run_id: int, a: str, b: str, chosen: Filter) -> Br
     old, new = sheet.verdicts(a), sheet.verdicts(b)
     both = (old >= 0) & (new >= 0)
     labelled, gain = both & (sheet.label >= 0), (new == sheet.label) * 1.0 - (old == sheet.label)
+    if isinstance(kind := outputs.criterion.answers, Number) and sheet.numbers is not None:
+        close = [np.abs(sheet.scores[name] - sheet.numbers) <= kind.tolerance + 1e-9 for name in (a, b)]
+        gain = close[1] * 1.0 - close[0]
     # The queue favours the first grader's failures, so without weights any other grader would look better.
     estimated = sample.refusal(both) is None
     used = both & (sample.weight > 0) if estimated else labelled
     shift = paired(sheet.family[both], ((new == sheet.passing) * 1.0 - (old == sheet.passing))[both])
     return Bridge(
-        criterion=outputs.name,
+        criterion=f"{outputs.name}: {outputs.option}" if outputs.option else outputs.name,
         run=outputs.runs[run_id].name,
         agreements={name: agreement(run, run, name) for name in (a, b)},
         n=int(labelled.sum()),

@@ -10,7 +10,6 @@ from evaldocket.calibrating.agreement import NO_VALUE, in_part, no_such_grader, 
 from evaldocket.calibrating.looks import after_scoring
 from evaldocket.calibrating.sheets import Outputs
 from evaldocket.calibrating.trust import Trust, sampled_rows, trust_in
-from evaldocket.measure.alpha import among_reviewers
 from evaldocket.measure.comparison import Comparison
 from evaldocket.measure.differences import below, discoveries
 from evaldocket.measure.figure import Figure
@@ -19,6 +18,7 @@ from evaldocket.measure.rates import rate
 from evaldocket.measure.sampling import sample_of
 from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Ints
 from evaldocket.rubrics.contract.entries import TrustEntry
+from evaldocket.rubrics.contract.kinds import NUMBER
 from evaldocket.rubrics.contract.policy import trust_bars
 from evaldocket.rubrics.errors import within
 from evaldocket.rubrics.filters import Filter
@@ -67,6 +67,7 @@ class Calibrated:
     accuracy_bar: float
     slices: list[Part]
     difficulty: list[Part]
+    option: str | None  # For one option of several.
 
     def to_json(self) -> dict[str, Json]:
         def written(value: Json) -> Json:
@@ -105,7 +106,7 @@ def calibrate(
         slices = dict(judged.slice_members(db, name) for name in by or counts.likely_slices(db))
         difficulty, chosen, found = judged.by_difficulty(db), chosen.without("run"), []
         scored, retired = set[str](), set[str]()
-        for outputs in Outputs.each(db, Selection(db, chosen, counting=True)):
+        for outputs in Outputs.each(db, Selection(db, chosen, counting=True), by_option=True):
             scope = chosen.without("criterion").plus("criterion", outputs.name)
             retired |= outputs.retired & outputs.sheet.grades.keys()
             for name in outputs.graders(grader):
@@ -131,7 +132,7 @@ class _Subject:
     def calibrated(
         self, run_id: int, slices: dict[str, dict[str, Ints]], difficulty: dict[str, dict[str, Ints]], width: float
     ) -> Calibrated:
-        outputs, criterion = self._outputs, self._outputs.criterion
+        outputs = self._outputs
         sheet = outputs.take(outputs.of_run(run_id))
         verdicts, found = sheet.verdicts(self._grader), Comparison(sample_of(sheet, self._grader))
         true, decided = found.pass_rate(), verdicts >= 0
@@ -159,20 +160,21 @@ class _Subject:
             wanted_width=width,
             more_labels=more and min(more, int(((sheet.label == NONE) & (sheet.batch != NONE)).sum())),
             trust=self._trust,
-            ceiling=among_reviewers(criterion.options, criterion.ordered, outputs.votes()).alpha,
+            ceiling=outputs.among_reviewers().alpha,
             accuracy_bar=self._bars.accuracy,
             slices=sorted(
                 (replace(part, weak=part.slice in weak) for part in parts),
                 key=lambda part: (part.p_value is None, part.p_value),
             ),
             difficulty=[part for part in self._parts(difficulty) if part.slice[1] is not NO_VALUE],
+            option=outputs.option,
         )
 
     def _parts(self, slices: dict[str, dict[str, Ints]]) -> Iterator[Part]:
         outputs, evidence = self._outputs, np.zeros(len(self._outputs.sheet), bool)
         # To find where a grader is weak, train and dev serve as well as the holdout.
         evidence[sampled_rows(outputs, self._grader, outputs.unseen_by(self._grader))[0]] = True
-        for name, members in slices.items():
+        for name, members in slices.items() if outputs.criterion.kind != NUMBER else ():
             for part, rows in parts_of(name, members, len(evidence), outputs.rows):
                 sample = sample_of(outputs.take(rows[evidence[rows]]), self._grader)
                 found, labels = Comparison(sample), int(np.count_nonzero(sample.weight))

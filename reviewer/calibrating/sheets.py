@@ -7,8 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Ints, Mask, Sheet
-from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, Criterion
+from evaldocket.measure.alpha import Reviewers, among_reviewers, among_scorers
+from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Floats, Ints, Mask, Sheet
+from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, FAIL, PASS, Criterion
+from evaldocket.rubrics.contract.kinds import CHOICE, MULTI, NUMBER, PAIR, list_in, number_in
 from evaldocket.store.engine.database import Connection
 from evaldocket.store.groups import catalog, graders
 from evaldocket.store.groups.catalog import Run, RunCriterion
@@ -35,9 +37,10 @@ class Outputs:
     picked_by_verdict: bool  # The filter chose these outputs by their grades or labels.
     _shown: dict[str, list[int]]  # By grader, the families of its examples.
     _row_of: Ints  # By output id; -1 for an output that is not here.
+    option: str | None = None  # For one option of several, as a question of its own: "pass" is that it was chosen.
 
     @classmethod
-    def each(cls, db: Connection, selection: Selection) -> Iterator[Self]:
+    def each(cls, db: Connection, selection: Selection, *, by_option: bool = False) -> Iterator[Self]:
         """For every criterion that has outputs in the selection."""
         versions, runs = catalog.all_criteria(db), {run.id: run for run in catalog.list_runs(db)}
         names = Counter(criterion.id for criterion in versions.values())
@@ -56,7 +59,62 @@ class Outputs:
                     held = catalog.runs_with(db, criterion_id)
                     holdout = None if held_out is None else np.isin(columns.ids, held_out)
                     unsplit = np.isin(columns.ids, later)
-                    yield cls(criterion, name, sheet, columns, here, held, holdout, unsplit, *of_graders, row_of)
+                    whole = cls(criterion, name, sheet, columns, here, held, holdout, unsplit, *of_graders, row_of)
+                    if by_option and criterion.kind == MULTI:
+                        verdicts = judged.verdicts(db, criterion_id)
+                        yield from (whole._of_option(option, verdicts) for option in criterion.options)
+                    else:
+                        yield whole._with_numbers(db, criterion_id)
+
+    def _with_numbers(self, db: Connection, criterion_id: int) -> Self:
+        criterion, sheet = self.criterion, self.sheet
+        if criterion.kind == PAIR:
+            longer = np.zeros(len(sheet), int)
+            for side, ids in judged.longer_sides(db).items():
+                longer[self.rows(ids)] = ("a", "b", "same").index(side)
+            twice = {name: self._column(each) for name, each in judged.in_both_orders(db, criterion_id).items()}
+            return replace(self, sheet=replace(sheet, longer=longer, contradicted=twice))
+        numeric, numbers = all(number_in(option) is not None for option in criterion.options), None
+        if numeric:
+            labels = ((label, ids) for (label, _), ids in self.columns.answered.items() if label)
+            numbers = self._column({n: number_in(label) or 0 for label, ids in labels for n in ids.tolist()})
+        graders = sheet.grades if numeric or criterion.passing else ()
+        found = {name: judged.scores(db, criterion_id, name, numeric=numeric) for name in graders}
+        scores = {name: self._column(each) for name, each in found.items() if each or numeric}
+        return replace(self, sheet=replace(sheet, numbers=numbers, scores=scores))
+
+    def _column(self, by_output: dict[int, float]) -> Floats:
+        ids = np.fromiter((n for n in by_output if n < len(self._row_of) and self._row_of[n] >= 0), int)
+        column = np.full(len(self.sheet), np.nan)
+        column[self._row_of[ids]] = [by_output[n] for n in ids.tolist()]
+        return column
+
+    def _of_option(self, option: str, verdicts: dict[tuple[str, str], Ints]) -> Self:
+        def answer(verdict: str) -> str:
+            return verdict if (chosen := list_in(verdict)) is None else PASS if option in chosen else FAIL
+
+        label, grades = self.sheet.label.copy(), {name: column.copy() for name, column in self.sheet.grades.items()}
+        for (verdict, _), ids in self.columns.answered.items():
+            if verdict:
+                label[self.rows(ids)] = answer(verdict) == FAIL
+        for (grader, verdict), ids in verdicts.items():
+            if grader in grades and verdict not in (ABSTAIN, ERROR):
+                grades[grader][self.rows(ids)] = answer(verdict) == FAIL
+        votes: dict[tuple[str, str], Ints] = {}
+        for (reviewer, verdict), ids in self.columns.votes.items():
+            key = (reviewer, answer(verdict))
+            votes[key] = np.append(votes.get(key, ids[:0]), ids)
+        return replace(
+            self,
+            sheet=replace(self.sheet, options=(PASS, FAIL), kind=CHOICE, label=label, grades=grades),
+            columns=replace(self.columns, votes=votes),
+            option=option,
+        )
+
+    def among_reviewers(self) -> Reviewers:
+        if self.criterion.kind == NUMBER:
+            return among_scorers(self.votes())
+        return among_reviewers(self.sheet.options, self.sheet.ordered, self.votes())
 
     @property
     def newest(self) -> Run:
@@ -128,7 +186,8 @@ class Outputs:
 
 
 def _sheet(criterion: Criterion, columns: judged.Columns, row_of: Ints, runs: dict[int, Run]) -> Sheet:
-    codes: dict[str | None, int] = {option: n for n, option in enumerate(criterion.options)}
+    options, stratum_of = criterion.answers.strata, criterion.answers.stratum
+    codes: dict[str | None, int] = {option: n for n, option in enumerate(options)}
     codes |= {None: NONE, ABSTAIN: ABSTAINED, ERROR: ERRED}
     strata = {n: columns.strata[n] for n in np.flatnonzero(np.bincount(columns.stratum_ids)).tolist() if n}
     batches = sorted({stratum[:3] for stratum in strata.values()})
@@ -143,13 +202,14 @@ def _sheet(criterion: Criterion, columns: judged.Columns, row_of: Ints, runs: di
     }
     grades = {name: by_stratum([codes[each.verdicts.get(name)] for each in strata.values()]) for name in sorted(named)}
     for (grader, verdict), ids in columns.other_grades.items():
-        grades[grader][row_of[ids]] = codes[verdict]
+        grades[grader][row_of[ids]] = codes[stratum_of(verdict, grader)]
     label, deferred = np.full(len(columns.ids), NONE), np.zeros(len(columns.ids), bool)
     for (option, _), ids in columns.answered.items():
-        label[row_of[ids]], deferred[row_of[ids]] = codes[option], option is None
+        label[row_of[ids]], deferred[row_of[ids]] = codes[option and stratum_of(option)], option is None
     batch = by_stratum([batches.index(stratum[:3]) for stratum in strata.values()])
     names = [_batch_name(each, batches, runs) for each in batches]
-    return Sheet(criterion.options, criterion.ordered, columns.families, batch, names, label, deferred, grades, None)
+    arrays = (columns.families, batch, names, label, deferred, grades)
+    return Sheet(options, criterion.ordered, *arrays, lead=None, kind=criterion.kind, range=criterion.range)
 
 
 def _batch_name(batch: tuple[int, int, bool], batches: list[tuple[int, int, bool]], runs: dict[int, Run]) -> str:

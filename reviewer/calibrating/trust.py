@@ -9,8 +9,10 @@ from evaldocket.measure.comparison import Comparison
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.rates import rate
 from evaldocket.measure.sampling import sample_of
+from evaldocket.measure.scored import of_scores
 from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Ints, Mask
 from evaldocket.rubrics.contract.entries import TrustEntry
+from evaldocket.rubrics.contract.kinds import NUMBER
 from evaldocket.rubrics.values import Json
 from evaldocket.store.groups.catalog import Run
 
@@ -93,9 +95,11 @@ def trust_in(outputs: Outputs, grader: str, bars: TrustEntry, among: Mask | None
 def _trust(outputs: Outputs, grader: str, bars: TrustEntry, fair: Mask, rests_on: str) -> Trust:
     verdicts, unseen = outputs.sheet.verdicts(grader), outputs.unseen_by(grader)
     rows, sampled = sampled_rows(outputs, grader, fair)
-    found = Comparison(sample_of(outputs.take(rows), grader))
+    found = Comparison(sample := sample_of(outputs.take(rows), grader))
     labels = found.labels()
-    if outputs.criterion.passing is None:
+    if outputs.sheet.kind == NUMBER:
+        figures = [Bar("Spearman", of_scores(sample)["spearman"], bars.spearman, len(labels))]
+    elif outputs.sheet.passing is None:
         figures = [Bar("accuracy", found.accuracy(), bars.accuracy, len(labels))]
     else:
         passes = int((labels == outputs.sheet.passing).sum())
@@ -119,6 +123,7 @@ def sampled_rows(outputs: Outputs, grader: str, among: Mask) -> tuple[Ints, list
     """Those of these rows whose runs have a sample for the grader, and these runs."""
     verdicts, rows = outputs.sheet.verdicts(grader), np.flatnonzero(among)
     graded = {n: own for n in outputs.runs if (verdicts[own := outputs.of_run(n, rows)] != NONE).any()}
-    sampled = [n for n, own in graded.items() if Comparison(sample_of(outputs.take(own), grader)).agreeing()]
+    samples = {n: sample_of(outputs.take(own), grader) for n, own in graded.items()}
+    sampled = [n for n, each in samples.items() if (each.verdict >= 0).any() and not each.refusal(each.verdict >= 0)]
     # With no sample anywhere, the newest run gives the reason.
     return rows[np.isin(outputs.columns.run_ids[rows], sampled or list(graded)[-1:])], sampled

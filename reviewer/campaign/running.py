@@ -19,7 +19,7 @@ from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, digest
 from evaldocket.store.engine.database import Connection, Store
 from evaldocket.store.groups import catalog
-from evaldocket.store.intake import golds, ingest
+from evaldocket.store.intake import golds, ingest, regrading
 from evaldocket.store.intake.incoming import digests_of
 from evaldocket.store.trials import calls
 
@@ -63,7 +63,7 @@ class Running:
         with calls.spooled(planned) as batches:
             with self._store.write() as db:
                 run_id = catalog.add_run(db, self._name, self._rubric)
-                catalog.set_criteria(db, run_id, *RunCriteria(self._rubric).settle({}), {})
+                regrading.set_criteria(db, run_id, *RunCriteria(self._rubric).settle({}), {})
                 calls.describe(db, run_id, details)
                 self._import_id(db)
             calls.plan(self._store, run_id, batches)

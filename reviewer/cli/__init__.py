@@ -21,7 +21,7 @@ COMMANDS = {
     "review": "review",
     "status": "keeping",
     "agreement": "calibrating",
-    **dict.fromkeys(["report", "compare", "gate", "check"], "scoring"),
+    **dict.fromkeys(["report", "compare", "pair", "gate", "check"], "scoring"),
     "grade": "campaign",
     **dict.fromkeys(["calibration", "bridge", "split"], "calibrating"),
     **dict.fromkeys(["run", "coverage", "shrink", "regress"], "campaign"),

@@ -23,6 +23,7 @@ from evaldocket.cli.options import (
 )
 from evaldocket.cli.output import ESCALATE, HOLD, print_json, print_page, say, show
 from evaldocket.rubrics.errors import DocketError
+from evaldocket.views import outcomes
 
 
 def report(
@@ -72,6 +73,24 @@ def compare(
     show(found, draw_comparisons, json=json)
     if not json and any(each.paired for each in found.pairs):
         say("To see the cases side by side: `evaldocket review --screen report`, then =.")
+
+
+def pair(
+    a: Annotated[str, Argument(metavar="RUN_A", help="The run whose win rate is given.", autocompletion=run_names)],
+    b: Annotated[str, Argument(metavar="RUN_B", help="The run that it is set against.", autocompletion=run_names)],
+    run: Annotated[str, Option(metavar="NAME", help="A name for the new run of pairs.")],
+    criterion: Annotated[str | None, Option(metavar="NAME", help="The question. Default: which is better?")] = None,
+    rubric: Annotated[Path | None, Option(metavar="FILE", help="Take the question from this rubric.")] = None,
+    python: PythonOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Set two runs' outputs side by side, for reviewers to say which is better."""
+    from evaldocket.importing import pairing
+
+    with desk_at(store, python=python) as desk:
+        made = pairing.pair(desk, a, b, run, criterion, rubric)
+    print_json(vars(made)) if json else say(outcomes.paired(made))
 
 
 def gate(

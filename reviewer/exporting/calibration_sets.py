@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from evaldocket.formats.json_text import safe_dumps
 from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, digest, pack
 from evaldocket.store.answers.labels import INHERITED, RULING
 from evaldocket.store.engine.database import Store
@@ -40,7 +41,7 @@ class CalibrationSet:
             self._hash.update(f"{safe_dumps(row)}\n".encode())
             self._rows += 1
             self._versions.setdefault(digest([criterion.id, row["versions"]]), {"name": criterion.id} | row["versions"])
-            self._labels[criterion.id][row["label"]] += 1
+            self._labels[criterion.id][question.label or ""] += 1
             self._splits[case.split or "none"] += 1
             self._bases[row["basis"]] += 1
             for name, value in case.slices.items():
@@ -68,9 +69,9 @@ class CalibrationSet:
         from evaldocket.measure.sampling import sample_of
 
         with self._store.read() as db:
-            for outputs in Outputs.each(db, self._selection):
+            for outputs in Outputs.each(db, self._selection, by_option=True):
                 criterion, subject = outputs.criterion, subject_of(outputs)
-                for run_id, run in outputs.runs.items():
+                for run_id, run in outputs.runs.items() if outputs.option in (None, *criterion.options[:1]) else ():
                     rows = outputs.of_run(run_id)
                     rows = rows[(outputs.sheet.batch[rows] >= 0) | (outputs.sheet.label[rows] >= 0)]
                     sample = sample_of(sheet := outputs.take(rows), sheet.lead)
@@ -97,9 +98,10 @@ def examples(store: Store, selection: Selection, per_label: int) -> Iterator[dic
                 "input": case.record.input,
                 "output": case.record.output,
             }
-            row |= {"verdict": question.label, "reason": next(filter(None, notes), "")}
+            kind, label = question.criterion.answers, question.label or ""
+            row |= _evidence(case.record) | {"verdict": kind.value(label), "reason": next(filter(None, notes), "")}
             rank = (not row["reason"], question.basis != RULING, len(pack(row)), case.id)
-            kept = best[row["criterion"], row["verdict"]]
+            kept = best[row["criterion"], kind.stratum(label)]
             kept[case.family_id] = min(kept.get(case.family_id, (rank, row)), (rank, row), key=lambda each: each[0])
             if len(kept) > per_label:
                 del kept[max(kept, key=lambda family: kept[family][0])]
@@ -120,6 +122,10 @@ def examples(store: Store, selection: Selection, per_label: int) -> Iterator[dic
         yield from (row for turn in zip(*groups, strict=False) for _, row in turn)
 
 
+def _evidence(record: Record) -> dict[str, Json]:
+    return {name: value for name in ("steps", "contexts", "versus") if (value := getattr(record, name))}
+
+
 def _labelled(store: Store, selection: Selection) -> Iterator[tuple[Case, Question, streams.Context]]:
     scope = selection.criterion_ids
     for case, context in streams.every_case(store, selection, labelled=True):
@@ -131,6 +137,7 @@ def _labelled(store: Store, selection: Selection) -> Iterator[tuple[Case, Questi
 
 def _row(case: Case, question: Question, context: streams.Context) -> dict[str, Json]:
     record, criterion = case.record, question.criterion
+    value = criterion.answers.value
     return {
         "run": case.run,
         "id": record.id,
@@ -139,13 +146,16 @@ def _row(case: Case, question: Question, context: streams.Context) -> dict[str, 
         "question": criterion.question,
         "input": record.input,
         "output": record.output,
-        "label": question.label,
+        **_evidence(record),
+        "label": question.label and value(question.label),
         "basis": question.basis,
         "provisional": question.open,
         "ruling": question.ruling and question.ruling.note,
-        "votes": [{"reviewer": v.reviewer, "verdict": v.verdict, "blind": v.blind} for v in question.votes],
+        "votes": [
+            {"reviewer": v.reviewer, "verdict": value(v.verdict or ""), "blind": v.blind} for v in question.votes
+        ],
         "notes": [vote.note for vote in question.votes if vote.note],
-        "grades": [{"grader": g.grader, "verdict": g.verdict, "reason": g.reason} for g in question.grades],
+        "grades": [{"grader": g.grader, "verdict": value(g.verdict), "reason": g.reason} for g in question.grades],
         "codes": list(dict.fromkeys(finding.property.code for finding in case.findings)),
         "slices": dict(sorted(case.slices.items())),
         "family": context.family,

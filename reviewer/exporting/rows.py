@@ -6,11 +6,12 @@ from typing import TypeAlias
 
 from evaldocket.formats.tools.datasets import as_inspect_sample, as_promptfoo_test
 from evaldocket.rubrics.contract.criteria import ERROR, name_key
+from evaldocket.rubrics.contract.kinds import CHOICE, PAIR, number_in
 from evaldocket.rubrics.record import Grade, Vote
 from evaldocket.rubrics.values import Json
 from evaldocket.store.engine.database import Store
 from evaldocket.store.groups import catalog
-from evaldocket.store.queries import streams
+from evaldocket.store.queries import cases, streams
 from evaldocket.store.queries.cases import Question
 from evaldocket.store.queries.selection import Selection
 
@@ -29,18 +30,27 @@ def records(store: Store, selection: Selection) -> Rows:
             else:  # Under its bare name, a vote on an earlier question would pass for one on today's.
                 name = f"{name}@{question.criterion.version}"
             votes += [Vote(name, vote.reviewer, vote.verdict or "", vote.note) for vote in question.votes]
-        yield replace(case.record, grades=grades, votes=votes).to_json()
+        row = replace(case.record, grades=grades, votes=votes).to_json()
+        kinds = {each.criterion.id: each.criterion.answers for each in case.questions}
+        for given in (*row.get("grades", ()), *row.get("votes", ())):
+            if kind := kinds.get(given["criterion"]):
+                given["verdict"] = kind.value(given["verdict"])
+        yield row
         yield from context.shrinks
 
 
 def _grades(question: Question) -> list[Grade]:
     # An error goes out as one: its text alone would be read back as a new option where there is no rubric.
     return [
-        Grade(question.criterion.id, grade.grader, grade.verdict, grade.reason, grade.extras)
-        if grade.verdict != ERROR or grade.written == ERROR
-        else Grade(question.criterion.id, grade.grader, ERROR, grade.reason, {"text": grade.written} | grade.extras)
+        Grade(question.criterion.id, grade.grader, grade.verdict, grade.reason, _as_written(grade) | grade.extras)
         for grade in question.grades
     ]
+
+
+def _as_written(grade: cases.Grade) -> dict[str, Json]:
+    found: dict[str, Json] = {"text": grade.written} if grade.verdict == ERROR != grade.written else {}
+    score = number_in(grade.written) if number_in(grade.verdict) is None else None
+    return found | ({} if score in (None, 0, 1) else {"score": score})
 
 
 def for_tool(store: Store, tool: str | None, rows: Iterable[dict[str, Json]]) -> Rows:
@@ -69,11 +79,13 @@ def sheet(store: Store, selection: Selection, reviewer: str) -> Rows:
             "attempt": record.attempt,
             "the input": record.input,
             "the output": record.output,
-        }
+        } | ({"the other output (b)": record.versus["output"]} if record.versus else {})
         for criterion in asked:
             blank = {
                 "criterion": criterion.id,
                 "question": criterion.question,
-                "options": " / ".join(criterion.options),
+                "options": " / ".join(criterion.options)
+                if criterion.kind in (CHOICE, PAIR)
+                else criterion.answers.wanted,
             }
             yield row | blank | {"verdict": "", "note": "", "reviewer": reviewer}

@@ -22,7 +22,7 @@ from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, dumps, pack, unpack
 from evaldocket.store.engine.database import NoStoreError, Store, new_salt
 from evaldocket.store.groups import catalog
-from evaldocket.store.intake import golds, ingest
+from evaldocket.store.intake import golds, ingest, regrading
 
 if TYPE_CHECKING:
     from evaldocket.rubrics.contract.rubric import Rubric
@@ -212,7 +212,7 @@ def _begin(store: Store, survey: Survey, sources: str, imported: Imported) -> in
                 continue
             asked, unasked = run.criteria.settle(survey.from_logs)
             run_id = catalog.add_run(db, run.name, survey.rubric)
-            catalog.set_criteria(db, run_id, asked, unasked, run.criteria.leads)
+            regrading.set_criteria(db, run_id, asked, unasked, run.criteria.leads)
             imported.runs.append(run.name)
             if others := [criterion.id for criterion in unasked if not criterion.question]:
                 imported.warnings.append(f"Not in the rubric, so kept but not asked: {', '.join(others)}.")

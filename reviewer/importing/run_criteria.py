@@ -1,6 +1,7 @@
 """A run's criteria while it is being imported: the rubric's, and those that its records bring."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
 from evaldocket.importing.verdicts import Tally
@@ -13,7 +14,9 @@ from evaldocket.rubrics.contract.criteria import (
     fold,
     is_missing,
     name_key,
+    pair_criterion,
 )
+from evaldocket.rubrics.contract.kinds import NUMBER, number_in
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import Record
 from evaldocket.store.groups.catalog import RunCriterion
@@ -40,6 +43,7 @@ class RunCriteria:
         self._tallies = {} if tallies is None else tallies
         self.met: dict[str, Tally] = {}  # By `name_key`.
         self.leads: dict[str, str] = {}
+        self._of_pairs = False
 
     def check(self, record: Record, *, joins: bool = False) -> None:
         """A log may bring new options. Labels that join stored outputs may not: there, a new one is a slip."""
@@ -58,12 +62,16 @@ class RunCriteria:
             if criterion.vote(vote.verdict) is None and not is_missing(vote.verdict):
                 raise RecordError(
                     f'the vote "{vote.verdict}" by "{vote.reviewer}" is not an option of "{criterion.id}". '
-                    f"Use one of: {', '.join(criterion.options)}, cant_tell."
+                    f"Use {criterion.answers.wanted}, cant_tell."
                     + " To read numbers as pass or fail, give --threshold."
                     * vote.verdict[:1].isdecimal()
                 )
 
     def learn(self, record: Record) -> None:
+        if record.versus:
+            self._of_pairs = True
+            for name in (*(each.criterion for each in record.grades), *(each.criterion for each in record.votes)):
+                self._meet(name).of_pairs = True
         for grade in record.grades:
             self.leads.setdefault(name_key(grade.criterion), grade.grader)
             self._meet(grade.criterion).add_grade(grade.grader, grade.verdict)
@@ -76,7 +84,8 @@ class RunCriteria:
 
     def mean_the_same(self, name: str, one: str, other: str) -> bool:
         criterion = self._known.get(name_key(name)) or Criterion(name)
-        return criterion.grade(one) == criterion.grade(other) != "error"
+        same_number = number_in(one) is not None and number_in(one) == number_in(other)
+        return same_number or criterion.grade(one) == criterion.grade(other) != "error"
 
     def settle(self, from_logs: dict[str, Criterion]) -> tuple[list[Criterion], list[Criterion]]:
         """The criteria to ask, and those only to keep. `from_logs` has those with settled options, by `name_key`."""
@@ -86,7 +95,14 @@ class RunCriteria:
                 criterion = from_logs.get(key, criterion)
             if criterion not in self._written:
                 others.append(criterion)
-        asked = self._written or [each for each in others if not each.question] or [Criterion(DEFAULT_CRITERION)]
+        written = [
+            replace(each, thirds=self.met[key].thirds)
+            if each.kind == NUMBER and (key := name_key(each.id)) in self.met
+            else each
+            for each in self._written
+        ]
+        default = pair_criterion() if self._of_pairs else Criterion(DEFAULT_CRITERION)
+        asked = written or [each for each in others if not each.question] or [default]
         return asked, [each for each in others if each not in asked]
 
     def _meet(self, name: str) -> Tally:

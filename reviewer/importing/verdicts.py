@@ -1,8 +1,11 @@
 """An import's verdicts, counted as written: which of them are options, and what became of the others."""
 
+import math
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import TypeAlias
 
 from evaldocket.rubrics.contract.criteria import (
@@ -14,7 +17,9 @@ from evaldocket.rubrics.contract.criteria import (
     is_missing,
     is_number,
     options_from,
+    pair_criterion,
 )
+from evaldocket.rubrics.contract.kinds import CHOICE, MULTI, NUMBER, PAIR, PAIR_OPTIONS, list_in, number_in
 from evaldocket.rubrics.contract.vocabulary import pass_or_fail
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.wording import clipped
@@ -36,18 +41,84 @@ class Tally:
     votes: Counter[str] = field(default_factory=Counter)
     grades: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # By grader.
     from_grades: tuple[str, ...] = ()  # The new options that no vote uses.
+    of_pairs: bool = False
+    unlisted_scores: int = 0  # Those that came after a grader's texts were no longer remembered.
+    _span: tuple[float, float] = (math.inf, -math.inf)
+    _words: list[str] = field(default_factory=list)  # The different votes that are neither numbers nor lists.
 
     def add_vote(self, written: str) -> None:
+        if (number := number_in(written)) is not None:
+            self._met(number)
+            if len(self.votes) >= _REMEMBERED:
+                return
+        elif written not in self.votes and list_in(written) is None and not self.criterion.question:
+            self._words.append(written)
+            self._refuse_many(self._words)
         self.votes[written] += 1
-        if len(self.votes) > MAX_OPTIONS and not self.criterion.question:
-            self._refuse_many(self.votes)
 
     def add_grade(self, grader: str, written: str) -> None:
         said = self.grades[grader]
+        if written not in said and (number := number_in(written)) is not None:
+            self._met(number)
+            if len(said) >= _REMEMBERED:
+                self.unlisted_scores += 1
+                return
         said[written if len(said) < _REMEMBERED or written in said else _MORE] += 1
+
+    def _met(self, number: float) -> None:
+        self._span = (min(number, self._span[0]), max(number, self._span[1]))
+
+    @property
+    def thirds(self) -> tuple[tuple[str, float, float], ...]:
+        """For each grader, the scores under which a third and two thirds of its scores lie."""
+        found = []
+        for grader, said in sorted(self.grades.items()):
+            scores = sorted((x, n) for text, n in said.items() if (x := number_in(text)) is not None)
+            if below := list(accumulate(n for _, n in scores)):
+                low, high = (scores[bisect_left(below, below[-1] * k / 3)][0] for k in (1, 2))
+                found.append((grader, low, high))
+        return tuple(found)
+
+    def _kind(self) -> str:
+        """By its votes or, with none, by its grades, of which a few may be stray."""
+        for said, allowed in ((self.votes, 0.0), (sum(self.grades.values(), Counter[str]()), RARE)):
+            texts = {text: n for text, n in said.items() if not is_missing(text) and fold(text) not in RESERVED}
+            if not texts:
+                continue
+            numbers = {number_in(text) for text in texts} - {None}
+            fits: dict[str, Callable[[str], object]] = {MULTI: list_in}
+            if self.of_pairs:
+                fits[PAIR] = pair_criterion().vote
+            if len(numbers) > MAX_OPTIONS or any(each % 1 for each in numbers if each):
+                fits[NUMBER] = number_in
+            strays = {kind: sum(n for text, n in texts.items() if read(text) is None) for kind, read in fits.items()}
+            return next((kind for kind, n in strays.items() if n <= allowed * sum(texts.values())), CHOICE)
+        return PAIR if self.of_pairs else CHOICE
+
+    def _settle_as(self, kind: str, earlier: Criterion) -> None:
+        options: tuple[str, ...] = PAIR_OPTIONS if kind == PAIR else ()
+        self.criterion = replace(earlier, kind=kind, options=options)
+        if kind == NUMBER:
+            for end in earlier.range or ():
+                self._met(end)
+            self.criterion = replace(self.criterion, range=self._span, thirds=self.thirds)
+        if kind == MULTI:
+            texts = [*self.votes, *(text for said in self.grades.values() for text in said)]
+            names = {fold(name): name for text in texts[::-1] for name in list_in(text) or () if name.strip()}
+            known = earlier.options if earlier.kind == MULTI else ()
+            self._refuse_many(options := (*known, *sorted(names[key] for key in names.keys() - set(map(fold, known)))))
+            self.criterion = replace(self.criterion, options=options)
+        if unfit := [text for text in self.votes if self.criterion.vote(text) is None and not is_missing(text)]:
+            raise DocketError(
+                f'The vote "{clipped(unfit[0], 60)}" on "{earlier.id}" is not {self.criterion.answers.wanted}, as its '
+                "stored answers are. To ask it another way, write the criterion in a rubric and `evaldocket recheck`."
+            )
 
     def settle(self, earlier: Criterion | None, stored: Callable[[], Counts]) -> None:
         """Give a log's criterion its options. What is `stored` for the `earlier` one is evidence too."""
+        if (kind := earlier.kind if earlier else self._kind()) != CHOICE:
+            self._settle_as(kind, earlier or self.criterion)
+            return
         known = earlier.options if earlier else ()
         self.criterion = replace(earlier or self.criterion, options=known)
         votes, grades = self.votes, sum(self.grades.values(), Counter[str]())
@@ -58,7 +129,8 @@ class Tally:
             strays = self._strays(others, voted, votes + old_votes, grades + old_grades)
         else:
             strays = self._strays(others, voted, votes, grades)
-        mostly_stray = 2 * sum(grades[text] for text in strays) > grades.total()
+        scores = {text for text in strays if number_in(text) is not None} if voted.passing else set()
+        mostly_stray = 2 * sum(grades[text] for text in strays - scores) > grades.total()
         kept = [*votes, *(text for text in grades if text not in strays)]
         if any(map(voted.vote, votes)):  # Then it is for the votes to say whether "none" is an answer.
             kept = [text for text in kept if voted.vote(text) or not is_missing(text)]
@@ -94,7 +166,8 @@ class Tally:
     @property
     def on_a_scale(self) -> list[str]:
         """The graders whose 1 and 0 would be taken for pass and fail, though they are points on a longer scale."""
-        if self.criterion.vote("1") is None or any(map(is_number, self.criterion.options)):
+        criterion = self.criterion
+        if criterion.takes_scores or criterion.vote("1") is None or any(map(is_number, criterion.options)):
             return []
         return [grader for grader, said in self.grades.items() if _is_scale(said)]
 
@@ -109,15 +182,24 @@ class Tally:
                     "If one is a real answer, make it an option in a rubric."
                 )
         strays = Counter({t: n for t, n in grades.items() if criterion.grade(t) == ERROR and fold(t) != ERROR})
+        strays[_MORE] += 0 if criterion.takes_scores else self.unlisted_scores
+        strays = +strays
+        if not criterion.question and criterion.kind != CHOICE:
+            yield f'The answer to "{name}" was read as {criterion.answers.wanted}. A rubric can say otherwise.'
         if strays:
             yield (
                 f'Grades on "{name}" that match no option, and count as grader errors: {_listed(strays)}. The filter '
                 "grade:error lists them. If the options are wrong, give them in a rubric and run `evaldocket recheck`."
-                + f" To read scores as pass or fail, give --threshold {name}=NUMBER."
+                + f" To read scores as pass or fail, give --threshold {name}=NUMBER; `agreement` suggests one."
                 * any(is_number(fold(text)) for text in strays)
             )
         for grader in self.on_a_scale:
             yield f'"{grader}" scores "{name}" on a scale, so its 1 and 0 are no pass and fail, and are errors too.'
+        if self.of_pairs and criterion.kind == CHOICE and not (criterion.question or criterion.passing):
+            yield (
+                f'"{name}" has other verdicts than a, b and tie, so it is not asked as a pair. To make it one, give it '
+                "`kind: pair` and `spellings` in a rubric."
+            )
         if self.from_grades:
             yield (
                 f'New options of "{name}" that only graders use: '

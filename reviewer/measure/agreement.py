@@ -7,7 +7,9 @@ import numpy as np
 from evaldocket.measure.comparison import Comparison
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.sampling import sample_of
+from evaldocket.measure.scored import of_pairs, of_scores
 from evaldocket.measure.sheet import ABSTAINED, ERRED, Sheet
+from evaldocket.rubrics.contract.kinds import NUMBER
 from evaldocket.rubrics.values import Json
 
 
@@ -20,9 +22,11 @@ class Estimated:
     pass_rate: Figure
     sample: int  # The labels that were used,
     outputs: int  # and the outputs that they speak for.
+    scored: dict[str, Figure]
+    pairs: dict[str, Figure]
 
     def to_json(self) -> dict[str, Json]:
-        return {name: value.to_json() if isinstance(value, Figure) else value for name, value in vars(self).items()}
+        return _flat(vars(self))
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,17 @@ class Agreement:
     tnr: Figure
     ac1: Figure | None
     estimated: Estimated
+    scored: dict[str, Figure]
+    with_score: int  # Labelled outputs.
 
     def to_json(self) -> dict[str, Json]:
-        return {
-            name: value.to_json() if isinstance(value, Figure | Estimated) else value
-            for name, value in vars(self).items()
-            if value is not None
-        }
+        return _flat(vars(self))
+
+
+def _flat(fields: dict[str, Json]) -> dict[str, Json]:
+    own = {name: value for name, value in fields.items() if name not in ("scored", "pairs") and value is not None}
+    every = own | fields["scored"] | fields.get("pairs", {})
+    return {name: value.to_json() if isinstance(value, Figure | Estimated) else value for name, value in every.items()}
 
 
 def agreement(labelled: Sheet, run: Sheet, grader: str) -> Agreement:
@@ -52,13 +60,13 @@ def agreement(labelled: Sheet, run: Sheet, grader: str) -> Agreement:
     verdicts = labelled.verdicts(grader)
     # Every row of this sheet has a label, so its sample is the whole of it, and every weight is 1.
     judged = labelled.take(np.flatnonzero(labelled.label >= 0))
-    plain = Comparison(sample_of(judged, grader))
+    plain = Comparison(sample := sample_of(judged, grader))
     confusion = _confusion(judged, grader)
     return Agreement(
         n=sum(sum(row.values()) for row in confusion.values()),
         abstained=int((verdicts == ABSTAINED).sum()),
         errors=int((verdicts == ERRED).sum()),
-        confusion=confusion,
+        confusion={} if labelled.kind == NUMBER else confusion,
         accuracy=plain.accuracy(),
         kappa=plain.kappa(),
         macro_f1=plain.macro_f1(),
@@ -66,6 +74,8 @@ def agreement(labelled: Sheet, run: Sheet, grader: str) -> Agreement:
         tnr=plain.tnr(),
         ac1=plain.ac1(),
         estimated=_estimated(run, grader),
+        scored=of_scores(sample),
+        with_score=int((~np.isnan(judged.scores.get(grader, np.zeros(0)))).sum()),
     )
 
 
@@ -79,7 +89,11 @@ def _estimated(run: Sheet, grader: str) -> Estimated:
     found = Comparison(sample)
     used = int(np.count_nonzero(sample.weight))
     return Estimated(
-        found.accuracy(), found.kappa(), found.tpr(), found.tnr(), found.pass_rate(), used, len(sample.sheet)
+        *(found.accuracy(), found.kappa(), found.tpr(), found.tnr(), found.pass_rate()),
+        sample=used,
+        outputs=len(sample.sheet),
+        scored=of_scores(sample),
+        pairs=of_pairs(sample),
     )
 
 

@@ -9,9 +9,11 @@ import numpy as np
 
 from evaldocket.measure.comparison import Comparison
 from evaldocket.measure.figure import Figure
+from evaldocket.measure.numbers import interval_alpha
 from evaldocket.measure.rates import rate
 from evaldocket.measure.sampling import sample_of
 from evaldocket.measure.sheet import Ints, Sheet
+from evaldocket.rubrics.contract.criteria import CANT_TELL
 from evaldocket.rubrics.values import Json
 
 
@@ -44,6 +46,15 @@ def among_reviewers(options: tuple[str, ...], ordered: bool, votes: Iterable[tup
             ballots[output, family][reviewer] = places[verdict]
     shared = [(family, ballot) for (_, family), ballot in ballots.items() if len(ballot) > 1]
     return Reviewers(_alpha(options, shared), list(_pairs(options, ordered, shared)))
+
+
+def among_scorers(votes: Iterable[tuple[int, int, str, str]]) -> Reviewers:
+    """The same for a number, where it matters how far apart two votes are."""
+    ballots: defaultdict[tuple[int, int], list[float]] = defaultdict(list)
+    for output, family, _, verdict in votes:
+        if verdict != CANT_TELL:
+            ballots[output, family].append(float(verdict))
+    return Reviewers(interval_alpha([(key[1], given) for key, given in ballots.items() if len(given) > 1]), [])
 
 
 def _alpha(options: tuple[str, ...], shared: list[tuple[int, dict[str, int]]]) -> Figure:

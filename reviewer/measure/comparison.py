@@ -10,6 +10,7 @@ from evaldocket.measure.jackknife import Ratings
 from evaldocket.measure.rates import Rate
 from evaldocket.measure.sampling import Sample
 from evaldocket.measure.sheet import Ints
+from evaldocket.rubrics.contract.kinds import MULTI, NUMBER
 
 NO_PASS_OPTION = "the criterion has no pass option"
 _RARE = 0.1
@@ -29,6 +30,8 @@ class Comparison:
         self._refusal = sample.refusal(self._decided)
         if not self._refusal and not self._decided.any():
             self._refusal = "the grader decided none of these outputs"
+        if sample.sheet.kind in (NUMBER, MULTI):
+            self._refusal = f"the criterion's answer is {'a number' if sample.sheet.kind == NUMBER else 'a list'}"
 
     def labels(self) -> Ints:
         """Those that the figures rest on."""

@@ -25,7 +25,7 @@ class Sample:
     deferred_share: Floats  # Of the prefix of the row's stratum.
     unsampled: Mask  # The row's stratum has no label in its sample.
 
-    def rate(self, outcome: Mask, among: Mask) -> Rate:
+    def rate(self, outcome: Mask | Floats, among: Mask) -> Rate:
         """The estimated share of these outputs that have the outcome."""
         rows = among & (self.weight > 0)
         found = rate(self.sheet.family[rows], outcome[rows], self.weight[rows])

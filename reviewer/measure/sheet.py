@@ -1,12 +1,13 @@
 """What the statistics are computed from: one criterion's labels and grades, a row for each output."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evaldocket.rubrics.contract.criteria import PASS, fold
+from evaldocket.rubrics.contract.kinds import CHOICE
 
 Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 Floats: TypeAlias = NDArray[np.floating[Any]]
@@ -28,6 +29,12 @@ class Sheet:
     deferred: Mask  # Deferred, "can't tell" or tied.
     grades: dict[str, Ints]  # By grader: an index into `options`, or ABSTAINED, ERRED or NONE.
     lead: str | None  # The grader by whose verdicts the queue divides each batch into strata.
+    kind: str = CHOICE  # For a number or several, `options` are only the names of its strata.
+    range: tuple[float, float] | None = None
+    numbers: Floats | None = None  # The labels, where they are numbers.
+    scores: dict[str, Floats] = field(default_factory=dict)  # By grader; NaN where there is none, or no label.
+    longer: Ints | None = None  # Of pairs: the side with more text, or the tie.
+    contradicted: dict[str, Floats] = field(default_factory=dict)  # By grader; NaN unless asked in both orders.
 
     def __len__(self) -> int:
         return len(self.label)
@@ -50,4 +57,8 @@ class Sheet:
             label=self.label[rows],
             deferred=self.deferred[rows],
             grades={grader: column[rows] for grader, column in self.grades.items()},
+            numbers=None if self.numbers is None else self.numbers[rows],
+            scores={grader: column[rows] for grader, column in self.scores.items()},
+            longer=None if self.longer is None else self.longer[rows],
+            contradicted={grader: column[rows] for grader, column in self.contradicted.items()},
         )

@@ -4,9 +4,10 @@ import threading
 from dataclasses import dataclass, field
 
 from evaldocket.rubrics.contract.criteria import CANT_TELL
+from evaldocket.rubrics.contract.kinds import CHOICE, PAIR, other_side
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
-from evaldocket.rubrics.values import Json
+from evaldocket.rubrics.values import Json, dumps
 from evaldocket.store.answers.votes import TaskKey
 from evaldocket.store.engine.database import Store
 from evaldocket.store.queue.serving import Queue, Served
@@ -27,6 +28,12 @@ class Task:
     output: Json
     reviewer: str
     _key: TaskKey = field(repr=False)
+    kind: str = CHOICE
+    range: tuple[float, float] | None = None
+    steps: list[dict[str, Json]] = field(default_factory=list)
+    contexts: list[Json] = field(default_factory=list)
+    gold: Json = None  # Only where the criterion shows it.
+    versus: Json = None  # Of a pair, whose sides are drawn at random: "a" is a vote for `output`, and "b" for this.
 
 
 class Tasks:
@@ -40,12 +47,15 @@ class Tasks:
         return _task(served, reviewer) if served else None
 
     def vote(self, task: Task, verdict: object, note: str) -> None:
+        written = dumps(list(verdict)) if isinstance(verdict, list | tuple | set) else str(verdict)
         with self._lock:
             served = (queue := self._queue(task.reviewer)).load(task._key)
-            if (option := served.question.criterion.vote(str(verdict))) is None:
-                choices = ", ".join([*task.options, CANT_TELL])
-                raise DocketError(f'"{verdict}" is not an option of "{task.criterion}". Use one of: {choices}.')
-            queue.answer(served, option, note=note)
+            if (option := served.question.criterion.vote(written)) is None:
+                wanted = f"{served.question.criterion.answers.wanted}, {CANT_TELL}"
+                raise DocketError(f'"{verdict}" is not an option of "{task.criterion}". Use {wanted}.')
+            queue.answer(
+                served, other_side(option) if served.question.swapped_for(task.reviewer) else option, note=note
+            )
 
     def defer(self, task: Task, note: str) -> None:
         with self._lock:
@@ -71,6 +81,9 @@ class Tasks:
 def _task(served: Served, reviewer: str) -> Task:
     record, question = served.case.record, served.question
     criterion, finding = question.criterion, question.finding
+    shown = criterion.shows or ("input", "output", "steps", "contexts")
+    sides = [record.output, record.versus["output"] if record.versus and criterion.kind == PAIR else None]
+    output, versus = sides[::-1] if question.swapped_for(reviewer) else sides
     return Task(
         run=served.case.run,
         id=record.id or "",
@@ -79,8 +92,12 @@ def _task(served: Served, reviewer: str) -> Task:
         question=criterion.question,
         guidance=f"{finding.property.says} {finding.message}".strip() if finding else criterion.guidance,
         options=list(criterion.options),
-        input=record.input,
-        output=record.output,
+        input=record.input if "input" in shown else None,
+        output=output if "output" in shown else None,
+        versus=versus,
+        kind=criterion.kind,
+        range=criterion.range,
+        **{name: getattr(record, name) for name in ("steps", "contexts", "gold") if name in shown},
         reviewer=reviewer,
         _key=question.key,
     )

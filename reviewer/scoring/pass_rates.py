@@ -9,8 +9,11 @@ import numpy as np
 from evaldocket.calibrating.sheets import Outputs
 from evaldocket.measure.agreement import pass_rate
 from evaldocket.measure.figure import Figure
+from evaldocket.measure.sampling import sample_of
+from evaldocket.measure.scored import level_of
 from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Ints, Sheet
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, Criterion
+from evaldocket.rubrics.contract.kinds import NUMBER, PAIR
 from evaldocket.rubrics.filters import Filter, Term
 from evaldocket.rubrics.values import Json
 from evaldocket.scoring.frame import Frame, Measure
@@ -34,6 +37,7 @@ class Judged:
     bases: Counter[str]
     graders: dict[str, Graded]  # In the order in which they came, the retired aside.
     sheet: Sheet
+    level: Figure | None  # By the labels: a pair's win rate, or a number's mean.
 
     def to_json(self) -> dict[str, Json]:
         graders = {
@@ -45,7 +49,7 @@ class Judged:
             "pass_rate": self.pass_rate.to_json(),
             "bases": self.bases,
             "graders": graders,
-        }
+        } | ({"win_rate" if self.criterion.kind == PAIR else "mean": self.level.to_json()} if self.level else {})
 
 
 def criteria_of(db: Connection, selection: Selection, frame: Frame) -> Iterator[Judged]:
@@ -75,4 +79,5 @@ def _judged(outputs: Outputs, rows: Ints, frame: Frame) -> Judged:
             graders[name] = Graded(measure, int((verdicts == ABSTAINED).sum()), int((verdicts == ERRED).sum()))
     whole = passing is not None and (sheet.label >= 0).any() and (sheet.label[sheet.batch != NONE] >= 0).all()
     labels = passes(criterion.id, sheet.label, scope.plus("is", "unlabelled", negated=True), "label") if whole else None
-    return Judged(criterion, frame.filter + scope, pass_rate(sheet), labels, outputs.bases(), graders, sheet)
+    level = level_of(sample_of(sheet, sheet.lead)) if criterion.kind in (NUMBER, PAIR) else None
+    return Judged(criterion, frame.filter + scope, pass_rate(sheet), labels, outputs.bases(), graders, sheet, level)

@@ -2,10 +2,11 @@
 
 from itertools import groupby
 
-from evaldocket.calibrating.agreement import Measured, Row, Subject, leading
+from evaldocket.calibrating.agreement import Measured, Row, Subject, leading, led_by
 from evaldocket.measure.agreement import Agreement
 from evaldocket.measure.figure import Figure
-from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR
+from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, FAIL
+from evaldocket.rubrics.contract.kinds import MULTI, NUMBER, PAIR
 from evaldocket.views.case import resting_on
 from evaldocket.views.figures import (
     INTERVAL_WIDTH,
@@ -21,6 +22,7 @@ from evaldocket.views.figures import (
 )
 from evaldocket.views.holdout import draw_examples, draw_holdout
 from evaldocket.views.lines import Line, Page, Piece, fit, plural, width_of
+from evaldocket.views.scores import NAMES, draw_pairs, draw_scores, in_a_sentence, scored
 
 
 def draw_agreement(page: Page, measured: Measured, only: tuple[Subject, str | None] | None = None) -> None:
@@ -35,21 +37,29 @@ def draw_agreement(page: Page, measured: Measured, only: tuple[Subject, str | No
                 _overall(page, subject, whole)
                 tables = [list(rows) for _, rows in groupby(slices, lambda row: row.slice and row.slice[0])]
                 for rows in sorted(tables, key=lambda rows: leading(rows[0]).high or 1):
-                    draw_slices(page, rows)
+                    draw_slices(page, subject, rows, led_by(whole))
         _reviewers(page, subject)
     draw_holdout(page, measured.holdout)
 
 
 def _overall(page: Page, subject: Subject, row: Row) -> None:
     retired = "" if subject.asked else " (not asked now)"
-    page.heading(f"{subject.name}{retired} · {f'{row.grader} against people' if row.grader else 'no grader'}")
+    page.heading(f"{subject.title}{retired} · {f'{row.grader} against people' if row.grader else 'no grader'}")
     page.say(meaning(subject, row))
     if not row.labels:
         return
     if (figures := row.agreement) is None:
-        figure_line(page, "pass rate", row.pass_rate, link=str(row.filter))
+        _level(page, subject, row)
+    elif led_by(row) != "accuracy":
+        draw_scores(page, subject, row)
+        _level(page, subject, row)
+        page.say(f"n = {figures.with_score:,} with a score and a label.", "dim")
     else:
         _figures(page, subject, row, figures)
+        draw_scores(page, subject, row)
+        if figures.estimated.pairs:
+            _level(page, subject, row)
+            draw_pairs(page, figures.estimated.pairs)
         _confusion(page, subject, row, figures)
     page.say(f"{row.labels:,} of {plural(row.outputs, 'output')} labelled: {resting_on(subject.bases)}.", "dim")
     draw_examples(page, row.examples)
@@ -59,24 +69,52 @@ def _overall(page: Page, subject: Subject, row: Row) -> None:
         )
 
 
+def level_name(subject: Subject) -> str:
+    return {PAIR: "win rate", NUMBER: "mean", MULTI: "chosen"}.get(subject.criterion.kind, "pass rate")
+
+
+def _level(page: Page, subject: Subject, row: Row) -> None:
+    figure = row.level or row.pass_rate
+    if subject.criterion.kind == NUMBER and figure.value is not None:
+        page.add([(fit("mean", 11), "plain"), *with_interval(figure), (" by people", "dim")], str(row.filter))
+    else:
+        whose = [(" of a, by people", "dim")] if subject.criterion.kind == PAIR else None
+        figure_line(page, level_name(subject), figure, whose, str(row.filter))
+
+
+def _people(subject: Subject, row: Row) -> str:
+    if (figure := row.level or row.pass_rate).value is None:
+        return ""
+    if subject.criterion.kind == NUMBER:
+        return f"People give {number(figure.value)} on average."
+    if subject.criterion.kind == PAIR:
+        return f"By people's labels, a wins {in_words(figure)} of the pairs, with a tie as half."
+    return f"People {'choose it for' if subject.option else 'pass'} {in_words(figure)} of the outputs."
+
+
 def meaning(subject: Subject, row: Row) -> str:
     """What the figures come to, in a sentence or two."""
     if not row.labels:
         return f"No label yet on {plural(row.outputs, 'output')}{under(row.filter)}. Answer some on the Review screen."
     run = subject.run + under(row.filter)
-    people = f"People pass {in_words(row.pass_rate)} of the outputs." if row.pass_rate.value is not None else ""
+    people = _people(subject, row)
     if (figures := row.agreement) is None:
-        return f"Run {run}: {people or f'no pass rate, as {row.pass_rate.reason}.'}"
+        return f"Run {run}: {people or f'no {level_name(subject)}, as {(row.level or row.pass_rate).reason}.'}"
+    if led_by(row) != "accuracy":
+        return f"{in_a_sentence(run, row)} {people}".strip()
     estimate = figures.estimated
     if estimate.accuracy.value is None:
         return (
             f"No estimate for run {run} yet: {estimate.accuracy.reason}. The figures below describe only the "
             "labelled outputs, which may be far from the whole; labelling from the queue mends that."
         )
-    deeds = [
-        *([f"passes {in_words(estimate.tpr)} of what people pass"] if estimate.tpr.value is not None else []),
-        *([f"catches {in_words(estimate.tnr)} of what they fail"] if estimate.tnr.value is not None else []),
-    ] or [f"gives people's answer {in_words(estimate.accuracy)} of the time"]
+    said = ("passes {} of what people pass", "catches {} of what they fail")
+    if subject.option:
+        said = ("chooses it for {} of those that people do", "leaves it off {} of the rest")
+    rates = zip(said, (estimate.tpr, estimate.tnr), strict=True)
+    deeds = [words.format(in_words(figure)) for words, figure in rates if figure.value is not None] or [
+        f"gives people's answer {in_words(estimate.accuracy)} of the time"
+    ]
     return f"In run {run}, the grader {' and '.join(deeds)}. {people}".strip()
 
 
@@ -95,7 +133,7 @@ def _figures(page: Page, subject: Subject, row: Row, figures: Agreement) -> None
         ("accuracy", estimate.accuracy, figures.accuracy),
         ("weighted κ" if subject.criterion.ordered else "kappa", estimate.kappa, figures.kappa),
     ]
-    has_pass = subject.criterion.passing is not None
+    has_pass = bool(subject.criterion.passing or subject.option)
     for name, estimated, plain in pairs if has_pass else pairs[2:]:
         beside = [("  ", "plain"), *((text, "dim") for text, _ in with_interval(plain))] if apart else None
         figure_line(page, name, estimated if known else plain, beside)
@@ -105,23 +143,30 @@ def _figures(page: Page, subject: Subject, row: Row, figures: Agreement) -> None
         elif only_plain:
             figure_line(page, name, only_plain)
     if known and has_pass:
-        figure_line(page, "pass rate", row.pass_rate)
+        figure_line(page, level_name(subject), row.pass_rate)
 
 
 def _confusion(page: Page, subject: Subject, row: Row, figures: Agreement) -> None:
-    options = subject.criterion.options
+    options = list(figures.confusion)
+    named = dict(zip(options, ("yes", "no") if subject.option else options, strict=True))
     longest = max(len(option) for option in options)
     side, cell = min(longest + 8, 24), max(7, min(longest + 2, (page.width - 24) // len(options)))
     page.add([])
     page.add(
-        [(fit("grader →", side, right=True) + "".join(fit(option, cell, right=True) for option in options), "dim")]
+        [(fit("grader →", side, right=True) + "".join(fit(name, cell, right=True) for name in named.values()), "dim")]
     )
     for label in options:
-        cells: list[tuple[Piece, str | None]] = [((fit(f"label {label}", side), "dim"), None)]
+        cells: list[tuple[Piece, str | None]] = [((fit(f"label {named[label]}", side), "dim"), None)]
         for grade in options:
             count = figures.confusion.get(label, {}).get(grade, 0)
             role = "dim" if not count else "plain" if grade == label else "warning"
             link = str(row.filter.plus("label", label).plus("grade", grade))
+            if option := subject.option:
+                decided = row.filter.plus("is", "unlabelled", negated=True)
+                decided = decided.plus("grade", ABSTAIN, negated=True).plus("grade", ERROR, negated=True)
+                link = str(
+                    decided.plus("label", option, negated=label == FAIL).plus("grade", option, negated=grade == FAIL)
+                )
             cells.append(((f"{count:,}".rjust(cell), role), link if count else None))
         page.add_cells(cells)
     apart = [(ABSTAIN, figures.abstained, "abstention"), (ERROR, figures.errors, "grader error")]
@@ -131,7 +176,7 @@ def _confusion(page: Page, subject: Subject, row: Row, figures: Agreement) -> No
     page.add_cells(cells)
 
 
-def draw_slices(page: Page, rows: list[Row]) -> None:
+def draw_slices(page: Page, subject: Subject, rows: list[Row], lead: str) -> None:
     assert rows[0].slice
     page.heading(f"By {rows[0].slice[0]}, worst first")
     graded, wide = rows[0].agreement is not None, page.width >= 155
@@ -140,7 +185,7 @@ def draw_slices(page: Page, rows: list[Row]) -> None:
     size, bar_width = INTERVAL_WIDTH if wide else 6, 11 if page.width < 110 else 21
     digits = max(5, *(len(f"{row.outputs:,}") + 1 for row in rows))
     counts = f"{'n':>{digits}}{'abst':>{digits}}  " if graded else f"{'labels':>7}  "
-    heads = counts + ("accuracy" if graded else "pass rate").ljust(INTERVAL_WIDTH + bar_width)
+    heads = counts + (NAMES.get(lead, lead) if graded else level_name(subject)).ljust(INTERVAL_WIDTH + bar_width)
     heads += "".join(f" {other}".ljust(size) if wide else other.rjust(size) for other in others)
     first = max(min(max(len(row.slice[1]) for row in rows if row.slice) + 1, page.width - len(heads)), 8)
     page.add([(" " * first + heads, "dim")])
@@ -149,18 +194,23 @@ def draw_slices(page: Page, rows: list[Row]) -> None:
         assert row.slice
         line: Line = [(fit(row.slice[1], first), "plain")]
         line.append(
-            (f"{figures.n:>{digits},}{figures.abstained:>{digits},}" if figures else f"{row.labels:>7,}", "plain")
+            (
+                f"{max(figures.n, figures.with_score):>{digits},}{figures.abstained:>{digits},}"
+                if figures
+                else f"{row.labels:>7,}",
+                "plain",
+            )
         )
         line += [
             ("*" if starred else " ", "warning"),
             *with_interval(leading(row)),
-            *bar(leading(row), bar_width),
+            *bar(leading(row), bar_width, *((0, 1) if graded else subject.criterion.range or (0, 1))),
             (" ", "plain"),
         ]
         for figure in map(_others(row).__getitem__, others):
             line += with_interval(figure) if wide else [(point(figure).rjust(size), "plain")]
-        if not graded and row.pass_rate.value is None:
-            line = [*line[:3], (fit(f"{UNDEFINED} {row.pass_rate.reason}", page.width - width_of(line[:3])), "dim")]
+        if not graded and leading(row).value is None:
+            line = [*line[:3], (fit(f"{UNDEFINED} {leading(row).reason}", page.width - width_of(line[:3])), "dim")]
         page.add(line, str(row.filter))
     if any(_as_labelled(row) for row in rows):
         page.say("* As labelled: the slice's sample does not yet allow an estimate.", "dim")
@@ -172,6 +222,8 @@ def draw_slices(page: Page, rows: list[Row]) -> None:
 
 
 def _as_labelled(row: Row) -> bool:
+    if led_by(row) != "accuracy":
+        return bool(scored(row)[0]) and not scored(row)[1]
     return row.agreement is not None and row.agreement.n > 0 and row.agreement.estimated.accuracy.value is None
 
 
@@ -179,14 +231,18 @@ def _others(row: Row) -> dict[str, Figure]:
     if row.agreement is None:
         return {}
     source = row.agreement if _as_labelled(row) else row.agreement.estimated
-    return {"TPR": source.tpr, "TNR": source.tnr, "kappa": source.kappa, "F1*": row.agreement.macro_f1}
+    matched = {"TPR": source.tpr, "TNR": source.tnr, "kappa": source.kappa, "F1*": row.agreement.macro_f1}
+    if led_by(row) != "accuracy":
+        matched = dict.fromkeys(matched, Figure.undefined("the grader gives scores"))
+    wins = row.level if row.agreement.confusion else None
+    return matched | {"error": source.scored["mae"], "wins": wins or Figure.undefined("these are no pairs")}
 
 
 def _reviewers(page: Page, subject: Subject) -> None:
     reviewers = subject.reviewers
     if not subject.bases and not reviewers.pairs:
         return
-    page.heading(f"{subject.name} · among reviewers")
+    page.heading(f"{subject.title} · among reviewers")
     names = [f"kappa {pair.a} · {pair.b}" for pair in reviewers.pairs]
     width = min(max(map(len, [*names, "Krippendorff's alpha"])) + 1, page.width - 50)
     figure_line(page, "Krippendorff's alpha", reviewers.alpha, name_width=width)
@@ -197,12 +253,14 @@ def _reviewers(page: Page, subject: Subject) -> None:
 def table_of(measured: Measured) -> list[list[str]]:
     """A heading, then a row for each grader and slice."""
     names = ("TPR", "TNR", "kappa")
-    table = [["criterion", "grader", "slice", "labels", "figures", "accuracy", *names, "pass rate"]]
+    table = [["criterion", "grader", "slice", "labels", "figures", "agreement", *names, "by people"]]
     for subject in measured.subjects:
         for row in subject.rows:
             none = Figure.undefined("no grader")
             figures = [leading(row) if row.agreement else none, *(_others(row).get(name, none) for name in names)]
-            where = [subject.name, row.grader or UNDEFINED, ":".join(row.slice or ["all"]), f"{row.labels:,}"]
-            cells = [f"{point(each)} {limits(each, number)}".strip() for each in (*figures, row.pass_rate)]
+            where = [subject.title, row.grader or UNDEFINED, ":".join(row.slice or ["all"]), f"{row.labels:,}"]
+            cells = [f"{point(each)} {limits(each, number)}".strip() for each in (*figures, row.level or row.pass_rate)]
+            cells[0] = f"{NAMES.get(led_by(row), led_by(row))} {cells[0]}" if row.agreement else cells[0]
+            cells[-1] = f"{level_name(subject)} {cells[-1]}"
             table.append([*where, "as labelled" if _as_labelled(row) else "estimated", *cells])
     return table

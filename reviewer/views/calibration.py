@@ -31,7 +31,8 @@ def draw_calibration(page: Page, calibration: Calibration, only: Calibrated | No
         page.say("No grader has graded these outputs. Import its grades, or run one with `evaldocket grade`.")
     for each in [only] if only else calibration.graders:
         _trust(page, each)
-        _pass_rate(page, each)
+        if each.trust.bars[0].name == "TPR" and not each.option:
+            _pass_rate(page, each)
         weak = [part for part in each.slices if part.weak]
         if each.slices:
             page.heading(f"Weak slices: accuracy under {each.accuracy_bar:g}, allowing for how many were tested")
@@ -53,7 +54,7 @@ def draw_calibration(page: Page, calibration: Calibration, only: Calibrated | No
 
 def _trust(page: Page, each: Calibrated) -> None:
     trust = each.trust
-    page.heading(f"{each.criterion} · {each.grader}")
+    page.heading(f"{each.criterion}{f': {each.option}' if each.option else ''} · {each.grader}")
     runs = ", ".join(f"{run.name} ({_age(run.created)})" for run in trust.runs[:5]) + ", …" * (len(trust.runs) > 5)
     rests = f"on the sample of {runs}" if runs else "as no run has a sample yet"
     rests += " in the holdout" * (trust.rests_on == HOLDOUT)
@@ -69,9 +70,10 @@ def _trust(page: Page, each: Calibrated) -> None:
         sign, role = _BARS[bar.cleared]
         wanted = f"{'≤' if bar.at_most else '≥'} {bar.bar:g}" + f"; only {bar.n} so far" * (bar.n < FEWEST)
         figure_line(page, bar.name, bar.figure, [(f" {sign} ", role), (wanted, "dim")])
-    if trust.bars[0].name != "accuracy":
+    if trust.bars[0].name == "TPR":
         figure_line(page, "accuracy", trust.accuracy, [(" over all slices", "dim")])
-    figure_line(page, "kappa", trust.kappa, [(" grader against people", "dim")])
+    if trust.bars[0].name != "Spearman":
+        figure_line(page, "kappa", trust.kappa, [(" grader against people", "dim")])
     figure_line(page, "ceiling", each.ceiling, [(" alpha among people", "dim")])
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # Each of these loads libraries that the others' commands do 
     from evaldocket.campaign.regress import Result
     from evaldocket.campaign.retesting import Retested
     from evaldocket.campaign.shrinking.budgeting import Shrunk
+    from evaldocket.importing.pairing import Paired
     from evaldocket.importing.rechecking import RecheckedRun
 
 
@@ -23,6 +24,11 @@ def log_lines(log: dict[str, Json]) -> Iterator[str]:
         yield "  ".join([when, *(entry[part] for part in ("who", "act", "subject", "reason"))]).rstrip()
     if not log["log"]:
         yield "Nothing has been logged."
+
+
+def paired(made: "Paired") -> str:
+    sides = f"a is {made.a}, and b is {made.b}"
+    return f"{made.run} has {plural(made.pairs, 'pair')}: {sides}. Review them, then see `evaldocket agreement`."
 
 
 def purged(outputs: int) -> str:

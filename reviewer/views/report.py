@@ -2,6 +2,7 @@
 
 from evaldocket.measure.figure import Figure
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR
+from evaldocket.rubrics.contract.kinds import CHOICE
 from evaldocket.rubrics.filters import Filter
 from evaldocket.scoring.pass_rates import Judged
 from evaldocket.scoring.scorecard import Row, Scorecard, Scores
@@ -10,6 +11,7 @@ from evaldocket.views.case import resting_on
 from evaldocket.views.figures import bar, limits, share, share_cells
 from evaldocket.views.holdout import draw_holdout
 from evaldocket.views.lines import Line, Page, fit, plural, width_of
+from evaldocket.views.scores import level_in_words
 
 SECTIONS = {
     "faults": "Faults: the share of outputs that have each",
@@ -154,6 +156,10 @@ def _slices(page: Page, name: str, parts: list[Scores]) -> None:
 
 
 def _criterion(page: Page, judged: Judged) -> None:
+    if judged.criterion.kind != CHOICE:
+        page.heading(judged.criterion.id)
+        page.say(level_in_words(judged), link=str(judged.filter))
+        return
     page.heading(f"Pass rate of {judged.criterion.id}")
     _row(page, Row("true, from labels", judged.pass_rate, 0, 0, judged.filter), "")
     for grader, graded in judged.graders.items():

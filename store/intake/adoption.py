@@ -62,8 +62,12 @@ def carry_grades(db: Connection, heirs: dict[int, Heir], output_ids: list[int]) 
     for row in rows:
         # A grader that was run here answered the question as it was worded then.
         made_here = row.extras and ASKED in unpack(row.extras)
+        score = unpack(row.extras).get("score") if row.extras else None
         if (heir := heirs.get(row.criterion_id)) and not (made_here and heir.renamed is None):
-            key, verdict = (row.output_id, heir.to.id, row.grader), heir.to.criterion.grade(heir.spelling(row.written))
+            key, verdict = (
+                (row.output_id, heir.to.id, row.grader),
+                heir.to.criterion.grade(heir.spelling(row.written), score),
+            )
             if key not in had:
                 added[key] = GradeRow(
                     output_id=row.output_id,

@@ -14,6 +14,7 @@ from evaldocket.store.intake.shapes import GradeRow
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
 
+IS_PAIR = (outputs.c.longer.is_not(None),)
 ASKED = "criterion_version"  # Among the extras of a grade that was made here.
 
 

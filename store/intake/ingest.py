@@ -234,8 +234,11 @@ class _Judgements:
             criterion_id, criterion = self._criterion(output.run_id, name)
             if (key := (output.id, criterion_id, grader)) not in self._graded:
                 self._graded.add(key)
-                if (verdict := self._verdicts.get((criterion_id, written))) is None:
+                if criterion.takes_scores:
+                    verdict: str | None = criterion.grade(written, grade.extras.get("score"))
+                elif (verdict := self._verdicts.get((criterion_id, written))) is None:
                     verdict = self._verdicts[criterion_id, written] = criterion.grade(written)
+                assert verdict
                 if self._scales and (item.run, name_key(name), grader) in self._scales:
                     verdict = ERROR if is_number(fold(written)) else verdict
                 output.verdicts.setdefault(criterion_id, {})[grader] = verdict

@@ -21,7 +21,9 @@ def sources(db: Connection, output_ids: list[int]) -> dict[int, dict[int, int]]:
     alike, earlier = mine.distinct().subquery(), outputs.alias()
     same = (earlier.c.family_id == alike.c.family_id) & (earlier.c.content == alike.c.content)
     labelled = select(
-        earlier.c.content, earlier.c.evidence, earlier.c.run_id, earlier.c.id, criteria.c.id, criteria.c.is_finding
+        *(earlier.c[name] for name in ("content", "evidence", "gold_key", "run_id", "id")),
+        criteria.c.id,
+        criteria.c.is_finding,
     )
     labelled = labelled.select_from(
         alike.join(earlier, same).join(tasks, tasks.c.output_id == earlier.c.id).join(criteria)
@@ -32,9 +34,12 @@ def sources(db: Connection, output_ids: list[int]) -> dict[int, dict[int, int]]:
     ):
         offers[content, evidence].append(offer)
     found: dict[int, dict[int, int]] = defaultdict(dict)
-    heirs = mine.add_columns(outputs.c.evidence, outputs.c.id, outputs.c.run_id)
-    for _, content, evidence, output_id, run_id in db.execute(heirs) if offers else ():
-        for other_run, source_id, criterion_id, is_finding in offers.get((content, evidence), ()):
+    heirs = mine.add_columns(outputs.c.evidence, outputs.c.gold_key, outputs.c.id, outputs.c.run_id)
+    by_gold = {n for n, criterion in catalog.all_criteria(db).items() if "gold" in criterion.shows} if offers else ()
+    for _, content, evidence, gold, output_id, run_id in db.execute(heirs) if offers else ():
+        for other_gold, other_run, source_id, criterion_id, is_finding in offers.get((content, evidence), ()):
+            if criterion_id in by_gold and other_gold != gold:
+                continue
             # "The check is wrong" says nothing about a check that has since been mended.
             if other_run < run_id and (not is_finding or runs[other_run].checks_digest == runs[run_id].checks_digest):
                 found[output_id][criterion_id] = source_id

@@ -13,7 +13,7 @@ from evaldocket.store.engine.database import Store
 from evaldocket.store.engine.tables import bodies, outputs, runs, slices, tasks
 from evaldocket.store.groups import catalog
 from evaldocket.store.groups.catalog import Run
-from evaldocket.store.intake import adoption, field_sets
+from evaldocket.store.intake import adoption, field_sets, regrading
 from evaldocket.store.intake.incoming import slices_of
 from evaldocket.store.intake.ingest import add_slices, count_outputs
 from evaldocket.store.intake.placement import Placed, Placer
@@ -93,7 +93,7 @@ def _switch(db: Connection, run: Run, rubric: "Rubric") -> None:
     others = [each.criterion for each in held if name_key(each.criterion.id) not in named]
     from_logs = [criterion for criterion in others if not criterion.question]
     asked = list(rubric.criteria) or from_logs or [Criterion(DEFAULT_CRITERION)]
-    catalog.set_criteria(db, run.id, asked, [criterion for criterion in others if criterion not in asked], {})
+    regrading.set_criteria(db, run.id, asked, [criterion for criterion in others if criterion not in asked], {})
     db.execute(
         update(runs).where(runs.c.id == run.id).values(rubric_id=catalog.save_rubric(db, rubric), rechecking=True)
     )

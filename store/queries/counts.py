@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from itertools import islice
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, case, func, select
 
+from evaldocket.rubrics.contract.kinds import NUMBER
 from evaldocket.rubrics.filters import SLICE_PREFIX
 from evaldocket.rubrics.values import Json
 from evaldocket.store.answers.labels import COUNTED
@@ -26,6 +27,7 @@ from evaldocket.store.engine.tables import (
 from evaldocket.store.groups import catalog, splits
 from evaldocket.store.groups.slicing import slice_names
 from evaldocket.store.groups.strata import CURRENT, SERVED
+from evaldocket.store.queries.contradictions import DECIDED
 from evaldocket.store.queries.selection import Selection
 
 BUILT_IN_SLICES = ("run", "code", "tag", "split")
@@ -36,7 +38,9 @@ def status(db: Connection, selection: Selection) -> dict[str, Json]:
 
     per_code = select(findings.c.code, func.count(func.distinct(findings.c.output_id))).group_by(findings.c.code)
     current = (run_criteria.c.run_id == outputs.c.run_id) & (run_criteria.c.criterion_id == grades.c.criterion_id)
-    keys = (criteria.c.name, grades.c.grader, grades.c.verdict)
+    numbers = [n for n, each in catalog.all_criteria(db).items() if each.kind == NUMBER]
+    scored = case((grades.c.criterion_id.in_(numbers) & DECIDED, "scored"), else_=grades.c.verdict).label("said")
+    keys = (criteria.c.name, grades.c.grader, scored if numbers else grades.c.verdict)
     graded = select(*keys, func.count()).select_from(grades.join(criteria).join(outputs).join(run_criteria, current))
     tally: dict[str, dict[str, dict[str, int]]] = {}
     for criterion, grader, verdict, count in sorted(

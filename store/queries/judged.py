@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Select, func, select
 
+from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, score_of
+from evaldocket.rubrics.contract.kinds import number_in
 from evaldocket.rubrics.filters import SLICE_PREFIX
-from evaldocket.rubrics.values import unpack
+from evaldocket.rubrics.values import Json, unpack
 from evaldocket.store.answers.labels import COUNTED
 from evaldocket.store.answers.votes import CAST
 from evaldocket.store.engine.arrays import Ints, columns_of, grouped
@@ -18,6 +20,7 @@ from evaldocket.store.groups.splits import HOLDOUT
 from evaldocket.store.queries.counts import BUILT_IN_SLICES
 from evaldocket.store.queries.selection import Selection
 
+_PROBE = 200
 DIFFICULTIES = ("clear", "boundary", "adversarial")
 
 
@@ -63,6 +66,46 @@ def columns(db: Connection, criterion_id: int, selection: Selection) -> Columns:
         {} if stratum_ids.all() else grouped(db, graded.where(*mine, tasks.c.stratum_id.is_(None))),
         grouped(db, cast.where(answers.c.criterion_id == criterion_id, *selection.within(answers.c.output_id))),
     )
+
+
+def scores(db: Connection, criterion_id: int, grader: str, *, numeric: bool) -> dict[int, float]:
+    """A grader's scores on the outputs that have a label. For a `numeric` criterion, those are its verdicts."""
+    same = (grades.c.output_id == tasks.c.output_id) & (grades.c.criterion_id == tasks.c.criterion_id)
+    rows = select(grades).select_from(tasks.join(grades, same))
+    rows = rows.where(tasks.c.label.is_not(None), tasks.c.criterion_id == criterion_id, grades.c.grader == grader)
+
+    def read(rows: Select[Any]) -> dict[int, float]:
+        found = (
+            (row.output_id, number_in(row.verdict) if numeric else score_of(row.written, _extra(row.extras, "score")))
+            for row in db.execute(rows)
+        )
+        return {n: score for n, score in found if score is not None}
+
+    # Most graders give none, which a few of their grades show. Ones and zeros alone are verdicts.
+    return read(rows) if numeric or set(read(rows.limit(_PROBE)).values()) - {0, 1} else {}
+
+
+def _extra(extras: bytes | None, name: str) -> Json:
+    return unpack(extras).get(name) if extras and name.encode() in extras else None
+
+
+def verdicts(db: Connection, criterion_id: int) -> dict[tuple[str, str], Ints]:
+    """Outputs by grader and verdict."""
+    rows = select(grades.c.grader, grades.c.verdict, grades.c.output_id)
+    return grouped(db, rows.where(grades.c.criterion_id == criterion_id))
+
+
+def longer_sides(db: Connection) -> dict[str, Ints]:
+    return grouped(db, select(outputs.c.longer, outputs.c.id).where(outputs.c.longer.is_not(None)))
+
+
+def in_both_orders(db: Connection, criterion_id: int) -> dict[str, dict[int, float]]:
+    """By grader and output, 1 where its two answers to a pair differed and 0 where they agreed."""
+    found: dict[str, dict[int, float]] = defaultdict(dict)
+    for row in db.execute(select(grades).where(grades.c.criterion_id == criterion_id, grades.c.extras.is_not(None))):
+        if isinstance(orders := _extra(row.extras, "orders"), list) and not {ABSTAIN, ERROR} & set(map(str, orders)):
+            found[row.grader][row.output_id] = len(set(map(str, orders))) > 1
+    return found
 
 
 def in_holdout(db: Connection) -> Ints | None:

@@ -3,11 +3,12 @@
 from collections.abc import Container, Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, false, func, select
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, false, func, or_, select
 
 from evaldocket.rubrics.checks.findings import SEVERITIES, Finding
 from evaldocket.rubrics.checks.gold import field_pointer
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, FINDING_OPTIONS, fold, name_key
+from evaldocket.rubrics.contract.kinds import MULTI, list_in
 from evaldocket.rubrics.filters import ANY, KEYS, SLICE_PREFIX, Filter, FilterError, Term, moment_of
 from evaldocket.rubrics.record import ORIGINS
 from evaldocket.rubrics.values import any_position
@@ -30,6 +31,7 @@ from evaldocket.store.groups import catalog, families, naming, splits
 from evaldocket.store.groups.slicing import find_slice, in_slice
 from evaldocket.store.groups.strata import HELD
 from evaldocket.store.queries import cases, states
+from evaldocket.store.queries.contradictions import DECIDED, contradicts
 
 # The keys that are likely to match the fewest come first.
 _DRIVERS = ("id", "family", "tag", "is", "code", "wrong", "label", None, "severity", "grade")
@@ -176,9 +178,9 @@ class Selection:
             case "grader":
                 return self._scoped(grades).where(grades.c.grader.in_(self._graders[value]))
             case "grade":
-                return self._scoped(grades).where(grades.c.verdict.in_(self._verdicts(term, (ABSTAIN, ERROR))))
+                return self._scoped(grades).where(self._says(grades.c.verdict, term, (ABSTAIN, ERROR)))
             case "label":
-                return self._scoped(tasks).where(tasks.c.label.in_(self._verdicts(term, FINDING_OPTIONS)))
+                return self._scoped(tasks).where(self._says(tasks.c.label, term, FINDING_OPTIONS))
             case "is":
                 found = states.outputs_in(db, value, self.filter)
                 return self._state(value) if found is None else found
@@ -208,10 +210,8 @@ class Selection:
                 return select(outputs.c.id).where(named)
             case "agrees" | "differs":
                 same = (grades.c.output_id == tasks.c.output_id, grades.c.criterion_id == tasks.c.criterion_id)
-                theirs = select(grades.c.grader).where(
-                    *same, grades.c.grader.in_(self._graders[value]), grades.c.verdict.not_in([ABSTAIN, ERROR])
-                )
-                how = grades.c.verdict == tasks.c.label if term.key == "agrees" else grades.c.verdict != tasks.c.label
+                theirs = select(grades.c.grader).where(*same, grades.c.grader.in_(self._graders[value]), DECIDED)
+                how = ~contradicts(self._criteria) if term.key == "agrees" else contradicts(self._criteria)
                 return self._scoped(tasks).where(tasks.c.label.is_not(None), theirs.where(how).exists())
             case _:
                 return in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), KEYS), value)
@@ -224,7 +224,7 @@ class Selection:
             )
         if state == "disagree":
             same = (grades.c.output_id == tasks.c.output_id, grades.c.criterion_id == tasks.c.criterion_id)
-            against = self._scoped(grades).where(*same, grades.c.verdict.not_in([tasks.c.label, ABSTAIN, ERROR]))
+            against = self._scoped(grades).where(*same, contradicts(self._criteria))
             return self._scoped(tasks).where(tasks.c.label.is_not(None), against.exists())
         if state in _BASES:
             return self._scoped(tasks).where(tasks.c.basis == _BASES[state])
@@ -251,12 +251,15 @@ class Selection:
         known = ", ".join(dict.fromkeys(each.id for each in self._criteria.values()))
         raise FilterError(f'There is no criterion "{name}". The store has: {known}.')
 
-    def _verdicts(self, term: Term, extra: tuple[str, ...]) -> set[str]:
+    def _says(self, column: ColumnElement[str], term: Term, extra: tuple[str, ...]) -> ColumnElement[bool]:
+        """One option of several is said by every list that has it."""
         scope = [each for n, each in self._criteria.items() if self.criterion_ids is None or n in self.criterion_ids]
         known = dict.fromkeys([*(option for each in scope for option in each.options), *extra])
         found = {option for option in known if fold(option) == fold(term.value)}
-        found = found or {option for each in scope if (option := each.vote(term.value)) in known}
-        return found or {_one_of(term, tuple(known))}
+        meant = [(each.kind, said) for each in scope if (said := each.answers.parse(term.value))]
+        found = found or {said for _, said in meant} or {_one_of(term, tuple(known))}
+        within = [said[1:-1] for kind, said in meant if kind == MULTI and len(list_in(said) or ()) == 1]
+        return or_(column.in_(found), *(column.contains(item, autoescape=True) for item in within))
 
 
 def select_from(store: Store, text: str, *, counting: bool = False) -> Selection:

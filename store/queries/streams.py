@@ -11,7 +11,7 @@ from evaldocket.store.answers.labels import COUNTED
 from evaldocket.store.answers.votes import CAST
 from evaldocket.store.engine.database import Store
 from evaldocket.store.engine.tables import answers, criteria, imported_steps, outputs, rubrics, runs, tasks, votes
-from evaldocket.store.groups import families
+from evaldocket.store.groups import catalog, families
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
 
@@ -59,8 +59,15 @@ def current_votes(store: Store, selection: Selection) -> Iterator[dict[str, Json
     if selection.criterion_ids is not None:
         cast = cast.where(votes.c.criterion_id.in_(selection.criterion_ids))
     with store.read() as db:
-        for row in db.execute(cast.order_by(votes.c.id), execution_options={"yield_per": 1000}):
-            yield row._asdict()
+        kinds = {(each.id, each.version): each.answers for each in catalog.all_criteria(db).values()}
+        for row in db.execute(
+            cast.add_columns(votes.c.swapped).order_by(votes.c.id), execution_options={"yield_per": 1000}
+        ):
+            vote = row._asdict()
+            if kind := kinds.get((row.criterion, row.version)):
+                vote["verdict"] = kind.value(row.verdict)
+            swapped = vote.pop("swapped")
+            yield vote if swapped is None else vote | {"left": "b" if swapped else "a"}
 
 
 def _shrunk_from(db: Connection, output_ids: list[int]) -> dict[int, list[dict[str, object]]]:

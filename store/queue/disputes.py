@@ -2,12 +2,13 @@
 
 from sqlalchemy import Connection, Select, func, select, tuple_
 
-from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR
 from evaldocket.store.answers.labels import INHERITED, RULING
 from evaldocket.store.answers.votes import TaskKey
 from evaldocket.store.engine.tables import answers, grades, outputs, tasks
+from evaldocket.store.groups import catalog
 from evaldocket.store.groups.splits import SEALED
 from evaldocket.store.groups.strata import SERVED
+from evaldocket.store.queries.contradictions import contradicts
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.queue.plan import MY_ANSWER
 
@@ -23,18 +24,18 @@ class Disputes:
 
     def beside(self, db: Connection, task: TaskKey | None, step: int) -> TaskKey | None:
         """The dispute after this task, or with -1 the one before. The list goes round."""
-        ordered = self._listed().order_by(*(column if step > 0 else column.desc() for column in _KEY)).limit(1)
+        ordered = self._listed(db).order_by(*(column if step > 0 else column.desc() for column in _KEY)).limit(1)
         onward = task and ordered.where(tuple_(*_KEY) > task if step > 0 else tuple_(*_KEY) < task)
         found = db.execute(onward, self._me).first() if onward is not None else None
         found = found or db.execute(ordered, self._me).first()
         return TaskKey(*found) if found else None
 
     def count(self, db: Connection) -> int:
-        return db.execute(self._listed().with_only_columns(func.count()), self._me).scalar_one()
+        return db.execute(self._listed(db).with_only_columns(func.count()), self._me).scalar_one()
 
-    def _listed(self) -> Select[int, int]:
+    def _listed(self, db: Connection) -> Select[int, int]:
         same = (grades.c.output_id == tasks.c.output_id, grades.c.criterion_id == tasks.c.criterion_id)
-        contradicted = select(grades.c.grader).where(*same, grades.c.verdict.not_in([tasks.c.label, ABSTAIN, ERROR]))
+        contradicted = select(grades.c.grader).where(*same, contradicts(catalog.all_criteria(db)))
         against = tasks.c.label.is_not(None) & tasks.c.basis.not_in([RULING, INHERITED]) & contradicted.exists()
         against &= outputs.c.split.is_(None) | outputs.c.split.not_in(SEALED)  # Being listed would give the grade away.
         scope = self.selection.criterion_ids

@@ -10,11 +10,13 @@ from evaldocket.campaign.grading.grader import load_grader
 from evaldocket.campaign.grading.marking import Graded
 from evaldocket.campaign.targets.in_process import InProcess
 from evaldocket.desk.setting import Desk
+from evaldocket.rubrics.contract.kinds import PAIR
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.inert import one_line
 from evaldocket.rubrics.wording import plural
 from evaldocket.store.engine import journal
 from evaldocket.store.groups import catalog, graders
+from evaldocket.store.intake import grading
 from evaldocket.store.queries.selection import Selection
 
 
@@ -36,7 +38,11 @@ def grade(desk: Desk, asked: GradeRequest) -> Iterator[Graded]:
     with store.read() as db:
         run = catalog.find_run(db, asked.run)
         selection = Selection(db, desk.filter(asked.filter, run=run.name), counting=True)
-    for each in criteria:
+        pairs = grading.count(db, grading.gradable(selection).where(*grading.IS_PAIR))
+        asked_here = {held.criterion.id for held in catalog.criteria_of(db, run.id) if held.asked}
+    # A rubric may have questions both for single outputs and for pairs, of which a run is asked just one sort.
+    fitting = [each for each in criteria if (pairs if each.kind == PAIR else not pairs or each.id in asked_here)]
+    for each in fitting or criteria:
         judge = load_grader(asked.grader, each, desk.python)
         desk.warn(*(f"Warning: {text}" for text in judge.target.warnings), *marking.version_changes(store, judge))
         if asked.fresh:  # Grading again until the figures please must leave a trace.

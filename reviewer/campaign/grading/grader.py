@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evaldocket.campaign.grading.prompting import FRAME, Messages, reply_schema
+from evaldocket.campaign.grading.prompting import Messages, evidence_of, frame_for, reply_schema
 from evaldocket.campaign.targets import Reply, Target
 from evaldocket.campaign.targets.in_process import InProcess
 from evaldocket.campaign.targets.loading import build_target
@@ -16,6 +16,7 @@ from evaldocket.formats.source import ReadOptions, Source
 from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, Criterion, name_key
 from evaldocket.rubrics.contract.entries import read_entry
+from evaldocket.rubrics.contract.kinds import CHOICE, PAIR, other_side
 from evaldocket.rubrics.contract.yamlfile import YamlFile
 from evaldocket.rubrics.errors import Mistake
 from evaldocket.rubrics.record import Grade, Record
@@ -35,31 +36,60 @@ class Grader:
     def call(self, record: Record) -> Reply:
         return self.target.call(self._wrapped(_request(self.criterion, self.examples, record)))
 
-    def read(self, reply: Reply, record: Record) -> Grade:
-        extras = {ASKED: self.criterion.version}
-        try:
-            verdict, reason, evidence = self._answer(reply, record)
-        except ValueError as error:
-            return Grade(self.criterion.id, self.name, ERROR, str(error), extras | {"raw": reply.text})
-        return Grade(self.criterion.id, self.name, verdict, reason, {"evidence": evidence} | extras)
+    def orders(self, record: Record) -> list[Record]:
+        """A pair is asked twice, since models favour whichever answer they read first."""
+        if self.criterion.kind != PAIR or not record.versus:
+            return [record]
+        return [record, replace(record, output=record.versus["output"], versus={"output": record.output})]
 
-    def _answer(self, reply: Reply, record: Record) -> tuple[str, str, list[str]]:
+    def cache_number(self, record: Record) -> int:
+        """Replies are cached by input and output. This tells apart the cases that differ in their other evidence."""
+        rest = [(record.evidence() or b"").hex(), record.gold if "gold" in self.criterion.shows else None]
+        return 0 if rest == ["", None] else int.from_bytes(digest(rest)[:4]) >> 2 << 1
+
+    def read_all(self, replies: list[Reply], record: Record) -> Grade:
+        first, *others = map(self.read, replies, self.orders(record))
+        if not others or first.verdict == ERROR:
+            return first
+        if others[0].verdict == ERROR:
+            return others[0]
+        first.extras["orders"] = orders = [first.verdict, other_side(others[0].verdict)]
+        if orders[0] == orders[1]:
+            return first
+        return replace(first, verdict=ABSTAIN, reason=f"It said {orders[0]}, and {orders[1]} with the sides swapped.")
+
+    def read(self, reply: Reply, record: Record) -> Grade:
+        asked = {ASKED: self.criterion.version}
+        try:
+            verdict, reason, extras = self._answer(reply, record)
+        except ValueError as error:
+            return Grade(self.criterion.id, self.name, ERROR, str(error), asked | {"raw": reply.text})
+        return Grade(self.criterion.id, self.name, verdict, reason, extras | asked)
+
+    def _answer(self, reply: Reply, record: Record) -> tuple[str, str, dict[str, Json]]:
         if reply.stop != "complete":
             raise ValueError(f"The call ended as {reply.stop}.")
         try:
             answer = parse_strictly(reply.text)
         except ParseError as error:
             raise ValueError(f"The reply is not one JSON value: {error.message}") from None
-        if not isinstance(answer, dict) or answer.get("verdict") in (None, ""):
+        if not isinstance(answer, dict) or (said := answer.get("verdict", answer.get("score"))) in (None, ""):
             raise ValueError('The reply has no "verdict".')
         reason = as_text(answer.get("reason") or "")
-        if (verdict := self.criterion.grade(as_text(answer["verdict"]))) == ERROR:
+        verdict, score = self.criterion.grade(as_text(said), answer.get("score")), answer.get("score", said)
+        scored = {"score": score} if type(score) in (int, float) and self.criterion.passing else {}
+        if verdict == ERROR and scored and said == score:  # It is kept, so that a threshold can be found for it.
+            verdict = ABSTAIN
+        if verdict == ERROR:
             raise ValueError(f"The verdict is none of the options. {reason}".strip())
-        cited, case = answer.get("evidence"), {"input": record.input, "output": _parsed(record.output)}
+        cited, case = (
+            answer.get("evidence"),
+            evidence_of(self.criterion, replace(record, output=_parsed(record.output))),
+        )
         real = [found for each in (cited if isinstance(cited, list) else [cited]) if (found := _located(each, case))]
         if not real and verdict != ABSTAIN:
             raise ValueError("The reply cites nothing that is in the input or the output.")
-        return verdict, reason, real
+        return verdict, reason, {"evidence": real} | scored
 
 
 def load_grader(path: Path | InProcess, criterion: Criterion, python: str | None) -> Grader:
@@ -74,11 +104,11 @@ def load_grader(path: Path | InProcess, criterion: Criterion, python: str | None
     templates: list[str] = []
     for kind in ("openai", "anthropic"):
         if isinstance(model := getattr(entry, kind), dict):
-            templates = [FRAME, *(as_text(model.get(key) or "") for key in ("system", "prompt"))]
+            templates = [frame_for(criterion), *(as_text(model.get(key) or "") for key in ("system", "prompt"))]
             try:
-                (wrapped := Messages(*templates[1:]))(_request(criterion, [], Record("", "")))
+                (wrapped := Messages(criterion, *templates[1:]))(_request(criterion, [], Record("", "")))
             except (Mistake, CallError) as error:
-                names = "criterion, question, guidance, options, and input and output whole"
+                names = "criterion, question, guidance, options, what the criterion shows, and input and output whole"
                 file.mistake((kind,), getattr(error, "what", str(error)), f"a grader's templates have {names}")
             entry = entry.model_copy(
                 update={kind: model | {"system": "{{ input.system }}", "prompt": "{{ input.user }}"}}
@@ -101,14 +131,18 @@ def _named(
 
 
 def _request(criterion: Criterion, examples: list[dict[str, Json]], record: Record) -> dict[str, Json]:
-    asked = {"criterion": criterion.id, "question": criterion.question or f"Is this output {criterion.id}?"}
-    asked |= {"guidance": criterion.guidance}
-    return asked | {
-        "options": list(criterion.options),
-        "examples": examples,
-        "input": record.input,
-        "output": record.output,
+    asked: dict[str, Json] = {
+        "criterion": criterion.id,
+        "question": criterion.question or f"Is this output {criterion.id}?",
     }
+    asked |= {"guidance": criterion.guidance}
+    if criterion.kind != CHOICE:
+        asked |= {"kind": criterion.kind} | ({"range": [*map(_plain, criterion.range)]} if criterion.range else {})
+    return asked | {"options": list(criterion.options), "examples": examples} | evidence_of(criterion, record)
+
+
+def _plain(number: float) -> float:
+    return int(number) if number.is_integer() else number
 
 
 def _examples(path: Path, criterion: Criterion) -> list[dict[str, Json]]:
@@ -119,7 +153,12 @@ def _examples(path: Path, criterion: Criterion) -> list[dict[str, Json]]:
             if not (isinstance(row, dict) and row.keys() >= {"input", "output", "verdict"}):
                 raise source.error(line, "an example has input, output and verdict; `export examples` writes some")
             if name_key(as_text(row.get("criterion", criterion.id))) == name_key(criterion.id):
-                found.append({name: row.get(name, "") for name in ("input", "output", "verdict", "reason")})
+                shown: dict[str, Json] = {
+                    name: row[name] for name in ("steps", "contexts", "gold") if name in criterion.shows and name in row
+                }
+                if criterion.kind == PAIR and isinstance(row.get("versus"), dict):
+                    shown["versus"] = row["versus"].get("output")
+                found.append({name: row.get(name, "") for name in ("input", "output", "verdict", "reason")} | shown)
     return found
 
 

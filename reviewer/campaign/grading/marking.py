@@ -12,7 +12,8 @@ from evaldocket.campaign.grading.grader import Grader
 from evaldocket.campaign.targets import Reply
 from evaldocket.campaign.targets.versions import now_covered, some_of
 from evaldocket.desk.listening import Progress
-from evaldocket.rubrics.contract.criteria import ERROR
+from evaldocket.rubrics.contract.criteria import ERROR, is_number
+from evaldocket.rubrics.contract.kinds import NUMBER, PAIR
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Grade, Record
 from evaldocket.rubrics.values import Json, digest
@@ -76,6 +77,7 @@ def grade(
 ) -> Graded:
     """With `fresh`, no earlier reply is used, and the new grades replace those of the same version."""
     criterion, done = grader.criterion, Graded(grader.criterion.id, grader.name)
+    only = grading.IS_PAIR if criterion.kind == PAIR else ()
     with store.read() as db:
         held = {
             (each.criterion.id, each.criterion.version): each.id
@@ -90,12 +92,13 @@ def grade(
             raise DocketError(
                 "Some of the grader's examples are in the holdout. Export them anew, or give --unseal REASON."
             )
-        if not (matching := grading.count(db, grading.gradable(selection))):
+        if not (matching := grading.count(db, grading.gradable(selection).where(*only))):
             raise DocketError(
                 f"There is nothing to grade: no answered output that fits its schema matches {selection.filter}."
                 " `evaldocket status` shows what the run holds."
             )
         lacking = grading.gradable(selection) if fresh else grading.ungraded(selection, criterion_id, grader.name)
+        lacking = lacking.where(*only)
         total, stale = grading.count(db, lacking), cache.last_id(db) if fresh else 0
         if total < matching:
             done.earlier = matching - total
@@ -116,15 +119,21 @@ def grade(
             yield from ((n, content, records[n]) for n, content in page.items())
             after = max(page)
 
-    def call(job: _Job) -> tuple[_Job, Reply, bool]:
-        with store.read() as db:
-            if cached := cache.find(db, grader.name, job[1], 0, stale):
-                return job, Reply.from_json(cached[1]), False
-        reply = grader.call(job[2])
-        if reply.stop != "error":
-            with store.write() as db:
-                cache.add(db, grader.name, job[1], 0, reply.to_json())
-        return job, reply, True
+    def call(job: _Job) -> tuple[_Job, list[Reply], int]:
+        """The replies, up to the first that failed, and how many were paid for."""
+        _, content, record = job
+        replies, paid = [], 0
+        for number, asked in enumerate(grader.orders(record), grader.cache_number(record)):
+            with store.read() as db:
+                cached = cache.find(db, grader.name, content, number, stale)
+            replies.append(reply := Reply.from_json(cached[1]) if cached else grader.call(asked))
+            paid += not cached
+            if reply.stop == "error":
+                break
+            if not cached:
+                with store.write() as db:
+                    cache.add(db, grader.name, content, number, reply.to_json())
+        return job, replies, paid
 
     def keep() -> None:
         with store.batch() as db:
@@ -143,14 +152,14 @@ def grade(
     waiting: list[tuple[int, Grade]] = []
     kept_at = time.monotonic()
     with closing(in_parallel(grader.target, call, jobs(), on_stop)) as replies:
-        for n, ((output_id, _, record), reply, paid) in enumerate(replies, 1):
+        for n, ((output_id, _, record), answers, paid) in enumerate(replies, 1):
             done.calls += paid
-            if reply.stop == "error":
+            if (reply := answers[-1]).stop == "error":
                 done.unanswered += 1
                 note(output_id, record, reply.error, reply)
             else:
-                waiting.append((output_id, given := grader.read(reply, record)))
-                done.verdicts[given.verdict] += 1
+                waiting.append((output_id, given := grader.read_all(answers, record)))
+                done.verdicts["scored" if criterion.kind == NUMBER and is_number(given.verdict) else given.verdict] += 1
                 if given.verdict == ERROR:
                     note(output_id, record, given.reason, reply)
             progress(f"Grading {criterion.id}", n, total)

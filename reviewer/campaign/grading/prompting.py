@@ -3,7 +3,9 @@
 import re
 
 from evaldocket.campaign.targets.prompts import Prompt
-from evaldocket.rubrics.contract.criteria import ABSTAIN, Criterion
+from evaldocket.rubrics.contract.criteria import Criterion
+from evaldocket.rubrics.contract.kinds import MULTI, NUMBER, PAIR
+from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, as_text, digest
 
 FRAME = """\
@@ -21,12 +23,37 @@ such as /input/message or /output/items/0, or /output for plain text.\
 """
 
 
+_VERDICTS = """Verdicts: {{ options | join(", ") }}."""
+
+
+def frame_for(criterion: Criterion) -> str:
+    """A choice keeps the first release's frame, which is part of each grader's version."""
+    wanted = {
+        NUMBER: "The verdict is a number from {{ range[0] }} to {{ range[1] }}.",
+        MULTI: """The verdict is a list, perhaps empty, of those that apply among: {{ options | join(", ") }}.""",
+        PAIR: """The verdict is "a" if output a is better, "b" if output b is, and otherwise "tie".""",
+    }
+    frame = FRAME.replace(_VERDICTS, wanted.get(criterion.kind, _VERDICTS))
+    if criterion.threshold is not None:
+        frame += ' Before the verdict, also give a "score": a number that is higher for a better output.'
+    return frame + " Steps and passages are /steps/0 and /contexts/0." * bool(
+        {"steps", "contexts"} & set(criterion.shows)
+    )
+
+
+def evidence_of(criterion: Criterion, record: Record) -> dict[str, Json]:
+    """What a grader is shown."""
+    shown = {name: getattr(record, name) for name in criterion.shows or ("input", "output")}
+    return shown | ({"versus": (record.versus or {}).get("output", "")} if criterion.kind == PAIR else {})
+
+
 def reply_schema(criterion: Criterion) -> Json:
     """The verdict comes last, so that a model writes it after its reason."""
     fields = {
         "evidence": {"type": "array", "items": {"type": "string"}},
         "reason": {"type": "string"},
-        "verdict": {"type": "string", "enum": [*criterion.options, ABSTAIN]},
+        **({} if criterion.threshold is None else {"score": {"type": "number"}}),
+        "verdict": criterion.answers.schema(),
     }
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
@@ -40,17 +67,22 @@ def fenced(name: str, value: Json) -> str:
 class Messages:
     """The grader file's templates, around which the frame, the examples and the case are put."""
 
-    def __init__(self, system: str, prompt: str) -> None:
-        self._system, self._prompt, self._frame = Prompt(system), Prompt(prompt), Prompt(FRAME)
+    def __init__(self, criterion: Criterion, system: str, prompt: str) -> None:
+        self._system, self._prompt, self._frame = Prompt(system), Prompt(prompt), Prompt(frame_for(criterion))
+        self._shown = list(evidence_of(criterion, Record("", "")))
+        self._titles = {"output": "output a", "versus": "output b"} if criterion.kind == PAIR else {}
         placed = " ".join(re.findall(r"\{\{.*?\}\}", system + prompt, re.S))
-        self._unplaced = [name for name in ("input", "output") if not re.search(rf"\b{name}\b", placed)]
+        self._unplaced = [name for name in self._shown if not re.search(rf"\b{name}\b", placed)]
+
+    def _fenced(self, case: dict[str, Json]) -> dict[str, str]:
+        return {name: fenced(self._titles.get(name, name), case[name]) for name in self._shown if name in case}
 
     def __call__(self, request: dict[str, Json]) -> dict[str, str]:
-        case = {name: fenced(name, request[name]) for name in ("input", "output")}
-        values = {name: request[name] for name in ("criterion", "question", "guidance", "options")} | case
+        case = self._fenced(request)
+        values = {name: value for name, value in request.items() if name != "examples"} | case
         examples = [
-            f"Example:\n{fenced('input', each['input'])}\n{fenced('output', each['output'])}\n"
-            + fenced("right answer", {"reason": each["reason"], "verdict": each["verdict"]})
+            "\n".join(["Example:", *self._fenced(each).values()])
+            + f"\n{fenced('right answer', {'reason': each['reason'], 'verdict': each['verdict']})}"
             for each in request["examples"]
         ]
         user = [self._prompt.render(**values), *(case[name] for name in self._unplaced)]
