@@ -88,7 +88,7 @@ class GoldScreen(JudgingScreen):
         text = "" if value is MISSING else value if broken else safe_dumps(value)
         self.ask(f"Gold {pointer(mismatch.path) if mismatch else ''}".strip(), text, partial(self._typed, case, path))
 
-    def _refuse_unseen(self, served: Served) -> None:
+    def _refuse_unseen(self, served: Case) -> None:
         sight = self.sight_of(served)
         if not sight.unveiled and (sight.sides or not (sight.shows("gold") and sight.shows("output"))):
             raise DocketError("Changing the gold would show what this question keeps from view. Vote first.")
