@@ -133,3 +133,15 @@ def cast(store, name, who, verdict, note="", run="run"):
     key = question(store, name, run).key
     with store.write() as db:
         voting.cast(db, key, who, verdict, note=note)
+
+
+def pandalm_pairs(folder, *, votes=True):
+    """The same as pairs, with the judges' own verdicts and reasons."""
+    reasons = [json.loads((folder / f"{name}-testset-v1.json").read_text()) for name in ("gpt-3.5-turbo", "pandalm-7b")]
+    for record, gpt, panda in zip(pandalm_records(folder, votes=votes), *reasons, strict=True):
+        for each in record["grades"] + record["votes"]:
+            each["verdict"] = {"0": "tie", "1": "a", "2": "b"}.get(str(each["verdict"]), "abstain")
+        for grade, reason in zip(record["grades"], (gpt["gpt_reason"], panda["pandalm_reason"]), strict=True):
+            grade["reason"] = reason
+        first, second = record["output"].values()
+        yield record | {"output": first, "versus": {"output": second}}

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from evaldocket import Docket, DocketError
 from evaldocket.measure import numbers
 from evaldocket.rubrics.contract.criteria import Criterion
-from tests.support import write_lines
+from tests.support import pandalm_pairs, write_lines
 
 
 @pytest.fixture
@@ -194,3 +194,15 @@ def test_exported_numbers_import_back(cli, docket):
     docket.add([row(n, n / 7, n / 9) for n in range(5)], run="a")
     cli("import", write_lines("back.jsonl", docket.records()), "--run", "b")
     assert docket.agreement(run="a")["graders"][0]["mae"] == docket.agreement(run="b")["graders"][0]["mae"]
+
+
+def test_pandalm_as_pairs_keeps_its_published_figures(docket, shared):
+    docket.add(pandalm_pairs(shared("data/pandalm")))
+    found = docket.agreement()
+    figures = {
+        row["grader"]: (row["n"], *(round(row[name]["value"], 4) for name in ("accuracy", "kappa", "macro_f1")))
+        for row in found["graders"]
+    }
+    assert figures == {"gpt-3.5": (974, 0.7156, 0.4929, 0.5331), "PandaLM-7B": (999, 0.6677, 0.4354, 0.5743)}
+    assert round(found["reviewers"][0]["alpha"]["value"], 4) == 0.8642
+    assert found["graders"][0]["estimated"]["win_rate"]["value"] == pytest.approx((422 + 105 / 2) / 999)
