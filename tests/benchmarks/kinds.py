@@ -1,4 +1,4 @@
-"""Do the intervals of numbers, lists and pairs cover the truth? Simulated people and graders, sampled as the queue does.
+"""Do the intervals of numbers, lists and pairs cover the truth? Simulated people and graders, sampled by stratum.
 
 Each trial has 1,000 outputs in families of one to five, and 60 to 200 labels, spread evenly over the grader's strata.
 """
