@@ -108,6 +108,15 @@ def test_other_tools_logs_come_in_and_labels_go_back(follow, cli, store):
     assert [json.loads(line)["target"] for line in Path("labels.jsonl").read_text().splitlines()] == ["fail", "calm"]
 
 
+def test_the_recipes_find_what_they_say(follow, cli):
+    printed = follow("recipes.md")
+    assert "REFUND_BEFORE_LOOKUP" in printed and "NOTHING_RETRIEVED" in printed
+    (hasty,) = cli("export", "records", "--filter", "code:REFUND_BEFORE_LOOKUP").rows
+    assert (hasty["id"], hasty["hidden"]) == ("hasty", {"reward": 0})
+    (unfounded,) = cli("export", "records", "--filter", "code:NOTHING_RETRIEVED grade:fail").rows
+    assert unfounded["input"] == "Is there a warranty?"
+
+
 def test_a_generated_run_and_its_coverage(follow, cli, tmp_path):
     shutil.copy(REFUND, "rubric.yaml")
     simulated_target(tmp_path)

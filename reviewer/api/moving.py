@@ -25,6 +25,9 @@ class Moving(Basis):
         threshold: Names | float = None,
         sheet: str | None = None,
         random_sample: bool = False,
+        records: str | None = None,
+        hide: Names = None,
+        by: Names = None,
         python: str | None = None,
     ) -> Result:
         """Check and store outputs: dictionaries, a data frame, a file's path, or a list of paths."""
@@ -48,6 +51,9 @@ class Moving(Basis):
             threshold=names(str(threshold) if isinstance(threshold, int | float) else threshold),
             sheet=sheet,
             random_sample=random_sample,
+            records=records,
+            hide=names(hide),
+            by=names(by),
         )
         done = import_outputs(desk := self._desk(python=python), asked)
         return Result(done.to_json(), lambda page: draw_imported(page, done), desk.warnings)

@@ -38,7 +38,7 @@ def from_file(path: Path, options: ReadOptions) -> Inputs:
                     faults.append(
                         f'{path}:{entry.line}: the id "{record.id}" is also on line {lines[record.id]}. Change one.'
                     )
-                yield _request(record)
+                yield replace(_request(record), contexts=record.contexts, hidden=record.hidden)
         if faults:
             raise DocketError("\n".join([*faults[:LISTED], "Nothing was run."]))
 
@@ -80,7 +80,9 @@ def _logged(store: Store, selection: Selection) -> Iterator[Record]:
                 _request(case.record),
                 family=case.record.family or context.family,
                 extras={},
-                slices=case.record.all_slices(),
+                slices=replace(case.record, hidden={}).all_slices(),
+                # Other hidden fields, such as a reward, may be about the earlier answer, as its steps and contexts are.
+                hidden={k: v for k, v in case.record.hidden.items() if k.partition(".")[0] in ("input", "gold")},
             )
     if not seen:
         raise DocketError(f"No output matches {selection.filter}, so there is nothing to run.")

@@ -31,6 +31,15 @@ def import_(
     random_sample: Annotated[
         bool, Option("--random-sample", help="The cases with votes were drawn at random, so estimates may use them.")
     ] = False,
+    records: Annotated[
+        str | None, Option(metavar="PATH", help="The dotted path to the array of records in a JSON file.")
+    ] = None,
+    hide: Annotated[
+        list[str] | None, Option(metavar="FIELD", help="Keep a field from reviewers, graders and search. Repeatable.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="FIELD", help="Make a slice of a plain field of the input. Repeatable.")
+    ] = None,
     python: PythonOption = None,
     store: StoreOption = DEFAULT_STORE,
     json: JsonOption = False,
@@ -51,6 +60,9 @@ def import_(
         threshold=threshold or (),
         sheet=sheet,
         random_sample=random_sample,
+        records=records,
+        hide=hide or (),
+        by=by or (),
     )
     with desk_at(store, python=python) as desk:
         imported = import_outputs(desk, request)

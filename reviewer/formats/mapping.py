@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from evaldocket.formats.fields import FIELDS, JUDGEMENTS, OBJECTS, field_named
 from evaldocket.formats.json_text import quoted
+from evaldocket.formats.shaping import SHAPED, shaped
 from evaldocket.formats.source import Source
 from evaldocket.rubrics.inert import one_line
 from evaldocket.rubrics.values import Json
@@ -30,7 +31,7 @@ class Mapping:
         self.maps: dict[str, str] = {}  # Field to column.
         for word in source.options.maps:
             written, _, column = word.partition("=")
-            field = field_named(written)
+            field = field_named(written) or next((name for name in SHAPED if name == written.strip().lower()), None)
             if not column.strip():
                 raise source.error(1, f"--map {quoted(word)} is not FIELD=COLUMN; write it as in --map input=prompt")
             if field is None:
@@ -58,24 +59,24 @@ class Mapping:
         mapped, rest = {}, written
         moved: list[Path] = []
         for field, column in self.maps.items():
-            if found := _find(written, column):
+            if found := find(written, column):
                 path, mapped[field] = found
                 self._unfound.pop(field, None)
                 if self._moves(path, field):
                     moved.append(path)
         for path in moved:
-            rest = _without(rest, path) or {}
-        return {self.left_as(name, ()) or name: value for name, value in rest.items()} | mapped
+            rest = without(rest, path) or {}
+        return {self.left_as(name, ()) or name: value for name, value in rest.items()} | _given(mapped)
 
     def overlay(self, written: dict[str, Json], *originals: Json) -> dict[str, Json]:
         """For a tool's log: the record made from it, with the mapped values taken from the tool's own JSON."""
         self._paths = self._paths or paths_in(originals[0])
         mapped = {}
         for field, column in self.maps.items():
-            if found := next(filter(None, (_find(each, column) for each in (*originals, written))), None):
+            if found := next(filter(None, (find(each, column) for each in (*originals, written))), None):
                 mapped[field] = found[1]
                 self._unfound.pop(field, None)
-        return {name: value for name, value in written.items() if name not in self._replaced} | mapped
+        return {name: value for name, value in written.items() if name not in self._replaced} | _given(mapped)
 
     def _moves(self, path: Path, field: str) -> bool:
         top = str(path[0])
@@ -92,14 +93,18 @@ class Mapping:
                 raise self._source.error(1, no_such_column(field, column, self._paths))
 
 
-def _find(value: Json, dotted: str) -> tuple[Path, Json] | None:
+def _given(mapped: dict[str, Json]) -> dict[str, Json]:
+    return {field: shaped(field, value) for field, value in mapped.items() if value is not None or field not in SHAPED}
+
+
+def find(value: Json, dotted: str) -> tuple[Path, Json] | None:
     """The steps to a dotted path and the value there. Keys may hold dots themselves; the longest that fits wins."""
     cut = len(dotted)
     while cut > 0:
         if (step := _step(value, dotted[:cut])) is not None:
             if cut == len(dotted):
                 return (step,), value[step]
-            if found := _find(value[step], dotted[cut + 1 :]):
+            if found := find(value[step], dotted[cut + 1 :]):
                 return (step, *found[0]), found[1]
         cut = dotted.rfind(".", 0, cut)
     return None
@@ -113,18 +118,18 @@ def _step(value: Json, word: str) -> str | int | None:
     return None
 
 
-def _without(value: Json, path: Path) -> Json:
+def without(value: Json, path: Path) -> Json:
     """A copy without what is at the path, or None if nothing is left. The original may be a field's value too."""
     if not path:
         return None
     step = path[0]
     if isinstance(value, list) and isinstance(step, int):
         # Items keep their places, which other paths count on.
-        items = [*value[:step], _without(value[step], path[1:]), *value[step + 1 :]]
+        items = [*value[:step], without(value[step], path[1:]), *value[step + 1 :]]
         return items if any(item is not None for item in items) else None
     if not isinstance(value, dict) or step not in value:
         return value
-    kept = value | {step: _without(value[step], path[1:])}
+    kept = value | {step: without(value[step], path[1:])}
     if kept[step] is None:
         del kept[step]
     return kept or None
@@ -162,9 +167,9 @@ def _unknown_field(written: str, column: str) -> str:
     if field_named(column):
         return f"--map takes the record's field first; did you mean {_flag(column, written)}?"
     return (
-        f"--map cannot feed {quoted(written)}; the fields are {', '.join(FIELDS)}, input.KEY, output.KEY, gold.KEY, "
-        "slices.NAME, grade.CRITERION.GRADER, reason.CRITERION.GRADER, vote.CRITERION.REVIEWER and "
-        "note.CRITERION.REVIEWER"
+        f"--map cannot feed {quoted(written)}; the fields are {', '.join(FIELDS + SHAPED)}, input.KEY, output.KEY, "
+        "gold.KEY, slices.NAME, grade.CRITERION.GRADER, reason.CRITERION.GRADER, vote.CRITERION.REVIEWER "
+        "and note.CRITERION.REVIEWER"
     )
 
 

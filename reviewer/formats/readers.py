@@ -3,12 +3,14 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import BinaryIO, Protocol
 
 from evaldocket.formats import json_array, json_lines, table, workbook
-from evaldocket.formats.fields import record_from
+from evaldocket.formats.fields import JOINING, record_from
 from evaldocket.formats.json_text import parse
 from evaldocket.formats.scores import Thresholds
 from evaldocket.formats.source import Entry, ReadOptions, Source
@@ -23,7 +25,18 @@ from evaldocket.formats.tools import (
     promptfoo_csv,
     pydantic_evals,
 )
-from evaldocket.rubrics.errors import RecordError
+from evaldocket.formats.traces import (
+    chats,
+    deepeval,
+    langfuse,
+    langfuse_scores,
+    langsmith,
+    langsmith_feedback,
+    mlflow,
+    otlp,
+    ragas,
+)
+from evaldocket.rubrics.errors import DocketError, RecordError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import MAX_RECORD_BYTES
 
@@ -34,6 +47,19 @@ class Format(Protocol):
     def read(self, source: Source) -> Iterator[Entry]: ...
 
 
+# A file that is mapped, or has `input` and `output`, is read as plain records unless --format names one of these.
+TRACES: dict[str, Format] = {
+    "otlp": otlp,
+    "mlflow": mlflow,
+    "langfuse": langfuse,
+    "langfuse-scores": langfuse_scores,
+    "langsmith": langsmith,
+    "langsmith-feedback": langsmith_feedback,
+    "deepeval": deepeval,
+    "ragas": ragas,
+    "chat": chats,
+}
+SCORES = ("langfuse-scores", "langsmith-feedback")  # These only add to the records of another file, or of the store.
 # The first to recognise a file reads it, so a tool's own format goes above the general one that it is written in.
 FORMATS: dict[str, Format] = {
     "xlsx": workbook,
@@ -46,6 +72,7 @@ FORMATS: dict[str, Format] = {
     "batch-requests": batch_requests,
     "label-studio": label_studio,
     "label-studio-flat": label_studio_flat,
+    **TRACES,
     "json": json_array,
     "jsonl": json_lines,
     "csv": table,
@@ -125,6 +152,25 @@ def format_of(source: Source) -> str:
         raise source.error(1, "the file is empty; check that it is the right one, and was written in full")
     if source.head[:8].count("\0") > 2:
         raise source.error(1, "the file begins with NUL bytes; if it is text, give its --encoding, such as utf-16le")
-    if found := next((name for name, candidate in FORMATS.items() if candidate.recognises(source)), None):
-        return found
+    for name, candidate in FORMATS.items():
+        if candidate.recognises(source) and not (name in TRACES and _stays_plain(source)):
+            return name
     raise source.error(1, f"the file's format is not one of {names}; convert it, or name its format with --format")
+
+
+def _stays_plain(source: Source) -> bool:
+    """Whether it is mapped, or reads as records or as labels for them. Stores hold such files as they were so read."""
+    if source.options.maps:
+        return True
+    general = next((FORMATS[name] for name in GENERAL if FORMATS[name].recognises(source)), None)
+
+    def first(required: tuple[str, ...]) -> Record | None:
+        trial = replace(source, options=replace(source.options, required=required), notes={})
+        with suppress(DocketError):
+            return next((entry.record for entry in general.read(trial)), None) if general else None
+        return None
+
+    if first(source.options.required):
+        return True
+    labels = first(JOINING)
+    return bool(labels and (labels.grades or labels.votes or labels.gold is not None))

@@ -11,6 +11,7 @@ from evaldocket.formats.fields import JOINING, REQUIRED, record_from
 from evaldocket.formats.header import Header
 from evaldocket.formats.json_text import quoted
 from evaldocket.formats.mapping import Mapping
+from evaldocket.formats.shaping import SHAPED, shaped
 from evaldocket.formats.source import CHUNK, Entry, Source
 from evaldocket.formats.spellings import refuse_doubtful
 from evaldocket.rubrics.errors import RecordError
@@ -37,9 +38,9 @@ def read(source: Source) -> Iterator[Entry]:
 
 
 def entries(source: Source, header: Header, feeds: list[tuple[int, str]], below: Iterable[Row]) -> Iterator[Entry]:
-    columns = _Columns(header, feeds, source.options.required)
+    columns = _Columns(header, feeds, source.options.required, Mapping(source).maps.keys() & SHAPED)
     for line, text, cells in below:
-        if cells is not None and columns.is_filler(cells):
+        if cells is not None and is_filler(header, cells):
             continue
         shown = text.removesuffix("\n").removesuffix("\r")
         try:
@@ -88,8 +89,16 @@ def rows(source: Source, header: Header) -> Iterator[Row]:
         taken.clear()
 
 
+def is_filler(header: Header, cells: list[str]) -> bool:
+    """An empty row, or the header again where files were joined."""
+    return not any(map(str.strip, cells)) or [cells[0].removeprefix("\ufeff"), *cells[1:]] == header.cells
+
+
 class _Columns:
-    def __init__(self, header: Header, feeds: list[tuple[int, str]], required: tuple[str, ...]) -> None:
+    def __init__(
+        self, header: Header, feeds: list[tuple[int, str]], required: tuple[str, ...], to_shape: set[str]
+    ) -> None:
+        self._to_shape = to_shape
         self._fields_required = required
         self._header = header
         self._names = header.names
@@ -97,12 +106,6 @@ class _Columns:
         self._listing = next((place for place, field in feeds if field == JSON_CELLS), None)
         needed = ("id", "custom_id") if required == JOINING else REQUIRED
         self._required = [place for place, field in feeds if field.lower().partition(".")[0] in needed]
-
-    def is_filler(self, cells: list[str]) -> bool:
-        """An empty row, or the header again where files were joined."""
-        if not any(map(str.strip, cells)):
-            return True
-        return [cells[0].removeprefix("\ufeff"), *cells[1:]] == self._header.cells
 
     def record(self, cells: list[str], ended: bool) -> Record:
         cells = self._fitted(cells, ended)
@@ -114,6 +117,8 @@ class _Columns:
         for place, field in self._feeds:
             name, cell = self._names[place], cells[place]
             item = json_in(name, cell) if name in encoded else value_of(field, cell)
+            if field in self._to_shape:
+                item = shaped(field, item if name in encoded else cell)
             if item is not ABSENT:
                 value[field] = item
         if self._header.separator == ";" and value.get("latency_ms"):

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from evaldocket.desk.listening import Progress
 from evaldocket.desk.setting import Desk
 from evaldocket.formats.source import Entry, ReadOptions
-from evaldocket.importing.joining import File, Intake, sources_of
+from evaldocket.importing.arranging import Arrangement
+from evaldocket.importing.joining import File, Intake, narrowed, sources_of
 from evaldocket.importing.linking import link_lineages
 from evaldocket.importing.preparing import Accepted
 from evaldocket.importing.preview import Preview
@@ -44,6 +45,9 @@ class ImportRequest:
     threshold: Sequence[str] = ()  # [CRITERION=]NUMBER
     sheet: str | None = None
     random_sample: bool = False
+    records: str | None = None  # The dotted path to an array in each file.
+    hide: Sequence[str] = ()
+    by: Sequence[str] = ()
 
 
 @dataclass
@@ -93,15 +97,19 @@ def _import(
     options = ReadOptions(
         request.format, tuple(request.map), request.encoding, thresholds=tuple(request.threshold), sheet=request.sheet
     )
-    intake = Intake(stack, sources_of(stack, request.files, request.rows, options), store, request.run)
+    sources = narrowed(stack, sources_of(stack, request.files, request.rows, options), request.records)
+    intake, arrangement = Intake(stack, sources, store, request.run), Arrangement(request.hide, request.by)
     for file, entries in intake:
-        watched = _watched(file, entries, progress)
+        watched = _watched(file, arrangement.applied(entries), progress)
         for fault in survey.take(file.source.name, watched, file.run, forced=request.run is not None):
             refusals.add(fault)
     _refuse_unless_whole(survey, refusals, request.skip_bad, intake.notes)
+    if faults := list(arrangement.faults()):
+        raise DocketError("\n".join([*faults, "Nothing was imported."]))
     survey.settle()
     formats = {file.source.name: file.format + ", joined by id" * file.joins for file in intake.files}
     imported = Imported(checked=rubric is not None, refused=refusals.count, formats=formats, warnings=intake.notes)
+    imported.warnings += arrangement.remarks(sum(run.same for run in survey.runs.values()))
     if request.dry_run:
         imported.warnings += [*refusals.listing(), *_remarks(survey, imported)]
         preview.match_options(survey)
@@ -188,7 +196,7 @@ def _remarks(survey: Survey, imported: Imported) -> Iterator[str]:
             f"Reviewers will see these unknown keys: {', '.join(keys[:40])}{', …' if keys[40:] else ''}. "
             "A grade or its reason is hidden only if it is mapped: "
             "--map grade.CRITERION.GRADER=KEY, --map reason.CRITERION.GRADER=KEY. "
-            "A column of labels needs --map vote.CRITERION.REVIEWER=KEY."
+            "A column of labels needs --map vote.CRITERION.REVIEWER=KEY. --hide KEY keeps any other out of view."
         )
     if added.unchanged:
         yield (

@@ -11,9 +11,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from evaldocket.formats import dictionaries
+from evaldocket.formats import dictionaries, json_array
 from evaldocket.formats.fields import JOINING, UNSAID
-from evaldocket.formats.readers import GENERAL, format_of, read_as
+from evaldocket.formats.readers import GENERAL, SCORES, TRACES, format_of, read_as
 from evaldocket.formats.source import Entry, IncompleteError, ReadOptions, Source
 from evaldocket.importing.survey import REPLACED
 from evaldocket.rubrics.contract.criteria import fold, is_missing, name_key
@@ -188,6 +188,11 @@ def sources_of(
         yield _opened(stack, str(name), options)
 
 
+def narrowed(stack: ExitStack, sources: Iterable[Source], path: str | None) -> Iterator[Source]:
+    for source in sources:
+        yield json_array.narrowed(source, path, stack.enter_context(tempfile.TemporaryFile())) if path else source  # noqa: SIM115
+
+
 def _opened(stack: ExitStack, name: str, options: ReadOptions) -> Source:
     if name == STDIN and sys.stdin.isatty():
         raise DocketError("Name a file to import, or pipe records into `evaldocket import -`.")
@@ -203,7 +208,13 @@ def _opened(stack: ExitStack, name: str, options: ReadOptions) -> Source:
 def _recognised(source: Source, run: str | None) -> File:
     kind, options = format_of(source), source.options
     file = File(source, kind, run or Path(source.name).stem, source.file.seek(0, 2), joins=kind == _REQUESTS)
+    if kind in SCORES:
+        file.joins, file.otherwise = True, source.error(1, "these are scores; name the file of their traces with them")
     if kind in GENERAL:
+        others = () if options.format or source.is_zip else TRACES
+        known = next((name for name in others if TRACES[name].recognises(source)), None)
+        if known and not options.maps:
+            source.note(f"This was read as a plain file. To read the steps and scores in it, give --format {known}.")
         try:
             next(file.entries(), None)
         except IncompleteError as error:
@@ -214,5 +225,7 @@ def _recognised(source: Source, run: str | None) -> File:
                 rows = (entry.record for entry in islice(joining.entries(), _LOOKED_AT) if entry.record)
                 if any(row.grades or row.votes or row.gold is not None for row in rows):
                     return joining
+            if known and options.maps:
+                raise IncompleteError(f"{error}\nOr keep your --map, and add --format {known}.") from None
             raise error from None
     return file

@@ -16,7 +16,8 @@ _STEP = re.compile(r"""\s*\.\s*([A-Za-z_]\w*+)(?!\s*\()|\[(\d{1,9})\]|\["([^"\\]
 _QUOTED = "|".join(rf"[rR]{quote}.*?{quote}|{quote}(?:\\.|[^\\])*?{quote}" for quote in ('"""', "'" * 3, '"', "'"))
 # Comments and strings are matched only to be passed over, and so is a field that has a variable's name.
 _MENTION = re.compile(
-    rf"//[^\n]*|{_QUOTED}|(?<![\w)\]]\.)\b(?P<variable>input|output|intended_valid)\b(?P<steps>(?:{_STEP.pattern})*)",
+    rf"//[^\n]*|{_QUOTED}|(?<![\w)\]]\.)\b(?P<variable>input|output|intended_valid|steps|contexts)\b"
+    rf"(?P<steps>(?:{_STEP.pattern})*)",
     re.DOTALL,
 )
 _COMPILE_ERROR = re.compile(r"ERROR: <input>:-?\d+:(-?\d+): (.*)")
@@ -86,6 +87,7 @@ class Expression:
         self.source = source
         self._program = program
         self.mentions: dict[str, Place] = dict(_mentions(source))  # "output.a[0]" gives ("output", "a", 0).
+        self.variables = {path[0] for path in self.mentions.values()}
 
     def holds(self, bound: Bound) -> bool:
         value = self.value(bound)
@@ -158,6 +160,8 @@ def _mentions(source: str) -> Iterator[tuple[str, Place]]:
 
 
 def _look_up(value: Json, path: Place) -> str:
+    if path == ("steps",) and "steps" in value:
+        return clipped(" → ".join(str(step["name"] or step["kind"]) for step in value["steps"]), 200) or "[]"
     for step in path:
         try:
             value = value[step]

@@ -12,8 +12,11 @@ from types import ModuleType
 
 from evaldocket.rubrics.checks.expressions import Broken
 from evaldocket.rubrics.errors import Mistake
+from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import clipped, nearest
+
+_ON_REQUEST = ("steps", "contexts")
 
 
 def split_reference(reference: str, folder: Path, example: str) -> tuple[Path, str]:
@@ -29,11 +32,13 @@ def split_reference(reference: str, folder: Path, example: str) -> tuple[Path, s
 @dataclass(frozen=True)
 class PythonRule:
     name: str
-    function: Callable[[Json, Json], object]
+    function: Callable[..., object]
     source_digest: str
+    wants: tuple[str, ...]  # The record's other fields that its signature names.
 
-    def holds(self, input: Json, output: Json) -> bool:
-        answer = call_on_copies(self.function, input, output)
+    def holds(self, record: Record, output: Json) -> bool:
+        named = {name: getattr(record, name) for name in self.wants}
+        answer = call_on_copies(self.function, record.input, output, **named)
         if answer is True or answer is False:
             return answer
         kind = type(answer)
@@ -49,9 +54,12 @@ class PythonFiles:
         self._loaded: dict[Path, tuple[ModuleType, str]] = {}
 
     def rule(self, reference: str) -> PythonRule:
-        return PythonRule(reference, *self.function(reference, "input", "output"))
+        function, source_digest = self.function(reference, "input", "output", optional=_ON_REQUEST)
+        return PythonRule(reference, function, source_digest, _named(function, 2, _ON_REQUEST))
 
-    def function(self, reference: str, *parameters: str) -> tuple[Callable[..., object], str]:
+    def function(
+        self, reference: str, *parameters: str, optional: tuple[str, ...] = ()
+    ) -> tuple[Callable[..., object], str]:
         """The function, and a digest of its file."""
         path, name = split_reference(reference, self._folder, "rules.py:function")
         if path not in self._loaded:
@@ -62,17 +70,17 @@ class PythonFiles:
             meant = nearest(name, (key for key, value in vars(module).items() if callable(value)))
             remedy = f'did you mean "{meant}"?' if meant else f"define {signature}"
             raise Mistake(f'{path} has no function "{name}"', remedy)
-        if inspect.iscoroutinefunction(function) or not _takes(function, len(parameters)):
+        if inspect.iscoroutinefunction(function) or not _takes(function, len(parameters), optional):
             raise Mistake(f'"{name}" cannot be called as a rule', f"write def {signature}")
         return function, source_digest
 
 
-def call_on_copies(function: Callable[..., object], *values: Json) -> Json:
+def call_on_copies(function: Callable[..., object], *values: Json, **named: Json) -> Json:
     """Raises `Broken` for whatever a user's function raises."""
     try:
         # Standard output may be carrying JSON, and the record must be stored as it came.
         with contextlib.redirect_stdout(sys.stderr):
-            return function(*map(_copy, values))
+            return function(*map(_copy, values), **_copy(named))
     except (Exception, SystemExit) as error:
         raise Broken(f"it raised {_summary(error)}") from None
 
@@ -95,9 +103,14 @@ def _run(path: Path) -> tuple[ModuleType, str]:
     return module, source_digest
 
 
-def _takes(function: Callable[..., object], count: int) -> bool:
+def _named(function: Callable[..., object], count: int, optional: tuple[str, ...]) -> tuple[str, ...]:
+    """The optional parameters that it has, after the first few, which may have any name."""
+    return tuple(name for name in list(inspect.signature(function).parameters)[count:] if name in optional)
+
+
+def _takes(function: Callable[..., object], count: int, optional: tuple[str, ...]) -> bool:
     try:
-        inspect.signature(function).bind(*[None] * count)
+        inspect.signature(function).bind(*[None] * count, **dict.fromkeys(_named(function, count, optional)))
     except (TypeError, ValueError):
         return False
     return True

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from evaldocket.rubrics.checks.expressions import Broken, Expression, Scope
 from evaldocket.rubrics.checks.findings import MAX_POINTER, Assessment, Finding, Property
@@ -84,8 +85,17 @@ class Checks:
         violations = self.schema.violations(output)
         return output, [Finding(self.properties[each.code], each.pointer, each.message) for each in violations]
 
+    @cached_property
+    def _variables(self) -> set[str | int]:
+        """Those that some expression reads. A trace can be large, and is handed to CEL only if it is wanted."""
+        return {name for rule in self.rules if isinstance(rule.test, Expression) for name in rule.test.variables}
+
     def _apply_rules(self, record: Record, output: Json) -> list[Finding]:
         values = {"input": record.input, "output": output, "intended_valid": record.intended_valid}
+        if "steps" in self._variables:
+            values["steps"] = _for_expressions(record.steps)
+        if "contexts" in self._variables:
+            values["contexts"] = record.contexts
         bound = self.scope.bind(values)
         findings, broken = [], []
         for rule in self.rules:
@@ -94,13 +104,24 @@ class Checks:
                 if isinstance(test, Expression):
                     if not test.holds(bound):
                         findings.append(Finding(rule.property, rule.at, test.seen(values)))
-                elif not test.holds(record.input, output):
+                elif not test.holds(record, output):
                     findings.append(Finding(rule.property, rule.at, f"{test.name} returned False"))
             except Broken as error:
                 broken.append(f"{rule.property.code}: {error}")
         if broken:  # One finding for them all, since a code and a pointer name one question.
             findings.append(Finding(self.properties["CHECK_ERROR"], "", clipped(". ".join(broken), 1000)))
         return findings
+
+
+def _for_expressions(steps: list[dict[str, Json]]) -> list[dict[str, Json]]:
+    """Each step with every key, since CEL breaks on a missing one, and with the tools that had worked before it."""
+    filled, earlier = [], list[Json]()
+    for step in steps:
+        name, error = step.get("name") or "", step.get("error") or None
+        filled.append({"input": None, "output": None} | step | {"name": name, "error": error, "earlier_tools": earlier})
+        if step["kind"] == "tool" and not error and name not in earlier:
+            earlier = [*earlier, name]
+    return filled
 
 
 def unchecked(record: Record) -> Assessment:

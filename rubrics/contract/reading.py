@@ -54,7 +54,7 @@ class Reading:
         self._functions = PythonFiles(path.parent)
         self._first_lines: dict[tuple[str, str], int] = {}
         self.input_scope = Scope("input")
-        self.rule_scope = Scope("input", "output", "intended_valid")
+        self.rule_scope = Scope("input", "output", "intended_valid", "steps", "contexts")
 
         self.top, _ = read_entry(RubricEntry, self.file, (), self.file.content)
         self.schemas = {

@@ -210,7 +210,8 @@ def load(db: Connection, output_ids: list[int]) -> list[Case]:
     for row in db.execute(_GOLD_EDITS, scope):
         loaded[row.output_id].gold_edits.append(GoldEdit(row.reviewer, row.time, unpack(row.before), unpack(row.after)))
     for n, name, value in db.execute(_SLICES, scope):
-        loaded[n].slices[name] = value
+        if name not in loaded[n].record.hidden:  # Those serve figures and filters, and are not shown with a case.
+            loaded[n].slices[name] = value
     for n, reviewer, tag in db.execute(_TAGS, scope):
         loaded[n].tags.append((reviewer, tag))
     for question in _questions(db, scope, found):

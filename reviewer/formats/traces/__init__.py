@@ -1,0 +1,1 @@
+"""Readers of traces, conversations and retrieval results: what has steps or contexts."""

@@ -1,0 +1,76 @@
+"""DeepEval's test runs."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from evaldocket.formats.fields import slices_from
+from evaldocket.formats.json_scanner import first_keys
+from evaldocket.formats.scores import SCORE
+from evaldocket.formats.source import Entry, Source
+from evaldocket.formats.tools.converting import REMARKS, Item, Written, converted, milliseconds, present, verdict_of
+from evaldocket.formats.traces.exports import items_in
+from evaldocket.formats.traces.spans import UNANSWERED
+from evaldocket.formats.transcript import Transcript, first_of, passages
+from evaldocket.rubrics.contract.criteria import ERROR
+from evaldocket.rubrics.values import Json, as_text
+
+_CASES, _RUN = {"testCases", "conversationalTestCases"}, {"testRunData"}
+_HIDDEN = ("expectedTools", "expectedOutcome", "context", "comments")
+
+
+def recognises(source: Source) -> bool:
+    keys = first_keys(source)
+    return bool(keys & _RUN) or (bool(keys & _CASES) and ('"metricsData"' in source.head or keys >= _CASES))
+
+
+def read(source: Source) -> Iterator[Entry]:
+    return converted(source, "DeepEval", partial(_cases, source), _record)
+
+
+def _cases(source: Source) -> Iterator[Item]:
+    """A test that asserts several cases gives them all its name."""
+    met = Counter[str]()
+    for line, case in items_in(source, *([_RUN] if first_keys(source) & _RUN else []), _CASES):
+        if isinstance(case, dict) and case.get("name"):
+            met[name := as_text(case["name"])] += 1
+            case["name"] = name + f"-{met[name]}" * (met[name] > 1)
+        yield line, case
+
+
+def _record(case: Json) -> Written:
+    told, contexts = Transcript(), list[Json]()
+    asked = [{"role": "user", "content": case["input"]}] if "turns" not in case else []
+    for turn in case.get("turns", [*asked, case | {"role": "assistant", "content": case.get("actualOutput")}]):
+        contexts += [each for each in passages(turn.get("retrievalContext")) if each not in contexts]
+        for tool in turn.get("toolsCalled") or ():
+            told.add("tool", name=tool["name"], input=tool.get("inputParameters"), output=tool.get("output"))
+        told.extend([{"role": turn["role"], "content": turn.get("content")}])
+    answer = case.get("actualOutput") if asked else told.answer()
+    return {
+        "id": case.get("name"),
+        "input": case["input"] if asked else next(iter(told.said("user")), case.get("scenario")),
+        "output": "" if answer is None else answer,
+        "stop": "error" if answer is None else None,
+        "gold": case.get("expectedOutput"),
+        "steps": told.steps if case.get("toolsCalled") or not asked else [],
+        "contexts": contexts,
+        "slices": slices_from(first_of(case, "metadata", "additionalMetadata")),
+        "latency_ms": milliseconds(_number(case.get("completionTime"))),
+        "hidden": present(**{key: case.get(key) for key in _HIDDEN}),
+        "grades": [_grade(metric) for metric in case.get("metricsData") or ()],
+        REMARKS: told.remarks + [UNANSWERED] * (answer is None),
+    }
+
+
+def _grade(metric: Json) -> Written:
+    """The verdict is the tool's own, since for some metrics a low score is the good one."""
+    who = {"criterion": metric["name"], "grader": metric.get("evaluationModel") or "deepeval"}
+    if metric.get("error"):  # It says `success: false` too.
+        return who | {"verdict": ERROR, "reason": metric["error"]}
+    said = {"verdict": verdict_of(first_of(metric, "success", "score")), "reason": metric.get("reason")}
+    return who | said | present(**{SCORE: _number(metric.get("score")), "threshold": _number(metric.get("threshold"))})
+
+
+def _number(value: Json) -> Json:
+    return float(value) if isinstance(value, str) else value
