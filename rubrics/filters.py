@@ -18,6 +18,7 @@ STATES = (
     *("unlabelled", "deferred", "undecided", *_ABOUT_VOTES),
 )
 ANY = "*"  # As the value of a slice or of `code`.
+WHERE = "where"  # Not among the keys, since a slice of that name comes first.
 SLICE_PREFIX = "slices."  # Reaches a slice that has a key's name.
 
 _QUOTED = r'"(?:[^"]|"")*"'
@@ -96,6 +97,7 @@ class Filter:
         """It tells outputs that did well from those that did not."""
         states = (term.value for term in self.terms if term.key == "is")
         by_finding = any(term.key in (None, "code", "severity", "owner", "wrong", "tag") for term in self.terms)
+        by_finding |= any(term.key == WHERE and "output" in term.value for term in self.terms)
         return self.gives_away or by_finding or any(each not in ("cold", "gold", "invalid-request") for each in states)
 
 

@@ -20,10 +20,12 @@ class Calibrating(Basis):
         grader: str | None = None,
         by: Names = None,
         filter: str = "",
+        epsilon: float = 0.1,
     ) -> Result:
         """How well each grader agrees with people, and they with each other."""
         desk = self._desk()
-        found = measure_agreement(desk.store, desk.filter(filter, run=run, criterion=criterion), grader, names(by))
+        chosen = desk.filter(filter, run=run, criterion=criterion)
+        found = measure_agreement(desk.store, chosen, grader, names(by), epsilon=epsilon)
         return Result(found.to_json(), lambda page: draw_agreement(page, found), desk.warnings, agreement_table(found))
 
     def calibration(
@@ -45,6 +47,17 @@ class Calibrating(Basis):
         chosen = desk.filter(filter, run=run, criterion=criterion)
         found = calibrate(desk.store, chosen, grader, names(by), width, reviewer)
         return Result(found.to_json(), lambda page: draw_calibration(page, found), desk.warnings)
+
+    def discover(
+        self, *, run: str | None = None, criterion: str | None = None, grader: str | None = None, filter: str = ""
+    ) -> Result:
+        """Weak slices that nobody named: where a grader errs, or the system fails."""
+        from evaldocket.calibrating import discovery
+        from evaldocket.views.discovery import draw_discovery
+
+        desk = self._desk()
+        found = discovery.discover(desk.store, desk.filter(filter, run=run, criterion=criterion), grader)
+        return Result(found.to_json(), lambda page: draw_discovery(page, found), desk.warnings)
 
     def bridge(
         self, old: str, new: str, *, run: str | None = None, criterion: str | None = None, filter: str = ""

@@ -26,9 +26,9 @@ class Docket(Moving, Calibrating, Scoring, Campaign, Keeping):
         """Open a SQLite file or a PostgreSQL URL. Raises `DocketError` where there is none, unless it may `create`."""
         return cls(store if isinstance(store, str) else Path(store), create=create)
 
-    def next(self, reviewer: str, *, filter: str = "") -> Task | None:
+    def next(self, reviewer: str, *, filter: str = "", order: str = "queue") -> Task | None:
         """The task that the review screen would show, or None when nothing is left."""
-        return self._tasks.next(reviewer, Filter.parse(filter))
+        return self._tasks.next(reviewer, Filter.parse(filter), order)
 
     def vote(self, task: Task, verdict: object, note: str = "") -> None:
         """Cast or change a vote: one of `task.options`, or "cant_tell". It is on disk when this returns."""

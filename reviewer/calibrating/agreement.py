@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from evaldocket.measure.figure import Figure
 from evaldocket.measure.sampling import sample_of
 from evaldocket.measure.scored import level_of, suggested_threshold
 from evaldocket.measure.sheet import NONE, Ints
+from evaldocket.measure.stand_in import EPSILON, Contests, StandIn
 from evaldocket.rubrics.contract.criteria import Criterion
 from evaldocket.rubrics.contract.kinds import NUMBER, PAIR
-from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.errors import DocketError, within
 from evaldocket.rubrics.filters import ANY, Filter, slice_key
 from evaldocket.rubrics.values import Json
 from evaldocket.store.engine.database import Store
@@ -41,6 +43,7 @@ class Row:
     examples: int = 0  # Outputs left out, as of one family with an example that the grader was given.
     level: Figure | None = None  # By people's labels: a pair's win rate, or a number's mean.
     threshold: float | None = None  # The lowest passing score that would serve best.
+    stand_in: StandIn | None = None  # With three reviewers or more.
 
 
 @dataclass
@@ -79,14 +82,21 @@ class Measured:
 
 
 def measure_agreement(
-    store: Store, chosen: Filter, grader: str | None = None, by: Sequence[str] = (), who: str | None = None
+    store: Store,
+    chosen: Filter,
+    grader: str | None = None,
+    by: Sequence[str] = (),
+    who: str | None = None,
+    *,
+    epsilon: float = EPSILON,
 ) -> Measured:
+    within("epsilon", epsilon, 0, 1)
     with store.read() as db:
         slices = dict(judged.slice_members(db, name) for name in by)
         subjects, scored = [], set[str]()
         for outputs in Outputs.each(db, Selection(db, chosen, counting=True), by_option=True):
             subject = subject_of(outputs)
-            subject.rows = list(rows_of(outputs, chosen, grader, slices))
+            subject.rows = list(rows_of(outputs, chosen, grader, slices, epsilon))
             of_a_log = (
                 not outputs.criterion.question and outputs.sheet.grades and outputs.held[outputs.newest.id].current
             )
@@ -118,7 +128,9 @@ def subject_of(outputs: Outputs) -> Subject:
     )
 
 
-def rows_of(outputs: Outputs, chosen: Filter, only: str | None, slices: dict[str, dict[str, Ints]]) -> Iterator[Row]:
+def rows_of(
+    outputs: Outputs, chosen: Filter, only: str | None, slices: dict[str, dict[str, Ints]], epsilon: float = EPSILON
+) -> Iterator[Row]:
     chosen = chosen.without("criterion").plus("criterion", outputs.name)
     everything = np.arange(len(outputs.sheet))
     parts = [
@@ -127,15 +139,14 @@ def rows_of(outputs: Outputs, chosen: Filter, only: str | None, slices: dict[str
     graders: list[str | None] = [*outputs.graders(only)]
     for grader in graders or ([] if only else [None]):
         unseen = outputs.unseen_by(grader or "")  # It was told the answers to its examples.
-        whole = _row(outputs, grader, None, chosen, everything[unseen])
+        row_of = partial(_row, outputs, grader, outputs.contests(grader) if grader else None, epsilon)
+        whole = row_of(None, chosen, everything[unseen])
         if grader in outputs.sheet.scores:
             in_view = everything[unseen if outputs.holdout is None else unseen & ~outputs.holdout]
             whole = replace(whole, threshold=suggested_threshold(sample_of(outputs.take(in_view), grader)))
         yield replace(whole, examples=int((~unseen).sum()))
         left = [(part, rows[unseen[rows]]) for part, rows in parts if unseen[rows].any()]
-        yield from sorted(
-            (_row(outputs, grader, part, in_part(chosen, part), rows) for part, rows in left), key=_worst_first
-        )
+        yield from sorted((row_of(part, in_part(chosen, part), rows) for part, rows in left), key=_worst_first)
 
 
 def parts_of(
@@ -156,7 +167,15 @@ def in_part(chosen: Filter, part: tuple[str, str]) -> Filter:
     return chosen.plus(slice_key(name), ANY, negated=True) if value is NO_VALUE else chosen.plus(slice_key(name), value)
 
 
-def _row(outputs: Outputs, grader: str | None, part: tuple[str, str] | None, chosen: Filter, rows: Ints) -> Row:
+def _row(
+    outputs: Outputs,
+    grader: str | None,
+    contests: Contests | None,
+    epsilon: float,
+    part: tuple[str, str] | None,
+    chosen: Filter,
+    rows: Ints,
+) -> Row:
     # Estimates describe the newest run in scope; but in a slice by run, each run itself.
     newest = int(outputs.columns.run_ids[rows[0]]) if part and part[0] == "run" else outputs.newest.id
     in_run, labelled = outputs.of_run(newest, rows), outputs.take(rows)
@@ -165,7 +184,9 @@ def _row(outputs: Outputs, grader: str | None, part: tuple[str, str] | None, cho
     rate = figures.estimated.pass_rate if figures else pass_rate(run)
     level = level_of(sample_of(run, run.lead)) if run.kind in (NUMBER, PAIR) else None
     labels = int((labelled.label != NONE).sum())
-    return Row(grader, part, chosen.plus("grader", grader), len(rows), labels, rate, figures, level=level)
+    stand_in = contests.test(np.isin(contests.rows, rows), epsilon) if contests else None
+    about = (grader, part, chosen.plus("grader", grader), len(rows), labels)
+    return Row(*about, rate, figures, level=level, stand_in=stand_in)
 
 
 def leading(row: Row) -> Figure:
@@ -212,6 +233,8 @@ def _row_json(subject: Subject, row: Row) -> dict[str, Json]:
         figures = {"n": 0, "abstained": 0, "errors": 0, "confusion": {}, "macro_f1": none["kappa"]} | none
         figures["estimated"] = none | {"pass_rate": row.pass_rate.to_json()}
     figures["threshold"] = row.threshold
+    if row.stand_in:
+        figures["stand_in"] = row.stand_in.to_json()
     if row.level:
         figures["estimated"]["win_rate" if subject.criterion.kind == PAIR else "mean"] = row.level.to_json()
     figures["estimated"]["run"] = row.slice[1] if row.slice and row.slice[0] == "run" else subject.run

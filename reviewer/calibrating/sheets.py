@@ -1,6 +1,6 @@
 """The store's rows for one criterion, as the arrays that the statistics work on."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,10 +9,11 @@ import numpy as np
 
 from evaldocket.measure.alpha import Reviewers, among_reviewers, among_scorers
 from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Floats, Ints, Mask, Sheet
+from evaldocket.measure.stand_in import Contests
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, FAIL, PASS, Criterion
 from evaldocket.rubrics.contract.kinds import CHOICE, MULTI, NUMBER, PAIR, list_in, number_in
 from evaldocket.store.engine.database import Connection
-from evaldocket.store.groups import catalog, graders
+from evaldocket.store.groups import catalog, graders, panels
 from evaldocket.store.groups.catalog import Run, RunCriterion
 from evaldocket.store.groups.naming import graders_meant
 from evaldocket.store.queries import judged
@@ -34,6 +35,7 @@ class Outputs:
     holdout: Mask | None  # None where the store has not been split.
     unsplit: Mask  # In a store that has been split, the outputs that came later.
     retired: set[str]
+    panels: set[str]
     picked_by_verdict: bool  # The filter chose these outputs by their grades or labels.
     _shown: dict[str, list[int]]  # By grader, the families of its examples.
     _row_of: Ints  # By output id; -1 for an output that is not here.
@@ -46,7 +48,7 @@ class Outputs:
         names = Counter(criterion.id for criterion in versions.values())
         held_out, picked = judged.in_holdout(db), selection.filter.gives_away
         later = np.zeros(0, int) if held_out is None else judged.unsplit(db)
-        of_graders = graders.those_retired(db), picked, graders.families_shown(db)
+        of_graders = graders.those_retired(db), panels.names(db), picked, graders.families_shown(db)
         for criterion_id, criterion in versions.items():
             if selection.criterion_ids is None or criterion_id in selection.criterion_ids:
                 columns = judged.columns(db, criterion_id, selection)
@@ -110,6 +112,17 @@ class Outputs:
             columns=replace(self.columns, votes=votes),
             option=option,
         )
+
+    def contests(self, grader: str) -> Contests:
+        """Between a grader and each reviewer, on the outputs that it decided and several voted on."""
+        sheet, places = self.sheet, {option: n for n, option in enumerate(self.sheet.options)}
+        numeric, ballots = sheet.kind == NUMBER, defaultdict[int, dict[str, float]](dict)
+        for output_id, _, reviewer, verdict in self.votes():
+            if (answer := number_in(verdict) if numeric else places.get(verdict)) is not None:
+                ballots[int(self._row_of[output_id])][reviewer] = answer
+        said = sheet.scores[grader] if numeric else np.where(sheet.grades[grader] < 0, np.nan, sheet.grades[grader])
+        shared = ((row, float(said[row]), votes) for row, votes in ballots.items() if len(votes) > 1)
+        return Contests((each for each in shared if not np.isnan(each[1])), ordered=numeric or sheet.ordered)
 
     def among_reviewers(self) -> Reviewers:
         if self.criterion.kind == NUMBER:

@@ -110,7 +110,8 @@ def _trust(outputs: Outputs, grader: str, bars: TrustEntry, fair: Mask, rests_on
         share = rate(outputs.sheet.family[asked], verdicts[asked] == verdict).figure() if len(asked) else None
         return Bar(name, share or Figure.undefined("it graded none"), bars.abstention, len(asked), at_most=True)
 
-    figures.append(undecided("abstention", ABSTAINED))
+    if grader not in outputs.panels or "abstention" in bars.model_fields_set:  # A panel is made to abstain.
+        figures.append(undecided("abstention", ABSTAINED))
     # A few errors are the provider's weather. Many leave the figures above resting on the easy cases alone.
     if ((errors := undecided("errors", ERRED)).figure.value or 0) > bars.abstention:
         figures.append(errors)

@@ -23,7 +23,7 @@ COMMANDS = {
     "agreement": "calibrating",
     **dict.fromkeys(["report", "compare", "pair", "gate", "check"], "scoring"),
     "grade": "campaign",
-    **dict.fromkeys(["calibration", "bridge", "split"], "calibrating"),
+    **dict.fromkeys(["calibration", "discover", "bridge", "split"], "calibrating"),
     **dict.fromkeys(["run", "coverage", "shrink", "regress"], "campaign"),
     "export": "exporting",
     **dict.fromkeys(["reviewers", "close", "backup", "restore", "purge", "log"], "keeping"),

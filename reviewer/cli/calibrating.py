@@ -30,6 +30,9 @@ def agreement(
     grader: Annotated[str | None, Option(metavar="NAME", help="Only this grader.")] = None,
     by: ByOption = None,
     filter: FilterOption = "",
+    epsilon: Annotated[
+        float, Option(metavar="E", min=0, max=1, help="How much worse than a reviewer a stand-in may be.")
+    ] = 0.1,
     store: StoreOption = DEFAULT_STORE,
     json: JsonOption = False,
 ) -> None:
@@ -38,7 +41,8 @@ def agreement(
     from evaldocket.views.agreement import draw_agreement
 
     with desk_at(store) as desk:
-        measured = measure_agreement(desk.store, desk.filter(filter, run=run, criterion=criterion), grader, by or [])
+        chosen = desk.filter(filter, run=run, criterion=criterion)
+        measured = measure_agreement(desk.store, chosen, grader, by or [], epsilon=epsilon)
     if json:
         warn(*measured.warnings)
     show(measured, draw_agreement, json=json)
@@ -67,6 +71,23 @@ def calibration(
         retiring.retire(desk, reason, retire=retire, restore=restore)
         chosen = desk.filter(filter, run=run, criterion=criterion)
         show(calibrate(desk.store, chosen, grader, by or [], width, reviewer), draw_calibration, json=json)
+
+
+def discover(
+    run: RunOption = None,
+    criterion: CriterionOption = None,
+    grader: Annotated[str | None, Option(metavar="NAME", help="Only where this grader errs.")] = None,
+    filter: FilterOption = "",
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Find weak slices that nobody named: where a grader errs, or the system fails."""
+    from evaldocket.calibrating import discovery
+    from evaldocket.views.discovery import draw_discovery
+
+    with desk_at(store) as desk:
+        chosen = desk.filter(filter, run=run, criterion=criterion)
+        show(discovery.discover(desk.store, chosen, grader), draw_discovery, json=json)
 
 
 def bridge(

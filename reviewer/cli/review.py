@@ -24,6 +24,9 @@ def review(
         Literal["review", "cases", "agreement", "shrinks", "disputes", "calibration", "report"],
         Option(help="The screen to open, which the filter is for."),
     ] = "review",
+    order: Annotated[
+        Literal["queue", "hunt"], Option(help="hunt serves the cases on which the grader is most likely wrong.")
+    ] = "queue",
     practice: Annotated[bool, Option("--practice", help="Label cases that have rulings; no vote counts.")] = False,
     target: Annotated[
         Path | None, Option(metavar="FILE", help="With --rubric, lets you replay and edit shrinks.")
@@ -46,7 +49,7 @@ def review(
         )
     with desk_at(store, reviewer, python) as desk, sit(desk, rubric=rubric, target=target, unseal=unseal) as sitting:
         chosen = sitting.checked(Filter.parse(filter))
-        work = Answering(sitting, chosen if screen == "review" else None, practice=practice)
+        work = Answering(sitting, chosen if screen == "review" else None, practice=practice, order=order)
         from evaldocket.tui.app import DocketApp
         from evaldocket.tui.settings import apply_settings
 

@@ -1,7 +1,9 @@
 """Answering questions: votes and whether they are blind, notes, tags, and looks at what others said."""
 
+from evaldocket.reviewing.orders import QUEUE, queue_in
 from evaldocket.reviewing.sight import Sight
 from evaldocket.reviewing.sitting import Sitting
+from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import SLICE_PREFIX, Filter
 from evaldocket.store.answers import marks, tags, votes
 from evaldocket.store.answers.marks import WrongStep
@@ -10,7 +12,7 @@ from evaldocket.store.queries.cases import Case, Question
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.queue import leases
 from evaldocket.store.queue.practice import Practice
-from evaldocket.store.queue.serving import PATIENCE, Progress, Queue, Served
+from evaldocket.store.queue.serving import PATIENCE, Progress, Served
 
 __all__ = ["RENEW_SECONDS", "Answering", "Case", "Progress", "Question", "Served", "WrongStep"]
 
@@ -20,13 +22,22 @@ RENEW_SECONDS = leases.SECONDS / 10  # How often the case on screen is held anew
 class Answering:
     """A reviewer's work on the questions under one filter. In `practice`, no vote counts."""
 
-    def __init__(self, sitting: Sitting, chosen: Filter | None = None, *, practice: bool = False) -> None:
-        self.sitting, self.store, self.practice = sitting, sitting.store, practice
-        self.queue = (Practice if practice else Queue)(sitting.store, sitting.reviewer, chosen)
+    def __init__(
+        self, sitting: Sitting, chosen: Filter | None = None, *, practice: bool = False, order: str = QUEUE
+    ) -> None:
+        self.sitting, self.store, self.practice, self.order = sitting, sitting.store, practice, order
+        if practice and order != QUEUE:
+            raise DocketError("Practice has an order of its own. Leave out --order, or --practice.")
+        self._asked = chosen or Filter()  # An order may narrow it.
+        where = (sitting.store, sitting.reviewer, self._asked)
+        self.queue = Practice(*where) if practice else queue_in(order, *where, background=True)
         self.reviewer, self.filter = self.queue.reviewer, self.queue.filter
 
     def narrowed(self, text: str) -> "Answering":
-        return Answering(self.sitting, Filter.parse(text), practice=self.practice)
+        return Answering(self.sitting, Filter.parse(text), practice=self.practice, order=self.order)
+
+    def reordered(self, order: str) -> "Answering":
+        return Answering(self.sitting, self._asked, practice=self.practice, order=order)
 
     def open(self, output_id: int) -> tuple[Served, Case | None]:
         """An output's first question under the filter, and the twin that the filter sets beside it."""

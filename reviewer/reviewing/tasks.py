@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass, field
 
+from evaldocket.reviewing.orders import QUEUE, queue_in
 from evaldocket.rubrics.contract.criteria import CANT_TELL
 from evaldocket.rubrics.contract.kinds import CHOICE, PAIR, other_side
 from evaldocket.rubrics.errors import DocketError
@@ -40,10 +41,11 @@ class Tasks:
     def __init__(self, store: Store) -> None:
         self._store, self._lock = store, threading.Lock()
         self._queues: dict[str, Queue] = {}
+        self._asked: dict[str, tuple[Filter, str]] = {}  # The filter and order of each queue.
 
-    def next(self, reviewer: str, chosen: Filter) -> Task | None:
+    def next(self, reviewer: str, chosen: Filter, order: str = QUEUE) -> Task | None:
         with self._lock:
-            served = self._queue(reviewer, chosen).next()
+            served = self._queue(reviewer, (chosen, order)).next()
         return _task(served, reviewer) if served else None
 
     def vote(self, task: Task, verdict: object, note: str) -> None:
@@ -72,9 +74,11 @@ class Tasks:
             for queue in self._queues.values():
                 queue.close()
 
-    def _queue(self, reviewer: str, chosen: Filter | None = None) -> Queue:
-        if reviewer not in self._queues or chosen not in (None, self._queues[reviewer].filter):
-            self._queues[reviewer] = Queue(self._store, reviewer, chosen)
+    def _queue(self, reviewer: str, asked: tuple[Filter, str] | None = None) -> Queue:
+        if reviewer not in self._queues or asked not in (None, self._asked[reviewer]):
+            chosen, order = asked = asked or (Filter(), QUEUE)
+            self._queues[reviewer] = queue_in(order, self._store, reviewer, chosen, background=False)
+            self._asked[reviewer] = asked
         return self._queues[reviewer]
 
 

@@ -9,6 +9,7 @@ from textual import events
 from textual.app import App
 
 from evaldocket.reviewing.answering import Answering
+from evaldocket.reviewing.orders import QUEUE
 from evaldocket.reviewing.sitting import StoreError
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
@@ -91,6 +92,7 @@ class DocketApp(App[None], inherit_bindings=False):
 
     async def review_only(self, chosen: str) -> None:
         await self.go_to("review")
+        self.review.work = self.review.work.reordered(QUEUE)  # These labels are wanted for a figure.
         self.review.narrow(chosen)
 
     async def do_help(self) -> None:

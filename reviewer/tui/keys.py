@@ -49,6 +49,7 @@ ACTIONS: dict[str, Action] = {
     "previous": Action(("[",), "previous", "Go to the previous case, shrink or dispute"),
     "next": Action(("]",), "next", "Go to the next case, shrink or dispute"),
     "filter": Action(("/",), "filter", "Filter and search"),
+    "order": Action(("W",), "order", "Choose the order of the cases, such as a hunt for the grader's mistakes"),
     "work": Action(("l",), "label these", "Review the cases that this list or figure stands for"),
     "by": Action(("s",), "slice", "Choose the slice to break the figures down by"),
     "subject": Action(("c",), "criterion", "Choose the criterion and grader"),
@@ -85,7 +86,7 @@ TABS = ("review", "cases", "agreement", "shrinks", "disputes", "calibration", "r
 # Newer than some users' settings, so their keys give way to those.
 _YIELDING = (
     *("unsure", "step", "step_back", "turn", "turn_back", "call", "call_back", "error"),
-    *("fold", "fold_all", "find", "find_next", "outline", "wrong"),
+    *("fold", "fold_all", "find", "find_next", "outline", "wrong", "order"),
 )
 _GLYPHS = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
 _chosen: dict[str, tuple[str, ...]] = {}

@@ -5,6 +5,7 @@ from itertools import groupby
 from evaldocket.calibrating.agreement import Measured, Row, Subject, leading, led_by
 from evaldocket.measure.agreement import Agreement
 from evaldocket.measure.figure import Figure
+from evaldocket.measure.stand_in import StandIn
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, FAIL
 from evaldocket.rubrics.contract.kinds import MULTI, NUMBER, PAIR
 from evaldocket.views.case import resting_on
@@ -16,6 +17,7 @@ from evaldocket.views.figures import (
     in_words,
     limits,
     number,
+    percent,
     point,
     under,
     with_interval,
@@ -63,10 +65,23 @@ def _overall(page: Page, subject: Subject, row: Row) -> None:
         _confusion(page, subject, row, figures)
     page.say(f"{row.labels:,} of {plural(row.outputs, 'output')} labelled: {resting_on(subject.bases)}.", "dim")
     draw_examples(page, row.examples)
+    if row.stand_in:
+        _stand_in(page, row.stand_in)
     if figures and subject.runs == 1 and 0 < (picked := row.labels - figures.estimated.sample) < row.labels:
         page.say(
             f"{picked:,} came up out of the sample's order, and enter the estimates once the queue reaches them.", "dim"
         )
+
+
+def _stand_in(page: Page, test: StandIn) -> None:
+    if test.winning_rate is None or test.advantage is None:
+        page.say(f"Whether it can stand in for a reviewer is not known: {test.reason}.", "dim")
+        return
+    page.say(
+        f"It {'can' if test.passes else 'is not shown to be able to'} stand in for a reviewer. Given a margin of "
+        f"{test.epsilon:g}, it is as good as {round(test.winning_rate * test.reviewers)} of the {test.reviewers} "
+        f"tested. On {percent(test.advantage)} of outputs it is as close as a reviewer to the other votes."
+    )
 
 
 def level_name(subject: Subject) -> str:

@@ -392,6 +392,16 @@ class GraderExample(Row, table=True):
     case_digest: bytes = Field(primary_key=True)
 
 
+class Panel(Row, table=True):
+    """A version of a grader that was fitted on labels."""
+
+    __tablename__ = "panels"
+    id: int = Field(primary_key=True)
+    definition: bytes  # Digest of its name, criterion, members and the agreement asked of it.
+    grader: str = _text()
+    body: bytes
+
+
 class Tag(Row, table=True):
     __tablename__ = "tags"
     __table_args__ = (Index("tags_by_name", "tag", "output_id"), _CLUSTERED)
@@ -509,5 +519,5 @@ trials, shrinks, shrink_steps, step_trials = map(_table, (Trial, Shrink, ShrinkS
 imported_steps, decisions, retired, grader_examples = map(_table, (ImportedStep, Decision, Retired, GraderExample))
 
 
-step_marks = _table(StepMark)
+step_marks, panels = map(_table, (StepMark, Panel))
 field_sets, field_counts, gold_edits = map(_table, (FieldSet, FieldCount, GoldEdit))

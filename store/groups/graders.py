@@ -8,7 +8,7 @@ from sqlalchemy import Connection, delete, select
 from evaldocket.store.engine import journal
 from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.engine.database import Store
-from evaldocket.store.engine.tables import cases, grader_examples, retired
+from evaldocket.store.engine.tables import cases, grader_examples, outputs, retired
 from evaldocket.store.groups.splits import LOOK
 
 REGRADED = "grade --fresh"
@@ -18,6 +18,14 @@ _PATIENCE = 5.0  # A report is not held up for long by a store that somebody els
 def keep_examples(db: Connection, grader: str, case_digests: Collection[bytes]) -> None:
     kept = set(db.scalars(select(grader_examples.c.case_digest).where(grader_examples.c.grader == grader)))
     insert_rows(db, grader_examples, [{"grader": grader, "case_digest": each} for each in set(case_digests) - kept])
+
+
+def keep_lessons(db: Connection, grader: str, output_ids: list[int], members: list[str]) -> None:
+    """A panel has seen the outputs that it was fitted on, and all that its members have."""
+    seen = set(db.scalars(select(grader_examples.c.case_digest).where(grader_examples.c.grader.in_(members))))
+    for start in range(0, len(output_ids), 1000):
+        seen.update(db.scalars(select(outputs.c.case_digest).where(outputs.c.id.in_(output_ids[start : start + 1000]))))
+    keep_examples(db, grader, seen)
 
 
 def families_shown(db: Connection) -> dict[str, list[int]]:

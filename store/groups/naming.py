@@ -12,9 +12,10 @@ from evaldocket.store.engine.tables import findings, grades, properties, rubrics
 _OFFERED = 20
 
 
-def graders(db: Connection) -> list[str]:
+def graders(db: Connection, run_id: int | None = None, criterion_id: int | None = None) -> list[str]:
     """Read from the strata, which are few, so it lacks a grader that has only graded outputs which did not parse."""
-    kinds = db.scalars(select(strata.c.kind).where(strata.c.criterion_id.is_not(None)).distinct())
+    only = (strata.c.run_id == run_id, strata.c.criterion_id == criterion_id, strata.c.size > 0) if run_id else ()
+    kinds = db.scalars(select(strata.c.kind).where(strata.c.criterion_id.is_not(None), *only).distinct())
     return sorted({grader for kind in kinds for grader, _ in unpack(kind)})
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, func, select
 
-from evaldocket.rubrics.filters import ANY, KEYS, SLICE_PREFIX, Filter, FilterError, Term
+from evaldocket.rubrics.filters import ANY, KEYS, SLICE_PREFIX, WHERE, Filter, FilterError, Term
 from evaldocket.store.engine.tables import outputs, slices
 
 _VALUES_OFFERED = 8
@@ -30,6 +30,10 @@ def find_slice(db: Connection, name: str, others: tuple[str, ...]) -> str:
     raise FilterError(f'There is no slice "{name}". {hint}')
 
 
+def is_expression(db: Connection, term: Term) -> bool:
+    return (term.key or "").lower() == WHERE and WHERE not in map(str.lower, slice_names(db))
+
+
 def in_slice(name: str, value: str) -> Select[Any]:
     named = select(slices.c.output_id).where(slices.c.name == name)
     if value != ANY:
@@ -42,7 +46,7 @@ def unknown_values(db: Connection, chosen: Filter) -> list[str]:
     """A sentence for each slice value that is asked for and no output has. It is no error: a run may lack one."""
     said = []
     for term in chosen.terms:
-        if term.key is not None and term.key not in KEYS and not term.negated:
+        if term.key is not None and term.key not in KEYS and not term.negated and not is_expression(db, term):
             name = find_slice(db, term.key.removeprefix(SLICE_PREFIX), KEYS)
             if db.scalar(in_slice(name, term.value).limit(1)) is None:
                 known = db.scalars(select(slices.c.value).where(slices.c.name == name).distinct().limit(1000))

@@ -47,6 +47,19 @@ def page(db: Connection, rows: Select[int, bytes], after: int) -> dict[int, byte
     return {n: found[n] for n in cases.within_budget(db, list(found))}
 
 
+def verdicts_on(
+    db: Connection, rows: Select[int, bytes], after: int, criterion_id: int, graders: list[str]
+) -> dict[int, dict[str, str]]:
+    """A page of outputs, each with the verdicts that it has from these graders."""
+    found: dict[int, dict[str, str]] = {
+        n: {} for n in db.scalars(rows.where(outputs.c.id > after).order_by(outputs.c.id).limit(500))
+    }
+    theirs = (grades.c.output_id.in_(found), grades.c.criterion_id == criterion_id, grades.c.grader.in_(graders))
+    for n, grader, verdict in db.execute(select(grades.c.output_id, grades.c.grader, grades.c.verdict).where(*theirs)):
+        found[n][grader] = verdict
+    return found
+
+
 def add(
     db: Connection, run_id: int, criterion_id: int, given: Sequence[tuple[int, Grade]], *, replacing: bool = False
 ) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Container, Iterator
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from evaldocket.rubrics.checks.findings import SEVERITIES
-from evaldocket.rubrics.contract.criteria import REAL
+from evaldocket.rubrics.contract.criteria import ABSTAIN, REAL
 from evaldocket.rubrics.values import unpack
 from evaldocket.store.engine.tables import answers, run_criteria, strata, tasks
+from evaldocket.store.groups import panels
 from evaldocket.store.groups.strata import served_strata
 from evaldocket.store.queue import leases
 from evaldocket.store.queue.turns import Kind, Pool, Stratum, kinds_in_turn, next_pool
@@ -52,12 +53,14 @@ class Plan:
         self.pools: dict[int, Pool] = {}
         groups: dict[object, Kind | Stratum] = {}
         rows = served_strata(strata, run_criteria.c.lead).where(strata.c.run_id == run_id)
+        fitted = panels.names(db)
         for row in db.execute(rows.order_by(run_criteria.c.place, strata.c.id)):
             kind, pool = unpack(row.kind), self.pools.setdefault(row.id, Pool(row.id, row.size))
             if row.criterion_id is None:
                 group = groups.setdefault(row.kind, Kind(SEVERITIES.index(kind[0]), row.id in sought))
             else:
-                verdict = dict(kind).get(row.lead)
+                # What a panel abstains on is left to people, whatever its members said.
+                verdict = ABSTAIN if any([name, ABSTAIN] in kind for name in fitted) else dict(kind).get(row.lead)
                 group = groups.setdefault(
                     (row.criterion_id, row.import_id, row.inherited, verdict), Stratum(row.criterion_id, verdict)
                 )
@@ -87,11 +90,16 @@ class Plan:
         """Fresh kinds of finding, then the criteria, then the kinds that wait."""
         return next(self._pools_in_turn(db), None)
 
+    def heads(self, db: Connection) -> set[int | None]:
+        """The output that comes next in each pool of a criterion."""
+        pools = [pool for stratum in self._strata for pool in stratum.pools]
+        for pool in pools:
+            self._heads.advance(db, pool, counting=True)
+        return {pool.head for pool in pools}
+
     def _pools_in_turn(self, db: Connection) -> Iterator[Pool]:
         yield from self._finding_pools(db, waiting=False)
-        for stratum in self._strata:
-            for pool in stratum.pools:
-                self._heads.advance(db, pool, counting=True)
+        self.heads(db)
         if chosen := next_pool(self._strata):
             yield chosen
         yield from self._finding_pools(db, waiting=True)

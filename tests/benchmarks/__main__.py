@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = ("speed", "traces", "shrinking", "crashes", "estimates", "kinds", "gate", "stopping")
+BENCHMARKS = ("speed", "traces", "shrinking", "crashes", "estimates", "kinds", "learning", "gate", "stopping")
 
 if __name__ == "__main__":
     missed = 0

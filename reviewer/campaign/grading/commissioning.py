@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evaldocket.campaign.grading import marking
-from evaldocket.campaign.grading.grader import load_grader
+from evaldocket.campaign.grading.grader import is_panel, load_grader
 from evaldocket.campaign.grading.marking import Graded
 from evaldocket.campaign.targets.in_process import InProcess
 from evaldocket.desk.setting import Desk
@@ -43,6 +43,11 @@ def grade(desk: Desk, asked: GradeRequest) -> Iterator[Graded]:
     # A rubric may have questions both for single outputs and for pairs, of which a run is asked just one sort.
     fitting = [each for each in criteria if (pairs if each.kind == PAIR else not pairs or each.id in asked_here)]
     for each in fitting or criteria:
+        if isinstance(asked.grader, Path) and is_panel(asked.grader):
+            from evaldocket.campaign.grading import panel
+
+            yield panel.grade(desk, asked.grader, each, run, selection, fresh=asked.fresh)
+            continue
         judge = load_grader(asked.grader, each, desk.python)
         desk.warn(*(f"Warning: {text}" for text in judge.target.warnings), *marking.version_changes(store, judge))
         if asked.fresh:  # Grading again until the figures please must leave a trace.

@@ -18,7 +18,7 @@ from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, Criterion, name
 from evaldocket.rubrics.contract.entries import read_entry
 from evaldocket.rubrics.contract.kinds import CHOICE, PAIR, other_side
 from evaldocket.rubrics.contract.yamlfile import YamlFile
-from evaldocket.rubrics.errors import Mistake
+from evaldocket.rubrics.errors import DocketError, Mistake
 from evaldocket.rubrics.record import Grade, Record
 from evaldocket.rubrics.values import MISSING, Json, as_text, at, digest, steps
 from evaldocket.store.intake.grading import ASKED
@@ -92,11 +92,17 @@ class Grader:
         return verdict, reason, {"evidence": real} | scored
 
 
+def is_panel(path: Path | InProcess) -> bool:
+    return isinstance(path, Path) and isinstance(content := YamlFile(path).content, dict) and "panel" in content
+
+
 def load_grader(path: Path | InProcess, criterion: Criterion, python: str | None) -> Grader:
     if isinstance(path, InProcess):
         target = path.target()
         name = _named(target, target.version, [], criterion, [])
         return Grader(name, criterion, target, [], dict, name)
+    if is_panel(path):
+        raise DocketError(f"{path} is a panel, which only weighs stored grades. Name the file of one of its members.")
     file = YamlFile(path)
     entry, sound = read_entry(GraderEntry, file, (), file.content)
     examples = _examples(path.parent / entry.examples, criterion) if entry.examples else []

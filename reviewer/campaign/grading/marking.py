@@ -12,12 +12,12 @@ from evaldocket.campaign.grading.grader import Grader
 from evaldocket.campaign.targets import Reply
 from evaldocket.campaign.targets.versions import now_covered, some_of
 from evaldocket.desk.listening import Progress
-from evaldocket.rubrics.contract.criteria import ERROR, is_number
+from evaldocket.rubrics.contract.criteria import ERROR, Criterion, is_number
 from evaldocket.rubrics.contract.kinds import NUMBER, PAIR
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Grade, Record
 from evaldocket.rubrics.values import Json, digest
-from evaldocket.store.engine.database import Store
+from evaldocket.store.engine.database import Connection, Store
 from evaldocket.store.groups import catalog, graders, naming, splits
 from evaldocket.store.groups.catalog import Run
 from evaldocket.store.intake import grading
@@ -38,6 +38,7 @@ class Graded:
     faults: dict[str, Fault] = field(default_factory=dict)
     earlier: int = 0  # Outputs that had this grade already, and were not asked again.
     earlier_errors: int = 0
+    ungraded: int = 0  # By a panel, as a member had not graded them.
 
     @property
     def only_errors(self) -> bool:
@@ -65,6 +66,16 @@ def version_changes(store: Store, grader: Grader) -> list[str]:
     return [f"{grader.name} is a new version. An edit to a module that it imports makes one too: {some_of(imports)}."]
 
 
+def asked_in(db: Connection, run: Run, criterion: Criterion) -> int:
+    """The store's id for this version of a criterion, which the run must have."""
+    for each in catalog.criteria_of(db, run.id):
+        if each.current and (each.criterion.id, each.criterion.version) == (criterion.id, criterion.version):
+            return each.id
+    raise DocketError(
+        f'The run "{run.name}" is not asked this "{criterion.id}". `evaldocket recheck` applies the rubric.'
+    )
+
+
 def grade(
     store: Store,
     grader: Grader,
@@ -79,15 +90,7 @@ def grade(
     criterion, done = grader.criterion, Graded(grader.criterion.id, grader.name)
     only = grading.IS_PAIR if criterion.kind == PAIR else ()
     with store.read() as db:
-        held = {
-            (each.criterion.id, each.criterion.version): each.id
-            for each in catalog.criteria_of(db, run.id)
-            if each.current
-        }
-        if (criterion_id := held.get((criterion.id, criterion.version))) is None:
-            raise DocketError(
-                f'The run "{run.name}" is not asked this "{criterion.id}". `evaldocket recheck` applies the rubric.'
-            )
+        criterion_id = asked_in(db, run, criterion)
         if not splits.is_unsealed(db) and splits.sealed_among(db, {digest(each["input"]) for each in grader.examples}):
             raise DocketError(
                 "Some of the grader's examples are in the holdout. Export them anew, or give --unseal REASON."

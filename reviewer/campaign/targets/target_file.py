@@ -45,3 +45,19 @@ class GraderEntry(TargetEntry):
     noun = "grader"
 
     examples: Text = ""
+
+
+class PanelFileEntry(Entry):
+    noun = "grader"
+    required = ("name", "panel")
+
+    name: Text = ""
+    panel: Json = None
+
+
+class PanelEntry(Entry):
+    noun = "panel"
+    required = ("graders", "agreement")
+
+    graders: list[Text] = Field(default=[], min_length=1)
+    agreement: float = Field(default=1, gt=0, le=1)

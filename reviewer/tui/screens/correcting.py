@@ -3,7 +3,7 @@
 from functools import partial
 
 from evaldocket.formats.json_text import safe_dumps
-from evaldocket.reviewing.answering import Answering, Case, WrongStep
+from evaldocket.reviewing.answering import Answering, Case, Served, WrongStep
 from evaldocket.reviewing.gold_edits import Edit, mismatch_in, set_gold, take_back
 from evaldocket.rubrics.checks.gold import Path, as_value
 from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
@@ -88,7 +88,7 @@ class GoldScreen(JudgingScreen):
         text = "" if value is MISSING else value if broken else safe_dumps(value)
         self.ask(f"Gold {pointer(mismatch.path) if mismatch else ''}".strip(), text, partial(self._typed, case, path))
 
-    def _refuse_unseen(self, served: Case) -> None:
+    def _refuse_unseen(self, served: Served) -> None:
         sight = self.sight_of(served)
         if not sight.unveiled and (sight.sides or not (sight.shows("gold") and sight.shows("output"))):
             raise DocketError("Changing the gold would show what this question keeps from view. Vote first.")

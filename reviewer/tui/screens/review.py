@@ -2,14 +2,17 @@
 
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from statistics import median
 from time import monotonic
 
 from evaldocket.reviewing.answering import RENEW_SECONDS, Answering, Progress, Served
+from evaldocket.reviewing.orders import ORDERS, QUEUE
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.scoring.settled import settled_in
 from evaldocket.tui import keys
 from evaldocket.tui.screens.correcting import GoldScreen
+from evaldocket.tui.screens.dialogs import Choice, Picker
 from evaldocket.views.case import spoken
 from evaldocket.views.lines import Line, clip, wrap
 
@@ -58,7 +61,8 @@ class ReviewScreen(GoldScreen):
             and f"{min(self._progress.done + self._unsettled, self._progress.total):,}/{self._progress.total:,}"
         )
         pace = self._seconds and f"{median(self._seconds):.1f} s each"
-        return " · ".join(filter(None, [done or "", pace or "", self.reviewer, str(self.work.filter)]))
+        order = self.work.order * (self.work.order != QUEUE)
+        return " · ".join(filter(None, [order, done or "", pace or "", self.reviewer, str(self.work.filter)]))
 
     def place(self) -> str:
         if self.work.practice:
@@ -160,6 +164,15 @@ class ReviewScreen(GoldScreen):
         self.work = self.work.narrowed(text)
         self._progress = None
         self.tell("This filter gives the grade away, so votes under it are not blind." * self.work.filter.gives_away)
+        self.enter()
+
+    async def do_order(self) -> None:
+        choices = [Choice(name, about, partial(self.reorder, name)) for name, about in ORDERS.items()]
+        await self.docket.open(Picker("Order", choices))
+
+    def reorder(self, order: str) -> None:
+        self.work, self._progress = self.work.reordered(order), None
+        self.tell(f"{ORDERS[order]}.", "dim", lines=2)
         self.enter()
 
     def _look_at(self, served: Served) -> None:

@@ -44,6 +44,13 @@ def upgrade() -> None:
         sa.Column("time", sa.Double(), nullable=False),
     )
     op.create_table(
+        "panels",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("definition", sa.LargeBinary(), nullable=False),
+        sa.Column("grader", TEXT, nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+    )
+    op.create_table(
         "grader_examples",
         sa.Column("grader", TEXT, nullable=False),
         sa.Column("case_digest", sa.LargeBinary(), nullable=False),

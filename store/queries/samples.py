@@ -1,0 +1,41 @@
+"""Bounded random samples to learn from. None reaches into the holdout, unsealed or not."""
+
+from sqlalchemy import Connection, select
+
+from evaldocket.store.engine.tables import grades, outputs, tasks
+from evaldocket.store.groups.splits import SEALED
+from evaldocket.store.groups.strata import SERVED
+from evaldocket.store.queries.contradictions import DECIDED
+from evaldocket.store.queries.selection import Selection
+
+_IN_VIEW = (outputs.c.purged.is_(None), outputs.c.split.is_(None) | outputs.c.split.not_in(SEALED))
+_GRADE = (grades.c.output_id == tasks.c.output_id) & (grades.c.criterion_id == tasks.c.criterion_id)
+_DECIDED = (
+    select(tasks.c.output_id, grades.c.verdict, tasks.c.label)
+    .select_from(tasks.join(grades, _GRADE).join(outputs, outputs.c.id == tasks.c.output_id))
+    .where(DECIDED, *_IN_VIEW)
+    .order_by(tasks.c.position)
+)
+
+
+def labelled(db: Connection, criterion_id: int, grader: str, most: int) -> list[tuple[int, str, str]]:
+    """Outputs that a grader decided, each with its verdict and the label."""
+    its = (tasks.c.criterion_id == criterion_id, grades.c.grader == grader, tasks.c.label.is_not(None))
+    return [(n, verdict, label) for n, verdict, label in db.execute(_DECIDED.where(*its).limit(most))]
+
+
+def waiting(db: Connection, selection: Selection, criterion_id: int, grader: str, most: int) -> list[int]:
+    """Outputs that a grader decided, and that the queue has yet to get a label for."""
+    its = (tasks.c.criterion_id == criterion_id, grades.c.grader == grader, tasks.c.label.is_(None), tasks.c.open)
+    return list(db.scalars(_DECIDED.where(*its, SERVED, *selection.holds(tasks.c.output_id)).limit(most)))
+
+
+def any_outputs(db: Connection, selection: Selection, most: int) -> list[int]:
+    rows = select(outputs.c.id).where(*_IN_VIEW, *selection.within(outputs.c.id))
+    return list(db.scalars(rows.order_by(outputs.c.position).limit(most)))
+
+
+def among(db: Connection, selection: Selection, ids: list[int]) -> dict[int, int]:
+    """Those of a sample that match, each with its family."""
+    rows = select(outputs.c.id, outputs.c.family_id).where(outputs.c.id.in_(ids), *selection.holds(outputs.c.id))
+    return dict(db.execute(rows).all())
