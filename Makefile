@@ -6,6 +6,11 @@ BIN := $(VENV)/bin
 # Written last, so that an install which was cut short is done again.
 INSTALLED := $(VENV)/installed
 DEMO_STORE := demo.db
+# Nothing is compiled ahead, so each module must be kept once it has been. Many container images forbid that.
+unexport PYTHONDONTWRITEBYTECODE
+
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+UV := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
 .PHONY: help demo test lint bench docs venv
 
@@ -45,11 +50,11 @@ $(INSTALLED): pyproject.toml constraints.txt
 		echo "evaldocket needs Python 3.11 or newer, and $(PYTHON) is $${found:-older}." >&2; \
 		echo "Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; \
 		exit 1; }
-	@echo "Building $(VENV), which takes a minute or two."
+	@echo "Building $(VENV), which takes up to a minute."
 	"$(PYTHON)" -m venv --clear $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt --editable '.[dev]'
-	@# On every core, where pip would use one. Like pip, this passes over a package's files that do not compile.
-	@$(BIN)/python -m compileall -qq -j 0 -x '/site-packages/.*/tests/' $(VENV)/lib reviewer rubrics store || true
+	@# uv is several times quicker, but does not read pip's settings. So pip installs where they name an index, or uv fails.
+	@{ ! $(BIN)/python -m pip config list | grep -qE '\.(index-url|no-index|proxy)=' \
+		&& $(PIP) uv && $(UV) --editable '.[dev]'; } || $(PIP) --editable '.[dev]'
 	@touch $@
 
 # Asking for another interpreter than the one in use rebuilds the environment too.

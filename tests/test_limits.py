@@ -18,11 +18,11 @@ MIB = 2**20
 def capped(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (768 * MIB, 768 * MIB))
-        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+    def run(*words, code=0, memory=768 * MIB):
+        def cap():
+            resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+            resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 
-    def run(*words, code=0):
         line = [*command, *map(str, words), "--store", "s.db"]
         done = subprocess.run(line, capture_output=True, text=True, preexec_fn=cap)
         assert (done.returncode, "Traceback" in done.stderr) == (code, False), done.stderr[-2000:]
@@ -71,19 +71,24 @@ def test_a_line_without_end_is_not_read_to_its_end(capped, tmp_path):
     assert "limit of 16 MiB" in capped("import", "log.jsonl", code=2)
 
 
-def test_a_zip_that_unpacks_huge_is_refused_and_one_just_under_is_streamed(capped, tmp_path):
+def write_zip(path, megabytes, claimed):
+    """One sample with so many megabytes of events, whose size the directory gives as `claimed`."""
     event = json.dumps("x" * (MIB - 3)).encode() + b","
-    for megabytes in (2049, 2047):
-        with zipfile.ZipFile(tmp_path / "log.eval", "w", zipfile.ZIP_ZSTANDARD, compresslevel=1) as archive:
-            archive.writestr("header.json", '{"status": "success", "eval": {}}')
-            with archive.open("samples/1_epoch_1.json", "w", force_zip64=True) as member:
-                member.write(b'{"events": [')
-                for _ in range(megabytes):
-                    member.write(event)
-                member.write(b"0], " + json.dumps(logs.sample(1)).encode()[1:])
-        assert ("limit of 2 GiB" if megabytes > 2048 else "Added 1 output") in capped(
-            "import", "log.eval", code=2 * (megabytes > 2048)
-        )
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_ZSTANDARD, compresslevel=1) as archive:
+        archive.writestr("header.json", '{"status": "success", "eval": {}}')
+        with archive.open("samples/1_epoch_1.json", "w", force_zip64=True) as member:
+            member.write(b'{"events": [')
+            for _ in range(megabytes):
+                member.write(event)
+            member.write(b"0], " + json.dumps(logs.sample(1)).encode()[1:])
+        archive.infolist()[-1].file_size = claimed
+
+
+def test_a_zip_that_unpacks_huge_is_refused_and_one_larger_than_memory_is_streamed(capped, tmp_path):
+    write_zip(tmp_path / "log.eval", 1, claimed=2048 * MIB + 1)
+    assert "limit of 2 GiB" in capped("import", "log.eval", code=2)
+    write_zip(tmp_path / "log.eval", 400, claimed=2048 * MIB)
+    assert "Added 1 output" in capped("import", "log.eval", memory=400 * MIB)
 
 
 @pytest.mark.parametrize(("levels", "code", "said"), [(30, 2, "100,000 values"), (4, 0, "Added 1 output")])
