@@ -3,11 +3,13 @@ import json
 import os
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 from sqlalchemy import Engine, event
 from sqlalchemy.util import LRUCache
 
@@ -19,11 +21,21 @@ from tests.warm import warm_command
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
+# Hypothesis would parse every module of ours for constants, and its draws would depend on which tests came before.
+providers._get_local_constants = lambda: providers._local_constants
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, on the core that the other worker needs.
 gc.set_threshold(50_000, 20, 100)  # As the command does.
+
+
+def pytest_configure():
+    """Scratch files go to memory where it has room, since each commit to a disk waits for a sync."""
+    if "TMPDIR" not in os.environ and os.access("/dev/shm", os.W_OK):
+        memory = os.statvfs("/dev/shm")
+        if memory.f_bavail * memory.f_frsize > 2**31 and not memory.f_flag & os.ST_NOEXEC:
+            tempfile.tempdir = os.environ["TMPDIR"] = "/dev/shm"
 
 
 def pytest_collection_finish():

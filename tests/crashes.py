@@ -32,7 +32,7 @@ def vote_until_killed(location, name, log):
 def survive(location, folder, kills):
     """How many votes were acknowledged, and how many were lost, doubled, miscounted or refused."""
     with Store.open(location, create=True) as store:
-        fill(store, map(refund, range(kills * 20)), rubric=staffed(folder, "votes_needed: 3"))
+        fill(store, map(refund, range(200 + kills * 20)), rubric=staffed(folder, "votes_needed: 3"))
     context, rng, log = multiprocessing.get_context("forkserver"), random.Random(0), Path(folder, "acknowledged")
     context.set_forkserver_preload([__name__, "evaldocket.api.docket"])
 

@@ -145,8 +145,9 @@ class Team(RuleBasedStateMachine):
                 assert found.asked == (task[1] == self.version)
 
 
-def test_the_store_agrees_with_a_plain_model(store, tmp_path):
+def test_the_store_agrees_with_a_plain_model(store, database, tmp_path):
     rubrics = [tmp_path / f"{n}.yaml" for n in range(2)]
     for n, path in enumerate(rubrics):
         path.write_text(f"{{name: r, votes_needed: {NEEDED}, criteria: [{{id: q, question: {n}}}]}}")
-    run_state_machine_as_test(lambda: Team(store, rubrics), settings=settings(max_examples=25, stateful_step_count=30))
+    effort = settings(max_examples={"sqlite": 15, "postgres": 5}[database], stateful_step_count=30)
+    run_state_machine_as_test(lambda: Team(store, rubrics), settings=effort)

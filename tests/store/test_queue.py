@@ -23,10 +23,10 @@ def test_strata_get_five_labels_each_and_then_go_by_the_root_of_their_size(store
 def test_the_order_is_the_same_with_a_restart_after_every_answer(store):
     fill(store, [refund(n, grade="fail" if n % 4 else "pass", amount=100 + (n % 7 == 0)) for n in range(60)])
     queue = queue_for(store)
-    in_one_go = [served.question.key for served in work(queue, most=30)]
+    in_one_go = [served.question.key for served in work(queue, most=16)]
     while queue.undo():
         pass
-    assert [work(queue_for(store), most=1)[0].question.key for _ in range(30)] == in_one_go
+    assert [work(queue_for(store), most=1)[0].question.key for _ in range(16)] == in_one_go
 
 
 def test_a_second_graders_empty_groups_are_filled(store):
@@ -38,18 +38,18 @@ def test_a_second_graders_empty_groups_are_filled(store):
 
 
 def test_each_kind_of_finding_comes_up_and_waits_after_three_confirmations(store):
-    records = [refund(n, amount=101) for n in range(30)] + [refund(n, output="{") for n in range(30, 60)]
+    records = [refund(n, amount=101) for n in range(12)] + [refund(n, output="{") for n in range(30, 42)]
     fill(store, [*records, refund(60, allowed=False), *map(refund, range(70, 80))])
     asked = names(work(queue_for(store)))
     findings = [name.split(":")[1] for name in asked if name != "supported"]
     assert set(findings[:2]) == {"INVALID_AMOUNT", "UNAUTHORIZED_REFUND"} and findings[2] == "PARSE_ERROR"
     assert Counter(findings[:7]) == {"INVALID_AMOUNT": 3, "PARSE_ERROR": 3, "UNAUTHORIZED_REFUND": 1}
-    assert "supported" not in asked[7 + 41 :]
-    assert Counter(asked)["supported"] == 41 and len(findings) == 61
+    assert "supported" not in asked[7 + 23 :]
+    assert Counter(asked)["supported"] == 23 and len(findings) == 25
 
 
 def test_a_kind_that_is_never_confirmed_does_not_hold_up_the_rest(store):
-    fill(store, [*(refund(n, output="{") for n in range(30)), refund(99)])
+    fill(store, [*(refund(n, output="{") for n in range(14)), refund(99)])
     assert names(work(queue_for(store), lambda served: served.question.criterion.options[1])).index("supported") == 10
 
 

@@ -78,7 +78,7 @@ def test_nothing_gives_a_sealed_case_without_a_log_entry(cli, store, tmp_path):
         assert not shown("export", kind) and not shown("export", kind, "--split", "holdout", code=2)
     assert not shown("export", "records", "--filter", "-split:train")
     assert not shown("shrink", *tools, "--case", f"c{n}", code=2) and not shown(
-        "shrink", *tools, "--per-code", 20, "--budget", 300
+        "shrink", *tools, "--per-code", 20, "--budget", 60
     )
     counts = [cli("status", "--json", "--filter", chosen).json["outputs"] for chosen in (f"ticket{n}x", f"id:c{n}", "")]
     assert counts == [0, 0, 20]

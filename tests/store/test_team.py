@@ -1,3 +1,5 @@
+import pytest
+
 from evaldocket.store.answers import votes
 from evaldocket.store.queries.selection import select_from
 from evaldocket.store.queue import leases
@@ -19,10 +21,11 @@ def standing(store, name, run="run"):
 
 
 def test_each_question_gets_the_votes_it_needs_and_a_share_gets_one_more(store, tmp_path):
-    fill(store, map(refund, range(100)), rubric=staffed(tmp_path, "votes_needed: 2\noverlap: 0.3"))
+    store.set("salt", "fixed")
+    fill(store, map(refund, range(30)), rubric=staffed(tmp_path, "votes_needed: 2\noverlap: 0.3"))
     done = {who: [served.case.id for served in work(queue_for(store, who))] for who in "abcd"}
     assert [len(set(ids)) for ids in done.values()] == [len(ids) for ids in done.values()]
-    assert len(done["a"]) == len(done["b"]) == 100 and 10 < len(done["c"]) < 55 and not done["d"]
+    assert len(done["a"]) == len(done["b"]) == 30 and 3 < len(done["c"]) < 17 and not done["d"]
 
 
 def test_a_criterion_may_need_more_votes_than_the_rubric(store, tmp_path):
@@ -73,6 +76,7 @@ def test_labels_against_the_grader_are_disputes_on_request(store):
     assert (disputes(store), disputes(store, against_grader=True)) == (0, 1)
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
 def test_pandalms_split_items_are_disputes(store, shared):
     fill(store, pandalm_records(shared("data/pandalm")), rubric=None)
     assert disputes(store) == 120

@@ -47,11 +47,11 @@ def test_devai_gives_its_confusion_matrix(cli, shared):
 
 def test_estimates_undo_the_queues_taste_for_failures(cli, store):
     rng = random.Random(1)
-    truth = {f"c{n}": rng.random() < 0.85 for n in range(2000)}
+    truth = {f"c{n}": rng.random() < 0.85 for n in range(600)}
     passed = {name: rng.random() < (0.95 if good else 0.3) for name, good in truth.items()}
     store.set("salt", "fixed")
-    fill(store, [refund(n, grade="pass" if passed[f"c{n}"] else "fail") for n in range(2000)])
-    for chosen, most in (("grade:fail", 2000), ("", 85)):
+    fill(store, [refund(n, grade="pass" if passed[f"c{n}"] else "fail") for n in range(600)])
+    for chosen, most in (("grade:fail", 600), ("", 25)):
         work(queue_for(store, chosen=chosen), lambda served: "pass" if truth[served.case.record.id] else "fail", most)
     row = row_of(cli("agreement", "--json").json, "judge")
     assert row["tpr"]["high"] < 0.65

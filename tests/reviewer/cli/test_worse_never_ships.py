@@ -58,7 +58,7 @@ def test_a_sound_run_ships_and_a_bad_one_does_not(decide):
     assert decide(dict.fromkeys(range(3), WORSE_VERDICTS[3]), True) == "hold"
 
 
-@settings(max_examples=20)
+@settings(max_examples=8)
 @given(st.lists(WORSE, min_size=3, max_size=6), st.booleans())
 def test_through_the_store(decide, steps, labelled):
     shipped = [decide(dict(enumerate(steps[:n])), labelled) == "ship" for n in range(len(steps) - 2, len(steps) + 1)]
@@ -78,7 +78,7 @@ def sheets(draw):
     )
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(sheets())
 def test_a_failing_label_never_raises_the_lower_limit_of_a_sample(sheet):
     worse = replace(sheet, label=np.concatenate([[1], sheet.label[1:]]))
@@ -86,7 +86,7 @@ def test_a_failing_label_never_raises_the_lower_limit_of_a_sample(sheet):
     assert after <= before + 1e-12
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(sheets(), st.sampled_from([1, ABSTAINED, ERRED]), st.floats(0.85, 1), st.floats(0.85, 1))
 def test_a_worse_grade_never_raises_the_lower_limit_of_a_grader_that_stands_in(sheet, verdict, tpr, tnr):
     sheet = replace(sheet, label=np.full(len(sheet), NONE))

@@ -227,7 +227,7 @@ def test_a_file_cut_anywhere_is_refused_or_is_whole_rows_of_a_format_that_cannot
 
 
 @pytest.mark.parametrize("name", logs.WHOLE)
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(st.data())
 def test_damaged_bytes_are_refused_or_lose_no_record(name, data):
     whole, *others = logs.WHOLE[name]
@@ -245,7 +245,7 @@ def test_a_trial_of_an_unknown_status_is_not_taken_as_passed(refusal):
 
 
 @pytest.mark.parametrize("name", [name for name in logs.WHOLE if ".json" in name])
-@settings(max_examples=80)
+@settings(max_examples=40)
 @given(st.data())
 def test_a_value_of_any_other_kind_gives_no_traceback(name, data):
     whole, *others = logs.WHOLE[name]

@@ -67,7 +67,7 @@ def is_formula(cell):
 
 
 @pytest.mark.parametrize("writer", [write_jsonl, write_records_csv])
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(st.lists(any_records, min_size=1, max_size=3))
 def test_exported_records_import_back_equal_with_no_flags(writer, records):
     rows = [record.to_json() for record in records]

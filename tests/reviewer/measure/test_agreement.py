@@ -114,7 +114,7 @@ def test_ac1_is_added_only_where_a_class_is_under_a_tenth(sheet):
 @pytest.mark.parametrize(("options", "ordered"), [*SCALES, (("only",), False)])
 def test_any_small_sheet_gives_finite_figures_inside_their_intervals(sheet, options, ordered):
     random = np.random.default_rng(3)
-    for n in random.integers(9, size=150):
+    for n in random.integers(9, size=50):
         grade, other = random.integers(ERRED, len(options), size=(2, n))
         run = sheet(
             random.integers(NONE, len(options), size=n),

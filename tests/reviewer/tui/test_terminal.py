@@ -4,13 +4,13 @@ from tests.support import pandalm_records, refund, write_lines
 from tests.terminal import Terminal
 
 
-def test_votes_survive_a_kill_in_a_real_terminal(cli, shared):
+def test_votes_survive_a_kill_in_a_real_terminal(cli, command, shared):
     cli("import", write_lines("pandalm.jsonl", pandalm_records(shared("data/pandalm"), votes=False)))
-    with Terminal() as terminal:
+    with Terminal(command=command) as terminal:
         terminal.wait_for("0/999")
         terminal.send("012" * 10 + "u")
         terminal.wait_for("Undid")
-    with Terminal() as terminal:
+    with Terminal(command=command) as terminal:
         terminal.wait_for("29/999")
         terminal.send("q")
         assert terminal.child.wait() == 0
@@ -18,9 +18,9 @@ def test_votes_survive_a_kill_in_a_real_terminal(cli, shared):
     assert len(cli("export", "calibration").rows) == 29
 
 
-def test_escape_and_a_digit_in_one_packet_are_two_keys(cli):
+def test_escape_and_a_digit_in_one_packet_are_two_keys(cli, command):
     cli("import", write_lines("log.jsonl", map(refund, range(5))))
-    with Terminal() as terminal:
+    with Terminal(command=command) as terminal:
         terminal.wait_for("0/5")
         terminal.send("nnever mind\x1b2nkept 1\r1")
         terminal.wait_for("2/5")
