@@ -115,6 +115,7 @@ def test_the_recipes_find_what_they_say(follow, cli):
     assert (hasty["id"], hasty["hidden"]) == ("hasty", {"reward": 0})
     (unfounded,) = cli("export", "records", "--filter", "code:NOTHING_RETRIEVED grade:fail").rows
     assert unfounded["input"] == "Is there a warranty?"
+    assert "duel has 2 pairs" in printed and "a wins 50%" in " ".join(printed.split())
 
 
 def test_a_generated_run_and_its_coverage(follow, cli, tmp_path):

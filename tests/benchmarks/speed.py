@@ -99,14 +99,15 @@ class Size:
         yield ratio("start to first case", median(starts[0]), self.floor_start, 1.5)
         yield ratio("--help", median(run(COMMAND, "--help").seconds for _ in range(5)), self.floor_start, 0.5)
         yield from self.votes("vote", self.store)
+        yield from self.votes("vote in a hunt", (*self.store, "--order", "hunt"), 1.3)
 
-    def votes(self, what, store):
+    def votes(self, what, store, most=2):
         with Screen(*self.floor_app) as floor, Screen(COMMAND, *store) as ours:
             floor.warm_up()
             ours.warm_up()
             # In turns, so that both meet the same moments of a shared machine.
             theirs, mine = zip(*((floor.vote(), ours.vote()) for _ in range(150)), strict=True)
-            yield ratio(f"{what}, median", median(mine), median(theirs), 2)
+            yield ratio(f"{what}, median", median(mine), median(theirs), most)
             yield ratio(f"{what}, p95", *(quantiles(times, n=20)[-1] for times in (mine, theirs)), 3)
             yield ratio(f"{what}, memory", ours.megabytes, floor.megabytes, 2, "MB")
 

@@ -12,7 +12,7 @@ from evaldocket.measure.rates import rate
 from evaldocket.measure.sheet import Floats, Ints
 
 FOLDS = 5
-_MARGIN = 1.0  # Standard errors. A bar that just reached the agreement here would miss it half of the time elsewhere.
+_MARGIN = 1.28  # Standard errors. A bar that just reached the agreement here would miss it half of the time elsewhere.
 
 
 @dataclass(frozen=True)
