@@ -21,6 +21,7 @@ from evaldocket.store.queries import cases, samples
 from evaldocket.store.queries.selection import Selection
 
 MOST = 5000  # Outputs in one search.
+_CODES, _FEWEST = 5, 10  # The codes that are searched by themselves, and the outputs that one needs.
 GRADER, LABELS, FINDINGS = "grader", "labels", "findings"
 
 
@@ -35,13 +36,14 @@ class Trouble:
     family: Ints
     bad: Mask
     weight: Floats
+    code: str | None = None
 
     @property
     def families(self) -> int:
         return len(np.unique(self.family))
 
     def names(self) -> dict[str, Json]:
-        return {"about": self.about, "criterion": self.criterion, "grader": self.grader}
+        return {"about": self.about, "criterion": self.criterion, "grader": self.grader, "code": self.code}
 
 
 @dataclass(frozen=True)
@@ -84,8 +86,8 @@ def discover(store: Store, chosen: Filter, grader: str | None) -> Discovery:
         ]
         if grader and not troubles:
             raise no_such_grader(grader)
-        if not grader and not chosen.values("criterion") and (failing := _of_findings(db, within)).bad.any():
-            troubles.append(failing)
+        if not grader and not chosen.values("criterion"):
+            troubles += _of_findings(db, within)
         ids = sorted({n for trouble in troubles for n in trouble.ids.tolist()})
         known = conditions_on(case for n in range(0, len(ids), 200) for case in cases.each(db, ids[n : n + 200]))
     tested = []
@@ -124,9 +126,11 @@ def _of_criterion(outputs: Outputs, only: str | None) -> Iterator[Trouble]:
         yield Trouble(GRADER if grader else LABELS, title, grader, *columns)
 
 
-def _of_findings(db: Connection, within: Filter) -> Trouble:
-    ids = samples.any_outputs(db, Selection(db, within.plus("is", "unanswered", negated=True)), MOST)
-    failing = samples.among(db, Selection(db, Filter().plus("is", "failure")), ids)
-    family = samples.among(db, Selection(db, Filter()), ids)
-    columns = (np.array(ids, int), np.array([family[n] for n in ids], int), np.isin(ids, list(failing)))
-    return Trouble(FINDINGS, None, None, *columns, np.ones(len(ids)))
+def _of_findings(db: Connection, within: Filter) -> Iterator[Trouble]:
+    """Any finding, and then each of the commonest codes, since each may have a cause of its own."""
+    family = samples.any_outputs(db, Selection(db, within.plus("is", "unanswered", negated=True)), MOST)
+    ids, by_code = np.array(list(family), int), samples.failing(db, list(family))
+    common = sorted((code for code in by_code if len(by_code[code]) >= _FEWEST), key=lambda code: -len(by_code[code]))
+    for code in [None, *common[:_CODES]] if len(by_code) > 1 else by_code:
+        bad = np.isin(ids, by_code[code] if code else np.concatenate(list(by_code.values())))
+        yield Trouble(FINDINGS, None, None, ids, np.array(list(family.values())), bad, np.ones(len(ids)), code)

@@ -2,7 +2,8 @@
 
 from sqlalchemy import Connection, select
 
-from evaldocket.store.engine.tables import grades, outputs, tasks
+from evaldocket.store.engine.arrays import Ints, grouped
+from evaldocket.store.engine.tables import findings, grades, outputs, tasks
 from evaldocket.store.groups.splits import SEALED
 from evaldocket.store.groups.strata import SERVED
 from evaldocket.store.queries.contradictions import DECIDED
@@ -30,12 +31,13 @@ def waiting(db: Connection, selection: Selection, criterion_id: int, grader: str
     return list(db.scalars(_DECIDED.where(*its, SERVED, *selection.holds(tasks.c.output_id)).limit(most)))
 
 
-def any_outputs(db: Connection, selection: Selection, most: int) -> list[int]:
-    rows = select(outputs.c.id).where(*_IN_VIEW, *selection.within(outputs.c.id))
-    return list(db.scalars(rows.order_by(outputs.c.position).limit(most)))
+def any_outputs(db: Connection, selection: Selection, most: int) -> dict[int, int]:
+    """Each with its family."""
+    rows = select(outputs.c.id, outputs.c.family_id).where(*_IN_VIEW, *selection.within(outputs.c.id))
+    return dict(db.execute(rows.order_by(outputs.c.position).limit(most)).all())
 
 
-def among(db: Connection, selection: Selection, ids: list[int]) -> dict[int, int]:
-    """Those of a sample that match, each with its family."""
-    rows = select(outputs.c.id, outputs.c.family_id).where(outputs.c.id.in_(ids), *selection.holds(outputs.c.id))
-    return dict(db.execute(rows).all())
+def failing(db: Connection, ids: list[int]) -> dict[str, Ints]:
+    """Those of a sample that have a finding, by its code."""
+    rows = select(findings.c.code, findings.c.output_id).where(findings.c.output_id.in_(ids))
+    return grouped(db, rows.where(findings.c.code != "CHECK_ERROR"))

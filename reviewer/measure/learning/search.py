@@ -17,7 +17,7 @@ FAMILIES = 15  # The fewest that a condition, and the rest, must have in the hal
 _TRIED = 5  # Conditions of one term, and as many of two.
 _SEEDS = 12  # The best terms, each of which is tried with every other.
 _SECOND_TERM = 1.0  # In standard errors: what a second term must add, as there are so many to choose from.
-_REPEATS = 0.6  # Two conditions mostly repeat each other if this share of the smaller one's outputs is in both.
+_REPEATS = 0.6  # Two conditions mostly repeat each other if this share of the smaller one's faults is in both.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class Tested(NamedTuple):
     rate: Rate
     rest: Rate
     p_value: float
-    rows: Mask
+    bad: Mask  # The outputs that it picks and that went wrong.
 
 
 def tested(table: Table) -> list[Tested]:
@@ -54,7 +54,7 @@ def tested(table: Table) -> list[Tested]:
         sides = [~searched & side for side in (rows, ~rows)]
         if all(side.any() for side in sides):
             inside, rest = (rate(table.family[side], table.bad[side], table.weight[side]) for side in sides)
-            found.append(Tested(terms, inside, rest, _exceeds(inside, rest), rows))
+            found.append(Tested(terms, inside, rest, _exceeds(inside, rest), rows & table.bad))
     return found
 
 
@@ -65,7 +65,7 @@ def survivors(searches: Sequence[list[Tested]]) -> list[list[Tested]]:
     kept: list[list[Tested]] = [[] for _ in searches]
     for search, strong in zip(searches, kept, strict=True):
         for each in sorted(search, key=lambda each: (each.p_value, len(each.terms))):
-            if each.p_value < bar and not any(_overlap(each.rows, other.rows) > _REPEATS for other in strong):
+            if each.p_value < bar and not any(_overlap(each.bad, other.bad) > _REPEATS for other in strong):
                 strong.append(each)
     return kept
 
