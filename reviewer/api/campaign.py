@@ -12,6 +12,35 @@ from evaldocket.views.status import draw_status
 
 
 class Campaign(Basis):
+    def improve(
+        self,
+        *,
+        rubric: PathName,
+        grader: PathName,
+        budget: int,
+        out: PathName,
+        writer: TargetLike | None = None,
+        version: str | None = None,
+        criterion: str | None = None,
+        filter: str = "",
+        python: str | None = None,
+    ) -> Result:
+        """Make a better grader from its mistakes on train, chosen on dev. `version` is that of a callable writer."""
+        from evaldocket.campaign.improving import improver
+        from evaldocket.views.improvement import draw_improved
+
+        asked = improver.ImproveRequest(
+            rubric=Path(rubric),
+            grader=Path(grader),
+            writer=None if writer is None else target_from(writer, version),
+            budget=budget,
+            out=Path(out),
+            criterion=criterion,
+            filter=filter,
+        )
+        done = improver.improve(desk := self._desk(python=python), asked)
+        return Result(done.to_json(), lambda page: draw_improved(page, done), desk.warnings)
+
     def run(
         self,
         *,

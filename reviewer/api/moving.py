@@ -74,6 +74,9 @@ class Moving(Basis):
         split: str | None = None,
         manifest: PathName | None = None,
         per_label: int = 3,
+        criterion: str | None = None,
+        grader: PathName | None = None,
+        rubric: PathName | None = None,
         unseal: str | None = None,
         reviewer: str | None = None,
     ) -> Rows:
@@ -88,6 +91,9 @@ class Moving(Basis):
             split=split,
             manifest=path(manifest),
             per_label=per_label,
+            criterion=criterion,
+            grader=path(grader),
+            rubric=path(rubric),
             unseal=unseal,
         )
         desk = self._desk(reviewer)

@@ -24,7 +24,7 @@ COMMANDS = {
     **dict.fromkeys(["report", "compare", "pair", "gate", "check"], "scoring"),
     "grade": "campaign",
     **dict.fromkeys(["calibration", "discover", "bridge", "split"], "calibrating"),
-    **dict.fromkeys(["run", "coverage", "shrink", "regress"], "campaign"),
+    **dict.fromkeys(["improve", "run", "coverage", "shrink", "regress"], "campaign"),
     "export": "exporting",
     **dict.fromkeys(["reviewers", "close", "backup", "restore", "purge", "log"], "keeping"),
 }

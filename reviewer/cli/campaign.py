@@ -61,6 +61,32 @@ def grade(
         sys.exit(ESCALATE)
 
 
+def improve(
+    rubric: RubricOption,
+    grader: Annotated[Path, Option(metavar="FILE", help="The grader's target file.")],
+    budget: Annotated[int, Option(metavar="CALLS", min=1, help="The most calls in all, of the grader and the writer.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The new grader file.")],
+    writer: Annotated[
+        Path | None,
+        Option("--with", metavar="TARGET", help="The model that rewrites guidance. Default: examples only."),
+    ] = None,
+    criterion: CriterionOption = None,
+    filter: FilterOption = "",
+    python: PythonOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Make a better grader from its mistakes on train, chosen on dev. The holdout is not touched."""
+    from evaldocket.campaign.improving import improver
+    from evaldocket.views.improvement import draw_improved
+
+    asked = improver.ImproveRequest(
+        rubric=rubric, grader=grader, writer=writer, budget=budget, out=out, criterion=criterion, filter=filter
+    )
+    with desk_at(store, python=python) as desk:
+        show(improver.improve(desk, asked), draw_improved, json=json)
+
+
 def run(
     rubric: RubricOption,
     target: TargetOption,

@@ -34,6 +34,9 @@ class ExportRequest:
     manifest: Path | None = None
     per_label: int = 3
     unseal: str | None = None
+    grader: Path | None = None
+    rubric: Path | None = None
+    criterion: str | None = None
 
 
 def export(desk: Desk, asked: ExportRequest) -> int:
@@ -64,6 +67,10 @@ def _in_format(desk: Desk, asked: ExportRequest, found: _Rows) -> _Rows:
 
 
 def _rows(desk: Desk, asked: ExportRequest) -> _Rows:
+    if asked.what == "grader":
+        from evaldocket.exporting.grader_definitions import definition_of
+
+        return [definition_of(desk, asked.grader, asked.rubric, asked.criterion)]
     kinds: dict[str, Callable[[], _Rows]] = {
         "records": lambda: rows.records(store, selection),
         "votes": lambda: streams.current_votes(store, selection),
@@ -73,11 +80,14 @@ def _rows(desk: Desk, asked: ExportRequest) -> _Rows:
         "regressions": lambda: confirming.regressions(store, selection),
     }
     if asked.what not in kinds:
-        raise DocketError(f'"{asked.what}" cannot be exported; {choose_from(asked.what, kinds)}')
+        raise DocketError(f'"{asked.what}" cannot be exported; {choose_from(asked.what, [*kinds, "grader"])}')
     split = asked.split or ("train" if asked.what == "examples" else None)
     if splits.HOLDOUT in Filter.parse(asked.filter).plus("split", split).values("split") and asked.unseal is None:
         raise DocketError("The holdout is sealed. To read it, give --unseal REASON, which is logged.")
-    chosen, store = desk.filter(asked.filter, split=split), desk.unsealed(asked.unseal, f"export {asked.what}")
+    chosen, store = (
+        desk.filter(asked.filter, split=split, criterion=asked.criterion),
+        desk.unsealed(asked.unseal, f"export {asked.what}"),
+    )
     with store.read() as db:
         selection = Selection(db, chosen)
         if selection.hides_sealed and splits.any_sealed(db) and not chosen.values("split"):
@@ -87,6 +97,8 @@ def _rows(desk: Desk, asked: ExportRequest) -> _Rows:
 
 def _writer(asked: ExportRequest) -> Callable[[_Rows, TextIO], int]:
     suffix = asked.out.suffix.lower() if asked.out else ""
+    if asked.what == "grader" and asked.format in (None, "openai"):
+        return _write_one
     if asked.format not in (None, *(formats := ("jsonl", "csv", *_TOOLS))):
         raise DocketError(f'"{asked.format}" is not written; {choose_from(str(asked.format), formats)}')
     if asked.format in _TOOLS and asked.what not in ("calibration", "regressions"):
@@ -98,3 +110,8 @@ def _writer(asked: ExportRequest) -> Callable[[_Rows, TextIO], int]:
     if asked.format == "csv" or (asked.format is None and suffix == ".csv"):
         return write_records_csv if asked.what == "records" else write_csv
     return write_jsonl
+
+
+def _write_one(found: _Rows, file: TextIO) -> int:
+    print(json.dumps(next(iter(found)), indent=2), file=file)
+    return 1

@@ -10,13 +10,16 @@ from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json
 
 
-def variables(record: Record) -> dict[str, Json]:
+def parsed(output: Json) -> Json:
     """A response that is a JSON object or list is parsed. Any other stays as it is."""
-    output = record.output
     if isinstance(output, str) and output.lstrip().startswith(("{", "[")):
         with suppress(ParseError):
-            output = parse_strictly(output)
-    return {"input": record.input, "output": output}
+            return parse_strictly(output)
+    return output
+
+
+def variables(record: Record) -> dict[str, Json]:
+    return {"input": record.input, "output": parsed(record.output)}
 
 
 class Where:

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, select
 
 from evaldocket.store.engine.arrays import Ints, grouped
-from evaldocket.store.engine.tables import findings, grades, outputs, tasks
+from evaldocket.store.engine.tables import cases, findings, grades, outputs, tasks
 from evaldocket.store.groups.splits import SEALED
 from evaldocket.store.groups.strata import SERVED
 from evaldocket.store.queries.contradictions import DECIDED
@@ -29,6 +29,15 @@ def waiting(db: Connection, selection: Selection, criterion_id: int, grader: str
     """Outputs that a grader decided, and that the queue has yet to get a label for."""
     its = (tasks.c.criterion_id == criterion_id, grades.c.grader == grader, tasks.c.label.is_(None), tasks.c.open)
     return list(db.scalars(_DECIDED.where(*its, SERVED, *selection.holds(tasks.c.output_id)).limit(most)))
+
+
+def with_labels(db: Connection, selection: Selection, shown: list[bytes], most: int) -> dict[int, bytes]:
+    """Labelled outputs with their content's digest, but for the families of the inputs that were `shown`."""
+    rows = select(outputs.c.id, outputs.c.content).select_from(tasks.join(outputs)).order_by(tasks.c.position)
+    seen = select(cases.c.family_id).where(cases.c.digest.in_(shown))
+    its = (tasks.c.criterion_id.in_(selection.criterion_ids or ()), tasks.c.label.is_not(None), outputs.c.sound)
+    rows = rows.where(*its, *_IN_VIEW, outputs.c.family_id.not_in(seen), *selection.holds(outputs.c.id))
+    return dict(db.execute(rows.limit(most)).all())
 
 
 def any_outputs(db: Connection, selection: Selection, most: int) -> dict[int, int]:

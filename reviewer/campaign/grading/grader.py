@@ -1,10 +1,12 @@
 """From a grader file to a grader, and from its reply to a grade."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
+from evaldocket.campaign.grading import definitions
 from evaldocket.campaign.grading.prompting import Messages, evidence_of, frame_for, reply_schema
 from evaldocket.campaign.targets import Reply, Target
 from evaldocket.campaign.targets.in_process import InProcess
@@ -23,18 +25,43 @@ from evaldocket.rubrics.record import Grade, Record
 from evaldocket.rubrics.values import MISSING, Json, as_text, at, digest, steps
 from evaldocket.store.intake.grading import ASKED
 
+_PASSED_ON = {"system": "{{ input.system }}", "prompt": "{{ input.user }}"}  # The messages are made here.
+
 
 @dataclass(frozen=True)
 class Grader:
-    name: str  # NAME@VERSION
     criterion: Criterion
     target: Target
     examples: list[dict[str, Json]]
     _wrapped: Callable[[dict[str, Json]], Json]
-    name_without_imports: str  # Its name if only its own files counted.
+    _templates: list[str]
+
+    @cached_property
+    def name(self) -> str:
+        """NAME@VERSION"""
+        return self._named(self.target.version)
+
+    @property
+    def name_without_imports(self) -> str:
+        """Its name if only its own files counted."""
+        return self._named(self.target.version_without_imports)
+
+    def _named(self, version: str) -> str:
+        asked = _request(self.criterion, self.examples, Record("", ""))
+        return f"{self.target.name}@{digest([version, self._templates, asked]).hex()[:8]}"
+
+    def varied(self, *, guidance: str | None = None, examples: list[dict[str, Json]] | None = None) -> "Grader":
+        """The version that its file would give with this guidance, or with these rows in its file of examples."""
+        criterion = self.criterion if guidance is None else replace(self.criterion, guidance=guidance)
+        shown = self.examples if examples is None else [_example(row, criterion) for row in examples]
+        return replace(self, criterion=criterion, examples=shown)
 
     def call(self, record: Record) -> Reply:
-        return self.target.call(self._wrapped(_request(self.criterion, self.examples, record)))
+        try:
+            asked = self._wrapped(_request(self.criterion, self.examples, record))
+        except CallError as error:
+            return Reply("", "error", error=str(error))
+        return self.target.call(asked)
 
     def orders(self, record: Record) -> list[Record]:
         """A pair is asked twice, since models favour whichever answer they read first."""
@@ -98,14 +125,13 @@ def is_panel(path: Path | InProcess) -> bool:
 
 def load_grader(path: Path | InProcess, criterion: Criterion, python: str | None) -> Grader:
     if isinstance(path, InProcess):
-        target = path.target()
-        name = _named(target, target.version, [], criterion, [])
-        return Grader(name, criterion, target, [], dict, name)
+        return Grader(criterion, path.target(), [], dict, [])
     if is_panel(path):
         raise DocketError(f"{path} is a panel, which only weighs stored grades. Name the file of one of its members.")
-    file = YamlFile(path)
+    if definitions.is_definition((file := YamlFile(path)).content):
+        return _defined(file, criterion)
     entry, sound = read_entry(GraderEntry, file, (), file.content)
-    examples = _examples(path.parent / entry.examples, criterion) if entry.examples else []
+    criterion, examples = guided(criterion, entry.guidance), examples_in(path, entry.examples, criterion)
     wrapped: Callable[[dict[str, Json]], Json] = dict
     templates: list[str] = []
     for kind in ("openai", "anthropic"):
@@ -116,24 +142,29 @@ def load_grader(path: Path | InProcess, criterion: Criterion, python: str | None
             except (Mistake, CallError) as error:
                 names = "criterion, question, guidance, options, what the criterion shows, and input and output whole"
                 file.mistake((kind,), getattr(error, "what", str(error)), f"a grader's templates have {names}")
-            entry = entry.model_copy(
-                update={kind: model | {"system": "{{ input.system }}", "prompt": "{{ input.user }}"}}
-            )
-    target = build_target(file, entry.model_copy(update={"examples": ""}), sound, reply_schema(criterion), python)
+            entry = entry.model_copy(update={kind: model | _PASSED_ON})
+    plain = entry.model_copy(update={"examples": "", "guidance": {}})
+    target = build_target(file, plain, sound, reply_schema(criterion), python)
     if not (templates or entry.version or target.description["files"]):
         file.mistake(("command",), "nothing tells this grader's versions apart", "add version, or files to hash")
         file.raise_mistakes()
-    name, without_imports = (
-        _named(target, version, templates, criterion, examples)
-        for version in (target.version, target.version_without_imports)
-    )
-    return Grader(name, criterion, target, examples, wrapped, without_imports)
+    return Grader(criterion, target, examples, wrapped, templates)
 
 
-def _named(
-    target: Target, version: str, templates: list[str], criterion: Criterion, examples: list[dict[str, Json]]
-) -> str:
-    return f"{target.name}@{digest([version, templates, _request(criterion, examples, Record('', ''))]).hex()[:8]}"
+def _defined(file: YamlFile, criterion: Criterion) -> Grader:
+    read = definitions.read_definition(file, criterion)
+    entry, templates = read.entry, [as_text(read.entry.model_dump(exclude=set(definitions.OURS)))]
+    criterion, examples = guided(read.criterion, entry.guidance), examples_in(file.path, entry.examples, criterion)
+    if entry.type == definitions.STRING_CHECK:
+        return Grader(criterion, InProcess(read.check, entry.type).target(entry.name), [], dict, templates)
+    model = GraderEntry(name=entry.name, openai=read.model | _PASSED_ON)
+    target = build_target(file, model, True, reply_schema(read.asked), None)
+    return Grader(criterion, target, examples, read.messages, templates)
+
+
+def guided(criterion: Criterion, guidance: dict[str, str]) -> Criterion:
+    own = [text.strip() for name, text in guidance.items() if name_key(name) == name_key(criterion.id)]
+    return replace(criterion, guidance=own[0]) if own else criterion
 
 
 def _request(criterion: Criterion, examples: list[dict[str, Json]], record: Record) -> dict[str, Json]:
@@ -151,21 +182,32 @@ def _plain(number: float) -> float:
     return int(number) if number.is_integer() else number
 
 
-def _examples(path: Path, criterion: Criterion) -> list[dict[str, Json]]:
-    found = []
+def example_rows(path: Path) -> Iterator[dict[str, Json]]:
     with path.open("rb") as file:
         source = Source(file, str(path), ReadOptions())
         for line, row in values_in(source):
             if not (isinstance(row, dict) and row.keys() >= {"input", "output", "verdict"}):
                 raise source.error(line, "an example has input, output and verdict; `export examples` writes some")
-            if name_key(as_text(row.get("criterion", criterion.id))) == name_key(criterion.id):
-                shown: dict[str, Json] = {
-                    name: row[name] for name in ("steps", "contexts", "gold") if name in criterion.shows and name in row
-                }
-                if criterion.kind == PAIR and isinstance(row.get("versus"), dict):
-                    shown["versus"] = row["versus"].get("output")
-                found.append({name: row.get(name, "") for name in ("input", "output", "verdict", "reason")} | shown)
-    return found
+            yield row
+
+
+def is_example_of(row: dict[str, Json], criterion: Criterion) -> bool:
+    return name_key(as_text(row.get("criterion", criterion.id))) == name_key(criterion.id)
+
+
+def examples_in(grader: Path, name: str, criterion: Criterion) -> list[dict[str, Json]]:
+    """Those for this criterion in the file that a grader's file names, if it names one."""
+    rows = example_rows(grader.parent / name) if name else ()
+    return [_example(row, criterion) for row in rows if is_example_of(row, criterion)]
+
+
+def _example(row: dict[str, Json], criterion: Criterion) -> dict[str, Json]:
+    shown: dict[str, Json] = {
+        name: row[name] for name in ("steps", "contexts", "gold") if name in criterion.shows and name in row
+    }
+    if criterion.kind == PAIR and isinstance(row.get("versus"), dict):
+        shown["versus"] = row["versus"].get("output")
+    return {name: row.get(name, "") for name in ("input", "output", "verdict", "reason")} | shown
 
 
 def _parsed(output: Json) -> Json:

@@ -66,6 +66,22 @@ def version_changes(store: Store, grader: Grader) -> list[str]:
     return [f"{grader.name} is a new version. An edit to a module that it imports makes one too: {some_of(imports)}."]
 
 
+def replies_to(store: Store, grader: Grader, content: bytes, record: Record, stale: int = 0) -> tuple[list[Reply], int]:
+    """The replies on one output, up to the first that failed, and how many were paid for."""
+    replies, paid = [], 0
+    for number, asked in enumerate(grader.orders(record), grader.cache_number(record)):
+        with store.read() as db:
+            cached = cache.find(db, grader.name, content, number, stale)
+        replies.append(reply := Reply.from_json(cached[1]) if cached else grader.call(asked))
+        paid += not cached
+        if reply.stop == "error":
+            break
+        if not cached:
+            with store.write() as db:
+                cache.add(db, grader.name, content, number, reply.to_json())
+    return replies, paid
+
+
 def asked_in(db: Connection, run: Run, criterion: Criterion) -> int:
     """The store's id for this version of a criterion, which the run must have."""
     for each in catalog.criteria_of(db, run.id):
@@ -123,20 +139,7 @@ def grade(
             after = max(page)
 
     def call(job: _Job) -> tuple[_Job, list[Reply], int]:
-        """The replies, up to the first that failed, and how many were paid for."""
-        _, content, record = job
-        replies, paid = [], 0
-        for number, asked in enumerate(grader.orders(record), grader.cache_number(record)):
-            with store.read() as db:
-                cached = cache.find(db, grader.name, content, number, stale)
-            replies.append(reply := Reply.from_json(cached[1]) if cached else grader.call(asked))
-            paid += not cached
-            if reply.stop == "error":
-                break
-            if not cached:
-                with store.write() as db:
-                    cache.add(db, grader.name, content, number, reply.to_json())
-        return job, replies, paid
+        return job, *replies_to(store, grader, *job[1:], stale)
 
     def keep() -> None:
         with store.batch() as db:

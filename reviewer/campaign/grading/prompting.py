@@ -64,27 +64,31 @@ def fenced(name: str, value: Json) -> str:
     return f'<{tag} name="{name}">\n{as_text(value)}\n</{tag}>'
 
 
+def _fenced_case(criterion: Criterion, case: dict[str, Json]) -> dict[str, str]:
+    titles = {"output": "output a", "versus": "output b"} if criterion.kind == PAIR else {}
+    shown = evidence_of(criterion, Record("", ""))
+    return {name: fenced(titles.get(name, name), case[name]) for name in shown if name in case}
+
+
+def example_text(criterion: Criterion, example: dict[str, Json]) -> str:
+    answer = fenced("right answer", {"reason": example["reason"], "verdict": example["verdict"]})
+    return "\n".join(["Example:", *_fenced_case(criterion, example).values(), answer])
+
+
 class Messages:
     """The grader file's templates, around which the frame, the examples and the case are put."""
 
     def __init__(self, criterion: Criterion, system: str, prompt: str) -> None:
+        self._criterion = criterion
         self._system, self._prompt, self._frame = Prompt(system), Prompt(prompt), Prompt(frame_for(criterion))
-        self._shown = list(evidence_of(criterion, Record("", "")))
-        self._titles = {"output": "output a", "versus": "output b"} if criterion.kind == PAIR else {}
         placed = " ".join(re.findall(r"\{\{.*?\}\}", system + prompt, re.S))
-        self._unplaced = [name for name in self._shown if not re.search(rf"\b{name}\b", placed)]
-
-    def _fenced(self, case: dict[str, Json]) -> dict[str, str]:
-        return {name: fenced(self._titles.get(name, name), case[name]) for name in self._shown if name in case}
+        shown = evidence_of(criterion, Record("", ""))
+        self._unplaced = [name for name in shown if not re.search(rf"\b{name}\b", placed)]
 
     def __call__(self, request: dict[str, Json]) -> dict[str, str]:
-        case = self._fenced(request)
+        case = _fenced_case(self._criterion, request)
         values = {name: value for name, value in request.items() if name != "examples"} | case
-        examples = [
-            "\n".join(["Example:", *self._fenced(each).values()])
-            + f"\n{fenced('right answer', {'reason': each['reason'], 'verdict': each['verdict']})}"
-            for each in request["examples"]
-        ]
+        examples = [example_text(self._criterion, each) for each in request["examples"]]
         user = [self._prompt.render(**values), *(case[name] for name in self._unplaced)]
         system = [self._system.render(**values), self._frame.render(**values), *examples]
         return {"system": "\n\n".join(filter(None, system)), "user": "\n\n".join(filter(None, user))}

@@ -19,9 +19,9 @@ class InProcess:
     function: Callable[[Json], object]
     version: str | None = None
 
-    def target(self) -> Target:
+    def target(self, name: str = "") -> Target:
         """Nothing tells when a function has changed, so without a version it is new each time, and never cached."""
-        name = getattr(self.function, "__name__", type(self.function).__name__).strip("<>")
+        name = name or getattr(self.function, "__name__", type(self.function).__name__).strip("<>")
         version = digest([name, secrets.token_hex() if self.version is None else self.version]).hex()[:8]
         facts: dict[str, Json] = {
             "name": name,
@@ -39,6 +39,8 @@ class InProcess:
                 with ThreadPoolExecutor(1) as apart:  # This thread may be running an event loop already.
                     value = apart.submit(asyncio.run, _awaited(value)).result()
             return as_text(value), "complete"
+        except CallError:
+            raise
         except Exception as error:
             raise CallError(traceback.format_exception_only(error)[-1].strip()[:1000]) from error
 

@@ -45,6 +45,7 @@ class GraderEntry(TargetEntry):
     noun = "grader"
 
     examples: Text = ""
+    guidance: dict[str, Text] = Field(default={})  # By criterion, in place of the rubric's.
 
 
 class PanelFileEntry(Entry):

@@ -1,0 +1,1 @@
+"""Making a better version of a grader from its mistakes."""
