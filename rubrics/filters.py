@@ -19,6 +19,7 @@ STATES = (
 )
 ANY = "*"  # As the value of a slice or of `code`.
 WHERE = "where"  # Not among the keys, since a slice of that name comes first.
+NOTE = "note"  # Nor is this.
 SLICE_PREFIX = "slices."  # Reaches a slice that has a key's name.
 
 _QUOTED = r'"(?:[^"]|"")*"'
@@ -96,7 +97,7 @@ class Filter:
     def picks_by_result(self) -> bool:
         """It tells outputs that did well from those that did not."""
         states = (term.value for term in self.terms if term.key == "is")
-        by_finding = any(term.key in (None, "code", "severity", "owner", "wrong", "tag") for term in self.terms)
+        by_finding = any(term.key in (None, "code", "severity", "owner", "wrong", "tag", NOTE) for term in self.terms)
         by_finding |= any(term.key == WHERE and "output" in term.value for term in self.terms)
         return self.gives_away or by_finding or any(each not in ("cold", "gold", "invalid-request") for each in states)
 

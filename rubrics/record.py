@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from evaldocket.rubrics.values import Json, as_text, digest
 
@@ -12,6 +12,36 @@ STOPS = ("complete", "refusal", "truncated", "error")
 STEP_KINDS = ("system", "user", "assistant", "tool", "retrieval", "other")
 MAX_NAME = 500  # Characters in an id, a name or a slice's value: these are indexed.
 MAX_PLAIN = 100  # Characters in an unknown key's value, for it to serve as a slice.
+IMPORTED = "(imported)"  # Stands for whoever gave a tag, or wrote a note, in a file that does not say.
+
+
+class Note(NamedTuple):
+    reviewer: str
+    text: str
+    pointer: str = ""  # From the record's root.
+
+    def to_json(self) -> dict[str, Json]:
+        return {name: value for name, value in self._asdict().items() if value}
+
+
+def _is_note(value: Json) -> bool:
+    if not (isinstance(value, dict) and isinstance(value.get("text"), str) and value.keys() <= {*Note._fields}):
+        return False
+    return all(value.get(name) is None or isinstance(value[name], str) for name in Note._fields)
+
+
+def as_field(name: str, value: Json) -> Json:
+    """A value that has the shape of its name, as a record holds it. A tag becomes one word in lower case."""
+    if name == "tags":
+        words = ("-".join(each.lower().replace(",", " ").split()).lstrip("#") for each in value)
+        return list(dict.fromkeys(filter(None, words)))
+    if name == "notes":
+        return [
+            Note((each.get("reviewer") or "").strip() or IMPORTED, each["text"], each.get("pointer") or "")
+            for each in value
+        ]
+    return value
+
 
 # These names are common in logs. Under one of them, a value of another shape stays an unknown key.
 SHAPES: dict[str, Callable[[Json], bool]] = {
@@ -24,6 +54,10 @@ SHAPES: dict[str, Callable[[Json], bool]] = {
     ),
     "versus": lambda value: isinstance(value, dict) and "output" in value,
     "hidden": lambda value: isinstance(value, dict),
+    "tags": lambda value: (
+        isinstance(value, list) and all(isinstance(each, str) and len(each) <= MAX_PLAIN for each in value)
+    ),
+    "notes": lambda value: isinstance(value, list) and all(map(_is_note, value)),
 }
 
 
@@ -79,9 +113,11 @@ class Record:
     contexts: list[str | dict[str, Json]] = field(default_factory=list)  # Texts, or objects with a "text".
     versus: dict[str, Json] | None = None  # Its "output" is the second of a pair.
     hidden: dict[str, Json] = field(default_factory=dict)  # What was taken out of view, by its dotted path.
+    tags: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
     def body(self) -> dict[str, Json]:
-        """All but the grades and votes, without the fields that have their default. `from_body` reverses it."""
+        """All but what was said of it, without the fields that have their default. `from_body` reverses it."""
         given = {name: value for name, default in _DEFAULTS if (value := getattr(self, name)) != default}
         return {"input": self.input, "output": self.output} | given
 
@@ -92,7 +128,7 @@ class Record:
             record.extras = dict(record.extras)
             for name, fits in SHAPES.items():
                 if fits(record.extras.get(name)):
-                    setattr(record, name, record.extras.pop(name))
+                    setattr(record, name, as_field(name, record.extras.pop(name)))
         return record
 
     def evidence(self) -> bytes | None:
@@ -114,7 +150,10 @@ class Record:
         extras = body.pop("extras", {})
         identity = {name: body.pop(name) for name in ("run", "id", "attempt") if name in body}
         judged = {"grades": [g.to_json() for g in self.grades], "votes": [v.to_json() for v in self.votes]}
-        return identity | body | {name: items for name, items in judged.items() if items} | dict(extras)
+        said: dict[str, Json] = {"tags": self.tags, "notes": [note.to_json() for note in self.notes]}
+        # An unknown key of one of these names must not take their place.
+        extras = {f"logged_{name}" if said.get(name) else name: value for name, value in extras.items()}
+        return identity | body | {name: items for name, items in (judged | said).items() if items} | extras
 
     def all_slices(self) -> dict[str, str]:
         """The declared slices, and the unknown or hidden keys that hold a number, a boolean or a short line."""
@@ -139,5 +178,5 @@ _BLANK = Record(None, None)
 _DEFAULTS: list[tuple[str, Any]] = [
     (name, getattr(_BLANK, name))
     for name in Record.__dataclass_fields__
-    if name not in ("input", "output", "grades", "votes")
+    if name not in ("input", "output", "grades", "votes", "tags", "notes")
 ]

@@ -74,6 +74,17 @@ def test_the_first_review_ends_as_it_says(follow):
     assert len(Path("labels.csv").read_text().splitlines()) == 1 + 3
 
 
+def test_a_pass_leaves_notes_to_list_and_export(follow):
+    def read(terminal):
+        terminal.wait_for("What is wrong")
+        terminal.send("invents a period #made-up\r\r\r\r")
+        terminal.wait_for("Nothing is left to read")
+
+    printed = follow("notes.md", read)
+    assert "4 outputs read" in printed and "invents a period #made-up" in printed
+    assert json.loads(printed.splitlines()[-1])["notes"] == [{"reviewer": "r1", "text": "skips the second question"}]
+
+
 def test_importing_rechecking_and_exporting(follow, cli):
     shutil.copy(REFUND, "rubric.yaml")
     write_lines("monday.jsonl", [refund(1, votes={"a": "fail"}, origin="production")])

@@ -10,8 +10,12 @@ from evaldocket.api.keeping import Keeping
 from evaldocket.api.moving import Moving
 from evaldocket.api.scoring import Scoring
 from evaldocket.desk.setting import DEFAULT_STORE, Desk
+from evaldocket.api.results import Result
+from evaldocket.reviewing.notebook import Notebook
+from evaldocket.reviewing.noting import Typed
 from evaldocket.reviewing.tasks import Task, Tasks
 from evaldocket.rubrics.filters import Filter
+from evaldocket.views.notes import draw_notes
 
 
 class Docket(Moving, Calibrating, Scoring, Campaign, Keeping):
@@ -37,6 +41,20 @@ class Docket(Moving, Calibrating, Scoring, Campaign, Keeping):
     def defer(self, task: Task, note: str = "") -> None:
         """Put the task off until everything else is answered. A vote already cast on it stands."""
         self._tasks.defer(task, note)
+
+    def note(self, task: Task, text: str = "", *, pointer: str = "") -> None:
+        """Write a note, with no vote. In the varied order this finishes the task, and no text means "nothing wrong"."""
+        self._tasks.note(task, Typed(text.strip(), pointer), finishing=True)
+
+    def tag(self, task: Task, *tags: str) -> None:
+        """Add tags to the task's output."""
+        self._tasks.note(task, Typed("", tags=" ".join(tags)), finishing=False)
+
+    def notes(self, *, filter: str = "") -> Result:
+        """Notes and tags, groups of like notes, and whether reading still turns up new tags."""
+        desk = self._desk()
+        found = Notebook(desk.store, "", desk.filter(filter)).overview().grouped()
+        return Result(found.to_json(), lambda page: draw_notes(page, found), desk.warnings)
 
     def undo(self, reviewer: str) -> bool:
         """Take back the reviewer's last answer. False where there is none."""

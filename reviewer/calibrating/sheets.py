@@ -222,7 +222,8 @@ def _sheet(criterion: Criterion, columns: judged.Columns, row_of: Ints, runs: di
     batch = by_stratum([batches.index(stratum[:3]) for stratum in strata.values()])
     names = [_batch_name(each, batches, runs) for each in batches]
     arrays = (columns.families, batch, names, label, deferred, grades)
-    return Sheet(options, criterion.ordered, *arrays, lead=None, kind=criterion.kind, range=criterion.range)
+    picked = np.isin(columns.ids, columns.picked) if len(columns.picked) else None
+    return Sheet(options, criterion.ordered, *arrays, None, kind=criterion.kind, range=criterion.range, picked=picked)
 
 
 def _batch_name(batch: tuple[int, int, bool], batches: list[tuple[int, int, bool]], runs: dict[int, Run]) -> str:

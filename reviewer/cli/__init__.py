@@ -19,6 +19,7 @@ COMMANDS = {
     "import": "import_",
     "recheck": "keeping",
     "review": "review",
+    "notes": "review",
     "status": "keeping",
     "agreement": "calibrating",
     **dict.fromkeys(["report", "compare", "pair", "gate", "check"], "scoring"),

@@ -7,6 +7,7 @@ from typer import Option
 from evaldocket.cli.options import (
     DEFAULT_STORE,
     FilterOption,
+    JsonOption,
     MaybeRubricOption,
     PythonOption,
     ReviewerOption,
@@ -14,6 +15,7 @@ from evaldocket.cli.options import (
     UnsealOption,
     desk_at,
 )
+from evaldocket.cli.output import show
 from evaldocket.rubrics.errors import DocketError
 
 
@@ -21,11 +23,11 @@ def review(
     reviewer: ReviewerOption = None,
     filter: FilterOption = "",
     screen: Annotated[
-        Literal["review", "cases", "agreement", "shrinks", "disputes", "calibration", "report"],
+        Literal["review", "cases", "agreement", "shrinks", "disputes", "calibration", "report", "notes"],
         Option(help="The screen to open, which the filter is for."),
     ] = "review",
     order: Annotated[
-        Literal["queue", "hunt"], Option(help="hunt serves the cases on which the grader is most likely wrong.")
+        Literal["queue", "hunt", "varied"], Option(help="hunt serves the grader's likely mistakes; varied, outputs to read and write notes on."),
     ] = "queue",
     practice: Annotated[bool, Option("--practice", help="Label cases that have rulings; no vote counts.")] = False,
     target: Annotated[
@@ -57,6 +59,16 @@ def review(
         app.run()
     if app.return_code:
         sys.exit(app.return_code)
+
+
+def notes(filter: FilterOption = "", store: StoreOption = DEFAULT_STORE, json: JsonOption = False) -> None:
+    """List notes and tags, with groups of like notes. A filter's plain words search the notes."""
+    from evaldocket.reviewing.notebook import Notebook
+    from evaldocket.views.notes import draw_notes
+
+    with desk_at(store) as desk:
+        found = Notebook(desk.store, "", desk.filter(filter)).overview().grouped()
+    show(found, draw_notes, json=json)
 
 
 def at_a_terminal() -> bool:

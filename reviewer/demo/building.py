@@ -7,6 +7,7 @@ from pathlib import Path
 
 from evaldocket import rubrics
 from evaldocket.demo import scenarios
+from evaldocket.demo.noting import write_scripted_notes
 from evaldocket.demo.outputs import RUN, make_records
 from evaldocket.demo.shrinks import make_shrinks
 from evaldocket.demo.voting import cast_scripted_votes
@@ -53,6 +54,7 @@ def _build(store: Store, scenario: str) -> str:
         rubric = load_rubric(RUBRIC)
         import_records(store, make_records(rubric), RUN, rubric)
         cast_scripted_votes(store)
+        write_scripted_notes(store)
         make_shrinks(store, rubric)
     else:
         scenarios.fill(store, scenario)

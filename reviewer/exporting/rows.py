@@ -7,7 +7,7 @@ from typing import TypeAlias
 from evaldocket.formats.tools.datasets import as_inspect_sample, as_promptfoo_test
 from evaldocket.rubrics.contract.criteria import ERROR, name_key
 from evaldocket.rubrics.contract.kinds import CHOICE, PAIR, number_in
-from evaldocket.rubrics.record import Grade, Vote
+from evaldocket.rubrics.record import Grade, Note, Vote
 from evaldocket.rubrics.values import Json
 from evaldocket.store.engine.database import Store
 from evaldocket.store.groups import catalog
@@ -19,7 +19,7 @@ Rows: TypeAlias = Iterator[dict[str, Json]]
 
 
 def records(store: Store, selection: Selection) -> Rows:
-    """Each output with its grades and current votes, as `import` reads it."""
+    """Each output with its grades, current votes, tags and notes, as `import` reads it."""
     for case, context in streams.every_case(store, selection):
         current = {name_key(question.criterion.id) for question in case.questions if question.current}
         grades, votes = [], []
@@ -30,13 +30,23 @@ def records(store: Store, selection: Selection) -> Rows:
             else:  # Under its bare name, a vote on an earlier question would pass for one on today's.
                 name = f"{name}@{question.criterion.version}"
             votes += [Vote(name, vote.reviewer, vote.verdict or "", vote.note) for vote in question.votes]
-        row = replace(case.record, grades=grades, votes=votes).to_json()
+        row = replace(case.record, grades=grades, votes=votes, tags=case.tags_of(), notes=_notes(case, votes)).to_json()
         kinds = {each.criterion.id: each.criterion.answers for each in case.questions}
         for given in (*row.get("grades", ()), *row.get("votes", ())):
             if kind := kinds.get(given["criterion"]):
                 given["verdict"] = kind.value(given["verdict"])
         yield row
         yield from context.shrinks
+
+
+def _notes(case: cases.Case, votes: list[Vote]) -> list[Note]:
+    """All but those that go out with a vote. A note may still be waiting for its vote."""
+    found = [Note(note.reviewer, note.text, note.pointer) for note in case.notes]
+    for question in case.questions:
+        writers = dict.fromkeys(event.reviewer for event in question.history if event.note)
+        written = (Note(who, question.note_of(who)) for who in writers)
+        found += [each for each in written if each.text and all((v.reviewer, v.note) != each[:2] for v in votes)]
+    return list(dict.fromkeys(found))
 
 
 def _grades(question: Question) -> list[Grade]:

@@ -7,7 +7,7 @@ from evaldocket.formats.json_text import quoted
 from evaldocket.rubrics.contract.criteria import ERROR, fold
 from evaldocket.rubrics.contract.vocabulary import CELL_ERRORS
 from evaldocket.rubrics.errors import RecordError
-from evaldocket.rubrics.record import MAX_NAME, MAX_PLAIN, SHAPES, Grade, Record, Vote
+from evaldocket.rubrics.record import MAX_NAME, MAX_PLAIN, SHAPES, Grade, Note, Record, Vote, as_field
 from evaldocket.rubrics.values import Json, as_text
 
 REQUIRED = ("input", "output")
@@ -39,13 +39,19 @@ def record_from(value: Json, required: tuple[str, ...] = REQUIRED) -> Record:
     unknown: dict[str, Json] = {}
     for key, item in value.items():
         if key not in _READERS:
-            (given if key in SHAPES and SHAPES[key](item) else unknown)[key] = item
+            if key in SHAPES and SHAPES[key](item):
+                given[key] = as_field(key, item)
+            else:
+                unknown[key] = item
         elif (reader := _READERS[key]) is None:
             given[key] = item
         elif item is not None and not (type(item) is str and _is_blank(key, item)):
             given[key] = reader(key, item)
     if unknown:
         given["extras"] = _gather(unknown, given) if any("." in key for key in unknown) else unknown
+    if "votes" in given and not all(vote.verdict for vote in given["votes"]):
+        notes = [Note(vote.reviewer, vote.note) for vote in given["votes"] if not vote.verdict]
+        given |= {"notes": given.get("notes", []) + notes, "votes": [vote for vote in given["votes"] if vote.verdict]}
     if "input" not in given or "output" not in given:
         if lacking := [name for name in required if name not in given]:
             raise MissingFieldError(lacking)
@@ -62,6 +68,9 @@ def _as_addition(row: dict[str, Json]) -> dict[str, Json]:
     for field, keys in (("votes", _VOTE_KEYS), ("grades", _GRADE_KEYS)):
         if named.keys() >= keys - {"note", "reason", "verdict"}:
             added[field] = [{key: named.get(key) for key in keys}]
+    if (note := _text(named.get("note"))).strip() and "reviewer" in named and not _text(named.get("verdict")).strip():
+        added.pop("votes", None)
+        added["notes"] = [{"reviewer": _text(named["reviewer"]), "text": note, "pointer": _text(named.get("pointer"))}]
     return row | added | {"attempt": UNSAID if row.get("attempt") in (None, "") else row["attempt"]}
 
 
@@ -164,7 +173,7 @@ def _votes(field: str, value: Json) -> list[Vote]:
             _text(item.get("note")),
         )
         for item in _objects(field, value, "reviewer")
-        if (verdict := _verdict(item, _VOTE_KEYS))
+        if (verdict := _verdict(item, _VOTE_KEYS)) or _text(item.get("note")).strip()
     ]
 
 

@@ -27,6 +27,7 @@ from evaldocket.store.queries import cases
 
 STDIN = "-"
 _REQUESTS, _RESULTS = "batch-requests", "batch"
+_SAID = ("grades", "votes", "tags", "notes")
 _LOOKED_AT = 1000  # Rows in which a file must show a gold, grade or vote, to be taken as one that joins.
 
 
@@ -102,6 +103,7 @@ class Intake:
                         setattr(record, name, value)
                 record.slices |= part.slices
                 record.grades += part.grades
+                record.tags, record.notes = record.tags + part.tags, record.notes + part.notes
                 votes.setdefault(place, []).extend(part.votes)
                 entry.joined += row.text
         for later in votes.values():
@@ -125,7 +127,7 @@ class Intake:
                     record=None,
                     fault=f'"{entry.record.id}" has no result; is the error file named, and the result file whole?',
                 )
-            elif entry.record.grades or entry.record.votes:
+            elif entry.record.grades or entry.record.votes or entry.record.notes:
                 yield replace(entry, record=None, fault=f'no other file has the id "{entry.record.id}"; check it')
             else:
                 spare += 1
@@ -135,7 +137,7 @@ class Intake:
     def _onto_stored(self, file: File) -> Iterator[Entry]:
         matched, held = False, []
         for entry in file.entries():
-            if (part := entry.record) and not (part.grades or part.votes):
+            if (part := entry.record) and not _says_anything(part):
                 continue
             try:
                 entry.record, entry.joins = part and self._stored(part), True
@@ -176,7 +178,12 @@ class Intake:
             raise RecordError(f'the id "{part.id}" is in the runs {", ".join(runs[:5])}; name one with --run')
         if len(found) > 1:
             raise RecordError(f'the id "{part.id}" has several attempts; add an attempt column')
-        return replace(records[found[0][0]], run=runs[0], grades=part.grades, votes=part.votes)
+        said = {name: getattr(part, name) for name in _SAID}
+        return replace(records[found[0][0]], run=runs[0], **said)
+
+
+def _says_anything(part: Record) -> bool:
+    return any(getattr(part, name) for name in _SAID)
 
 
 def sources_of(
@@ -223,7 +230,7 @@ def _recognised(source: Source, run: str | None) -> File:
             )
             with suppress(IncompleteError):
                 rows = (entry.record for entry in islice(joining.entries(), _LOOKED_AT) if entry.record)
-                if any(row.grades or row.votes or row.gold is not None for row in rows):
+                if any(_says_anything(row) or row.gold is not None for row in rows):
                     return joining
             if known and options.maps:
                 raise IncompleteError(f"{error}\nOr keep your --map, and add --format {known}.") from None

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 BATCH_RECORDS, BATCH_BYTES = 3000, 4 * 2**20  # Small enough that writing one never holds up a vote.
 REPLACED = "Votes that the same reviewer's vote in a later file replaces"
 _ON_STEPS = "Grades and votes on shrink steps, which are not outputs and enter no figure"
+_UNNOTED = "Tags and notes on shrink steps or purged outputs, which are not listed"
 _ON_PURGED = "Grades and votes that were left out because their outputs were purged"
 
 
@@ -232,6 +233,8 @@ class Survey:
             self.imports_met[old.import_id] += 1
         else:
             run.new += 1
+        if record.shrunk_from is not None or (old and old.purged):
+            self.unused[_UNNOTED] += len(record.tags) + len(record.notes)
         if record.shrunk_from is not None:
             self.unused[_ON_STEPS] += len(verdicts) + len(votes)
             return False

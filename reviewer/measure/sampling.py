@@ -85,6 +85,12 @@ def sample_of(sheet: Sheet, grader: str | None) -> Sample:
     waiting = np.flatnonzero(~labelled & ~sheet.deferred)
     first_waiting = np.full(strata, len(sheet))
     np.minimum.at(first_waiting, stratum[waiting], waiting)
+    if sheet.picked is not None:
+        # Labels from a tag are all failures. Those at the end of a prefix are there only because they are.
+        passed = np.flatnonzero(~sheet.picked & (np.arange(len(sheet)) < first_waiting[stratum]))
+        reached = np.zeros(strata, int)
+        np.maximum.at(reached, stratum[passed], passed + 1)
+        first_waiting = np.where(first_waiting == len(sheet), first_waiting, reached)
     in_prefix = np.arange(len(sheet)) < first_waiting[stratum]
     in_sample = in_prefix & labelled
 

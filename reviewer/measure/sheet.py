@@ -35,6 +35,7 @@ class Sheet:
     scores: dict[str, Floats] = field(default_factory=dict)  # By grader; NaN where there is none, or no label.
     longer: Ints | None = None  # Of pairs: the side with more text, or the tie.
     contradicted: dict[str, Floats] = field(default_factory=dict)  # By grader; NaN unless asked in both orders.
+    picked: Mask | None = None  # Labelled because of a tag.
 
     def __len__(self) -> int:
         return len(self.label)
@@ -59,6 +60,7 @@ class Sheet:
             grades={grader: column[rows] for grader, column in self.grades.items()},
             numbers=None if self.numbers is None else self.numbers[rows],
             scores={grader: column[rows] for grader, column in self.scores.items()},
+            picked=None if self.picked is None else self.picked[rows],
             longer=None if self.longer is None else self.longer[rows],
             contradicted={grader: column[rows] for grader, column in self.contradicted.items()},
         )

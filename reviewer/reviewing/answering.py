@@ -1,12 +1,14 @@
 """Answering questions: votes and whether they are blind, notes, tags, and looks at what others said."""
 
-from evaldocket.reviewing.orders import QUEUE, queue_in
+from evaldocket.reviewing import noting
+from evaldocket.reviewing.orders import QUEUE, VARIED, queue_in
 from evaldocket.reviewing.sight import Sight
 from evaldocket.reviewing.sitting import Sitting
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import SLICE_PREFIX, Filter
 from evaldocket.store.answers import marks, tags, votes
 from evaldocket.store.answers.marks import WrongStep
+from evaldocket.store.answers.notes import Written
 from evaldocket.store.queries import cases, counts
 from evaldocket.store.queries.cases import Case, Question
 from evaldocket.store.queries.selection import Selection
@@ -32,6 +34,7 @@ class Answering:
         where = (sitting.store, sitting.reviewer, self._asked)
         self.queue = Practice(*where) if practice else queue_in(order, *where, background=True)
         self.reviewer, self.filter = self.queue.reviewer, self.queue.filter
+        self.reading = order == VARIED
 
     def narrowed(self, text: str) -> "Answering":
         return Answering(self.sitting, Filter.parse(text), practice=self.practice, order=self.order)
@@ -50,8 +53,10 @@ class Answering:
     def answer(self, served: Served, verdict: str | None, seconds: float) -> None:
         """Commit a vote, or with no verdict a deferral. It is blind unless there was something to see, and it was."""
         question = served.question
-        others = question.grades or any(vote.reviewer != self.reviewer for vote in question.votes)
+        remarks = bool(served.case.remarked_on_by() - {self.reviewer})
+        others = question.grades or remarks or any(vote.reviewer != self.reviewer for vote in question.votes)
         saw = served.case.id in self.sitting.exposed or question.revealed_to(self.reviewer)
+        saw = saw or (remarks and bool(self.queue.selection.by_notes or self.filter.values("tag")))
         if served.case.record.hidden:
             others, saw = True, self._names_hidden(served.case) or saw
         note = question.note_of(self.reviewer)
@@ -90,7 +95,19 @@ class Answering:
 
     def tags_in_view(self, served: Served) -> list[str]:
         """Others' tags would sway a vote, so they come after it."""
-        return served.case.tags_of(None if served.question.revealed_to(self.reviewer) else self.reviewer)
+        return served.case.tags_of(self._whose(served))
+
+    def notes_in_view(self, served: Served) -> list[Written]:
+        return served.case.notes_of(self._whose(served))
+
+    def _whose(self, served: Served) -> str | None:
+        """Everybody's, once no question that they could sway is waiting."""
+        return None if Sight.of(served.case, served.question, self.reviewer).unveiled else self.reviewer
+
+    def write(self, case: Case, line: str, *, read: bool = False, amending: bool = False) -> None:
+        """Keep a note that needs no vote. When `amending`, it takes the place of the reviewer's last one here."""
+        before = next(reversed(case.notes_of(self.reviewer)), None) if amending else None
+        noting.keep(self.store, case, self.reviewer, noting.Typed.of(line), read=read, before=before)
 
     def mark_wrong(self, case: Case, step: WrongStep | None) -> None:
         with self.store.write(patience=PATIENCE) as db:

@@ -60,22 +60,24 @@ class Listing:
         question = self._selection.first_question(case)
         label = question.label or question.basis or ("split" if question.votes else "")
         grade, inherited = " ".join(each.verdict for each in question.grades), question.basis == INHERITED
+        if self._selection.by_notes and case.remarked_on_by() - {self._sitting.reviewer}:
+            self._sitting.exposed.add(case.id)
         if self.revealed or self.filter.gives_away:
             self._sitting.exposed.add(case.id)
         elif not question.revealed_to(self._sitting.reviewer):
             label, grade, inherited = label and HIDDEN, grade and HIDDEN, False
         codes = " ".join(dict.fromkeys(finding.property.code for finding in case.findings))
         seen = self.revealed or Sight.of(case, question, self._sitting.reviewer).shows("input")
-        gist = _gist(case.record.input) if seen else HIDDEN
-        return Listed(case.id, case.record.id or "", case.run, codes, label, grade, gist, inherited)
+        asked = gist(case.record.input) if seen else HIDDEN
+        return Listed(case.id, case.record.id or "", case.run, codes, label, grade, asked, inherited)
 
 
-def _gist(value: Json) -> str:
+def gist(value: Json) -> str:
     """The first sentence-like text of an input: what a person would recognise it by."""
     early = [item for (_, item), _ in zip(walk(value), range(200), strict=False)]
     if asked := [
         item["content"] for item in early if isinstance(item, dict) and item.get("role") == "user" and "content" in item
     ]:
-        return _gist(asked[-1])  # In a chat, the first text is a system prompt that every case shares.
+        return gist(asked[-1])  # In a chat, the first text is a system prompt that every case shares.
     text = next((item for item in early if isinstance(item, str) and (" " in item or not item.isascii())), None)
     return one_line(text or (value if isinstance(value, str) else dumps(value)), 200)

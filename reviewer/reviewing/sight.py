@@ -41,6 +41,6 @@ class Sight:
         if self.unveiled:
             return written
         if self.whole:
-            return {name: value for name, value in written.items() if name not in ("hidden", "versus")}
+            return {name: value for name, value in written.items() if name not in ("hidden", "versus", "tags", "notes")}
         kept = {"id", *_EVIDENCE} - {*self.withheld, *(["output"] if self.sides else [])}
         return {name: value for name, value in written.items() if name in kept}

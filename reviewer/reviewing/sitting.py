@@ -26,7 +26,12 @@ class Sitting:
     store: Store
     reviewer: str
     workshop: "Workshop | None" = None  # With one, shrinks can be replayed and edited.
-    exposed: set[int] = field(default_factory=set)  # Outputs whose grades a list has shown.
+    exposed: set[int] = field(default_factory=set)  # Outputs whose grades, or others' notes, a list has shown.
+    rubric: Path | None = None
+    python: str | None = None
+
+    def desk(self) -> Desk:
+        return Desk(self.store, reviewer=self.reviewer, python=self.python)
 
     def checked(self, chosen: Filter) -> Filter:
         """Refuses a filter that names what the store does not have."""
@@ -66,7 +71,7 @@ def sit(
 ) -> Iterator[Sitting]:
     if target and not rubric:
         raise DocketError("The target's replies have to be checked: name the rubric too, with --rubric FILE.")
-    sitting = Sitting(desk.unsealed(unseal, "review"), desk.who)
+    sitting = Sitting(desk.unsealed(unseal, "review"), desk.who, rubric=rubric, python=desk.python)
     contract = desk.rubric(rubric) if rubric else None
     with ExitStack() as stack:
         if target and contract:

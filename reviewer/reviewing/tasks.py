@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass, field
 
+from evaldocket.reviewing import noting
 from evaldocket.reviewing.orders import QUEUE, queue_in
 from evaldocket.rubrics.contract.criteria import CANT_TELL
 from evaldocket.rubrics.contract.kinds import CHOICE, PAIR, other_side
@@ -11,6 +12,7 @@ from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json, dumps
 from evaldocket.store.answers.votes import TaskKey
 from evaldocket.store.engine.database import Store
+from evaldocket.store.queue.reading import Pass
 from evaldocket.store.queue.serving import Queue, Served
 
 
@@ -64,6 +66,11 @@ class Tasks:
             served = (queue := self._queue(task.reviewer)).load(task._key)
             if served.question.verdict_of(task.reviewer) is None:
                 queue.answer(served, None, note=note)
+
+    def note(self, task: Task, typed: noting.Typed, *, finishing: bool) -> None:
+        with self._lock:
+            case = (queue := self._queue(task.reviewer)).load(task._key).case
+            noting.keep(self._store, case, queue.reviewer, typed, read=finishing and isinstance(queue, Pass))
 
     def undo(self, reviewer: str) -> bool:
         with self._lock:

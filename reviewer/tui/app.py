@@ -9,7 +9,7 @@ from textual import events
 from textual.app import App
 
 from evaldocket.reviewing.answering import Answering
-from evaldocket.reviewing.orders import QUEUE
+from evaldocket.reviewing.orders import QUEUE, VARIED
 from evaldocket.reviewing.sitting import StoreError
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
@@ -91,9 +91,13 @@ class DocketApp(App[None], inherit_bindings=False):
         self.front.enter()
 
     async def review_only(self, chosen: str) -> None:
-        await self.go_to("review")
         self.review.work = self.review.work.reordered(QUEUE)  # These labels are wanted for a figure.
+        await self.go_to("review")
         self.review.narrow(chosen)
+
+    async def read_on(self) -> None:
+        await self.go_to("review")
+        self.review.reorder(VARIED)
 
     async def do_help(self) -> None:
         await self.open(Reader("Help", partial(self._help_lines, self.front)))

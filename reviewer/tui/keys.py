@@ -14,9 +14,14 @@ ACTIONS: dict[str, Action] = {
     "unsure": Action((".",), "can't tell", "Answer “can't tell”, also where 0 is an option"),
     "options": Action(("o",), "options", "Choose from all options, where some have no key"),
     "note": Action(("n",), "note", "Write a note, to go with your vote"),
-    "tag": Action(("#",), "tag", "Tag this case; tab completes"),
+    "tag": Action(("#",), "tag", "Tag this case, or the notes chosen; tab completes"),
+    "note_at": Action(("@",), "note here", "Write a note on the step or part under the cursor; it needs no vote"),
+    "tick": Action(("+",), "tick", "Tick this note or group, to change many at once"),
+    "rename": Action(("M",), "rename", "Rename a tag, or merge it into another; within a tag, split some outputs off"),
+    "untag": Action(("-",), "untag", "Remove a tag from all outputs; within a tag, from those chosen"),
+    "promote": Action(("!",), "criterion", "Turn this tag into a criterion of the rubric"),
     "defer": Action(("d",), "defer", "Put this question off until the end"),
-    "undo": Action(("u",), "undo", "Take back your last answer"),
+    "undo": Action(("u",), "undo", "Take back your last answer, or change of tags"),
     "redo": Action(("U", "ctrl+r"), "redo", "Give it again"),
     "left": Action(("left", "b"), "back", "Go back: to your earlier answer, or the question or cell before"),
     "right": Action(("right", "f"), "forward", "Go forward again"),
@@ -50,7 +55,7 @@ ACTIONS: dict[str, Action] = {
     "next": Action(("]",), "next", "Go to the next case, shrink or dispute"),
     "filter": Action(("/",), "filter", "Filter and search"),
     "order": Action(("W",), "order", "Choose the order of the cases, such as a hunt for the grader's mistakes"),
-    "work": Action(("l",), "label these", "Review the cases that this list or figure stands for"),
+    "work": Action(("l",), "label these", "Review the cases that this list or figure stands for; from Notes, read more"),
     "by": Action(("s",), "slice", "Choose the slice to break the figures down by"),
     "subject": Action(("c",), "criterion", "Choose the criterion and grader"),
     "run": Action(("w",), "run", "Choose which run"),
@@ -76,17 +81,19 @@ ACTIONS: dict[str, Action] = {
     "disputes": Action(("D",), "Disputes", "Go to the Disputes screen"),
     "calibration": Action(("L",), "Calibration", "Go to the Calibration screen"),
     "report": Action(("P",), "Report", "Go to the Report screen"),
+    "notes": Action(("B",), "Notes", "Go to the Notes screen"),
     "team": Action(("T",), "team", "See each reviewer's votes, pace and agreement, and the count of each tag"),
     "theme": Action(("ctrl+t",), "theme", "Switch between the dark and the light theme"),
     "palette": Action((":", "ctrl+p"), "commands", "Find a command by name"),
     "help": Action(("?", "f1"), "help", "List this screen's keys"),
     "quit": Action(("q", "ctrl+q", "ctrl+c"), "quit", "Quit; everything is already saved"),
 }
-TABS = ("review", "cases", "agreement", "shrinks", "disputes", "calibration", "report")
+TABS = ("review", "cases", "agreement", "shrinks", "disputes", "calibration", "report", "notes")
 # Newer than some users' settings, so their keys give way to those.
 _YIELDING = (
     *("unsure", "step", "step_back", "turn", "turn_back", "call", "call_back", "error"),
     *("fold", "fold_all", "find", "find_next", "outline", "wrong", "order"),
+    *("note_at", "tick", "rename", "untag", "promote", "notes"),
 )
 _GLYPHS = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
 _chosen: dict[str, tuple[str, ...]] = {}

@@ -410,6 +410,58 @@ class Tag(Row, table=True):
     tag: str = _text(primary_key=True)
 
 
+class TagChange(Row, table=True):
+    """One thing that somebody did to tags, which is undone as a whole. These are only appended."""
+
+    __tablename__ = "tag_changes"
+    id: int = Field(primary_key=True)
+    who: str = _text()
+    time: float = Field(sa_type=Double)
+    undoes_id: int | None = Field(foreign_key="tag_changes.id")
+
+
+class TagEvent(Row, table=True):
+    __tablename__ = "tag_events"
+    id: int = Field(primary_key=True)
+    change_id: int = Field(foreign_key="tag_changes.id", index=True)
+    output_id: int = Field(foreign_key="outputs.id", index=True)
+    reviewer: str = _text()
+    tag: str = _text()
+    added: bool
+
+
+class Note(Row, table=True):
+    """A note that goes with no vote. These are only appended; one with no text takes away the one it replaces."""
+
+    __tablename__ = "notes"
+    id: int = Field(primary_key=True)
+    output_id: int = Field(foreign_key="outputs.id", index=True)
+    reviewer: str = _text()
+    text: str = _text()
+    pointer: str = _text()
+    time: float = Field(sa_type=Double)
+    replaces_id: int | None = Field(foreign_key="notes.id", index=True)
+
+
+class Reading(Row, table=True):
+    """A reviewer read an output in a pass, or took that back. These are only appended."""
+
+    __tablename__ = "readings"
+    id: int = Field(primary_key=True)
+    output_id: int = Field(foreign_key="outputs.id", index=True)
+    reviewer: str = _text()
+    read: bool
+    time: float = Field(sa_type=Double)
+
+
+class Picked(Row, table=True):
+    """A task that got its first vote from a tag."""
+
+    __tablename__ = "picked"
+    criterion_id: int = Field(primary_key=True, foreign_key="criteria.id")
+    output_id: int = Field(primary_key=True, foreign_key="outputs.id")
+
+
 class Entry(Row, table=True):
     """Something that was done to the store as a whole, such as a backup or a purge."""
 
@@ -520,4 +572,5 @@ imported_steps, decisions, retired, grader_examples = map(_table, (ImportedStep,
 
 
 step_marks, panels = map(_table, (StepMark, Panel))
+tag_changes, tag_events, notes, readings, picked = map(_table, (TagChange, TagEvent, Note, Reading, Picked))
 field_sets, field_counts, gold_edits = map(_table, (FieldSet, FieldCount, GoldEdit))

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, func, select
 
-from evaldocket.rubrics.filters import ANY, KEYS, SLICE_PREFIX, WHERE, Filter, FilterError, Term
+from evaldocket.rubrics.filters import ANY, KEYS, NOTE, SLICE_PREFIX, WHERE, Filter, FilterError, Term
 from evaldocket.store.engine.tables import outputs, slices
 
 _VALUES_OFFERED = 8
@@ -34,6 +34,10 @@ def is_expression(db: Connection, term: Term) -> bool:
     return (term.key or "").lower() == WHERE and WHERE not in map(str.lower, slice_names(db))
 
 
+def searches_notes(db: Connection, term: Term) -> bool:
+    return (term.key or "").lower() == NOTE and NOTE not in map(str.lower, slice_names(db))
+
+
 def in_slice(name: str, value: str) -> Select[Any]:
     named = select(slices.c.output_id).where(slices.c.name == name)
     if value != ANY:
@@ -45,7 +49,7 @@ def in_slice(name: str, value: str) -> Select[Any]:
 def unknown_values(db: Connection, chosen: Filter) -> list[str]:
     """A sentence for each slice value that is asked for and no output has. It is no error: a run may lack one."""
     said = []
-    for term in chosen.terms:
+    for term in (each for each in chosen.terms if not searches_notes(db, each)):
         if term.key is not None and term.key not in KEYS and not term.negated and not is_expression(db, term):
             name = find_slice(db, term.key.removeprefix(SLICE_PREFIX), KEYS)
             if db.scalar(in_slice(name, term.value).limit(1)) is None:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 from evaldocket.rubrics.checks.findings import Assessment, Finding, stopped
 from evaldocket.rubrics.checks.gold import Counts
-from evaldocket.rubrics.record import Grade, Record, Vote, seconds_of
+from evaldocket.rubrics.record import Grade, Note, Record, Vote, seconds_of
 from evaldocket.rubrics.values import digest, pack
 from evaldocket.store.engine import fulltext
 from evaldocket.store.intake import field_sets
@@ -72,6 +72,8 @@ class Incoming(NamedTuple):
     votes: list[Vote]
     is_step: bool
     checked: Checked | None
+    tags: list[str]
+    notes: list[Note]
 
     @classmethod
     def of(cls, record: Record, digests: tuple[bytes, bytes], checked: Checked | None) -> Self:
@@ -87,6 +89,8 @@ class Incoming(NamedTuple):
             votes=record.votes,
             is_step=is_step,
             checked=checked,
+            tags=record.tags,
+            notes=record.notes,
         )
 
     @property

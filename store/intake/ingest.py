@@ -18,8 +18,9 @@ from evaldocket.rubrics.contract.criteria import (
     is_number,
     name_key,
 )
+from evaldocket.rubrics.record import Note
 from evaldocket.rubrics.values import pack, unpack
-from evaldocket.store.answers import votes
+from evaldocket.store.answers import notes, tags, votes
 from evaldocket.store.engine import fulltext
 from evaldocket.store.engine.columns import insert_rows, rows_with
 from evaldocket.store.engine.tables import answers, bodies, criteria, grades, imports, outputs, runs, slices
@@ -58,6 +59,8 @@ class Added:
     unmatched: int = 0  # Grades that match no option.
     unchanged: int = 0  # Stored records whose unknown keys differ from the file's, and stay as they are.
     superseded: int = 0  # Votes in the file that their reviewers have since changed.
+    tags: int = 0
+    notes: int = 0
 
 
 def find_stored(db: Connection, identities: Sequence[Identity]) -> dict[Identity, Stored]:
@@ -156,6 +159,8 @@ def write_batch(
     placer.place(list(new.values()), new=True)
     placer.place([output for output in old.values() if output.verdicts or output.voted_on], new=False)
     cast, superseded = votes.import_votes(db, judged.votes)
+    added.tags += tags.import_tags(db, judged.tags)
+    added.notes += notes.import_notes(db, judged.notes)
     if sampled:
         bring_forward(db, {(vote.output_id, vote.criterion_id) for vote in judged.votes})
     if judged.reasons:
@@ -222,6 +227,8 @@ class _Judgements:
         self.grades: list[GradeRow] = []
         self.reasons: list[dict[str, Any]] = []  # For stored grades that came without one.
         self.votes: list[votes.Imported] = []
+        self.tags: list[tuple[int, str]] = []
+        self.notes: list[tuple[int, Note]] = []
         self._placer, self._scales = placer, scales
         self._verdicts: dict[tuple[int, str], str] = {}
         self._by_name: dict[int, dict[str, tuple[int, Criterion]]] = {}
@@ -229,6 +236,9 @@ class _Judgements:
         self._graded = {tuple(row) for row in db.execute(had)}
 
     def take(self, item: Incoming, output: Placed) -> None:
+        if item.tags or item.notes:
+            self.tags += [(output.id, tag) for tag in item.tags]
+            self.notes += [(output.id, note) for note in item.notes]
         for grade in item.grades:
             name, grader, written = grade.criterion, grade.grader, grade.verdict
             criterion_id, criterion = self._criterion(output.run_id, name)
@@ -261,6 +271,7 @@ class _Judgements:
             criterion_id, criterion = self._criterion(output.run_id, vote.criterion)
             if (option := criterion.vote(vote.verdict)) is None:
                 assert is_missing(vote.verdict), "votes are matched to their options before anything is written"
+                self.notes.append((output.id, Note(vote.reviewer, vote.note)))
                 continue
             output.voted_on.add(criterion_id)
             self.votes.append(

@@ -14,6 +14,7 @@ from evaldocket.store.engine.tables import (
     gold_edits,
     grades,
     imported_steps,
+    notes,
     outputs,
     runs,
     shrink_steps,
@@ -21,6 +22,7 @@ from evaldocket.store.engine.tables import (
     slices,
     step_marks,
     step_trials,
+    tag_events,
     tags,
     tasks,
     trials,
@@ -82,7 +84,8 @@ def _erase(db: Connection, ids: list[int]) -> None:
     db.execute(delete(slices).where(slices.c.output_id.in_(ids), slices.c.name != "origin"))
     db.execute(update(gold_edits).where(gold_edits.c.output_id.in_(ids)).values(before=pack(None), after=pack(None)))
     db.execute(delete(step_marks).where(step_marks.c.output_id.in_(ids)))
-    db.execute(delete(tags).where(tags.c.output_id.in_(ids)))
+    for table in (tags, tag_events, notes):
+        db.execute(delete(table).where(table.c.output_id.in_(ids)))
     db.execute(update(tasks).where(tasks.c.output_id.in_(ids)).values(needed=0))  # Nothing is left to ask about.
     settle(db, ids)
 

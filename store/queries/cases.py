@@ -14,6 +14,7 @@ from evaldocket.rubrics.contract.kinds import PAIR
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, digest, unpack
 from evaldocket.store.answers.labels import RULE, rulings_that_stand
+from evaldocket.store.answers.notes import OWN, Written
 from evaldocket.store.answers.votes import DEFER, LOOK, NOTE, PRACTICE, VOTE, TaskKey
 from evaldocket.store.engine.tables import (
     answers,
@@ -23,6 +24,7 @@ from evaldocket.store.engine.tables import (
     findings,
     gold_edits,
     grades,
+    notes,
     outputs,
     properties,
     run_criteria,
@@ -138,6 +140,7 @@ class Case:
     sealed: bool = False  # It may be labelled, but its grades are left out.
     slices: dict[str, str] = field(default_factory=dict)
     tags: list[tuple[str, str]] = field(default_factory=list)  # Reviewer and tag.
+    notes: list[Written] = field(default_factory=list)  # Those that go with no vote.
     questions: list[Question] = field(default_factory=list)  # Findings, then criteria, as they are asked.
 
     @property
@@ -146,6 +149,14 @@ class Case:
 
     def tags_of(self, reviewer: str | None = None) -> list[str]:
         return list(dict.fromkeys(tag for who, tag in self.tags if reviewer in (None, who)))
+
+    def notes_of(self, reviewer: str | None = None) -> list[Written]:
+        return [note for note in self.notes if reviewer in (None, note.reviewer)]
+
+    def remarked_on_by(self) -> set[str]:
+        """All who have tagged it or written a note on it."""
+        with_votes = {event.reviewer for question in self.questions for event in question.history if event.note}
+        return with_votes | {who for who, _ in self.tags} | {note.reviewer for note in self.notes}
 
     def question(self, criterion_id: int) -> Question:
         return next(question for question in self.questions if question.key.criterion_id == criterion_id)
@@ -162,6 +173,7 @@ _CASES = _RECORDS.add_columns(
 _GOLD_EDITS = select(gold_edits).where(_of(gold_edits)).order_by(gold_edits.c.id)
 _SLICES = select(slices.c.output_id, slices.c.name, slices.c.value).where(_of(slices))
 _TAGS = select(tags.c.output_id, tags.c.reviewer, tags.c.tag).where(_of(tags)).order_by(tags.c.tag)
+_NOTES = OWN.where(_of(notes)).order_by(notes.c.id)
 _FINDINGS = (
     select(findings.c.output_id, properties.c.body, findings.c.pointer, findings.c.message, findings.c.character)
     .join(properties)
@@ -214,6 +226,8 @@ def load(db: Connection, output_ids: list[int]) -> list[Case]:
             loaded[n].slices[name] = value
     for n, reviewer, tag in db.execute(_TAGS, scope):
         loaded[n].tags.append((reviewer, tag))
+    for note in map(Written._make, db.execute(_NOTES, scope)):
+        loaded[note.output_id].notes.append(note)
     for question in _questions(db, scope, found):
         case = loaded[question.key.output_id]
         case.questions.append(replace(question, grades=[]) if case.sealed else question)

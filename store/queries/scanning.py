@@ -19,9 +19,11 @@ def where(db: Connection, source: str, run_ids: list[int]) -> Select[Any]:
         for old in list(known)[:-_REMEMBERED]:
             del known[old]
         known[key] = _matches(db, source, run_ids)
-    return select(outputs.c.id).where(
-        outputs.c.id.in_(bindparam(None, known[key], expanding=True, literal_execute=True))
-    )
+    return listed(known[key])
+
+
+def listed(ids: list[int]) -> Select[Any]:
+    return select(outputs.c.id).where(outputs.c.id.in_(bindparam(None, ids, expanding=True, literal_execute=True)))
 
 
 def _matches(db: Connection, source: str, run_ids: list[int]) -> list[int]:

@@ -9,9 +9,10 @@ from evaldocket.rubrics.checks.findings import SEVERITIES, Finding
 from evaldocket.rubrics.checks.gold import field_pointer
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, FINDING_OPTIONS, fold, name_key
 from evaldocket.rubrics.contract.kinds import MULTI, list_in
-from evaldocket.rubrics.filters import ANY, KEYS, SLICE_PREFIX, WHERE, Filter, FilterError, Term, moment_of
+from evaldocket.rubrics.filters import ANY, KEYS, NOTE, SLICE_PREFIX, WHERE, Filter, FilterError, Term, moment_of
 from evaldocket.rubrics.record import ORIGINS
 from evaldocket.rubrics.values import any_position
+from evaldocket.store.answers import notes
 from evaldocket.store.answers.labels import INHERITED, RULING, UNCLEAR
 from evaldocket.store.engine import fulltext
 from evaldocket.store.engine.database import Store
@@ -28,7 +29,7 @@ from evaldocket.store.engine.tables import (
     tasks,
 )
 from evaldocket.store.groups import catalog, families, naming, splits
-from evaldocket.store.groups.slicing import find_slice, in_slice, is_expression
+from evaldocket.store.groups.slicing import find_slice, in_slice, is_expression, searches_notes
 from evaldocket.store.groups.strata import HELD
 from evaldocket.store.queries import cases, scanning, states
 from evaldocket.store.queries.contradictions import DECIDED, contradicts
@@ -67,7 +68,8 @@ class Selection:
         # SQLite's search index takes a hundred times as long to probe for an id as to list one.
         searches = {place for place, term in enumerate(ranked) if term.key is None and db.dialect.name == "sqlite"}
         self._gathered = searches - {self._walked}
-        prying = any(term.key in _PRYING or is_expression(db, term) for term in chosen.terms)
+        self.by_notes = any(searches_notes(db, term) for term in chosen.terms)
+        prying = self.by_notes or any(term.key in _PRYING or is_expression(db, term) for term in chosen.terms)
         self.hides_sealed = not splits.is_unsealed(db) and (not counting or prying)
         if self.hides_sealed:
             self._lists.append((True, select(outputs.c.id).where(outputs.c.split.in_(splits.SEALED))))
@@ -214,10 +216,14 @@ class Selection:
                 theirs = select(grades.c.grader).where(*same, grades.c.grader.in_(self._graders[value]), DECIDED)
                 how = ~contradicts(self._criteria) if term.key == "agrees" else contradicts(self._criteria)
                 return self._scoped(tasks).where(tasks.c.label.is_not(None), theirs.where(how).exists())
+            case _ if searches_notes(db, term):
+                if value != ANY and not fulltext.words(value).strip():
+                    raise FilterError(f'"{value}" has no letter or digit to search for.')
+                return scanning.listed(notes.outputs_saying(db, value))
             case _ if is_expression(db, term):
                 return scanning.where(db, value, [catalog.find_run(db, name).id for name in self.filter.values("run")])
             case _:
-                return in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), (*KEYS, WHERE)), value)
+                return in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), (*KEYS, WHERE, NOTE)), value)
 
     def _state(self, state: str) -> Select[Any]:
         if state == "unlabelled":

@@ -31,6 +31,7 @@ class Host(Protocol):
     async def go_back(self) -> bool: ...
     async def go_to(self, tab: str) -> None: ...
     async def review_only(self, chosen: str) -> None: ...
+    async def read_on(self) -> None: ...
 
 
 class BaseScreen(Screen[None]):
@@ -68,6 +69,9 @@ class BaseScreen(Screen[None]):
 
     def footer_actions(self) -> tuple[str, ...]:
         return self.FOOTER
+
+    def prompt_hints(self) -> list[tuple[str, str]]:
+        return [("enter", "done"), ("esc", "cancel")]
 
     def enter(self) -> None:
         """The screen has come to the front, and the store may have changed meanwhile."""
@@ -188,7 +192,7 @@ class BaseScreen(Screen[None]):
             return [(key, "heading"), (f" {words}", "plain")]
 
         if self._submit:
-            yield next(flow([hint("enter", "done"), hint("esc", "cancel")], width))
+            yield next(flow([hint(*each) for each in self.prompt_hints()], width))
             return
         bound = filter(keys.keys_of, self.footer_actions())
         hints = [hint(keys.shown(name), self.HINTS.get(name, keys.ACTIONS[name].hint)) for name in bound]

@@ -9,6 +9,7 @@ from time import monotonic
 from textual import events
 
 from evaldocket.reviewing.answering import Answering, Case, Question, Served
+from evaldocket.reviewing.noting import place_of
 from evaldocket.reviewing.sitting import StoreError
 from evaldocket.rubrics.contract.criteria import CANT_TELL
 from evaldocket.rubrics.errors import DocketError
@@ -64,10 +65,7 @@ class JudgingScreen(ExhibitScreen):
         yield from clip(words.question_lines(question, width, self.place()), 3, width, more)
         if (guidance := question.criterion.guidance.strip()) and not self.zoomed:
             yield from clip(wrap([(guidance, "dim")], width), 5 if roomy else 3, width, more)
-        if note := question.note_of(self.reviewer):
-            yield from clip(wrap([("Note: ", "heading"), (note, "plain")], width), 1, width)
-        if names := self.work.tags_in_view(self.served):
-            yield from clip(wrap([("Tags: ", "heading"), (" ".join(names), "plain")], width), 1, width)
+        yield from self.remark_lines(self.served, width)
         offered = self._offered(self.served)
         yield from self._option_lines(self.served, offered, width)
         if question.finding and question.finding.property.layer == "gold" and self.handler("accept"):
@@ -76,6 +74,20 @@ class JudgingScreen(ExhibitScreen):
         if keyless := [option for option in question.criterion.options if option not in offered.values()]:
             named = keyless[0] if len(keyless) == 1 else f"{len(keyless)} more"
             yield [(f" {keys.shown('options')} ", "keycap"), (f" {one_line(named, 40)}", "plain")]
+
+    def remark_lines(self, served: Served, width: int) -> Iterator[Line]:
+        if note := served.question.note_of(self.reviewer):
+            yield from clip(wrap([("Note: ", "heading"), (note, "plain")], width), 1, width)
+        for pieces in self._notes(served)[-2:]:
+            yield from clip(wrap(pieces, width), 1, width)
+        if names := self.work.tags_in_view(served):
+            yield from clip(wrap([("Tags: ", "heading"), (" ".join(names), "plain")], width), 1, width)
+
+    def _notes(self, served: Served) -> list[Line]:
+        return [
+            [(f"{f'{note.reviewer} {place_of(note.pointer)}'.strip()}: ", "heading"), (note.text, "plain")]
+            for note in self.work.notes_in_view(served)
+        ]
 
     def _offered(self, served: Served) -> dict[str, str]:
         unsure = keys.shown("unsure") or keys.shown("options")
@@ -182,6 +194,18 @@ class JudgingScreen(ExhibitScreen):
         self.work.note(self.served.question, note)
         self.reload()
 
+    def do_note_at(self) -> None:
+        if self.served:
+            self.ask("Note", f"{self.place_in_hand()} ", partial(self._keep_apart, self.served.case))
+
+    def place_in_hand(self) -> str:
+        block = self.spread and self.spread.current
+        return place_of(block.pointer if block and block.pointer else "/output")
+
+    def _keep_apart(self, case: Case, line: str) -> None:
+        self.work.write(case, line)
+        self.reload()
+
     def do_tag(self) -> None:
         if self.served:
             mine = "".join(f"{name} " for name in self.served.case.tags_of(self.reviewer))
@@ -249,6 +273,7 @@ class JudgingScreen(ExhibitScreen):
             words.question_lines(served.question, width),
             wrap([(served.question.criterion.guidance.strip(), "plain")], width),
             *(words.finding_lines(finding, width) for finding in served.case.findings),
+            *(wrap(pieces, width, 2) for pieces in self._notes(served)),
             [[]],
             self.history_lines(served, width),
             words.hidden_lines(served.case, self.sight_of(served), width),

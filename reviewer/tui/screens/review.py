@@ -11,13 +11,13 @@ from evaldocket.reviewing.orders import ORDERS, QUEUE
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.scoring.settled import settled_in
 from evaldocket.tui import keys
-from evaldocket.tui.screens.correcting import GoldScreen
 from evaldocket.tui.screens.dialogs import Choice, Picker
+from evaldocket.tui.screens.reading import ReadingScreen
 from evaldocket.views.case import spoken
 from evaldocket.views.lines import Line, clip, wrap
 
 
-class ReviewScreen(GoldScreen):
+class ReviewScreen(ReadingScreen):
     FOOTER = (
         "note",
         "defer",
@@ -53,7 +53,7 @@ class ReviewScreen(GoldScreen):
 
     def enter(self) -> None:
         self._advance()
-        self.call_after_refresh(self._count)
+        self.call_after_refresh(self.recount)
 
     def summary(self) -> str:
         done = (
@@ -75,12 +75,14 @@ class ReviewScreen(GoldScreen):
         super().show(served)
         if self._watching:
             self._behind = True
-        elif served:
+        elif served and not self.work.reading:
             self._watching = True
             self.call_after_refresh(self._watch_the_gate, served.case.run)
 
     def question_lines(self, width: int) -> Iterator[Line]:
         yield from super().question_lines(width)
+        if self.work.reading:
+            return
         if self.served and (name := self.served.question.criterion.id) in self._enough.get(self.served.case.run, ()):
             said = f"✓ The gate has enough labels for {name} in this run. You can stop."
             yield from clip(wrap([(said, "good")], width), 1, width)
@@ -113,6 +115,7 @@ class ReviewScreen(GoldScreen):
         if verdict is not None and served.question.verdict_of(self.reviewer) is None:
             self._seconds.append(seconds)
             self._unsettled += 1
+        self._unsettled += self.work.reading
         self._advance()
 
     def acknowledge(self, served: Served, verdict: str | None) -> None:
@@ -128,7 +131,7 @@ class ReviewScreen(GoldScreen):
             self.show(served)
         else:
             self._advance()
-        self._count()
+        self.recount()
 
     def gold_changed(self, output_id: int) -> None:
         self.work.queue.return_to(output_id)
@@ -171,7 +174,7 @@ class ReviewScreen(GoldScreen):
         await self.docket.open(Picker("Order", choices))
 
     def reorder(self, order: str) -> None:
-        self.work, self._progress = self.work.reordered(order), None
+        self.work, self._progress, self.served = self.work.reordered(order), None, None
         self.tell(f"{ORDERS[order]}.", "dim", lines=2)
         self.enter()
 
@@ -201,20 +204,21 @@ class ReviewScreen(GoldScreen):
         )
         if not (matches or self.work.filter):
             onward = "Add outputs with `evaldocket import FILE`, or try `evaldocket demo`."
+        if self.work.reading and matches:
+            onward = f"{keys.shown('notes')}  group the notes into tags\n{keys.shown('order')}  choose another order"
         if self.work.practice:
             remarks = ["Practice takes the questions that have a ruling. `evaldocket reviewers` shows how you did."]
-        text = "\n\n".join(
-            [f"{'No question is left for you' if matches else 'There is no output'}{narrowed}.", *remarks]
-        )
+        done = "Nothing is left to read" if self.work.reading else "No question is left for you"
+        text = "\n\n".join([f"{done if matches else 'There is no output'}{narrowed}.", *remarks])
         self.panes[0].show("Done" if matches else "Nothing here", lambda width: wrap([(text, "strong")], width))
         self.panes[1].show("Next", lambda width: wrap([(onward, "plain")], width))
 
     def _keep_fresh(self) -> None:
         if self.is_current:
             self.work.queue.hold()
-            self._count()
+            self.recount()
 
-    def _count(self) -> None:
+    def recount(self) -> None:
         asked_at = self._unsettled
 
         def counted(progress: Progress) -> None:

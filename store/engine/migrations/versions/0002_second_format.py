@@ -1,13 +1,15 @@
 """The second store format. It only adds: SQLite cannot safely rebuild a table that others refer to."""
 
 from dataclasses import replace
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
 
-from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.record import IMPORTED, Record
 from evaldocket.rubrics.values import unpack
 from evaldocket.store.engine import fulltext
+from evaldocket.store.engine.columns import escape
 
 revision = "2"
 down_revision = "1"
@@ -30,11 +32,53 @@ def _find_evidence(db: sa.Connection) -> None:
                 fulltext.index(db, [(last, fulltext.words_of(record))])
 
 
+def _add_notes(db: sa.Connection) -> None:
+    def key() -> sa.Column[int]:
+        return sa.Column("id", sa.Integer(), primary_key=True)
+
+    def link(name: str, table: str, *, nullable: bool = False, index: bool = True) -> sa.Column[int]:
+        return sa.Column(name, sa.Integer(), sa.ForeignKey(f"{table}.id"), nullable=nullable, index=index)
+
+    def columns(**kinds: Any) -> list[sa.Column[Any]]:
+        return [sa.Column(name, kind, nullable=False) for name, kind in kinds.items()]
+
+    undoes = link("undoes_id", "tag_changes", nullable=True, index=False)
+    op.create_table("tag_changes", key(), *columns(who=TEXT, time=sa.Double()), undoes)
+    event = columns(reviewer=TEXT, tag=TEXT, added=sa.Boolean())
+    op.create_table("tag_events", key(), link("change_id", "tag_changes"), link("output_id", "outputs"), *event)
+    note = columns(reviewer=TEXT, text=TEXT, pointer=TEXT, time=sa.Double())
+    op.create_table("notes", key(), link("output_id", "outputs"), *note, link("replaces_id", "notes", nullable=True))
+    reading = columns(reviewer=TEXT, read=sa.Boolean(), time=sa.Double())
+    op.create_table("readings", key(), link("output_id", "outputs"), *reading)
+    task = link("criterion_id", "criteria", index=False), link("output_id", "outputs", index=False)
+    op.create_table("picked", *task, sa.PrimaryKeyConstraint("criterion_id", "output_id"))
+    _find_notes(db)
+
+
+def _find_notes(db: sa.Connection) -> None:
+    """The first format kept a record's tags and notes among the unknown keys."""
+    page = sa.text("SELECT output_id, record FROM bodies WHERE output_id > :last ORDER BY output_id LIMIT 200")
+    tag = sa.text("INSERT INTO tags (output_id, reviewer, tag) VALUES (:id, :reviewer, :tag) ON CONFLICT DO NOTHING")
+    note = sa.text(
+        "INSERT INTO notes (output_id, reviewer, text, pointer, time) VALUES (:id, :reviewer, :text, :pointer, 0)"
+    )
+    last = 0
+    while rows := db.execute(page, {"last": last}).all():
+        for last, body in rows:
+            if b'"tags":[' in body or b'"notes":[' in body:
+                record = Record.from_body(unpack(body))
+                for name in record.tags:
+                    db.execute(tag, {"id": last, "reviewer": IMPORTED, "tag": escape(name)})
+                for each in record.notes:
+                    db.execute(note, {"id": last} | {name: escape(text) for name, text in each._asdict().items()})
+
+
 def upgrade() -> None:
     op.add_column("votes", sa.Column("swapped", sa.Boolean(), nullable=True))
     op.add_column("outputs", sa.Column("evidence", sa.LargeBinary(), nullable=True))
     op.add_column("outputs", sa.Column("longer", TEXT, nullable=True))
     _find_evidence(op.get_bind())
+    _add_notes(op.get_bind())
     op.create_table("retired", sa.Column("grader", TEXT, nullable=False), sa.PrimaryKeyConstraint("grader"))
     op.create_table(
         "step_marks",

@@ -1,0 +1,244 @@
+"""Notes and tags: a list to search and tick, and one tag with its examples."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from textual.app import ComposeResult
+
+from evaldocket.reviewing.answering import Answering
+from evaldocket.reviewing.notebook import Notebook, Noted, Overview
+from evaldocket.reviewing.promoting import Promoted, promote
+from evaldocket.reviewing.sitting import Sitting
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter
+from evaldocket.tui import keys
+from evaldocket.tui.screens.base import BaseScreen
+from evaldocket.tui.screens.case import CaseScreen
+from evaldocket.tui.widgets.painted import Lines
+from evaldocket.tui.widgets.rows import Rows
+from evaldocket.views import notes as words
+from evaldocket.views.lines import Line, clip, fit, plural, wrap
+
+
+class Row(NamedTuple):
+    """A note; a tag; or a heading, which stands for the notes under it."""
+
+    notes: tuple[Noted, ...] = ()
+    title: str = ""
+    tag: str = ""
+
+    @property
+    def outputs(self) -> set[int]:
+        return {note.output_id for note in self.notes}
+
+
+def _section(title: str, notes: list[Noted]) -> list[Row]:
+    return [Row(tuple(notes), title), *(Row((note,)) for note in notes)] if notes else []
+
+
+class ListOfNotes(BaseScreen):
+    def __init__(self, sitting: Sitting, chosen: Filter) -> None:
+        super().__init__()
+        self.sitting, self.book = sitting, Notebook(sitting.store, sitting.reviewer, chosen)
+        self.ticked: set[int] = set()
+        self.rows, self.above, self._below = Rows[Row](self._draw, moved=self._moved), Lines(), Lines("question")
+
+    @property
+    def scrolled(self) -> Rows[Row]:
+        return self.rows
+
+    @property
+    def tag(self) -> str:
+        """The tag in hand."""
+        if not (self.rows.current and self.rows.current.tag):
+            raise DocketError("Put the cursor on a tag first.")
+        return self.rows.current.tag
+
+    def body(self) -> ComposeResult:
+        yield from (self.above, self.rows, self._below)
+
+    def fill(self, rows: list[Row], empty: str) -> None:
+        """The cursor stays on its row, if that is still there."""
+        here, place = self.rows.current, self.rows.cursor
+        self.rows.show(rows, empty)
+        self.rows.move(rows.index(here) if here in rows else max(place, 0))
+
+    def in_hand(self) -> set[int]:
+        if chosen := self.ticked or (self.rows.current.outputs if self.rows.current else set()):
+            return set(chosen)
+        raise DocketError(f"Put the cursor on a note or a group, or tick some with {keys.shown('tick')}.")
+
+    def changed(self, said: str, count: int) -> None:
+        self.ticked.clear()
+        self.enter()
+        undo = keys.shown("undo")
+        self.tell(f"✓ {said} on {plural(count, 'output')}; {undo} undoes it." if count else "Nothing changed.", "good")
+
+    def do_tick(self) -> None:
+        own = self.rows.current.outputs if self.rows.current else set()
+        self.ticked = self.ticked - own if own <= self.ticked else self.ticked | own
+        self.rows.move(1)
+        self.tell(f"{plural(len(self.ticked), 'output')} ticked." * bool(self.ticked))
+
+    def do_tag(self) -> None:
+        chosen = self.in_hand()
+        self.ask_tag(f"Tag {plural(len(chosen), 'output')}", lambda text: self.changed("Tagged", self.book.tag(chosen, text)))
+
+    def ask_tag(self, label: str, submit: Callable[[str], None]) -> None:
+        self.ask(label, "", submit, list(self.sitting.tags()))
+
+    def do_rename(self) -> None:
+        tag = self.tag
+        self.ask_tag(f"Rename or merge {tag} to", lambda text: self.changed("Renamed", self.book.rename(tag, text)))
+
+    def do_untag(self) -> None:
+        self.changed(f"Removed {self.tag}", self.book.remove(self.tag))
+
+    def do_undo(self) -> None:
+        count = self.book.undo()
+        self.enter()
+        self.tell("Nothing to undo." if count is None else f"The tags of {plural(count, 'output')} are as they were.")
+
+    def do_promote(self) -> None:
+        self.tell("Ask it so that a good output passes. The tagged outputs will be labelled “fail”.", "dim")
+        self.ask(f"Question for {self.tag}", "", partial(self._ask_file, self.tag))
+
+    def _ask_file(self, tag: str, question: str) -> None:
+        if not question:
+            raise DocketError("Write the question, so that a good output passes it.")
+        self.tell("It is added to this file, which is created if the run has no rubric yet.", "dim")
+        self.ask("Rubric file", str(self.sitting.rubric or "rubric.yaml"), partial(self._promote, tag, question))
+
+    def _promote(self, tag: str, question: str, name: str) -> None:
+        def done(made: Promoted) -> None:
+            self.sitting.rubric = path
+            said = f"✓ {tag} is a criterion in {path}, with {plural(made.labels, 'label')} picked by hand."
+            self.tell(" ".join([said, *made.remarks]), "good", lines=4)
+
+        path = Path(name).expanduser()
+        self.tell("Writing the rubric, and applying it…", "dim")
+        self.in_background(partial(promote, self.sitting.desk(), self.book.scope, tag, question, path), done, "promote")
+
+    async def do_open(self) -> None:
+        if (row := self.rows.current) and row.notes and not row.title:
+            await self.docket.open(CaseScreen(Answering(self.sitting, self.book.scope), self._step))
+
+    def _step(self, way: int) -> int:
+        rows, here = self.rows.items, self.rows.cursor
+        ahead = range(here + way, len(rows) if way > 0 else -1, way) if way else ()
+        self.rows.move(next((n for n in ahead if not rows[n].title), here) - here)
+        return rows[self.rows.cursor].notes[0].output_id
+
+    def _moved(self) -> None:
+        row = self.rows.current
+        pieces = words.whole_note(row.notes[0]) if row and not row.title else []
+        self._below.show(lambda width: [*clip(wrap(pieces, width), 2, width), []][:2])
+
+    def _draw(self, row: Row, width: int) -> Line:
+        tick = ("✓" if row.notes and row.outputs <= self.ticked else " ", "good")
+        if row.title:
+            return [tick, (fit(row.title, width - 1), "plain" if row.tag else "heading")]
+        (note,) = row.notes
+        if note.authors - {self.sitting.reviewer} or self.book.filter.gives_away:
+            self.sitting.exposed.add(note.output_id)
+        return [tick, (" ", "plain"), *words.note_row(note, width - 2)]
+
+
+class NotesScreen(ListOfNotes):
+    FOOTER = ("open", "filter", "tick", "tag", "rename", "promote", "undo", "work", "untag")
+    HINTS = {"filter": "search", "work": "read more"}
+    ABOUT = (
+        "Every tag and note, with groups proposed among the notes that have no tag. Tag a note, a whole group, or all "
+        "that you have ticked. A filter's plain words search the notes. Once someone else's note or tag on a case has "
+        "been shown here, your vote on that case is not blind."
+    )
+
+    def summary(self) -> str:
+        return str(self.book.filter)
+
+    def enter(self) -> None:
+        self.in_background(self.book.overview, self._list_and_group)
+
+    def do_filter(self) -> None:
+        self.tell("For example: policy -tag:* run:nightly", "dim")
+        self.ask("Search notes", str(self.book.filter), self._narrow)
+
+    async def do_open(self) -> None:
+        if self.rows.current and self.rows.current.tag:
+            await self.docket.open(TagScreen(self.sitting, self.book.scope, self.tag))
+        else:
+            await super().do_open()
+
+    async def do_work(self) -> None:
+        await self.docket.read_on()
+
+    def do_close(self) -> None:
+        self._narrow("")
+
+    def _narrow(self, text: str) -> None:
+        self.book = Notebook(self.sitting.store, self.sitting.reviewer, Filter.parse(text))
+        self.ticked.clear()
+        self.rows.show([], "")
+        self.tell("")
+        self.redraw_frame()
+        self.enter()
+
+    def _list_and_group(self, found: Overview) -> None:
+        self._list(found)
+        self.in_background(found.grouped, self._list)
+
+    def _list(self, found: Overview) -> None:
+        said = [*words.saturation_line(found.saturation), (f" {words.SEALED}" * found.sealed, "dim")]
+        self.above.show(lambda width: wrap(said, width))
+        searching = self.book.filter != self.book.scope
+        rows = [Row(title=f"{count:>6,}  #{tag}", tag=tag) for tag, count in found.tags.items() if not searching]
+        for group in found.groups:
+            rows += _section(words.group_name(group), group.notes)
+        grouped = {note for group in found.groups for note in group.notes}
+        rest = [note for note in found.notes if note not in grouped]
+        rows += _section(plural(len(rest), "other note" if grouped else "note"), rest)
+        self.fill(rows, "No note matches." if self.book.filter else f"No note yet. {keys.shown('work')} starts reading.")
+
+
+class TagScreen(ListOfNotes):
+    FOOTER = ("close", "open", "tick", "tag", "rename", "untag", "promote", "undo")
+    HINTS = {"close": "back", "rename": "split"}
+    ABOUT = (
+        "One tag: its outputs, and outputs like them that nobody has read. To split it, tick some of its outputs and "
+        "give them another name."
+    )
+
+    def __init__(self, sitting: Sitting, chosen: Filter, tag: str) -> None:
+        super().__init__(sitting, chosen)
+        self._tag = tag
+
+    @property
+    def tag(self) -> str:
+        return self._tag
+
+    def summary(self) -> str:
+        return f"#{self._tag}"
+
+    def enter(self) -> None:
+        self.in_background(lambda: (self.book.count(self._tag), self.book.examples(self._tag)), self._list)
+
+    async def do_close(self) -> None:
+        await self.docket.go_back()
+
+    def do_rename(self) -> None:
+        chosen = self.in_hand()
+        label = f"Move {plural(len(chosen), 'output')} to"
+        self.ask_tag(label, lambda text: self.changed("Changed the tag", self.book.rename(self._tag, text, chosen)))
+
+    def do_untag(self) -> None:
+        self.changed(f"Removed {self._tag}", self.book.remove(self._tag, self.in_hand()))
+
+    def _list(self, found: tuple[int, list[Noted]]) -> None:
+        def with_alike(alike: list[Noted]) -> None:
+            self.fill(rows + _section("Like these, and read by nobody", alike), empty)
+
+        rows, empty = _section(f"{plural(found[0], 'output')} tagged {self._tag}", found[1]), "No output has this tag."
+        self.fill(rows, empty)
+        self.in_background(partial(self.book.alike, self._tag), with_alike)
