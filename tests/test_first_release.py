@@ -85,3 +85,14 @@ def test_an_old_store_that_cannot_be_written_is_read_from_a_copy(old_store, monk
         with pytest.raises(StoreError, match=r"old\.db: it is read-only"):
             store.set("any", "thing")
     assert old_store.read_bytes() == before
+
+
+def test_tags_and_notes_among_the_unknown_keys_are_found(old_store, cli):
+    said = {"tags": ["Made up"], "notes": [{"reviewer": "r1", "text": "zebra\x00"}]}
+    with closing(sqlite3.connect(old_store)) as db, db:
+        (chosen,) = db.execute("SELECT min(id) FROM outputs WHERE split IS NULL OR split = 'train'").fetchone()
+        body = json.loads(db.execute("SELECT record FROM bodies WHERE output_id = ?", [chosen]).fetchone()[0])
+        packed = json.dumps(body | {"extras": said}, separators=(",", ":")).encode()
+        db.execute("UPDATE bodies SET record = ? WHERE output_id = ?", [packed, chosen])
+    (record,) = cli("export", "records", "--filter", "tag:made-up note:zebra", "--store", old_store).rows
+    assert said["notes"][0] in record["notes"]

@@ -8,9 +8,9 @@ from evaldocket.api.calibrating import Calibrating
 from evaldocket.api.campaign import Campaign
 from evaldocket.api.keeping import Keeping
 from evaldocket.api.moving import Moving
+from evaldocket.api.results import Result
 from evaldocket.api.scoring import Scoring
 from evaldocket.desk.setting import DEFAULT_STORE, Desk
-from evaldocket.api.results import Result
 from evaldocket.reviewing.notebook import Notebook
 from evaldocket.reviewing.noting import Typed
 from evaldocket.reviewing.tasks import Task, Tasks

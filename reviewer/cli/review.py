@@ -27,7 +27,8 @@ def review(
         Option(help="The screen to open, which the filter is for."),
     ] = "review",
     order: Annotated[
-        Literal["queue", "hunt", "varied"], Option(help="hunt serves the grader's likely mistakes; varied, outputs to read and write notes on."),
+        Literal["queue", "hunt", "varied"],
+        Option(help="hunt serves the grader's likely mistakes; varied, outputs to read and write notes on."),
     ] = "queue",
     practice: Annotated[bool, Option("--practice", help="Label cases that have rulings; no vote counts.")] = False,
     target: Annotated[

@@ -65,6 +65,9 @@ class Arrangement:
         """Every field that the name can mean is hidden."""
         if found := find(record.extras, name):
             record.extras, record.hidden[name] = without(record.extras, found[0]) or {}, found[1]
+        if name in ("tags", "notes") and getattr(record, name):
+            record.hidden[name] = record.to_json()[name]
+            setattr(record, name, [])
         bare = name.removeprefix("slices.").removeprefix("metadata.")  # A tool's metadata have become slices.
         if in_slices := bare in record.slices:
             record.hidden.setdefault(bare, record.slices.pop(bare))

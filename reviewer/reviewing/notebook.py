@@ -9,7 +9,7 @@ from evaldocket.reviewing.browsing import gist
 from evaldocket.reviewing.sight import Sight
 from evaldocket.reviewing.varying import SAMPLE, texts_of
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.filters import NOTE, Filter, Term
+from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json
 from evaldocket.store.answers import notes, tags
 from evaldocket.store.answers.tags import Given
@@ -131,7 +131,9 @@ class Notebook:
 
         with self.store.read() as db:
             own = noted.tagged(db, self._selection, tag, _EXAMPLES)
-            others = noted.unread(db, Selection(db, self.scope.without("tag").plus("tag", tag, negated=True)), None, SAMPLE)
+            others = noted.unread(
+                db, Selection(db, self.scope.without("tag").plus("tag", tag, negated=True)), None, SAMPLE
+            )
         found = nearest(texts_of(self.store, own), texts_of(self.store, others), _ALIKE)
         with self.store.read() as db:
             return self._by_input(db, [others[n] for n in found])

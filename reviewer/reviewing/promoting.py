@@ -16,7 +16,7 @@ from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import plural
 from evaldocket.store.answers import picked
 from evaldocket.store.engine.database import Connection
-from evaldocket.store.groups import catalog, naming
+from evaldocket.store.groups import catalog
 from evaldocket.store.queries import noted
 from evaldocket.store.queries.selection import Selection
 

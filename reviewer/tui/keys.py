@@ -55,7 +55,7 @@ ACTIONS: dict[str, Action] = {
     "next": Action(("]",), "next", "Go to the next case, shrink or dispute"),
     "filter": Action(("/",), "filter", "Filter and search"),
     "order": Action(("W",), "order", "Choose the order of the cases, such as a hunt for the grader's mistakes"),
-    "work": Action(("l",), "label these", "Review the cases that this list or figure stands for; from Notes, read more"),
+    "work": Action(("l",), "label these", "Review the cases behind this list or figure; from Notes, read on"),
     "by": Action(("s",), "slice", "Choose the slice to break the figures down by"),
     "subject": Action(("c",), "criterion", "Choose the criterion and grader"),
     "run": Action(("w",), "run", "Choose which run"),

@@ -5,7 +5,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from evaldocket.rubrics.values import Json
 

@@ -34,7 +34,9 @@ def _same_task(table: Any) -> list[ColumnElement[bool]]:
 
 
 # As `Question.note_of` has it: the note of the vote that stands, or with no such vote the last one written.
-_WITH_VOTES = select(null(), votes.c.output_id, votes.c.reviewer, votes.c.note, literal("", AnyText), votes.c.time).where(
+_WITH_VOTES = select(
+    null(), votes.c.output_id, votes.c.reviewer, votes.c.note, literal("", AnyText), votes.c.time
+).where(
     votes.c.note != "",
     votes.c.act.in_(_SAID),
     votes.c.id

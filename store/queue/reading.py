@@ -1,7 +1,6 @@
 """A pass that serves outputs to be read. It takes no vote and no lease, and needs no rubric."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from sqlalchemy import func, select
 

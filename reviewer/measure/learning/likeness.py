@@ -37,7 +37,9 @@ def varied(texts: Sequence[str], read: Collection[int]) -> list[int]:
 
 def groups(texts: Sequence[str]) -> list[Group]:
     """Groups of two or more, the largest first."""
-    telling = [[word for word in text.split() if word not in ENGLISH_STOP_WORDS and not word.isdecimal()] for text in texts]
+    telling = [
+        [word for word in text.split() if word not in ENGLISH_STOP_WORDS and not word.isdecimal()] for text in texts
+    ]
     places = [n for n, words in enumerate(telling) if words]
     if len(places) < 2:
         return []

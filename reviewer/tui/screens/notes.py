@@ -84,7 +84,9 @@ class ListOfNotes(BaseScreen):
 
     def do_tag(self) -> None:
         chosen = self.in_hand()
-        self.ask_tag(f"Tag {plural(len(chosen), 'output')}", lambda text: self.changed("Tagged", self.book.tag(chosen, text)))
+        self.ask_tag(
+            f"Tag {plural(len(chosen), 'output')}", lambda text: self.changed("Tagged", self.book.tag(chosen, text))
+        )
 
     def ask_tag(self, label: str, submit: Callable[[str], None]) -> None:
         self.ask(label, "", submit, list(self.sitting.tags()))
@@ -199,7 +201,9 @@ class NotesScreen(ListOfNotes):
         grouped = {note for group in found.groups for note in group.notes}
         rest = [note for note in found.notes if note not in grouped]
         rows += _section(plural(len(rest), "other note" if grouped else "note"), rest)
-        self.fill(rows, "No note matches." if self.book.filter else f"No note yet. {keys.shown('work')} starts reading.")
+        self.fill(
+            rows, "No note matches." if self.book.filter else f"No note yet. {keys.shown('work')} starts reading."
+        )
 
 
 class TagScreen(ListOfNotes):

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +5,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from evaldocket import Docket
+from evaldocket.calibrating.sheets import Outputs
 from evaldocket.desk.setting import Desk
 from evaldocket.measure.sampling import sample_of
 from evaldocket.measure.sheet import NONE, Sheet
@@ -16,6 +16,7 @@ from evaldocket.rubrics.contract.editing import with_criteria
 from evaldocket.rubrics.contract.starter import starter
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
+from evaldocket.store.queries.selection import select_from
 from tests.support import REFUND, fill, refund, write_lines
 
 
@@ -30,7 +31,7 @@ def test_tags_and_notes_import_filter_export_and_are_purged(cli, store):
     records = [plain(1, tags=["Made up"], notes=[note]), plain(2, tags="plain text"), plain(3, votes=voted)]
     cli("import", write_lines("run.jsonl", records))
     Path("notes.csv").write_text("id,criterion,reviewer,verdict,note\nc2,acceptable,r1,,skips the second\n")
-    cli("import", "notes.csv")
+    assert "with 1 note" in cli("import", "notes.csv").out
     for chosen, count in {"tag:made-up": 1, "note:ecrit": 1, "note:rud*": 1, "note:*": 3, "note:rud": 0}.items():
         assert cli("status", "--json", "--filter", chosen).json["outputs"] == count
     assert [each["id"] for each in cli("notes", "--json", "--filter", "tone").json["notes"]] == ["c3"]
@@ -70,7 +71,13 @@ def test_a_pass_meets_every_kind_casts_no_vote_and_keeps_out_of_the_holdout(stor
         docket.tag(met[1], "early")
         assert docket.notes()["reading"]["saturated"]
         docket.note(task, "something else")
-        assert docket.notes()["reading"] == {"read": 31, "new_at": [2], "untagged": 1, "since_new_tag": 29, "saturated": False}
+        assert docket.notes()["reading"] == {
+            "read": 31,
+            "new_at": [2],
+            "untagged": 1,
+            "since_new_tag": 29,
+            "saturated": False,
+        }
         docket.split()
     with Docket.open(location) as docket:
         later = set()
@@ -124,7 +131,15 @@ def test_a_tag_becomes_a_criterion_whose_labels_bend_no_estimate(store, cli):
     assert [each["id"] for each in YAML().load(Path("rubric.yaml"))["criteria"]] == ["helpful", "rude"]
     votes = cli("export", "votes").rows
     assert [(each["criterion"], each["verdict"], each["blind"]) for each in votes] == [("rude", "fail", False)] * 11
-    assert "picked by hand" in json.dumps(cli("calibration", "--criterion", "rude", "--json").json)
+    with store.read() as db:
+        (rude,) = Outputs.each(db, select_from(store, "criterion:rude"))
+    assert not sample_of(rude.sheet, None).weight.any()
+
+
+def test_tags_can_still_be_hidden(cli, store):
+    cli("import", write_lines("run.jsonl", [plain(1, tags=["wrong"])]), "--hide", "tags")
+    (record,) = cli("export", "records").rows
+    assert record["hidden"] == {"tags": ["wrong"]} and "tags" not in record
 
 
 def test_a_rubric_that_is_not_the_runs_is_left_alone(store, tmp_path):
@@ -140,5 +155,7 @@ def test_a_rubric_that_is_not_the_runs_is_left_alone(store, tmp_path):
 def test_a_label_from_a_tag_counts_once_the_queue_has_passed_it(labels, counted):
     given, zeros = np.array(list(labels)), np.zeros(4, int)
     label = np.where(given == "-", NONE, given == "p")
-    sheet = Sheet(("pass", "fail"), False, np.arange(4), zeros, ["run"], label, zeros > 0, {}, None, picked=given == "p")
+    sheet = Sheet(
+        ("pass", "fail"), False, np.arange(4), zeros, ["run"], label, zeros > 0, {}, None, picked=given == "p"
+    )
     assert "".join(str(int(each > 0)) for each in sample_of(sheet, None).weight) == counted
