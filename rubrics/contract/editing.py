@@ -19,7 +19,7 @@ def with_criteria(text: str, entries: list[dict[str, Json]]) -> str:
     """
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 4096
-    document = yaml.load(text)
+    document = yaml.load(text) or {}
     spliced = _spliced(text, document, _dumped(yaml, entries))
     document["criteria"] = document.get("criteria") or []
     document["criteria"].extend(entries)

@@ -135,7 +135,7 @@ class ListOfNotes(BaseScreen):
 
     def _moved(self) -> None:
         row = self.rows.current
-        pieces = words.whole_note(row.notes[0]) if row and not row.title else []
+        pieces = words.whole_note(self._shown(row.notes[0])) if row and not row.title else []
         self._below.show(lambda width: [*clip(wrap(pieces, width), 2, width), []][:2])
 
     def _draw(self, row: Row, width: int) -> Line:
@@ -143,9 +143,12 @@ class ListOfNotes(BaseScreen):
         if row.title:
             return [tick, (fit(row.title, width - 1), "plain" if row.tag else "heading")]
         (note,) = row.notes
+        return [tick, (" ", "plain"), *words.note_row(self._shown(note), width - 2)]
+
+    def _shown(self, note: Noted) -> Noted:
         if note.authors - {self.sitting.reviewer} or self.book.filter.gives_away:
             self.sitting.exposed.add(note.output_id)
-        return [tick, (" ", "plain"), *words.note_row(note, width - 2)]
+        return note
 
 
 class NotesScreen(ListOfNotes):
@@ -195,7 +198,11 @@ class NotesScreen(ListOfNotes):
         said = [*words.saturation_line(found.saturation), (f" {words.SEALED}" * found.sealed, "dim")]
         self.above.show(lambda width: wrap(said, width))
         searching = self.book.filter != self.book.scope
-        rows = [Row(title=f"{count:>6,}  #{tag}", tag=tag) for tag, count in found.tags.items() if not searching]
+        rows = [
+            Row(title=f"#{tag} · {plural(count, 'output')}", tag=tag)
+            for tag, count in found.tags.items()
+            if not searching
+        ]
         for group in found.groups:
             rows += _section(words.group_name(group), group.notes)
         grouped = {note for group in found.groups for note in group.notes}
@@ -242,7 +249,10 @@ class TagScreen(ListOfNotes):
     def _list(self, found: tuple[int, list[Noted]]) -> None:
         def with_alike(alike: list[Noted]) -> None:
             self.fill(rows + _section("Like these, and read by nobody", alike), empty)
+            said = f"{plural(len(alike), 'unread output')} like these; {keys.shown('bottom')} goes to them."
+            self.above.show(lambda width: wrap([(said if alike else "No unread output is like these.", "dim")], width))
 
         rows, empty = _section(f"{plural(found[0], 'output')} tagged {self._tag}", found[1]), "No output has this tag."
         self.fill(rows, empty)
+        self.above.show(lambda width: [[("Looking for unread outputs like these…", "dim")]])
         self.in_background(partial(self.book.alike, self._tag), with_alike)
