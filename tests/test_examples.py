@@ -129,6 +129,11 @@ def test_the_recipes_find_what_they_say(follow, cli):
     assert "duel has 2 pairs" in printed and "a wins 50%" in " ".join(printed.split())
 
 
+def test_raw_outputs_lead_to_a_trusted_grader(follow):
+    printed = follow("whole-loop.md")
+    assert "A gain on dev" in printed and printed.index("Not trusted") < printed.index("Trusted, ")
+
+
 def test_a_generated_run_and_its_coverage(follow, cli, tmp_path):
     shutil.copy(REFUND, "rubric.yaml")
     simulated_target(tmp_path)

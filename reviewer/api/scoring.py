@@ -22,7 +22,7 @@ class Scoring(Basis):
         desk = self._desk()
         card = scorecard(desk.store, desk.filter(filter, run=run), names(by))
         if html:
-            from evaldocket.views.web import write_web_page
+            from evaldocket.web.report import write_web_page
 
             write_web_page(desk, card, names(by), Path(html))
         return Result(card.to_json(), lambda page: draw_report(page, card), desk.warnings)

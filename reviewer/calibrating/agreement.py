@@ -43,6 +43,7 @@ class Row:
     examples: int = 0  # Outputs left out, as of one family with an example that the grader was given.
     level: Figure | None = None  # By people's labels: a pair's win rate, or a number's mean.
     threshold: float | None = None  # The lowest passing score that would serve best.
+    threshold_moves: bool = False  # Adopting it would change a labelled output's grade.
     stand_in: StandIn | None = None  # With three reviewers or more.
 
 
@@ -58,6 +59,7 @@ class Subject:
     bases: Counter[str]
     reviewers: Reviewers
     option: str | None  # For one option of several.
+    sides: str
     rows: list[Row] = field(default_factory=list)
 
     @property
@@ -125,6 +127,7 @@ def subject_of(outputs: Outputs) -> Subject:
         bases=outputs.bases(),
         reviewers=outputs.among_reviewers(),
         option=outputs.option,
+        sides=outputs.sides,
     )
 
 
@@ -143,7 +146,10 @@ def rows_of(
         whole = row_of(None, chosen, everything[unseen])
         if grader in outputs.sheet.scores:
             in_view = everything[unseen if outputs.holdout is None else unseen & ~outputs.holdout]
-            whole = replace(whole, threshold=suggested_threshold(sample_of(outputs.take(in_view), grader)))
+            if (bar := suggested_threshold(sample_of(sheet := outputs.take(in_view), grader))) is not None:
+                said, scores = sheet.grades[grader], sheet.scores[grader]
+                moves = ~np.isnan(scores) & ((said < 0) | ((scores >= bar) != (said == sheet.passing)))
+                whole = replace(whole, threshold=bar, threshold_moves=bool(moves.any()))
         yield replace(whole, examples=int((~unseen).sum()))
         left = [(part, rows[unseen[rows]]) for part, rows in parts if unseen[rows].any()]
         yield from sorted((row_of(part, in_part(chosen, part), rows) for part, rows in left), key=_worst_first)

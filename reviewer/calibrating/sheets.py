@@ -16,7 +16,7 @@ from evaldocket.store.engine.database import Connection
 from evaldocket.store.groups import catalog, graders, panels
 from evaldocket.store.groups.catalog import Run, RunCriterion
 from evaldocket.store.groups.naming import graders_meant
-from evaldocket.store.queries import judged
+from evaldocket.store.queries import judged, twins
 from evaldocket.store.queries.selection import Selection
 
 _LEADS = "the run's first grader"
@@ -40,6 +40,7 @@ class Outputs:
     _shown: dict[str, list[int]]  # By grader, the families of its examples.
     _row_of: Ints  # By output id; -1 for an output that is not here.
     option: str | None = None  # For one option of several, as a question of its own: "pass" is that it was chosen.
+    sides: str = ""  # Of pairs: which runs `a` and `b` are, as a sentence.
 
     @classmethod
     def each(cls, db: Connection, selection: Selection, *, by_option: bool = False) -> Iterator[Self]:
@@ -75,7 +76,10 @@ class Outputs:
             for side, ids in judged.longer_sides(db).items():
                 longer[self.rows(ids)] = ("a", "b", "same").index(side)
             twice = {name: self._column(each) for name, each in judged.in_both_orders(db, criterion_id).items()}
-            return replace(self, sheet=replace(sheet, longer=longer, contradicted=twice))
+            named = " and ".join(f"{side} is {run}" for side, run in twins.sides_of(db, self.newest.id).items())
+            return replace(
+                self, sheet=replace(sheet, longer=longer, contradicted=twice), sides=named and f"Here {named}."
+            )
         numeric, numbers = all(number_in(option) is not None for option in criterion.options), None
         if numeric:
             labels = ((label, ids) for (label, _), ids in self.columns.answered.items() if label)

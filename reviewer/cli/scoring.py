@@ -41,7 +41,7 @@ def report(
     with desk_at(store) as desk:
         card = scorecard(desk.store, desk.filter(filter, run=run), by or [])
         if html:
-            from evaldocket.views.web import write_web_page
+            from evaldocket.web.report import write_web_page
 
             write_web_page(desk, card, by or [], html)
     if json or not html:

@@ -42,7 +42,7 @@ class Sample:
         row = int(gaps[0])
         reason = f"no label yet among {self._stratum_in_words(row)}"
         if (sheet.label[self.stratum == self.stratum[row]] >= 0).any():
-            return f"{reason}, but for some picked by hand, which count once the queue reaches them"
+            return f"{reason}, but for some picked by hand or met with a finding, which the queue has yet to reach"
         return reason
 
     def strata(self) -> Iterator[dict[str, str | float]]:

@@ -38,6 +38,7 @@ class Judged:
     graders: dict[str, Graded]  # In the order in which they came, the retired aside.
     sheet: Sheet
     level: Figure | None  # By the labels: a pair's win rate, or a number's mean.
+    sides: str
 
     def to_json(self) -> dict[str, Json]:
         graders = {
@@ -80,4 +81,5 @@ def _judged(outputs: Outputs, rows: Ints, frame: Frame) -> Judged:
     whole = passing is not None and (sheet.label >= 0).any() and (sheet.label[sheet.batch != NONE] >= 0).all()
     labels = passes(criterion.id, sheet.label, scope.plus("is", "unlabelled", negated=True), "label") if whole else None
     level = level_of(sample_of(sheet, sheet.lead)) if criterion.kind in (NUMBER, PAIR) else None
-    return Judged(criterion, frame.filter + scope, pass_rate(sheet), labels, outputs.bases(), graders, sheet, level)
+    facts = (pass_rate(sheet), labels, outputs.bases(), graders, sheet, level, outputs.sides)
+    return Judged(criterion, frame.filter + scope, *facts)

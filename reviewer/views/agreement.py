@@ -103,7 +103,9 @@ def _people(subject: Subject, row: Row) -> str:
     if subject.criterion.kind == NUMBER:
         return f"People give {number(figure.value)} on average."
     if subject.criterion.kind == PAIR:
-        return f"By people's labels, a wins {in_words(figure)} of the pairs, with a tie as half."
+        return (
+            f"By people's labels, a wins {in_words(figure)} of the pairs, with a tie as half. {subject.sides}".strip()
+        )
     return f"People {'choose it for' if subject.option else 'pass'} {in_words(figure)} of the outputs."
 
 
@@ -205,7 +207,7 @@ def draw_slices(page: Page, subject: Subject, rows: list[Row], lead: str) -> Non
     first = max(min(max(len(row.slice[1]) for row in rows if row.slice) + 1, page.width - len(heads)), 8)
     page.add([(" " * first + heads, "dim")])
     for row in rows:
-        figures, starred = row.agreement, _as_labelled(row)
+        figures, starred = row.agreement, as_labelled(row)
         assert row.slice
         line: Line = [(fit(row.slice[1], first), "plain")]
         line.append(
@@ -227,7 +229,7 @@ def draw_slices(page: Page, subject: Subject, rows: list[Row], lead: str) -> Non
         if not graded and leading(row).value is None:
             line = [*line[:3], (fit(f"{UNDEFINED} {leading(row).reason}", page.width - width_of(line[:3])), "dim")]
         page.add(line, str(row.filter))
-    if any(_as_labelled(row) for row in rows):
+    if any(as_labelled(row) for row in rows):
         page.say("* As labelled: the slice's sample does not yet allow an estimate.", "dim")
     elif "F1*" in others:
         page.say("* Macro F1 is as labelled; the rest are estimates.", "dim")
@@ -236,7 +238,7 @@ def draw_slices(page: Page, subject: Subject, rows: list[Row], lead: str) -> Non
         page.say(f"{UNDEFINED} Undefined: {'; '.join(reasons[:4])}.", "dim")
 
 
-def _as_labelled(row: Row) -> bool:
+def as_labelled(row: Row) -> bool:
     if led_by(row) != "accuracy":
         return bool(scored(row)[0]) and not scored(row)[1]
     return row.agreement is not None and row.agreement.n > 0 and row.agreement.estimated.accuracy.value is None
@@ -245,7 +247,7 @@ def _as_labelled(row: Row) -> bool:
 def _others(row: Row) -> dict[str, Figure]:
     if row.agreement is None:
         return {}
-    source = row.agreement if _as_labelled(row) else row.agreement.estimated
+    source = row.agreement if as_labelled(row) else row.agreement.estimated
     matched = {"TPR": source.tpr, "TNR": source.tnr, "kappa": source.kappa, "F1*": row.agreement.macro_f1}
     if led_by(row) != "accuracy":
         matched = dict.fromkeys(matched, Figure.undefined("the grader gives scores"))
@@ -277,5 +279,5 @@ def table_of(measured: Measured) -> list[list[str]]:
             cells = [f"{point(each)} {limits(each, number)}".strip() for each in (*figures, row.level or row.pass_rate)]
             cells[0] = f"{NAMES.get(led_by(row), led_by(row))} {cells[0]}" if row.agreement else cells[0]
             cells[-1] = f"{level_name(subject)} {cells[-1]}"
-            table.append([*where, "as labelled" if _as_labelled(row) else "estimated", *cells])
+            table.append([*where, "as labelled" if as_labelled(row) else "estimated", *cells])
     return table

@@ -8,9 +8,9 @@ from evaldocket.scoring.pass_rates import Judged
 from evaldocket.scoring.scorecard import Row, Scorecard, Scores
 from evaldocket.scoring.trend import Point
 from evaldocket.views.case import resting_on
-from evaldocket.views.figures import bar, limits, share, share_cells
+from evaldocket.views.figures import bar, figure_line, limits, share, share_cells
 from evaldocket.views.holdout import draw_holdout
-from evaldocket.views.lines import Line, Page, fit, plural, width_of
+from evaldocket.views.lines import Line, Page, fit, plural
 from evaldocket.views.scores import level_in_words
 
 SECTIONS = {
@@ -113,11 +113,10 @@ def _name_width(page: Page) -> int:
 def _row(page: Page, row: Row, word: str) -> None:
     line: Line = [(fit(row.name or "(the whole output)", _name_width(page)), "plain")]
     if row.figure.value is None:
-        line.append((fit(f"undefined: {row.figure.reason}", page.width - width_of(line)), "dim"))
+        figure_line(page, row.name, row.figure, link=str(row.filter), name_width=_name_width(page))
     else:
         line += [*share_cells(row.figure), *bar(row.figure, 11 if page.width < 110 else 31)]
-        line.append((f" {counted(row, word)}", "dim"))
-    page.add(line, str(row.filter))
+        page.add([*line, (f" {counted(row, word)}", "dim")], str(row.filter))
 
 
 def _rows(page: Page, heading: str, rows: list[Row], word: str) -> None:

@@ -38,7 +38,9 @@ def draw_scores(page: Page, subject: Subject, row: Row) -> None:
             page.add([(fit(NAMES[name], 11), "plain"), *with_interval(figure), *remark])
         else:
             figure_line(page, NAMES[name], figure, remark)
-    if row.threshold is not None and row.threshold != subject.criterion.threshold:
+    if figures and subject.criterion.threshold is not None:
+        page.say(f"By the rubric, a score of {subject.criterion.threshold:g} or more is a pass.", "dim")
+    if row.threshold_moves:
         page.say(
             f"Passing scores of {row.threshold:g} or more would serve best, by the labels outside the holdout. To "
             f"adopt that, give the criterion `threshold: {row.threshold:g}` and run `evaldocket recheck`."
@@ -65,4 +67,4 @@ def level_in_words(judged: Judged) -> str:
     if level.value is None:
         return f"{name} is undefined: {level.reason}."
     said = f"{number(level.value)} {limits(level, number)}" if judged.criterion.kind == NUMBER else in_words(level)
-    return f"{name} is {said}, by people's labels."
+    return f"{name} is {said}, by people's labels. {judged.sides}".strip()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select
 
 from evaldocket.store.engine.tables import outputs
+from evaldocket.store.queries import cases
 
 
 class Twins(NamedTuple):
@@ -26,3 +27,10 @@ def only_pairs(db: Connection, run_id: int) -> bool:
     return (
         db.scalar(select(outputs.c.id).where(outputs.c.run_id == run_id, outputs.c.longer.is_(None)).limit(1)) is None
     )
+
+
+def sides_of(db: Connection, run_id: int) -> dict[str, str]:
+    """The runs that `a` and `b` stand for, where `pair` made this one."""
+    first = db.scalar(select(func.min(outputs.c.id)).where(outputs.c.run_id == run_id))
+    named = (cases.records_of(db, [first])[first].versus or {}).get("runs") if first else None
+    return {side: str(name) for side, name in named.items()} if isinstance(named, dict) else {}

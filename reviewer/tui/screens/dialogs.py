@@ -94,7 +94,13 @@ class Picker(Dialog):
     def _narrow(self) -> None:
         typed = self.prompt.text.casefold()
         found = [c for c in self._choices if all(word in f"{c.name} {c.about}".casefold() for word in typed.split())]
-        found.sort(key=lambda c: (c.name.casefold() != typed, not c.name.casefold().startswith(typed)))
+        found.sort(
+            key=lambda c: (
+                c.name.casefold() != typed,
+                not c.name.casefold().startswith(typed),
+                typed not in c.name.casefold(),
+            )
+        )
         self._rows.show(found, self._otherwise)
 
     def _draw(self, choice: Choice, width: int) -> Line:

@@ -52,7 +52,9 @@ def test_scores_are_a_number_with_its_correlation_and_error(cli, docket):
     assert docket.status()["grades"] == {"q": {"judge": {"scored": 80}}}
     assert list(docket.calibration()["graders"][0]["trust"]["bars"]) == ["spearman", "abstention"]
     assert next(docket.records())["votes"][0]["verdict"] == truth[0]
-    assert docket.report(html="r.html") and docket.agreement()._repr_html_()
+    docket.report(html="r.html", by="half")
+    assert all(each in Path("r.html").read_text() for each in ("Spearman by half", "mean error", "The mean is"))
+    assert "Spearman" in docket.agreement()._repr_html_()
     with pytest.raises(DocketError, match="not a number"):
         docket.add([row(99, None, "pass")], run="later")
 
@@ -128,7 +130,8 @@ def test_two_runs_become_pairs_with_random_sides_and_a_win_rate(cli, docket):
     assert sum(each["left"] == "b" for each in docket.export("votes")) == lefts.count("bad")
     assert docket.agreement(run="duel")["graders"][0]["estimated"]["win_rate"]["value"] == pytest.approx(29.5 / 30)
     assert next(docket.records("run:duel"))["slices"] == {"topic": "t"}
-    assert "win rate" in repr(docket.report(run="duel")).lower()
+    for shown in (repr(docket.report(run="duel", html="r.html")), Path("r.html").read_text()):
+        assert "The win rate of a is 98%" in shown and "a is new and b is old" in " ".join(shown.split())
 
 
 def test_a_grader_is_asked_in_both_orders_and_its_taste_for_length_shows(docket):

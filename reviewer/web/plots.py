@@ -1,0 +1,116 @@
+"""Figures with their intervals, set on one scale to be drawn."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from evaldocket.calibrating.agreement import Row, Subject, leading, led_by
+from evaldocket.measure.figure import Figure
+from evaldocket.rubrics.contract.kinds import CHOICE, NUMBER, PAIR
+from evaldocket.scoring import scorecard
+from evaldocket.scoring.pass_rates import Judged
+from evaldocket.views import agreement, figures, report, scores
+from evaldocket.views.lines import plural
+
+
+class Dot(NamedTuple):
+    name: str
+    figure: Figure
+    after: str = ""
+
+
+@dataclass(frozen=True)
+class Plot:
+    dots: list[Dot]
+    low: float = 0
+    high: float = 1
+    spell: Callable[[float], str] = figures.share
+    whole: float | None = None  # A line to hold the dots against.
+
+    def at(self, value: float) -> str:
+        return f"{100 * min(max((value - self.low) / (self.high - self.low or 1), 0), 1):.1f}%"
+
+    @property
+    def ticks(self) -> dict[str, str]:
+        values = (self.low + (self.high - self.low) * n / 4 for n in range(5))
+        return {self.at(each): f"{100 * each:g}%" if self.spell is figures.share else f"{each:.3g}" for each in values}
+
+
+def rates(rows: Iterable[tuple[scorecard.Row, str]]) -> Plot:
+    return Plot([Dot(row.name or "(the whole output)", row.figure, report.counted(row, word)) for row, word in rows])
+
+
+def by_field(rows: list[scorecard.Row]) -> Plot:
+    return rates((row, "outputs") for row in rows)
+
+
+def failure_rates(rows: list[scorecard.Row]) -> Plot:
+    """These are mostly small, so the scale ends where they do."""
+    reach = max((row.figure.high or row.figure.value or 0 for row in rows), default=1)
+    return Plot(rates((row, "") for row in rows).dots, high=next(top for top in (0.04, 0.2, 0.4, 1) if reach <= top))
+
+
+def by_slice(parts: list[scorecard.Scores]) -> dict[str, Plot]:
+    def plot(column: list[Figure]) -> Plot:
+        return Plot(
+            [Dot(part.name, each, plural(part.outputs, "output")) for part, each in zip(parts, column, strict=True)]
+        )
+
+    return {name: plot(column) for name, column in report.columns_of(parts).items()}
+
+
+def levels(judged: Judged) -> Plot | None:
+    if judged.criterion.kind == CHOICE:
+        graders = (
+            Dot(name, each.passes.figure, f"{plural(each.abstained, 'abstention')}, {plural(each.errors, 'error')}")
+            for name, each in judged.graders.items()
+        )
+        return Plot([Dot("true, from labels", judged.pass_rate), *graders])
+    if judged.level and judged.criterion.kind == NUMBER:
+        low, high = judged.criterion.range or (0, 1)
+        return Plot([Dot("mean", judged.level)], low, high, figures.number)
+    return Plot([Dot("win rate of a", judged.level, "a tie is half")], whole=0.5) if judged.level else None
+
+
+def of_grader(subject: Subject, row: Row) -> Iterator[Plot]:
+    """Shares first, then the coefficients, and a mean error on a scale of its own."""
+    assert row.agreement
+    source = row.agreement if row.agreement.estimated.accuracy.value is None else row.agreement.estimated
+    scored, beyond = scores.scored(row)[0], []
+    if led_by(row) == "accuracy":
+        shares = [Dot("TPR", source.tpr, "of people's passes"), Dot("TNR", source.tnr, "of people's fails")]
+        pairs = {"contradicted": "contradicts itself", "prefers_longer": "prefers the longer"}
+        pairs |= {"people_prefer_longer": "people prefer the longer"}
+        extra = [
+            Dot(pairs[name], row.agreement.estimated.pairs[name]) for name in pairs if subject.criterion.kind == PAIR
+        ]
+        yield Plot(
+            [*shares * bool(subject.criterion.passing or subject.option), Dot("accuracy", source.accuracy), *extra]
+        )
+        beyond.append(Dot("kappa", source.kappa, "beyond chance"))
+    beyond += [Dot(scores.NAMES[name], each) for name, each in scored.items() if name != "mae"]
+    yield _numbers([*beyond, Dot("alpha among people", subject.reviewers.alpha)])
+    if error := scored.get("mae"):
+        low, high = subject.criterion.range or (0, math.ceil(error.high or error.value or 1))
+        yield Plot([Dot(scores.NAMES["mae"], error)], high=high - low, spell=figures.number)
+
+
+def of_slices(subject: Subject, whole: Row) -> Iterator[tuple[str, Plot]]:
+    own = (row for row in subject.rows if row.slice and row.grader == whole.grader)
+    lead = led_by(whole)
+    for name, rows in groupby(own, lambda row: row.slice and row.slice[0]):
+        dots = [
+            Dot(row.slice[1], leading(row), plural(row.labels, "label") + ", as labelled" * agreement.as_labelled(row))
+            for row in rows
+            if row.slice
+        ]
+        scale = Plot(dots) if lead == "accuracy" else _numbers(dots)
+        plot = Plot(dots, scale.low, scale.high, scale.spell, leading(whole).value)
+        yield f"{scores.NAMES.get(lead, 'Accuracy')} by {name}, worst first", plot
+
+
+def _numbers(dots: list[Dot]) -> Plot:
+    below = any((each.figure.low or each.figure.value or 0) < 0 for each in dots)
+    return Plot(dots, low=-below, spell=figures.number)
