@@ -145,3 +145,8 @@ def pandalm_pairs(folder, *, votes=True):
             grade["reason"] = reason
         first, second = record["output"].values()
         yield record | {"output": first, "versus": {"output": second}}
+
+
+def data_of(packet):
+    """What a packet's page was given."""
+    return json.loads(Path(packet).read_text().partition('id="data">')[2].partition("</script>")[0])

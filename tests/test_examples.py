@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.reviewer.formats import logs
-from tests.support import REFUND, ROOT, fill, refund, simulated_target, unauthorized, write_lines
+from tests.support import REFUND, ROOT, data_of, fill, refund, simulated_target, unauthorized, write_lines
 from tests.terminal import Terminal
 
 OPENS_THE_APP = re.compile(r"^evaldocket( review .*?)? *(?:#.*)?\n", re.M)
@@ -132,6 +132,11 @@ def test_the_recipes_find_what_they_say(follow, cli):
 def test_raw_outputs_lead_to_a_trusted_grader(follow):
     printed = follow("whole-loop.md")
     assert "A gain on dev" in printed and printed.index("Not trusted") < printed.index("Trusted, ")
+
+
+def test_a_packet_and_a_workbook_go_out(follow):
+    assert "Packets that are out" in follow("packets.md")
+    assert len(data_of("dana.html")["cards"]) == 30 and Path("noor.xlsx").exists()
 
 
 def test_a_generated_run_and_its_coverage(follow, cli, tmp_path):

@@ -45,16 +45,16 @@ class Keeping(Basis):
         *,
         set_aside: str | None = None,
         restore: str | None = None,
+        recall: str | None = None,
         reason: str = "",
         filter: str = "",
         reviewer: str | None = None,
     ) -> Result:
         """Each reviewer's votes, pace and agreement; set their votes aside, or restore them."""
         team.set_aside(desk := self._desk(reviewer), reason, aside=set_aside, restore=restore)
-        found = team.members(desk.store, desk.filter(filter))
-        return Result(
-            {"reviewers": [each.to_json() for each in found]}, lambda page: draw_team(page, found), desk.warnings
-        )
+        team.call_back(desk, recall, reason)
+        found = team.team_of(desk.store, desk.filter(filter))
+        return Result(found.to_json(), lambda page: draw_team(page, found), desk.warnings)
 
     def close_run(self, run: str, *, reopen: bool = False, reviewer: str | None = None) -> None:
         """Take a run out of the queue. Its labels and figures stay."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
 from typing import Any
 
 from evaldocket.api.basis import Basis, Names, PathName, names, path
@@ -74,6 +75,8 @@ class Moving(Basis):
         split: str | None = None,
         manifest: PathName | None = None,
         per_label: int = 3,
+        count: int | None = None,
+        until: str | date | None = None,
         criterion: str | None = None,
         grader: PathName | None = None,
         rubric: PathName | None = None,
@@ -91,12 +94,18 @@ class Moving(Basis):
             split=split,
             manifest=path(manifest),
             per_label=per_label,
+            count=count,
+            until=None if until is None else str(until),
             criterion=criterion,
             grader=path(grader),
             rubric=path(rubric),
             unseal=unseal,
         )
         desk = self._desk(reviewer)
+        if what == "packet":
+            from evaldocket.web.packet import write_packet
+
+            return Rows({"count": write_packet(desk, asked), "rows": []}, [], desk.warnings)
         if out is not None:
             return Rows({"count": exporter.export(desk, asked), "rows": []}, [], desk.warnings)
         rows = list(exporter.exported(desk, asked))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from evaldocket.measure.learning.search import FAMILIES
 from evaldocket.measure.sheet import Floats, Mask
@@ -60,7 +61,10 @@ def conditions_on(cases: Iterable[Case]) -> Conditions:
         return FAMILIES <= len(members) <= len(row_of) - FAMILIES
 
     rows |= {("number", term): members for path, each in numbers.items() for term, members in _thresholds(path, each)}
-    telling = sorted((word for word in words if divides(words[word])), key=lambda word: -len(words[word]))
+    telling = sorted(
+        (word for word in words if divides(words[word]) and word not in ENGLISH_STOP_WORDS),
+        key=lambda word: (-len(words[word]), -len(word)),
+    )
     rows |= {("word", Term(None, word)): words[word] for word in telling[:_WORDS] if len(word) <= 40}
     kept = [key for key in rows if divides(rows[key])]
     holds = np.zeros((len(row_of), len(kept)), bool)

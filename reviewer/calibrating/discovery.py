@@ -81,7 +81,7 @@ def discover(store: Store, chosen: Filter, grader: str | None) -> Discovery:
         troubles = [
             trouble
             for outputs in Outputs.each(db, Selection(db, within), by_option=True)
-            if outputs.held[run.id].current
+            if outputs.held[run.id].current and (outputs.asked or outputs.bases())
             for trouble in _of_criterion(outputs, grader)
         ]
         if grader and not troubles:

@@ -227,7 +227,8 @@ def _sheet(criterion: Criterion, columns: judged.Columns, row_of: Ints, runs: di
     names = [_batch_name(each, batches, runs) for each in batches]
     arrays = (columns.families, batch, names, label, deferred, grades)
     picked = np.isin(columns.ids, columns.picked) if len(columns.picked) else None
-    return Sheet(options, criterion.ordered, *arrays, None, kind=criterion.kind, range=criterion.range, picked=picked)
+    sheet = Sheet(options, criterion.ordered, *arrays, None, kind=criterion.kind, range=criterion.range, picked=picked)
+    return replace(sheet, packed=np.isin(columns.ids, columns.packed)) if len(columns.packed) else sheet
 
 
 def _batch_name(batch: tuple[int, int, bool], batches: list[tuple[int, int, bool]], runs: dict[int, Run]) -> str:

@@ -10,7 +10,6 @@ from evaldocket.cli.options import (
     CriterionOption,
     FilterOption,
     MaybeRubricOption,
-    ReviewerOption,
     StoreOption,
     UnsealOption,
     desk_at,
@@ -19,7 +18,7 @@ from evaldocket.cli.options import (
 
 def export(
     what: Annotated[
-        Literal["records", "votes", "sheet", "calibration", "examples", "regressions", "grader"],
+        Literal["records", "votes", "packet", "sheet", "calibration", "examples", "regressions", "grader"],
         Argument(help="What to write."),
     ],
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
@@ -33,16 +32,23 @@ def export(
         Path | None, Option(metavar="FILE", help="For calibration. Default: NAME.manifest.json beside --out.")
     ] = None,
     per_label: Annotated[int, Option(metavar="N", min=1, help="For examples: the most of each label.")] = 3,
+    count: Annotated[
+        int | None, Option(metavar="N", min=1, help="For a packet or a sheet: take and hold the queue's next N cases.")
+    ] = None,
+    until: Annotated[str | None, Option(metavar="DATE", help="Hold them through this day. Default: a week.")] = None,
     criterion: CriterionOption = None,
     grader: Annotated[
         Path | None, Option(metavar="FILE", help="For grader: the file to write for OpenAI Graders.")
     ] = None,
     rubric: MaybeRubricOption = None,
     unseal: UnsealOption = None,
-    reviewer: ReviewerOption = None,
+    reviewer: Annotated[
+        str | None,
+        Option("--for", "--as", envvar="EVALDOCKET_REVIEWER", metavar="NAME", help="Who answers a packet or a sheet."),
+    ] = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
-    """Write out records, votes, a sheet to label, a calibration set, examples, regressions or a grader."""
+    """Write out records, votes, a packet or sheet to label, a calibration set, examples, regressions or a grader."""
     from evaldocket.exporting import exporter
 
     asked = exporter.ExportRequest(
@@ -57,6 +63,13 @@ def export(
         grader=grader,
         rubric=rubric,
         criterion=criterion,
+        count=count,
+        until=until,
     )
     with desk_at(store, reviewer) as desk:
-        exporter.export(desk, asked)
+        if what == "packet":
+            from evaldocket.web.packet import write_packet
+
+            write_packet(desk, asked)
+        else:
+            exporter.export(desk, asked)

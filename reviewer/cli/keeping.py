@@ -61,20 +61,21 @@ def status(filter: FilterOption = "", store: StoreOption = DEFAULT_STORE, json: 
 def reviewers(
     set_aside: Annotated[str | None, Option(metavar="NAME", help="Stop counting this reviewer's votes.")] = None,
     restore: Annotated[str | None, Option(metavar="NAME", help="Count them again.")] = None,
+    recall: Annotated[str | None, Option(metavar="PACKET", help="Call back this packet, or a reviewer's.")] = None,
     reason: ReasonOption = "",
     filter: FilterOption = "",
     reviewer: ReviewerOption = None,
     store: StoreOption = DEFAULT_STORE,
     json: JsonOption = False,
 ) -> None:
-    """Show each reviewer's votes, pace and agreement; set their votes aside, or restore them."""
+    """Show each reviewer's votes, pace and agreement, and the packets that are out."""
     from evaldocket.reviewing import team
     from evaldocket.views.team import draw_team
 
     with desk_at(store, reviewer) as desk:
         team.set_aside(desk, reason, aside=set_aside, restore=restore)
-        found = team.members(desk.store, desk.filter(filter))
-    print_json({"reviewers": [each.to_json() for each in found]}) if json else show(found, draw_team)
+        team.call_back(desk, recall, reason)
+        show(team.team_of(desk.store, desk.filter(filter)), draw_team, json=json)
 
 
 def close(

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from evaldocket.formats.tools.datasets import as_inspect_sample, as_promptfoo_test
 from evaldocket.rubrics.contract.criteria import ERROR, name_key
-from evaldocket.rubrics.contract.kinds import CHOICE, PAIR, number_in
+from evaldocket.rubrics.contract.kinds import number_in
 from evaldocket.rubrics.record import Grade, Note, Vote
 from evaldocket.rubrics.values import Json
 from evaldocket.store.engine.database import Store
@@ -74,28 +74,3 @@ def for_tool(store: Store, tool: str | None, rows: Iterable[dict[str, Json]]) ->
             if tool == "inspect"
             else as_promptfoo_test(row, schemas.get(row.get("lineage", {}).get("run")))
         )
-
-
-def sheet(store: Store, selection: Selection, reviewer: str) -> Rows:
-    """Cases to label in a spreadsheet, with no grade and no vote in view. It joins them by id when it comes back."""
-    for case, _ in streams.every_case(store, selection):
-        scope, record = selection.criterion_ids, case.record
-        asked = [
-            q.criterion for q in case.questions if q.asked and (q.key.criterion_id in scope if scope else not q.finding)
-        ]
-        row = {
-            "run": case.run,
-            "id": record.id,
-            "attempt": record.attempt,
-            "the input": record.input,
-            "the output": record.output,
-        } | ({"the other output (b)": record.versus["output"]} if record.versus else {})
-        for criterion in asked:
-            blank = {
-                "criterion": criterion.id,
-                "question": criterion.question,
-                "options": " / ".join(criterion.options)
-                if criterion.kind in (CHOICE, PAIR)
-                else criterion.answers.wanted,
-            }
-            yield row | blank | {"verdict": "", "note": "", "reviewer": reviewer}

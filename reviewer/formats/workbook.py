@@ -4,7 +4,7 @@ import csv
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import date, datetime, time
 from itertools import islice
 from typing import Any
@@ -23,6 +23,17 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Entry]:
+    with opened(source) as books:
+        title, found, feeds = _sheet(source, books)
+        rows = islice(rows_of(source, [book[title] for book in books]), found.line, None)
+        for entry in table.entries(source, found, feeds, rows):
+            source.check_size(entry.line, entry.text)
+            yield entry
+
+
+@contextmanager
+def opened(source: Source) -> Iterator[list[Any]]:
+    """The workbook twice: with its cells' values, and with their formulas."""
     from openpyxl import load_workbook
 
     with archives.opened(source):
@@ -31,11 +42,7 @@ def read(source: Source) -> Iterator[Entry]:
         with warnings.catch_warnings(action="ignore"):  # About styles and extensions that are of no use here.
             books = [load_workbook(source.file, read_only=True, data_only=values) for values in (True, False)]
         with closing(books[0]), closing(books[1]):
-            title, found, feeds = _sheet(source, books)
-            rows = islice(_rows(source, [book[title] for book in books]), found.line, None)
-            for entry in table.entries(source, found, feeds, rows):
-                source.check_size(entry.line, entry.text)
-                yield entry
+            yield books
     except DocketError:
         raise
     except Exception as error:  # openpyxl lets through whatever its parsers raise.
@@ -48,7 +55,7 @@ def _sheet(source: Source, books: list[Any]) -> tuple[str, Header, list[tuple[in
         raise source.error(1, f'there is no sheet "{wanted}"; it has {", ".join(books[0].sheetnames)}')
     tables, errors = [], []
     for title in titles:
-        top = islice(_rows(source, [books[0][title]] * 2), header.SEARCHED)
+        top = islice(rows_of(source, [books[0][title]] * 2), header.SEARCHED)
         candidates = [Header(line, line, text.rstrip("\n"), ",", False, cells or []) for line, text, cells in top]
         try:
             tables.append((title, *header.find(source, Mapping(source), candidates)))
@@ -63,7 +70,7 @@ def _sheet(source: Source, books: list[Any]) -> tuple[str, Header, list[tuple[in
     return tables[0]
 
 
-def _rows(source: Source, sheets: list[Any]) -> Iterator[table.Row]:
+def rows_of(source: Source, sheets: list[Any]) -> Iterator[table.Row]:
     """From one sheet's values and its formulas."""
     from openpyxl.utils.escape import unescape
 

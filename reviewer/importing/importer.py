@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from evaldocket.desk.listening import Progress
 from evaldocket.desk.setting import Desk
+from evaldocket.formats import answers
 from evaldocket.formats.source import Entry, ReadOptions
+from evaldocket.importing import returning
 from evaldocket.importing.arranging import Arrangement
 from evaldocket.importing.joining import File, Intake, narrowed, sources_of
 from evaldocket.importing.linking import link_lineages
@@ -62,6 +64,7 @@ class Imported:
     formats: dict[str, str] = field(default_factory=dict)
     preview: Preview | None = None  # Of a dry run.
     warnings: list[str] = field(default_factory=list)
+    said: list[str] = field(default_factory=list)  # What came of packets' answers.
 
     def to_json(self) -> dict[str, Json]:
         if self.preview:
@@ -89,15 +92,17 @@ def _import(
         store = desk.store
     except NoStoreError:
         store = None  # Made only once there is something to put in it.
+    options = ReadOptions(
+        request.format, tuple(request.map), request.encoding, thresholds=tuple(request.threshold), sheet=request.sheet
+    )
+    sources = list(narrowed(stack, sources_of(stack, request.files, request.rows, options), request.records))
+    if returned := list(filter(None, map(answers.read, sources))):
+        return _returned(desk, request, returned, len(sources))
     salt, preview = store.salt if store else new_salt(), Preview()
     spool = stack.enter_context(closing(Spool(rubric, salt)))
     on_accepted = partial(_count, preview, rubric) if request.dry_run else spool.add
     survey = stack.enter_context(closing(Survey(store, rubric, on_accepted)))
     refusals = stack.enter_context(closing(Refusals()))
-    options = ReadOptions(
-        request.format, tuple(request.map), request.encoding, thresholds=tuple(request.threshold), sheet=request.sheet
-    )
-    sources = narrowed(stack, sources_of(stack, request.files, request.rows, options), request.records)
     intake, arrangement = Intake(stack, sources, store, request.run), Arrangement(request.hide, request.by)
     for file, entries in intake:
         watched = _watched(file, arrangement.applied(entries), progress)
@@ -122,6 +127,15 @@ def _import(
             imported.warnings.append(f"Skipped {refusals.count:,}, and saved them in {saved}.")
     _write(store, survey, spool, ", ".join(formats), imported, progress, request.random_sample)
     return imported
+
+
+def _returned(desk: Desk, request: ImportRequest, files: list[answers.Returned], count: int) -> Imported:
+    if len(files) < count:
+        raise DocketError(f"{files[0].source.name} holds a packet's answers. Import those in a command of their own.")
+    taken = returning.take(desk.store, files, skip_bad=request.skip_bad, dry_run=request.dry_run)
+    return Imported(
+        ingest.Added(votes=taken.votes), refused=len(taken.refused), warnings=taken.refused, said=taken.said
+    )
 
 
 def import_records(store: Store, records: Iterable[Record], run: str, rubric: "Rubric | None" = None) -> Imported:

@@ -43,7 +43,8 @@ class Sample:
         reason = f"no label yet among {self._stratum_in_words(row)}"
         if (sheet.label[self.stratum == self.stratum[row]] >= 0).any():
             return f"{reason}, but for some picked by hand or met with a finding, which the queue has yet to reach"
-        return reason
+        away = sheet.packed is not None and sheet.packed[self.stratum == self.stratum[row]].all()
+        return reason + ", all of which went into packets" * bool(away)
 
     def strata(self) -> Iterator[dict[str, str | float]]:
         """Those that have a sample: their size, their labels, and what each of those weighs."""
@@ -82,16 +83,17 @@ def sample_of(sheet: Sheet, grader: str | None) -> Sample:
     strata = stratum.max(initial=0) + 1
 
     labelled = sheet.label >= 0
-    waiting = np.flatnonzero(~labelled & ~sheet.deferred)
+    unseen = ~labelled & ~sheet.deferred
+    waiting = np.flatnonzero(unseen if sheet.packed is None else unseen & ~sheet.packed)
     first_waiting = np.full(strata, len(sheet))
     np.minimum.at(first_waiting, stratum[waiting], waiting)
     if sheet.picked is not None:
         # Labels from a tag are all failures. Those at the end of a prefix are there only because they are.
-        passed = np.flatnonzero(~sheet.picked & (np.arange(len(sheet)) < first_waiting[stratum]))
+        passed = np.flatnonzero(~sheet.picked & ~unseen & (np.arange(len(sheet)) < first_waiting[stratum]))
         reached = np.zeros(strata, int)
         np.maximum.at(reached, stratum[passed], passed + 1)
         first_waiting = np.where(first_waiting == len(sheet), first_waiting, reached)
-    in_prefix = np.arange(len(sheet)) < first_waiting[stratum]
+    in_prefix = (np.arange(len(sheet)) < first_waiting[stratum]) & ~unseen
     in_sample = in_prefix & labelled
 
     outputs, prefix, labels = (

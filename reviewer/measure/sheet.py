@@ -36,6 +36,7 @@ class Sheet:
     longer: Ints | None = None  # Of pairs: the side with more text, or the tie.
     contradicted: dict[str, Floats] = field(default_factory=dict)  # By grader; NaN unless asked in both orders.
     picked: Mask | None = None  # Labelled because of a tag.
+    packed: Mask | None = None  # It went into a packet. While nobody has seen it, a sample passes over it.
 
     def __len__(self) -> int:
         return len(self.label)
@@ -60,6 +61,7 @@ class Sheet:
             grades={grader: column[rows] for grader, column in self.grades.items()},
             numbers=None if self.numbers is None else self.numbers[rows],
             scores={grader: column[rows] for grader, column in self.scores.items()},
+            packed=None if self.packed is None else self.packed[rows],
             picked=None if self.picked is None else self.picked[rows],
             longer=None if self.longer is None else self.longer[rows],
             contradicted={grader: column[rows] for grader, column in self.contradicted.items()},

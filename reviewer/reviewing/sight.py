@@ -19,13 +19,17 @@ class Sight:
     @classmethod
     def of(cls, case: Case, question: Question, reviewer: str) -> "Sight":
         """A hidden field would sway every question, so a vote unveils it only once no other is waiting."""
-        criterion, judged = question.criterion, question.revealed_to(reviewer)
+        judged = question.revealed_to(reviewer)
         waiting = (each for each in case.questions if each.asked and each.open and not each.finding)
         unveiled = judged and (question.looked(reviewer) or all(each.revealed_to(reviewer) for each in waiting))
-        listed = _EVIDENCE if unveiled else criterion.shows or _EVIDENCE
-        pair = criterion.kind == "pair"
+        blind = cls.before_any_vote(question, reviewer)
+        return cls(() if unveiled else blind.withheld, blind.sides, judged, unveiled)
+
+    @classmethod
+    def before_any_vote(cls, question: Question, reviewer: str) -> "Sight":
+        listed, pair = question.criterion.shows or _EVIDENCE, question.criterion.kind == "pair"
         sides = () if not pair else ("b", "a") if question.swapped_for(reviewer) else ("a", "b")
-        return cls(tuple(name for name in _EVIDENCE if name not in listed), sides, judged, unveiled)
+        return cls(tuple(name for name in _EVIDENCE if name not in listed), sides)
 
     @property
     def whole(self) -> bool:

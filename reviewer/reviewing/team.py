@@ -3,16 +3,20 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from statistics import median
+from typing import NamedTuple
 
 from evaldocket.desk.setting import Desk
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.rates import share
 from evaldocket.rubrics.contract.criteria import CANT_TELL
+from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json
+from evaldocket.store.engine import journal
 from evaldocket.store.engine.database import Store
 from evaldocket.store.queries import ballots
 from evaldocket.store.queries.selection import Selection
+from evaldocket.store.queue import holds
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,48 @@ class Member:
     def to_json(self) -> dict[str, Json]:
         shares = {f"with_{name}": {"n": n} | figure.to_json() for name, (n, figure) in self.agreement.items()}
         return {name: value for name, value in vars(self).items() if name != "agreement"} | shares
+
+
+class Out(NamedTuple):
+    packet: str
+    reviewer: str
+    until: str  # Its last day.
+    questions: int
+    answered: int
+
+
+@dataclass(frozen=True)
+class Team:
+    members: list[Member]
+    packets: list[Out]
+
+    def to_json(self) -> dict[str, Json]:
+        return {
+            "reviewers": [each.to_json() for each in self.members],
+            "packets": [each._asdict() for each in self.packets],
+        }
+
+
+def team_of(store: Store, chosen: Filter) -> Team:
+    with store.read() as db:
+        out = [Out(each.token, each.reviewer, each.last_day, size, back) for each, size, back in holds.those_out(db)]
+    return Team(members(store, chosen), out)
+
+
+def call_back(desk: Desk, name: str | None, reason: str) -> None:
+    """One packet by its name, or all of a reviewer's."""
+    if name is None:
+        return
+    with desk.store.write() as db:
+        out = [packet for packet, *_ in holds.those_out(db)]
+        if not (meant := [each for each in out if name in (each.token, each.reviewer)]):
+            raise DocketError(
+                f'No packet "{name}" is out. Those that are: {", ".join(e.token for e in out) or "none"}.'
+            )
+        for packet in meant:
+            holds.recall(db, packet)
+            journal.log(db, desk.who, "call back", packet.token, reason)
+    desk.warn(*(f"Called back {each.token} from {each.reviewer}. Its open cases are served first." for each in meant))
 
 
 def set_aside(desk: Desk, reason: str, *, aside: str | None, restore: str | None) -> None:

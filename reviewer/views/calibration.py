@@ -84,9 +84,7 @@ def _pass_rate(page: Page, each: Calibrated) -> None:
     if each.pass_rate.low is not None and each.pass_rate.high is not None:
         wide, more = f"The interval is {number(each.pass_rate.high - each.pass_rate.low)} wide", each.more_labels
         if more is None:
-            page.say(
-                f"{wide}. Labelling all of these would not bring it to {each.wanted_width:g}: that takes more cases."
-            )
+            page.say(f"{wide}. Labels alone cannot bring it to {each.wanted_width:g}: that takes more cases.")
         else:
             onward = f". About {plural(more, 'more label')} would bring it to" if more else ", within"
             page.say(f"{wide}{onward} {each.wanted_width:g}.")

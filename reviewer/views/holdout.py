@@ -14,7 +14,7 @@ def holdout_in_words(holdout: Holdout) -> str:
 
 def draw_examples(page: Page, left_out: int) -> None:
     if left_out:
-        page.say(f"Left out: {plural(left_out, 'output')} from the families of the grader's own examples.", "dim")
+        page.say(f"Left out: {plural(left_out, 'output')} from families that the grader was shown or fitted on.", "dim")
 
 
 def draw_holdout(page: Page, holdout: Holdout | None) -> None:

@@ -11,7 +11,9 @@ from evaldocket.views.lines import Page, plural
 
 def draw_imported(page: Page, done: Imported) -> None:
     added, runs = done.added, ", ".join(done.runs)
-    if done.preview:
+    if done.said:
+        page.say("\n".join(done.said))
+    elif done.preview:
         _draw_preview(page, done.formats, done.preview)
     elif added.outputs or added.grades or added.votes or added.steps or added.tags or added.notes:
         counts = f"{plural(added.outputs, 'output')}, {plural(added.grades, 'grade')} and {plural(added.votes, 'vote')}"

@@ -1,14 +1,14 @@
 """Reviewers, a few lines each."""
 
-from evaldocket.reviewing.team import Member
+from evaldocket.reviewing.team import Team
 from evaldocket.views.figures import figure_line
 from evaldocket.views.lines import Page, plural
 
 _WITH = {"others": "agrees with others", "rulings": "agrees with rulings", "practice": "right in practice"}
 
 
-def draw_team(page: Page, members: list[Member]) -> None:
-    if not members:
+def draw_team(page: Page, team: Team) -> None:
+    if not (members := team.members):
         page.say("Nobody has voted yet. Answer some questions on the Review screen.")
     for member in members:
         page.heading(member.name + " (votes set aside)" * member.aside)
@@ -20,3 +20,9 @@ def draw_team(page: Page, members: list[Member]) -> None:
     if any(member.agreement["rulings"][0] for member in members):
         page.add([])
         page.say("Rulings are made on disputed cases, so everybody agrees with them less often.", "dim")
+    if team.packets:
+        page.heading("Packets that are out")
+        for each in team.packets:
+            back = f"{each.answered:,} of {each.questions:,} back"
+            page.say(f"{each.packet}  {each.reviewer}: {back}, held through {each.until}")
+        page.say("`evaldocket reviewers --recall PACKET` calls one back.", "dim")

@@ -103,11 +103,15 @@ def unrule(db: Connection, adjudicator: str) -> tuple[TaskKey, str | None, str] 
         return None
     last = history[standing[-1]]
     task = TaskKey(last.output_id, last.criterion_id)
+    take_back(db, task, adjudicator, last.id)
+    return task, last.verdict, last.note
+
+
+def take_back(db: Connection, task: TaskKey, adjudicator: str, ruling_id: int | None) -> None:
     key = task._asdict() | {"reviewer": adjudicator}
     _lock(db, key)
-    _append(db, key, UNRULE, about_id=last.id)
+    _append(db, key, UNRULE, about_id=ruling_id)
     settle(db, [task.output_id])
-    return task, last.verdict, last.note
 
 
 def undo(db: Connection, reviewer: str) -> TaskKey | None:

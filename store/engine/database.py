@@ -158,7 +158,7 @@ class Store:
             if self._format(db) is None:  # Asked again under the lock: another process may have come first.
                 self._backend.mark(db)
                 _create(db)
-                db.execute(insert(settings), {"name": "salt", "value": salt})
+                db.execute(insert(settings), [{"name": "salt", "value": salt}, {"name": "id", "value": new_salt()}])
             else:
                 from evaldocket.store.engine.migrations import upgrade
 

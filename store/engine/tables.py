@@ -368,6 +368,32 @@ class Lease(Row, table=True):
     expires: float = Field(sa_type=Double)
 
 
+class Packet(Row, table=True):
+    __tablename__ = "packets"
+    id: int = Field(primary_key=True)
+    token: str = _text(unique=True)
+    reviewer: str = _text()
+    created: float = Field(sa_type=Double)
+    until: float = Field(sa_type=Double)  # Calling it back moves this to that moment.
+    disputes: bool
+    blind: bool
+
+
+class Hold(Row, table=True):
+    """A question in a packet."""
+
+    __tablename__ = "holds"
+    __table_args__ = (Index("holds_by_task", "output_id", "criterion_id"),)
+    packet_id: int = Field(primary_key=True, foreign_key="packets.id")
+    number: int = Field(primary_key=True)
+    output_id: int = Field(foreign_key="outputs.id")
+    criterion_id: int = Field(foreign_key="criteria.id")
+    state: str = _text()  # out, back, or left out for being sealed.
+    swapped: bool
+    ruling_id: int | None  # The ruling that the packet knows of.
+    stamp: float = Field(sa_type=Double)  # When the last answer that came back was given.
+
+
 class Aside(Row, table=True):
     """A reviewer whose votes are kept, but count for nothing."""
 
@@ -571,6 +597,6 @@ trials, shrinks, shrink_steps, step_trials = map(_table, (Trial, Shrink, ShrinkS
 imported_steps, decisions, retired, grader_examples = map(_table, (ImportedStep, Decision, Retired, GraderExample))
 
 
-step_marks, panels = map(_table, (StepMark, Panel))
+step_marks, panels, packets, holds = map(_table, (StepMark, Panel, Packet, Hold))
 tag_changes, tag_events, notes, readings, picked = map(_table, (TagChange, TagEvent, Note, Reading, Picked))
 field_sets, field_counts, gold_edits = map(_table, (FieldSet, FieldCount, GoldEdit))

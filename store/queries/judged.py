@@ -14,7 +14,19 @@ from evaldocket.rubrics.values import Json, unpack
 from evaldocket.store.answers.labels import COUNTED
 from evaldocket.store.answers.votes import CAST
 from evaldocket.store.engine.arrays import Ints, columns_of, grouped
-from evaldocket.store.engine.tables import answers, findings, grades, outputs, picked, runs, slices, strata, tags, tasks
+from evaldocket.store.engine.tables import (
+    answers,
+    findings,
+    grades,
+    holds,
+    outputs,
+    picked,
+    runs,
+    slices,
+    strata,
+    tags,
+    tasks,
+)
 from evaldocket.store.groups.slicing import find_slice, slice_names
 from evaldocket.store.groups.splits import HOLDOUT
 from evaldocket.store.queries.counts import BUILT_IN_SLICES
@@ -44,6 +56,7 @@ class Columns:
     other_grades: dict[tuple[str, str], Ints]  # By grader and verdict, the outputs that are in no stratum.
     votes: dict[tuple[str, str], Ints]  # By reviewer and verdict.
     picked: Ints  # Outputs that were labelled because of a tag.
+    packed: Ints  # Outputs that have gone into a packet, or were stepped over by one.
 
 
 def columns(db: Connection, criterion_id: int, selection: Selection) -> Columns:
@@ -67,6 +80,7 @@ def columns(db: Connection, criterion_id: int, selection: Selection) -> Columns:
         {} if stratum_ids.all() else grouped(db, graded.where(*mine, tasks.c.stratum_id.is_(None))),
         grouped(db, cast.where(answers.c.criterion_id == criterion_id, *selection.within(answers.c.output_id))),
         np.fromiter(db.scalars(select(picked.c.output_id).where(picked.c.criterion_id == criterion_id)), int),
+        columns_of(db, select(holds.c.output_id).where(holds.c.criterion_id == criterion_id))[0],
     )
 
 

@@ -4,12 +4,13 @@ from sqlalchemy import Connection, Select, func, select, tuple_
 
 from evaldocket.store.answers.labels import INHERITED, RULING
 from evaldocket.store.answers.votes import TaskKey
-from evaldocket.store.engine.tables import answers, grades, outputs, tasks
+from evaldocket.store.engine.tables import answers, grades, outputs, packets, tasks
 from evaldocket.store.groups import catalog
 from evaldocket.store.groups.splits import SEALED
 from evaldocket.store.groups.strata import SERVED
 from evaldocket.store.queries.contradictions import contradicts
 from evaldocket.store.queries.selection import Selection
+from evaldocket.store.queue import holds, leases
 from evaldocket.store.queue.plan import MY_ANSWER
 
 _KEY = (tasks.c.output_id, tasks.c.criterion_id)
@@ -20,7 +21,7 @@ class Disputes:
 
     def __init__(self, selection: Selection, adjudicator: str, *, against_grader: bool = False) -> None:
         self.selection, self.against_grader = selection, against_grader
-        self._me = {"reviewer": adjudicator}
+        self._me = leases.asking(adjudicator)
 
     def beside(self, db: Connection, task: TaskKey | None, step: int) -> TaskKey | None:
         """The dispute after this task, or with -1 the one before. The list goes round."""
@@ -46,6 +47,7 @@ class Disputes:
                 tasks.c.disputed | against if self.against_grader else tasks.c.disputed,
                 # While it still needs this person's vote, they must not see the others'.
                 ~tasks.c.open | MY_ANSWER.where(answers.c.verdict.is_not(None)).exists(),
+                holds.HOLDING.where(packets.c.disputes).scalar_subquery() == 0,
                 SERVED,
                 outputs.c.purged.is_(None),
                 *self.selection.holds(tasks.c.output_id),

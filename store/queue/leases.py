@@ -6,7 +6,8 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, func, select, update
 
 from evaldocket.store.engine.database import upsert
-from evaldocket.store.engine.tables import answers, leases, tasks
+from evaldocket.store.engine.tables import answers, leases, packets, tasks
+from evaldocket.store.queue.holds import HOLDING
 
 SECONDS = 300
 
@@ -27,7 +28,8 @@ _HELD_BY_OTHERS = (
     .scalar_subquery()
 )
 # A task has room while its votes, and those that are on their way, are fewer than it needs.
-HAS_ROOM = tasks.c.votes + _HELD_BY_OTHERS < tasks.c.needed
+_NOT_IN_MY_PACKET = HOLDING.where(packets.c.reviewer == bindparam("reviewer")).scalar_subquery() == 0
+HAS_ROOM = (tasks.c.votes + _HELD_BY_OTHERS + HOLDING.scalar_subquery() < tasks.c.needed) & _NOT_IN_MY_PACKET
 
 _OF_OUTPUT = select(tasks.c.criterion_id).where(tasks.c.output_id == bindparam("output"))
 _LOCK = _OF_OUTPUT.order_by(tasks.c.criterion_id).with_for_update(skip_locked=True)
@@ -39,11 +41,12 @@ def asking(reviewer: str) -> dict[str, Any]:
     return {"reviewer": reviewer, "now": time.time()}
 
 
-def with_room(db: Connection, output_id: int, reviewer: str) -> set[int]:
+def with_room(db: Connection, output_id: int, reviewer: str, *, settled_too: bool = False) -> set[int]:
     """The output's questions that still need this reviewer, kept from anyone who is asking at the same moment."""
     # Two statements: one would miss a lease committed between its snapshot and its lock.
     locked = set(db.scalars(_LOCK, {"output": output_id}))
-    return locked & set(db.scalars(_WITH_ROOM, asking(reviewer) | {"output": output_id}))
+    wanted = _OF_OUTPUT.where(_NOT_IN_MY_PACKET) if settled_too else _WITH_ROOM
+    return locked & set(db.scalars(wanted, asking(reviewer) | {"output": output_id}))
 
 
 def take(db: Connection, output_id: int, reviewer: str) -> None:

@@ -10,7 +10,7 @@ from evaldocket.rubrics.values import unpack
 from evaldocket.store.engine.tables import answers, run_criteria, strata, tasks
 from evaldocket.store.groups import panels
 from evaldocket.store.groups.strata import served_strata
-from evaldocket.store.queue import leases
+from evaldocket.store.queue import holds, leases
 from evaldocket.store.queue.turns import Kind, Pool, Stratum, kinds_in_turn, next_pool
 
 MY_ANSWER = select(answers.c.vote_id).where(
@@ -29,13 +29,16 @@ ANSWERED = (answers.c.output_id == tasks.c.output_id) & (answers.c.criterion_id 
 class Heads:
     """Finds a pool's next task for a reviewer, among those that meet the conditions."""
 
-    def __init__(self, reviewer: str, conditions: list[ColumnElement[bool]], *, closed_too: bool) -> None:
+    def __init__(
+        self, reviewer: str, conditions: list[ColumnElement[bool]], *, closed_too: bool, as_if_answered: bool
+    ) -> None:
         self.reviewer = reviewer
         wanted = [_OPEN_OR_NOT] if closed_too else [tasks.c.open, leases.HAS_ROOM]
         head = select(tasks.c.output_id, tasks.c.position).where(*_IN_POOL, *wanted, ~MY_ANSWER.exists(), *conditions)
         self._head = head.order_by(tasks.c.position).limit(1)
         between = select(func.count()).where(*_IN_POOL, _OPEN_OR_NOT, tasks.c.position < bindparam("head"))
-        self._between = between.where(*conditions)
+        # What is away in a packet is no label yet, so the team's turns must not count on it.
+        self._between = between.where(*conditions, *([] if as_if_answered else [~(tasks.c.open & holds.UNSEEN)]))
 
     def advance(self, db: Connection, pool: Pool, *, counting: bool = False) -> None:
         if not pool.stale:

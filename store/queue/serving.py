@@ -19,7 +19,7 @@ from evaldocket.store.groups.strata import SERVED, served_strata
 from evaldocket.store.queries import cases, states
 from evaldocket.store.queries.cases import Case, Question
 from evaldocket.store.queries.selection import Selection
-from evaldocket.store.queue import leases
+from evaldocket.store.queue import holds, leases
 from evaldocket.store.queue.plan import ANSWERED, Heads, Plan
 
 PATIENCE = 5.0  # Seconds that a person waits for a lock before being told.
@@ -46,6 +46,8 @@ class Progress(NamedTuple):
 
 
 class Queue:
+    AS_IF_ANSWERED = False  # Whether the cases in packets count towards each stratum's turn.
+
     def __init__(self, store: Store, reviewer: str, chosen: Filter | None = None) -> None:
         self.store = store
         self.reviewer = reviewer.strip()
@@ -162,7 +164,10 @@ class Queue:
         self._conditions = [*self.selection.holds(tasks.c.output_id), *self._in_scope]
         if self.filter and len(few := self.selection.page(db, _FEW)) < _FEW:
             self._conditions = [tasks.c.output_id.in_(few), *self._conditions]
-        self._heads = Heads(self.reviewer, self._conditions, closed_too=self.filter.about_votes)
+        self._heads = Heads(
+            self.reviewer, self._conditions, closed_too=self.filter.about_votes, as_if_answered=self.AS_IF_ANSWERED
+        )
+        self._lapsed = holds.lapsed(db, self._conditions)
         self._run_ids = list(db.scalars(served_strata(strata.c.run_id).distinct().order_by(strata.c.run_id.desc())))
         self._plans: dict[int, Plan] = {}
         self._stamp = tuple(db.execute(_STAMP).one())
@@ -178,6 +183,9 @@ class Queue:
         return held if held and self.selection.has(db, held) else None
 
     def _from_runs(self) -> Served | None:
+        while self._lapsed:
+            if served := self._serve(self._lapsed.pop()):
+                return served
         for run_id in self._run_ids:
             while True:
                 with self.store.read() as db:
@@ -205,14 +213,14 @@ class Queue:
             if question.stratum_id == pool_id or not plan.waits(question.stratum_id)
             if question.stratum_id in self._sought or not self._findings_only
         ]
-        left = self._lease(left)
+        left = self._lease(case, left)
         self._on_screen = output_id if left else None
         return Served(case, left[0]) if left else None
 
-    def _lease(self, wanted: list[Question]) -> list[Question]:
+    def _lease(self, case: Case, wanted: list[Question]) -> list[Question]:
         """Those of an output's questions that others have left room on. An unwritable store still serves them."""
         if wanted and not self.filter.about_votes:
-            output_id = wanted[0].key.output_id
+            output_id = case.id
             with suppress(StoreError), self.store.write(patience=_LEASE_PATIENCE, durable=False, alone=False) as db:
                 room = leases.with_room(db, output_id, self.reviewer)
                 if wanted := [question for question in wanted if question.key.criterion_id in room]:

@@ -3,7 +3,18 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = ("speed", "traces", "shrinking", "crashes", "estimates", "kinds", "learning", "gate", "stopping")
+BENCHMARKS = (
+    "speed",
+    "traces",
+    "packets",
+    "shrinking",
+    "crashes",
+    "estimates",
+    "kinds",
+    "learning",
+    "gate",
+    "stopping",
+)
 
 if __name__ == "__main__":
     missed = 0

@@ -31,9 +31,12 @@ _SHOWN, _SCREENED = 3, 4  # Mistakes that a new version is made from, and others
 @dataclass
 class Version:
     grader: Grader
-    change: str
     rows: list[dict[str, Json]] | None = None  # New examples, as their file will hold them.
     right: dict[Lesson, bool] = field(default_factory=dict)  # On dev; a call that failed is left out.
+
+    def change(self, old: "Version") -> str:
+        guided = self.grader.criterion.guidance != old.grader.criterion.guidance
+        return " and ".join(["new guidance"] * guided + ["other examples"] * (self.rows is not None))
 
     def changes(self, old: "Version") -> dict[Lesson, int]:
         """1 where it mends the old one's answer, and -1 where it breaks it."""
@@ -44,7 +47,7 @@ class Climb:
     def __init__(self, desk: Desk, grader: Grader, writer: Target | None, budget: int, progress: Progress) -> None:
         self._desk, self._writer, self._budget, self._progress = desk, writer, budget, progress
         self._cost = 2 if grader.criterion.kind == PAIR else 1
-        self.old = self.best = Version(grader, "the old one")
+        self.old = self.best = Version(grader)
         self.tried: list[Version] = []
         self.mistakes: list[tuple[Lesson, Grade]] = []
         self.dropped = self.counted = self.paid = 0
@@ -90,7 +93,7 @@ class Climb:
         grader = self.best.grader
         chosen = lessons.examples_from([each for each, _ in some], self.train, grader.criterion)
         rows = [each.example(grader.criterion) for each in chosen]
-        return Version(grader.varied(examples=rows), "other examples", rows), chosen
+        return Version(grader.varied(examples=rows), rows), chosen
 
     def _with_guidance(self, some: list[tuple[Lesson, Grade]]) -> tuple[Version, list[Lesson]] | None:
         if self._writer is None:
@@ -107,7 +110,7 @@ class Climb:
             why = reply.error or (reply.stop if reply.stop != "complete" else "its reply was empty, or far too long")
             self._desk.warn(f"{self._writer.name} wrote no guidance: {why}.")
             return None
-        version = Version(self.best.grader.varied(guidance=guidance), "new guidance", self.best.rows)
+        version = Version(self.best.grader.varied(guidance=guidance), self.best.rows)
         return version, [each for each, _ in some]
 
     def _is_right(self, lesson: Lesson, grade: Grade) -> bool:

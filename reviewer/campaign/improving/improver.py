@@ -156,7 +156,7 @@ def _result(asked: ImproveRequest, climb: Climb) -> Improved:
         signs = list(version.changes(old).values())
         return {
             "grader": version.grader.name,
-            "change": version.change,
+            "change": version.change(old),
             "fixed": signs.count(1),
             "broken": signs.count(-1),
         }

@@ -5,9 +5,9 @@ from typing import Literal, TypeAlias
 
 from evaldocket.rubrics.checks.parsing import ParseError
 from evaldocket.rubrics.values import Json
-from evaldocket.tui.documents.marks import Marked
-from evaldocket.tui.documents.numbers import parse_as_written
 from evaldocket.tui.documents.wrapping import Piece
+from evaldocket.views.showing.numbers import parse_as_written
+from evaldocket.views.showing.placing import Marked
 
 _ROLES = {"system", "developer", "user", "assistant", "tool", "function", "human", "ai", "model"}
 _TEXT_BLOCKS = {"text", "input_text", "output_text"}

@@ -7,11 +7,11 @@ from contextlib import suppress
 from evaldocket.rubrics.checks.parsing import ParseError
 from evaldocket.rubrics.values import Json, as_text, dumps
 from evaldocket.tui.documents.marks import mark_lines
-from evaldocket.tui.documents.numbers import parse_as_written
 from evaldocket.tui.documents.raw import raw_lines
 from evaldocket.tui.documents.trees import value_lines
 from evaldocket.views.lines import Line, fit, width_of, wrap
 from evaldocket.views.showing.blocks import CALLS, Block, Mark, Part
+from evaldocket.views.showing.numbers import parse_as_written
 from evaldocket.views.showing.prose import formatted
 
 _SIGNS = {"result": ("← ", "speaker"), "error": ("✗ ", "error")}

@@ -6,11 +6,12 @@ from typing import TypeAlias
 
 from evaldocket.rubrics.values import Json, dumps
 from evaldocket.tui.documents import chat
-from evaldocket.tui.documents.marks import Marked, mark_lines, place_marks
-from evaldocket.tui.documents.numbers import Spelled
+from evaldocket.tui.documents.marks import mark_lines
 from evaldocket.tui.documents.raw import raw_lines
 from evaldocket.tui.documents.wrapping import Line, Piece, cells, flow, shown
 from evaldocket.views.showing.blocks import Mark
+from evaldocket.views.showing.numbers import Spelled
+from evaldocket.views.showing.placing import Marked, place_marks
 
 # A part yields its own lines, and the parts inside it for `value_lines` to run. Delegating with `yield from` would
 # pass every line up through every level of nesting.

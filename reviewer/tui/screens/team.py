@@ -12,11 +12,11 @@ class TeamScreen(FiguresScreen):
     ABOUT = "Each reviewer's work. `evaldocket reviewers --set-aside NAME` stops a reviewer's votes from counting."
 
     def figures(self) -> Callable[[Page], None]:
-        from evaldocket.reviewing.team import members
+        from evaldocket.reviewing.team import team_of
         from evaldocket.views.status import draw_tags
         from evaldocket.views.team import draw_team
 
-        team, counted = members(self.sitting.store, self.filter), self.sitting.tags(self.filter)
+        team, counted = team_of(self.sitting.store, self.filter), self.sitting.tags(self.filter)
 
         def draw(page: Page) -> None:
             draw_team(page, team)

@@ -1,5 +1,6 @@
 """The second store format. It only adds: SQLite cannot safely rebuild a table that others refer to."""
 
+import secrets
 from dataclasses import replace
 from typing import Any
 
@@ -73,12 +74,37 @@ def _find_notes(db: sa.Connection) -> None:
                     db.execute(note, {"id": last} | {name: escape(text) for name, text in each._asdict().items()})
 
 
+def _add_packets(db: sa.Connection) -> None:
+    db.execute(sa.text("INSERT INTO settings (name, value) VALUES ('id', :id)"), {"id": secrets.token_hex(16)})
+    op.create_table(
+        "packets",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("token", TEXT, nullable=False, unique=True),
+        sa.Column("reviewer", TEXT, nullable=False),
+        *(sa.Column(name, sa.Double(), nullable=False) for name in ("created", "until")),
+        *(sa.Column(name, sa.Boolean(), nullable=False) for name in ("disputes", "blind")),
+    )
+    op.create_table(
+        "holds",
+        sa.Column("packet_id", sa.Integer(), sa.ForeignKey("packets.id"), primary_key=True),
+        sa.Column("number", sa.Integer(), primary_key=True),
+        sa.Column("output_id", sa.Integer(), sa.ForeignKey("outputs.id"), nullable=False),
+        sa.Column("criterion_id", sa.Integer(), sa.ForeignKey("criteria.id"), nullable=False),
+        sa.Column("state", TEXT, nullable=False),
+        sa.Column("swapped", sa.Boolean(), nullable=False),
+        sa.Column("ruling_id", sa.Integer(), nullable=True),
+        sa.Column("stamp", sa.Double(), nullable=False),
+        sa.Index("holds_by_task", "output_id", "criterion_id"),
+    )
+
+
 def upgrade() -> None:
     op.add_column("votes", sa.Column("swapped", sa.Boolean(), nullable=True))
     op.add_column("outputs", sa.Column("evidence", sa.LargeBinary(), nullable=True))
     op.add_column("outputs", sa.Column("longer", TEXT, nullable=True))
     _find_evidence(op.get_bind())
     _add_notes(op.get_bind())
+    _add_packets(op.get_bind())
     op.create_table("retired", sa.Column("grader", TEXT, nullable=False), sa.PrimaryKeyConstraint("grader"))
     op.create_table(
         "step_marks",

@@ -1,0 +1,179 @@
+"""Taking a packet's answers in. They count as if they had been given in the queue."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from evaldocket.formats.answers import LEFT, RIGHT, Answer, Returned
+from evaldocket.rubrics.contract.criteria import CANT_TELL, fold
+from evaldocket.rubrics.contract.kinds import PAIR, A, B
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import MAX_NAME
+from evaldocket.rubrics.values import MISSING, at, dumps, steps
+from evaldocket.rubrics.wording import clipped, plural
+from evaldocket.store.answers import marks, tags, votes
+from evaldocket.store.engine.database import Connection, Store
+from evaldocket.store.groups.splits import reach_sealed
+from evaldocket.store.queries import cases
+from evaldocket.store.queries.cases import Case, Question
+from evaldocket.store.queue import holds
+from evaldocket.store.queue.holds import Hold, Packet
+
+
+@dataclass
+class Taken:
+    votes: int = 0  # Or rulings.
+    skipped: int = 0
+    older: int = 0  # Answers that a later file has replaced.
+    refused: list[str] = field(default_factory=list)
+    said: list[str] = field(default_factory=list)
+
+
+class _TrialError(Exception):
+    """Ends the transaction of a dry run."""
+
+
+def take(store: Store, files: Sequence[Returned], *, skip_bad: bool, dry_run: bool) -> Taken:
+    """All of it or nothing, unless it may `skip_bad` answers."""
+    taken, own = Taken(), store.setting("id")
+    try:
+        with reach_sealed(store).write() as db:
+            for file in files:
+                for token, answers in file.packets.items():
+                    if file.store not in (None, own) or not (found := holds.find(db, token)):
+                        raise file.source.error(
+                            1, f"these answers are for another store than {store.name}; name it with --store"
+                        )
+                    taken.said += _take_packet(db, file, *found, answers, taken)
+            if taken.refused and not skip_bad:
+                more = [f"… and {len(taken.refused) - 10:,} more."] * (len(taken.refused) > 10)
+                raise DocketError(
+                    "\n".join([*taken.refused[:10], *more, "Nothing was imported. --skip-bad takes the others."])
+                )
+            if dry_run:
+                raise _TrialError
+    except _TrialError:
+        taken.said.append("Nothing was stored.")
+    return taken
+
+
+def _take_packet(
+    db: Connection, file: Returned, packet: Packet, held: dict[int, Hold], answers: list[Answer], taken: Taken
+) -> Iterator[str]:
+    before, met = (taken.votes, taken.skipped, taken.older), dict[int, Answer]()
+    for answer in answers:
+        try:
+            first = met.setdefault(answer.question, answer)
+            if (hold := held.get(answer.question)) is None:
+                raise DocketError("this question is not in the packet, or its run was deleted")
+            if first.verdict != answer.verdict:
+                raise DocketError(f"row {first.line} gives this question another answer; keep one")
+            if first is answer and answer.at > hold.stamp:
+                _take_one(db, packet, hold, answer, taken)
+            taken.older += answer.at < hold.stamp and answer.verdict is not None
+        except DocketError as error:
+            taken.refused.append(str(file.source.error(answer.line, str(error))))
+    new, skipped, older = (
+        now - was for now, was in zip((taken.votes, taken.skipped, taken.older), before, strict=True)
+    )
+    out = sum(each.state == holds.OUT for each in (holds.find(db, packet.token) or (None, held))[1].values())
+    what = plural(new, "ruling" if packet.disputes else "vote")
+    yield f"Added {what} of {packet.reviewer}, from packet {packet.token}." + f" {skipped:,} skipped." * bool(skipped)
+    if older:
+        yield f"A later file has been imported, so {plural(older, 'answer')} here changed nothing."
+    if out:
+        where = "still held" if packet.until > time.time() else "back in the queue"
+        yield f"Not yet answered, and {where}: {out:,} of {len(held):,}."
+
+
+def _take_one(db: Connection, packet: Packet, hold: Hold, answer: Answer, taken: Taken) -> None:
+    (case,) = cases.load(db, [hold.output_id])
+    question = next((each for each in case.questions if each.key == hold.key), None)
+    if (
+        answer.verdict is None
+        and not (answer.skipped or answer.note or answer.tags or answer.wrong)
+        and hold.state == holds.OUT
+    ):
+        return
+    if question is None or not question.current or (question.criterion.is_finding and not question.finding):
+        raise DocketError(f"the question on {case.record.id} has changed since the packet was made; send a new packet")
+    verdict, names = _verdict(question, hold, answer), tags.parse(answer.tags or "")
+    step = _wrong_step(case, answer)
+    state = holds.BACK if verdict or answer.skipped or hold.state == holds.BACK else holds.OUT
+    if packet.disputes:
+        hold = _rule(db, packet, hold, case, question, verdict, answer.note.strip(), taken)
+    else:
+        _vote(db, packet, hold._replace(state=state), question, verdict, answer, taken)
+    if answer.tags is not None:
+        tags.replace(db, case.id, packet.reviewer, names)
+    if answer.wrong and not case.purged and marks.on(db, case.id).get(packet.reviewer) != step:
+        marks.put(db, case.id, packet.reviewer, step)
+    holds.change(db, packet, hold, state=state, stamp=answer.at, ruling_id=hold.ruling_id)
+
+
+def _verdict(question: Question, hold: Hold, answer: Answer) -> str | None:
+    if answer.verdict is None:
+        return None
+    criterion, written = (
+        question.criterion,
+        answer.verdict if isinstance(answer.verdict, str) else dumps(answer.verdict),
+    )
+    wanted, found = criterion.answers.wanted, criterion.vote(written)
+    if criterion.kind == PAIR:  # The file never knew which side was which.
+        sides = dict(zip((LEFT, RIGHT), (B, A) if hold.swapped else (A, B), strict=True))
+        wanted, found = f"one of: {LEFT}, {RIGHT}, tie", sides.get(fold(written), None if found in (A, B) else found)
+    if found is None:
+        raise DocketError(f'"{clipped(written, 60)}" is no answer to {criterion.id}; write {wanted}')
+    return found
+
+
+def _wrong_step(case: Case, answer: Answer) -> marks.WrongStep | None:
+    if not (answer.wrong and answer.wrong[0]) or case.purged:
+        return None
+    if at({"steps": case.record.steps, "input": case.record.input}, steps(answer.wrong[0])) is MISSING:
+        raise DocketError(f"{case.record.id} has no step {clipped(answer.wrong[0], 60)}; save the answers again")
+    return marks.WrongStep(*(each[:MAX_NAME] for each in answer.wrong))
+
+
+def _vote(
+    db: Connection, packet: Packet, hold: Hold, question: Question, verdict: str | None, answer: Answer, taken: Taken
+) -> None:
+    who, note = packet.reviewer, answer.note.strip()
+    mine = question.answers.get(who)
+    if hold.state == holds.OUT or (verdict is None and mine and not hold.stamp):  # A skip takes no other vote back.
+        if note and note != question.note_of(who):
+            votes.keep_note(db, hold.key, who, note)
+    elif mine is None or (mine.verdict, mine.note) != (verdict, note):
+        blind = packet.blind and (bool(mine.blind) if mine and hold.stamp else not question.revealed_to(who))
+        swapped = hold.swapped if question.criterion.kind == PAIR else None
+        votes.cast(db, hold.key, who, verdict, note=note, blind=blind, seconds=answer.seconds, swapped=swapped)
+        taken.votes, taken.skipped = taken.votes + (verdict is not None), taken.skipped + (verdict is None)
+
+
+def _rule(
+    db: Connection,
+    packet: Packet,
+    hold: Hold,
+    case: Case,
+    question: Question,
+    verdict: str | None,
+    reason: str,
+    taken: Taken,
+) -> Hold:
+    ruling, ruled = question.ruling, None if verdict == CANT_TELL else verdict
+    own = ruling is not None and ruling.reviewer == packet.reviewer and ruling.time > packet.created
+    if (verdict is None and not own) or (
+        own and ruling and verdict and (ruling.verdict, ruling.note) == (ruled, reason)
+    ):
+        return hold
+    if (ruling.id if ruling else None) != hold.ruling_id:
+        raise DocketError(f"somebody has ruled on {case.record.id} since the packet was made")
+    if verdict and not reason:
+        raise DocketError(f"the ruling on {case.record.id} has no reason; write it as the note")
+    if own:
+        votes.take_back(db, hold.key, packet.reviewer, hold.ruling_id)
+    if verdict:
+        votes.rule(db, hold.key, packet.reviewer, ruled, reason)
+        taken.votes += 1
+    now = cases.load(db, [case.id])[0].question(hold.criterion_id).ruling
+    return hold._replace(ruling_id=now.id if now else None)

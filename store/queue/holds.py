@@ -1,0 +1,98 @@
+"""Packets, and the questions that each of them holds back from the team."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
+
+from evaldocket.store.answers.votes import TaskKey
+from evaldocket.store.engine.columns import insert_rows
+from evaldocket.store.engine.tables import holds, packets, tasks
+
+OUT, BACK, LEFT_OUT = "out", "back", "left out"
+
+_ON_TASK = (holds.c.output_id == tasks.c.output_id, holds.c.criterion_id == tasks.c.criterion_id)
+# The task has gone into a packet at some time, or was stepped over by one, and nobody has seen it there.
+UNSEEN = select(holds.c.number).where(*_ON_TASK, holds.c.state != BACK).exists()
+HOLDING = select(func.count()).select_from(holds.join(packets))
+HOLDING = HOLDING.where(*_ON_TASK, holds.c.state == OUT, packets.c.until > bindparam("now"))
+
+
+class Packet(NamedTuple):
+    id: int
+    token: str
+    reviewer: str
+    created: float
+    until: float
+    disputes: bool  # Its answers are rulings.
+    blind: bool
+
+    @property
+    def last_day(self) -> str:
+        return time.strftime("%Y-%m-%d", time.gmtime(self.until - 1))
+
+
+class Hold(NamedTuple):
+    number: int
+    output_id: int
+    criterion_id: int
+    state: str
+    swapped: bool
+    ruling_id: int | None
+    stamp: float
+
+    @property
+    def key(self) -> TaskKey:
+        return TaskKey(self.output_id, self.criterion_id)
+
+
+def begin(db: Connection, reviewer: str, until: float, *, disputes: bool, blind: bool) -> Packet:
+    # The letter keeps a spreadsheet from reading the token as a number.
+    row = {"token": f"p{secrets.token_hex(6)}", "reviewer": reviewer, "created": time.time(), "until": until}
+    made = db.execute(insert(packets).returning(*packets.c), row | {"disputes": disputes, "blind": blind})
+    return Packet(*made.one())
+
+
+def put(db: Connection, packet: Packet, held: Sequence[Hold]) -> None:
+    insert_rows(db, holds, [each._asdict() | {"packet_id": packet.id} for each in held])
+
+
+def discard(db: Connection, packet: Packet) -> None:
+    """For one whose file could not be written."""
+    db.execute(delete(holds).where(holds.c.packet_id == packet.id))
+    db.execute(delete(packets).where(packets.c.id == packet.id))
+
+
+def find(db: Connection, token: str) -> tuple[Packet, dict[int, Hold]] | None:
+    if (row := db.execute(select(packets).where(packets.c.token == token)).first()) is None:
+        return None
+    rows = select(*(holds.c[name] for name in Hold._fields)).where(holds.c.packet_id == row.id)
+    return Packet(*row), {each.number: Hold(*each) for each in db.execute(rows.where(holds.c.state != LEFT_OUT))}
+
+
+def change(db: Connection, packet: Packet, hold: Hold, **facts: Any) -> None:
+    db.execute(update(holds).where(holds.c.packet_id == packet.id, holds.c.number == hold.number).values(facts))
+
+
+def those_out(db: Connection) -> list[tuple[Packet, int, int]]:
+    """Each packet that still holds something, with its questions and how many of them are back."""
+    back = func.count().filter(holds.c.state == BACK)
+    rows = select(*packets.c, func.count(), back).select_from(packets.join(holds))
+    rows = rows.where(packets.c.until > time.time(), holds.c.state != LEFT_OUT).group_by(*packets.c)
+    return [
+        (Packet(*row[:-2]), row[-2], row[-1])
+        for row in db.execute(rows.having(back < func.count()).order_by(packets.c.id))
+    ]
+
+
+def recall(db: Connection, packet: Packet) -> None:
+    db.execute(update(packets).where(packets.c.id == packet.id).values(until=time.time()))
+
+
+def lapsed(db: Connection, conditions: list[ColumnElement[bool]]) -> list[int]:
+    """Outputs that were never answered in a packet which has expired or was called back. The first is the last."""
+    rows = select(tasks.c.output_id).select_from(holds.join(packets)).where(*_ON_TASK, tasks.c.open, *conditions)
+    rows = rows.where(holds.c.state == OUT, packets.c.until <= time.time())
+    return list(db.scalars(rows.order_by(tasks.c.position.desc())))
