@@ -108,3 +108,20 @@ class Simulated:
     def shrink(self):
         self.search.replay(Replay())
         return (self.search.shrink() if any(self.search.root.fresh) else self.search.root).input
+
+
+def with_two_causes(request):
+    """A denial with an amount: for a mention of the manager, and for 123,457 cents or more."""
+    faulty = "manager" in request["message"].lower() or request["capturedCents"] >= 123_457
+    return json.dumps(SOUND | {"amountCents": int(faulty)})
+
+
+def two_causes():
+    """Records of which 95 have the first cause, 5 the second, and 50 neither."""
+    rng = random.Random(0)
+    for n in range(150):
+        said = [*rng.choices(WORDS[:10], k=8), *[rng.choice(["manager", "Manager,", "MANAGER!"])] * (n < 95)]
+        cents = rng.randrange(200_000, 900_000) if 95 <= n < 100 else rng.randrange(1, 100_000)
+        request = {"message": " ".join(rng.sample(said, len(said))), "capturedCents": cents}
+        request |= {"canRefund": n % 2 == 0, "allowedDocumentIds": rng.sample(IDS, n % 3)}
+        yield {"id": n, "input": request, "output": with_two_causes(request)}

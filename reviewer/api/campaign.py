@@ -130,7 +130,8 @@ class Campaign(Basis):
         case: str | None = None,
         pin: Names = None,
         budget: int | None = None,
-        per_code: int = 2,
+        per_code: int | None = None,
+        reference: TargetLike | None = None,
         fresh: bool = False,
         grader: TargetLike | None = None,
         criterion: str | None = None,
@@ -148,13 +149,17 @@ class Campaign(Basis):
             pin=names(pin),
             budget=budget,
             per_code=per_code,
+            reference=None if reference is None else target_from(reference, version and f"reference {version}"),
             fresh=fresh,
             grader=None if grader is None else target_from(grader, version),
             criterion=criterion,
             unseal=unseal,
         )
         found = shrinker.shrink(desk := self._desk(python=python), asked)
-        lines = (line for each in found.done for line in outcomes.shrunk_lines(each))
+        lines = [
+            *(line for each in found.done for line in outcomes.shrunk_lines(each)),
+            *outcomes.cause_lines(found.ledger),
+        ]
         return Result(found.to_json(), lines, desk.warnings)
 
     def regress(

@@ -43,6 +43,7 @@ class Regression(BaseModel):
     code: str
     pointer: str = ""
     input: Json
+    gold: Json = None  # From the reference that it was shrunk with.
     explanation: str = ""
     intended_valid: bool = True
     reproduced: tuple[int, int] = (0, 0)
@@ -167,10 +168,10 @@ def regress(regressions: Sequence[Regression], rubric: Rubric, target: Target, m
 
 
 def _try(rubric: Rubric, target: Target, most: int, regression: Regression) -> Result:
-    if why := _cannot_show(rubric, regression.code):
+    if why := _cannot_show(rubric, regression.code, regression.gold):
         return Result(regression, NOT_CHECKED, 0, 0, why)
     seen, needed = _Tally(), regression.passes_needed
-    request = Record(regression.input, None, intended_valid=regression.intended_valid)
+    request = Record(regression.input, None, gold=regression.gold, intended_valid=regression.intended_valid)
     while seen.trials < min(most, _TO_TELL_FLAKY if seen.hits else needed) and seen.unusable < _UNUSABLE + seen.trials:
         reply = target.call(regression.input)
         seen.add(regression, rubric.properties[regression.code], reply, rubric.check(reply.record(request)))
@@ -179,14 +180,16 @@ def _try(rubric: Rubric, target: Target, most: int, regression: Regression) -> R
     return replace(result, output=seen.shown[1], findings=[*map(finding_json, seen.shown[2])]) if seen.shown else result
 
 
-def _cannot_show(rubric: Rubric, code: str) -> str:
+def _cannot_show(rubric: Rubric, code: str, gold: Json) -> str:
     """Why no output could have this finding, in which case its absence would prove nothing."""
     if code not in rubric.properties:
         if any(criterion.id == code for criterion in rubric.criteria):
             return f'"{code}" is a criterion, and needs its grader: give --grader FILE --criterion {shlex.quote(code)}.'
         return f"{rubric.path} has no property or criterion {code}. Name the rubric that found it."
-    if code in GOLD_CODES:
-        return "A regression has no gold to compare with. Write the fault as a property."
+    if code in GOLD_CODES and gold is None:
+        return (
+            "This regression has no gold to compare with. Shrink it with --reference, or write the fault as a property."
+        )
     if rubric.properties[code].layer in ("parse", "schema") and rubric.output_schema is None:
         return f"{rubric.path} has no output_schema, so it cannot find {code}. Name the rubric that found it."
     return ""

@@ -155,7 +155,12 @@ def shrink(
     case: Annotated[str | None, Option(metavar="ID", help="Shrink only this case.")] = None,
     pin: Annotated[list[str] | None, Option(metavar="POINTER", help="Keep this part of the input. Repeatable.")] = None,
     budget: Annotated[int | None, Option(metavar="CALLS", min=1, help="Calls in all. Default: 200 a failure.")] = None,
-    per_code: Annotated[int, Option(metavar="N", min=1, help="Failures to take of each code.")] = 2,
+    per_code: Annotated[
+        int | None, Option(metavar="N", min=1, help="Failures to take of each code. Default: until all are explained.")
+    ] = None,
+    reference: Annotated[
+        Path | None, Option(metavar="TARGET", help="It gives the gold, so a wrong value can shrink.")
+    ] = None,
     fresh: Annotated[bool, Option("--fresh", help="Make every call anew, whatever the cache holds.")] = False,
     grader: JudgeOption = None,
     criterion: CriterionOption = None,
@@ -164,7 +169,7 @@ def shrink(
     store: StoreOption = DEFAULT_STORE,
     json: JsonOption = False,
 ) -> None:
-    """Replay a run's failures, and cut each down to the smallest input that still shows it."""
+    """Replay a run's failures, cut each down to the smallest input that shows it, and say what causes it."""
     from evaldocket.campaign.shrinking import shrinker
 
     asked = shrinker.ShrinkRequest(
@@ -175,6 +180,7 @@ def shrink(
         pin=tuple(pin or ()),
         budget=budget,
         per_code=per_code,
+        reference=reference,
         fresh=fresh,
         grader=grader,
         criterion=criterion,
@@ -188,6 +194,7 @@ def shrink(
         onward = shlex.join(["evaldocket", "review", "--rubric", str(rubric), "--target", str(target)])
         offered = any(shrunk.replayed[0] or not shrunk.replayed[1] for shrunk in found.done)
         spent = plural(sum(shrunk.calls for shrunk in found.done), "call")
+        say(*outcomes.cause_lines(found.ledger))
         say(f"{spent} spent." + f" To confirm: `{onward}`, then S." * offered)
 
 

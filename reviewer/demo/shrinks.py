@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from evaldocket.campaign.shrinking.budgeting import Job, choose, shrink_all
+from evaldocket.campaign.shrinking.budgeting import choose, ledger_of, shrink_all
+from evaldocket.campaign.shrinking.causes import Job
 from evaldocket.campaign.shrinking.search import Search, Step
 from evaldocket.campaign.shrinking.session import BUDGET, Workshop
 from evaldocket.campaign.targets import load_target
@@ -25,8 +26,8 @@ def make_shrinks(store: Store, rubric: Rubric) -> None:
     with load_target(TARGET, python=sys.executable) as target:
         workshop = Workshop(store, rubric, target)
         jobs = {job.failure.code: job for job in choose(workshop, RUN, None, per_code=1)}
-        for code in _SHRUNK:
-            list(shrink_all(workshop, [jobs[code]], BUDGET))
+        ledger = ledger_of(workshop, RUN)
+        list(shrink_all(workshop, [jobs[code] for code in _SHRUNK], BUDGET * len(_SHRUNK), ledger=ledger))
     import_records(store, _Careless(rubric, jobs["INVALID_AMOUNT"]).lineage(), RUN, rubric)
 
 

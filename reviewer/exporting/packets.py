@@ -51,12 +51,17 @@ def packed(desk: Desk, chosen: Filter, count: int | None, until: str | None, uns
         with store.write() as db:
             holds.discard(db, packet)
         raise
-    what = f"{plural(len(found), 'case')} for {packet.reviewer}"
+    asked = [question for _, held in found for _, question in held]
+    what = f"{plural(len(asked), 'question')} on {plural(len(found), 'case')} for {packet.reviewer}"
     with store.write() as db:
         journal.log(db, desk.who, "packet", packet.token, what)
     desk.warn(
         f"Packet {packet.token} holds {what} through {packet.last_day}." + " No more are left." * (len(found) < count)
     )
+    if findings := sum(each.finding is not None for each in asked):
+        desk.warn(
+            f"{findings:,} of them ask whether a finding is real. To send only a criterion, give --criterion NAME."
+        )
     if queue.left_out:
         desk.warn(f"It steps over {plural(queue.left_out, 'case')} of the holdout, which would need --unseal REASON.")
 

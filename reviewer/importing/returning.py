@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evaldocket.formats.answers import LEFT, RIGHT, Answer, Returned
 from evaldocket.rubrics.contract.criteria import CANT_TELL, fold
@@ -23,6 +23,7 @@ from evaldocket.store.queue.holds import Hold, Packet
 @dataclass
 class Taken:
     votes: int = 0  # Or rulings.
+    changed: int = 0  # Of those, the ones that took an earlier one's place.
     skipped: int = 0
     older: int = 0  # Answers that a later file has replaced.
     refused: list[str] = field(default_factory=list)
@@ -60,7 +61,7 @@ def take(store: Store, files: Sequence[Returned], *, skip_bad: bool, dry_run: bo
 def _take_packet(
     db: Connection, file: Returned, packet: Packet, held: dict[int, Hold], answers: list[Answer], taken: Taken
 ) -> Iterator[str]:
-    before, met = (taken.votes, taken.skipped, taken.older), dict[int, Answer]()
+    before, met = replace(taken), dict[int, Answer]()
     for answer in answers:
         try:
             first = met.setdefault(answer.question, answer)
@@ -73,17 +74,17 @@ def _take_packet(
             taken.older += answer.at < hold.stamp and answer.verdict is not None
         except DocketError as error:
             taken.refused.append(str(file.source.error(answer.line, str(error))))
-    new, skipped, older = (
-        now - was for now, was in zip((taken.votes, taken.skipped, taken.older), before, strict=True)
-    )
+    new, skipped, older = taken.votes - before.votes, taken.skipped - before.skipped, taken.older - before.older
     out = sum(each.state == holds.OUT for each in (holds.find(db, packet.token) or (None, held))[1].values())
     what = plural(new, "ruling" if packet.disputes else "vote")
     yield f"Added {what} of {packet.reviewer}, from packet {packet.token}." + f" {skipped:,} skipped." * bool(skipped)
+    if changed := taken.changed - before.changed:
+        yield f"Of those, {changed:,} changed an earlier answer."
     if older:
         yield f"A later file has been imported, so {plural(older, 'answer')} here changed nothing."
     if out:
         where = "still held" if packet.until > time.time() else "back in the queue"
-        yield f"Not yet answered, and {where}: {out:,} of {len(held):,}."
+        yield f"Not yet answered, and {where}: {out:,} of {plural(len(held), 'question')}."
 
 
 def _take_one(db: Connection, packet: Packet, hold: Hold, answer: Answer, taken: Taken) -> None:
@@ -147,6 +148,7 @@ def _vote(
         blind = packet.blind and (bool(mine.blind) if mine and hold.stamp else not question.revealed_to(who))
         swapped = hold.swapped if question.criterion.kind == PAIR else None
         votes.cast(db, hold.key, who, verdict, note=note, blind=blind, seconds=answer.seconds, swapped=swapped)
+        taken.changed += bool(verdict and mine and mine.verdict)
         taken.votes, taken.skipped = taken.votes + (verdict is not None), taken.skipped + (verdict is None)
 
 

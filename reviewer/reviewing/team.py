@@ -67,7 +67,7 @@ def call_back(desk: Desk, name: str | None, reason: str) -> None:
         out = [packet for packet, *_ in holds.those_out(db)]
         if not (meant := [each for each in out if name in (each.token, each.reviewer)]):
             raise DocketError(
-                f'No packet "{name}" is out. Those that are: {", ".join(e.token for e in out) or "none"}.'
+                f'No packet is out that is named "{name}", or is for them. Those that are: {", ".join(e.token for e in out) or "none"}.'
             )
         for packet in meant:
             holds.recall(db, packet)

@@ -57,7 +57,7 @@ ACTIONS: dict[str, Action] = {
     "order": Action(("W",), "order", "Choose the order of the cases, such as a hunt for the grader's mistakes"),
     "work": Action(("l",), "label these", "Review the cases behind this list or figure; from Notes, read on"),
     "by": Action(("s",), "slice", "Choose the slice to break the figures down by"),
-    "subject": Action(("c",), "criterion", "Choose the criterion and grader"),
+    "subject": Action(("c",), "criterion", "Choose the criterion and grader; on a shrink, list the cases of its cause"),
     "run": Action(("w",), "run", "Choose which run"),
     "compare": Action(("=",), "compare", "Compare this grader or run with another"),
     "more": Action(

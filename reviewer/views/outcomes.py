@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # Each of these loads libraries that the others' commands do 
     from evaldocket.campaign.regress import Result
     from evaldocket.campaign.retesting import Retested
     from evaldocket.campaign.shrinking.budgeting import Shrunk
+    from evaldocket.campaign.shrinking.causes import Ledger
     from evaldocket.importing.pairing import Paired
     from evaldocket.importing.rechecking import RecheckedRun
 
@@ -76,6 +77,8 @@ def shrunk_lines(shrunk: "Shrunk") -> Iterator[str]:
     yield f"{job.failure} in {job.record.id}"
     if shrunk.in_domain is False:
         yield f"  Not shrunk, as it is outside the domain: {shrunk.objection}"
+    elif shrunk.noise:
+        yield f"  Seen in only {hits} of {trials} calls, so left as noise. To shrink it: --case '{job.record.id}'."
     elif not hits and shrunk.unchecked:
         stops = ", ".join(dict.fromkeys(shrunk.unchecked))
         yield f"  Not checked: {len(shrunk.unchecked)} of {trials} replies never reached the check, because of {stops}."
@@ -90,8 +93,18 @@ def shrunk_lines(shrunk: "Shrunk") -> Iterator[str]:
         domain = shrunk.objection or ("in the domain" if shrunk.in_domain else "domain not declared")
         tallies = f"replayed {hits} of {trials}; the result reproduces {shrunk.reproduced[0]} of {shrunk.reproduced[1]}"
         yield f"  {shrunk.calls} calls; {tallies}; {domain}." + " The budget ended it early." * shrunk.exhausted
+        if cause := shrunk.cause:
+            yield f"  cause  {clipped(cause.condition, 2000)}"
     yield from (f"  A different failure turned up. Shrink it with --case '{name}'." for name in shrunk.met)
     yield ""
+
+
+def cause_lines(ledger: "Ledger") -> Iterator[str]:
+    for each in ledger.to_json()["causes"]:
+        wide = f" It also holds for {plural(each['passing'], 'passing output')}." * bool(each["passing"])
+        yield f"{each['code']}: {plural(each['explains'], 'failure')} where {clipped(each['condition'], 2000)}.{wide}"
+    if left := +ledger.unexplained:
+        yield f"No cause explains: {', '.join(f'{count:,} of {code}' for code, count in left.items())}."
 
 
 def failure_lines(input: Json, output: Json, findings: list[dict[str, Json]]) -> Iterator[str]:

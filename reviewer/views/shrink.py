@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from evaldocket.campaign.shrinking.confirming import Check, Group, domain_check, reproduction_check
 from evaldocket.rubrics.checks.findings import Finding
-from evaldocket.rubrics.values import any_position
+from evaldocket.rubrics.values import Json, any_position, at, dumps, steps
 from evaldocket.store.answers.decisions import CONFIRM, REJECTIONS
-from evaldocket.store.trials.lineages import MET, Shrink, Step
+from evaldocket.store.trials.lineages import MET, Cause, Shrink, Step
 from evaldocket.views.case import finding_lines
 from evaldocket.views.lines import Line, fit, flow, wrap
 
@@ -29,6 +29,18 @@ def finding_in(shrink: Shrink, step: Step) -> Finding | None:
 
 def property_lines(shrink: Shrink, step: Step, width: int) -> Iterator[Line]:
     return finding_lines(finding_in(shrink, step) or Finding(shrink.property, shrink.failure.pointer), width)
+
+
+def cause_lines(cause: Cause, input: Json, width: int) -> Iterator[Line]:
+    wide = f"; {cause.passing:,} that pass satisfy it too" * bool(cause.passing)
+    yield from wrap([("Cause ", "heading"), (cause.condition, "strong")], width, 2)
+    yield from wrap([(f"Explains {cause.explains:,} of {cause.of:,}", "plain"), (wide, "warning")], width, 2)
+    for place, matters in sorted(cause.matters.items(), key=lambda each: each[1] == "free"):
+        value = fit(f"{place} {dumps(at(input, steps(place)))}", width - 7).rstrip()
+        yield [
+            (matters.ljust(7), "dim" if matters == "free" else "mark"),
+            (value, "dim" if matters == "free" else "plain"),
+        ]
 
 
 def check_lines(group: Group, step: Step, width: int, *, live: bool) -> Iterator[Line]:
@@ -60,7 +72,8 @@ def decision_lines(group: Group, width: int) -> Iterator[Line]:
         yield [("This turned up while another failure was being shrunk.", "dim")]
 
 
-def option_lines(width: int, digits: Sequence[str]) -> Iterator[Line]:
+def option_lines(width: int, digits: Sequence[str], cause: Cause | None) -> Iterator[Line]:
     options = ["confirm", "ancestor", *(words.removeprefix("a ") for words in REJECTIONS.values())]
+    options += [f"confirm all {cause.explains:,} of this cause"] if cause else []
     keyed = [[(digit, "keycap"), (f" {words}", "plain")] for digit, words in zip(digits, options, strict=False)]
     return flow(keyed, width)

@@ -23,6 +23,6 @@ def draw_team(page: Page, team: Team) -> None:
     if team.packets:
         page.heading("Packets that are out")
         for each in team.packets:
-            back = f"{each.answered:,} of {each.questions:,} back"
+            back = f"{each.answered:,} of {plural(each.questions, 'question')} back"
             page.say(f"{each.packet}  {each.reviewer}: {back}, held through {each.until}")
         page.say("`evaldocket reviewers --recall PACKET` calls one back.", "dim")

@@ -1,11 +1,13 @@
 """Reviewers' decisions on shrinks. The latest that has not been undone stands."""
 
 import time
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from sqlalchemy import Connection, insert, select
 
-from evaldocket.store.engine.tables import decisions
+from evaldocket.store.engine.columns import insert_rows
+from evaldocket.store.engine.tables import covered, decisions
 
 CONFIRM, UNDO = "confirm", "undo"
 REJECTIONS = {
@@ -28,8 +30,16 @@ class Decision(NamedTuple):
 
 def decide(
     db: Connection, shrink_id: int, step_id: int, reviewer: str, act: str, explanation: str = "", excuse: str = ""
-) -> None:
-    _append(db, Decision(0, shrink_id, step_id, reviewer, act, explanation, excuse))
+) -> int:
+    return _append(db, Decision(0, shrink_id, step_id, reviewer, act, explanation, excuse))
+
+
+def cover(db: Connection, decision_id: int, output_ids: Iterable[int]) -> None:
+    insert_rows(db, covered, [{"decision_id": decision_id, "output_id": n} for n in output_ids])
+
+
+def covered_by(db: Connection, decision_id: int) -> list[int]:
+    return list(db.scalars(select(covered.c.output_id).where(covered.c.decision_id == decision_id)))
 
 
 def undo(db: Connection, reviewer: str) -> Decision | None:
@@ -53,6 +63,7 @@ def _standing(db: Connection) -> list[Decision]:
     return [Decision._make(row) for row in db.execute(rows.order_by(decisions.c.id))]
 
 
-def _append(db: Connection, decision: Decision, about_id: int | None = None) -> None:
+def _append(db: Connection, decision: Decision, about_id: int | None = None) -> int:
     row = {name: value for name, value in decision._asdict().items() if name != "id"}
-    db.execute(insert(decisions).values(row | {"time": time.time(), "about_id": about_id}))
+    added = insert(decisions).values(row | {"time": time.time(), "about_id": about_id})
+    return int(db.execute(added.returning(decisions.c.id)).scalar_one())

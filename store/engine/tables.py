@@ -526,6 +526,7 @@ class Shrink(Row, table=True):
     versions: bytes
     confirmed_by_replay: bool | None
     result_id: int | None  # The step that it ended on; None while it runs.
+    cause: bytes | None = None
 
 
 class ShrinkStep(Row, table=True):
@@ -581,6 +582,14 @@ class Decision(Row, table=True):
     about_id: int | None = Field(foreign_key="decisions.id")
 
 
+class Covered(Row, table=True):
+    """An output whose failure a reviewer confirmed along with its cause."""
+
+    __tablename__ = "covered"
+    output_id: int = Field(primary_key=True, foreign_key="outputs.id")
+    decision_id: int = Field(primary_key=True, foreign_key="decisions.id")
+
+
 metadata = Row.metadata
 
 
@@ -597,6 +606,6 @@ trials, shrinks, shrink_steps, step_trials = map(_table, (Trial, Shrink, ShrinkS
 imported_steps, decisions, retired, grader_examples = map(_table, (ImportedStep, Decision, Retired, GraderExample))
 
 
-step_marks, panels, packets, holds = map(_table, (StepMark, Panel, Packet, Hold))
+step_marks, panels, packets, holds, covered = map(_table, (StepMark, Panel, Packet, Hold, Covered))
 tag_changes, tag_events, notes, readings, picked = map(_table, (TagChange, TagEvent, Note, Reading, Picked))
 field_sets, field_counts, gold_edits = map(_table, (FieldSet, FieldCount, GoldEdit))

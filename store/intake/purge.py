@@ -105,5 +105,5 @@ def _erase_shrinks(db: Connection, ids: list[int]) -> None:
         .values(input=pack(PURGED), cut="", objection="")
     )
     db.execute(update(decisions).where(decisions.c.shrink_id.in_(theirs)).values(explanation="", excuse=""))
-    db.execute(update(shrinks).where(shrinks.c.output_id.in_(ids)).values(result_id=None))
+    db.execute(update(shrinks).where(shrinks.c.output_id.in_(ids)).values(result_id=None, cause=None))
     db.execute(delete(imported_steps).where(imported_steps.c.output_id.in_(ids)))

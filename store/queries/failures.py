@@ -1,12 +1,12 @@
 """Choosing the failures of a run that are worth shrinking."""
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
-from evaldocket.rubrics.checks.findings import SEVERITIES, Finding
+from evaldocket.rubrics.checks.findings import FINDING_PREFIX, SEVERITIES
 from evaldocket.rubrics.checks.gold import GOLD_CODES
-from evaldocket.rubrics.contract.criteria import CHECK_WRONG, OUT_OF_DOMAIN
+from evaldocket.rubrics.contract.criteria import CHECK_WRONG, FAIL, OUT_OF_DOMAIN
 from evaldocket.rubrics.filters import Filter
-from evaldocket.store.engine.tables import findings, outputs
+from evaldocket.store.engine.tables import bodies, criteria, findings, grades, outputs, tasks
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.cases import Case
 from evaldocket.store.queries.selection import Selection
@@ -14,28 +14,41 @@ from evaldocket.store.queries.selection import Selection
 UNSHRINKABLE = {
     "TRANSPORT_ERROR": "A call that failed says nothing about the model's answer.",
     "CHECK_ERROR": "A rule that broke says nothing about the model's answer.",
-} | dict.fromkeys(GOLD_CODES, "A gold does not hold for a cut input; to shrink such a fault, write it as a property.")
-_LOOKED_AT = 200
+} | dict.fromkeys(
+    GOLD_CODES, "A gold does not hold for a cut input; give `shrink` a --reference, or write it as a property."
+)
 
 
-def a_few_of_each(db: Connection, run_id: int, most: int) -> list[tuple[Case, Finding]]:
-    """Up to `most` of each code, from different families. The codes take turns, the most severe first."""
-    in_run = select(findings.c.code, findings.c.severity).join(outputs).where(outputs.c.run_id == run_id)
-    in_run = in_run.where(outputs.c.purged.is_(None), *Selection(db, Filter()).holds(outputs.c.id))
-    codes = sorted(db.execute(in_run.distinct()), key=lambda row: (SEVERITIES.index(row.severity), row.code))
-    chosen = []
-    for code in dict.fromkeys(row.code for row in codes if row.code not in UNSHRINKABLE):
-        ids = in_run.with_only_columns(outputs.c.id, outputs.c.position).where(findings.c.code == code).distinct()
-        families: set[int] = set()
-        for case in cases.each(db, list(db.scalars(ids.order_by(outputs.c.position).limit(_LOOKED_AT)))):
-            finding = next(each for each in case.findings if each.property.code == code)
-            dismissed = any(q.finding == finding and q.label in (CHECK_WRONG, OUT_OF_DOMAIN) for q in case.questions)
-            if case.family_id not in families and not dismissed:
-                chosen.append((len(families), case, finding))
-                families.add(case.family_id)
-            if len(families) == most:
-                break
-    return [(case, finding) for _, case, finding in sorted(chosen, key=lambda each: each[0])]
+def _in_run(db: Connection, run_id: int) -> list[ColumnElement[bool]]:
+    return [outputs.c.run_id == run_id, outputs.c.purged.is_(None), *Selection(db, Filter()).holds(outputs.c.id)]
+
+
+def codes_in(db: Connection, run_id: int) -> list[str]:
+    """The most severe first."""
+    rows = db.execute(select(findings.c.severity, findings.c.code).join(outputs).where(*_in_run(db, run_id)).distinct())
+    return list(
+        dict.fromkeys(code for _, code in sorted((SEVERITIES.index(severity), code) for severity, code in rows))
+    )
+
+
+def with_code(db: Connection, run_id: int, code: str, grader: str | None = None) -> dict[int, int]:
+    """The outputs that have it, each with its family, the smallest first. Dismissed ones are left out."""
+    rows = select(outputs.c.id, outputs.c.family_id).select_from(outputs.join(bodies)).where(*_in_run(db, run_id))
+    if grader:
+        failed = select(grades.c.output_id).select_from(grades.join(criteria)).where(criteria.c.name == code)
+        rows = rows.where(outputs.c.id.in_(failed.where(grades.c.grader == grader, grades.c.verdict == FAIL)))
+    else:
+        dismissed = select(tasks.c.output_id).join(criteria).where(tasks.c.label.in_([CHECK_WRONG, OUT_OF_DOMAIN]))
+        dismissed = dismissed.where(criteria.c.name.startswith(f"{FINDING_PREFIX}{code}:", autoescape=True))
+        rows = rows.where(outputs.c.id.in_(select(findings.c.output_id).where(findings.c.code == code)))
+        rows = rows.where(outputs.c.id.not_in(dismissed))
+    return dict(db.execute(rows.order_by(func.length(bodies.c.record), outputs.c.position)).all())
+
+
+def answered(db: Connection, run_id: int) -> list[int]:
+    """In a random order."""
+    rows = select(outputs.c.id).where(*_in_run(db, run_id), outputs.c.stop.is_distinct_from("error"))
+    return list(db.scalars(rows.order_by(outputs.c.position)))
 
 
 def named(db: Connection, run_id: int, name: str) -> list[Case]:

@@ -18,7 +18,7 @@ def where(db: Connection, source: str, run_ids: list[int]) -> Select[Any]:
     if (key := (source, *run_ids, tuple(db.execute(_STAMP).one()))) not in known:
         for old in list(known)[:-_REMEMBERED]:
             del known[old]
-        known[key] = _matches(db, source, run_ids)
+        known[key] = matching(db, source, run_ids)
     return listed(known[key])
 
 
@@ -26,7 +26,7 @@ def listed(ids: list[int]) -> Select[Any]:
     return select(outputs.c.id).where(outputs.c.id.in_(bindparam(None, ids, expanding=True, literal_execute=True)))
 
 
-def _matches(db: Connection, source: str, run_ids: list[int]) -> list[int]:
+def matching(db: Connection, source: str, run_ids: list[int]) -> list[int]:
     from evaldocket.rubrics.checks.where import Where  # Only now, since it loads CEL.
 
     condition, rows = Where(source), select(outputs.c.id, bodies.c.record).select_from(outputs.join(bodies))

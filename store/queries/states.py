@@ -9,7 +9,7 @@ from evaldocket.rubrics.contract.criteria import REAL
 from evaldocket.rubrics.filters import ANY, Filter
 from evaldocket.rubrics.values import unpack
 from evaldocket.store.answers import decisions
-from evaldocket.store.engine.tables import findings, outputs, shrinks, strata, tasks
+from evaldocket.store.engine.tables import covered, findings, outputs, shrinks, strata, tasks
 
 _UNANSWERED = outputs.c.stop.is_not(None) & (outputs.c.stop == "error")
 _CONDITIONS = {
@@ -45,14 +45,18 @@ def finding_pools(db: Connection, chosen: Filter) -> dict[str, list[int]]:
 
 def _by_verdict(db: Connection, chosen: Filter, *, confirmed: bool) -> Select[Any]:
     """A label outranks a replay: the check may be wrong."""
-    agreed = [n for n, decision in decisions.current(db).items() if decision.act == decisions.CONFIRM]
+    agreed = {n: each.id for n, each in decisions.current(db).items() if each.act == decisions.CONFIRM}
+    code_of = dict(db.execute(select(shrinks.c.id, shrinks.c.code).where(shrinks.c.id.in_(agreed))).all())
     conditions = []
     for code, ids in finding_pools(db, chosen).items():
         shown = shrinks.c.confirmed_by_replay | shrinks.c.id.in_(agreed)
         replayed = select(shrinks.c.id).where(shrinks.c.output_id == tasks.c.output_id, shrinks.c.code == code, shown)
-        unlabelled = tasks.c.label.is_(None)
-        verdict = (
-            (tasks.c.label == REAL) | (unlabelled & replayed.exists()) if confirmed else unlabelled & ~replayed.exists()
+        its = covered.c.decision_id.in_([decision for n, decision in agreed.items() if code_of[n] == code])
+        known = (
+            replayed.exists()
+            | select(covered.c.output_id).where(covered.c.output_id == tasks.c.output_id, its).exists()
         )
+        unlabelled = tasks.c.label.is_(None)
+        verdict = (tasks.c.label == REAL) | (unlabelled & known) if confirmed else unlabelled & ~known
         conditions.append((tasks.c.stratum_id + 0).in_(ids) & verdict)  # By that index, a page would need a sort.
     return select(tasks.c.output_id).where(or_(false(), *conditions))

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, case, func, insert, select, update
 
 from evaldocket.rubrics.checks.findings import Failure, Finding, Property
 from evaldocket.rubrics.filters import Filter
@@ -66,6 +66,16 @@ class Step:
         return sum(counted), len(counted)
 
 
+class Cause(NamedTuple):
+    """The counts are of the shrink's run, as it was then."""
+
+    condition: str  # CEL over `input`.
+    matters: dict[str, str]  # For the pointer of each value that is left: needed or free.
+    explains: int
+    of: int  # The failures of that code.
+    passing: int  # Outputs that satisfy it, and do not have the failure.
+
+
 @dataclass
 class Shrink:
     id: int
@@ -78,6 +88,7 @@ class Shrink:
     versions: dict[str, Json]
     result_id: int
     result_digest: bytes
+    cause: Cause | None
 
 
 def begin(
@@ -147,8 +158,15 @@ def set_confirmed(db: Connection, shrink_id: int, confirmed: bool) -> None:
     db.execute(update(shrinks).where(shrinks.c.id == shrink_id).values(confirmed_by_replay=confirmed))
 
 
+def set_cause(db: Connection, shrink_id: int, cause: Cause) -> None:
+    db.execute(update(shrinks).where(shrinks.c.id == shrink_id).values(cause=pack(cause)))
+
+
 def finish(db: Connection, shrink_id: int, result_id: int) -> None:
-    ended = update(shrinks).where(shrinks.c.id == shrink_id).values(result_id=result_id)
+    still = case(
+        (shrinks.c.result_id == result_id, shrinks.c.cause)
+    )  # A cause belongs to the result that it came from.
+    ended = update(shrinks).where(shrinks.c.id == shrink_id).values(result_id=result_id, cause=still)
     output_id = db.execute(ended.returning(shrinks.c.output_id)).scalar_one()
     kept = select(shrink_steps.c.case_digest).where(shrink_steps.c.shrink_id == shrink_id, shrink_steps.c.accepted)
     families.adopt(db, output_id, set(db.scalars(kept)))
@@ -173,6 +191,7 @@ def finished(db: Connection) -> list[Shrink]:
                 catalog.read_property(row.body),
             ),
             *(row.source, unpack(row.versions), row.result_id, row.case_digest),
+            Cause(*unpack(row.cause)) if row.cause else None,
         )
         for row in rows
     ]

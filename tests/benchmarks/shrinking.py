@@ -2,14 +2,16 @@
 
 import random
 from statistics import median
+from tempfile import TemporaryDirectory
 
 from hypothesis import HealthCheck, Phase, find, settings
 from hypothesis import strategies as st
 
+from evaldocket import Docket
 from evaldocket.rubrics.contract.rubric import load_rubric
 from evaldocket.rubrics.values import canonical, pack
 from tests.benchmarks.table import Row
-from tests.planted import BUGS, IDS, LOCALES, WORDS, Simulated, request_with
+from tests.planted import BUGS, IDS, LOCALES, WORDS, Simulated, request_with, two_causes, with_two_causes
 from tests.support import REFUND
 
 SEEDS = 3
@@ -57,6 +59,17 @@ def by_hypothesis(rubric, bug, seed):
     return start[0], result, len(tried)
 
 
+def explained():
+    with TemporaryDirectory() as folder, Docket.open(f"{folder}/store.db", create=True) as docket:
+        docket.add(two_causes(), run="run", rubric=REFUND)
+        found = docket.shrink(rubric=REFUND, target=with_two_causes)
+    amount = max(each["shrunk"]["capturedCents"] for each in found["shrinks"])
+    yield Row("a threshold at 123,457 shrinks to", f"{amount:,}", "123,457", amount == 123_457)
+    counts, calls = [each["explains"] for each in found["causes"]], sum(each["calls"] for each in found["shrinks"])
+    said = f"{counts}, {found['unexplained']} unexplained, in {calls} calls"
+    yield Row("two causes behind one code", said, "[95, 5]", counts == [95, 5] and not found["unexplained"])
+
+
 def measure():
     rubric = load_rubric(REFUND)
     ours, theirs, sizes, outside = [], [], [], 0
@@ -70,11 +83,14 @@ def measure():
             sizes.append(len(pack(shrunk)) / len(pack(result)))
             outside += sum(bool(rubric.outside_domain(request, bug.code)) for request in oracle.called)
     ratio = median(ours) / median(theirs)
-    yield Row("median calls", f"{median(ours):.0f} against {median(theirs):.0f}: {ratio:.2f}×", "≤ 0.2×", ratio <= 0.2)
+    yield Row(
+        "median calls", f"{median(ours):.0f} against {median(theirs):.0f}: {ratio:.2f}×", "≤ 0.15×", ratio <= 0.15
+    )
     yield Row(
         "size of the result", f"median {median(sizes):.2f}×, worst {max(sizes):.2f}×", "≤ 1.1×", max(sizes) <= 1.1
     )
     yield Row("calls outside the domain", str(outside), "0", not outside)
+    yield from explained()
     for bug in BUGS:
         runs = [Simulated(rubric, bug, request_with(bug, seed), (0.7, 0.02), seed) for seed in range(100)]
         results = [run.shrink() for run in runs]

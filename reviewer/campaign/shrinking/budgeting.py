@@ -1,33 +1,28 @@
 """Shrinking a run's failures within one budget."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
 from evaldocket.campaign.grading.as_property import Judged
+from evaldocket.campaign.shrinking.causes import Job, Ledger
 from evaldocket.campaign.shrinking.session import Session, Workshop
 from evaldocket.campaign.targets.versions import why_changed
 from evaldocket.importing.domain import Domain
-from evaldocket.rubrics.checks.findings import Failure
+from evaldocket.rubrics.checks.findings import SEVERITIES, Failure
+from evaldocket.rubrics.checks.gold import GOLD_CODES
 from evaldocket.rubrics.contract.criteria import FAIL
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
-from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json
 from evaldocket.store.groups import catalog, naming
 from evaldocket.store.queries import cases, failures
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.trials import calls, lineages
-from evaldocket.store.trials.lineages import INSIDE, MET, SHRUNK, UNDECLARED
+from evaldocket.store.trials.lineages import INSIDE, MET, SHRUNK, UNDECLARED, Cause
 
+_CLAIMS = {"critical": 4, "major": 2, "minor": 1}  # On a budget that will not do for all.
 _WORTHWHILE = 80  # A budget is not spread thinner than this: a few finished shrinks beat many begun.
-
-
-@dataclass(frozen=True)
-class Job:
-    output_id: int
-    record: Record
-    failure: Failure
 
 
 @dataclass(frozen=True)
@@ -42,6 +37,8 @@ class Shrunk:
     exhausted: bool
     met: list[str]  # Ids of the different failures that were met on the way.
     unchecked: list[str]  # What stopped each replay that never reached the check.
+    noise: bool
+    cause: Cause | None
 
     def to_json(self) -> dict[str, Json]:
         job, names = self.job, ("shrunk", "calls", "in_domain", "reproduced", "replayed", "exhausted", "met")
@@ -51,7 +48,37 @@ class Shrunk:
             "id": job.record.id,
             "input": job.record.input,
         }
-        return given | {name: getattr(self, name) for name in names} | {"unchecked": len(self.unchecked)}
+        cause = {"matters": self.cause.matters, "condition": self.cause.condition} if self.cause else {}
+        more = {"unchecked": len(self.unchecked), "noise": self.noise, "matters": {}, "condition": None} | cause
+        return given | {name: getattr(self, name) for name in names} | more
+
+
+def unshrinkable(workshop: Workshop) -> dict[str, str]:
+    return {code: why for code, why in failures.UNSHRINKABLE.items() if not (workshop.reference and code in GOLD_CODES)}
+
+
+def ledger_of(
+    workshop: Workshop, run_name: str | None, only: Collection[str] | None = None, grader: str | None = None
+) -> Ledger:
+    with workshop.store.read() as db:
+        run = catalog.find_run(db, run_name)
+        if run.rubric_id is None:
+            raise DocketError(f'The run "{run.name}" was never checked. Run `evaldocket recheck --rubric FILE` first.')
+        codes = [code for code in failures.codes_in(db, run.id) if code not in unshrinkable(workshop)]
+    return Ledger(workshop.store, run.id, codes if only is None else sorted(only), grader)
+
+
+def in_turn(workshop: Workshop, ledger: Ledger, per_code: int | None) -> Iterator[Job]:
+    """The codes of one severity take turns until they have no more, before a lesser one gets a call."""
+    rules = workshop.rubric.properties
+    for severity in SEVERITIES:
+        codes = [
+            code for code in ledger.codes if (rules[code].severity if code in rules else SEVERITIES[0]) == severity
+        ]
+        while codes:
+            if job := ledger.next(code := codes.pop(0), per_code):
+                codes.append(code)
+                yield job
 
 
 def choose(workshop: Workshop, run_name: str | None, case: str | None, per_code: int) -> list[Job]:
@@ -73,8 +100,7 @@ def choose(workshop: Workshop, run_name: str | None, case: str | None, per_code:
                 :per_code
             ]
         if case is None:
-            found = failures.a_few_of_each(db, run.id, per_code)
-            return [Job(each.id, each.record, Failure.of(finding)) for each, finding in found]
+            return list(in_turn(workshop, ledger_of(workshop, run_name), per_code))
         for met in lineages.finished(db):
             if (met.source, met.run, met.name) == (MET, run.name, case):
                 root = next(iter(lineages.steps_of(db, met.id).values()))
@@ -85,7 +111,7 @@ def choose(workshop: Workshop, run_name: str | None, case: str | None, per_code:
                 f'The run "{run.name}" has no case "{case}", or it is sealed. The Cases screen lists them.'
             )
     jobs = {Failure.of(f): Job(each.id, each.record, Failure.of(f)) for each in attempts[::-1] for f in each.findings}
-    if not (shrinkable := [job for job in jobs.values() if job.failure.code not in failures.UNSHRINKABLE]):
+    if not (shrinkable := [job for job in jobs.values() if job.failure.code not in unshrinkable(workshop)]):
         why = " ".join(dict.fromkeys(failures.UNSHRINKABLE[each.code] for each in jobs))
         raise DocketError(
             f'The case "{case}" has no failure to shrink. {why or "Filter by is:failure to find one that has."}'
@@ -97,7 +123,7 @@ def passed_over(workshop: Workshop, run_name: str | None) -> list[str]:
     """The run's codes that cannot be shrunk, and why."""
     with workshop.store.read() as db:
         in_run = Filter().plus("run", catalog.find_run(db, run_name).name)
-        found = [code for code in failures.UNSHRINKABLE if Selection(db, in_run.plus("code", code)).page(db, 1)]
+        found = [code for code in unshrinkable(workshop) if Selection(db, in_run.plus("code", code)).page(db, 1)]
     return [f"Leaving out {' and '.join(codes)}. {why}" for why, codes in groupby(found, failures.UNSHRINKABLE.get)]
 
 
@@ -112,21 +138,34 @@ def target_changes(workshop: Workshop, run_name: str | None) -> list[str]:
 
 def shrink_all(
     workshop: Workshop,
-    jobs: Sequence[Job],
+    jobs: Iterable[Job],
     budget: int,
     pins: Sequence[str] = (),
     on_call: Callable[[Session], None] = lambda session: None,
+    *,
+    ledger: Ledger | None = None,
+    expected: Sequence[str] = (),
+    even_noise: bool = False,
 ) -> Iterator[Shrunk]:
-    """Stops early where the budget is spent."""
-    known = {job.failure for job in jobs}
-    for n, job in enumerate(jobs):
-        if budget <= 0:
-            return
-        share = max(budget // (len(jobs) - n), min(budget, _WORTHWHILE))
+    """With a `ledger`, each result is explained. `expected` has a code for each job that shares the budget."""
+    rules, waiting, known = workshop.rubric.properties, list(expected), set[Failure]()
+
+    def claim(code: str) -> int:
+        return _CLAIMS[rules[code].severity] if code in rules else 1
+
+    for job in jobs:
+        if (code := job.failure.code) in waiting:
+            waiting.remove(code)
+        share = max(budget * claim(code) // (claim(code) + sum(map(claim, waiting))), min(budget, _WORTHWHILE))
         session = Session(workshop, 0, job.record, job.failure, pins, share, on_call)
-        session.shrink_id = _begin(workshop, job, SHRUNK, pins)
-        result, root = session.shrink(), session.search.root
+        session.shrink_id, known = _begin(workshop, job, SHRUNK, pins), known | {job.failure}
+        result, root, cause = session.shrink(even_noise=even_noise), session.search.root, None
+        session.budget = min(budget, session.calls + share)  # Explaining has a share of its own.
+        if ledger and (explained := session.explain(ledger.inputs)) and (cause := ledger.add(job, *explained)):
+            with workshop.store.write() as db:
+                lineages.set_cause(db, session.shrink_id, cause)
         budget -= session.calls
+        known |= {each for each in session.met if each.code in expected and not each.pointer}
         met = [_keep(workshop, job, failure, session) for failure in session.met if failure not in known]
         known |= session.met.keys()
         domain, objection = session.domain.verdict(result.input)
@@ -141,11 +180,18 @@ def shrink_all(
             session.search.exhausted,
             [name for name in met if name],
             session.unchecked,
+            session.search.noise,
+            cause,
         )
+        if budget <= 0:
+            return
 
 
 def _begin(workshop: Workshop, job: Job, source: str, pins: Sequence[str] = ()) -> int:
     versions = workshop.versions | ({"pins": sorted(pins)} if pins else {})
+    if (reference := workshop.reference) and job.failure.code in GOLD_CODES:
+        versions |= {"reference": f"{reference.name}@{reference.version}"}
+        versions |= {"free_text": True} if workshop.rubric.output_schema is None else {}
     rule = workshop.rubric.properties[job.failure.code]
     with workshop.store.write() as db:
         # Trials that bypass the cache get a lineage of their own, so that they are never tallied with the old ones.

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeAlias
 
+from evaldocket.campaign.shrinking import conversations
+from evaldocket.campaign.shrinking.varying import edge
 from evaldocket.rubrics.checks.outline import Outline
 from evaldocket.rubrics.values import MISSING, Json, at, canonical, dumps, pointer, replaced, walk
 from evaldocket.rubrics.wording import brief
@@ -15,6 +17,7 @@ Path: TypeAlias = tuple[str | int, ...]
 _SENTENCES = re.compile(r".+?(?:[.!?]+\s+|[。！？\n]+\s*|\Z)", re.S)
 _WORDS = re.compile(r"\s*\S+\s*")
 _LONG_WORD = re.compile(r"\S{21,}")
+BOUNDARY_TRIES = 80  # For all of a value's numbers. Two coupled amounts would otherwise take a thousand.
 _ID_LENGTH = 64  # Longer text that occurs twice is not a reference.
 
 
@@ -42,9 +45,33 @@ class Cutter:
             waiting: list[Path] = [()]
             while waiting:
                 waiting.sort(key=self._size)
-                step(path := waiting.pop())
+                if self._is_fixed(path := waiting.pop()):
+                    continue
+                step(path)
                 if isinstance(node := self._at(path), dict | list):
                     waiting += [(*path, key) for key in (node if isinstance(node, dict) else range(len(node)))]
+
+    def sharpen(self, original: Json) -> None:
+        """Take each number that is left down to the exact value at which the failure begins."""
+        tries = iter(range(BOUNDARY_TRIES))
+        for path, node in list(walk(self._subject.value)):
+            if type(node) in (int, float) and math.isfinite(node) and not (self._choices(path) or self._is_fixed(path)):
+
+                def fails(new: float, path: Path = path) -> bool:
+                    return next(tries, None) is not None and self._set(path, new)
+
+                node = self._at(path)  # It may have changed along with another.
+                rungs = [rung for rung in self._simpler(path, node) if rung is not None]
+                fractional = type(at(original, path)) is float or any(
+                    s.get("type") == "number" for s in self._outline.at(path)
+                )
+                if rungs:
+                    whole = edge(math.ceil(abs(node)) * (-1 if node < 0 else 1), int(rungs[-1]), 1, fails)
+                    if fractional:
+                        edge(whole, whole - math.copysign(1, whole), 0.01, fails)
+
+    def _is_fixed(self, path: Path) -> bool:
+        return bool(path) and path[-1] in conversations.FIXED and conversations.inside_chat(self._subject.value, path)
 
     def _at(self, path: Path) -> Json:
         return at(self._subject.value, path)
@@ -59,6 +86,8 @@ class Cutter:
         node = self._at(path)
         if isinstance(node, dict):
             self._drop_keys(path, node)
+        elif conversations.is_chat(node):
+            self._drop_turns(path, node)
         elif isinstance(node, list):
             self._drop_items(path, node)
         elif isinstance(node, str) and not self._choices(path):
@@ -73,8 +102,20 @@ class Cutter:
             return self._put(path, without(gone), f"drop {_some([pointer((*path, key)) for key in gone])}")
 
         # Halving wastes nothing on required keys if they are left out from the start.
-        optional = [key for key in node if self._subject.allows(replaced(self._subject.value, path, without([key])))]
+        kept = conversations.KEPT if conversations.inside_chat(self._subject.value, (*path, "")) else ()
+        optional = [
+            key
+            for key in node
+            if key not in kept and self._subject.allows(replaced(self._subject.value, path, without([key])))
+        ]
         _halve(sorted(optional, key=lambda key: -len(dumps(node[key]))), drop)
+
+    def _drop_turns(self, path: Path, chat: list[Json]) -> None:
+        def drop(kept: list[Json], gone: list[Json]) -> bool:
+            cut = f"drop {len(gone)} of {len(kept) + len(gone)} turns of {_name(path)}"
+            return bool(kept) and self._put(path, [message for turn in kept for message in turn], cut)
+
+        _halve(conversations.turns(chat), drop)
 
     def _drop_items(self, path: Path, node: list[Json]) -> None:
         def drop(kept: list[Json], gone: list[Json]) -> bool:
@@ -92,8 +133,8 @@ class Cutter:
         _halve(list(node), drop)
 
     def _drop_text(self, path: Path, text: str) -> None:
-        if self._is_shared(text) and self._subject.attempt(
-            _swapped(self._subject.value, text, ""), f"empty every {brief(text)}"
+        if is_shared(self._subject.value, text) and self._subject.attempt(
+            swapped(self._subject.value, text, ""), f"empty every {brief(text)}"
         ):
             return
         for pattern, noun in ((_SENTENCES, "sentence"), (_WORDS, "word")):
@@ -118,14 +159,15 @@ class Cutter:
         node = self._at(path)
         if node is MISSING:
             return
-        shared = self._is_shared(node)
-        for simpler in self._simpler(path, node):
-            if shared and self._subject.attempt(
-                _swapped(self._subject.value, node, simpler), f"set every {brief(node)} to {dumps(simpler)}"
-            ):
-                return
-            if self._put(path, simpler, f"set {_name(path)} to {brief(simpler)}"):
-                return
+        any(self._set(path, simpler) for simpler in self._simpler(path, node))
+
+    def _set(self, path: Path, new: Json) -> bool:
+        value, node = self._subject.value, self._at(path)
+        if is_shared(value, node) and self._subject.attempt(
+            swapped(value, node, new), f"set every {brief(node)} to {dumps(new)}"
+        ):
+            return True
+        return self._put(path, new, f"set {_name(path)} to {brief(new)}")
 
     def _simpler(self, path: Path, node: Json) -> Iterator[Json]:
         schemas = self._outline.at(path)
@@ -138,18 +180,16 @@ class Cutter:
             yield False
         elif type(node) in (int, float):
             lowest = max([0, *(schema["minimum"] for schema in schemas if "minimum" in schema)])
-            # Powers of ten, not bisection: the exact threshold of two coupled amounts can cost a thousand calls.
+            # Powers of ten for now. The exact boundary comes last, when there is little else left to cut.
             ladder = [lowest, *(10**power for power in range(20) if 10**power > lowest)]
             yield from (-step if node < 0 else step for step in ladder if step < abs(node) or math.isnan(node))
 
     def _choices(self, path: Path) -> list[Json]:
         return next((schema["enum"] for schema in self._outline.at(path) if "enum" in schema), [])
 
-    def _is_shared(self, node: Json) -> bool:
-        return (
-            _could_be_id(node)
-            and Counter(item for _, item in walk(self._subject.value) if _could_be_id(item))[node] > 1
-        )
+
+def is_shared(value: Json, node: Json) -> bool:
+    return _could_be_id(node) and Counter(item for _, item in walk(value) if _could_be_id(item))[node] > 1
 
 
 def _halve(parts: list[Json], drop: Callable[[list[Json], list[Json]], bool]) -> None:
@@ -192,7 +232,7 @@ def _without_mentions(value: Json, ids: set[Json], spared: Path, path: Path = ()
     ]
 
 
-def _swapped(value: Json, old: Json, new: Json) -> Json:
+def swapped(value: Json, old: Json, new: Json) -> Json:
     for path, item in list(walk(value)):
         if type(item) is type(old) and item == old:
             value = replaced(value, path, new)

@@ -9,6 +9,7 @@ from evaldocket.store.answers import decisions
 from evaldocket.store.answers.decisions import CONFIRM, REJECTIONS, Decision
 from evaldocket.store.engine.database import Store
 from evaldocket.store.queries import cases
+from evaldocket.store.queries.selection import Selection
 from evaldocket.store.queue.serving import PATIENCE
 from evaldocket.store.trials import lineages
 from evaldocket.store.trials.lineages import Step, ancestry
@@ -25,12 +26,18 @@ class Decider:
     reviewer: str
     _undone: list[Decision] = field(default_factory=list)
 
-    def decide(self, group: Group, step: Step, act: str, explanation: str = "", excuse: str = "") -> None:
-        """`excuse` is why a step is confirmed though it fails a check."""
+    def decide(
+        self, group: Group, step: Step, act: str, explanation: str = "", excuse: str = "", *, whole: bool = False
+    ) -> int:
+        """`excuse` is why a step is confirmed though it fails a check. Gives the cases of the `whole` cause."""
         if act == CONFIRM and not explanation:
             raise DocketError("Say in a line why this input fails, or press esc.")
+        with self.store.read() as db:
+            explained = list(db.scalars(Selection(db, group.cases).ids())) if whole else []
         with self.store.write(patience=PATIENCE) as db:
-            decisions.decide(db, group.shrink.id, step.id, self.reviewer, act, explanation, excuse)
+            made = decisions.decide(db, group.shrink.id, step.id, self.reviewer, act, explanation, excuse)
+            decisions.cover(db, made, explained)
+        return len(explained)
 
     def undo(self) -> Decision | None:
         with self.store.write(patience=PATIENCE) as db:
@@ -43,7 +50,8 @@ class Decider:
         if not self._undone:
             raise DocketError("Nothing to redo.")
         with self.store.write(patience=PATIENCE) as db:
-            decisions.decide(db, *self._undone[-1][1:])
+            undone = self._undone[-1]
+            decisions.cover(db, decisions.decide(db, *undone[1:]), decisions.covered_by(db, undone.id))
         return self._undone.pop()
 
 

@@ -1,10 +1,12 @@
 """Which cuts to believe, when each call costs money and the same input may fail only now and then."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Protocol
 
+from evaldocket.campaign.shrinking.conversations import loose_ends
 from evaldocket.campaign.shrinking.cuts import Cutter
 from evaldocket.rubrics.contract.replay import Replay
 from evaldocket.rubrics.values import Json, canonical
@@ -50,6 +52,8 @@ class Search:
         self._calls = Counter[str]()
         self._tried = {canonical(original)}
         self._careful = False
+        self._loose = loose_ends(original)
+        self.noise = False  # The original fails so seldom that cuts could not be told from luck.
 
     @property
     def value(self) -> Json:
@@ -58,9 +62,12 @@ class Search:
     def replay(self, policy: Replay) -> bool:
         """Call on the original, and say whether that confirms it. Five calls tell how far one can be trusted."""
         fresh = self._check(self.root, max(FRESH_CALLS, policy.n), give_up=False)
+        confirmed = sum(fresh[: policy.n]) >= policy.k
+        if sum(fresh) == 1 and not confirmed:
+            self.noise = sum(self._check(self.root, len(fresh) + FRESH_CALLS, give_up=False)) <= FRESH_HITS
         # A failure that always shows needs no second opinion, and for a rare one it would reject most good cuts.
         self._careful = len(fresh) / 2 <= sum(fresh) < len(fresh)
-        return sum(fresh[: policy.n]) >= policy.k
+        return confirmed
 
     def shrink(self) -> Step:
         """The smallest step that passes the fresh check; at worst, the original."""
@@ -78,14 +85,14 @@ class Search:
 
     def allows(self, candidate: Json) -> bool:
         try:
-            self._oracle.admit(candidate)
+            self._admit(candidate)
         except LookupError:
             return False
         return True
 
     def attempt(self, candidate: Json, cut: str) -> bool:
         try:
-            step = Step(self._oracle.admit(candidate), cut, self.best)
+            step = Step(self._admit(candidate), cut, self.best)
         except LookupError:
             return False
         if (key := canonical(step.input)) in self._tried:
@@ -97,12 +104,32 @@ class Search:
             self.best = step
         return step.accepted
 
+    def vary(self, candidate: Json, how: str) -> bool | None:
+        """Whether a variant of the result still fails; None outside the domain. A flaky failure gets more chances."""
+        try:
+            step = Step(self._admit(candidate), how, self.best)
+        except LookupError:
+            return None
+        rate = sum(seen := self.root.fresh + self.best.fresh) / len(seen)
+        chances = 1 if rate == 1 else min(math.ceil(math.log(0.05) / math.log(1 - rate)), 8)
+        outcome = None
+        for number in range(chances):
+            if outcome := self._oracle.fails(step, number, fresh=False):
+                break
+        return outcome
+
+    def _admit(self, candidate: Json) -> Json:
+        if not loose_ends(candidate) <= self._loose:
+            raise LookupError("a tool call and its result were parted")
+        return self._oracle.admit(candidate)
+
     def _cut_to_the_end(self) -> Step:
         before = None
         try:
             while self.best is not before:
                 before = self.best
                 self._cutter.round()
+            self._cutter.sharpen(self.root.input)
         except OutOfBudgetError:
             self.exhausted = True
         return self.best

@@ -5,14 +5,18 @@ from dataclasses import dataclass, field, replace
 
 from evaldocket.campaign.grading.as_property import Judged
 from evaldocket.campaign.reach import obstacle
+from evaldocket.campaign.shrinking.confirming import gold_in
+from evaldocket.campaign.shrinking.explaining import Explainer
 from evaldocket.campaign.shrinking.search import FRESH_CALLS, FRESH_HITS, OutOfBudgetError, Search, Step
 from evaldocket.campaign.targets import Reply, Target
 from evaldocket.importing.domain import Domain
 from evaldocket.rubrics.checks.findings import Failure, Finding
+from evaldocket.rubrics.checks.gold import GOLD_CODES
 from evaldocket.rubrics.contract.rubric import Rubric
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import MISSING, Json, at, digest, steps
+from evaldocket.rubrics.wording import brief
 from evaldocket.store.engine.database import Store
 from evaldocket.store.queries.failures import UNSHRINKABLE
 from evaldocket.store.trials import cache, lineages
@@ -28,6 +32,7 @@ class Workshop:
     rubric: Rubric
     target: Target
     fresh_after: int | None = None  # To bypass the cache: the last trial that is not to be used.
+    reference: Target | None = None  # It gives the gold of an input that has been cut.
 
     @property
     def versions(self) -> dict[str, Json]:
@@ -54,6 +59,8 @@ class Session:
         rubric = self.workshop.rubric
         if self.failure.code not in rubric.properties:
             raise DocketError(f"{rubric.path} has no property {self.failure.code}. Name the rubric that found it.")
+        if self.failure.code in GOLD_CODES and self.workshop.reference is None:
+            raise DocketError(UNSHRINKABLE[self.failure.code])
         if missing := [
             pin for pin in self.pins if not pin.startswith("/") or at(self.record.input, steps(pin)) is MISSING
         ]:
@@ -64,7 +71,7 @@ class Session:
         self.search = Search(self, self.record.input, rubric.input_schema)
         self._ids: dict[Step, int] = {}
 
-    def shrink(self) -> Step:
+    def shrink(self, *, even_noise: bool = True) -> Step:
         """Replay, and shrink what reproduces inside the domain. Otherwise the result is the original."""
         root, rubric = self.search.root, self.workshop.rubric
         if not self.domain.objections(root.input):
@@ -75,6 +82,9 @@ class Session:
                 )
             with self.workshop.store.write() as db:
                 lineages.set_confirmed(db, self.shrink_id, confirmed)
+        self.search.noise &= not even_noise
+        if self.search.noise:
+            return root
         result = self.search.shrink() if any(root.fresh) else root
         if root.fresh and not any(root.fresh):  # Not reproduced: there is nothing for a reviewer to judge.
             return result
@@ -82,6 +92,23 @@ class Session:
         with self.workshop.store.write() as db:
             lineages.finish(db, self.shrink_id, result_id)
         return result
+
+    def explain(self, others: list[Json]) -> tuple[dict[str, str], list[str]] | None:
+        """What matters in the result, and the cause's terms. None where it does not reproduce, or the calls ran out."""
+        search, met = self.search, dict(self.met)
+        if search.noise or search.exhausted or not search.best.stable:
+            return None
+        explainer = Explainer(
+            search.value, self.record.input, self.workshop.rubric.input_schema, search.allows, search.vary
+        )
+        try:
+            terms = explainer.terms(others)
+            return explainer.matters, terms
+        except OutOfBudgetError:
+            search.exhausted = True
+            return None
+        finally:
+            self.met = met  # A variant is no smaller, so what else it shows is not worth a reviewer's time.
 
     def replay(self, step_id: int, input: Json) -> list[bool]:
         """New calls on a stored step, whatever the cache holds."""
@@ -110,12 +137,14 @@ class Session:
         return self.domain.admit(candidate)
 
     def fails(self, step: Step, number: int, *, fresh: bool) -> bool | None:
-        trial_id, reply = self._trial(step.input, number, fresh)
+        if (gold := self._gold(step.input, fresh)) is MISSING:
+            return None
+        trial_id, reply = self._trial(self.workshop.target, step.input, number, fresh)
         findings, hit = [], None
         if reply.stop == "error":
             self.last_error = reply.error or reply.text
         else:
-            findings = self.workshop.rubric.check(reply.record(replace(self.record, input=step.input, gold=None)))
+            findings = self.workshop.rubric.check(reply.record(replace(self.record, input=step.input, gold=gold)))
             hit = self.failure.among(findings) is not None
             rule = self.workshop.rubric.properties[self.failure.code]
             if step is self.search.root and not hit and (stop := obstacle(rule, findings)):
@@ -135,8 +164,17 @@ class Session:
         with self.workshop.store.write(durable=False) as db:
             lineages.set_accepted(db, step_id, step.accepted)
 
-    def _trial(self, input: Json, number: int, fresh: bool) -> tuple[int, Reply]:
-        store, target, key = self.workshop.store, self.workshop.target, digest(input)
+    def _gold(self, input: Json, fresh: bool) -> Json:
+        """None where the failure needs none, and MISSING where the reference has no answer."""
+        if (reference := self.workshop.reference) is None or self.failure.code not in GOLD_CODES:
+            return None
+        _, reply = self._trial(reference, input, 0, fresh)
+        if (gold := gold_in(reply, free_text=self.workshop.rubric.output_schema is None)) is MISSING:
+            self.last_error = f"its reference, {reference.name}, gave no gold: {reply.error or brief(reply.text)}"
+        return gold
+
+    def _trial(self, target: Target, input: Json, number: int, fresh: bool) -> tuple[int, Reply]:
+        store, key = self.workshop.store, digest(input)
         with store.read() as db:
             if cached := cache.find(db, target.version, key, number, self.workshop.fresh_after or 0):
                 return cached[0], Reply.from_json(cached[1])

@@ -1,16 +1,28 @@
 """Shrinking a run's failures, from the request to the results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from evaldocket.campaign.equipping import TargetSource, judged_by, target_at
-from evaldocket.campaign.shrinking.budgeting import Shrunk, choose, passed_over, shrink_all, target_changes
+from evaldocket.campaign.shrinking.budgeting import (
+    Shrunk,
+    choose,
+    in_turn,
+    ledger_of,
+    passed_over,
+    shrink_all,
+    target_changes,
+)
+from evaldocket.campaign.shrinking.causes import Job, Ledger
 from evaldocket.campaign.shrinking.session import BUDGET, Session, Workshop
 from evaldocket.desk.setting import Desk
 from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import plural
 from evaldocket.store.trials import cache
+
+_USUAL = 2  # Shrinks of each code that the default budget allows for.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +33,8 @@ class ShrinkRequest:
     case: str | None
     pin: tuple[str, ...]
     budget: int | None
-    per_code: int
+    per_code: int | None
+    reference: TargetSource | None
     fresh: bool
     grader: TargetSource | None
     criterion: str | None
@@ -32,9 +45,10 @@ class ShrinkRequest:
 class Shrinks:
     done: list[Shrunk]
     left: int  # Failures that the budget did not reach.
+    ledger: Ledger
 
     def to_json(self) -> dict[str, Json]:
-        return {"shrinks": [shrunk.to_json() for shrunk in self.done], "left": self.left}
+        return {"shrinks": [shrunk.to_json() for shrunk in self.done], "left": self.left} | self.ledger.to_json()
 
 
 def shrink(desk: Desk, asked: ShrinkRequest, on_each: Callable[[Shrunk], None] = lambda shrunk: None) -> Shrinks:
@@ -42,16 +56,17 @@ def shrink(desk: Desk, asked: ShrinkRequest, on_each: Callable[[Shrunk], None] =
     with (
         target_at(desk, asked.target, rubric) as target,
         judged_by(desk, rubric, asked.grader, asked.criterion) as checks,
+        target_at(desk, asked.reference, rubric) if asked.reference else nullcontext() as reference,
     ):
         with store.read() as db:
-            workshop = Workshop(store, checks, target, cache.last_id(db) if asked.fresh else None)
-        jobs = choose(workshop, asked.run, asked.case, asked.per_code)
-        if not (asked.case or asked.grader):
-            desk.warn(*passed_over(workshop, asked.run))
-        most, done = asked.budget or BUDGET * len(jobs), []
-        if jobs:
+            workshop = Workshop(store, checks, target, cache.last_id(db) if asked.fresh else None, reference)
+        jobs, ledger, expected = _plan(desk, workshop, asked)
+        most, done = asked.budget or BUDGET * len(expected), []
+        if expected:
             desk.warn(*target_changes(workshop, asked.run))
-            desk.warn(f"Shrinking {plural(len(jobs), 'failure')} with at most {plural(most, 'call')} to {target.name}.")
+            desk.warn(
+                f"Shrinking failures of {plural(len(set(expected)), 'code')} with at most {plural(most, 'call')}."
+            )
         else:
             desk.warn("Nothing was shrunk: the run has no finding that can be, dismissed and sealed ones aside.")
         with desk.listener.progress() as progress:
@@ -59,10 +74,27 @@ def shrink(desk: Desk, asked: ShrinkRequest, on_each: Callable[[Shrunk], None] =
             def show(session: Session) -> None:
                 progress(f"{session.failure} in {session.record.id}", session.calls, session.budget)
 
-            for shrunk in shrink_all(workshop, jobs, most, asked.pin, show):
+            named = asked.case is not None
+            for shrunk in shrink_all(
+                workshop, jobs, most, asked.pin, show, ledger=ledger, expected=expected, even_noise=named
+            ):
                 done.append(shrunk)
                 on_each(shrunk)
-    if left := len(jobs) - len(done):
+    if left := sum(1 for _ in jobs):
         again = "Without --fresh, the" if asked.fresh else "The"
         desk.warn(f"The budget is spent, with {plural(left, 'failure')} left. {again} same command goes on from here.")
-    return Shrinks(done, left)
+    return Shrinks(done, left, ledger)
+
+
+def _plan(desk: Desk, workshop: Workshop, asked: ShrinkRequest) -> tuple[Iterator[Job], Ledger, list[str]]:
+    """The jobs, each chosen only when the one before is explained, and a code for each that is expected."""
+    each = asked.per_code or _USUAL
+    if asked.case or asked.grader:
+        jobs = choose(workshop, asked.run, asked.case, each)
+        codes = [job.failure.code for job in jobs]
+        grader = workshop.versions.get("grader")
+        return iter(jobs), ledger_of(workshop, asked.run, set(codes), grader), codes
+    ledger = ledger_of(workshop, asked.run)
+    desk.warn(*passed_over(workshop, asked.run))
+    expected = [code for code in ledger.codes for _ in range(min(each, ledger.families(code)))]
+    return in_turn(workshop, ledger, asked.per_code), ledger, expected

@@ -197,7 +197,15 @@ class LineageScreen(PanesScreen):
             root, whole = self._kept[0], step is self._kept[-1] or step.parent_id is None
             before = root if whole else self.steps[step.parent_id or 0]
             title = "Input" + ("" if step is root else " · from the original" if whole else " · this cut")
-            self.panes[0].show(title, partial(diff_lines, before.input, step.input, changed_first=not whole))
+            cause = self.group.shrink.cause if step is self._kept[-1] else None
+
+            def lines(width: int) -> Iterator[Line]:
+                if cause:
+                    yield from words.cause_lines(cause, step.input, width)
+                    yield rule_line("from the original", width)
+                yield from diff_lines(before.input, step.input, width, changed_first=not whole)
+
+            self.panes[0].show("Input · what matters" if cause else title, lines)
             self.panes[1].show("Output", partial(self._outputs, self.group, step, root))
         self.redraw_question()
 

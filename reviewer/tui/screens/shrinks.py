@@ -10,20 +10,21 @@ from evaldocket.reviewing.sitting import Sitting
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.tui import keys
+from evaldocket.tui.screens.cases import CasesScreen
 from evaldocket.tui.screens.dialogs import Choice, Picker
 from evaldocket.tui.screens.lineage import LineageScreen
 from evaldocket.views import shrink as words
-from evaldocket.views.lines import Line, clip
+from evaldocket.views.lines import Line, clip, plural
 
 
 class ShrinksScreen(LineageScreen):
-    FOOTER = ("next", "more", "replay", "edit", "pin", "undo", "pane", "zoom", "open", "raw")
-    HINTS = {"open": "list", "more": "trials"}
+    FOOTER = ("next", "open", "subject", "more", "undo", "replay", "edit", "pin", "pane", "zoom", "raw")
+    HINTS = {"open": "causes", "subject": "its cases", "more": "trials"}
     ABOUT = (
         "A shrink cuts a failing input down to what causes the failure. Confirm the step under the cursor if it is in "
         "the domain, reproduces, and you can say in a line why it fails; it then becomes a regression test. If it lost "
-        "its meaning on the way, keep an ancestor. 3 to 6 reject it.\n\nReplay, edit and pin need "
-        "`evaldocket review --target FILE --rubric FILE`."
+        "its meaning on the way, keep an ancestor. 3 to 6 reject it, and 7 confirms every failure that its cause "
+        "explains.\n\nReplay, edit and pin need `evaldocket review --target FILE --rubric FILE`."
     )
 
     def __init__(self, sitting: Sitting, chosen: Filter) -> None:
@@ -46,7 +47,7 @@ class ShrinksScreen(LineageScreen):
             yield from clip(words.property_lines(self.group.shrink, step, width), 2, width)
             yield from words.check_lines(self.group, step, width, live=self.sitting.workshop is not None)
             yield from clip(words.decision_lines(self.group, width), 2, width)
-            yield from words.option_lines(width, keys.keys_of("answer"))
+            yield from words.option_lines(width, keys.keys_of("answer"), self.group.shrink.cause)
 
     def changed(self, shrink_id: int, step_id: int | None) -> None:
         if self.group and self.group.shrink.id == shrink_id and not self.prompt.display:
@@ -64,6 +65,12 @@ class ShrinksScreen(LineageScreen):
             self._confirm(self.group, ancestor)
         elif 3 <= digit < 3 + len(REJECTIONS):
             self._decide(self.group, step, list(REJECTIONS)[digit - 3], "", "")
+        elif digit == 3 + len(REJECTIONS) and self.group.cases:
+            self._confirm(self.group, step, whole=True)
+
+    async def do_subject(self) -> None:
+        if self.group:
+            await self.docket.open(CasesScreen(self.sitting, self.group.cases))
 
     def do_undo(self) -> None:
         if undone := self._decider.undo():
@@ -84,18 +91,24 @@ class ShrinksScreen(LineageScreen):
 
     async def do_open(self) -> None:
         choices = [
-            Choice(f"{group.shrink.failure} in {group.shrink.name}", _state(group), partial(self._turn, place))
+            Choice(
+                f"{group.shrink.property.severity:<8} {group.shrink.failure.code}",
+                _state(group),
+                partial(self._turn, place),
+            )
             for place, group in enumerate(self._groups)
         ]
-        await self.docket.open(Picker("Shrink", choices))
+        await self.docket.open(Picker("Cause", choices))
 
-    def _confirm(self, group: Group, step: Step) -> None:
+    def _confirm(self, group: Group, step: Step, *, whole: bool = False) -> None:
         def explain(excuse: str) -> None:
             if failed and not excuse:
                 raise DocketError("Give the reason, or press esc.")
             self.tell("")
             self.ask(
-                "Why does it fail?", "", lambda explanation: self._decide(group, step, CONFIRM, explanation, excuse)
+                "Why does it fail?",
+                "",
+                lambda explanation: self._decide(group, step, CONFIRM, explanation, excuse, whole=whole),
             )
 
         if failed := confirming.failed_checks(step):
@@ -110,14 +123,17 @@ class ShrinksScreen(LineageScreen):
         else:
             explain("")
 
-    def _decide(self, group: Group, step: Step, act: str, explanation: str, excuse: str) -> None:
-        self._decider.decide(group, step, act, explanation, excuse)
+    def _decide(
+        self, group: Group, step: Step, act: str, explanation: str, excuse: str, *, whole: bool = False
+    ) -> None:
+        covered = self._decider.decide(group, step, act, explanation, excuse, whole=whole)
         self._load(None)
         done = "Confirmed" if act == CONFIRM else "Rejected"
         ended = " All are decided; `evaldocket export regressions` writes them out." * all(
             g.decision for g in self._groups
         )
-        self.tell(f"{done} {group.shrink.name}.{ended}", "good")
+        also = f", and {plural(covered, 'failure')} of its cause" * whole
+        self.tell(f"{done} {group.shrink.name}{also}.{ended}", "good")
 
     def _load(self, shrink_id: int | None, step_id: int | None = None) -> None:
         """Show this shrink; without one, the next that is undecided."""
@@ -136,4 +152,10 @@ class ShrinksScreen(LineageScreen):
 
 def _state(group: Group) -> str:
     act = group.decision.act if group.decision else None
-    return f"{group.shrink.run} · " + ("to decide" if act is None else "confirmed" if act == CONFIRM else "rejected")
+    state, shrink = "to decide" if act is None else "confirmed" if act == CONFIRM else "rejected", group.shrink
+    about = (
+        [f"{shrink.cause.explains:,}", state, shrink.cause.condition.replace("input.", "")]
+        if shrink.cause
+        else ["no cause", state]
+    )
+    return " · ".join([*about, f"{shrink.name} of {shrink.run}"])

@@ -62,7 +62,18 @@ function drawCase(card, raw, blame) {
     return make("section", { class: "side card", "aria-label": side.title }, make("h2", {}, side.title), blocks);
   });
   fill(byId("sides"), sides).className = card.answers.length > 1 ? "pair" : "";
+  outputWatcher.disconnect();
+  outputWatcher.observe(sides[1]);
 }
+
+// On a narrow screen the output can be out of sight, while the buttons that judge it are not.
+const outputWatcher = new IntersectionObserver(
+  (changes) => {
+    const { isIntersecting, boundingClientRect } = changes.at(-1);
+    byId("jump").hidden = isIntersecting || boundingClientRect.top < 0;
+  },
+  { rootMargin: "0px 0px -40% 0px" },
+);
 
 function showWrongStep(pointer) {
   for (const block of every("#sides [data-step]")) {

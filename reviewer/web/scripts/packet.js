@@ -173,6 +173,7 @@ function press(event) {
   if (target.matches("button, summary")) return false;
   if (place !== null) controls.confirm();
   else if (!byId("welcome").hidden) advance(null);
+  else byId("save").click();
   return true;
 }
 
@@ -189,6 +190,7 @@ for (const button of every("[data-action]")) button.addEventListener("click", ()
 for (const button of every(".load")) button.addEventListener("click", () => byId("file").click());
 byId("note").addEventListener("input", ({ target }) => answers.change(cards[place].question, { note: target.value }));
 byId("tags").addEventListener("input", ({ target }) => answers.change(cards[place].case, { tags: target.value }));
+byId("jump").addEventListener("click", () => byId("sides").children[1].scrollIntoView());
 byId("start").addEventListener("click", () => advance(null));
 byId("review").addEventListener("click", anywhere.back);
 byId("help").addEventListener("click", anywhere.help);

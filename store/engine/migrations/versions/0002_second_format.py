@@ -105,6 +105,12 @@ def upgrade() -> None:
     _find_evidence(op.get_bind())
     _add_notes(op.get_bind())
     _add_packets(op.get_bind())
+    op.add_column("shrinks", sa.Column("cause", sa.LargeBinary(), nullable=True))
+    op.create_table(
+        "covered",
+        sa.Column("output_id", sa.Integer(), sa.ForeignKey("outputs.id"), primary_key=True),
+        sa.Column("decision_id", sa.Integer(), sa.ForeignKey("decisions.id"), primary_key=True),
+    )
     op.create_table("retired", sa.Column("grader", TEXT, nullable=False), sa.PrimaryKeyConstraint("grader"))
     op.create_table(
         "step_marks",

@@ -1,0 +1,87 @@
+"""From a shrunk input to its cause: which of its values are needed, and one condition on the input that says so."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from evaldocket.campaign.shrinking import conversations
+from evaldocket.campaign.shrinking.cuts import Path, is_shared, swapped
+from evaldocket.campaign.shrinking.varying import literal, tests_of
+from evaldocket.rubrics.checks.outline import Outline
+from evaldocket.rubrics.values import MISSING, Json, at, pointer, replaced
+from evaldocket.rubrics.wording import brief
+
+NEEDED, FREE = "needed", "free"
+_NAME = re.compile(r"(?!(?:true|false|null|in)$)[A-Za-z_]\w*", re.ASCII)
+_ABSENT = 6  # Keys that are put back, to see whether their absence is needed.
+
+
+@dataclass
+class Explainer:
+    value: Json
+    original: Json
+    schema: Json
+    allows: Callable[[Json], bool]
+    fails: Callable[[Json, str], bool | None]  # For an input and what was done to it. None: outside the domain.
+    matters: dict[str, str] = field(default_factory=dict)
+
+    def terms(self, others: list[Json]) -> list[str]:
+        """Those of the condition. `others` are the run's inputs, which lend their values."""
+        self._outline = Outline(self.schema)
+        return list(dict.fromkeys(self._terms((), "input", others)))
+
+    def _terms(self, path: Path, name: str, others: list[Json]) -> list[str]:
+        node = at(self.value, path)
+        if isinstance(node, dict) and (node or not path):
+            return self._of_object(path, name, node, [each for each in others if isinstance(each, dict)])
+        if isinstance(node, list) and node:
+            return self._of_list(path, name, node, [item for each in others if isinstance(each, list) for item in each])
+        if path and path[-1] in conversations.FIXED and conversations.inside_chat(self.value, path):
+            self.matters[pointer(path)] = NEEDED
+            return [f"{name} == {literal(node)}".format()] * (path[-1] in ("role", "name"))
+
+        def fails(new: Json) -> bool | None:
+            outcome = self.fails(replaced(self.value, path, new), f"vary {pointer(path) or 'the input'}: {brief(new)}")
+            if outcome is None and is_shared(self.value, node):
+                return self.fails(swapped(self.value, node, new), f"vary every {brief(node)}: {brief(new)}")
+            return outcome
+
+        choices: list[Json] = next((schema["enum"] for schema in self._outline.at(path) if "enum" in schema), [])
+        tests = tests_of(node, others, choices, fails)
+        self.matters[pointer(path)] = FREE if tests is None else NEEDED
+        return [test.format(name) for test in tests or ()]
+
+    def _of_object(self, path: Path, name: str, node: dict[str, Json], others: list[Json]) -> list[str]:
+        terms = []
+        for key in node:
+            own = self._terms((*path, key), _member(name, key), [each[key] for each in others if key in each])
+            rest = replaced(self.value, path, {other: item for other, item in node.items() if other != key})
+            stayed = not conversations.inside_chat(self.value, (*path, key)) and self.allows(rest)
+            if (own or stayed) and any(key not in each for each in others):
+                terms.append(_has(name, key))
+            terms += own
+        was = at(self.original, path) if not any(isinstance(step, int) for step in path) else MISSING
+        absent = {
+            key: item for each in others for key, item in each.items() if isinstance(was, dict) and key not in was
+        }
+        for key, item in list(absent.items())[:_ABSENT]:
+            if self.fails(replaced(self.value, path, node | {key: item}), f"add {pointer((*path, key))}") is False:
+                terms.append(f"!({_has(name, key)})")
+        return terms
+
+    def _of_list(self, path: Path, name: str, node: list[Json], items: list[Json]) -> list[str]:
+        item = f"x{sum(isinstance(step, int) for step in path) or ''}"
+        own = [" && ".join(self._terms((*path, n), item, items)) for n in range(len(node))]
+        found = [f"{name}.exists({item}, {test})" for test in dict.fromkeys(own) if test]
+        could_be_shorter = any(
+            self.allows(replaced(self.value, path, node[:n] + node[n + 1 :])) for n in range(len(node))
+        )
+        return [f"size({name}) >= {len(node)}"] * (could_be_shorter and len(node) > len(found)) + found
+
+
+def _member(name: str, key: str) -> str:
+    return f"{name}.{key}" if _NAME.fullmatch(key) else f"{name}[{literal(key).format()}]"
+
+
+def _has(name: str, key: str) -> str:
+    return f"has({name}.{key})" if _NAME.fullmatch(key) else f"{literal(key).format()} in {name}"
