@@ -66,9 +66,8 @@ def call_back(desk: Desk, name: str | None, reason: str) -> None:
     with desk.store.write() as db:
         out = [packet for packet, *_ in holds.those_out(db)]
         if not (meant := [each for each in out if name in (each.token, each.reviewer)]):
-            raise DocketError(
-                f'No packet is out that is named "{name}", or is for them. Those that are: {", ".join(e.token for e in out) or "none"}.'
-            )
+            known = ", ".join(f"{each.token} for {each.reviewer}" for each in out) or "none"
+            raise DocketError(f'"{name}" is no packet that is out, and has none. Those that are out: {known}.')
         for packet in meant:
             holds.recall(db, packet)
             journal.log(db, desk.who, "call back", packet.token, reason)
