@@ -7,6 +7,7 @@ BENCHMARKS = (
     "speed",
     "traces",
     "packets",
+    "generating",
     "shrinking",
     "crashes",
     "estimates",
