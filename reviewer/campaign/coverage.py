@@ -3,6 +3,7 @@
 from collections import Counter
 
 from evaldocket.campaign.features import Feature, Features
+from evaldocket.campaign.spread import Spread
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json
@@ -29,6 +30,7 @@ def coverage(store: Store, run_name: str | None, chosen: Filter) -> dict[str, Js
     features, names = Features(rubric.get("input_schema")), list(rubric.get("slices") or {})
     reached = {feature: Counter[str]() for feature in features.possible}
     origins, invalid, seen = Counter[str](), 0, set()
+    spread, sealed = Spread(rubric.get("input_schema")), False
     for case, _ in streams.every_case(store, selection):
         record = case.record
         if record.id in seen:  # Another attempt at the same input.
@@ -38,6 +40,8 @@ def coverage(store: Store, run_name: str | None, chosen: Filter) -> dict[str, Js
             invalid += 1
             continue
         origins[record.origin] += 1
+        spread.add(record.input)
+        sealed |= case.sealed
         sliced = (Feature(SLICE, f"{name}:{case.slices[name]}") for name in names if name in case.slices)
         for feature in (*features.of(record.input), *sliced):
             reached.setdefault(feature, Counter())[record.origin] += 1
@@ -52,4 +56,5 @@ def coverage(store: Store, run_name: str | None, chosen: Filter) -> dict[str, Js
         {"kind": each.kind, "feature": each.name, "cases": counts.total(), "by_origin": dict(counts)}
         for each, counts in reached.items()
     ]
-    return {"run": run.name, "cases": dict(origins), "invalid": invalid, "features": rows}
+    fields = list(spread.rows(ranges=not sealed))  # The ends of a range are values of single cases.
+    return {"run": run.name, "cases": dict(origins), "invalid": invalid, "features": rows, "fields": fields}

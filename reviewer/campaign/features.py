@@ -6,11 +6,13 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 from evaldocket.rubrics.checks.outline import Outline, types_of
+from evaldocket.rubrics.errors import Place
 from evaldocket.rubrics.values import Json, canonical, dumps, pointer
 
 ENUM, BOUNDARY, SIZE, PAIR = "enum values", "boundary classes", "list sizes", "optional fields"
 LONG_TEXT = 1000
 _DEPTH = 5  # A recursive schema has no end.
+_ANY = 10**6  # A list position past any that has a schema of its own.
 _PAIRED = 12  # Optional fields of one object that are taken in pairs.
 
 
@@ -25,28 +27,37 @@ Test = tuple[Feature, Callable[[Json], bool]]
 class Features:
     def __init__(self, schema: Json) -> None:
         self._outline = Outline(schema)
-        self._tests = dict(self._places(()))
+        self._known: dict[Place, tuple[list[Test], list[str | int]]] = {}
 
     @property
     def possible(self) -> list[Feature]:
-        return [feature for tests in self._tests.values() for feature, _ in tests]
+        return list(self._below(()))
 
-    def of(self, value: Json, place: str = "") -> set[Feature]:
-        found = {feature for feature, has in self._tests.get(place, ()) if has(value)}
-        if place in self._tests and isinstance(value, dict | list):
-            for key, item in value.items() if isinstance(value, dict) else (("*", item) for item in value):
-                found |= self.of(item, place + pointer([key]))
+    def of(self, value: Json, path: Place = ()) -> set[Feature]:
+        tests, onward = self._at(path)
+        found = {feature for feature, has in tests if has(value)}
+        if isinstance(value, dict | list):
+            for step, item in value.items() if isinstance(value, dict) else ((_ANY, item) for item in value):
+                if step in onward:
+                    found |= self.of(item, (*path, step))
         return found
 
-    def _places(self, path: tuple[str | int, ...]) -> Iterator[tuple[str, list[Test]]]:
-        place = pointer("*" if isinstance(step, int) else step for step in path)
-        nodes = self._outline.at(path)
-        yield place, list(dict(test for node in nodes for test in _tests(node, place or "input")).items())
-        if len(path) < _DEPTH:
-            for key in dict.fromkeys(key for node in nodes for key in node.get("properties", {})):
-                yield from self._places((*path, key))
-            if any(isinstance(node.get("items"), dict) for node in nodes):
-                yield from self._places((*path, 10**6))
+    def _below(self, path: Place) -> Iterator[Feature]:
+        tests, onward = self._at(path)
+        yield from (feature for feature, _ in tests)
+        for step in onward:
+            yield from self._below((*path, step))
+
+    def _at(self, path: Place) -> tuple[list[Test], list[str | int]]:
+        """The tests of one place, and the steps that lead on from it."""
+        if path not in self._known:
+            place = pointer("*" if isinstance(step, int) else step for step in path)
+            nodes = self._outline.at(path)
+            tests = dict(test for node in nodes for test in _tests(node, place or "input"))
+            onward: list[str | int] = list(dict.fromkeys(key for node in nodes for key in node.get("properties", {})))
+            onward += [_ANY] * any(isinstance(node.get("items"), dict) for node in nodes)
+            self._known[path] = list(tests.items()), onward if len(path) < _DEPTH else []
+        return self._known[path]
 
 
 def _tests(node: dict[str, Json], at: str) -> Iterator[Test]:
@@ -85,9 +96,9 @@ def _if_typed(types: tuple[type, ...], has: Callable[[Json], bool], value: Json)
 def _numbers(node: dict[str, Json]) -> dict[str, Callable[[Json], bool]]:
     low, high = (node.get(key, node.get(f"exclusive{key.title()}")) for key in ("minimum", "maximum"))
     tests: dict[str, Callable[[Json], bool]] = {}
-    if "minimum" in node:
+    if "minimum" in node and node.get("exclusiveMinimum") is not True:
         tests[f"at its minimum, {low}"] = lambda v: v == low
-    if "maximum" in node:
+    if "maximum" in node and node.get("exclusiveMaximum") is not True:
         tests[f"at its maximum, {high}"] = lambda v: v == high
     if low is None or low < 0:
         tests["negative"] = lambda v: v < 0

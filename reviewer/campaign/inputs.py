@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,11 +62,13 @@ def mutated(store: Store, selection: Selection, rubric: Rubric, count: int, seed
     return Inputs({"from": str(selection.filter), "mutate": count, "seed": seed}, requests)
 
 
-def generated(rubric: Rubric, count: int, seed: int, invalid_share: float) -> Inputs:
+def generated(
+    rubric: Rubric, count: int, seed: int, invalid_share: float, sealed: bool, warn: Callable[[str], None]
+) -> Inputs:
     def requests() -> list[Record]:
         from evaldocket.campaign.generation import generate
 
-        return generate(rubric, count, seed, invalid_share)
+        return generate(rubric, count, seed, invalid_share, sealed=sealed, warn=warn)
 
     return Inputs({"generate": count, "seed": seed, "invalid": invalid_share}, requests)
 

@@ -84,7 +84,7 @@ def _inputs(desk: Desk, asked: RunRequest, rubric: Rubric) -> Inputs:
     if count := asked.generate:
         if rubric.declares_domain(""):
             desk.warn(f"Generating {count:,} requests, {round(count * asked.invalid):,} invalid on purpose.")
-        return sources.generated(rubric, count, asked.seed, asked.invalid)
+        return sources.generated(rubric, count, asked.seed, asked.invalid, asked.sealed, desk.warn)
     logged = select_from(desk.store, str(desk.filter(asked.filter, run=asked.from_run)), counting=not asked.mutate)
     if asked.mutate:
         return sources.mutated(desk.store, logged, rubric, asked.mutate, asked.seed)

@@ -12,7 +12,7 @@ from evaldocket.measure.sheet import Mask
 from evaldocket.rubrics.checks.findings import Property
 from evaldocket.rubrics.checks.layers import BUILT_IN
 from evaldocket.rubrics.contract.criteria import name_key
-from evaldocket.rubrics.contract.policy import as_asked, gate_policy, properties_in, waivers_in
+from evaldocket.rubrics.contract.policy import as_asked, gate_policy, properties_in, rejection_in, waivers_in
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json
 from evaldocket.scoring.comparing import Difference, Key, Pair, Side
@@ -99,6 +99,9 @@ def load(db: Connection, side: Side, earlier: Side | None, description: dict[str
     def found(named: Collection[str], cases: Filter, state: str | None = None) -> Counted:
         return _found(db, everything, waivers, named, cases, state)
 
+    failures = _failures(frame, waivers)
+    if rejection := rejection_in(everything.description):
+        failures[rejection] = _counted(everything, everything.wrongly_accepted(rejection), waivers)
     critical = everything.filter.plus("severity", "critical")
     return Evidence(
         filter=everything.filter,
@@ -116,7 +119,7 @@ def load(db: Connection, side: Side, earlier: Side | None, description: dict[str
         if validity.unwaived or accuracy.unwaived
         else score,
         rules=everything.properties,
-        failures=_failures(frame, waivers),
+        failures=failures,
         failures_when_invalid=_failures(invalid, waivers) if invalid else {},
         occurred=everything.codes,
         confirmed=found(codes["critical"], critical, "confirmed"),

@@ -13,7 +13,7 @@ from evaldocket.measure.rates import Rate, rate
 from evaldocket.measure.sheet import Floats, Ints, Mask
 from evaldocket.rubrics.checks.findings import STOPPING_LAYERS, Property
 from evaldocket.rubrics.checks.gold import GOLD_CODES
-from evaldocket.rubrics.contract.policy import properties_in
+from evaldocket.rubrics.contract.policy import properties_in, rejection_in
 from evaldocket.rubrics.filters import ANY, Filter, Term
 from evaldocket.rubrics.record import STOPS
 from evaldocket.rubrics.values import Json
@@ -196,7 +196,7 @@ class Frame:
         found, unsure = [], self.having(["CHECK_ERROR"])
         for code, rule in self.properties.items() if self.checked else ():
             failed, bad = self.having([code]), Term("code", code)
-            if code in NOT_FAILURES:
+            if code in NOT_FAILURES or code == rejection_in(self.description):
                 continue
             if rule.layer in STOPPING_LAYERS:
                 found.append(self.failures("property", code, failed, bad))
@@ -206,6 +206,13 @@ class Frame:
             )
             found.append(replace(self.measure("property", code, failed, reached, VALID, bad), of_failures=True))
         return found
+
+    def wrongly_accepted(self, code: str) -> Measure:
+        """Over the requests that are invalid on purpose, where the rejection rule could judge the answer."""
+        failed, among = self.having([code]), VALID.plus("is", "invalid-request")
+        judged = (self.facts.sound == 1) & (failed | ~self.having(["CHECK_ERROR"])) & (self.facts.invalid_request == 1)
+        found = self.measure("property", code, failed, judged, among, Term("code", code))
+        return replace(found, of_failures=True, otherwise="no request that is invalid on purpose was judged")
 
     def field_accuracy(self) -> Measure:
         hits, leaves = (column[self.facts.field_set_ids] for column in self._set_totals)

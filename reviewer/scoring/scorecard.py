@@ -11,7 +11,7 @@ from evaldocket.measure.combining import combined, percentile_95
 from evaldocket.measure.figure import Figure
 from evaldocket.rubrics.checks.findings import SEVERITIES
 from evaldocket.rubrics.contract.entries import WeightsEntry
-from evaldocket.rubrics.contract.policy import weights_in
+from evaldocket.rubrics.contract.policy import rejection_in, weights_in
 from evaldocket.rubrics.filters import Filter, FilterError, Term
 from evaldocket.rubrics.values import Json
 from evaldocket.scoring.comparable import refuse_other_checks
@@ -95,6 +95,8 @@ class Scorecard:
     free_text: bool  # No schema says what a valid output is.
     whole: Scores  # Requests that are invalid on purpose aside.
     repaired: Row | None
+    accepted: Row | None  # Of the requests that are invalid on purpose, those not refused as the rubric asks.
+    invalid_requests: int
     weighted: Weighted | None
     golds_by_reviewers: int
     fields: list[Row]
@@ -119,6 +121,7 @@ class Scorecard:
             "codes": self.codes,
             "fields": {row.name: row.figure.to_json() for row in self.fields},
             "repaired_validity": self.repaired and self.repaired.figure.to_json(),
+            "wrongly_accepted": self.accepted and self.accepted.to_json(),
             "weighted": weighted
             and weighted.weights.model_dump()
             | {"validity": weighted.validity.to_json(), "score": weighted.score.to_json()},
@@ -149,6 +152,8 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
         repaired = Row.of_measure(frame.validity(repaired=True), frame.filter)
         has_repair = frame.description.get("repair") or (frame.facts.repaired_valid >= 0).any()
         weights = weights_in(frame.description)
+        rejection = rejection_in(frame.description)
+        accepted = replace(everything.wrongly_accepted(rejection), name="wrongly accepted") if rejection else None
         return Scorecard(
             runs=[run.name for run in frame.runs],
             filter=everything.filter,
@@ -159,6 +164,8 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
             repaired=replace(repaired, name="validity after repair", filter=frame.filter.plus("is", "repaired"))
             if has_repair
             else None,
+            accepted=Row.of_measure(accepted, everything.filter) if accepted else None,
+            invalid_requests=int(np.count_nonzero(everything.facts.invalid_request)),
             weighted=_weighted(db, frame, weights) if weights else None,
             golds_by_reviewers=facts.golds_by_reviewers(db, selection),
             fields=sorted(

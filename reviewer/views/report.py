@@ -36,6 +36,11 @@ def meaning(card: Scorecard) -> list[str]:
         said.append(f"{valid} valid × {right} of fields right = a score of {share(whole.score.value)}.")
     if apart := card.outputs - whole.outputs:
         said.append(f"Left out of these figures: {plural(apart, 'request')} that are invalid on purpose.")
+    if card.accepted and (unjudged := card.invalid_requests - card.accepted.of):
+        said.append(
+            f"Neither refused nor accepted: {plural(unjudged, 'invalid request')} whose call failed or was stopped, "
+            "whose output is invalid, or on which a rule broke."
+        )
     if card.golds_by_reviewers:
         said.append(f"Reviewers set the gold of {plural(card.golds_by_reviewers, 'output')}, with an output in view.")
     return said
@@ -50,6 +55,7 @@ def headline(card: Scorecard) -> list[tuple[Row, str]]:
         figures = {"weighted validity": weighted.validity, "weighted score": weighted.score}
         rows += [(Row(name, figure, 0, 0, whole.filter), "") for name, figure in figures.items()]
     rows.append((whole.failing, ""))
+    rows += [(card.accepted, "")] if card.accepted else []
     return [(row, word) for row, word in rows if row.figure.value is not None or not card.free_text]
 
 

@@ -47,6 +47,7 @@ class Rule:
     property: Property
     test: Expression | PythonRule
     at: str = ""
+    rejection: bool = False  # It says what a proper refusal is, and applies only to requests invalid on purpose.
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,8 @@ class Checks:
         bound = self.scope.bind(values)
         findings, broken = [], []
         for rule in self.rules:
+            if rule.rejection and record.intended_valid:
+                continue
             test = rule.test
             try:
                 if isinstance(test, Expression):

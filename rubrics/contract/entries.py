@@ -40,6 +40,7 @@ class PropertyEntry(Entry):
     python: Text | None = None
     premise: Text | None = None
     at: Text = ""
+    rejection: bool = False
 
 
 Votes = Annotated[int, Field(ge=1, le=50)]
@@ -94,6 +95,17 @@ class GenerateEntry(Entry):
 
     vocabularies: dict[str, list[Json]] = {}
     strategy: Text | None = None
+    strategies: dict[str, Text] = {}
+    templates: dict[str, Json] = {}
+    sealed: Text | None = None
+
+
+class TemplateEntry(Entry):
+    noun = "template"
+    required = ("input",)
+
+    input: Json = None
+    slots: dict[str, list[Json]] = {}
 
 
 def _tolerance(value: Json) -> Json:

@@ -64,6 +64,11 @@ def properties_in(description: dict[str, Json]) -> dict[str, Property]:
     return found
 
 
+def rejection_in(description: dict[str, Json]) -> str | None:
+    """The code of the rule that says what a proper refusal of an invalid request is."""
+    return next((as_text(each["code"]) for each in description.get("properties") or [] if each.get("rejection")), None)
+
+
 def check_differences(one: dict[str, Json], other: dict[str, Json]) -> list[str]:
     """What makes the checks of two rubrics differ, by name."""
 

@@ -28,6 +28,7 @@ from evaldocket.rubrics.contract.entries import (
     read_entries,
     read_entry,
 )
+from evaldocket.rubrics.contract.generating import check_strategies
 from evaldocket.rubrics.contract.questions import criterion_from
 from evaldocket.rubrics.contract.replay import read_replay
 from evaldocket.rubrics.contract.yamlfile import YamlFile
@@ -150,6 +151,10 @@ class Reading:
         if entry.strategy:
             with self._at("generate", "strategy"):
                 split_reference(entry.strategy, self.file.path.parent, "strategies.py:requests")
+        for name, reference in entry.strategies.items():
+            with self._at("generate", "strategies", name):
+                split_reference(reference, self.file.path.parent, "strategies.py:requests")
+        check_strategies(self.file, entry, self.top.input_schema is not None)
         return entry
 
     def _input_fields(self) -> list[str]:
@@ -250,13 +255,16 @@ class Reading:
             self.file.mistake((*place, "code"), f'"{entry.code}" cannot be a code', remedy)
         if len(entry.at) > MAX_POINTER or not _POINTER.fullmatch(entry.at):
             self.file.mistake((*place, "at"), f'"{entry.at}" is not a JSON Pointer', "write it like /items/0/price")
+        if entry.rejection and (first := next((rule for rule in self.rules if rule.rejection), None)):
+            what = f"{first.property.code} already says what a proper refusal is"
+            self.file.mistake((*place, "rejection"), what, "join the two rules with &&")
         if test := self._test(place, entry, sound):
             paths = test.mentions.values() if isinstance(test, Expression) else ()
             reads = tuple(dict.fromkeys(pointer(path[1:]) for path in paths if path[0] == "output" and path[1:]))
             says = entry.says.strip() or (entry.holds or f"{entry.python} holds.").strip()
             rule = Property(entry.code, entry.layer, entry.severity or "major", entry.owner, says, reads)
             self.properties[entry.code] = rule
-            self.rules.append(Rule(rule, test, entry.at))
+            self.rules.append(Rule(rule, test, entry.at, entry.rejection))
 
     def _test(self, place: Place, entry: PropertyEntry, sound: bool) -> Expression | PythonRule | None:
         if entry.holds is not None and entry.python is not None:
@@ -273,7 +281,7 @@ class Reading:
         return None
 
     def _override(self, place: Place, entry: PropertyEntry) -> None:
-        for key in sorted(entry.model_fields_set & {"holds", "python", "layer", "at"}):
+        for key in sorted(entry.model_fields_set & {"holds", "python", "layer", "at", "rejection"}):
             remedy = "remove it, or give your rule a code of its own"
             self.file.mistake((*place, key), f'{entry.code} is built in and takes no "{key}"', remedy)
         rule = BUILT_IN[entry.code]

@@ -127,7 +127,9 @@ class Rubric:
         return {
             "schemas": [self.output_schema, self.input_schema],
             "properties": {code: [rule.layer, rule.severity] for code, rule in self.properties.items()},
-            "rules": {rule.property.code: [rule.at, _source(rule)] for rule in reading.rules},
+            "rules": {
+                rule.property.code: [rule.at, _source(rule), *["rejection"] * rule.rejection] for rule in reading.rules
+            },
             "fields": {field_pointer(name): rule for name, rule in reading.top.fields.items()},
             "domain": sorted(expression.source.strip() for expression in reading.domain),
             "premises": {code: expression.source.strip() for code, expression in reading.premises.items()},

@@ -150,7 +150,9 @@ def real_schemas(folder):
         checker = jsonschema.validators.validator_for(rubric.input_schema)(rubric.input_schema)
         made, wrong = made + 1, wrong + sum(not checker.is_valid(case.input) for case in cases)
     yield Row("real schemas that load", f"{loaded} of {len(rows)}", "all", loaded == len(rows))
-    yield Row(f"that give {PER_SCHEMA} cases, or are refused", f"{made} give them", "all", made + refused.total() == loaded)
+    yield Row(
+        f"that give {PER_SCHEMA} cases, or are refused", f"{made} give them", "all", made + refused.total() == loaded
+    )
     yield Row("cases that a second validator refuses", f"{wrong} of {made * PER_SCHEMA:,}", "0", not wrong)
     for what, counts in (("schemas refused", refused), ("optional parts left out", left_out)):
         listed = ", ".join(f"{keyword} {n}" for keyword, n in counts.most_common()) or "none"
