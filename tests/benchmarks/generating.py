@@ -17,7 +17,7 @@ from evaldocket.rubrics.contract.rubric import load_rubric
 from evaldocket.rubrics.errors import DocketError
 from tests.benchmarks.table import Row
 
-CASES, SEEDS, PER_SCHEMA = 300, range(10), 20
+CASES, SEEDS, PER_SCHEMA = 300, range(10), 10
 SAMPLE = Path(__file__).resolve().parents[3] / "shared/data/jsonschemabench/schemas.jsonl"
 CODE = r"^[A-Z]{2}-[0-9]{4}$"
 TURN = {

@@ -102,7 +102,7 @@ class _Turns:
             if isinstance(drawn, Unmet):
                 useless, objection = useless + _UNMET, f"nothing drawn met {drawn} of the input_schema"
             elif (key := digest(drawn.value)) in self._seen:
-                useless, fitted = useless + 1, True
+                useless, fitted = useless + max(1, _PATIENCE // (30 * len(self._seen))), True  # Few are soon all met.
             elif objections := self._rubric.outside_domain(drawn.value):
                 useless, objection = useless + 1, f"for the last, {objections[0]}"
             else:

@@ -11,6 +11,7 @@ from itertools import count
 from random import Random
 from typing import IO
 
+from evaldocket.campaign.generation.words import THINGS
 from evaldocket.rubrics.values import Json
 
 _MOST = 400  # In one batch.
@@ -23,7 +24,7 @@ class DrawError(Exception):
 class Supply(ExitStack):
     def __init__(self, seed: int, wanted: int) -> None:
         super().__init__()
-        self._seed, self._batch = seed, min(max(wanted, 30), _MOST)
+        self._seed, self._wanted, self._batch = seed, wanted, min(wanted + 10, _MOST)
         self._pipes: tuple[IO[bytes], IO[bytes], IO[bytes]] | None = None
         self._patterns: dict[str, Iterator[str]] = {}
 
@@ -43,8 +44,10 @@ class Supply(ExitStack):
                 for batch in self._batches("matching", pattern, beyond_ascii):
                     texts += batch
                     yield from rng.sample(batch, len(batch))  # Hypothesis starts with the simplest.
-                    if len(texts) >= 5 * self._batch:
+                    if len(texts) >= self._wanted:
                         break
+            if len(set(texts)) < 5 and not pattern.endswith("$"):  # Such as a prefix, which anything may follow.
+                texts += [text + thing for text in texts for thing in THINGS]
             while texts:
                 yield rng.choice(texts)
 
