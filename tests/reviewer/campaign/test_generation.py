@@ -18,6 +18,7 @@ DATED = {
         "turns": {"type": "array", "maxItems": 12, "items": {"type": "string", "format": "path"}},
     },
 }
+DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#"}
 LATE = {"input": {"turns": ["My {item} is {n} days late.", "{item}"]}, "slots": {"item": ["lamp", "bed"], "n": [1, 9]}}
 
 
@@ -53,11 +54,11 @@ def test_every_format_is_written_validly(rubric):
     ("schema", "allowed"),
     [
         ({"type": "integer", "exclusiveMinimum": 2, "maximum": 9, "multipleOf": 1.5}, {3, 6, 9}),
-        ({"$schema": "http://json-schema.org/draft-04/schema#", "type": "integer", "minimum": 5, "maximum": 7, "exclusiveMinimum": True}, {6, 7}),
+        (DRAFT_4 | {"type": "integer", "minimum": 5, "maximum": 7, "exclusiveMinimum": True}, {6, 7}),
         ({"allOf": [{"type": "integer", "minimum": 1, "maximum": 9}, {"maximum": 3}], "not": {"const": 2}}, {1, 3}),
         ({"$ref": "#it", "$defs": {"a": {"$anchor": "it", "enum": ["x", "y"]}}}, {"x", "y"}),
     ],
-)  # fmt: skip
+)
 def test_a_small_domain_is_drawn_whole_and_repeats_are_said(rubric, schema, allowed):
     said = []
     assert set(inputs(rubric(schema), 5, warn=said.append)) == allowed
@@ -75,7 +76,9 @@ def test_what_cannot_be_drawn_is_named_by_keyword_and_pointer(rubric):
 def test_patterns_templates_and_own_strategies_take_turns(rubric, tmp_path):
     (tmp_path / "own.py").write_text("from hypothesis import strategies as st\nprint(1)\none = st.just({'ref': 'z9'})")
     schema = {"required": ["ref"], "properties": {"ref": {"type": "string", "pattern": r"^[a-z]\d+$"}}}
-    cases = generate(rubric(schema, generate={"templates": {"late": LATE}, "strategies": {"mine": "own.py:one"}}), 21, 0, 0)
+    cases = generate(
+        rubric(schema, generate={"templates": {"late": LATE}, "strategies": {"mine": "own.py:one"}}), 21, 0, 0
+    )
     turns = Counter(each.slices["strategy"] for each in cases)
     assert turns == {"spread": 8, "boundaries": 4, "adversarial": 4, "late": 4, "mine": 1}
     assert len({each.input["ref"] for each in cases}) > 15
