@@ -146,9 +146,14 @@ def real_schemas(folder):
         except DocketError as error:
             refused[keyword_in(str(error))] += 1
             continue
-        left_out.update(map(keyword_in, warnings))
+        left_out.update(keyword_in(each) for each in warnings if each.startswith("No input has"))
         checker = jsonschema.validators.validator_for(rubric.input_schema)(rubric.input_schema)
-        made, wrong = made + 1, wrong + sum(not checker.is_valid(case.input) for case in cases)
+        errors = [
+            error for case in cases if (error := jsonschema.exceptions.best_match(checker.iter_errors(case.input)))
+        ]
+        for error in errors:
+            print(f"  {row['path']}: {error.message[-200:]}", flush=True)
+        made, wrong = made + 1, wrong + len(errors)
     yield Row("real schemas that load", f"{loaded} of {len(rows)}", "all", loaded == len(rows))
     yield Row(
         f"that give {PER_SCHEMA} cases, or are refused", f"{made} give them", "all", made + refused.total() == loaded
