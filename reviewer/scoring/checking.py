@@ -53,8 +53,9 @@ def _named_in(path: Path, stamp: _Stamp) -> list[Path]:
 
 def finding_json(finding: Finding) -> dict[str, Json]:
     rule = finding.property
-    where = {"code": rule.code, "pointer": finding.pointer, "message": finding.message}
-    return where | {name: getattr(rule, name) for name in ("layer", "severity", "owner", "says")}
+    where = {"code": rule.code, "pointer": finding.place(), "message": finding.message}
+    marks = {"marks": list(finding.marks)} if finding.marks else {}
+    return where | {name: getattr(rule, name) for name in ("layer", "severity", "owner", "says")} | marks
 
 
 def check_stream(desk: Desk, rubric: Path, stream: BinaryIO, options: ReadOptions) -> Iterator[dict[str, Json]]:

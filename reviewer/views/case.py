@@ -59,7 +59,7 @@ def name_of(question: Question) -> str:
 
 def finding_lines(finding: Finding, width: int, *, as_diff: bool = True) -> Iterator[Line]:
     rule = finding.property
-    facts = " · ".join(filter(None, [finding.pointer, rule.severity, rule.owner]))
+    facts = " · ".join(filter(None, [finding.place(), rule.severity, rule.owner]))
     pieces = [(f"▲ {rule.code}", "mark"), (f" {facts} ", "dim"), (rule.says, "plain")]
     if rule.layer == "gold" and finding.message:
         gold, _, output = finding.message.partition("\n")

@@ -12,12 +12,12 @@ from evaldocket.rubrics.errors import Mistake, Place
 from evaldocket.rubrics.values import MAX_NESTING, Json
 from evaldocket.rubrics.wording import brief, clipped
 
-_STEP = re.compile(r"""\s*\.\s*([A-Za-z_]\w*+)(?!\s*\()|\[(\d{1,9})\]|\["([^"\\]*)"\]|\['([^'\\]*)'\]""")
-_QUOTED = "|".join(rf"[rR]{quote}.*?{quote}|{quote}(?:\\.|[^\\])*?{quote}" for quote in ('"""', "'" * 3, '"', "'"))
+STEP = re.compile(r"""\s*\.\s*([A-Za-z_]\w*+)(?!\s*\()|\[(\d{1,9})\]|\["([^"\\]*)"\]|\['([^'\\]*)'\]""")
+QUOTED = "|".join(rf"[rR]{quote}.*?{quote}|{quote}(?:\\.|[^\\])*?{quote}" for quote in ('"""', "'" * 3, '"', "'"))
 # Comments and strings are matched only to be passed over, and so is a field that has a variable's name.
 _MENTION = re.compile(
-    rf"//[^\n]*|{_QUOTED}|(?<![\w)\]]\.)\b(?P<variable>input|output|intended_valid|steps|contexts)\b"
-    rf"(?P<steps>(?:{_STEP.pattern})*)",
+    rf"//[^\n]*|{QUOTED}|(?<![\w)\]]\.)\b(?P<variable>input|output|intended_valid|steps|contexts)\b"
+    rf"(?P<steps>(?:{STEP.pattern})*)",
     re.DOTALL,
 )
 _COMPILE_ERROR = re.compile(r"ERROR: <input>:-?\d+:(-?\d+): (.*)")
@@ -34,19 +34,22 @@ class Bound:
 
     __slots__ = ("_env", "_shared", "values")
 
-    def __init__(self, env: cel.Env, values: dict[str, Json]) -> None:
+    def __init__(self, env: cel.Env, values: dict[str, Json], vetted: bool) -> None:
         self.values = values
         self._env = env
-        self._shared = None if _misread(values.values()) else env.Activation(values)
+        self._shared = env.Activation(values) if vetted or not _misread(values.values()) else None
 
     def activation(self, paths: Iterable[Place]) -> cel.Activation:
+        return self._env.Activation(self.readable(paths)) if self._shared is None else self._shared
+
+    def readable(self, paths: Iterable[Place]) -> dict[str, Json]:
         if self._shared is not None:
-            return self._shared
+            return self.values
         # A NUL in the customer's message must not break a rule about the amount.
-        needed = _only(self.values, list(paths))
+        needed: dict[str, Json] = _only(self.values, list(paths))
         if culprit := _misread(needed.values()):
             raise Broken(f"it reads {culprit}, which CEL cannot; use Python")
-        return self._env.Activation(needed)
+        return needed
 
 
 class Scope:
@@ -71,8 +74,9 @@ class Scope:
             raise Mistake(f"the expression gives {kind.name().lower()}, not true or false", "make it a comparison")
         return Expression(source, program)
 
-    def bind(self, values: dict[str, Json]) -> Bound:
-        return Bound(self._env, values)
+    def bind(self, values: dict[str, Json], *, vetted: bool = False) -> Bound:
+        """`vetted` values are parts of what `Bound.readable` gave."""
+        return Bound(self._env, values, vetted)
 
     def _remedy(self, reason: str) -> str:
         if "undeclared reference" in reason:
@@ -152,11 +156,14 @@ def _reason(complaint: str) -> str:
 def _mentions(source: str) -> Iterator[tuple[str, Place]]:
     for found in _MENTION.finditer(source):
         if variable := found["variable"]:
-            steps = [
-                int(index) if index else name or double or single
-                for name, index, double, single in _STEP.findall(found["steps"])
-            ]
-            yield " ".join(found[0].split()), (variable, *steps)
+            yield " ".join(found[0].split()), (variable, *path_in(found["steps"]))
+
+
+def path_in(written: str) -> Place:
+    """`.a[0]` gives ("a", 0)."""
+    return tuple(
+        int(index) if index else name or double or single for name, index, double, single in STEP.findall(written)
+    )
 
 
 def _look_up(value: Json, path: Place) -> str:

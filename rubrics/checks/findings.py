@@ -33,6 +33,15 @@ class Finding:
     pointer: str = ""
     message: str = ""
     offset: int | None = None  # For a parse error, the index of its character in the raw response.
+    # The items that broke a rule, from the record's root. They are no part of the question's name.
+    marks: tuple[str, ...] = ()
+
+    def marks_in_output(self) -> list[str]:
+        return [mark.removeprefix("/output") for mark in self.marks if mark.startswith("/output/")]
+
+    def place(self) -> str:
+        """Where in the output to look."""
+        return self.pointer or next(iter(self.marks_in_output()), "")
 
     def criterion_id(self) -> str:
         return f"{FINDING_PREFIX}{self.property.code}:{self.pointer}"

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
+from evaldocket.rubrics.checks.complaints import Complaint, complaints_in
 from evaldocket.rubrics.checks.expressions import Broken
 from evaldocket.rubrics.errors import Mistake
 from evaldocket.rubrics.record import Record
@@ -36,14 +37,10 @@ class PythonRule:
     source_digest: str
     wants: tuple[str, ...]  # The record's other fields that its signature names.
 
-    def holds(self, record: Record, output: Json) -> bool:
+    def complaints(self, record: Record, output: Json) -> list[Complaint]:
         named = {name: getattr(record, name) for name in self.wants}
         answer = call_on_copies(self.function, record.input, output, **named)
-        if answer is True or answer is False:
-            return answer
-        kind = type(answer)
-        name = "None" if answer is None else f"{kind.__module__}.{kind.__name__}".removeprefix("builtins.")
-        raise Broken(f"it returned {name}, not True or False")
+        return complaints_in(answer, self.name, len(record.steps))
 
 
 class PythonFiles:

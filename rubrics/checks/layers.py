@@ -1,18 +1,24 @@
 """The layered checks of one output: transport, strict parse, schema, authorization, invariants, gold fields."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
-from evaldocket.rubrics.checks.expressions import Broken, Expression, Scope
-from evaldocket.rubrics.checks.findings import MAX_POINTER, Assessment, Finding, Property
+from evaldocket.rubrics.checks.complaints import Complaint
+from evaldocket.rubrics.checks.culprits import culprits
+from evaldocket.rubrics.checks.expressions import Bound, Broken, Expression, Scope
+from evaldocket.rubrics.checks.findings import MAX_POINTER, MAX_VIOLATIONS, Assessment, Finding, Property
 from evaldocket.rubrics.checks.functions import PythonRule
 from evaldocket.rubrics.checks.gold import OMITTED_FIELD, WRONG_VALUE, Gold
+from evaldocket.rubrics.checks.outline import Outline
 from evaldocket.rubrics.checks.parsing import ParseError, flaw_in, parse_strictly
-from evaldocket.rubrics.checks.schemas import Schema
+from evaldocket.rubrics.checks.schemas import Schema, Violation
+from evaldocket.rubrics.checks.undeclared import undeclared
+from evaldocket.rubrics.errors import Place
 from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.values import Json
-from evaldocket.rubrics.wording import clipped
+from evaldocket.rubrics.values import Json, at, pointer
+from evaldocket.rubrics.wording import brief, clipped
 
 BUILT_IN = {
     rule.code: rule
@@ -57,15 +63,17 @@ class Checks:
     rules: Sequence[Rule]
     scope: Scope
     gold: Gold
+    model: Outline | None = None  # Where the schema is a Pydantic model's.
 
     def run(self, record: Record) -> Assessment:
         if record.stop in _STOPS:
             code, message = _STOPS[record.stop]
             return Assessment([Finding(self.properties[code], "", message)])
         output, findings = self.validated(record.output)
+        extra = self._extra_fields(self.model, output, findings) if self.model else []
         if findings:
-            return Assessment(findings)
-        findings = self._apply_rules(record, output) if self.rules else []
+            return Assessment(findings + extra)
+        findings = extra + self._apply_rules(record, output) if self.rules else extra
         if record.gold is None:
             return Assessment(findings)
         compared = self.gold.compare(record.gold, output)
@@ -86,6 +94,20 @@ class Checks:
         violations = self.schema.violations(output)
         return output, [Finding(self.properties[each.code], each.pointer, each.message) for each in violations]
 
+    def _extra_fields(self, model: Outline, output: Json, found: list[Finding]) -> list[Finding]:
+        """In a layer of their own, which leaves the output valid."""
+        rule = replace(self.properties["UNEXPECTED_PROPERTY"], layer="extra")
+        forbidden = {each.pointer for each in found if each.property.code == rule.code}
+        keys = {
+            Violation(rule.code, path, "").pointer: path[-1]
+            for path in islice(undeclared(model, output), MAX_VIOLATIONS)
+        }
+        return [
+            Finding(rule, place, f"the model does not declare {brief(key)}")
+            for place, key in keys.items()
+            if place not in forbidden
+        ]
+
     @cached_property
     def _variables(self) -> set[str | int]:
         """Those that some expression reads. A trace can be large, and is handed to CEL only if it is wanted."""
@@ -98,7 +120,7 @@ class Checks:
         if "contexts" in self._variables:
             values["contexts"] = record.contexts
         bound = self.scope.bind(values)
-        findings, broken = [], []
+        findings, broken, said = [], [], dict[str, list[Complaint]]()
         for rule in self.rules:
             if rule.rejection and record.intended_valid:
                 continue
@@ -106,14 +128,56 @@ class Checks:
             try:
                 if isinstance(test, Expression):
                     if not test.holds(bound):
-                        findings.append(Finding(rule.property, rule.at, test.seen(values)))
-                elif not test.holds(record, output):
-                    findings.append(Finding(rule.property, rule.at, f"{test.name} returned False"))
+                        findings.append(_false(rule, test, bound))
+                    continue
+                if test.name not in said:  # One call answers for every property that names the function.
+                    said[test.name] = self._ask(test, record, output)
+                findings += _complained_of(rule, said[test.name])
             except Broken as error:
                 broken.append(f"{rule.property.code}: {error}")
         if broken:  # One finding for them all, since a code and a pointer name one question.
             findings.append(Finding(self.properties["CHECK_ERROR"], "", clipped(". ".join(broken), 1000)))
         return findings
+
+    def _ask(self, test: PythonRule, record: Record, output: Json) -> list[Complaint]:
+        complaints = test.complaints(record, output)
+        for code in filter(None, (each.code for each in complaints)):
+            if not any(rule.property.code == code and rule.test == test for rule in self.rules):
+                raise Broken(f"it returned the code {brief(code)}; add a property with that code and this function")
+        return complaints
+
+
+def _complained_of(rule: Rule, complaints: list[Complaint]) -> list[Finding]:
+    """One finding for each place, since a code and a pointer name one question."""
+    by_place: dict[str, list[Complaint]] = {}
+    for each in complaints:
+        if not each.code or each.code == rule.property.code:
+            by_place.setdefault(rule.at if each.pointer is None else each.pointer, []).append(each)
+    return [
+        Finding(
+            rule.property,
+            place,
+            clipped("; ".join(dict.fromkeys(each.message for each in here if each.message)), 1000),
+            marks=tuple(dict.fromkeys(f"/steps/{each.step}" for each in here if each.step is not None)),
+        )
+        for place, here in islice(by_place.items(), MAX_VIOLATIONS)
+    ]
+
+
+def _false(rule: Rule, test: Expression, bound: Bound) -> Finding:
+    paths, message = list(dict.fromkeys(islice(culprits(test, bound), MAX_VIOLATIONS))), test.seen(bound.values)
+    if paths:
+        others = ", and so do others" if len(paths) > 2 else ", and so does another" * (len(paths) - 1)
+        message = f"{_item(paths[0], bound.values)} breaks it{others}: {message}"
+    return Finding(rule.property, rule.at, message, marks=tuple(map(pointer, paths)))
+
+
+def _item(path: Place, values: dict[str, Json]) -> str:
+    if path[0] == "steps" and isinstance(path[1], int):
+        step = values["steps"][path[1]]
+        return f"step {path[1] + 1} ({clipped(str(step['name'] or step['kind']), 60)})"
+    name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:]
+    return f"{clipped(name, 100)} = {brief(at(values, path))}"
 
 
 def _for_expressions(steps: list[dict[str, Json]]) -> list[dict[str, Json]]:

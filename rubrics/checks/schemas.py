@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -44,8 +44,9 @@ class Violation:
 class Schema:
     """`document` must be self-contained: see `Bundle`."""
 
-    def __init__(self, document: Json) -> None:
+    def __init__(self, document: Json, validators: Callable[[Json], Iterable[Violation]] | None = None) -> None:
         self.document = document
+        self._validators = validators  # A model's own, which get only what fits the schema.
         try:
             # The mask keeps a 5 MB value out of the messages.
             self._validator = jsonschema_rs.validator_for(document, validate_formats=True, offline=True, mask="it")
@@ -57,7 +58,7 @@ class Schema:
         """At most one for each code and place, and `MAX_VIOLATIONS` in all. Never raises."""
         try:
             if self._validator.is_valid(value):
-                return []
+                return _varied(self._validators(value)) if self._validators else []
             if self._too_tangled(value):
                 return [Violation("SCHEMA_VIOLATION", (), "it fits none of the schema's nested alternatives")]
             return _varied(found for error in self._errors(value) for found in _classify(error, value))

@@ -81,6 +81,9 @@ def check_differences(one: dict[str, Json], other: dict[str, Json]) -> list[str]
             ]
             for entry in description.get("properties") or []
         }
+        rules["the Pydantic model's validators, which are run and so count among the checks"] = [
+            description.get("validator_digests")
+        ]
         return {key: description.get(key) for key in ("output_schema", "input_schema", "domain", "fields")} | rules
 
     a, b = parts(one), parts(other)

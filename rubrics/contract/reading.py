@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from evaldocket.rubrics.checks.complaints import POINTER
 from evaldocket.rubrics.checks.expressions import Expression, Scope
 from evaldocket.rubrics.checks.findings import MAX_POINTER, Property
 from evaldocket.rubrics.checks.functions import PythonFiles, PythonRule, split_reference
@@ -36,12 +37,11 @@ from evaldocket.rubrics.errors import Mistake, Place
 from evaldocket.rubrics.filters import Filter, FilterError
 from evaldocket.rubrics.values import Json, pointer, steps, walk
 from evaldocket.rubrics.wording import choose_from, nearest
-from evaldocket.rubrics.workers.models import model_schema
+from evaldocket.rubrics.workers.models import Validators, load_model
 from evaldocket.rubrics.workers.repair import Repair
 
 _CODE = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,99}")
 _SLICE_NAME = re.compile(r"\w[\w.-]{0,99}")
-_POINTER = re.compile(r"(?:/(?:[^/~]|~[01])*)*")
 # A slice named like another of a filter's keys, such as owner, is reached as slices.owner.
 _FILTER_KEYS = ("run", "code", "severity", "criterion", "grade", "label", "origin", "family", "split", "tag", "is")
 
@@ -58,6 +58,7 @@ class Reading:
         self.rule_scope = Scope("input", "output", "intended_valid", "steps", "contexts")
 
         self.top, _ = read_entry(RubricEntry, self.file, (), self.file.content)
+        self.models: dict[str, Validators | None] = {}  # By key, for a schema that is a Pydantic model.
         self.schemas = {
             "output": self._schema("output_schema", self.top.output_schema),
             "input": self._schema("input_schema", self.top.input_schema),
@@ -135,7 +136,7 @@ class Reading:
     def _generate(self) -> GenerateEntry:
         entry, _ = read_entry(GenerateEntry, self.file, ("generate",), self.top.generate)
         for place, words in entry.vocabularies.items():
-            if not words or (place.startswith("/") and not _POINTER.fullmatch(place)):
+            if not words or (place.startswith("/") and not POINTER.fullmatch(place)):
                 self.file.mistake(
                     ("generate", "vocabularies", place),
                     "this is no vocabulary",
@@ -189,10 +190,7 @@ class Reading:
             if isinstance(written, str) and "://" in written:
                 raise Mistake(f'"{written}" is remote, and nothing is fetched', "save it and give the file's path")
             if isinstance(written, str) and re.search(r"\.py(:|$)", written):
-                document, validators = model_schema(written, path.parent, self.python)
-                if validators:
-                    what = f"JSON Schema cannot express the validators of {written} ({', '.join(validators)})"
-                    self.file.warn((key,), f"{what}, so they are not run; write them as properties")
+                document, self.models[key] = load_model(written, path.parent, self.python)
             elif isinstance(written, str):
                 path = path.parent / written
                 document = read_schema(path)
@@ -206,7 +204,7 @@ class Reading:
             mistakes = bundle.mistakes
             if not mistakes:
                 try:
-                    return Schema(bundle.schema)
+                    return Schema(bundle.schema, self.models.get(key))
                 except Mistake as mistake:
                     mistakes = [mistake]
             for each in mistakes:
@@ -253,7 +251,7 @@ class Reading:
         if entry.code and not _CODE.fullmatch(entry.code):
             remedy = "start with a letter and use up to 100 letters, digits and _ . -"
             self.file.mistake((*place, "code"), f'"{entry.code}" cannot be a code', remedy)
-        if len(entry.at) > MAX_POINTER or not _POINTER.fullmatch(entry.at):
+        if len(entry.at) > MAX_POINTER or not POINTER.fullmatch(entry.at):
             self.file.mistake((*place, "at"), f'"{entry.at}" is not a JSON Pointer', "write it like /items/0/price")
         if entry.rejection and (first := next((rule for rule in self.rules if rule.rejection), None)):
             what = f"{first.property.code} already says what a proper refusal is"

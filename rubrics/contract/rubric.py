@@ -8,6 +8,7 @@ from evaldocket.rubrics.checks.findings import Assessment, Finding, stopped
 from evaldocket.rubrics.checks.functions import PythonRule, call_on_copies
 from evaldocket.rubrics.checks.gold import Gold, field_pointer
 from evaldocket.rubrics.checks.layers import Checks, Rule
+from evaldocket.rubrics.checks.outline import Outline
 from evaldocket.rubrics.contract.criteria import Criterion, name_key
 from evaldocket.rubrics.contract.entries import LAYERS
 from evaldocket.rubrics.contract.reading import Reading
@@ -40,7 +41,8 @@ class Rubric:
         self.input_schema: Json = input_schema.document if input_schema else None
         rules = sorted(reading.rules, key=lambda rule: LAYERS.index(rule.property.layer))
         gold = Gold(reading.top.fields, free_text=output_schema is None)
-        self._checks = Checks(self.properties, output_schema, rules, reading.rule_scope, gold)
+        model = Outline(self.output_schema) if "output_schema" in reading.models else None
+        self._checks = Checks(self.properties, output_schema, rules, reading.rule_scope, gold, model)
         self.digest = digest(self.description()).hex()
         self.checks_digest = digest(self._what_decides_findings()).hex()
 
@@ -119,7 +121,12 @@ class Rubric:
             content["python_digests"] = sources
         if self._reading.repair:
             content["repair_digest"] = self._reading.repair.digest
-        return copy.deepcopy(content)
+        return copy.deepcopy(content) | self._validators()
+
+    def _validators(self) -> dict[str, Json]:
+        """Nothing where no model has any, so that such a rubric keeps the digests that it always had."""
+        digests = {key: each.digest for key, each in self._reading.models.items() if each}
+        return {"validator_digests": digests} if digests else {}
 
     def _what_decides_findings(self) -> Json:
         """Not the name, criteria, slices, owners or sentences: runs stay comparable when those are edited."""
@@ -133,7 +140,7 @@ class Rubric:
             "fields": {field_pointer(name): rule for name, rule in reading.top.fields.items()},
             "domain": sorted(expression.source.strip() for expression in reading.domain),
             "premises": {code: expression.source.strip() for code, expression in reading.premises.items()},
-        }
+        } | self._validators()
 
 
 def _source(rule: Rule) -> Json:

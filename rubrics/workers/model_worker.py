@@ -1,4 +1,5 @@
 """Writes a Pydantic model's JSON Schema to standard output. Arguments: the file, the model's name, the rubric's folder.
+With a fourth, it goes on to validate each line of JSON that it reads.
 
 This runs under the user's Python, which may be older than ours and has none of our packages.
 """
@@ -9,12 +10,13 @@ import importlib
 import importlib.util
 import json
 import os
+import runpy
 import sys
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import IO, Any
 
 
 def load(path: Path, folder: str) -> ModuleType:
@@ -58,11 +60,39 @@ def describe(path: Path, name: str, folder: str) -> dict[str, Any]:
     return {"schema": adapter.json_schema(), "validators": sorted(set(validators(adapter.core_schema)))}
 
 
+def faults(adapter: Any, line: bytes) -> dict[str, Any]:
+    from pydantic import ValidationError
+
+    try:
+        adapter.validate_json(line)
+    except ValidationError as error:
+        return {"faults": [[each["loc"], each["msg"][:1000]] for each in error.errors()[:100]]}
+    except (Exception, SystemExit) as error:
+        return {"error": f"{type(error).__name__}: {error}"[:1000]}
+    return {"faults": []}
+
+
+def serve(path: Path, name: str, folder: str, channel: IO[str]) -> None:
+    from pydantic import TypeAdapter
+
+    requests = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    adapter = TypeAdapter(getattr(load(path, folder), name))
+    print("{}", file=channel, flush=True)
+    for line in requests:
+        print(json.dumps(faults(adapter, line)), file=channel, flush=True)
+    os._exit(0)
+
+
 def main() -> None:
     # Whatever the user's code prints goes to standard error, so that the answer stands alone.
     channel = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     path = Path(sys.argv[1])
+    # What runs must be the source that was hashed, and a cached .pyc may be a second stale.
+    runpy.run_path(str(Path(__file__).with_name("function_worker.py")))["compile_project_afresh"]()
+    if sys.argv[4:]:
+        serve(path, sys.argv[2], sys.argv[3], channel)
     try:
         answer = json.dumps(describe(path, sys.argv[2], sys.argv[3]))
     except (Exception, SystemExit) as error:

@@ -256,6 +256,7 @@ class Finding(Row, table=True):
     pointer: str = _text()
     message: str = _text()
     character: int | None
+    marks: bytes | None  # The items that broke the rule, as a list of pointers.
 
 
 class Grade(Row, table=True):

@@ -91,6 +91,7 @@ class Placer:
                         pointer=finding.pointer,
                         message=finding.message,
                         character=finding.offset,
+                        marks=pack(finding.marks) if finding.marks else None,
                     )
                 )
         insert_rows(self.db, findings, rows)

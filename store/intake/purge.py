@@ -76,7 +76,7 @@ def _erase(db: Connection, ids: list[int]) -> None:
         blank = Record(PURGED, PURGED, **{name: getattr(record, name) for name in kept})
         db.execute(update(bodies).where(bodies.c.output_id == n).values(record=pack(blank.body()), repaired=None))
     db.execute(update(outputs).where(outputs.c.id.in_(ids)).values(purged=True))
-    db.execute(update(findings).where(findings.c.output_id.in_(ids)).values(message="", character=None))
+    db.execute(update(findings).where(findings.c.output_id.in_(ids)).values(message="", character=None, marks=None))
     db.execute(
         update(grades).where(grades.c.output_id.in_(ids)).values(written=grades.c.verdict, reason="", extras=None)
     )

@@ -64,6 +64,7 @@ class FindingRow(TypedDict):
     pointer: str
     message: str
     character: int | None
+    marks: bytes | None
 
 
 class TaskRow(TypedDict):

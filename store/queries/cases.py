@@ -176,6 +176,7 @@ _TAGS = select(tags.c.output_id, tags.c.reviewer, tags.c.tag).where(_of(tags)).o
 _NOTES = OWN.where(_of(notes)).order_by(notes.c.id)
 _FINDINGS = (
     select(findings.c.output_id, properties.c.body, findings.c.pointer, findings.c.message, findings.c.character)
+    .add_columns(findings.c.marks)
     .join(properties)
     .where(_of(findings))
     .order_by(findings.c.output_id, findings.c.place)
@@ -271,8 +272,8 @@ def _findings_first(question: Question) -> int:
 
 def findings_of(db: Connection, output_ids: list[int]) -> dict[int, list[Finding]]:
     found = defaultdict(list)
-    for output_id, rule, *facts in db.execute(_FINDINGS, {"ids": output_ids}):
-        found[output_id].append(Finding(read_property(rule), *facts))
+    for output_id, rule, pointer, message, offset, marks in db.execute(_FINDINGS, {"ids": output_ids}):
+        found[output_id].append(Finding(read_property(rule), pointer, message, offset, tuple(unpack(marks or b"[]"))))
     return found
 
 

@@ -40,8 +40,7 @@ def test_a_model_loads_with_the_users_packages_even_one_named_store(load):
         "/state": "ENUM_CASE",
         "/line/sku": "MISSING_FIELD",
     }
-    (warning,) = rubric.warnings
-    assert "Line.in_catalogue" in warning
+    assert not rubric.warnings
     assert "store.orders" not in sys.modules
 
 

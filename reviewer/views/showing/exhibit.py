@@ -27,6 +27,12 @@ def exhibit(case: Case, question: Question, sight: Sight, wrong: Mapping[str, st
     shown = Exhibit(_asked_side(case, sight), answers)
     marks = [Mark(place, f"first wrong step ({who})") for who, place in (wrong or {}).items()]
     marks += _cited(question) if sight.judged else []
+    marks += [
+        Mark(place, finding.property.code)
+        for finding in case.findings
+        for place in finding.marks
+        if (part := place.split("/")[1]) != "output" and sight.shows(part) and not sight.sides
+    ]
     blocks = [block for side in (shown.asked, *answers) for block in side.blocks]
     for mark in marks:
         # A message that is only a call has no block of its own, and nor has a whole list.
@@ -56,6 +62,8 @@ def answer_side(case: Case, sight: Sight) -> Side:
 def marks_of(finding: Finding) -> list[Mark]:
     rule = finding.property
     places = (finding.pointer,) if finding.pointer or not rule.reads else rule.reads
+    if items := finding.marks_in_output():  # They stand for the list that holds them.
+        places = (*items, *(each for each in places if not any(f"{item}/".startswith(f"{each}/") for item in items)))
     gold = f" {finding.message.partition(chr(10))[0]}" if rule.layer == "gold" else ""
     return [Mark(place, rule.code + gold, finding.offset) for place in places]
 

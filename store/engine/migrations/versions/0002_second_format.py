@@ -102,6 +102,7 @@ def upgrade() -> None:
     op.add_column("votes", sa.Column("swapped", sa.Boolean(), nullable=True))
     op.add_column("outputs", sa.Column("evidence", sa.LargeBinary(), nullable=True))
     op.add_column("outputs", sa.Column("longer", TEXT, nullable=True))
+    op.add_column("findings", sa.Column("marks", sa.LargeBinary(), nullable=True))
     _find_evidence(op.get_bind())
     _add_notes(op.get_bind())
     _add_packets(op.get_bind())
