@@ -168,6 +168,14 @@ class Record:
         return plain | self.slices
 
 
+def tokens_of(value: Json) -> tuple[int, int] | None:
+    """The tokens read and written, from `{"input": 120, "output": 14}`. None for a value of another shape."""
+    if not isinstance(value, dict):
+        return None
+    read, written = value.get("input"), value.get("output")
+    return (read, written) if type(read) is type(written) is int and 0 <= read < 1e9 and 0 <= written < 1e9 else None
+
+
 def seconds_of(moment: str) -> float:
     """An ISO 8601 time in seconds since 1970. With no zone, it is UTC."""
     read = datetime.fromisoformat(moment)

@@ -143,6 +143,7 @@ class Output(Row, table=True):
         _index_where("outputs_by_fields", "field_set_id IS NOT NULL", "field_set_id", "id"),
         _index_where("outputs_retried", "retries IS NOT NULL", "id"),
         _index_where("outputs_stopped", "stop IS NOT NULL", "id"),
+        _index_where("outputs_metered", "tokens_in IS NOT NULL", "id", "run_id", "tokens_in", "tokens_out"),
         _flag_index("outputs_cold", "cold", "id"),
         _flag_index("outputs_repaired", "repaired_valid", "id"),
         _flag_index("outputs_invalid_request", "invalid_request", "id"),
@@ -171,6 +172,8 @@ class Output(Row, table=True):
     retries: int | None  # None for no retry.
     evidence: bytes | None  # Digest of the steps, contexts and second output; None where it has none.
     longer: str | None = _text()  # Of a pair: a, b or same.
+    tokens_in: int | None = Field(sa_type=BigInteger)
+    tokens_out: int | None = Field(sa_type=BigInteger)
 
 
 class FieldSet(Row, table=True):

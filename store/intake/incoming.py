@@ -5,7 +5,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 from evaldocket.rubrics.checks.findings import Assessment, Finding, stopped
 from evaldocket.rubrics.checks.gold import Counts
-from evaldocket.rubrics.record import Grade, Note, Record, Vote, seconds_of
+from evaldocket.rubrics.record import Grade, Note, Record, Vote, seconds_of, tokens_of
 from evaldocket.rubrics.values import digest, pack
 from evaldocket.store.engine import fulltext
 from evaldocket.store.intake import field_sets
@@ -35,6 +35,7 @@ class Checked(NamedTuple):
     @classmethod
     def of(cls, record: Record, found: Assessment, salt: str) -> Self:
         identity, latency = (record.run, record.id, record.attempt), record.latency_ms
+        tokens_in, tokens_out = tokens_of(record.extras.get("tokens")) or (None, None)
         return cls(
             findings=found.findings,
             fields=found.fields,
@@ -53,6 +54,8 @@ class Checked(NamedTuple):
                 "latency_us": round(latency * 1000) if latency is not None and 0 <= latency < 1e12 else None,
                 "cold": record.cold,
                 "retries": record.retries or None,
+                "tokens_in": tokens_in,
+                "tokens_out": tokens_out,
                 "evidence": record.evidence(),
                 "longer": record.longer(),
             },

@@ -16,6 +16,8 @@ class OutputFacts(TypedDict):
     latency_us: int | None
     cold: bool | None
     retries: int | None
+    tokens_in: int | None
+    tokens_out: int | None
     evidence: bytes | None
     longer: str | None
 

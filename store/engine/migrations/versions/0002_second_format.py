@@ -102,6 +102,11 @@ def upgrade() -> None:
     op.add_column("votes", sa.Column("swapped", sa.Boolean(), nullable=True))
     op.add_column("outputs", sa.Column("evidence", sa.LargeBinary(), nullable=True))
     op.add_column("outputs", sa.Column("longer", TEXT, nullable=True))
+    for name in ("tokens_in", "tokens_out"):
+        op.add_column("outputs", sa.Column(name, sa.BigInteger(), nullable=True))
+    metered = sa.text("tokens_in IS NOT NULL")
+    covered = ["id", "run_id", "tokens_in", "tokens_out"]
+    op.create_index("outputs_metered", "outputs", covered, sqlite_where=metered, postgresql_where=metered)
     op.add_column("findings", sa.Column("marks", sa.LargeBinary(), nullable=True))
     _find_evidence(op.get_bind())
     _add_notes(op.get_bind())
