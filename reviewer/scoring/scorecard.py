@@ -18,6 +18,7 @@ from evaldocket.scoring.comparable import refuse_other_checks
 from evaldocket.scoring.frame import ANSWERED, Frame, Measure, scope_of
 from evaldocket.scoring.pass_rates import Judged, criteria_of
 from evaldocket.scoring.trend import Point, trend
+from evaldocket.scoring.usage import Usage, usage_of
 from evaldocket.store.answers import marks
 from evaldocket.store.engine.database import Connection, Store
 from evaldocket.store.groups import splits
@@ -102,6 +103,7 @@ class Scorecard:
     fields: list[Row]
     sections: dict[str, list[Row]]  # Failure rates.
     latency: list[Row]
+    usage: Usage
     wrong_steps: list[marks.Blamed]
     criteria: list[Judged]
     slices: dict[str, list[Scores]]
@@ -127,6 +129,7 @@ class Scorecard:
             | {"validity": weighted.validity.to_json(), "score": weighted.score.to_json()},
             **{name: by_name(rows) for name, rows in self.sections.items()},
             "latency_p95_ms": by_name(self.latency),
+            **self.usage.to_json(),
             "wrong_steps": [each._asdict() for each in self.wrong_steps],
             "criteria": {each.criterion.id: each.to_json() for each in self.criteria},
             "slices": [
@@ -173,6 +176,7 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
             ),
             sections=_failure_rates(frame),
             latency=list(_latency(frame)),
+            usage=usage_of(db, selection),
             wrong_steps=marks.by_tool(db, selection.holds(marks.OUTPUT)),
             criteria=list(criteria_of(db, selection, frame)),
             slices=slices,

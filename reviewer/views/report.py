@@ -12,6 +12,7 @@ from evaldocket.views.figures import bar, figure_line, limits, share, share_cell
 from evaldocket.views.holdout import draw_holdout
 from evaldocket.views.lines import Line, Page, fit, plural
 from evaldocket.views.scores import level_in_words
+from evaldocket.views.usage import draw_usage
 
 SECTIONS = {
     "faults": "Faults: the share of outputs that have each",
@@ -106,6 +107,7 @@ def draw_report(page: Page, card: Scorecard) -> None:
         spread = limits(row.figure, lambda value: f"{value:,.0f}") or row.figure.reason
         line = [(fit(row.name, _name_width(page)), "plain"), (f"{row.figure.value:>7,.0f} ms", "strong")]
         page.add([*line, (f" {spread} · {plural(row.of, 'call')}", "dim")], str(row.filter))
+    draw_usage(page, card.usage, card.outputs, _name_width(page))
     for judged in card.criteria:
         _criterion(page, judged)
     _trend(page, card.trend, card.filter.without("run"))
