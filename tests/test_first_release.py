@@ -74,7 +74,7 @@ def test_the_migration_only_adds(old_store):
     with Store.open(old_store) as store:
         assert store.setting("format") == str(FORMAT)
     changed = {at.split("/")[1] for at in lost(before, tables_of(old_store))}
-    assert changed == {"settings", "alembic_version"}
+    assert changed == {"settings", "alembic_version", "search_data", "search_idx"}  # The index is made anew.
 
 
 def test_an_old_store_that_cannot_be_written_is_read_from_a_copy(old_store, monkeypatch):

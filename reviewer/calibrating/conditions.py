@@ -14,6 +14,7 @@ from evaldocket.rubrics.checks.where import variables
 from evaldocket.rubrics.filters import ANY, WHERE, Term, slice_key
 from evaldocket.rubrics.values import Json, dumps
 from evaldocket.store.engine import fulltext
+from evaldocket.store.engine.words import BREAK
 from evaldocket.store.queries.cases import Case
 
 _DEPTH, _FIELDS, _WORDS, _WORDS_OF_A_CASE = 3, 60, 800, 2000
@@ -53,7 +54,7 @@ def conditions_on(cases: Iterable[Case]) -> Conditions:
                     numbers[f"size({path})"][row] = len(value)
                 elif type(value) in (int, float) and abs(value) < 2**53:
                     numbers[path][row] = value
-        said = list(dict.fromkeys(fulltext.words_of(case.record).split()))
+        said = [word for word in dict.fromkeys(fulltext.words_of(case.record).split()) if word != BREAK]
         for word in said[:_WORDS_OF_A_CASE]:
             words[word].append(row)
 

@@ -11,10 +11,11 @@ from evaldocket.reviewing.varying import SAMPLE, texts_of
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json
-from evaldocket.store.answers import notes, tags
+from evaldocket.store.answers import tags
 from evaldocket.store.answers.tags import Given
 from evaldocket.store.engine import fulltext
 from evaldocket.store.engine.database import Connection, Store
+from evaldocket.store.engine.words import Phrase
 from evaldocket.store.groups import slicing, splits
 from evaldocket.store.queries import cases, counts, noted
 from evaldocket.store.queries.selection import Selection
@@ -110,7 +111,8 @@ class Notebook:
                 first.setdefault(each.tag, place)
         loose = {note.output_id for note in every if not note.tags}
         untagged = len(loose.intersection(order[max(first.values(), default=0) :]))
-        listed = [note for note in every if all(notes.holds(note.text, t.value) != t.negated for t in self._sought)]
+        phrases = [(Phrase(term.value), term.negated) for term in self._sought]
+        listed = [note for note in every if all(phrase.is_in(note.text) != negated for phrase, negated in phrases)]
         return Overview(listed, counted, Saturation(len(order), sorted(first.values()), untagged), sealed)
 
     def count(self, tag: str) -> int:

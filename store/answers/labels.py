@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
 from evaldocket.rubrics.contract.criteria import CANT_TELL
 from evaldocket.rubrics.contract.kinds import Kind
@@ -72,12 +72,15 @@ _RULINGS = (
     .order_by(votes.c.id)
 )
 _source, _heir = tasks.alias(), tasks.alias()
+SOURCE_LABEL = (
+    select(_source.c.label)
+    .where(_source.c.output_id == tasks.c.source_id, _source.c.criterion_id == tasks.c.criterion_id)
+    .scalar_subquery()
+)
 _TASKS = select(
     *(tasks.c.output_id, tasks.c.criterion_id, tasks.c.needed),
     select(criteria.c.body).where(criteria.c.id == tasks.c.criterion_id).scalar_subquery(),
-    select(_source.c.label)
-    .where(_source.c.output_id == tasks.c.source_id, _source.c.criterion_id == tasks.c.criterion_id)
-    .scalar_subquery(),
+    func.coalesce(SOURCE_LABEL, tasks.c.bequeathed),
     select(_heir.c.output_id).where(_heir.c.source_id == tasks.c.output_id).exists(),
     *(tasks.c[name] for name in Standing._fields),
 ).where(tasks.c.output_id.in_(_OUTPUTS))

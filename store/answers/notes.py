@@ -9,9 +9,9 @@ from sqlalchemy import ColumnElement, Connection, Select, Subquery, func, insert
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Note
 from evaldocket.store.answers.votes import DEFER, NOTE, VOTE
-from evaldocket.store.engine import fulltext
 from evaldocket.store.engine.columns import AnyText, insert_rows
 from evaldocket.store.engine.tables import answers, notes, outputs, readings, votes
+from evaldocket.store.engine.words import Phrase
 
 
 class Written(NamedTuple):
@@ -88,13 +88,7 @@ def read_by(reviewer: str) -> Select[int]:
     return select(readings.c.output_id).where(readings.c.reviewer == reviewer, READ)
 
 
-def holds(text: str, phrase: str) -> bool:
-    """As a search of the outputs has it: these words in a row, and with a final * the last may be a beginning."""
-    sought = " ".join(fulltext.words(phrase).split()) + ("" if phrase.endswith("*") else " ")
-    return f" {sought}" in f" {' '.join(fulltext.words(text).split())} "
-
-
 def outputs_saying(db: Connection, phrase: str) -> list[int]:
     """It reads the notes, and no output. A lone * is any note."""
-    written = every().c
-    return sorted({n for n, text in db.execute(select(written.output_id, written.text)) if holds(text, phrase)})
+    written, sought = every().c, Phrase(phrase)
+    return sorted({n for n, text in db.execute(select(written.output_id, written.text)) if sought.is_in(text)})

@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-from sqlalchemy import Connection, delete, func, insert, select
+from sqlalchemy import delete, func, insert, select
 
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.values import unpack
 from evaldocket.store.engine import fulltext
 from evaldocket.store.engine.database import Store
-from evaldocket.store.engine.tables import bodies, metadata, outputs, runs
+from evaldocket.store.engine.tables import metadata, runs
 
 _ROWS, _BYTES = 1000, 8 * 2**20
 
@@ -46,15 +44,4 @@ def load(empty: Store, source: Store) -> None:
                 db.execute(
                     select(func.setval(func.pg_get_serial_sequence(table.name, counter.name), func.max(counter)))
                 )
-        _index(reading, db)
-
-
-def _index(reading: Connection, db: Connection) -> None:
-    kept = (
-        select(bodies.c.output_id, bodies.c.record)
-        .join(outputs)
-        .where(outputs.c.purged.is_(None))
-        .order_by(bodies.c.output_id)
-    )
-    for rows in reading.execute(kept, execution_options={"yield_per": 100}).partitions():
-        fulltext.index(db, [(n, fulltext.words_of(Record.from_body(unpack(body)))) for n, body in rows])
+        fulltext.rebuild(db)

@@ -1,28 +1,27 @@
-"""Full-text search over a cleaned copy of each output's id, input, response, steps and contexts.
+"""Full-text search over the words of each output's id, input, response, steps and contexts.
 
 Grades, notes and hidden fields are left out: finding a case by them would give them away.
 """
 
-import re
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Select, column, func, select, table
+from sqlalchemy import Connection, LargeBinary, Select, column, func, literal, select, table
 
 from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.values import as_text, dumps
+from evaldocket.rubrics.values import unpack
+from evaldocket.store.engine.words import BREAK, Phrase, readable, spaced, words
 
-# Scripts written without spaces are indexed a character at a time, and searched as phrases.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
-_WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
-_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrtbf])")
-_ACCENT = re.compile("[\u0300-\u036f]")
-_ASCII_WORDS = bytes(ord(chr(code).lower()) if chr(code).isalnum() else 32 for code in range(128)).ljust(256)
-_PHRASE_REACH = 16_000  # PostgreSQL keeps the positions of about this many words in a row.
+# PostgreSQL's index keeps few positions, and a megabyte of words for each row. So it only finds the candidates, by the
+# beginnings of their words, and the phrase is then looked for in a copy of the words in order.
+_BEGINNING, _MOST_WORDS, _TOO_MANY = 24, 8000, BREAK * 2
 
 _sqlite = table("search", column("rowid"), column("words"))
-_postgres = table("search", column("output_id"), column("words"))
+_postgres = table("search", column("output_id"), column("words"), column("in_order"))
+_outputs = table("outputs", column("id"), column("purged"))
+_bodies = table("bodies", column("output_id"), column("record", LargeBinary))
+
+__all__ = ["create", "forget", "index", "matching", "rebuild", "rewrite", "words", "words_of"]
 
 
 def create(db: Connection) -> None:
@@ -30,29 +29,20 @@ def create(db: Connection) -> None:
         db.exec_driver_sql("CREATE VIRTUAL TABLE search USING fts5(words, content='', columnsize=0, tokenize='ascii')")
     else:
         db.exec_driver_sql(
-            "CREATE TABLE search (output_id INTEGER NOT NULL REFERENCES outputs (id), words TSVECTOR NOT NULL)"
+            "CREATE TABLE search "
+            "(output_id INTEGER NOT NULL REFERENCES outputs (id), words TSVECTOR NOT NULL, in_order TEXT NOT NULL)"
         )
         db.exec_driver_sql("CREATE INDEX search_by_word ON search USING gin (words)")
         db.exec_driver_sql("CREATE INDEX search_by_output ON search (output_id)")
 
 
-def words(text: str) -> str:
-    """Lower-case words without accents, between spaces. Both databases then agree on what a word is."""
-    if "\\" in text:
-        text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", text)
-    if text.isascii():
-        return text.encode().translate(_ASCII_WORDS).decode()
-    plain = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-    return " ".join(_WORD.findall(plain.casefold()))
-
-
 def words_of(record: Record) -> str:
-    output = record.output if isinstance(record.output, str) else dumps(record.output)
-    said = [step[key] for step in record.steps for key in ("name", "input", "output", "error") if step.get(key)]
-    said += [each if isinstance(each, str) else each["text"] for each in record.contexts]
-    if record.versus:
-        said.append(record.versus["output"])
-    return words(" ".join([f"{record.id} {dumps(record.input)} {output}", *map(as_text, said)]))
+    said = [record.id or "", record.input, record.output]
+    if record.steps or record.contexts or record.versus:
+        said += [step[key] for step in record.steps for key in ("name", "input", "output", "error") if step.get(key)]
+        said += [each if isinstance(each, str) else each["text"] for each in record.contexts]
+        said += [record.versus["output"]] if record.versus else []
+    return f" {BREAK} ".join([words(readable(each)) for each in said])
 
 
 def index(db: Connection, texts: Sequence[tuple[int, str]]) -> None:
@@ -61,13 +51,20 @@ def index(db: Connection, texts: Sequence[tuple[int, str]]) -> None:
     if db.dialect.name == "sqlite":
         db.exec_driver_sql("INSERT INTO search (rowid, words) VALUES (?, ?)", list(texts))
         return
-    parts = [
-        (output_id, " ".join(listed[start : start + _PHRASE_REACH]))
-        for output_id, text in texts
-        for listed in [[word[:50] for word in text.split()]]
-        for start in range(0, len(listed), _PHRASE_REACH - 100)
-    ]
-    db.exec_driver_sql("INSERT INTO search (output_id, words) VALUES (%s, to_tsvector('simple', %s))", parts)
+    rows = []
+    for output_id, text in texts:
+        distinct = {word[:_BEGINNING] for word in text.split()}
+        rows.append((output_id, " ".join(distinct) if len(distinct) <= _MOST_WORDS else _TOO_MANY, spaced(text)))
+    db.exec_driver_sql("INSERT INTO search (output_id, words, in_order) VALUES (%s, %s::tsvector, %s)", rows)
+
+
+def rebuild(db: Connection) -> None:
+    """Make the index anew from the records."""
+    db.exec_driver_sql("DROP TABLE search")
+    create(db)
+    kept = select(_bodies).where(_bodies.c.output_id == _outputs.c.id, _outputs.c.purged.is_(None))
+    for rows in db.execute(kept.order_by(_bodies.c.output_id), execution_options={"yield_per": 100}).partitions():
+        index(db, [(n, words_of(Record.from_body(unpack(body)))) for n, body in rows])
 
 
 def forget(db: Connection, texts: Sequence[tuple[int, str]]) -> None:
@@ -84,11 +81,14 @@ def rewrite(db: Connection) -> None:
         db.exec_driver_sql("INSERT INTO search (search) VALUES ('optimize')")
 
 
-def matching(db: Connection, phrase: str) -> Select[Any]:
-    """Ids of the outputs that hold these words in a row. A final * lets the last one be a word's beginning."""
-    listed, star = words(phrase).split(), phrase.endswith("*")
+def matching(db: Connection, written: str) -> Select[Any]:
+    """Ids of the outputs that hold a phrase."""
+    phrase = Phrase(written)
     if db.dialect.name == "sqlite":
         rows = _sqlite.c
-        return select(rows.rowid).where(rows.words.op("MATCH")(f'"{" ".join(listed)}"' + "*" * star))
-    query = " <-> ".join(word[:50] for word in listed) + ":*" * star
-    return select(_postgres.c.output_id).where(_postgres.c.words.op("@@")(func.to_tsquery("simple", query)))
+        return select(rows.rowid).where(rows.words.op("MATCH")(f'"{" ".join(phrase.words)}"' + "*" * phrase.star))
+    from sqlalchemy.dialects.postgresql import TSQUERY
+
+    query = " & ".join(word[:_BEGINNING] for word in phrase.words) + ":*" * phrase.star + f" | {_TOO_MANY}"
+    candidate = _postgres.c.words.op("@@")(literal(query).cast(TSQUERY))
+    return select(_postgres.c.output_id).where(candidate, func.strpos(_postgres.c.in_order, phrase.sought) > 0)

@@ -313,6 +313,7 @@ class Task(Row, table=True):
     label: str | None = _text()
     basis: str | None = _text()  # How the label was reached.
     source_id: int | None  # The identical output in an earlier run, whose label it has until it gets votes of its own.
+    bequeathed: str | None = _text()  # That label, once the earlier run is deleted.
 
 
 class Vote(Row, table=True):

@@ -11,6 +11,7 @@ from evaldocket.rubrics.checks.findings import Property
 from evaldocket.rubrics.contract.criteria import Criterion, name_key
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import Json, digest, pack, unpack
+from evaldocket.store.engine import numbering
 from evaldocket.store.engine.database import upsert
 from evaldocket.store.engine.tables import criteria, properties, rubrics, run_criteria, runs
 
@@ -63,7 +64,7 @@ def find_run(db: Connection, name: str | None) -> Run:
 
 def add_run(db: Connection, name: str, rubric: "Rubric | None") -> int:
     values = {"name": name, "created": time.time(), "rubric_id": rubric and save_rubric(db, rubric)}
-    return find_or_add(db, runs, "name", values)
+    return find_or_add(db, runs, "name", values | {"id": numbering.next_id(db, runs)})
 
 
 def set_closed(db: Connection, run: Run, closed: bool) -> None:

@@ -21,7 +21,7 @@ from evaldocket.rubrics.contract.criteria import (
 from evaldocket.rubrics.record import Note
 from evaldocket.rubrics.values import pack, unpack
 from evaldocket.store.answers import notes, tags, votes
-from evaldocket.store.engine import fulltext
+from evaldocket.store.engine import fulltext, numbering
 from evaldocket.store.engine.columns import insert_rows, rows_with
 from evaldocket.store.engine.tables import answers, bodies, criteria, grades, imports, outputs, runs, slices
 from evaldocket.store.groups import catalog, families, splits
@@ -179,7 +179,7 @@ def _add_outputs(db: Connection, import_id: int, fresh: list[tuple[Incoming, Che
     if not fresh:
         return {}
     named = select(runs.c.name, runs.c.id).where(runs.c.name.in_({item.run for item, _ in fresh}))
-    run_ids, first = dict(db.execute(named).all()), (db.scalar(select(func.max(outputs.c.id))) or 0) + 1
+    run_ids, first = dict(db.execute(named).all()), numbering.next_id(db, outputs)
     numbered = [(n, item, checked) for n, (item, checked) in enumerate(fresh, first)]
     family_ids = families.assign(db, [(n, item.case_digest, checked.family) for n, item, checked in numbered])
     members = [(run_ids[item.run], family) for (item, _), family in zip(fresh, family_ids, strict=True)]

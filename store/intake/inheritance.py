@@ -29,8 +29,9 @@ def sources(db: Connection, output_ids: list[int]) -> dict[int, dict[int, int]]:
         alike.join(earlier, same).join(tasks, tasks.c.output_id == earlier.c.id).join(criteria)
     )
     offers = defaultdict(list)
+    own = (tasks.c.basis != INHERITED) | tasks.c.bequeathed.is_not(None)
     for content, evidence, *offer in db.execute(
-        labelled.where(tasks.c.label.is_not(None), tasks.c.basis != INHERITED, ~tasks.c.open).order_by(earlier.c.id)
+        labelled.where(tasks.c.label.is_not(None), own, ~tasks.c.open).order_by(earlier.c.id)
     ):
         offers[content, evidence].append(offer)
     found: dict[int, dict[int, int]] = defaultdict(dict)

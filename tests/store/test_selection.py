@@ -15,7 +15,7 @@ def found(store):
         refund(1, grade="pass", votes={"a": "pass"}, slices={"locale": "de DE"}, origin="production", family="f"),
         refund(2, grade="pass", votes={"a": "fail"}, amount=101, label="odd", family="f"),
         refund(3, grade="abstain", votes={"a": "pass", "b": "fail"}),
-        refund(4, grade="fail", output="Here:\\nZoë's 返金をお願いします doc-12"),
+        refund(4, grade="fail", output="Here:\nZoë's 返金をお願いします doc-12"),
     ]
     fill(store, first, "one")
     fill(store, [refund(5)], "two")

@@ -1,7 +1,6 @@
 """The second store format. It only adds: SQLite cannot safely rebuild a table that others refer to."""
 
 import secrets
-from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,7 +18,7 @@ TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
 def _find_evidence(db: sa.Connection) -> None:
-    """The first format kept steps, contexts and a second output among the unknown keys, and did not index them."""
+    """The first format kept steps, contexts and a second output among the unknown keys."""
     page = sa.text("SELECT output_id, record FROM bodies WHERE output_id > :last ORDER BY output_id LIMIT 200")
     fill = sa.text("UPDATE outputs SET evidence = :evidence, longer = :longer WHERE id = :id")
     last = 0
@@ -29,8 +28,6 @@ def _find_evidence(db: sa.Connection) -> None:
                 continue
             if evidence := (record := Record.from_body(unpack(body))).evidence():
                 db.execute(fill, {"evidence": evidence, "longer": record.longer(), "id": last})
-                fulltext.forget(db, [(last, fulltext.words_of(replace(record, steps=[], contexts=[], versus=None)))])
-                fulltext.index(db, [(last, fulltext.words_of(record))])
 
 
 def _add_notes(db: sa.Connection) -> None:
@@ -108,7 +105,9 @@ def upgrade() -> None:
     covered = ["id", "run_id", "tokens_in", "tokens_out"]
     op.create_index("outputs_metered", "outputs", covered, sqlite_where=metered, postgresql_where=metered)
     op.add_column("findings", sa.Column("marks", sa.LargeBinary(), nullable=True))
+    op.add_column("tasks", sa.Column("bequeathed", TEXT, nullable=True))
     _find_evidence(op.get_bind())
+    fulltext.rebuild(op.get_bind())  # What a word is has changed, and more of a record is searched.
     _add_notes(op.get_bind())
     _add_packets(op.get_bind())
     op.add_column("shrinks", sa.Column("cause", sa.LargeBinary(), nullable=True))
