@@ -7,14 +7,16 @@ if TYPE_CHECKING:
     from evaldocket.api.asserting import assert_passes
     from evaldocket.api.docket import Docket
     from evaldocket.api.results import Result
+    from evaldocket.campaign.targets.answer import Answer
     from evaldocket.reviewing.tasks import Task
     from evaldocket.rubrics.errors import DocketError
     from evaldocket.scoring.checking import check
 
-__all__ = ["Docket", "DocketError", "Result", "Task", "assert_passes", "check"]
+__all__ = ["Answer", "Docket", "DocketError", "Result", "Task", "assert_passes", "check"]
 
 # Imported on first use, so that `evaldocket --help` loads no database library.
 _HOMES = {
+    "Answer": "campaign.targets.answer",
     "Docket": "api.docket",
     "DocketError": "rubrics.errors",
     "Result": "api.results",

@@ -12,12 +12,17 @@ Done = TypeVar("Done")
 
 
 def in_parallel(
-    target: Target, work: Callable[[Job], Done], jobs: Iterable[Job], on_stop: Callable[[int], None]
+    target: Target,
+    work: Callable[[Job], Done],
+    jobs: Iterable[Job],
+    on_stop: Callable[[int], None],
+    proven: Callable[[], bool] = lambda: True,
 ) -> Generator[Done, None, None]:
     """Each job's result as it comes. `work` must store what it paid for before it returns.
 
-    The first job runs alone: it is the cold call, and a wrong key should cost one request. After an error or Ctrl-C,
-    the calls in flight are waited for, and `on_stop` is told how many; a second Ctrl-C gives them up.
+    The first job runs alone: it is the cold call, and a wrong key should cost one request. So do the next, until the
+    target is `proven`. After an error or Ctrl-C, the calls in flight are waited for, and `on_stop` is told how many; a
+    second Ctrl-C gives them up.
     """
     finished: SimpleQueue[tuple[Done] | BaseException] = SimpleQueue()
     threads: set[threading.Thread] = set()
@@ -42,8 +47,8 @@ def in_parallel(
             threads.add(thread := threading.Thread(target=run, args=(job,), daemon=True))
             thread.start()
             if (pending := pending + 1) >= room:
-                pending, room = pending - 1, target.concurrency
                 yield take()
+                pending, room = pending - 1, target.concurrency if proven() else 1
         for _ in range(pending):
             yield take()
     except BaseException:

@@ -13,6 +13,7 @@ from evaldocket.rubrics.contract.rubric import Rubric
 from evaldocket.rubrics.errors import DocketError, within
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json
+from evaldocket.store.groups import splits
 from evaldocket.store.queries import counts
 from evaldocket.store.queries.selection import Selection, select_from
 
@@ -61,8 +62,10 @@ def run(desk: Desk, asked: RunRequest) -> Ran:
         source = _inputs(desk, asked, rubric)
         running = Running(desk.opened(create=True), rubric, target, asked.run)
         running.plan(source, asked.repeat, sealed=asked.sealed)
+        with desk.store.read() as db:
+            discreet = asked.sealed or bool(asked.from_run and splits.any_sealed(db))
         with desk.listener.progress() as progress:
-            running.run(progress, desk.listener.stopping)
+            running.run(progress, desk.listener.stopping, discreet=discreet)
     with desk.store.read() as db:
         counted = counts.status(db, Selection(db, Filter().plus("run", asked.run), counting=True))
     may_quote_holdout = asked.sealed or (asked.from_run and "holdout" in counted["splits"])

@@ -5,9 +5,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
+from itertools import chain, islice
 
 from evaldocket.campaign.calling import in_parallel
+from evaldocket.campaign.opening import FailingAlikeError, Opening
 from evaldocket.campaign.targets import Reply, Target
 from evaldocket.campaign.targets.versions import why_changed
 from evaldocket.desk.listening import Progress
@@ -24,6 +27,7 @@ from evaldocket.store.intake.incoming import digests_of
 from evaldocket.store.trials import calls
 
 _CHECK_SECONDS = 2.0
+_AFTER_FAILING = "Nothing was stored. Mend the target; or, if the inputs are at fault, the same command tries the next."
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Running:
         self._store, self._rubric, self._target, self._name = store, rubric, target, name
         self.called = self.corrected = 0
         self.first_error = ""
+        self._held: list[tuple[int, Reply]] = []  # The first failures, which are stored only if the run goes on.
 
     def plan(self, inputs: Inputs, repeat: int, *, sealed: bool = False) -> None:
         """Store every request, unless the run is there already. A seed alone would not draw the same ones again."""
@@ -56,7 +61,10 @@ class Running:
         if stored and (paid or was is None or stored.rubric_digest != self._rubric.digest):
             self._refuse_another(stored, was, details)
             if paid:
+                self._reprice(stored.id, was or {})
                 return
+        if was and was.get("tried") and was["target"]["version"] == self._target.version:
+            details["tried"] = was["tried"]
         planned = (
             replace(each, run=self._name, attempt=n + 1).body() for each in inputs.requests() for n in range(repeat)
         )
@@ -68,19 +76,32 @@ class Running:
                 self._import_id(db)
             calls.plan(self._store, run_id, batches)
 
-    def run(self, progress: Progress, on_stop: Callable[[int], None]) -> None:
+    def run(self, progress: Progress, on_stop: Callable[[int], None], *, discreet: bool = False) -> None:
         with self._store.read() as db:
             run_id = catalog.find_run(db, self._name).id
             stored, (left, answered) = ingest.count_outputs(db, run_id), calls.count(db, run_id)
+            details = calls.details_of(db, run_id) or {}
         total, checked_at = stored + left + answered, time.monotonic()
-        with closing(in_parallel(self._target, self._call, self._waiting(run_id), on_stop)) as replies:
-            for error in replies:
-                self.called += 1
-                self.first_error = self.first_error or error
-                progress(f"Calling {self._target.name}", total - left + self.called, total)
-                if time.monotonic() > checked_at + _CHECK_SECONDS:
-                    self._check(run_id)
-                    checked_at = time.monotonic()
+        # Inputs on which an earlier try stopped go last, so that a few bad ones cannot keep a run from starting.
+        tried = details.get("tried", 0) if left == total else left
+        opening = Opening(self._target.name, left - tried, _AFTER_FAILING, discreet=discreet)
+        last = tried * (tried < left)
+        waiting = chain(islice(self._waiting(run_id), last, None), islice(self._waiting(run_id), last))
+        try:
+            with closing(
+                in_parallel(self._target, partial(self._call, opening), waiting, on_stop, opening.passed)
+            ) as replies:
+                for error in replies:
+                    self.called += 1
+                    self.first_error = self.first_error or error
+                    progress(f"Calling {self._target.name}", total - left + self.called, total)
+                    if time.monotonic() > checked_at + _CHECK_SECONDS:
+                        self._check(run_id)
+                        checked_at = time.monotonic()
+        except FailingAlikeError as failing:
+            with self._store.write() as db:
+                calls.describe(db, run_id, details | {"tried": tried + failing.calls})
+            raise
         self._check(run_id)
         with self._store.write() as db:
             self.corrected = golds.carry_forward(db, run_id)
@@ -96,12 +117,24 @@ class Running:
             yield from page
             after = page[-1].id
 
-    def _call(self, call: calls.Call) -> str:
+    def _call(self, opening: Opening, call: calls.Call) -> str:
         reply = self._target.call(call.request["input"])
-        with self._store.write() as db:  # On disk before anything parses it.
-            calls.answer(db, call.id, reply.to_json())
+        opening.note(reply, call.request["id"] if call.request.get("intended_valid", True) else None)
+        if opening.passed():
+            with self._store.write() as db:  # On disk before anything parses it.
+                for call_id, each in [*self._held, (call.id, reply)]:
+                    calls.answer(db, call_id, each.to_json())
+            self._held.clear()
+        else:
+            self._held.append((call.id, reply))
         invalid = "" if call.request.get("intended_valid", True) else ", which is invalid on purpose"
         return reply.error and f"{reply.error} (case {call.request['id']}{invalid})"
+
+    def _reprice(self, run_id: int, details: dict[str, Json]) -> None:
+        """Prices change no answer, so they may be named after the calls."""
+        if (prices := self._target.description.get("prices")) and prices != details["target"].get("prices"):
+            with self._store.write() as db:
+                calls.describe(db, run_id, details | {"target": details["target"] | {"prices": prices}})
 
     def _check(self, run_id: int) -> None:
         while True:

@@ -2,28 +2,38 @@
 
 from evaldocket.rubrics.values import Json, dumps
 
-_OPENAI_STOPS = {"length": "truncated", "content_filter": "refusal"}
-_ANTHROPIC_STOPS = {"max_tokens": "truncated", "model_context_window_exceeded": "truncated", "refusal": "refusal"}
+_STOPS = {
+    "complete": ("stop", "end_turn", "stop_sequence", "tool_calls", "tool_use", "function_call"),
+    "truncated": ("length", "model_length", "max_tokens", "model_context_window_exceeded", "pause_turn", "compaction"),
+    # The provider withheld or disowned the answer. That counts against validity, as an error would not.
+    "refusal": ("content_filter", "function_call_filter", "schema_enforcement_failed"),
+    "error": ("abort", "server_timeout", "insufficient_system_resource"),
+}
+
+
+def stop_of(reason: Json) -> str | None:
+    """Our word for a provider's. Gemini adds its grounds, as in `content_filter: RECITATION`."""
+    word = str(reason).partition(":")[0].strip().lower()
+    return next((stop for stop, words in _STOPS.items() if word == stop or word in words), None)
 
 
 def openai_reply(body: Json) -> tuple[str, str]:
     choice = body["choices"][0]
-    message = choice["message"]
+    stop = stop_of(choice.get("finish_reason")) or "complete"
+    message = choice["message"] if stop == "complete" else choice.get("message") or {}
     if message.get("refusal"):
         return message["refusal"], "refusal"
     calls = [call.get("function") or {"arguments": call["custom"]["input"]} for call in message.get("tool_calls") or []]
     content = message.get("content") or ""
     text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-    return payload([call["arguments"] for call in calls], text), _OPENAI_STOPS.get(
-        choice.get("finish_reason"), "complete"
-    )
+    return payload([call["arguments"] for call in calls], text), stop
 
 
 def anthropic_reply(body: Json) -> tuple[str, str]:
     blocks = body["content"]
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
     calls = [block["input"] for block in blocks if block["type"] == "tool_use"]
-    return payload(calls, text), _ANTHROPIC_STOPS.get(body.get("stop_reason"), "complete")
+    return payload(calls, text), stop_of(body.get("stop_reason")) or "complete"
 
 
 def responses_reply(body: Json) -> tuple[str, str]:

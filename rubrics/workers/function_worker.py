@@ -54,7 +54,21 @@ def as_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def main(file: str, name: str) -> None:
+def as_record(value: Any) -> str:
+    """For a function that reports more than its response. What it gave is judged on the other side."""
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    if not (isinstance(value, dict) and "output" in value):
+        return as_text(value)
+    return json.dumps({**value, "output": as_text(value["output"])}, ensure_ascii=False, default=_plain)
+
+
+def _plain(value: Any) -> Any:
+    """A step may hold an SDK's own objects, or an exception."""
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
+
+
+def main(file: str, name: str, returns: str = "response", parameters: str = "{}") -> None:
     # Keep the pipes for ourselves: whatever the function prints or reads must not touch them.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -72,11 +86,11 @@ def main(file: str, name: str) -> None:
     except Exception as error:
         return complain(error)
     send()
-    loop = asyncio.new_event_loop()
+    loop, written = asyncio.new_event_loop(), as_record if returns == "record" else as_text
     for line in requests:
         try:
-            value = function(json.loads(line))
-            send(text=as_text(loop.run_until_complete(value) if inspect.isawaitable(value) else value))
+            value = function(json.loads(line), **json.loads(parameters))
+            send(text=written(loop.run_until_complete(value) if inspect.isawaitable(value) else value))
         except Exception as error:
             complain(error)
     return None

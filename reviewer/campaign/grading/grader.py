@@ -136,6 +136,8 @@ def load_grader(path: Path | InProcess, criterion: Criterion, python: str | None
     templates: list[str] = []
     for kind in ("openai", "anthropic"):
         if isinstance(model := getattr(entry, kind), dict):
+            for key in model.keys() & {"messages", "tools"}:
+                file.mistake((kind, key), f'a grader takes no "{key}"', "write its words under system and prompt")
             templates = [frame_for(criterion), *(as_text(model.get(key) or "") for key in ("system", "prompt"))]
             try:
                 (wrapped := Messages(criterion, *templates[1:]))(_request(criterion, [], Record("", "")))

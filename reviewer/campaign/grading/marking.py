@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 from evaldocket.campaign.calling import in_parallel
 from evaldocket.campaign.grading.faults import Fault, kind_of
 from evaldocket.campaign.grading.grader import Grader
+from evaldocket.campaign.opening import Opening
 from evaldocket.campaign.targets import Reply
 from evaldocket.campaign.targets.versions import now_covered, some_of
 from evaldocket.desk.listening import Progress
@@ -26,6 +27,8 @@ from evaldocket.store.queries.selection import Selection
 from evaldocket.store.trials import cache
 
 _Job = tuple[int, bytes, Record]
+
+_AFTER_FAILING = "Mend the grader; or, if those outputs are at fault, leave them out with --filter."
 
 
 @dataclass
@@ -119,6 +122,9 @@ def grade(
         lacking = grading.gradable(selection) if fresh else grading.ungraded(selection, criterion_id, grader.name)
         lacking = lacking.where(*only)
         total, stale = grading.count(db, lacking), cache.last_id(db) if fresh else 0
+        # A version that has graded before is known to work, and what is left may be just the outputs that fail.
+        at_stake, discreet = total * (total == matching), splits.any_sealed(db)
+        opening = Opening(grader.target.name, at_stake, _AFTER_FAILING, discreet=discreet)
         if total < matching:
             done.earlier = matching - total
             done.earlier_errors = grading.count(db, grading.in_error(selection, criterion_id, grader.name))
@@ -157,9 +163,10 @@ def grade(
 
     waiting: list[tuple[int, Grade]] = []
     kept_at = time.monotonic()
-    with closing(in_parallel(grader.target, call, jobs(), on_stop)) as replies:
+    with closing(in_parallel(grader.target, call, jobs(), on_stop, opening.passed)) as replies:
         for n, ((output_id, _, record), answers, paid) in enumerate(replies, 1):
             done.calls += paid
+            opening.note(answers[-1], output_id)
             if (reply := answers[-1]).stop == "error":
                 done.unanswered += 1
                 note(output_id, record, reply.error, reply)

@@ -9,9 +9,10 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from evaldocket.campaign.targets.target import CallError, Target
+from evaldocket.campaign.targets.answer import Answer
+from evaldocket.campaign.targets.target import CallError, Target, reported
 from evaldocket.rubrics.values import Json, digest
-from evaldocket.rubrics.workers.function_worker import as_text
+from evaldocket.rubrics.workers.function_worker import as_record, as_text
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,13 @@ class InProcess:
         }
         return Target(self, facts, concurrency=1, retries=0)
 
-    def call(self, input: Json) -> tuple[str, str]:
+    def call(self, input: Json) -> Answer:
         try:
             value = self.function(copy.deepcopy(input))
             if inspect.isawaitable(value):
                 with ThreadPoolExecutor(1) as apart:  # This thread may be running an event loop already.
                     value = apart.submit(asyncio.run, _awaited(value)).result()
-            return as_text(value), "complete"
+            return reported(as_record(value)) if isinstance(value, Answer) else Answer(as_text(value))
         except CallError:
             raise
         except Exception as error:

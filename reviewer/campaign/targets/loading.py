@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evaldocket.campaign.targets.processes import Command, Function
 from evaldocket.campaign.targets.target import Caller, Target
-from evaldocket.campaign.targets.target_file import KINDS, ModelEntry, TargetEntry
+from evaldocket.campaign.targets.target_file import KINDS, ModelEntry, PricesEntry, TargetEntry
 from evaldocket.campaign.targets.versions import some_of
 from evaldocket.rubrics.checks.functions import split_reference
 from evaldocket.rubrics.contract.entries import read_entry
@@ -16,7 +16,7 @@ from evaldocket.rubrics.errors import Mistake
 from evaldocket.rubrics.values import Json, digest
 from evaldocket.rubrics.workers.imports import project_imports
 
-_NO_EFFECT = ("name", "timeout", "concurrency", "retries")  # These change no answer, so they change no version.
+_NO_EFFECT = ("name", "timeout", "concurrency", "retries", "prices")  # These change no answer, and so no version.
 
 
 def load_target(path: Path, *, output_schema: Json = None, python: str | None = None) -> Target:
@@ -29,6 +29,7 @@ def build_target(file: YamlFile, entry: TargetEntry, sound: bool, output_schema:
     kinds = [kind for kind in KINDS if getattr(entry, kind)]
     if len(kinds) != 1 and sound:
         file.mistake(tuple(kinds[1:2]), "a target is of just one kind", f"give one of: {', '.join(KINDS)}")
+    _check_keys(file, entry)
     folder = file.path.parent
     for index, name in enumerate(entry.files):
         if not (folder / name).is_file():
@@ -65,6 +66,16 @@ def build_target(file: YamlFile, entry: TargetEntry, sound: bool, output_schema:
     return target
 
 
+def _check_keys(file: YamlFile, entry: TargetEntry) -> None:
+    if entry.prices is not None:
+        read_entry(PricesEntry, file, ("prices",), entry.prices)
+    if entry.returns == "record" and (entry.openai or entry.anthropic):
+        file.mistake(("returns",), '"returns" is for a command or a function', "remove it: a model reports by itself")
+    if entry.parameters and (entry.command or entry.openai or entry.anthropic):
+        remedy = "write them into the command" if entry.command else "indent them under the model"
+        file.mistake(("parameters",), 'here, "parameters" are the arguments of a Python function', remedy)
+
+
 def _version(facts: dict[str, Json], kind: str, schema: Json) -> str:
     decisive = {key: value for key, value in facts.items() if key not in _NO_EFFECT}
     return digest([decisive, _schema_sent(kind, schema)]).hex()[:8]
@@ -99,28 +110,21 @@ def _caller(
             for n, word in enumerate(entry.command)
             if (n or not Path(word).is_absolute()) and _is_file(folder, word)
         ]
-        return Command(entry.command, folder, entry.timeout), scripts
+        return Command(entry.command, folder, entry), scripts
     if entry.python:
         source, name = split_reference(entry.python, folder, "app.py:function")
-        return Function(source, name, folder, entry.timeout, python), [entry.python.rpartition(":")[0]]
+        return Function(source, name, folder, entry, python), [entry.python.rpartition(":")[0]]
     from evaldocket.campaign.targets import providers
-    from evaldocket.campaign.targets.prompts import Prompt
+    from evaldocket.campaign.targets.prompts import Templates
 
     model, _ = read_entry(ModelEntry, file, (kind,), getattr(entry, kind))
     if model.base_url and "@" in model.base_url.split("/", 3)[:3][-1]:
         file.mistake((kind, "base_url"), "the address holds a password, which would be stored", "use api_key_env")
-    prompts = {}
-    for key in ("system", "prompt"):
-        try:
-            prompts[key] = Prompt(getattr(model, key))
-        except Mistake as mistake:
-            file.mistake((kind, key), mistake.what, mistake.remedy)
-    if not any(mark in model.prompt + model.system for mark in ("{{", "{%")):
-        file.mistake(
-            (kind, "prompt"), "the prompt never uses the input", "write {{ input }} or {{ input.FIELD }} in it"
-        )
+    if model.tools and model.schema_mode == "tool":
+        file.mistake((kind, "schema_mode"), "a forced call would leave the tools unused", "choose another schema_mode")
+    templates = Templates(file, kind, model)
     file.raise_mistakes()
-    provider = (providers.OpenAI if kind == "openai" else providers.Anthropic)(model, prompts, schema, entry.timeout)
+    provider = (providers.OpenAI if kind == "openai" else providers.Anthropic)(model, templates, schema, entry.timeout)
     if provider.notes:
         file.warn((kind,), f"under {kind}'s strict mode, {'; '.join(provider.notes)}. The checks use the whole schema.")
     return provider, []

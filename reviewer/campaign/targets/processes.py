@@ -7,13 +7,15 @@ import subprocess
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO
 
-from evaldocket.campaign.targets.target import CallError, TargetError
+from evaldocket.campaign.targets.answer import Answer
+from evaldocket.campaign.targets.target import CallError, TargetError, reported
+from evaldocket.campaign.targets.target_file import TargetEntry
 from evaldocket.formats.json_text import safe_dumps
 from evaldocket.rubrics.values import MAX_RECORD_BYTES, Json
 from evaldocket.rubrics.workers.starting import function_command
@@ -80,8 +82,9 @@ class Child:
 
 
 class _Children:
-    def __init__(self, command: list[str], folder: Path, timeout: float) -> None:
-        self._command, self._folder, self._timeout = command, folder, timeout
+    def __init__(self, command: list[str], folder: Path, entry: TargetEntry) -> None:
+        self._command, self._folder, self._timeout = command, folder, entry.timeout
+        self._read: Callable[[str], Answer] = reported if entry.returns == "record" else Answer
         self._alive: set[Child] = set()
 
     def close(self) -> None:
@@ -98,7 +101,7 @@ class _Children:
 
 
 class Command(_Children):
-    def call(self, input: Json) -> tuple[str, str]:
+    def call(self, input: Json) -> Answer:
         with tempfile.TemporaryFile() as request:  # Not a pipe: a command that never reads it cannot block us.
             request.write(f"{safe_dumps(input)}\n".encode())
             request.seek(0)
@@ -112,16 +115,17 @@ class Command(_Children):
             ending = self._finish(child)
         if status:
             raise CallError(ending)
-        return response.decode(errors="surrogateescape"), "complete"
+        return self._read(response.decode(errors="surrogateescape"))
 
 
 class Function(_Children):
-    def __init__(self, file: Path, name: str, folder: Path, timeout: float, python: str | None) -> None:
-        super().__init__(function_command(file, name, python), folder, timeout)
+    def __init__(self, file: Path, name: str, folder: Path, entry: TargetEntry, python: str | None) -> None:
+        command = [*function_command(file, name, python), entry.returns, json.dumps(entry.parameters)]
+        super().__init__(command, folder, entry)
         self._idle: SimpleQueue[Child] = SimpleQueue()
         self._reference = f"{file}:{name}"
 
-    def call(self, input: Json) -> tuple[str, str]:
+    def call(self, input: Json) -> Answer:
         try:
             worker = self._idle.get_nowait()
         except Empty:
@@ -130,7 +134,7 @@ class Function(_Children):
         self._idle.put(worker)
         if "error" in answer:
             raise CallError(answer["error"])
-        return answer["text"], "complete"
+        return self._read(answer["text"])
 
     def close(self) -> None:
         super().close()

@@ -2,44 +2,40 @@
 
 import json
 import os
-import re
-import time
 from collections.abc import Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from importlib import import_module
 from typing import Any, ClassVar
 
+from evaldocket.campaign.targets import chat_shapes
+from evaldocket.campaign.targets.answer import Answer
 from evaldocket.campaign.targets.enforcement import enforceable
-from evaldocket.campaign.targets.prompts import Prompt
+from evaldocket.campaign.targets.prompts import Asked, Templates
+from evaldocket.campaign.targets.statuses import SETTINGS, Complaint
 from evaldocket.campaign.targets.target import CallError, TargetError
 from evaldocket.campaign.targets.target_file import ModelEntry
 from evaldocket.formats.provider_replies import anthropic_reply, openai_reply
-from evaldocket.rubrics.values import Json, dumps
+from evaldocket.formats.transcript import Transcript
+from evaldocket.rubrics.record import tokens_of
+from evaldocket.rubrics.values import Json, as_text, dumps
 
 _TOOL = "respond"
-_HOPELESS = {
-    401: "check the key in {key}",
-    403: "check what the key in {key} may do",
-    404: "check the model and base_url",
-}
-# A 400 about these is about the target file, and would come back for every input.
-_ABOUT_THE_FILE = re.compile("schema|response_format|output_config|tool_choice|parameter|model.* not|credit", re.I)
+_MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class Provider:
     sdk_name: ClassVar[str]
     client_name: ClassVar[str]
+    token_keys: ClassVar[tuple[str, ...]]  # In a reply's usage: those written, then each kind of those read.
 
-    def __init__(self, entry: ModelEntry, prompts: dict[str, Prompt], schema: Json, timeout: float) -> None:
+    def __init__(self, entry: ModelEntry, templates: Templates, schema: Json, timeout: float) -> None:
         try:
             self._sdk = import_module(self.sdk_name)
         except ImportError:
             raise TargetError(
                 f"This target needs the {self.sdk_name} extra: install evaldocket[{self.sdk_name}]."
             ) from None
-        self._entry, self._prompts, self._schema = entry, prompts, schema
-        self.mode = "none" if schema is None else entry.schema_mode
+        self._entry, self._templates, self._schema = entry, templates, schema
+        self.mode = "none" if schema is None else entry.schema_mode or ("none" if entry.tools else "strict")
         self.notes: dict[str, None] = {}
         self._enforced = enforceable(schema, self.sdk_name, self.notes) if self.mode in ("strict", "tool") else None
         self._key_name = entry.api_key_env or f"{self.sdk_name.upper()}_API_KEY"
@@ -51,18 +47,28 @@ class Provider:
         self._client = getattr(self._sdk, self.client_name)(**options)
         self._answered = False
 
-    def send(self, system: str, user: str) -> Any:
+    def request(self, asked: Asked) -> dict[str, Json]:
+        raise NotImplementedError
+
+    def send(self, request: dict[str, Json]) -> Any:
         raise NotImplementedError
 
     def read(self, body: Json) -> tuple[str, str]:
         raise NotImplementedError
 
-    def call(self, input: Json) -> tuple[str, str]:
-        system, user = (self._prompts[name].render(input=input, schema=self._schema) for name in ("system", "prompt"))
-        if self.mode == "described":
-            system += f"\n\nAnswer with one JSON value that fits this schema, and nothing else:\n{dumps(self._schema)}"
+    def turn(self, body: Json) -> tuple[Json, list[tuple[str, Json]]]:
+        """The reply as a message, and the name and arguments of each tool that it calls."""
+        raise NotImplementedError
+
+    def call(self, input: Json) -> Answer:
+        asked = self._templates.fill(input, self._schema, described=self.mode == "described")
         try:
-            body = self.send(system.strip(), user).http_response.text
+            request = self.request(asked)
+        except _MISSHAPEN as error:
+            fault = f"has no {error}" if isinstance(error, KeyError) else "has a part of the wrong type"
+            raise CallError(f"a message or tool of this input {fault}", retry=False) from None
+        try:
+            response = self.send(request).http_response
         except self._sdk.APITimeoutError:
             raise CallError("it gave no answer in time") from None
         except self._sdk.APIConnectionError as error:
@@ -72,26 +78,48 @@ class Provider:
             )
             raise CallError(cause, retry=self._answered or not unreachable, fatal=unreachable) from None
         except self._sdk.APIStatusError as error:
-            raise self._refused(error.status_code, error.response.text, error.response.headers) from None
+            response = error.response
         try:
-            reply = self.read(json.loads(body))
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise CallError(self._clean(f"the reply holds no answer: {body[:200]!r}")) from None
+            answer = self._answer(asked, json.loads(response.text)) if response.is_success else None
+        except _MISSHAPEN:
+            answer = None
+        if answer is None:
+            return self._unanswered(request, response.status_code, self._clean(response.text), response.headers)
+        if answer.stop == "error":
+            raise CallError(self._clean(f"the provider broke off its answer: {answer.output[:200]!r}"))
         self._answered = True
-        return reply
+        return answer
 
     def close(self) -> None:
         self._client.close()
 
-    def _refused(self, status: int, body: str, headers: Mapping[str, str]) -> CallError:
-        said = self._clean(f"HTTP {status}: {' '.join(body.split())}")[:400]
-        if status in _HOPELESS:
-            return CallError(f"{said}; {_HOPELESS[status].format(key=self._key_name)}.", retry=False, fatal=True)
-        if "insufficient_quota" in body or (
-            status in (400, 422) and not self._answered and _ABOUT_THE_FILE.search(body) and "context" not in body
-        ):
-            return CallError(f"{said}; check the target file and your account.", retry=False, fatal=True)
-        return CallError(said, retry=status in (408, 409, 429) or status >= 500, wait=_wait_asked(headers))
+    def _answer(self, asked: Asked, body: Json) -> Answer:
+        text, stop = self.read(body)
+        steps: list[Json] = []
+        if self._entry.messages or self._entry.tools:
+            message, calls = self.turn(body)
+            steps = Transcript([*asked.messages, message]).steps
+            if calls and self._entry.tools:  # Not parsed, so that the arguments stay as they came.
+                made = [f'{{"name": {dumps(name)}, "arguments": {as_text(given)}}}' for name, given in calls]
+                text = f"[{', '.join(made)}]" if made[1:] else made[0]
+        return Answer(text, stop, tokens=self._tokens(body.get("usage")), steps=steps)
+
+    def _tokens(self, usage: Json) -> dict[str, int] | None:
+        written, read, *cached = (usage.get(key) if isinstance(usage, dict) else None for key in self.token_keys)
+        if not tokens_of({"input": read, "output": written}):
+            return None
+        return {"input": sum(each for each in (read, *cached) if type(each) is int), "output": written or 0}
+
+    def _unanswered(self, request: dict[str, Json], status: int, body: str, headers: Mapping[str, str]) -> Answer:
+        complaint = Complaint.of(status, body)
+        if complaint.is_refusal:
+            return Answer(complaint.message, "refusal")
+        if complaint.status < 300 and not complaint.codes:
+            raise CallError(f"the reply holds no answer: {body[:200]!r}")
+        alike = (request.keys() | SETTINGS) - self._templates.varying
+        if "tools" in self._templates.varying:  # Each has a schema of its own.
+            alike -= {"schema"}
+        raise complaint.error(headers, self._key_name, () if self._answered else alike)
 
     def _clean(self, message: str) -> str:
         """Some servers quote the key that they refuse."""
@@ -100,52 +128,66 @@ class Provider:
 
 class OpenAI(Provider):
     sdk_name, client_name = "openai", "OpenAI"
+    token_keys = ("completion_tokens", "prompt_tokens")
 
-    def send(self, system: str, user: str) -> Any:
-        messages = [{"role": "system", "content": system}] * bool(system) + [{"role": "user", "content": user}]
-        more: dict[str, Json] = {}
+    def request(self, asked: Asked) -> dict[str, Json]:
+        system = [{"role": "system", "content": asked.system}] * bool(asked.system)
+        sent: dict[str, Json] = {
+            "model": self._entry.model,
+            "messages": system + chat_shapes.openai_messages(asked.messages),
+        }
+        if asked.tools:
+            sent["tools"] = [*map(chat_shapes.openai_tool, asked.tools)]
         if self.mode == "strict":
-            more["response_format"] = {
+            sent["response_format"] = {
                 "type": "json_schema",
                 "json_schema": {"name": "output", "strict": True, "schema": self._enforced},
             }
         elif self.mode == "tool":
-            more["tools"] = [
-                {"type": "function", "function": {"name": _TOOL, "strict": True, "parameters": self._enforced}}
-            ]
-            more["tool_choice"] = {"type": "function", "function": {"name": _TOOL}}
+            sent["tools"] = [chat_shapes.openai_tool({"name": _TOOL, "strict": True, "parameters": self._enforced})]
+            sent["tool_choice"] = {"type": "function", "function": {"name": _TOOL}}
+        return sent | self._entry.parameters
+
+    def send(self, request: dict[str, Json]) -> Any:
         create = self._client.chat.completions.with_raw_response.create
-        return create(model=self._entry.model, messages=messages, extra_body=more | self._entry.parameters)
+        return create(model=request["model"], messages=[], extra_body=request)  # The extra body has the last word.
 
     def read(self, body: Json) -> tuple[str, str]:
         return openai_reply(body)
 
+    def turn(self, body: Json) -> tuple[Json, list[tuple[str, Json]]]:
+        message: Json = {"role": "assistant", "content": None} | (body["choices"][0].get("message") or {})
+        called = [each.get("function") or each["custom"] for each in message.get("tool_calls") or []]
+        return message, [(each.get("name"), each.get("arguments", dumps(each.get("input")))) for each in called]
+
 
 class Anthropic(Provider):
     sdk_name, client_name = "anthropic", "Anthropic"
+    token_keys = ("output_tokens", "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
-    def send(self, system: str, user: str) -> Any:
-        more: dict[str, Json] = ({"system": system} if system else {}) | self._entry.parameters
+    def request(self, asked: Asked) -> dict[str, Json]:
+        own, messages = chat_shapes.anthropic_messages(asked.messages)
+        sent: dict[str, Json] = {"model": self._entry.model, "max_tokens": 4096, "messages": messages}
+        if system := "\n\n".join(filter(None, [asked.system, *own])):
+            sent["system"] = system
+        if asked.tools:
+            sent["tools"] = [*map(chat_shapes.anthropic_tool, asked.tools)]
+        sent |= self._entry.parameters
         if self.mode == "strict":
-            more["output_config"] = {"format": {"type": "json_schema", "schema": self._enforced}} | more.get(
-                "output_config", {}
-            )
+            enforced = {"format": {"type": "json_schema", "schema": self._enforced}}
+            sent["output_config"] = enforced | sent.get("output_config", {})
         elif self.mode == "tool":
-            more["tools"] = [{"name": _TOOL, "strict": True, "input_schema": self._enforced}]
-            more["tool_choice"] = {"type": "tool", "name": _TOOL}
-        create, messages = self._client.messages.with_raw_response.create, [{"role": "user", "content": user}]
-        return create(
-            model=self._entry.model, max_tokens=more.pop("max_tokens", 4096), messages=messages, extra_body=more
-        )
+            sent["tools"] = [{"name": _TOOL, "strict": True, "input_schema": self._enforced}]
+            sent["tool_choice"] = {"type": "tool", "name": _TOOL}
+        return sent
+
+    def send(self, request: dict[str, Json]) -> Any:
+        create = self._client.messages.with_raw_response.create
+        return create(model=request["model"], max_tokens=request["max_tokens"], messages=[], extra_body=request)
 
     def read(self, body: Json) -> tuple[str, str]:
         return anthropic_reply(body)
 
-
-def _wait_asked(headers: Mapping[str, str]) -> float | None:
-    for name, seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        with suppress(KeyError, ValueError):
-            return max(0.0, float(headers[name]) * seconds)
-    with suppress(KeyError, ValueError):
-        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
-    return None
+    def turn(self, body: Json) -> tuple[Json, list[tuple[str, Json]]]:
+        calls = [(each.get("name"), each["input"]) for each in body["content"] if each["type"] == "tool_use"]
+        return {"role": "assistant", "content": body["content"]}, calls

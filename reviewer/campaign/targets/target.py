@@ -4,14 +4,16 @@ import random
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, Self
 
+from evaldocket.campaign.targets.answer import Answer, answer_in
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.record import Record, tokens_of
 from evaldocket.rubrics.values import Json
 
 _LONGEST_WAIT = 120.0
+_REPORTED = ("tokens", "steps", "contexts")
 
 
 class TargetError(DocketError):
@@ -26,9 +28,17 @@ class CallError(Exception):
         self.retry, self.wait, self.fatal = retry, wait, fatal
 
 
+def reported(record: str) -> Answer:
+    """What a target says in a record of its own. One that cannot be read is a failed call."""
+    try:
+        return answer_in(record)
+    except ValueError as error:
+        raise CallError(str(error), retry=False) from None
+
+
 class Caller(Protocol):
-    def call(self, input: Json) -> tuple[str, str]:
-        """The raw response, and why it stopped."""
+    def call(self, input: Json) -> Answer:
+        """Its output is the raw response."""
 
     def close(self) -> None: ...
 
@@ -41,9 +51,18 @@ class Reply:
     cold: bool = False
     retries: int = 0
     error: str = ""
+    tokens: dict[str, int] | None = None
+    steps: list[Json] = field(default_factory=list)
+    contexts: list[Json] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, answer: Answer, latency_ms: float, cold: bool, retries: int) -> Self:
+        text, error = ("", answer.output or "it reported an error") if answer.stop == "error" else (answer.output, "")
+        told = answer.tokens, list(answer.steps), list(answer.contexts)
+        return cls(text, answer.stop, latency_ms, cold, retries + answer.retries, error, *told)
 
     def to_json(self) -> dict[str, Json]:
-        return asdict(self)
+        return {name: value for name, value in vars(self).items() if value or name not in _REPORTED}
 
     @classmethod
     def from_json(cls, value: dict[str, Json]) -> Self:
@@ -52,7 +71,14 @@ class Reply:
     def record(self, request: Record) -> Record:
         """The request's record, with this as its output."""
         facts = {"stop": self.stop, "latency_ms": self.latency_ms, "cold": self.cold, "retries": self.retries}
-        return Record.from_body(request.body() | facts | {"output": self.text or self.error})
+        extras, slices = dict(request.extras), request.slices
+        if self.tokens or tokens_of(extras.get("tokens")):  # Those in a request are of an earlier answer.
+            slices = slices | {name: value for name, value in request.all_slices().items() if name == "tokens"}
+            extras.pop("tokens", None)
+            extras |= {"tokens": self.tokens} if self.tokens else {}
+        told: dict[str, Json] = {"steps": self.steps or request.steps, "contexts": self.contexts or request.contexts}
+        told |= {"extras": extras, "slices": slices}
+        return Record.from_body(request.body() | facts | told | {"output": self.text or self.error})
 
 
 class Target:
@@ -77,8 +103,7 @@ class Target:
         while not self._closed.wait(max(self._not_before - time.monotonic(), 0)):
             started = time.perf_counter()
             try:
-                text, stop = self._caller.call(input)
-                return Reply(text, stop, _since(started), cold, retries)
+                return Reply.of(self._caller.call(input), _since(started), cold, retries)
             except CallError as error:
                 if self._closed.is_set():
                     break

@@ -18,9 +18,21 @@ class ModelEntry(Entry):
     base_url: Text | None = None
     api_key_env: Text = ""
     system: Text = ""
-    prompt: Text = "{{ input }}"
+    prompt: Text = "{{ input }}"  # Beside messages, it has no default.
+    messages: Json = None
+    tools: Json = None
     parameters: dict[str, Json] = Field(default={})
-    schema_mode: Literal["strict", "tool", "described", "none"] = "strict"
+    schema_mode: Literal["strict", "tool", "described", "none"] | None = None  # Strict, unless there are tools.
+
+
+class PricesEntry(Entry):
+    """In dollars for a million tokens."""
+
+    noun = "price list"
+    required = ("input", "output")
+
+    input: float = Field(default=0, ge=0)
+    output: float = Field(default=0, ge=0)
 
 
 class TargetEntry(Entry):
@@ -39,6 +51,9 @@ class TargetEntry(Entry):
     files: list[Text] = Field(default=[])
     prompt_version: Text = ""
     snapshot: Json = None
+    returns: Literal["response", "record"] = "response"
+    parameters: dict[str, Json] = Field(default={})  # A Python function's keyword arguments.
+    prices: Json = None
 
 
 class GraderEntry(TargetEntry):

@@ -1,28 +1,15 @@
-import json
 import sys
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from evaldocket.campaign.targets import TargetError, load_target
+from evaldocket.campaign.targets import TargetError
 from evaldocket.rubrics.errors import DocketError
 from tests.provider import HANG, Provider, chat, claude
 
 SCHEMA = {"type": "object", "required": ["n"], "properties": {"n": {"type": "integer", "minimum": 0}}}
 NOW = {"retry-after": 0}
-
-
-@pytest.fixture
-def target(tmp_path):
-    with ExitStack() as stack:
-
-        def load(schema=None, **keys):
-            (tmp_path / "target.yaml").write_text(json.dumps({"name": "system"} | keys))
-            return stack.enter_context(load_target(tmp_path / "target.yaml", output_schema=schema))
-
-        yield load
 
 
 @pytest.fixture
@@ -102,7 +89,11 @@ def test_a_mistake_in_a_target_file_names_its_line(target):
         ("openai", chat(None, tool_calls=[{"function": {"arguments": '{"n": 1}'}}]), '{"n": 1}', "complete"),
         ("openai", chat(""), "", "complete"),
         ("anthropic", claude({"type": "text", "text": "{"}, stop="max_tokens"), "{", "truncated"),
+        ("openai", {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]}, "", "refusal"),
+        ("openai", (400, {"error": {"code": "content_filter", "message": "Filtered."}}, {}), "Filtered.", "refusal"),
         ("anthropic", claude(stop="refusal"), "", "refusal"),
+        ("anthropic", claude({"type": "text", "text": "{}"}, stop="schema_enforcement_failed"), "{}", "refusal"),
+        ("anthropic", claude({"type": "text", "text": "So"}, stop="pause_turn"), "So", "truncated"),
         ("anthropic", claude({"type": "tool_use", "input": {"n": 1}}, stop="tool_use"), '{"n":1}', "complete"),
     ],
 )
