@@ -8,7 +8,6 @@ from pathlib import Path
 from evaldocket.api.basis import Basis, Names, PathName, TargetLike, names, path, target_from
 from evaldocket.api.results import Regressed, Result
 from evaldocket.views import outcomes
-from evaldocket.views.status import draw_status
 
 
 class Campaign(Basis):
@@ -61,8 +60,9 @@ class Campaign(Basis):
         sealed: bool = False,
         python: str | None = None,
     ) -> Result:
-        """Call a target on generated or given inputs, and check and store what it answers."""
+        """Call a target on generated or given inputs, and check and store what it answers. Each variant is a run."""
         from evaldocket.campaign import launching
+        from evaldocket.views.ran import draw_ran
 
         asked = launching.RunRequest(
             rubric=Path(rubric),
@@ -81,7 +81,7 @@ class Campaign(Basis):
             sealed=sealed,
         )
         ran = launching.run(desk := self._desk(python=python), asked)
-        return Result(ran.to_json(), lambda page: draw_status(page, ran.counted), desk.warnings)
+        return Result(ran.to_json(), lambda page: draw_ran(page, ran), desk.warnings)
 
     def coverage(self, *, run: str | None = None, filter: str = "") -> Result:
         """Which kinds of input a run reached, and which it never did."""

@@ -1,7 +1,7 @@
 """The target and the checks that a job works with."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
@@ -9,6 +9,8 @@ from evaldocket.campaign.grading.as_property import Judged
 from evaldocket.campaign.grading.grader import load_grader
 from evaldocket.campaign.targets import Target, load_target
 from evaldocket.campaign.targets.in_process import InProcess
+from evaldocket.campaign.targets.loading import target_in
+from evaldocket.campaign.targets.variants import variants_in
 from evaldocket.desk.setting import Desk
 from evaldocket.rubrics.contract.rubric import Rubric
 from evaldocket.rubrics.errors import DocketError
@@ -22,6 +24,21 @@ def target_at(desk: Desk, source: TargetSource, rubric: Rubric) -> Target:
     target = load_target(source, output_schema=rubric.output_schema, python=desk.python)
     desk.warn(*(f"Warning: {warning}" for warning in target.warnings))
     return target
+
+
+@contextmanager
+def variants_at(desk: Desk, source: TargetSource, rubric: Rubric) -> Iterator[list[tuple[dict[str, str], Target]]]:
+    """Each variant's levels and target. All are loaded first, so that a mistake in the last costs no call."""
+    with ExitStack() as stack:
+        if isinstance(source, InProcess):
+            yield [({}, stack.enter_context(source.target()))]
+            return
+        loaded = [
+            (each.levels, stack.enter_context(target_in(each.file, rubric.output_schema, desk.python)))
+            for each in variants_in(source)
+        ]
+        desk.warn(*dict.fromkeys(f"Warning: {warning}" for _, target in loaded for warning in target.warnings))
+        yield loaded
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from evaldocket.campaign.running import Inputs
@@ -12,11 +13,15 @@ from evaldocket.formats.source import ReadOptions
 from evaldocket.importing.refusals import LISTED
 from evaldocket.rubrics.contract.rubric import Rubric
 from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import digest
 from evaldocket.store.engine.database import Store
+from evaldocket.store.groups import catalog
+from evaldocket.store.intake import ingest
 from evaldocket.store.queries import streams
 from evaldocket.store.queries.selection import Selection
+from evaldocket.store.trials import calls
 
 _PARENTS = 2000  # Mutations are drawn from at most this many logged cases.
 
@@ -71,6 +76,38 @@ def generated(
         return generate(rubric, count, seed, invalid_share, sealed=sealed, warn=warn)
 
     return Inputs({"generate": count, "seed": seed, "invalid": invalid_share}, requests)
+
+
+def as_planned(store: Store, run: str, inputs: Inputs) -> Inputs:
+    """The very requests that a run was given from these inputs, which another draw or a later read might not give."""
+
+    def requests() -> Iterator[Record]:
+        with store.read() as db:
+            run_id = catalog.find_run(db, run).id
+            selection = Selection(db, Filter().plus("run", run), counting=True)
+            stored = _logged(store, selection) if ingest.count_outputs(db, run_id) else iter(())
+        seen = set()
+        for request in chain(stored, _pending(store, run_id, answered=True), _pending(store, run_id, answered=False)):
+            if request.id not in seen:
+                seen.add(request.id)
+                yield request
+
+    return inputs if "file" in inputs.source else Inputs(inputs.source, requests)  # A file is known by its content.
+
+
+def planned_from(store: Store, prefix: str, inputs: Inputs, *, sealed: bool) -> str | None:
+    """The oldest run of a sweep that was begun on these inputs. It may be of a variant that the file has lost."""
+    with store.read() as db:
+        for run in (each for each in reversed(catalog.list_runs(db)) if each.name.startswith(prefix)):
+            was = calls.details_of(db, run.id) or {}
+            paid = ingest.count_outputs(db, run.id) or calls.count(db, run.id)[1]
+            if paid and (was.get("inputs"), was.get("sealed")) == (inputs.source, sealed):
+                return run.name
+    return None
+
+
+def _pending(store: Store, run_id: int, *, answered: bool) -> Iterator[Record]:
+    return (Record.from_body(call.request) for call in calls.every(store, run_id, answered=answered))
 
 
 def _logged(store: Store, selection: Selection) -> Iterator[Record]:

@@ -1,11 +1,13 @@
 """Making a run, from the request to the count of what it stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evaldocket.campaign import inputs as sources
-from evaldocket.campaign.equipping import TargetSource, target_at
+from evaldocket.campaign.equipping import TargetSource, variants_at
 from evaldocket.campaign.running import Inputs, Running
+from evaldocket.campaign.sweep import Swept, Tried
+from evaldocket.campaign.targets import Target
 from evaldocket.desk.setting import Desk
 from evaldocket.formats.source import ReadOptions
 from evaldocket.importing.importer import CORRECTED
@@ -13,6 +15,7 @@ from evaldocket.rubrics.contract.rubric import Rubric
 from evaldocket.rubrics.errors import DocketError, within
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json
+from evaldocket.scoring.scorecard import scorecard
 from evaldocket.store.groups import splits
 from evaldocket.store.queries import counts
 from evaldocket.store.queries.selection import Selection, select_from
@@ -49,7 +52,7 @@ class Ran:
         return self.counted | {"calls": self.calls}
 
 
-def run(desk: Desk, asked: RunRequest) -> Ran:
+def run(desk: Desk, asked: RunRequest) -> Ran | Swept:
     named = [asked.generate, asked.inputs, asked.from_run]
     if named.count(None) != 2 or ((asked.mutate or asked.filter) and not asked.from_run):
         raise DocketError(
@@ -58,23 +61,49 @@ def run(desk: Desk, asked: RunRequest) -> Ran:
     for name, low, high in (("generate", 1, 100_000), ("mutate", 1, 100_000), ("repeat", 1, 1000), ("invalid", 0, 1)):
         within(name, getattr(asked, name), low, high)
     rubric = desk.rubric(asked.rubric)
-    with target_at(desk, asked.target, rubric) as target:
+    with variants_at(desk, asked.target, rubric) as variants:
         source = _inputs(desk, asked, rubric)
-        running = Running(desk.opened(create=True), rubric, target, asked.run)
+        if variants[0][0]:
+            return _sweep(desk, asked, rubric, source, variants)
+        running = Running(desk.opened(create=True), rubric, variants[0][1], asked.run)
         running.plan(source, asked.repeat, sealed=asked.sealed)
-        with desk.store.read() as db:
-            discreet = asked.sealed or bool(asked.from_run and splits.any_sealed(db))
-        with desk.listener.progress() as progress:
-            running.run(progress, desk.listener.stopping, discreet=discreet)
+        return _finish(desk, asked, running)
+
+
+def _sweep(
+    desk: Desk, asked: RunRequest, rubric: Rubric, source: Inputs, variants: list[tuple[dict[str, str], Target]]
+) -> Swept:
+    """Every variant is planned before any is called, all from one drawing of the inputs."""
+    store, names = desk.opened(create=True), ["/".join([asked.run, *levels.values()]) for levels, _ in variants]
+    runs = {name: Running(store, rubric, target, name) for name, (_, target) in zip(names, variants, strict=True)}
+    for running in runs.values():
+        running.is_begun(source, asked.repeat, sealed=asked.sealed)  # A refusal comes before any change.
+    first = sources.planned_from(store, f"{asked.run}/", source, sealed=asked.sealed)
+    for name, running in runs.items():
+        running.plan(sources.as_planned(store, first, source) if first else source, asked.repeat, sealed=asked.sealed)
+        first = first or name
+    tried = []
+    for name, (levels, target) in zip(names, variants, strict=True):
+        with target:  # Its workers end here, since each may hold a model in memory.
+            ran = _finish(desk, replace(asked, run=name), runs[name], f"{name}: ")
+        tried.append(Tried(name, levels, ran.calls, scorecard(store, Filter().plus("run", name))))
+    return Swept(asked.run, tried)
+
+
+def _finish(desk: Desk, asked: RunRequest, running: Running, whose: str = "") -> Ran:
+    with desk.store.read() as db:
+        discreet = asked.sealed or bool(asked.from_run and splits.any_sealed(db))
+    with desk.listener.progress() as progress:
+        running.run(progress, desk.listener.stopping, discreet=discreet)
     with desk.store.read() as db:
         counted = counts.status(db, Selection(db, Filter().plus("run", asked.run), counting=True))
     may_quote_holdout = asked.sealed or (asked.from_run and "holdout" in counted["splits"])
     if running.first_error and not may_quote_holdout:
-        desk.warn(f"Some calls ended in an error. The first: {running.first_error}")
+        desk.warn(f"{whose}Some calls ended in an error. The first: {running.first_error}")
     if running.corrected:
         desk.warn(CORRECTED.format(running.corrected))
     if broke := counted["codes"].get("CHECK_ERROR"):
-        desk.warn(f"A rule itself broke on {broke:,} of the outputs. To see why, filter by code:CHECK_ERROR.")
+        desk.warn(f"{whose}A rule itself broke on {broke:,} of the outputs. To see why, filter by code:CHECK_ERROR.")
     own = {"splits": {}, "runs": [each for each in counted["runs"] if each["name"] == asked.run]}
     if (ran := Ran(counted | own, running.called)).unanswered:
         desk.warn(f'No call of "{asked.run}" was answered. Mend the target, and give the next run another name.')

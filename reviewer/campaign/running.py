@@ -2,7 +2,7 @@
 
 import platform
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -43,28 +43,23 @@ class Running:
         self.first_error = ""
         self._held: list[tuple[int, Reply]] = []  # The first failures, which are stored only if the run goes on.
 
-    def plan(self, inputs: Inputs, repeat: int, *, sealed: bool = False) -> None:
-        """Store every request, unless the run is there already. A seed alone would not draw the same ones again."""
-        tools = {"evaldocket": version("evaldocket"), "python": platform.python_version()}
-        details = {
-            "target": self._target.description,
-            "inputs": inputs.source,
-            "repeat": repeat,
-            "tools": tools,
-            "sealed": sealed,
-        }
+    def is_begun(self, inputs: Inputs, repeat: int, *, sealed: bool = False) -> bool:
+        """Whether calls of this very run have been paid for. Another run of its name is refused."""
         with self._store.read() as db:
             stored = next((run for run in catalog.list_runs(db) if run.name == self._name), None)
             was = calls.details_of(db, stored.id) if stored else None
             paid = stored and ingest.count_outputs(db, stored.id) + calls.count(db, stored.id)[1]
         # A run that never got an answer, as after a typo in its target, is planned anew.
         if stored and (paid or was is None or stored.rubric_digest != self._rubric.digest):
-            self._refuse_another(stored, was, details)
-            if paid:
-                self._reprice(stored.id, was or {})
-                return
-        if was and was.get("tried") and was["target"]["version"] == self._target.version:
-            details["tried"] = was["tried"]
+            self._refuse_another(stored, was, self._details(inputs, repeat, sealed))
+        return bool(paid)
+
+    def plan(self, inputs: Inputs, repeat: int, *, sealed: bool = False) -> None:
+        """Store every request, unless the run is there already. A seed alone would not draw the same ones again."""
+        if self.is_begun(inputs, repeat, sealed=sealed):
+            self._reprice()
+            return
+        details = self._details(inputs, repeat, sealed)
         planned = (
             replace(each, run=self._name, attempt=n + 1).body() for each in inputs.requests() for n in range(repeat)
         )
@@ -72,7 +67,9 @@ class Running:
             with self._store.write() as db:
                 run_id = catalog.add_run(db, self._name, self._rubric)
                 regrading.set_criteria(db, run_id, *RunCriteria(self._rubric).settle({}), {})
-                calls.describe(db, run_id, details)
+                was = calls.details_of(db, run_id) or {}
+                again = "tried" in was and was["target"]["version"] == self._target.version
+                calls.describe(db, run_id, details | ({"tried": was["tried"]} if again else {}))
                 self._import_id(db)
             calls.plan(self._store, run_id, batches)
 
@@ -86,7 +83,8 @@ class Running:
         tried = details.get("tried", 0) if left == total else left
         opening = Opening(self._target.name, left - tried, _AFTER_FAILING, discreet=discreet)
         last = tried * (tried < left)
-        waiting = chain(islice(self._waiting(run_id), last, None), islice(self._waiting(run_id), last))
+        unmade = partial(calls.every, self._store, run_id, answered=False)
+        waiting = chain(islice(unmade(), last, None), islice(unmade(), last))
         try:
             with closing(
                 in_parallel(self._target, partial(self._call, opening), waiting, on_stop, opening.passed)
@@ -107,16 +105,6 @@ class Running:
             self.corrected = golds.carry_forward(db, run_id)
             ingest.finish_import(db, self._import_id(db))
 
-    def _waiting(self, run_id: int) -> Iterator[calls.Call]:
-        after = 0
-        while True:
-            with self._store.read() as db:
-                page = calls.page(db, run_id, answered=False, after=after)
-            if not page:
-                return
-            yield from page
-            after = page[-1].id
-
     def _call(self, opening: Opening, call: calls.Call) -> str:
         reply = self._target.call(call.request["input"])
         opening.note(reply, call.request["id"] if call.request.get("intended_valid", True) else None)
@@ -130,10 +118,16 @@ class Running:
         invalid = "" if call.request.get("intended_valid", True) else ", which is invalid on purpose"
         return reply.error and f"{reply.error} (case {call.request['id']}{invalid})"
 
-    def _reprice(self, run_id: int, details: dict[str, Json]) -> None:
+    def _details(self, inputs: Inputs, repeat: int, sealed: bool) -> dict[str, Json]:
+        tools = {"evaldocket": version("evaldocket"), "python": platform.python_version()}
+        given = {"inputs": inputs.source, "repeat": repeat, "sealed": sealed}
+        return {"target": self._target.description, "tools": tools} | given
+
+    def _reprice(self) -> None:
         """Prices change no answer, so they may be named after the calls."""
-        if (prices := self._target.description.get("prices")) and prices != details["target"].get("prices"):
+        if prices := self._target.description.get("prices"):
             with self._store.write() as db:
+                details = calls.details_of(db, run_id := catalog.find_run(db, self._name).id) or {}
                 calls.describe(db, run_id, details | {"target": details["target"] | {"prices": prices}})
 
     def _check(self, run_id: int) -> None:

@@ -110,9 +110,9 @@ def run(
     store: StoreOption = DEFAULT_STORE,
     json: JsonOption = False,
 ) -> None:
-    """Call a target on generated or given inputs, and check and store what it answers."""
+    """Call a target on generated or given inputs, and check and store what it answers. Each variant is a run."""
     from evaldocket.campaign import launching
-    from evaldocket.views.status import draw_status
+    from evaldocket.views.ran import draw_ran
 
     asked = launching.RunRequest(
         rubric=rubric,
@@ -132,7 +132,7 @@ def run(
     )
     with desk_at(store, python=python) as desk:
         ran = launching.run(desk, asked)
-    show(ran.to_json(), draw_status, json=json)
+    show(ran, draw_ran, json=json)
     if ran.unanswered:
         sys.exit(ESCALATE)
 

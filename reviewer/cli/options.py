@@ -42,7 +42,7 @@ PythonOption = Annotated[
     str | None,
     Option("--python", metavar="PATH", help="The interpreter for your own code. Default: the active environment's."),
 ]
-TargetOption = Annotated[Path, Option("--target", metavar="FILE", help="The target file.")]
+TargetOption = Annotated[Path, Option("--target", metavar="FILE", help="The target file, or FILE:VARIANT.")]
 MapOption = Annotated[
     list[str] | None, Option("--map", metavar="FIELD=COLUMN", help="Feed a field from a column. Repeatable.")
 ]

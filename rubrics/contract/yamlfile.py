@@ -1,5 +1,6 @@
 """A YAML file as plain JSON that remembers its lines, and collects the mistakes found in it."""
 
+import copy
 import math
 from pathlib import Path
 
@@ -35,6 +36,15 @@ class YamlFile:
         self._values = self._characters = 0
         root = self._compose(read_text(path))
         self.content: Json = None if root is None else self._convert(root, (), 0)
+
+    def overlaid(self, content: Json, places: list[Place]) -> "YamlFile":
+        """The file as if what stands at these places stood at the top, so that mistakes keep their true lines."""
+        other = copy.copy(self)
+        other.content, other.warnings, other._mistakes, other._lines = content, [], [], dict(self._lines)
+        for place in places:
+            size = len(place)
+            other._lines |= {at[size:]: line for at, line in self._lines.items() if at[:size] == place}
+        return other
 
     def line(self, place: Place) -> int:
         while place and place not in self._lines:

@@ -69,6 +69,17 @@ def page(db: Connection, run_id: int, *, answered: bool, after: int = 0) -> list
     return found
 
 
+def every(store: Store, run_id: int, *, answered: bool) -> Iterator[Call]:
+    after = 0
+    while True:
+        with store.read() as db:
+            found = page(db, run_id, answered=answered, after=after)
+        if not found:
+            return
+        yield from found
+        after = found[-1].id
+
+
 def answer(db: Connection, call_id: int, reply: dict[str, Json]) -> None:
     db.execute(update(calls).where(calls.c.id == call_id, calls.c.reply.is_(None)).values(reply=pack(reply)))
 

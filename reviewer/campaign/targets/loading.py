@@ -1,6 +1,7 @@
 """From a target file to a target. Mistakes are reported by line, before any call."""
 
 import hashlib
+import shlex
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -8,11 +9,12 @@ from pathlib import Path
 from evaldocket.campaign.targets.processes import Command, Function
 from evaldocket.campaign.targets.target import Caller, Target
 from evaldocket.campaign.targets.target_file import KINDS, ModelEntry, PricesEntry, TargetEntry
+from evaldocket.campaign.targets.variants import variants_in
 from evaldocket.campaign.targets.versions import some_of
 from evaldocket.rubrics.checks.functions import split_reference
 from evaldocket.rubrics.contract.entries import read_entry
 from evaldocket.rubrics.contract.yamlfile import YamlFile
-from evaldocket.rubrics.errors import Mistake
+from evaldocket.rubrics.errors import DocketError, Mistake
 from evaldocket.rubrics.values import Json, digest
 from evaldocket.rubrics.workers.imports import project_imports
 
@@ -20,7 +22,15 @@ _NO_EFFECT = ("name", "timeout", "concurrency", "retries", "prices")  # These ch
 
 
 def load_target(path: Path, *, output_schema: Json = None, python: str | None = None) -> Target:
-    file = YamlFile(path)
+    """One target. Of a file with variants, the path names one, as `FILE:VARIANT`."""
+    first, *_ = variants = variants_in(path)
+    if first.levels:
+        names = some_of([each.name for each in variants])
+        raise DocketError(f"{path} has variants: {names}. Name one, as in {shlex.quote(f'{path}:{first.name}')}.")
+    return target_in(first.file, output_schema, python)
+
+
+def target_in(file: YamlFile, output_schema: Json, python: str | None) -> Target:
     entry, sound = read_entry(TargetEntry, file, (), file.content)
     return build_target(file, entry, sound, output_schema, python)
 
@@ -67,6 +77,8 @@ def build_target(file: YamlFile, entry: TargetEntry, sound: bool, output_schema:
 
 
 def _check_keys(file: YamlFile, entry: TargetEntry) -> None:
+    if entry.variants is not None:
+        file.mistake(("variants",), "a grader has no variants", "give each version a file of its own")
     if entry.prices is not None:
         read_entry(PricesEntry, file, ("prices",), entry.prices)
     if entry.returns == "record" and (entry.openai or entry.anthropic):

@@ -54,6 +54,7 @@ class TargetEntry(Entry):
     returns: Literal["response", "record"] = "response"
     parameters: dict[str, Json] = Field(default={})  # A Python function's keyword arguments.
     prices: Json = None
+    variants: Json = None  # Written out before an entry is read, so only a grader's are left here.
 
 
 class GraderEntry(TargetEntry):

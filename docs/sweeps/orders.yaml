@@ -1,0 +1,2 @@
+name: orders
+output_schema: orders.py:Order
