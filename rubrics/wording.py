@@ -1,7 +1,7 @@
 """Small pieces of messages."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from evaldocket.rubrics.values import Json, dumps
 
@@ -34,3 +34,9 @@ def choose_from(word: str, known: Iterable[str]) -> str:
 
 def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    """As in "2 votes, 1 note and 3 cached replies". What there is none of is left out."""
+    said = [plural(n, noun, noun[:-1] + "ies" if noun.endswith("y") else "") for noun, n in counts.items() if n]
+    return " and ".join(filter(None, [", ".join(said[:-1]), *said[-1:]]))

@@ -70,8 +70,13 @@ class Keeping(Basis):
 
     def purge(self, *, filter: str, reason: str = "", yes: bool = False, reviewer: str | None = None) -> Result:
         """Erase the text of some cases for good. Without `yes`, it raises an error that says what would go."""
-        count = erasing.purge(desk := self._desk(reviewer), filter, reason, lambda what: _confirm(what, yes))
-        return Result({"outputs": count}, [outcomes.purged(count)], desk.warnings)
+        done = erasing.purge(desk := self._desk(reviewer), filter, reason, None if yes else _refuse)
+        return Result(asdict(done), [outcomes.purged(done)], desk.warnings)
+
+    def delete(self, *, run: str, reason: str = "", yes: bool = False, reviewer: str | None = None) -> Result:
+        """Delete a run for good, with its votes. Without `yes`, it raises an error that says what would go."""
+        done = erasing.delete(desk := self._desk(reviewer), run, reason, None if yes else _refuse)
+        return Result(done.to_json(), done.lines(past=True), desk.warnings)
 
     def log(self) -> Result:
         """The backups, purges, looks at the holdout and other acts on the whole store."""
@@ -79,6 +84,5 @@ class Keeping(Basis):
         return Result(entries, outcomes.log_lines(entries), [])
 
 
-def _confirm(what: str, yes: bool) -> None:
-    if not yes:
-        raise DocketError(f"{what} Nothing was erased; to go on, pass yes=True.")
+def _refuse(what: list[str]) -> None:
+    raise DocketError("\n".join([*what, "Nothing was erased; to go on, pass yes=True."]))

@@ -21,6 +21,7 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, digest
 from evaldocket.store.engine.database import Connection, Store
+from evaldocket.store.erasing.leftovers import PURGED
 from evaldocket.store.groups import catalog
 from evaldocket.store.intake import golds, ingest, regrading
 from evaldocket.store.intake.incoming import digests_of
@@ -151,7 +152,9 @@ class Running:
         elif was["target"]["version"] != now["target"]["version"]:
             why = why_changed(was["target"], self._target)
             differs = f"was made with another version of the target. {why}".rstrip(". ")
-        elif any(was[key] != now[key] for key in ("inputs", "repeat", "sealed")):
+        elif (
+            any(was[key] != now[key] for key in ("inputs", "repeat", "sealed")) and PURGED not in was["inputs"].values()
+        ):
             differs = "was made from other inputs"
         elif stored.rubric_digest != self._rubric.digest:
             differs = "has another rubric; `evaldocket recheck` applies this one to it"

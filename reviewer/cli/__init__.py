@@ -27,7 +27,7 @@ COMMANDS = {
     **dict.fromkeys(["calibration", "discover", "bridge", "split"], "calibrating"),
     **dict.fromkeys(["improve", "run", "coverage", "shrink", "regress"], "campaign"),
     "export": "exporting",
-    **dict.fromkeys(["reviewers", "close", "backup", "restore", "purge", "log"], "keeping"),
+    **dict.fromkeys(["reviewers", "close", "backup", "restore", "purge", "delete", "log"], "keeping"),
 }
 _OWN_OPTIONS = ("-h", "--help", "--install-completion", "--show-completion")
 

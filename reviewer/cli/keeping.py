@@ -20,6 +20,8 @@ from evaldocket.cli.options import (
 from evaldocket.cli.output import confirm, print_json, say, show
 from evaldocket.views import outcomes
 
+YesOption = Annotated[bool, Option("--yes", help="Do not ask.")]
+
 
 def init(
     schema: Annotated[str | None, Option(metavar="FILE", help="Your output's JSON Schema, or file.py:Model.")] = None,
@@ -118,9 +120,9 @@ def restore(
 
 
 def purge(
-    filter: Annotated[str, Option(metavar="EXPR", help="The outputs to erase.")],
+    filter: Annotated[str, Option(metavar="EXPR", help="The outputs to erase. Words are sought in all their text.")],
     reason: ReasonOption = "",
-    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    yes: YesOption = False,
     reviewer: ReviewerOption = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
@@ -128,7 +130,23 @@ def purge(
     from evaldocket.keeping import erasing
 
     with desk_at(store, reviewer) as desk:
-        say(outcomes.purged(erasing.purge(desk, filter, reason, lambda what: None if yes else confirm(what))))
+        say(outcomes.purged(erasing.purge(desk, filter, reason, None if yes else confirm)))
+
+
+def delete(
+    run: Annotated[str, Option(metavar="NAME", help="The run.", autocompletion=run_names)],
+    reason: ReasonOption = "",
+    yes: YesOption = False,
+    reviewer: ReviewerOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Delete a run for good, with its votes and regressions. It first says what will go."""
+    from evaldocket.keeping import erasing
+
+    with desk_at(store, reviewer) as desk:
+        done = erasing.delete(desk, run, reason, None if yes else confirm)
+    print_json(done.to_json()) if json else say(*done.lines(past=True))
 
 
 def log(store: StoreOption = DEFAULT_STORE, json: JsonOption = False) -> None:

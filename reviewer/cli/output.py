@@ -52,8 +52,8 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def confirm(what: str) -> None:
-    warn(f"{what} Type yes to go on:")
+def confirm(what: list[str]) -> None:
+    warn(*what, "Type yes to go on:")
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise DocketError("Nothing was erased. In a script, add --yes.")
 

@@ -1,28 +1,107 @@
-"""Erasing for good."""
+"""Erasing for good: some text, or a whole run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from evaldocket.desk.setting import Desk
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.wording import plural
-from evaldocket.store.groups import splits
-from evaldocket.store.intake import purge as erasing
-from evaldocket.store.queries.selection import select_from
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.values import Json
+from evaldocket.rubrics.wording import counted, plural
+from evaldocket.store.engine import journal
+from evaldocket.store.engine.database import Connection
+from evaldocket.store.erasing import deletion
+from evaldocket.store.erasing import purge as purging
+from evaldocket.store.groups import catalog, splits
+from evaldocket.store.queries.selection import Selection
+
+Confirm = Callable[[list[str]], None] | None  # It is told what would go, and raises to keep it.
 
 
-def purge(desk: Desk, filter: str, reason: str, confirm: Callable[[str], None]) -> int:
-    """`confirm` is told what would go, and raises to keep it. Returns the number of outputs."""
-    if not filter.strip():
+@dataclass(frozen=True)
+class Purged:
+    outputs: int
+    besides: dict[str, int]  # What else held the words, by kind.
+
+
+@dataclass(frozen=True)
+class Deleted:
+    run: str
+    losses: deletion.Losses
+    graders: list[str]  # Those whose trust rested on its labels.
+
+    def to_json(self) -> dict[str, Json]:
+        return {"run": self.run, **self.losses._asdict(), "graders": self.graders}
+
+    def lines(self, *, past: bool) -> Iterator[str]:
+        lost = self.losses
+        work = {"vote": lost.votes, "ruling": lost.rulings, "regression": lost.regressions}
+        work |= {"note": lost.notes, "tag": lost.tags}
+        rest = {"grade": lost.grades, "shrink": lost.shrinks, "pending call": lost.pending_calls}
+        held = counted({"output": lost.outputs} | rest) or "no output"
+        yield f"{'Deleted' if past else 'This deletes'} the run {self.run}: {held}."
+        if any(work.values()):
+            yield f"Reviewers' work {'went' if past else 'goes'} with it: {counted(work)}."
+        if lost.in_packets:
+            yield f"Answers to {plural(lost.in_packets, 'question')} in packets that are out can no longer be imported."
+        if self.graders:
+            rested = f"The trust in {', '.join(self.graders)} {'rested' if past else 'rests'} on its labels"
+            yield f"{rested}. `evaldocket calibration` shows what is left of it afterwards."
+        if lost.inherited:
+            yield f"Later runs keep the {plural(lost.inherited, 'label')} inherited from it."
+
+
+def purge(desk: Desk, filter: str, reason: str, confirm: Confirm) -> Purged:
+    if not (chosen := Filter.parse(filter)):
         raise DocketError("An empty filter would erase everything. Name what to erase, as in --filter family:NAME.")
-    store = splits.reach_sealed(desk.store)  # It shows no text, and must miss none.
+    store = splits.reach_sealed(desk.store)
     with store.read() as db:
-        ids, others = erasing.chosen(db, select_from(store, filter))
-        which = erasing.described(db, ids)
-    if others:
-        desk.warn(
-            f"The same input stays in {plural(others, 'other output')}; their family: or a search word finds them."
-        )
-    if ids:
-        confirm(f"This erases the text of {which}, and cannot be undone.")
-    erasing.purge(store, desk.who, ids, reason)
-    return len(ids)
+        plan = purging.plan(db, chosen)
+    desk.warn(*_what_stays(plan))
+    if confirm and (plan.ids or plan.besides):
+        going = ", and of ".join(each for each in (plan.named, counted(plan.besides)) if each)
+        matches = [f"  {output}, {place}: {text}" for output, place, text in plan.matches]
+        near = [f"Words that only look alike stay, such as {', '.join(plan.near)}."] * bool(plan.near)
+        confirm([*matches, *near, f"This erases the text of {going}, and cannot be undone."])
+    elif plan.near:
+        desk.warn("Other words hold these letters, and stay. A final * takes in those that begin with them.")
+    purging.purge(store, desk.who, plan, reason)
+    return Purged(len(plan.ids), dict(plan.besides))
+
+
+def _what_stays(plan: purging.Plan) -> Iterator[str]:
+    if plan.outside:
+        yield f"The words stay in {plural(plan.outside, 'case')} that the rest of the filter leaves out."
+    if plan.same_input:
+        others = plural(plan.same_input, "other output")
+        yield f"The same input stays in {others}; their family: or a search word finds them."
+    if plan.own_names:
+        yield f"The words stay in {' and in '.join(plan.own_names)}, which a purge does not change."
+
+
+def delete(desk: Desk, name: str, reason: str, confirm: Confirm) -> Deleted:
+    with splits.reach_sealed(desk.store).read() as db:
+        run = catalog.find_run(db, name)
+        going = Deleted(run.name, deletion.losses(db, run), _trusted_on(db, run))
+    if confirm:
+        confirm([*going.lines(past=False), "It cannot be undone; `evaldocket backup FILE` keeps a copy first."])
+    with desk.store.write() as db:
+        if confirm and (catalog.find_run(db, name).id, deletion.losses(db, run)) != (run.id, going.losses):
+            raise DocketError(f"The run {name} has changed since you were asked. Nothing was deleted; try again.")
+        deletion.delete_run(db, run)
+        lost = counted({"output": going.losses.outputs, "vote": going.losses.votes})
+        journal.log(db, desk.who, "delete", run.name + f" ({lost})" * bool(lost), reason)
+    return going
+
+
+def _trusted_on(db: Connection, run: catalog.Run) -> list[str]:
+    from evaldocket.calibrating.sheets import Outputs
+    from evaldocket.calibrating.trust import trust_in
+    from evaldocket.rubrics.contract.policy import trust_bars
+
+    found = []
+    for outputs in Outputs.each(db, Selection(db, Filter(), counting=True), by_option=True):
+        if run.id in outputs.runs:
+            bars = trust_bars(catalog.rubric_description(db, run.id), outputs.criterion.id)
+            found += [each for each in outputs.graders(None) if run in trust_in(outputs, each, bars).runs]
+    return sorted(set(found))

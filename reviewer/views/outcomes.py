@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from evaldocket.rubrics.inert import one_line
 from evaldocket.rubrics.values import Json, dumps, pack
-from evaldocket.rubrics.wording import clipped, plural
+from evaldocket.rubrics.wording import clipped, counted, plural
 
 if TYPE_CHECKING:  # Each of these loads libraries that the others' commands do without.
     from evaldocket.calibrating.splitting import Dealt
@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # Each of these loads libraries that the others' commands do 
     from evaldocket.campaign.shrinking.causes import Ledger
     from evaldocket.importing.pairing import Paired
     from evaldocket.importing.rechecking import RecheckedRun
+    from evaldocket.keeping.erasing import Purged
 
 
 def log_lines(log: dict[str, Json]) -> Iterator[str]:
@@ -32,8 +33,11 @@ def paired(made: "Paired") -> str:
     return f"{made.run} has {plural(made.pairs, 'pair')}: {sides}. Review them, then see `evaldocket agreement`."
 
 
-def purged(outputs: int) -> str:
-    return f"Erased the text of {plural(outputs, 'output')}." + " Backups and exports still hold it." * bool(outputs)
+def purged(done: "Purged") -> str:
+    said = f"Erased the text of {plural(done.outputs, 'output')}" + f", and of {counted(done.besides)}" * bool(
+        done.besides
+    )
+    return f"{said}." + " Backups and exports still hold it." * bool(done.outputs or done.besides)
 
 
 def rechecked_lines(done: "RecheckedRun") -> Iterator[str]:

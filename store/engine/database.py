@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Table, insert, inspect, select
 from sqlalchemy.exc import DBAPIError
 
 from evaldocket.store.engine import fulltext
-from evaldocket.store.engine.errors import READ_ONLY, NoStoreError, ReadOnlyError, StoreError, not_a_store
+from evaldocket.store.engine.errors import READ_ONLY, DeletedError, NoStoreError, ReadOnlyError, StoreError, not_a_store
 from evaldocket.store.engine.postgres import Postgres
 from evaldocket.store.engine.sqlite import Copy, SQLite
 from evaldocket.store.engine.tables import metadata, settings, strata
@@ -131,7 +131,9 @@ class Store:
             with self.engine.connect() as db:
                 yield db
         except (DBAPIError, sqlite3.Error) as error:
-            if (cause := self._backend.explain(getattr(error, "orig", error))) is None:
+            if self._backend.lost_parent(original := getattr(error, "orig", error)):
+                raise DeletedError from error
+            if (cause := self._backend.explain(original)) is None:
                 raise  # Our fault, not the user's.
             raise (ReadOnlyError if cause.startswith(READ_ONLY) else StoreError)(f"{self.name}: {cause}") from error
 

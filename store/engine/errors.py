@@ -21,6 +21,13 @@ class NoStoreError(StoreError):
         )
 
 
+class DeletedError(StoreError):
+    """Somebody still had a case in hand when its run was deleted."""
+
+    def __init__(self) -> None:
+        super().__init__("That case's run has just been deleted. `evaldocket log` says by whom.")
+
+
 def not_a_store(name: object) -> StoreError:
     return StoreError(f"{name} is not an evaldocket store, and was left as it is. Name another with --store.")
 

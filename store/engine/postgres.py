@@ -59,8 +59,12 @@ class Postgres:
         """The server needs no setting of ours."""
 
     def compact(self, db: Connection) -> None:
+        """The planner's statistics hold samples of the values, so they are taken anew."""
         db.execution_options(isolation_level="AUTOCOMMIT")
-        db.exec_driver_sql(f"VACUUM FULL search, {', '.join(metadata.tables)}")
+        db.exec_driver_sql(f"VACUUM (FULL, ANALYZE) search, {', '.join(metadata.tables)}")
+
+    def lost_parent(self, error: BaseException) -> bool:
+        return getattr(error, "sqlstate", "") == "23503"
 
     def explain(self, error: BaseException) -> str | None:
         state, said = getattr(error, "sqlstate", None), " ".join(str(error).split())

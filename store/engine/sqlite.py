@@ -78,6 +78,9 @@ class SQLite:
         if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
             raise StoreError(f"{self.name}: a long read keeps the old text in the -wal file. Try again when it ends.")
 
+    def lost_parent(self, error: BaseException) -> bool:
+        return getattr(error, "sqlite_errorname", "") == "SQLITE_CONSTRAINT_FOREIGNKEY"
+
     def explain(self, error: BaseException) -> str | None:
         return _ADVICE.get(_kind(error), str(error).strip()) if _kind(error) != "CONSTRAINT" else None
 

@@ -1,1 +1,1 @@
-"""Records in, and changes to them: identity, placement, grades, golds, recheck and purge."""
+"""Records in, and changes to them: identity, placement, grades, golds and recheck."""

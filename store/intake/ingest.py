@@ -21,7 +21,7 @@ from evaldocket.rubrics.contract.criteria import (
 from evaldocket.rubrics.record import Note
 from evaldocket.rubrics.values import pack, unpack
 from evaldocket.store.answers import notes, tags, votes
-from evaldocket.store.engine import fulltext, numbering
+from evaldocket.store.engine import aliases, fulltext, numbering
 from evaldocket.store.engine.columns import insert_rows, rows_with
 from evaldocket.store.engine.tables import answers, bodies, criteria, grades, imports, outputs, runs, slices
 from evaldocket.store.groups import catalog, families, splits
@@ -70,8 +70,11 @@ def find_stored(db: Connection, identities: Sequence[Identity]) -> dict[Identity
         names[run].add(name)
     for run, run_id in db.execute(select(runs.c.name, runs.c.id).where(runs.c.name.in_(names))).all():
         columns = f"name attempt {' '.join(Stored._fields)}"
-        rows = rows_with(db, outputs, columns, names[run], f"run_id = {run_id}")
-        found |= {(run, name, attempt): Stored(*rest) for name, attempt, *rest in rows}
+        purged = aliases.of_ids(db, names[run])
+        rows = rows_with(db, outputs, columns, {*names[run], *purged}, f"run_id = {run_id}")
+        found |= {
+            (run, name if name in names[run] else purged[name], attempt): Stored(*rest) for name, attempt, *rest in rows
+        }
     return found
 
 

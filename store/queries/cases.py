@@ -16,6 +16,7 @@ from evaldocket.rubrics.values import Json, digest, unpack
 from evaldocket.store.answers.labels import RULE, rulings_that_stand
 from evaldocket.store.answers.notes import OWN, Written
 from evaldocket.store.answers.votes import DEFER, LOOK, NOTE, PRACTICE, VOTE, TaskKey
+from evaldocket.store.engine.errors import DeletedError
 from evaldocket.store.engine.tables import (
     answers,
     aside,
@@ -220,6 +221,8 @@ def load(db: Connection, output_ids: list[int]) -> list[Case]:
         record = Record.from_body(unpack(body))
         loaded[n] = Case(n, run, run_id, family, record, found[n], bool(purged), split, sealed=split in sealed)
         loaded[n].repaired = unpack(repaired) if repaired else record.repaired
+    if loaded.keys() != set(output_ids):
+        raise DeletedError
     for row in db.execute(_GOLD_EDITS, scope):
         loaded[row.output_id].gold_edits.append(GoldEdit(row.reviewer, row.time, unpack(row.before), unpack(row.after)))
     for n, name, value in db.execute(_SLICES, scope):

@@ -14,6 +14,7 @@ from evaldocket.rubrics.record import MAX_NAME
 from evaldocket.store.answers import votes
 from evaldocket.store.answers.votes import TaskKey
 from evaldocket.store.engine.database import Store, StoreError
+from evaldocket.store.engine.errors import DeletedError
 from evaldocket.store.engine.tables import answers, imports, journal, runs, strata, tasks
 from evaldocket.store.groups.strata import SERVED, served_strata
 from evaldocket.store.queries import cases, states
@@ -201,9 +202,13 @@ class Queue:
         """The output's first question that is left. Their order is fixed, so it does not tell why the case came up."""
         if output_id is None:
             return None
-        with self.store.read() as db:
-            (case,) = cases.load(db, [output_id])
-            plan = self._plan(db, case.run_id)
+        try:
+            with self.store.read() as db:
+                (case,) = cases.load(db, [output_id])
+                plan = self._plan(db, case.run_id)
+        except DeletedError:
+            self._on_screen = None
+            return None
         scope = self.selection.criterion_ids
         left = [
             question

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, case, func, insert, select, update
 from evaldocket.rubrics.checks.findings import Failure, Finding, Property
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json, digest, pack, unpack
+from evaldocket.store.engine import numbering
 from evaldocket.store.engine.database import upsert
 from evaldocket.store.engine.tables import (
     decisions,
@@ -104,7 +105,7 @@ def begin(
     if source == IMPORTED:  # A recheck may find that the lineage is about another failure. Only the latest is shown.
         earlier = update(shrinks).where(shrinks.c.output_id == output_id, shrinks.c.source == IMPORTED)
         db.execute(earlier.where(shrinks.c.id.not_in(select(decisions.c.shrink_id))).values(result_id=None))
-    return catalog.find_or_add(db, shrinks, "digest", row)
+    return catalog.find_or_add(db, shrinks, "digest", row | {"id": numbering.next_id(db, shrinks)})
 
 
 def versions_tried(db: Connection, output_id: int, failure: Failure) -> list[dict[str, Json]]:

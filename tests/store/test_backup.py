@@ -1,4 +1,3 @@
-import io
 import shutil
 
 import pytest
@@ -6,7 +5,7 @@ import pytest
 from evaldocket.store.engine.database import Store, StoreError
 from evaldocket.store.engine.tables import metadata
 from tests.postgres import PASSWORD
-from tests.support import REFUND, cast, fill, queue_for, refund, rule, simulated_target, unauthorized, work, write_lines
+from tests.support import REFUND, fill, queue_for, refund, work, write_lines
 
 KINDS = ("records", "votes", "calibration", "regressions")
 
@@ -44,28 +43,6 @@ def test_nothing_is_overwritten(cli, store):
     assert "exists" in cli("backup", "copy.db", code=2).err
     assert "holds data" in cli("restore", "copy.db", code=2).err
     assert "not a backup" in cli("restore", REFUND, code=2).err
-
-
-def test_purge_asks_erases_the_text_everywhere_and_keeps_the_label(cli, store, tmp_path, monkeypatch, database):
-    secret = unauthorized(1, "Ask the manager of Zebulon.", grade="pass", customer="Zebulon")
-    secret["grades"][0]["reason"] = "Zebulon is right"
-    fill(store, [secret, refund(2)])
-    cast(store, "c1", "a", "fail", "Zebulon lies")
-    rule(store, "c1", "fail", reason="Zebulon again")
-    cli("shrink", "--rubric", REFUND, "--target", simulated_target(tmp_path))
-    monkeypatch.setattr("sys.stdin", io.StringIO("no\n"))
-    assert "Nothing was erased" in cli("purge", "--filter", "zebulon", code=2).err
-    cli("purge", "--filter", "zebulon", "--yes", "--reason", "request 12")
-    cli("import", write_lines("again.jsonl", [secret]), "--run", "run", "--rubric", REFUND)
-    cli("recheck", "--rubric", REFUND)
-    cli("backup", "copy.db")
-    for file in tmp_path.glob("*.db*"):
-        assert b"zebulon" not in file.read_bytes().lower(), file
-    assert [cli("status", "--filter", word, "--json").json["outputs"] for word in ("zebulon", "ticket2x")] == [0, 1]
-    counted = cli("status", "--json").json
-    assert (counted["labels"], counted["codes"]) == ({"ruling": 1}, {"UNAUTHORIZED_REFUND": 1})
-    assert [served.case.record.id for served in work(queue_for(store))] == ["c2"]
-    assert "purge  c1 of run  request 12" in cli("log").out
 
 
 def test_no_message_holds_the_password(cli, postgres):

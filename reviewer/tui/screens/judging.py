@@ -10,7 +10,7 @@ from textual import events
 
 from evaldocket.reviewing.answering import Answering, Case, Question, Served
 from evaldocket.reviewing.noting import place_of
-from evaldocket.reviewing.sitting import StoreError
+from evaldocket.reviewing.sitting import DeletedError, StoreError
 from evaldocket.rubrics.contract.criteria import CANT_TELL
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.inert import one_line
@@ -170,6 +170,9 @@ class JudgingScreen(ExhibitScreen):
         try:
             # Committed before the screen moves on, so that a crash cannot lose what looked saved.
             self.work.answer(served, verdict, seconds)
+        except DeletedError:
+            self.enter()
+            raise
         except StoreError as error:
             raise StoreError(f"Your answer was NOT saved; press its key again to retry. {error}") from error
         self.acknowledge(served, verdict)

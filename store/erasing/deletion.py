@@ -1,0 +1,123 @@
+"""Deleting a run, with all that hangs on it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Table, delete, func, select, update
+
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import digest, unpack
+from evaldocket.store.answers import decisions
+from evaldocket.store.answers.labels import INHERITED, RULING, SOURCE_LABEL
+from evaldocket.store.answers.votes import CAST
+from evaldocket.store.engine import fulltext, numbering
+from evaldocket.store.engine import tables as t
+from evaldocket.store.engine.columns import insert_rows
+from evaldocket.store.groups.catalog import Run
+from evaldocket.store.queue.holds import OUT
+
+
+class Losses(NamedTuple):
+    outputs: int
+    votes: int
+    rulings: int
+    regressions: int
+    notes: int
+    tags: int
+    grades: int
+    shrinks: int
+    pending_calls: int
+    in_packets: int  # Questions that are out.
+    inherited: int  # Labels of later runs, which stay.
+
+
+def losses(db: Connection, run: Run) -> Losses:
+    own = select(t.outputs.c.id).where(t.outputs.c.run_id == run.id)
+
+    def count(table: Table, *conditions: ColumnElement[bool]) -> int:
+        mine = table.c.run_id == run.id if "run_id" in table.c else table.c.output_id.in_(own)
+        return db.execute(select(func.count()).select_from(table).where(mine, *conditions)).scalar_one()
+
+    shrinks = set(db.scalars(select(t.shrinks.c.id).where(t.shrinks.c.output_id.in_(own))))
+    heirs = select(func.count()).where(t.tasks.c.source_id.in_(own), t.tasks.c.basis == INHERITED)
+    return Losses(
+        outputs=count(t.outputs),
+        votes=count(t.answers, CAST),
+        rulings=count(t.tasks, t.tasks.c.basis == RULING),
+        regressions=sum(n in shrinks and each.act == decisions.CONFIRM for n, each in decisions.current(db).items()),
+        notes=count(t.notes, t.notes.c.replaces_id.is_(None)) + count(t.votes, t.votes.c.note != ""),
+        tags=count(t.tags),
+        grades=count(t.grades),
+        shrinks=len(shrinks),
+        pending_calls=count(t.calls),
+        in_packets=count(t.holds, t.holds.c.state == OUT),
+        inherited=db.execute(heirs).scalar_one(),
+    )
+
+
+def delete_run(db: Connection, run: Run) -> None:
+    own = select(t.outputs.c.id).where(t.outputs.c.run_id == run.id)
+    for table in (t.runs, t.outputs, t.shrinks):
+        numbering.remember(db, table)
+    heirs = update(t.tasks).where(t.tasks.c.source_id.in_(own))
+    db.execute(heirs.values(bequeathed=func.coalesce(SOURCE_LABEL, t.tasks.c.bequeathed)))
+    _leave_families(db, run)
+    _leave_index(db, run)
+    imports = {*db.scalars(own.with_only_columns(t.outputs.c.import_id).distinct())}
+    imports.update(db.scalars(select(t.imports.c.id).where(t.imports.c.fingerprint == digest(["run", run.name]))))
+    for table in reversed(t.metadata.sorted_tables):
+        for condition in _of_run(table, run.id):
+            db.execute(delete(table).where(condition))
+    for import_id in imports:
+        _leave_import(db, import_id)
+
+
+def _of_run(table: Table, run_id: int) -> Iterator[ColumnElement[bool]]:
+    """Each way in which a row can hang on the run. It follows the foreign keys, so a new table is not forgotten."""
+    if table is t.runs:
+        yield table.c.id == run_id
+    for key in sorted(table.foreign_keys, key=lambda key: key.parent.name):
+        if key.column.table is not table:
+            for condition in _of_run(key.column.table, run_id):
+                yield key.parent.in_(select(key.column).where(condition))
+
+
+def _leave_families(db: Connection, run: Run) -> None:
+    """A family lives on if another run has it, or if it has a split, which its outputs must get should they return."""
+    mine, other = select(t.outputs.c.family_id).where(t.outputs.c.run_id == run.id), t.outputs.alias()
+
+    def lives_on(family: ColumnElement[int]) -> ColumnElement[bool]:
+        elsewhere = select(other.c.id).where(other.c.family_id == family, other.c.run_id != run.id).exists()
+        return elsewhere | select(t.splits).where(t.splits.c.family_id == family).exists()
+
+    named = select(t.family_names).where(t.family_names.c.family_id == t.outputs.c.id).exists()
+    firsts = select(t.outputs.c.id, t.outputs.c.case_digest).where(
+        t.outputs.c.run_id == run.id, t.outputs.c.family_id == t.outputs.c.id, ~named, lives_on(t.outputs.c.id)
+    )
+    after = 0
+    while rows := db.execute(firsts.where(t.outputs.c.id > after).order_by(t.outputs.c.id).limit(2000)).all():
+        names = {case_digest.hex()[:12]: n for n, case_digest in rows}  # Each goes by its first output until now.
+        taken = set(db.scalars(select(t.family_names.c.name).where(t.family_names.c.name.in_(names))))
+        insert_rows(db, t.family_names, [{"name": name, "family_id": names[name]} for name in names.keys() - taken])
+        after = rows[-1].id
+    for table in (t.cases, t.family_names):
+        db.execute(delete(table).where(table.c.family_id.in_(mine), ~lives_on(table.c.family_id)))
+
+
+def _leave_index(db: Connection, run: Run) -> None:
+    kept = select(t.bodies.c.output_id, t.bodies.c.record).join(t.outputs).order_by(t.bodies.c.output_id)
+    kept = kept.where(t.outputs.c.run_id == run.id, t.outputs.c.purged.is_(None))
+    for rows in db.execute(kept, execution_options={"yield_per": 100}).partitions():
+        fulltext.forget(db, [(n, fulltext.words_of(Record.from_body(unpack(body)))) for n, body in rows])
+
+
+def _leave_import(db: Connection, import_id: int) -> None:
+    """The same files, imported again, are a new import, which the queue skips until it is whole."""
+    this = t.imports.c.id == import_id
+    if any(
+        db.scalar(select(each.c.id).where(each.c.import_id == import_id).limit(1)) for each in (t.strata, t.outputs)
+    ):
+        db.execute(update(t.imports).where(this).values(fingerprint=digest(["deleted in part", import_id])))
+    else:
+        db.execute(update(t.imports).where(t.imports.c.finished_by == import_id).values(finished_by=None))
+        db.execute(delete(t.imports).where(this))

@@ -1,0 +1,201 @@
+"""Erasing the text of outputs. What was counted stays: codes, verdicts and labels."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cache
+
+from sqlalchemy import Connection, delete, select, update
+
+from evaldocket.rubrics.filters import Filter, FilterError
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.values import pack, unpack
+from evaldocket.store.answers.labels import settle
+from evaldocket.store.engine import aliases, fulltext, journal
+from evaldocket.store.engine.database import Store
+from evaldocket.store.engine.tables import (
+    bodies,
+    decisions,
+    findings,
+    gold_edits,
+    grades,
+    imported_steps,
+    notes,
+    outputs,
+    runs,
+    shrink_steps,
+    shrinks,
+    slices,
+    step_marks,
+    step_trials,
+    tag_events,
+    tags,
+    tasks,
+    trials,
+    votes,
+)
+from evaldocket.store.engine.words import Phrase
+from evaldocket.store.erasing import leftovers
+from evaldocket.store.erasing.leftovers import ERASED_REPLY, PURGED, Edit, Sought
+from evaldocket.store.erasing.scan import scan
+from evaldocket.store.groups import catalog, splits
+from evaldocket.store.queries import cases
+from evaldocket.store.queries.selection import Selection
+
+_SHOWN = 5
+
+
+@dataclass
+class Plan:
+    """What a purge would erase, and what it would leave."""
+
+    sought: Sought
+    ids: list[int] = field(default_factory=list)
+    renamed: list[int] = field(default_factory=list)  # Purged before, but their ids hold the words.
+    edits: list[Edit] = field(default_factory=list)
+    named: str = ""  # The first few outputs.
+    matches: list[tuple[str, str, str]] = field(default_factory=list)  # The output, the place in it, and the text.
+    near: list[str] = field(default_factory=list)  # Other words that the sought ones are a part of.
+    outside: int = 0  # Outputs and pending calls that hold the words, but that the rest of the filter leaves out.
+    same_input: int = 0
+    own_names: list[str] = field(default_factory=list)
+
+    @property
+    def besides(self) -> Counter[str]:
+        return Counter([edit.what for edit in self.edits if edit.what] + ["id"] * len(self.renamed))
+
+
+def plan(db: Connection, filter: Filter) -> Plan:
+    """The connection reaches the holdout, whose text is erased like any other, but never shown."""
+    wanted, unwanted = (
+        [Phrase(each, accents=True) for each in filter.values(None, negated=negated)] for negated in (False, True)
+    )
+    if blank := [phrase for phrase in wanted + unwanted if not phrase.words]:
+        raise FilterError(f'"{blank[0].written}" has no letter or digit to search for.')
+    made, rest = Plan(Sought(db, wanted)), Filter(tuple(term for term in filter.terms if term.key))
+    selection, gone = Selection(db, rest), set(db.scalars(select(outputs.c.id).where(outputs.c.purged)))
+
+    @cache
+    def is_open(n: int) -> bool:
+        return n not in gone and db.scalar(select(outputs.c.split).where(outputs.c.id == n)) not in splits.SEALED
+
+    chosen = set(db.scalars(selection.ids())) if rest or not wanted else None
+    if wanted or unwanted:
+        found = scan(db, wanted + unwanted, lambda n: (chosen is None or n in chosen) and is_open(n))
+        holders = set.intersection(*found.holders[: len(wanted)]) if wanted else set()
+        chosen = (holders if chosen is None else holders & chosen if wanted else chosen).difference(
+            *found.holders[len(wanted) :]
+        )
+        made.outside, made.renamed = len(holders - chosen - gone), _named_with(db, made.sought, holders & gone)
+        shown = [match for match in found.matches if match.output_id in chosen][: _SHOWN if wanted else 0]
+        made.matches = [(described(db, [n]), place, excerpt) for n, place, excerpt in shown]
+        made.near = [word for near in found.near[: len(wanted)] for word, n in near.items() if n not in chosen]
+    made.ids = sorted((chosen or set()) - gone)
+    made.named = described(db, made.ids)
+    _look_around(db, made, {catalog.find_run(db, name).id for name in filter.values("run")})
+    return made
+
+
+def _named_with(db: Connection, sought: Sought, ids: set[int]) -> list[int]:
+    names = db.execute(select(outputs.c.id, outputs.c.name).where(outputs.c.purged)) if ids else ()
+    return [n for n, name in names if n in ids and sought.all_in(name) and not aliases.is_alias(name)]
+
+
+def _look_around(db: Connection, made: Plan, only_runs: set[int]) -> None:
+    inputs, run_ids, alike = set[bytes](), set[int](), set[int]()
+    for start in range(0, len(made.ids), 1000):
+        mine = select(outputs.c.case_digest, outputs.c.run_id, outputs.c.family_id)
+        rows = db.execute(mine.where(outputs.c.id.in_(made.ids[start : start + 1000]))).all()
+        inputs.update(row.case_digest for row in rows)
+        run_ids.update(row.run_id for row in rows)
+        kin = select(outputs.c.id, outputs.c.case_digest).where(outputs.c.purged.is_(None))
+        kin = kin.where(outputs.c.family_id.in_({row.family_id for row in rows}))
+        alike.update(n for n, case_digest in db.execute(kin) if case_digest in inputs)
+    made.same_input = len(alike) - len(made.ids)
+    for run_id, edit in leftovers.pending_calls(db, made.sought, inputs):
+        if only_runs and run_id not in only_runs:
+            made.outside += 1
+        else:
+            made.edits.append(edit)
+    if made.sought.phrases and not made.outside:
+        made.edits += [*leftovers.loose_texts(db, made.sought), *leftovers.shared_names(db, made.sought)]
+        made.own_names = leftovers.own_names(db, made.sought)
+    made.edits += leftovers.filters(db, made.sought, run_ids)
+
+
+def described(db: Connection, output_ids: list[int]) -> str:
+    named = select(runs.c.name, outputs.c.name).select_from(outputs.join(runs)).where(outputs.c.id.in_(output_ids[:10]))
+    first = ", ".join(f"{name} of {run}" for run, name in db.execute(named.order_by(outputs.c.id)))
+    return first + f" and {len(output_ids) - 10:,} more" * (len(output_ids) > 10)
+
+
+def purge(store: Store, who: str, planned: Plan, reason: str) -> None:
+    """With nothing to erase, it finishes a purge that was interrupted."""
+    sought, output_ids = planned.sought, planned.ids
+    with store.write() as db:
+        for edit in planned.edits:  # First, since the outputs are what a second try would find these by.
+            db.execute(edit.statement)
+        _rename(db, sought, planned.renamed)
+        if output_ids or planned.besides:  # Not the filter: its words are the very text that has to go.
+            subject = planned.named or "text outside outputs"
+            journal.log(db, who, "purge", sought.out_of_prose(subject), sought.out_of_prose(reason))
+    while output_ids:
+        with store.batch() as db:
+            some = cases.within_budget(db, output_ids[:200])
+            _erase(db, some)
+            _erase_shrinks(db, some)
+            _rename(db, sought, some)
+        output_ids = output_ids[len(some) :]
+    with store.write() as db:
+        fulltext.rewrite(db)
+    store.compact()
+
+
+def _rename(db: Connection, sought: Sought, ids: list[int]) -> None:
+    """An id that holds the words gets an alias."""
+    rows = select(outputs.c.id, outputs.c.name, bodies.c.record).join(bodies).where(outputs.c.id.in_(ids))
+    for n, name, body in db.execute(rows).all():
+        if sought.any_in(name):
+            renamed = pack(unpack(body) | {"id": (alias := sought.alias(name))})
+            db.execute(update(outputs).where(outputs.c.id == n).values(name=alias))
+            db.execute(update(bodies).where(bodies.c.output_id == n).values(record=renamed))
+
+
+def _erase(db: Connection, ids: list[int]) -> None:
+    records = cases.records_of(db, ids)
+    fulltext.forget(db, [(n, fulltext.words_of(record)) for n, record in records.items()])
+    for n, record in records.items():
+        kept = ("run", "id", "attempt", "origin", "stop", "time", "latency_ms", "cold", "retries", "intended_valid")
+        blank = Record(PURGED, PURGED, **{name: getattr(record, name) for name in kept})
+        db.execute(update(bodies).where(bodies.c.output_id == n).values(record=pack(blank.body()), repaired=None))
+    db.execute(update(outputs).where(outputs.c.id.in_(ids)).values(purged=True))
+    db.execute(update(findings).where(findings.c.output_id.in_(ids)).values(message="", character=None, marks=None))
+    db.execute(
+        update(grades).where(grades.c.output_id.in_(ids)).values(written=grades.c.verdict, reason="", extras=None)
+    )
+    db.execute(update(votes).where(votes.c.output_id.in_(ids)).values(note=""))
+    db.execute(delete(slices).where(slices.c.output_id.in_(ids), slices.c.name != "origin"))
+    db.execute(update(gold_edits).where(gold_edits.c.output_id.in_(ids)).values(before=pack(None), after=pack(None)))
+    db.execute(delete(step_marks).where(step_marks.c.output_id.in_(ids)))
+    for table in (tags, tag_events, notes):
+        db.execute(delete(table).where(table.c.output_id.in_(ids)))
+    db.execute(update(tasks).where(tasks.c.output_id.in_(ids)).values(needed=0))  # Nothing is left to ask about.
+    settle(db, ids)
+
+
+def _erase_shrinks(db: Connection, ids: list[int]) -> None:
+    theirs = select(shrinks.c.id).where(shrinks.c.output_id.in_(ids))
+    steps = select(shrink_steps.c.id).where(shrink_steps.c.shrink_id.in_(theirs))
+    tried = steps.with_only_columns(shrink_steps.c.case_digest)
+    own = select(outputs.c.case_digest).where(outputs.c.id.in_(ids))
+    erased = update(trials).values(reply=ERASED_REPLY, number=None)
+    for keys in (tried, own, own.with_only_columns(outputs.c.content)):  # A grader's replies are kept by content.
+        db.execute(erased.where(trials.c.case_digest.in_(keys)))
+    db.execute(update(step_trials).where(step_trials.c.step_id.in_(steps)).values(findings=pack([])))
+    db.execute(
+        update(shrink_steps)
+        .where(shrink_steps.c.shrink_id.in_(theirs))
+        .values(input=pack(PURGED), cut="", objection="")
+    )
+    db.execute(update(decisions).where(decisions.c.shrink_id.in_(theirs)).values(explanation="", excuse=""))
+    db.execute(update(shrinks).where(shrinks.c.output_id.in_(ids)).values(result_id=None, cause=None, name=PURGED))
+    db.execute(delete(imported_steps).where(imported_steps.c.output_id.in_(ids)))
