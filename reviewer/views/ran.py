@@ -34,7 +34,7 @@ def _draw_sweep(page: Page, swept: Swept) -> None:
     for axis in swept.axes:
         page.add(table.spread(axis))
         for level, means in axis.means.items() if swept.axes[1:] else ():
-            page.add(table.row(f"  {level}", {name: (share(mean), "") for name, mean in means.items()}, "dim"))
+            page.add(table.level(level, means))
     page.add([])
     for note in _undefined(swept):
         page.say(note, "dim")
@@ -86,6 +86,10 @@ class _Table:
     def spread(self, axis: Axis) -> Line:
         spreads = {name: axis.spread(name).value for name in MEASURES}
         return self.row(axis.name, {n: (UNDEFINED if v is None else f"{100 * v:.1f} ", "") for n, v in spreads.items()})
+
+    def level(self, name: str, means: dict[str, float | None]) -> Line:
+        _, *cells = self.row(name, {measure: (share(mean), "") for measure, mean in means.items()}, "dim")
+        return [(f"  {fit(name, self._name - 2)}", "dim"), *cells]
 
     def row(self, name: str, cells: dict[str, tuple[str, str]], role: str = "strong") -> Line:
         line = [(fit(name, self._name), "plain" if role == "strong" else role)]
