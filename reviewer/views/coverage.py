@@ -11,7 +11,8 @@ def draw_coverage(page: Page, covered: dict[str, Json]) -> None:
     rows, origins = covered["features"], list(covered["cases"])
     reached = sum(row["cases"] > 0 for row in rows)
     cases = plural(sum(covered["cases"].values()), "case")
-    apart = f" {covered['invalid']:,} more are invalid on purpose, and left out." * bool(covered["invalid"])
+    more = plural(covered["invalid"], "more is", "more are")
+    apart = f" {more} invalid on purpose, and left out." * bool(covered["invalid"])
     page.say(f"The {cases} of {covered['run']} reach {reached} of {len(rows)} features.{apart}", "strong")
     for field in covered["fields"]:
         if field["thin"]:

@@ -41,13 +41,19 @@ def validators(core: Any) -> Iterator[str]:
         call = core.get("function")
         if str(core.get("type")).startswith("function-") and isinstance(call, dict):
             function = getattr(call["function"], "func", call["function"])
-            package = (getattr(function, "__module__", None) or "").partition(".")[0]
-            if package not in ("pydantic", "pydantic_core"):
-                yield getattr(function, "__qualname__", type(function).__name__)
+            yield from _if_own(function)
+        if core.get("type") in ("model", "dataclass") and core.get("post_init"):  # It may refuse a value too.
+            hook = getattr(core["cls"], "model_post_init" if core["type"] == "model" else "__post_init__", None)
+            yield from _if_own(hook) if hook else ()
         core = [item for key, item in core.items() if key != "metadata"]
     if isinstance(core, (list, tuple)):
         for item in core:
             yield from validators(item)
+
+
+def _if_own(function: Any) -> Iterator[str]:
+    if (getattr(function, "__module__", None) or "").partition(".")[0] not in ("pydantic", "pydantic_core"):
+        yield getattr(function, "__qualname__", type(function).__name__)
 
 
 def describe(path: Path, name: str, folder: str) -> dict[str, Any]:

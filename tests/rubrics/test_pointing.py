@@ -18,7 +18,11 @@ MODELS = """
             return n
     class Order(BaseModel):
         lines: list[Line | int]
+    class Hooked(BaseModel):
+        def model_post_init(self, _):
+            raise ValueError("never right")
     class Part(BaseModel):
+        _private: int = 0
         model_config = ConfigDict(extra="forbid")
     class Plain(BaseModel):
         part: Part | None = None
@@ -75,6 +79,11 @@ def test_a_models_validators_run_and_count_among_the_checks(load):
     edited = load(files={"m.py": MODELS.replace("% 2", "% 3")}, output_schema="m.py:Order")
     assert edited.checks_digest != rubric.checks_digest
     assert "validators" in check_differences(rubric.description(), edited.description())[0]
+
+
+def test_a_models_post_init_is_a_validator_too(load):
+    rubric = load(files={"m.py": MODELS}, output_schema="m.py:Hooked")
+    assert found(rubric, {}) == [("SCHEMA_VIOLATION", "", "never right")]
 
 
 def test_undeclared_keys_are_extra_fields_in_a_valid_output(load, cli):
