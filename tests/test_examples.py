@@ -146,6 +146,12 @@ def test_a_generated_run_and_its_coverage(follow, cli, tmp_path):
     assert cli("status", "--json").json["outputs"] == 40
 
 
+def test_a_sweep_prints_the_spreads_that_its_page_shows(follow):
+    printed = [line.split() for line in follow("sweeps.md").splitlines()]
+    shown = [line.split() for line in blocks("sweeps.md", "text")[0].partition("Spread")[2].splitlines()[1:]]
+    assert len(shown) == 6 and all(row in printed for row in shown)
+
+
 def test_a_failure_becomes_a_regression_test(follow, store, tmp_path):
     shutil.copy(REFUND, "rubric.yaml")
     simulated_target(tmp_path)
