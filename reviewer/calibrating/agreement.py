@@ -11,6 +11,7 @@ from evaldocket.calibrating.looks import after_scoring
 from evaldocket.calibrating.sheets import Outputs
 from evaldocket.measure.agreement import Agreement, agreement, pass_rate
 from evaldocket.measure.alpha import Reviewers
+from evaldocket.measure.counting import where
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.sampling import sample_of
 from evaldocket.measure.scored import level_of, suggested_threshold
@@ -135,17 +136,15 @@ def rows_of(
     outputs: Outputs, chosen: Filter, only: str | None, slices: dict[str, dict[str, Ints]], epsilon: float = EPSILON
 ) -> Iterator[Row]:
     chosen = chosen.without("criterion").plus("criterion", outputs.name)
-    everything = np.arange(len(outputs.sheet))
-    parts = [
-        part for name, members in slices.items() for part in parts_of(name, members, len(everything), outputs.rows)
-    ]
+    size = len(outputs.sheet)
+    parts = [part for name, members in slices.items() for part in parts_of(name, members, size, outputs.rows)]
     graders: list[str | None] = [*outputs.graders(only)]
     for grader in graders or ([] if only else [None]):
         unseen = outputs.unseen_by(grader or "")  # It was told the answers to its examples.
         row_of = partial(_row, outputs, grader, outputs.contests(grader) if grader else None, epsilon)
-        whole = row_of(None, chosen, everything[unseen])
+        whole = row_of(None, chosen, where(unseen))
         if grader in outputs.sheet.scores:
-            in_view = everything[unseen if outputs.holdout is None else unseen & ~outputs.holdout]
+            in_view = where(unseen if outputs.holdout is None else unseen & ~outputs.holdout)
             if (bar := suggested_threshold(sample_of(sheet := outputs.take(in_view), grader))) is not None:
                 said, scores = sheet.grades[grader], sheet.scores[grader]
                 moves = ~np.isnan(scores) & ((said < 0) | ((scores >= bar) != (said == sheet.passing)))
@@ -190,7 +189,7 @@ def _row(
     rate = figures.estimated.pass_rate if figures else pass_rate(run)
     level = level_of(sample_of(run, run.lead)) if run.kind in (NUMBER, PAIR) else None
     labels = int((labelled.label != NONE).sum())
-    stand_in = contests.test(np.isin(contests.rows, rows), epsilon) if contests else None
+    stand_in = contests.test(np.isin(contests.rows, rows), epsilon) if contests and len(contests.rows) else None
     about = (grader, part, chosen.plus("grader", grader), len(rows), labels)
     return Row(*about, rate, figures, level=level, stand_in=stand_in)
 

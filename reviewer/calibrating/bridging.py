@@ -89,14 +89,14 @@ def _bridge(outputs: Outputs, run_id: int, a: str, b: str, chosen: Filter) -> Br
         gain = close[1] * 1.0 - close[0]
     # The queue favours the first grader's failures, so without weights any other grader would look better.
     estimated = sample.refusal(both) is None
-    used = both & (sample.weight > 0) if estimated else labelled
+    used = both & sample.used if estimated else labelled
     shift = paired(sheet.family[both], ((new == sheet.passing) * 1.0 - (old == sheet.passing))[both])
     return Bridge(
         criterion=f"{outputs.name}: {outputs.option}" if outputs.option else outputs.name,
         run=outputs.runs[run_id].name,
         agreements={name: agreement(run, run, name) for name in (a, b)},
         n=int(labelled.sum()),
-        difference=paired(sheet.family[used], gain[used], sample.weight[used] if estimated else None),
+        difference=paired(sheet.family[used], gain[used], sample.weight_of(used) if estimated else None),
         estimated=estimated,
         shift=Figure.undefined("the criterion has no pass option") if sheet.passing is None else shift,
         fixed=int(np.count_nonzero(gain[labelled] > 0)),

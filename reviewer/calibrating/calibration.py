@@ -177,6 +177,6 @@ class _Subject:
         for name, members in slices.items() if outputs.criterion.kind != NUMBER else ():
             for part, rows in parts_of(name, members, len(evidence), outputs.rows):
                 sample = sample_of(outputs.take(rows[evidence[rows]]), self._grader)
-                found, labels = Comparison(sample), int(np.count_nonzero(sample.weight))
+                found, labels = Comparison(sample), int(sample.labels.sum())
                 p_value = below(agreeing, self._bars.accuracy) if (agreeing := found.agreeing()) else None
                 yield Part(part, in_part(self._filter, part), labels, found.accuracy(), p_value)

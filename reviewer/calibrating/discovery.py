@@ -115,12 +115,12 @@ def _of_criterion(outputs: Outputs, only: str | None) -> Iterator[Trouble]:
         sheet = outputs.take(rows)
         sample = sample_of(sheet, grader or sheet.lead)
         if grader is None:
-            used, bad = sample.weight > 0, sheet.label != sheet.passing
+            used, bad = sample.used, sheet.label != sheet.passing
         elif isinstance(kind := outputs.criterion.answers, Number) and sheet.numbers is not None:
             gap = np.abs(sheet.scores[grader] - sheet.numbers)
-            used, bad = (sample.weight > 0) & ~np.isnan(gap), gap > kind.tolerance + 1e-9
+            used, bad = sample.used & ~np.isnan(gap), gap > kind.tolerance + 1e-9
         else:
-            used, bad = (sample.weight > 0) & (sample.verdict >= 0), sample.verdict != sheet.label
+            used, bad = sample.used & (sample.verdict >= 0), sample.verdict != sheet.label
         kept = np.flatnonzero(used)[:MOST]
         columns = (outputs.columns.ids[rows][kept], sheet.family[kept], bad[kept], sample.weight[kept])
         yield Trouble(GRADER if grader else LABELS, title, grader, *columns)

@@ -1,13 +1,14 @@
 """The store's rows for one criterion, as the arrays that the statistics work on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from evaldocket.measure.alpha import Reviewers, among_reviewers, among_scorers
+from evaldocket.measure.counting import holding, present, where
 from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Floats, Ints, Mask, Sheet
 from evaldocket.measure.stand_in import Contests
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, FAIL, PASS, Criterion
@@ -17,6 +18,7 @@ from evaldocket.store.groups import catalog, graders, panels
 from evaldocket.store.groups.catalog import Run, RunCriterion
 from evaldocket.store.groups.naming import graders_meant
 from evaldocket.store.queries import judged, twins
+from evaldocket.store.queries.reach import Reach
 from evaldocket.store.queries.selection import Selection
 
 _LEADS = "the run's first grader"
@@ -50,24 +52,23 @@ class Outputs:
         held_out, picked = judged.in_holdout(db), selection.filter.gives_away
         later = np.zeros(0, int) if held_out is None else judged.unsplit(db)
         of_graders = graders.those_retired(db), panels.names(db), picked, graders.families_shown(db)
+        reach = Reach.of(db, selection, implied="criterion")
         for criterion_id, criterion in versions.items():
-            if selection.criterion_ids is None or criterion_id in selection.criterion_ids:
-                columns = judged.columns(db, criterion_id, selection)
-                if len(columns.ids):
-                    name = criterion.id if names[criterion.id] == 1 else f"{criterion.id}@{criterion.version}"
-                    here = {n: runs[n] for n in np.flatnonzero(np.bincount(columns.run_ids)).tolist()}
-                    row_of = np.full(columns.ids.max() + 1, -1)
-                    row_of[columns.ids] = np.arange(len(columns.ids))
-                    sheet = _sheet(criterion, columns, row_of, runs)
-                    held = catalog.runs_with(db, criterion_id)
-                    holdout = None if held_out is None else np.isin(columns.ids, held_out)
-                    unsplit = np.isin(columns.ids, later)
-                    whole = cls(criterion, name, sheet, columns, here, held, holdout, unsplit, *of_graders, row_of)
-                    if by_option and criterion.kind == MULTI:
-                        verdicts = judged.verdicts(db, criterion_id)
-                        yield from (whole._of_option(option, verdicts) for option in criterion.options)
-                    else:
-                        yield whole._with_numbers(db, criterion_id)
+            in_scope = selection.criterion_ids is None or criterion_id in selection.criterion_ids
+            if not (in_scope and (columns := judged.columns(db, criterion_id, reach))):
+                continue
+            name = criterion.id if names[criterion.id] == 1 else f"{criterion.id}@{criterion.version}"
+            here, held = {n: runs[n] for n in present(columns.run_ids)}, catalog.runs_with(db, criterion_id)
+            row_of = np.full(int(columns.ids.max()) + 1, -1, np.int32)
+            row_of[columns.ids] = np.arange(len(columns.ids), dtype=np.int32)
+            sheet, unsplit = _sheet(criterion, columns, row_of, runs), _marked(later, columns, row_of)
+            holdout = None if held_out is None else _marked(held_out, columns, row_of)
+            whole = cls(criterion, name, sheet, columns, here, held, holdout, unsplit, *of_graders, row_of)
+            if by_option and criterion.kind == MULTI:
+                verdicts = judged.verdicts(db, criterion_id)
+                yield from (whole._of_option(option, verdicts) for option in criterion.options)
+            else:
+                yield whole._with_numbers(db, criterion_id)
 
     def _with_numbers(self, db: Connection, criterion_id: int) -> Self:
         criterion, sheet = self.criterion, self.sheet
@@ -154,7 +155,8 @@ class Outputs:
 
     def unseen_by(self, *named: str) -> Mask:
         """The outputs whose families gave these graders no example."""
-        return ~np.isin(self.sheet.family, [family for name in named for family in self._shown.get(name, ())])
+        shown = [family for name in named for family in self._shown.get(name, ())]
+        return ~np.isin(self.sheet.family, shown) if shown else np.ones(len(self.sheet), bool)
 
     def scored_on_holdout(self, grader: str) -> bool:
         """Its figures over these outputs say how it does there."""
@@ -177,25 +179,39 @@ class Outputs:
 
     def of_run(self, run_id: int, among: Ints | None = None) -> Ints:
         run_ids = self.columns.run_ids
-        return np.flatnonzero(run_ids == run_id) if among is None else among[run_ids[among] == run_id]
+        if among is None:
+            return where(run_ids == run_id)
+        return among if self.runs.keys() == {run_id} else among[run_ids[among] == run_id]
+
+    def by_run(self, among: Mask) -> dict[int, Ints]:
+        """These rows, for each of the `runs`."""
+        rows = where(among)
+        if len(self.runs) == 1:
+            return dict.fromkeys(self.runs, rows)
+        rows = rows[np.argsort(self.columns.run_ids[rows], kind="stable")]
+        starts = np.searchsorted(self.columns.run_ids[rows], list(self.runs))
+        return dict(zip(self.runs, np.split(rows, starts[1:]), strict=True))
 
     def take(self, rows: Ints) -> Sheet:
         """The sheet of these rows, divided into strata as the queue divided each of their runs."""
-        sheet, run_ids = (
-            self.sheet if len(rows) == len(self.sheet) else self.sheet.take(rows),
-            self.columns.run_ids[rows],
-        )
-        leads = {n: self.held[n].lead for n in np.flatnonzero(np.bincount(run_ids)).tolist()}
+        sheet, run_ids = self.sheet, self.columns.run_ids
+        if len(rows) < len(sheet):
+            sheet, run_ids = sheet.take(rows), run_ids[rows]
+        leads = {n: self.held[n].lead for n in present(run_ids)}
         if len(named := set(leads.values())) <= 1:
             return replace(sheet, lead=next((lead for lead in named if lead in sheet.grades), None))
-        column = np.select([run_ids == n for n in leads], [sheet.verdicts(lead) for lead in leads.values()])
+        led = (np.isin(run_ids, [n for n in leads if leads[n] == lead]) for lead in named)
+        column = np.select(list(led), [sheet.verdicts(lead) for lead in named])
         return replace(sheet, grades=sheet.grades | {_LEADS: column}, lead=_LEADS)
 
     def votes(self) -> Iterator[tuple[int, int, str, str]]:
         """Output, family, reviewer and verdict, where an output has several votes."""
-        counts = np.bincount(np.concatenate([self.columns.ids[:0], *self.columns.votes.values()]))
+        voted, again = np.zeros((2, len(self._row_of)), bool)
+        for ids in self.columns.votes.values():
+            again[ids] |= voted[ids]
+            voted[ids] = True
         for (reviewer, verdict), ids in self.columns.votes.items():
-            shared = ids[counts[ids] > 1]
+            shared = ids[again[ids]]
             for output_id, family in zip(
                 shared.tolist(), self.sheet.family[self._row_of[shared]].tolist(), strict=True
             ):
@@ -206,11 +222,11 @@ def _sheet(criterion: Criterion, columns: judged.Columns, row_of: Ints, runs: di
     options, stratum_of = criterion.answers.strata, criterion.answers.stratum
     codes: dict[str | None, int] = {option: n for n, option in enumerate(options)}
     codes |= {None: NONE, ABSTAIN: ABSTAINED, ERROR: ERRED}
-    strata = {n: columns.strata[n] for n in np.flatnonzero(np.bincount(columns.stratum_ids)).tolist() if n}
-    batches = sorted({stratum[:3] for stratum in strata.values()})
+    strata = {n: columns.strata[n] for n in present(columns.stratum_ids) if n}
+    batches = {each: n for n, each in enumerate(sorted({stratum[:3] for stratum in strata.values()}))}
 
     def by_stratum(values: list[int]) -> Ints:
-        table = np.full(columns.stratum_ids.max() + 1, NONE)
+        table = np.full(max(strata, default=0) + 1, NONE, holding(max([len(options), *values])))
         table[list(strata)] = values
         return table[columns.stratum_ids]
 
@@ -220,18 +236,24 @@ def _sheet(criterion: Criterion, columns: judged.Columns, row_of: Ints, runs: di
     grades = {name: by_stratum([codes[each.verdicts.get(name)] for each in strata.values()]) for name in sorted(named)}
     for (grader, verdict), ids in columns.other_grades.items():
         grades[grader][row_of[ids]] = codes[stratum_of(verdict, grader)]
-    label, deferred = np.full(len(columns.ids), NONE), np.zeros(len(columns.ids), bool)
+    label, deferred = np.full(len(columns.ids), NONE, holding(len(options))), np.zeros(len(columns.ids), bool)
     for (option, _), ids in columns.answered.items():
         label[row_of[ids]], deferred[row_of[ids]] = codes[option and stratum_of(option)], option is None
-    batch = by_stratum([batches.index(stratum[:3]) for stratum in strata.values()])
+    batch = by_stratum([batches[stratum[:3]] for stratum in strata.values()])
     names = [_batch_name(each, batches, runs) for each in batches]
     arrays = (columns.families, batch, names, label, deferred, grades)
-    picked = np.isin(columns.ids, columns.picked) if len(columns.picked) else None
+    picked = _marked(columns.picked, columns, row_of) if len(columns.picked) else None
     sheet = Sheet(options, criterion.ordered, *arrays, None, kind=criterion.kind, range=criterion.range, picked=picked)
-    return replace(sheet, packed=np.isin(columns.ids, columns.packed)) if len(columns.packed) else sheet
+    return replace(sheet, packed=_marked(columns.packed, columns, row_of)) if len(columns.packed) else sheet
 
 
-def _batch_name(batch: tuple[int, int, bool], batches: list[tuple[int, int, bool]], runs: dict[int, Run]) -> str:
+def _marked(output_ids: Ints, columns: judged.Columns, row_of: Ints) -> Mask:
+    marked, rows = np.zeros(len(columns.ids), bool), row_of[output_ids[output_ids < len(row_of)]]
+    marked[rows[rows >= 0]] = True
+    return marked
+
+
+def _batch_name(batch: tuple[int, int, bool], batches: Collection[tuple[int, int, bool]], runs: dict[int, Run]) -> str:
     of_run = sorted({each[1] for each in batches if each[0] == batch[0]})
     name = f"run {runs[batch[0]].name}"
     if not batch[2] and (*batch[:2], True) in batches:

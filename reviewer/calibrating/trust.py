@@ -6,6 +6,7 @@ import numpy as np
 
 from evaldocket.calibrating.sheets import Outputs
 from evaldocket.measure.comparison import Comparison
+from evaldocket.measure.counting import where
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.rates import rate
 from evaldocket.measure.sampling import sample_of
@@ -122,9 +123,10 @@ def _trust(outputs: Outputs, grader: str, bars: TrustEntry, fair: Mask, rests_on
 
 def sampled_rows(outputs: Outputs, grader: str, among: Mask) -> tuple[Ints, list[int]]:
     """Those of these rows whose runs have a sample for the grader, and these runs."""
-    verdicts, rows = outputs.sheet.verdicts(grader), np.flatnonzero(among)
-    graded = {n: own for n in outputs.runs if (verdicts[own := outputs.of_run(n, rows)] != NONE).any()}
-    samples = {n: sample_of(outputs.take(own), grader) for n, own in graded.items()}
-    sampled = [n for n, each in samples.items() if (each.verdict >= 0).any() and not each.refusal(each.verdict >= 0)]
+    verdicts, rows = outputs.sheet.verdicts(grader), where(among)
+    graded = {n: own for n, own in outputs.by_run(among).items() if (verdicts[own] != NONE).any()}
+    labelled = ((n, own) for n, own in graded.items() if (outputs.sheet.label[own] >= 0).any())
+    samples = ((n, sample_of(outputs.take(own), grader)) for n, own in labelled)
+    sampled = [n for n, each in samples if (each.verdict >= 0).any() and not each.refusal(each.verdict >= 0)]
     # With no sample anywhere, the newest run gives the reason.
     return rows[np.isin(outputs.columns.run_ids[rows], sampled or list(graded)[-1:])], sampled

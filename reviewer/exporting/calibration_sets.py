@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from evaldocket.formats.json_text import safe_dumps
 from evaldocket.rubrics.errors import DocketError
@@ -13,6 +14,9 @@ from evaldocket.store.engine.database import Store
 from evaldocket.store.queries import streams
 from evaldocket.store.queries.cases import Case, Question
 from evaldocket.store.queries.selection import Selection
+
+if TYPE_CHECKING:
+    from evaldocket.calibrating.weights import Weights
 
 _SLICE_VALUES = 200  # A slice with more is an id of some kind, and is left out of the manifest.
 
@@ -27,7 +31,7 @@ class CalibrationSet:
         self._labels: dict[str, Counter[str]] = defaultdict(Counter)
         self._slices: dict[str, Counter[str]] = defaultdict(Counter)
         self._splits, self._bases = Counter[str](), Counter[str]()
-        self._weights: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+        self._weights: dict[tuple[str, str], Weights] = {}
         self._strata: list[dict[str, Json]] = []
         self._agreement: list[dict[str, Json]] = []
 
@@ -35,9 +39,8 @@ class CalibrationSet:
         self._measure()
         for case, question, context in _labelled(self._store, self._selection):
             criterion = question.criterion
-            row: dict[str, Json] = _row(case, question, context) | {
-                "weight": self._weights[criterion.id, criterion.version].get(case.id, 0)
-            }
+            weights = self._weights.get((criterion.id, criterion.version))
+            row: dict[str, Json] = _row(case, question, context) | {"weight": weights.of(case.id) if weights else 0}
             self._hash.update(f"{safe_dumps(row)}\n".encode())
             self._rows += 1
             self._versions.setdefault(digest([criterion.id, row["versions"]]), {"name": criterion.id} | row["versions"])
@@ -66,19 +69,14 @@ class CalibrationSet:
     def _measure(self) -> None:
         from evaldocket.calibrating.agreement import Measured, rows_of, subject_of
         from evaldocket.calibrating.sheets import Outputs
-        from evaldocket.measure.sampling import sample_of
+        from evaldocket.calibrating.weights import Weights
 
         with self._store.read() as db:
             for outputs in Outputs.each(db, self._selection, by_option=True):
                 criterion, subject = outputs.criterion, subject_of(outputs)
-                for run_id, run in outputs.runs.items() if outputs.option in (None, *criterion.options[:1]) else ():
-                    rows = outputs.of_run(run_id)
-                    rows = rows[(outputs.sheet.batch[rows] >= 0) | (outputs.sheet.label[rows] >= 0)]
-                    sample = sample_of(sheet := outputs.take(rows), sheet.lead)
-                    used = sample.weight > 0
-                    weights = zip(outputs.columns.ids[rows[used]].tolist(), sample.weight[used].tolist(), strict=True)
-                    self._weights[criterion.id, criterion.version].update(weights)
-                    self._strata += [{"criterion": outputs.name, "run": run.name} | each for each in sample.strata()]
+                if outputs.option in (None, *criterion.options[:1]):
+                    weights = self._weights[criterion.id, criterion.version] = Weights(outputs)
+                    self._strata += weights.strata
                 subject.rows = list(rows_of(outputs, self._selection.filter, None, {}))
                 measured = Measured(self._selection.filter, [subject], [], None).to_json()
                 self._agreement.append({name: measured[name] for name in ("graders", "reviewers")})

@@ -87,7 +87,7 @@ def pass_rate(sheet: Sheet) -> Figure:
 def _estimated(run: Sheet, grader: str) -> Estimated:
     sample = sample_of(run, grader)
     found = Comparison(sample)
-    used = int(np.count_nonzero(sample.weight))
+    used = int(sample.labels.sum())
     return Estimated(
         *(found.accuracy(), found.kappa(), found.tpr(), found.tnr(), found.pass_rate()),
         sample=used,

@@ -26,7 +26,7 @@ class Comparison:
         self._passing = sample.sheet.passing
         self._binary = len(sample.sheet.options) <= 2
         self._decided = sample.verdict >= 0
-        self._used = self._decided & (sample.weight > 0)
+        self._used = self._decided & sample.used
         self._refusal = sample.refusal(self._decided)
         if not self._refusal and not self._decided.any():
             self._refusal = "the grader decided none of these outputs"
@@ -73,7 +73,7 @@ class Comparison:
         """Gwet's, given only where one of two options is so rare that kappa looks poor whatever the agreement."""
         if self._refusal or not self._binary:
             return None
-        weight = self._sample.weight[self._used]
+        weight = self._sample.weight_of(self._used)
         shares = (np.bincount(column[self._used], weight, 2) for column in (self._sheet.label, self._sample.verdict))
         if all(share.min() / share.sum() >= _RARE for share in shares):
             return None
@@ -111,4 +111,4 @@ class Comparison:
     @cached_property
     def _ratings(self) -> Ratings:
         sheet, sample, used = self._sheet, self._sample, self._used
-        return Ratings(sheet.family[used], sheet.label[used], sample.verdict[used], sample.weight[used])
+        return Ratings(sheet.family[used], sheet.label[used], sample.verdict[used], sample.weight_of(used))

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from evaldocket.measure.counting import present
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.rates import Rate, rate, wilson
 from evaldocket.measure.sampling import Sample
@@ -64,8 +65,8 @@ class Fourfold:
         human, graded = sample.sheet.label == positive, sample.verdict == positive
 
         def side(rows: Mask) -> Side:
-            groups = (rows & (sample.group == group) for group in np.flatnonzero(np.bincount(sample.group[rows])))
-            return [(int(members.sum()), sample.rate(human, members)) for members in groups]
+            groups = (rows & (sample.group == group) for group in present(sample.group[rows]))
+            return [(int(np.count_nonzero(members)), sample.rate(human, members)) for members in groups]
 
         share = rate(sample.sheet.family[among], graded[among])
         if not (sample.verdict[among] >= 0).any():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evaldocket.measure.counting import holding
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.sheet import Floats, Ints, Mask
 
@@ -13,6 +14,7 @@ Z = 1.959964
 
 # How many families' worth of belief goes to the worst case, that the members of a family always agree.
 _CAUTION = 4
+_MANY = 2**16
 
 
 class Rate(NamedTuple):
@@ -36,28 +38,66 @@ class Rate(NamedTuple):
 
 def dense(keys: Ints) -> Ints:
     """Numbers in the same order that are small enough to count by. Sorting is avoided where the keys will do."""
-    return keys if keys.max(initial=0) < 8 * len(keys) else np.unique(keys, return_inverse=True)[1]
+    return keys if int(keys.max(initial=0)) < 8 * len(keys) else np.unique(keys, return_inverse=True)[1]
+
+
+class _Sums(NamedTuple):
+    """All that a rate and its interval depend on."""
+
+    p: float
+    total: float
+    squared_weights: float
+    squared_masses: float  # A family's mass is the sum of its weights.
+    spread: float  # Over the families, the square of their hits less what `p` expects of them.
+    families: int
+    informative: int  # Families with a hit or those with a miss, whichever are fewer.
 
 
 def rate(family: Ints, outcome: Floats | Mask, weight: Floats | None = None) -> Rate:
     """The weighted mean of one or more outcomes, each from 0 to 1."""
-    weight = np.ones(len(family)) if weight is None else weight
+    if weight is None and outcome.dtype == bool and len(family) > _MANY:
+        sums = _counted(family, outcome)
+    else:
+        sums = _weighed(family, outcome, np.ones(len(family)) if weight is None else weight)
+    p, total, families = sums.p, sums.total, sums.families
+    # Each of these is a variance over p(1 - p), which is one over an effective n.
+    best, worst = sums.squared_weights / total**2, sums.squared_masses / total**2
+    blend = worst
+    if sums.informative and families > 1:
+        seen = families / (families - 1) * sums.spread / (total**2 * p * (1 - p))
+        blend = (sums.informative * seen + _CAUTION * worst) / (sums.informative + _CAUTION)
+    return wilson(p, 1 / min(max(blend, best), worst), len(family))
+
+
+def _weighed(family: Ints, outcome: Floats | Mask, weight: Floats) -> _Sums:
     index = dense(family)
     # Summed apart, so that a family with no misses has exactly none, whatever the rounding.
     hits, misses = np.bincount(index, weight * outcome), np.bincount(index, weight * (1.0 - outcome))
     mass = hits + misses
     total = float(hits.sum() + misses.sum())
     p = float(hits.sum()) / total
+    squares = (float(np.square(each).sum()) for each in (weight, mass, hits - p * mass))
+    informative = int(min(np.count_nonzero(hits), np.count_nonzero(misses)))
+    return _Sums(p, total, next(squares), next(squares), next(squares), int(np.count_nonzero(mass)), informative)
 
-    # Each of these is a variance over p(1 - p), which is one over an effective n.
-    best, worst = float(np.square(weight).sum()) / total**2, float(np.square(mass).sum()) / total**2
-    families = int(np.count_nonzero(mass))
-    informative = int(min(np.count_nonzero(hits), np.count_nonzero(misses))) if families > 1 else 0
-    blend = worst
-    if informative:
-        seen = families / (families - 1) * float(np.square(hits - p * mass).sum()) / (total**2 * p * (1 - p))
-        blend = (informative * seen + _CAUTION * worst) / (informative + _CAUTION)
-    return wilson(p, 1 / min(max(blend, best), worst), len(family))
+
+def _counted(family: Ints, outcome: Floats | Mask) -> _Sums:
+    """The same for plain outcomes, in whole numbers and a fraction of the time and memory."""
+    keys = family.astype(holding(2 * int(family.max()) + 1))
+    keys <<= 1
+    keys |= outcome
+    keys.sort()
+    sums, start = [0] * 6, 0
+    while start < len(keys):  # A piece of whole families at a time.
+        end = int(keys.searchsorted(keys[min(start + _MANY, len(keys)) - 1] | 1, "right"))
+        piece, start = keys[start:end], end
+        lasts = np.flatnonzero(np.append(np.diff(piece >> 1) != 0, True))
+        mass, hits = np.diff(lasts, prepend=-1), np.diff(np.cumsum(piece & 1)[lasts], prepend=0)
+        more = [mass @ mass, hits @ mass, hits @ hits, *np.count_nonzero([mass, hits, mass - hits], axis=1)]
+        sums = [had + int(each) for had, each in zip(sums, more, strict=True)]
+    (masses, crossed, squared_hits, families, *kinds), n, k = sums, len(keys), int(np.count_nonzero(outcome))
+    spread = (n * n * squared_hits - 2 * n * k * crossed + k * k * masses) / n**2
+    return _Sums(k / n, n, n, masses, spread, families, min(kinds))
 
 
 def wilson(p: float, n: float, count: int, z: float = Z) -> Rate:

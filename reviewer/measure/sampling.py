@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from evaldocket.measure.counting import holding, pieces, present, tally
 from evaldocket.measure.rates import Rate, dense, rate
 from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Floats, Ints, Mask, Sheet
 from evaldocket.rubrics.contract.criteria import FAIL, PASS, fold
@@ -21,25 +23,39 @@ class Sample:
     verdict: Ints
     group: Ints  # Equal for outputs on which this grader and the lead each gave the same verdict.
     stratum: Ints
-    weight: Floats  # N/n for a label in its stratum's sample, and 0 for every other row.
-    deferred_share: Floats  # Of the prefix of the row's stratum.
-    unsampled: Mask  # The row's stratum has no label in its sample.
+    used: Mask  # A label in its stratum's sample.
+    # The rest have an item for each stratum.
+    sizes: Ints
+    labels: Ints  # In its sample.
+    deferred_shares: Floats  # Of its prefix.
+
+    @cached_property
+    def weight(self) -> Floats:
+        """N/n for a label in its stratum's sample, and 0 for every other row."""
+        weight = np.zeros(len(self.sheet))
+        weight[self.used] = self.weight_of(self.used)
+        return weight
+
+    def weight_of(self, rows: Mask) -> Floats:
+        """Of some rows that are all `used`."""
+        return np.asarray((self.sizes / np.maximum(self.labels, 1))[self.stratum[rows]])
 
     def rate(self, outcome: Mask | Floats, among: Mask) -> Rate:
         """The estimated share of these outputs that have the outcome."""
-        rows = among & (self.weight > 0)
-        found = rate(self.sheet.family[rows], outcome[rows], self.weight[rows])
-        return found.allowing_for(float(self.deferred_share[among].mean()))
+        rows = among & self.used
+        found = rate(self.sheet.family[rows], outcome[rows], self.weight_of(rows))
+        deferred = self.deferred_shares[self.stratum[among]].mean() if self.deferred_shares.any() else 0
+        return found.allowing_for(float(deferred))
 
     def refusal(self, among: Mask) -> str | None:
         """Why nothing can be estimated for these outputs, if that is so."""
         sheet = self.sheet
         if not (sheet.label >= 0).any():
             return NO_LABELS
-        gaps = np.flatnonzero(among & self.unsampled)
-        if not len(gaps):
+        unsampled = (self.labels == 0) & (self.sizes > 0)
+        if not (unsampled.any() and (gaps := among & unsampled[self.stratum]).any()):
             return None
-        row = int(gaps[0])
+        row = int(gaps.argmax())
         reason = f"no label yet among {self._stratum_in_words(row)}"
         if (sheet.label[self.stratum == self.stratum[row]] >= 0).any():
             return f"{reason}, but for some picked by hand or met with a finding, which the queue has yet to reach"
@@ -48,16 +64,11 @@ class Sample:
 
     def strata(self) -> Iterator[dict[str, str | float]]:
         """Those that have a sample: their size, their labels, and what each of those weighs."""
-        used = np.flatnonzero(self.weight)
-        for stratum, first, labels in zip(
-            *np.unique(self.stratum[used], return_index=True, return_counts=True), strict=True
-        ):
-            counts = {"outputs": int((self.stratum == stratum).sum()), "labels": int(labels)}
-            yield {
-                "stratum": self._stratum_in_words(int(used[first])),
-                **counts,
-                "weight": float(self.weight[used[first]]),
-            }
+        used = np.flatnonzero(self.used)
+        for stratum, first in zip(*np.unique(self.stratum[used], return_index=True), strict=True):
+            outputs, labels = int(self.sizes[stratum]), int(self.labels[stratum])
+            words = self._stratum_in_words(int(used[first]))
+            yield {"stratum": words, "outputs": outputs, "labels": labels, "weight": outputs / labels}
 
     def _stratum_in_words(self, row: int) -> str:
         sheet = self.sheet
@@ -65,7 +76,7 @@ class Sample:
         if sheet.lead not in (None, self.grader):
             who[str(sheet.lead)] = sheet.verdicts(sheet.lead)
         deeds = " and ".join(f"{name} {_deed(sheet.options, int(column[row]))}" for name, column in who.items())
-        several = len(np.unique(sheet.batch[sheet.batch >= 0])) > 1
+        several = len(present(sheet.batch[sheet.batch >= 0])) > 1
         return f"the outputs {deeds}".rstrip() + (f" in {sheet.batch_names[sheet.batch[row]]}" if several else "")
 
 
@@ -76,32 +87,35 @@ def sample_of(sheet: Sheet, grader: str | None) -> Sample:
     interesting, and would bias the estimate.
     """
     asked = (sheet.batch != NONE) | (sheet.label >= 0)
-    sheet = sheet if asked.all() else sheet.take(np.flatnonzero(asked))
+    sheet = sheet if asked.all() else sheet.take(asked)
     verdict, kinds = sheet.verdicts(grader), len(sheet.options) - ERRED
-    group = (verdict.astype(np.int64) - ERRED) * kinds + (sheet.verdicts(sheet.lead).astype(np.int64) - ERRED)
-    stratum = dense((sheet.batch.astype(np.int64) - NONE) * kinds**2 + group)
-    strata = stratum.max(initial=0) + 1
-
-    labelled = sheet.label >= 0
-    unseen = ~labelled & ~sheet.deferred
-    waiting = np.flatnonzero(unseen if sheet.packed is None else unseen & ~sheet.packed)
-    first_waiting = np.full(strata, len(sheet))
-    np.minimum.at(first_waiting, stratum[waiting], waiting)
-    if sheet.picked is not None:
-        # Labels from a tag are all failures. Those at the end of a prefix are there only because they are.
-        passed = np.flatnonzero(~sheet.picked & ~unseen & (np.arange(len(sheet)) < first_waiting[stratum]))
-        reached = np.zeros(strata, int)
-        np.maximum.at(reached, stratum[passed], passed + 1)
-        first_waiting = np.where(first_waiting == len(sheet), first_waiting, reached)
-    in_prefix = (np.arange(len(sheet)) < first_waiting[stratum]) & ~unseen
-    in_sample = in_prefix & labelled
-
-    outputs, prefix, labels = (
-        np.bincount(stratum[rows], minlength=strata) for rows in (slice(None), in_prefix, in_sample)
+    kind = holding((int(sheet.batch.max(initial=0)) + 2) * kinds**2)
+    group = (verdict.astype(kind) - ERRED) * kinds + (sheet.verdicts(sheet.lead).astype(kind) - ERRED)
+    stratum = dense((sheet.batch.astype(kind) - NONE) * kinds**2 + group)
+    sizes, seen = tally(stratum, 1), (sheet.label >= 0) | sheet.deferred
+    ends, passed = _ends_of_prefixes(sheet, stratum, len(sizes), seen), np.flatnonzero(seen)
+    in_prefix = passed[passed < ends[stratum[passed]]]
+    used = np.zeros(len(sheet), bool)
+    used[in_prefix] = sheet.label[in_prefix] >= 0
+    prefix, labels = tally(stratum[in_prefix], len(sizes)), tally(stratum[used], len(sizes))
+    return Sample(
+        sheet, grader, verdict, group, stratum, used, sizes, labels, (prefix - labels) / np.maximum(prefix, 1)
     )
-    weight = np.where(in_sample, (outputs / np.maximum(labels, 1))[stratum], 0.0)
-    deferred_share = ((prefix - labels) / np.maximum(prefix, 1))[stratum]
-    return Sample(sheet, grader, verdict, group, stratum, weight, deferred_share, (labels == 0)[stratum])
+
+
+def _ends_of_prefixes(sheet: Sheet, stratum: Ints, strata: int, seen: Mask) -> Ints:
+    """For each stratum, the first row that lies beyond its prefix."""
+    waiting, ends = ~(seen if sheet.packed is None else seen | sheet.packed), np.full(strata, len(sheet))
+    for piece in pieces(len(sheet)):
+        rows = np.flatnonzero(waiting[piece]) + piece.start
+        np.minimum.at(ends, stratum[rows], rows)
+    if sheet.picked is None:
+        return ends
+    # Labels from a tag are all failures. Those at the end of a prefix are there only because they are.
+    passed, reached = np.flatnonzero(seen & ~sheet.picked), np.zeros(strata, int)
+    passed = passed[passed < ends[stratum[passed]]]
+    np.maximum.at(reached, stratum[passed], passed + 1)
+    return np.where(ends == len(sheet), ends, reached)
 
 
 def _deed(options: tuple[str, ...], verdict: int) -> str:

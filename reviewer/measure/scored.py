@@ -18,13 +18,13 @@ def of_scores(sample: Sample) -> dict[str, Figure]:
     found = dict.fromkeys(("spearman", "mae", "auc"), Figure.undefined("the grader gives no score"))
     if scores is None:
         return found
-    used = ~np.isnan(scores) & (sample.weight > 0)
+    used = ~np.isnan(scores) & sample.used
     # Scores are read only where there is a label, so an unlabelled output counts as scored if its like are.
     if reason := sample.refusal((sample.verdict >= 0) | np.isin(sample.verdict, sample.verdict[~np.isnan(scores)])):
         return dict.fromkeys(found, Figure.undefined(reason))
     if not used.any():
         return dict.fromkeys(found, Figure.undefined("no labelled output has a score"))
-    family, weight = sheet.family[used], sample.weight[used]
+    family, weight = sheet.family[used], sample.weight_of(used)
     found = dict.fromkeys(found, Figure.undefined("people's labels are not numbers"))
     found["auc"] = Figure.undefined("people's labels are not pass and fail")
     if sheet.numbers is not None:
@@ -39,8 +39,8 @@ def suggested_threshold(sample: Sample) -> float | None:
     sheet, scores = sample.sheet, sample.sheet.scores.get(sample.grader or "")
     if scores is None or sheet.passing is None:
         return None
-    used = ~np.isnan(scores) & (sample.weight > 0)
-    return numbers.best_threshold(sheet.label[used] == sheet.passing, scores[used], sample.weight[used])
+    used = ~np.isnan(scores) & sample.used
+    return numbers.best_threshold(sheet.label[used] == sheet.passing, scores[used], sample.weight_of(used))
 
 
 def level_of(sample: Sample) -> Figure:
@@ -74,10 +74,10 @@ def of_pairs(sample: Sample) -> dict[str, Figure]:
         "contradicted": share(np.nan_to_num(twice), ~np.isnan(twice), "it was not asked in both orders here"),
     }
     unequal = (sheet.longer != _TIE) & (verdict >= 0)
-    used, names = unequal & (sample.weight > 0), ("prefers_longer", "people_prefer_longer", "longer_bias")
+    used, names = unequal & sample.used, ("prefers_longer", "people_prefer_longer", "longer_bias")
     if reason := sample.refusal(unequal) or ("" if used.any() else "no labelled pair differs in length"):
         return found | dict.fromkeys(names, Figure.undefined(reason))
     theirs, ours = (np.where(sheet.longer == 0, wins(each), 1 - wins(each)) for each in (verdict, sheet.label))
-    bias = paired(sheet.family[used], (theirs - ours)[used], sample.weight[used])
+    bias = paired(sheet.family[used], (theirs - ours)[used], sample.weight_of(used))
     shares = (sample.rate(each, unequal).figure() for each in (theirs, ours))
     return found | dict(zip(names, (*shares, bias), strict=True))

@@ -61,12 +61,13 @@ def strata_of(sample: Sample, among: Mask | None = None) -> list[Stratum]:
     order = np.argsort(sample.stratum, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(sample.stratum[order])) + 1):
         if len(rows) and (among is None or among[rows[0]]):
-            used, verdict = rows[sample.weight[rows] > 0], int(sample.verdict[rows[0]])
+            used, verdict = rows[sample.used[rows]], int(sample.verdict[rows[0]])
             # A family always counts once. Judged by how alike its labels are, a failure could narrow the limits.
             worth = len(used) / max(int(np.square(np.bincount(dense(sheet.family[used]))).sum()), 1)
             rate = float(passed[used].mean()) if len(used) else float(verdict < 0 or verdict == sheet.passing)
             counts = int(passed[rows].sum()), int((labelled & ~passed)[rows].sum())
-            found.append(Stratum(len(rows), len(used), rate, worth, float(sample.deferred_share[rows[0]]), *counts))
+            deferred = float(sample.deferred_shares[sample.stratum[rows[0]]])
+            found.append(Stratum(len(rows), len(used), rate, worth, deferred, *counts))
     return found
 
 

@@ -48,9 +48,9 @@ class Sheet:
 
     def verdicts(self, grader: str | None) -> Ints:
         """A grader's column, which is all NONE where it graded nothing."""
-        return self.grades[grader] if grader in self.grades else np.full(len(self), NONE)
+        return self.grades[grader] if grader in self.grades else np.full(len(self), NONE, np.int8)
 
-    def take(self, rows: Ints) -> "Sheet":
+    def take(self, rows: Ints | Mask) -> "Sheet":
         """The sheet of these rows. They must be sorted, to stay in sampling order."""
         return replace(
             self,

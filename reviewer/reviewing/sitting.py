@@ -10,6 +10,7 @@ from evaldocket.desk.setting import Desk
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.store.engine.database import Store, StoreError
+from evaldocket.store.engine.errands import Errand
 from evaldocket.store.engine.errors import DeletedError
 from evaldocket.store.groups import catalog
 from evaldocket.store.groups.slicing import slice_names, unknown_values
@@ -19,7 +20,7 @@ from evaldocket.store.queries.selection import Selection
 if TYPE_CHECKING:  # The first case must not wait for the checks and the targets to load.
     from evaldocket.campaign.shrinking.session import Workshop
 
-__all__ = ["DeletedError", "Sitting", "StoreError", "sit"]
+__all__ = ["DeletedError", "Errand", "Sitting", "StoreError", "sit"]
 
 
 @dataclass

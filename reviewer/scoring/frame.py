@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from evaldocket.measure.counting import present
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.rates import Rate, rate
 from evaldocket.measure.sheet import Floats, Ints, Mask
@@ -83,10 +84,10 @@ class Frame:
     @classmethod
     def load(cls, db: Connection, selection: Selection) -> Self:
         columns, named = facts.facts(db, selection), selection.filter.values("run")
-        present = set(np.flatnonzero(np.bincount(columns.run_ids)).tolist())
-        runs = [run for run in catalog.list_runs(db) if run.id in present or run.name in named]
+        here = set(present(columns.run_ids))
+        runs = [run for run in catalog.list_runs(db) if run.id in here or run.name in named]
         runs = runs or [catalog.find_run(db, None)]
-        counted = facts.with_each_code(db, selection), facts.field_counts_of(db, selection)
+        counted = facts.with_each_code(db, columns), facts.field_counts_of(db, columns)
         return cls(selection.filter, runs, catalog.rubric_description(db, runs[0].id), columns, *counted)
 
     def __len__(self) -> int:

@@ -147,9 +147,11 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
         everything = Frame.load(db, selection)
         refuse_other_checks(db, everything.runs)
         frame = everything.main
-        slices = {name: list(_by_slice(db, frame, name).values()) for name in dict.fromkeys(["origin", *by])}
-        if len(slices["origin"]) < 2 and "origin" not in by:
-            del slices["origin"]
+        mixed = len(frame) and len(judged.origins(db, int(frame.facts.ids[0]), int(frame.facts.ids[-1]))) > 1
+        names = ["origin", *by] if mixed or "origin" in by else by
+        slices = {name: list(_by_slice(db, frame, name).values()) for name in dict.fromkeys(names)}
+        if len(slices.get("origin", ())) < 2 and "origin" not in by:
+            slices.pop("origin", None)
         if invalid := everything.invalid_requests:
             slices = {"request": [Scores.of("valid", frame), Scores.of("invalid on purpose", invalid)]} | slices
         repaired = Row.of_measure(frame.validity(repaired=True), frame.filter)

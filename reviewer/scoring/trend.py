@@ -23,7 +23,7 @@ class Point:
 
 def trend(db: Connection, frame: Frame) -> list[Point]:
     """The oldest first. Runs that were never checked have no figure, and are left out."""
-    newest, rest = frame.runs[0], frame.filter.without("run").plus("is", "invalid-request", negated=True)
+    newest, rest = frame.runs[0], frame.filter.without("run")
     runs = [run for run in catalog.list_runs(db) if run.id <= newest.id and run.rubric_id][:RUNS]
     points = []
     for run in reversed(runs) if len(runs) > 1 and frame.checked else ():

@@ -85,6 +85,7 @@ class DocketApp(App[None], inherit_bindings=False):
             kind = getattr(import_module(f"evaldocket.tui.screens.{tab}"), f"{tab.title()}Screen")
             self._tabs[tab] = kind(self.sitting, chosen or Filter())
             self.install_screen(self._tabs[tab], tab)
+        self.front.leave()
         self.tab = tab
         await self.switch_screen(self._tabs[tab])
         self.front.redraw_frame()

@@ -2,9 +2,10 @@
 
 import secrets
 import sqlite3
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any, Self
 from sqlalchemy import Connection, Table, insert, inspect, select
 from sqlalchemy.exc import DBAPIError
 
-from evaldocket.store.engine import fulltext
+from evaldocket.store.engine import blocks, errands, fulltext
 from evaldocket.store.engine.errors import READ_ONLY, DeletedError, NoStoreError, ReadOnlyError, StoreError, not_a_store
 from evaldocket.store.engine.postgres import Postgres
 from evaldocket.store.engine.sqlite import Copy, SQLite
@@ -66,7 +67,12 @@ class Store:
         return store
 
     def close(self) -> None:
-        self._backend.close()
+        try:
+            if self._wrote_at and sys.exception() is None:  # After a long job, unless that was cut short.
+                with suppress(StoreError):
+                    self.catch_up()
+        finally:
+            self._backend.close()
 
     def __enter__(self) -> Self:
         return self
@@ -77,7 +83,7 @@ class Store:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """One consistent view, which holds up no writer."""
-        with self._connection() as db:
+        with self._connection() as db, errands.watched(db):
             self._backend.begin_reading(db)
             yield db
             db.commit()  # A rollback would make psycopg forget its prepared statements.
@@ -99,6 +105,16 @@ class Store:
         with self.write(durable=False) as db:
             yield db
         self._wrote_at = time.monotonic()
+
+    def catch_up(self) -> None:
+        """Make the blocks that are not kept from their rows, so that figures are quick again."""
+        with self.read() as db:
+            numbers = blocks.missing(db)
+        for number in numbers:
+            from evaldocket.store.engine.block_arrays import keep  # Only now, since it loads NumPy.
+
+            with self.batch() as db:
+                keep(db, number)
 
     def compact(self) -> None:
         """Rewrite the database's files, so that what was erased is gone from them. Writers wait meanwhile."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, func, select, update
 
+from evaldocket.store.engine import blocks
 from evaldocket.store.engine.columns import insert_rows, rows_with
 from evaldocket.store.engine.tables import cases, family_names, outputs
 from evaldocket.store.groups import splits
@@ -66,5 +67,6 @@ def find(db: Connection, name: str) -> int | None:
 
 def _join(db: Connection, kept: int, absorbed: int) -> None:
     splits.join(db, kept, absorbed)
+    blocks.forget(db, db.scalars(select(outputs.c.id).where(outputs.c.family_id == absorbed)))
     for table in (cases, outputs, family_names):
         db.execute(update(table).where(table.c.family_id == absorbed).values(family_id=kept))

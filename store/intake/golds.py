@@ -10,6 +10,7 @@ from evaldocket.rubrics.checks.gold import GOLD_CODES, Compared, as_value
 from evaldocket.rubrics.contract.policy import gold_in, properties_in
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import Json, canonical, pack, unpack
+from evaldocket.store.engine import blocks
 from evaldocket.store.engine.tables import bodies, gold_edits, outputs
 from evaldocket.store.groups import catalog
 from evaldocket.store.intake import field_sets
@@ -59,6 +60,7 @@ def carry_forward(db: Connection, run_id: int) -> int:
 
 def change(db: Connection, output_ids: list[int], reviewer: str, gold: Json) -> None:
     placer = Placer(db)
+    blocks.forget(db, output_ids)
     for case in (each for each in cases.each(db, output_ids) if not each.purged):
         edit = {"output_id": case.id, "reviewer": reviewer, "time": time.time()}
         db.execute(insert(gold_edits), edit | {"before": pack(case.record.gold), "after": pack(gold)})

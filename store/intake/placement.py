@@ -13,6 +13,7 @@ from evaldocket.rubrics.contract.kinds import PAIR
 from evaldocket.rubrics.contract.staffing import Staffing, staffing_in
 from evaldocket.rubrics.values import Json, pack
 from evaldocket.store.answers.labels import UPDATE_TASK, settle
+from evaldocket.store.engine import blocks
 from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.engine.tables import findings, grades, outputs, strata, tasks
 from evaldocket.store.groups import catalog
@@ -144,6 +145,7 @@ class Placer:
                     growth[was.stratum_id] -= 1
                     growth[now.stratum_id] += 1
                     unsettled.add(output.id)
+        blocks.forget(self.db, [*(task["output_id"] for task in added), *(task["output"] for task in moved)])
         insert_rows(self.db, tasks, added)
         if moved:
             self.db.execute(UPDATE_TASK, moved)
@@ -203,5 +205,6 @@ class Placer:
 def bring_forward(db: Connection, keys: Collection[tuple[int, int]]) -> None:
     """Put these tasks before all others of their strata, in the same order among themselves."""
     if keys:
+        blocks.forget(db, (output_id for output_id, _ in keys))
         forward = UPDATE_TASK.where(tasks.c.position >= 0).values(position=tasks.c.position - 2**62)
         db.execute(forward, [{"output": output_id, "criterion": criterion_id} for output_id, criterion_id in keys])

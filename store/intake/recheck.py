@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, func, select, update
 from evaldocket.rubrics.checks.findings import Assessment, stopped
 from evaldocket.rubrics.contract.criteria import DEFAULT_CRITERION, Criterion, name_key
 from evaldocket.rubrics.values import pack
+from evaldocket.store.engine import blocks
 from evaldocket.store.engine.database import Store
 from evaldocket.store.engine.tables import bodies, outputs, runs, slices, tasks
 from evaldocket.store.groups import catalog
@@ -74,6 +75,7 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
         progress(f"Rechecking {run.name}", done.outputs, total)
     with store.write() as db:
         db.execute(update(runs).where(runs.c.id == run.id).values(rechecking=False))
+    store.catch_up()
     with store.read() as db:
         labels = (
             select(func.count())
@@ -106,6 +108,7 @@ def _replace_scores(db: Connection, assessed: dict[int, Assessment]) -> None:
         for (n, each), set_id in zip(assessed.items(), set_ids, strict=True)
     ]
     db.execute(update(outputs).where(outputs.c.id == bindparam("n")), scores)
+    blocks.forget(db, assessed)
     db.execute(
         update(bodies).where(bodies.c.output_id.in_(assessed), bodies.c.repaired.is_not(None)).values(repaired=None)
     )

@@ -1,20 +1,22 @@
 """What a scorecard is computed from, as columns. The arithmetic is done elsewhere."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, Integer, case, cast, func, select
+from sqlalchemy import Connection, func, select
 
 from evaldocket.rubrics.record import STOPS
 from evaldocket.store.engine.arrays import Ints, columns_of, grouped
 from evaldocket.store.engine.tables import field_counts, findings, gold_edits, outputs
+from evaldocket.store.queries.reach import Reach, among
 from evaldocket.store.queries.selection import Selection
 
-UNKNOWN = -1
+_SMALL = ("stop", "sound", "invalid_request", "repaired_valid", "cold")
+_SETS = 10_000  # In one statement.
 
 
 class Facts(NamedTuple):
-    """An item for each output, by id. A yes or no is 1 or 0; what was not logged is UNKNOWN."""
+    """An item for each output, by id. A yes or no is 1 or 0; what was not logged is -1."""
 
     ids: Ints
     run_ids: Ints
@@ -37,35 +39,33 @@ class Totals(NamedTuple):
 
 
 def facts(db: Connection, selection: Selection) -> Facts:
-    def number(name: str) -> Any:
-        column = outputs.c[name]
-        return func.coalesce(cast(column, Integer) if column.type.python_type is bool else column, UNKNOWN)
-
-    stop = case({name: n for n, name in enumerate(STOPS)}, value=outputs.c.stop, else_=0)
-    wanted = [
-        *map(number, ("id", "run_id", "family_id")),
-        stop,
-        *map(number, ("sound", "invalid_request", "field_set_id")),
-    ]
-    wanted += map(number, ("repaired_valid", "latency_us", "cold", "retries", "gold_key"))
-    arrays = columns_of(db, select(*wanted).where(*selection.within(outputs.c.id)))
-    order = np.argsort(arrays[0], kind="stable")
-    return Facts(*(array[order] for array in arrays))
+    packed = (reach := Reach.of(db, selection)).packed(db)
+    rows = reach.rows_in(ids := packed.pop("ids"))
+    found = Facts(ids[rows], *(packed.pop(name, narrow=name in _SMALL)[rows] for name in Facts._fields[1:]))
+    if (np.diff(found.ids) > 0).all():
+        return found
+    order = np.argsort(found.ids, kind="stable")
+    return Facts(*(column[order] for column in found))
 
 
 def ids_of(db: Connection, selection: Selection) -> Ints:
     return np.sort(columns_of(db, select(selection.ids().subquery().c[0]))[0])
 
 
-def with_each_code(db: Connection, selection: Selection) -> dict[str, Ints]:
-    return grouped(db, select(findings.c.code, findings.c.output_id).where(*selection.holds(findings.c.output_id)))
+def with_each_code(db: Connection, of: Facts) -> dict[str, Ints]:
+    if not len(of.ids):
+        return {}
+    spanned = findings.c.output_id.between(int(of.ids[0]), int(of.ids[-1]))
+    return among(grouped(db, select(findings.c.code, findings.c.output_id).where(spanned)), of.ids)
 
 
-def field_counts_of(db: Connection, selection: Selection) -> list[tuple[str, int, int, int]]:
+def field_counts_of(db: Connection, of: Facts) -> list[tuple[str, int, int, int]]:
     """Field, set, leaves right and leaves, for the sets that these outputs have."""
-    used = select(outputs.c.field_set_id).where(outputs.c.field_set_id.is_not(None), *selection.holds(outputs.c.id))
+    used = np.flatnonzero(np.bincount(of.field_set_ids[of.field_set_ids >= 0])).tolist()
     rows = select(field_counts.c.field, field_counts.c.set_id, field_counts.c.hits, field_counts.c.leaves)
-    return [tuple(row) for row in db.execute(rows.where(field_counts.c.set_id.in_(used)))]
+    rows = rows.order_by(*field_counts.primary_key)
+    pages = (rows.where(field_counts.c.set_id.in_(used[n : n + _SETS])) for n in range(0, len(used), _SETS))
+    return [tuple(row) for page in pages for row in db.execute(page)]
 
 
 def input_keys(db: Connection, selection: Selection) -> Ints:
@@ -80,13 +80,13 @@ def golds_by_reviewers(db: Connection, selection: Selection) -> int:
 
 
 def totals(db: Connection, selection: Selection) -> Totals:
-    """Enough for a point in a trend, without fetching a row for each output."""
-    keys = (outputs.c.stop, outputs.c.sound, outputs.c.field_set_id)
-    kinds = db.execute(select(*keys, func.count()).where(*selection.within(outputs.c.id)).group_by(*keys)).all()
-    with_set = {set_id: count for _, _, set_id, count in kinds}
+    """Enough for a point in a trend. Requests that are invalid on purpose are left out."""
+    found = facts(db, selection)
+    found = Facts(*(column[found.invalid_request == 0] for column in found)) if found.invalid_request.any() else found
+    with_set = np.bincount(found.field_set_ids[found.field_set_ids >= 0]).tolist()
     fields: dict[str, tuple[int, int]] = {}
-    for name, set_id, hits, leaves in field_counts_of(db, selection) if any(with_set) else ():
+    for name, set_id, hits, leaves in field_counts_of(db, found):
         had = fields.get(name, (0, 0))
         fields[name] = (had[0] + hits * with_set[set_id], had[1] + leaves * with_set[set_id])
-    answered = [(sound, count) for stop, sound, _, count in kinds if stop != "error"]
-    return Totals(sum(count for _, count in answered), sum(count for sound, count in answered if sound), fields)
+    sound = found.sound[found.stop != STOPS.index("error")]
+    return Totals(len(sound), int(np.count_nonzero(sound)), fields)

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import Connection, Select, select
 
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, score_of
 from evaldocket.rubrics.contract.kinds import number_in
 from evaldocket.rubrics.filters import SLICE_PREFIX
+from evaldocket.rubrics.record import ORIGINS
 from evaldocket.rubrics.values import Json, unpack
 from evaldocket.store.answers.labels import COUNTED
 from evaldocket.store.answers.votes import CAST
 from evaldocket.store.engine.arrays import Ints, columns_of, grouped
+from evaldocket.store.engine.block_arrays import Packed
 from evaldocket.store.engine.tables import (
     answers,
     findings,
@@ -27,10 +29,10 @@ from evaldocket.store.engine.tables import (
     tags,
     tasks,
 )
-from evaldocket.store.groups.slicing import find_slice, slice_names
+from evaldocket.store.groups.slicing import find_slice, in_slice, slice_names
 from evaldocket.store.groups.splits import HOLDOUT
 from evaldocket.store.queries.counts import BUILT_IN_SLICES
-from evaldocket.store.queries.selection import Selection
+from evaldocket.store.queries.reach import Reach, among
 
 _PROBE = 200
 DIFFICULTIES = ("clear", "boundary", "adversarial")
@@ -59,29 +61,36 @@ class Columns:
     packed: Ints  # Outputs that have gone into a packet, or were stepped over by one.
 
 
-def columns(db: Connection, criterion_id: int, selection: Selection) -> Columns:
-    # Without a condition on the key, SQLite reads the table in the order of an index, ten times more slowly.
-    mine = (tasks.c.criterion_id == criterion_id, *(selection.within(tasks.c.output_id) or [tasks.c.output_id > 0]))
-    facts = (outputs.c.id, outputs.c.run_id, outputs.c.family_id, func.coalesce(tasks.c.stratum_id, 0))
-    positions, *arrays = columns_of(db, select(tasks.c.position, *facts).select_from(tasks.join(outputs)).where(*mine))
-    order = np.argsort(positions)
-    ids, run_ids, families, stratum_ids = (array[order] for array in arrays)
+def columns(db: Connection, criterion_id: int, reach: Reach) -> Columns | None:
+    """None where none of these outputs has a task for the criterion."""
+    ids, run_ids, families, stratum_ids = _in_sampling_order(reach.packed(db, criterion_id), reach)
+    if not len(ids):
+        return None
+    mine = (tasks.c.criterion_id == criterion_id, reach.spans(tasks.c.output_id))
     touched = ~tasks.c.open | tasks.c.deferred | (tasks.c.votes > 0)
+    said = select(tasks.c.label, tasks.c.basis, tasks.c.output_id).where(*mine, touched)
     same = (grades.c.output_id == tasks.c.output_id) & (grades.c.criterion_id == criterion_id)
     graded = select(grades.c.grader, grades.c.verdict, tasks.c.output_id).select_from(tasks.join(grades, same))
     cast = select(answers.c.reviewer, answers.c.verdict, answers.c.output_id).where(CAST, COUNTED)
+    cast = cast.where(answers.c.criterion_id == criterion_id, reach.spans(answers.c.output_id))
+    pools = select(strata).where(strata.c.criterion_id == criterion_id)
+    found = db.execute(pools.where(strata.c.run_id.between(int(run_ids.min()), int(run_ids.max()))))
     return Columns(
         *(ids, run_ids, families, stratum_ids),
-        {
-            row.id: Stratum(row.run_id, row.import_id, row.inherited, dict(unpack(row.kind)))
-            for row in db.execute(select(strata).where(strata.c.criterion_id == criterion_id))
-        },
-        grouped(db, select(tasks.c.label, tasks.c.basis, tasks.c.output_id).where(*mine, touched)),
-        {} if stratum_ids.all() else grouped(db, graded.where(*mine, tasks.c.stratum_id.is_(None))),
-        grouped(db, cast.where(answers.c.criterion_id == criterion_id, *selection.within(answers.c.output_id))),
+        {row.id: Stratum(row.run_id, row.import_id, row.inherited, dict(unpack(row.kind))) for row in found},
+        among(grouped(db, said), ids),
+        {} if stratum_ids.all() else among(grouped(db, graded.where(*mine, tasks.c.stratum_id.is_(None))), ids),
+        among(grouped(db, cast), ids),
         np.fromiter(db.scalars(select(picked.c.output_id).where(picked.c.criterion_id == criterion_id)), int),
         columns_of(db, select(holds.c.output_id).where(holds.c.criterion_id == criterion_id))[0],
     )
+
+
+def _in_sampling_order(packed: Packed, reach: Reach) -> list[Ints]:
+    rows = reach.rows_in(ids := packed.pop("ids"))
+    order = np.argsort(packed.pop("positions")[rows]).astype(np.int32)
+    rest = (packed.pop(name, narrow=name != "families") for name in ("run_ids", "families", "stratum_ids"))
+    return [ids[rows][order], *(column[rows][order] for column in rest)]
 
 
 def scores(db: Connection, criterion_id: int, grader: str, *, numeric: bool) -> dict[int, float]:
@@ -133,6 +142,15 @@ def in_holdout(db: Connection) -> Ints | None:
 
 def unsplit(db: Connection) -> Ints:
     return columns_of(db, select(outputs.c.id).where(outputs.c.split.is_(None)))[0]
+
+
+def origins(db: Connection, first: int, last: int) -> list[str]:
+    """Those of the outputs from one id to another."""
+    return [
+        origin
+        for origin in ORIGINS
+        if db.scalar(in_slice("origin", origin).where(slices.c.output_id.between(first, last)).limit(1))
+    ]
 
 
 def slice_members(db: Connection, name: str) -> tuple[str, dict[str, Ints]]:

@@ -3,13 +3,13 @@
 from collections.abc import Container, Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, false, func, or_, select
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, false, func, literal_column, or_, select
 
 from evaldocket.rubrics.checks.findings import SEVERITIES, Finding
 from evaldocket.rubrics.checks.gold import field_pointer
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, FINDING_OPTIONS, fold, name_key
 from evaldocket.rubrics.contract.kinds import MULTI, list_in
-from evaldocket.rubrics.filters import ANY, KEYS, NOTE, SLICE_PREFIX, WHERE, Filter, FilterError, Term, moment_of
+from evaldocket.rubrics.filters import ANY, KEYS, NOTE, SLICE_PREFIX, WHERE, Filter, FilterError, Term
 from evaldocket.rubrics.record import ORIGINS
 from evaldocket.rubrics.values import any_position
 from evaldocket.store.answers import notes
@@ -31,7 +31,7 @@ from evaldocket.store.engine.tables import (
 from evaldocket.store.groups import catalog, families, naming, splits
 from evaldocket.store.groups.slicing import find_slice, in_slice, is_expression, searches_notes
 from evaldocket.store.groups.strata import HELD
-from evaldocket.store.queries import cases, scanning, states
+from evaldocket.store.queries import cases, ranges, scanning, states
 from evaldocket.store.queries.contradictions import DECIDED, contradicts
 
 # The keys that are likely to match the fewest come first.
@@ -68,6 +68,7 @@ class Selection:
         # SQLite's search index takes a hundred times as long to probe for an id as to list one.
         searches = {place for place, term in enumerate(ranked) if term.key is None and db.dialect.name == "sqlite"}
         self._gathered = searches - {self._walked}
+        self._ranged = self._walked >= 0 and ranked[self._walked].key in ranges.RANGED and ranked[self._walked]
         self.by_notes = any(searches_notes(db, term) for term in chosen.terms)
         prying = self.by_notes or any(term.key in _PRYING or is_expression(db, term) for term in chosen.terms)
         self.hides_sealed = not splits.is_unsealed(db) and (not counting or prying)
@@ -88,8 +89,8 @@ class Selection:
                 conditions.append(~found if negated else found)
         return conditions
 
-    def ids(self, after: int = 0, before: int = _LAST_ID) -> Select[Any]:
-        """Every match between two ids, once, in one column."""
+    def ids(self, after: int = 0, before: int = _LAST_ID, *, once: bool = True) -> Select[Any]:
+        """Every match between two ids, in one column."""
 
         def between(ids: Select[Any]) -> Select[Any]:
             column = ids.subquery().c[0]
@@ -99,10 +100,13 @@ class Selection:
         column = walked.selected_columns[0]
         for negated, ids in (self._lists[place] for place in self._gathered):
             walked = walked.where(column.not_in(between(ids)) if negated else column.in_(between(ids)))
-        return walked.distinct().where(*self.holds(column, skip={self._walked, *self._gathered}))
+        return (walked.distinct() if once else walked).where(*self.holds(column, skip={self._walked, *self._gathered}))
 
     def page(self, db: Connection, size: int, *, after: int = 0, before: int | None = None) -> list[int]:
         """The matches next to an id, in the order imported. Lists are gathered for a widening stretch of ids."""
+        if self._ranged and not self._gathered:
+            conditions = [ranges.condition(self._ranged), *self.holds(outputs.c.id, skip={self._walked})]
+            return ranges.page(db, conditions, size, after, before)
         reach, end = _LAST_ID, before or _LAST_ID
         if self._gathered:
             reach, end = 4 * size, min(end, (db.scalar(select(func.max(outputs.c.id))) or 0) + 1)
@@ -177,9 +181,10 @@ class Selection:
             case "origin":
                 return in_slice("origin", _one_of(term, ORIGINS))
             case "criterion":
-                return select(tasks.c.output_id).where(tasks.c.criterion_id.in_(self._named_criteria(db, value)))
+                named = tasks.c.criterion_id.in_(self._named_criteria(db, value))
+                return select(tasks.c.output_id).where(named, _for_lists(tasks))
             case "grader":
-                return self._scoped(grades).where(grades.c.grader.in_(self._graders[value]))
+                return self._scoped(grades).where(grades.c.grader.in_(self._graders[value]), _for_lists(grades))
             case "grade":
                 return self._scoped(grades).where(self._says(grades.c.verdict, term, (ABSTAIN, ERROR)))
             case "label":
@@ -195,22 +200,17 @@ class Selection:
                 field = (field_counts.c.field == field_pointer(value)) | (value == ANY)
                 sets = select(field_counts.c.set_id).where(field, field_counts.c.hits < field_counts.c.leaves)
                 return select(outputs.c.id).where(outputs.c.field_set_id.is_not(None), outputs.c.field_set_id.in_(sets))
-            case "since":
-                return select(outputs.c.id).where(outputs.c.moment >= moment_of(term))
-            case "until":
-                return select(outputs.c.id).where(outputs.c.moment < moment_of(term))
-            case "slower":
-                if not value.replace(".", "", 1).isdecimal():
-                    raise FilterError(f'"{term}" needs milliseconds, as in slower:800.')
-                return select(outputs.c.id).where(outputs.c.latency_us >= round(min(float(value), 1e12) * 1000))
+            case "since" | "until" | "slower":
+                return select(outputs.c.id).where(ranges.condition(term))
             case "twin":
                 own = outputs.alias()
                 return select(own.c.id).where(Selection(db, Filter.parse(value)).twins_of(own).exists())
             case "tag":
                 return select(tags.c.output_id).where((tags.c.tag == value.lower()) | (value == ANY))
             case "split":
-                named = outputs.c.split.is_not(None) if value == ANY else outputs.c.split == _one_of(term, _SPLITS)
-                return select(outputs.c.id).where(named)
+                return select(outputs.c.id).where(
+                    outputs.c.split.in_(_SPLITS if value == ANY else [_one_of(term, _SPLITS)])
+                )
             case "agrees" | "differs":
                 same = (grades.c.output_id == tasks.c.output_id, grades.c.criterion_id == tasks.c.criterion_id)
                 theirs = select(grades.c.grader).where(*same, grades.c.grader.in_(self._graders[value]), DECIDED)
@@ -274,6 +274,11 @@ class Selection:
 def select_from(store: Store, text: str, *, counting: bool = False) -> Selection:
     with store.read() as db:
         return Selection(db, Filter.parse(text), counting=counting)
+
+
+def _for_lists(table: Table) -> ColumnElement[bool]:
+    """Always true. It opens an index that SQLite would otherwise prefer to better ones, in other queries."""
+    return table.c.criterion_id > literal_column("0")
 
 
 def _one_of(term: Term, known: tuple[str, ...]) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from sqlalchemy import Connection, Select, false, or_, select
+from sqlalchemy import Connection, Select, false, or_, select, union_all
 
 from evaldocket.rubrics.contract.criteria import REAL
 from evaldocket.rubrics.filters import ANY, Filter
@@ -59,4 +59,11 @@ def _by_verdict(db: Connection, chosen: Filter, *, confirmed: bool) -> Select[An
         unlabelled = tasks.c.label.is_(None)
         verdict = (tasks.c.label == REAL) | (unlabelled & known) if confirmed else unlabelled & ~known
         conditions.append((tasks.c.stratum_id + 0).in_(ids) & verdict)  # By that index, a page would need a sort.
-    return select(tasks.c.output_id).where(or_(false(), *conditions))
+    if not confirmed:
+        asked = select(tasks.c.output_id).where(tasks.c.output_id == findings.c.output_id, or_(false(), *conditions))
+        return select(findings.c.output_id).where(asked.exists() if conditions else false())
+    own = tasks.alias()
+    vouched_for = union_all(
+        select(own.c.output_id).where(own.c.label == REAL), select(shrinks.c.output_id), select(covered.c.output_id)
+    )
+    return select(tasks.c.output_id).where(tasks.c.output_id.in_(vouched_for), or_(false(), *conditions))

@@ -22,9 +22,12 @@ def layout(db):
     parts = ("columns", "pk_constraint", "foreign_keys", "unique_constraints", "indexes")
     names = [name for name in seen.get_table_names() if name != "alembic_version"]
     found = {(name, part): spelled(getattr(seen, f"get_{part}")(name)) for name in names for part in parts}
+    if db.dialect.name == "sqlite":  # Its indexes on expressions are not reflected.
+        found["on expressions"] = sorted(db.exec_driver_sql("SELECT sql FROM sqlite_schema WHERE sql LIKE '%/%'"))
     return found, db.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
 
 
+@pytest.mark.filterwarnings("ignore:Skipped unsupported reflection")
 def test_a_new_store_is_just_what_the_migrations_build(store, database, request, tmp_path):
     other = (
         f"sqlite:///{tmp_path}/other.db" if database == "sqlite" else request.getfixturevalue("postgres").new_database()

@@ -121,3 +121,20 @@ def test_pages_reach_matches_that_lie_far_apart(store, text):
         assert [selection.page(db, 2, after=n) for n in (0, 2, 71, 72, 300)] == [[1, 2], [70, 71], [72, 300], [300], []]
         assert [selection.page(db, 2, before=n) for n in (2**31 - 1, 300, 71, 2)] == [[72, 300], [71, 72], [2, 70], [1]]
         assert selection.count(db) == len(rare)
+
+
+def test_pages_of_a_range_cross_the_blocks_of_its_index(store):
+    for start in (4093, 20_000):  # As if the outputs before had been deleted.
+        store.set("last id of outputs", str(start))
+        timed = (
+            refund(start + n, latency_ms=90 - n, time=f"2026-01-0{n}T12:00:00Z", amount=97 + n) for n in range(1, 6)
+        )
+        fill(store, timed, str(start))
+    picks = {"slower:86": (1, 2, 3, 4), "since:2026-01-02 -is:failure": (2, 3), "until:2026-01-04 slower:88": (1, 2)}
+    with store.read() as db:
+        for text, places in picks.items():
+            selection, ids = Selection(db, Filter.parse(text)), [start + n for start in (4093, 20_000) for n in places]
+            for edge in (0, 4095, 4096, 20_002):
+                assert selection.page(db, 3, after=edge) == [n for n in ids if n > edge][:3]
+                assert selection.page(db, 3, before=edge + 1) == [n for n in ids if n <= edge][-3:]
+            assert selection.page(db, 1, before=2**31 - 1) == ids[-1:]

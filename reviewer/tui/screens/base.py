@@ -1,6 +1,5 @@
 """What every screen has: a header, a status line, a prompt, a footer, and keys handled strictly in order."""
 
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
 from inspect import isawaitable
@@ -11,6 +10,7 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.screen import Screen
 
+from evaldocket.reviewing.sitting import Errand
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.tui import keys
 from evaldocket.tui.widgets.painted import Lines, Scrolling
@@ -49,7 +49,7 @@ class BaseScreen(Screen[None]):
         self.prompt = Prompt()
         self._submit: Callable[[str], Done] | None = None
         self._completions: Sequence[str] = ()
-        self._jobs = Counter[str]()
+        self._jobs = dict[str, Errand]()
 
     @property
     def docket(self) -> Host:
@@ -76,6 +76,9 @@ class BaseScreen(Screen[None]):
     def enter(self) -> None:
         """The screen has come to the front, and the store may have changed meanwhile."""
 
+    def leave(self) -> None:
+        """Another tab is about to take its place."""
+
     def compose(self) -> ComposeResult:
         yield self.header
         with Vertical(id="body"):
@@ -99,21 +102,35 @@ class BaseScreen(Screen[None]):
         self._complete(take=False)
         self.redraw_frame()
 
-    def in_background(self, work: Callable[[], T], then: Callable[[T], None], kind: str = "") -> None:
-        """Do slow reading off the keys' path. Of each kind, only the latest job's result is used."""
-        self._jobs[kind] = job = self._jobs[kind] + 1
+    def in_background(
+        self, work: Callable[[], T], then: Callable[[T], None], kind: str = "", *, writes: bool = False
+    ) -> None:
+        """Do slow work off the keys' path. Of each kind, only the latest job's result is used.
+
+        An earlier one is called off, unless it `writes`.
+        """
+        self.call_off(kind)
+        self._jobs[kind] = job = Errand()
 
         def finish(step: Callable[[], None]) -> None:
-            if job == self._jobs[kind]:
+            if not job.called_off:
                 step()
 
         def run() -> None:
             try:
-                self.call_later(finish, partial(then, work()))
+                self.call_later(finish, partial(then, work() if writes else job.run(work)))
             except DocketError as error:
                 self.call_later(finish, partial(self.tell, str(error), "error"))
 
         self.run_worker(run, thread=True)
+
+    def call_off(self, kind: str = "") -> None:
+        if kind in self._jobs:
+            self._jobs.pop(kind).call_off()
+
+    def on_unmount(self) -> None:
+        for kind in list(self._jobs):
+            self.call_off(kind)
 
     def handler(self, action: str) -> Callable[..., Done] | None:
         if action in keys.TABS:

@@ -81,6 +81,7 @@ class CasesScreen(BaseScreen):
 
     def _narrow(self, text: str) -> None:
         listing = self._listing = Listing(self._sitting, Filter.parse(text), revealed=self._revealed)
+        self.call_off()  # The last filter's count would slow this one's page.
         why = " ".join(self._sitting.unknown_values(listing.filter)) or "Nothing matches."
         self._filter, self._count = listing.filter, None
         heads = Listed(

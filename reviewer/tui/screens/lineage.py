@@ -176,7 +176,7 @@ class LineageScreen(PanesScreen):
 
         self._busy = True
         self.tell(f"{doing}…", "dim")
-        self.in_background(guarded, done)
+        self.in_background(guarded, done, writes=True)
 
     def _title_lines(self, width: int) -> Iterator[Line]:
         if self.group:

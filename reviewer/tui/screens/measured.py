@@ -61,6 +61,9 @@ class FiguresScreen(BaseScreen):
     def enter(self) -> None:
         self.measure(keep_place=True)
 
+    def leave(self) -> None:
+        self.call_off()  # It counts afresh when it comes back.
+
     def do_left(self) -> None:
         self.report.sideways(-1)
 

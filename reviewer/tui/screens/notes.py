@@ -121,7 +121,8 @@ class ListOfNotes(BaseScreen):
 
         path = Path(name).expanduser()
         self.tell("Writing the rubric, and applying it…", "dim")
-        self.in_background(partial(promote, self.sitting.desk(), self.book.scope, tag, question, path), done, "promote")
+        work = partial(promote, self.sitting.desk(), self.book.scope, tag, question, path)
+        self.in_background(work, done, "promote", writes=True)
 
     async def do_open(self) -> None:
         if (row := self.rows.current) and row.notes and not row.title:

@@ -33,3 +33,11 @@ def test_a_figure_says_why_it_lacks_a_value_or_an_interval():
     assert Figure(0.7, 0.6, 0.8).to_json() == {"value": 0.7, "low": 0.6, "high": 0.8}
     assert Figure(None, reason="no labels").to_json() == {"value": None, "reason": "no labels"}
     assert Figure(0.7, reason="too few").to_json() == {"value": 0.7, "low": None, "high": None, "reason": "too few"}
+
+
+@pytest.mark.parametrize(("families", "share"), [(1, 0.5), (3, 0.9), (40_000, 0.03), (2**31 - 1, 0.5), (900, 1.0)])
+def test_many_outcomes_are_counted_to_the_rate_that_weighing_them_gives(families, share):
+    rng = np.random.default_rng(0)
+    family = rng.integers(0, families, 140_000, np.int32)
+    outcome = rng.random(len(family)) < np.where(family % 3, share, share**2)
+    assert rate(family, outcome) == pytest.approx(rate(family, outcome, np.ones(len(family))), rel=1e-12)

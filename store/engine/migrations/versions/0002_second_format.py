@@ -8,7 +8,7 @@ from alembic import op
 
 from evaldocket.rubrics.record import IMPORTED, Record
 from evaldocket.rubrics.values import unpack
-from evaldocket.store.engine import fulltext
+from evaldocket.store.engine import block_arrays, blocks, fulltext
 from evaldocket.store.engine.columns import escape
 
 revision = "2"
@@ -95,6 +95,31 @@ def _add_packets(db: sa.Connection) -> None:
     )
 
 
+def _add_what_speeds_reading(db: sa.Connection) -> None:
+    block = sa.text("(id / 4096)")
+    partial: list[tuple[str, list[Any], str]] = [
+        ("outputs_invalid", ["id"], "NOT sound OR stop IS NOT NULL"),
+        ("outputs_with_gold", ["id"], "field_set_id IS NOT NULL"),
+        ("outputs_by_moment", [block, "moment"], "moment IS NOT NULL"),
+        ("outputs_by_latency", [block, "latency_us"], "latency_us IS NOT NULL"),
+        ("grades_by_grader", ["grader", "output_id"], "criterion_id > 0"),
+        ("tasks_by_basis", ["basis", "output_id"], "basis IS NOT NULL"),
+        ("tasks_by_criterion", ["criterion_id", "output_id"], "criterion_id > 0"),
+    ]
+    for name, columns, condition in partial:
+        where, in_sqlite = sa.text(condition), sa.text(condition.replace("NOT sound", "sound = 0"))
+        op.create_index(name, name.partition("_")[0], columns, sqlite_where=in_sqlite, postgresql_where=where)
+    op.create_index("findings_by_property", "findings", ["property_id", "output_id"])
+    op.create_table(
+        "blocks",
+        *(sa.Column(name, sa.Integer(), primary_key=True) for name in ("number", "criterion_id")),
+        sa.Column("run_id", sa.Integer(), sa.ForeignKey("runs.id"), primary_key=True),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+    )
+    for number in blocks.missing(db):
+        block_arrays.keep(db, number)
+
+
 def upgrade() -> None:
     op.add_column("votes", sa.Column("swapped", sa.Boolean(), nullable=True))
     op.add_column("outputs", sa.Column("evidence", sa.LargeBinary(), nullable=True))
@@ -137,3 +162,4 @@ def upgrade() -> None:
         sa.Column("case_digest", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("grader", "case_digest"),
     )
+    _add_what_speeds_reading(op.get_bind())

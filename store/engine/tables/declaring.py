@@ -1,0 +1,46 @@
+"""What the tables are declared with."""
+
+from typing import Any
+
+from sqlalchemy import Index, MetaData, Table, TextClause, text
+from sqlmodel import Field, SQLModel
+
+from evaldocket.store.engine.columns import AnyText
+
+INDEXED_TOGETHER = 4096  # Outputs, in the indexes of times and latencies.
+CLUSTERED = {"sqlite_with_rowid": False}
+
+
+def index_where(name: str, condition: str, *columns: str | TextClause, in_sqlite: str = "") -> Index:
+    """SQLite uses it only if the query spells the condition the same way, and SQLAlchemy writes a flag as "= 1"."""
+    return Index(name, *columns, sqlite_where=text(in_sqlite or condition), info={"where": condition})
+
+
+def flag_index(name: str, flag: str, *columns: str) -> Index:
+    return index_where(name, flag, *columns, in_sqlite=f"{flag} = 1")
+
+
+def range_index(name: str, column: str) -> Index:
+    return index_where(name, f"{column} IS NOT NULL", text(f"(id / {INDEXED_TOGETHER})"), column)
+
+
+def declare_for_postgres() -> None:
+    """Naming the dialect in an index would load it, which every start on SQLite would wait for."""
+    for index in (index for table in metadata.tables.values() for index in table.indexes if index.info):
+        index.dialect_options["postgresql"]["where"] = text(index.info["where"])
+
+
+def any_text(**options: Any) -> Any:
+    return Field(sa_type=AnyText, **options)
+
+
+class Row(SQLModel):
+    metadata = MetaData()  # Our own, so that a script with SQLModel tables of the same names can import us.
+    model_config = {"defer_build": True}
+
+
+metadata = Row.metadata
+
+
+def table_of(model: Any) -> Table:
+    return metadata.tables[str(model.__tablename__)]
