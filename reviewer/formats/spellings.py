@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, time
 from functools import lru_cache
 
 from evaldocket.formats.json_text import quoted
+from evaldocket.formats.provider_replies import stop_of
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import ORIGINS, STOPS
 from evaldocket.rubrics.values import Json, as_text
@@ -17,12 +18,6 @@ _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fr
     ("false", "f", "no", "n", "0", "0.0"), False
 )
 # With the providers' own words, so that --map stop=finish_reason works.
-_STOPS = (
-    {word: word for word in STOPS}
-    | dict.fromkeys(("stop", "end_turn", "stop_sequence", "tool_calls", "tool_use"), "complete")
-    | dict.fromkeys(("length", "max_tokens"), "truncated")
-    | {"content_filter": "refusal"}
-)
 
 _THOUSANDS_OR_DECIMALS = re.compile(r"([1-9]\d{0,2})([,.])(\d{3})")
 _GROUPED = re.compile(r"\d{1,3}(?P<mark>[,.' ])\d{3}(?:(?P=mark)\d{3})*(?:(?!(?P=mark))[.,]\d+)?")
@@ -44,7 +39,7 @@ def origin(field: str, value: Json) -> str:
 
 
 def stop(field: str, value: Json) -> str:
-    if word := _STOPS.get(as_text(value).strip().lower()):
+    if word := stop_of(value):
         return word
     raise _fault(field, value, f"use one of {', '.join(STOPS)}")
 

@@ -63,9 +63,10 @@ class Provider:
     def call(self, input: Json) -> Answer:
         asked = self._templates.fill(input, self._schema, described=self.mode == "described")
         try:
-            request = self.request(asked)
+            json.dumps(request := self.request(asked), ensure_ascii=False, allow_nan=False).encode()
+            Transcript(asked.messages)  # What could not be kept as steps is found before it is paid for.
         except _MISSHAPEN as error:
-            fault = f"has no {error}" if isinstance(error, KeyError) else "has a part of the wrong type"
+            fault = f"has no {error}" if isinstance(error, KeyError) else "has a part that cannot be sent"
             raise CallError(f"a message or tool of this input {fault}", retry=False) from None
         try:
             response = self.send(request).http_response
@@ -114,7 +115,7 @@ class Provider:
         complaint = Complaint.of(status, body)
         if complaint.is_refusal:
             return Answer(complaint.message, "refusal")
-        if complaint.status < 300 and not complaint.codes:
+        if complaint.status < 300:
             raise CallError(f"the reply holds no answer: {body[:200]!r}")
         alike = (request.keys() | SETTINGS) - self._templates.varying
         if "tools" in self._templates.varying:  # Each has a schema of its own.

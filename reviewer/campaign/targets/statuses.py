@@ -49,8 +49,8 @@ class Complaint:
         details = error["details"] if isinstance(error.get("details"), list) else []
         reasons = [each.get("reason") for each in details if isinstance(each, dict)]
         named = [error.get("code"), error.get("type"), error.get("status"), *reasons]
-        if status < 400 and type(error.get("code")) is int:  # A gateway that had already sent its own 200.
-            status = error["code"]
+        if status < 300 and error.get("message"):  # From a gateway that had already sent its own 200.
+            status = error["code"] if type(error.get("code")) is int else 502
         codes = frozenset(each.lower() for each in named if isinstance(each, str))
         param = re.split(r"[.\[]", as_text(error.get("param") or ""))[0]
         return cls(status, " ".join(as_text(error.get("message") or body).split()), codes, param)

@@ -62,7 +62,8 @@ def test_a_conversation_in_either_shape_reaches_either_provider(target, provider
             *[("find", "lost")] * 2,
             ("refund", None),
         ]
-    assert '"role"' in system.call({"messages": ["Hi"], "tools": []}).error and not provider.requests
+    for message, said in [("Hi", '"role"'), (ASK | {"content": float("nan")}, "cannot be sent")]:
+        assert said in system.call({"messages": [message], "tools": []}).error and not provider.requests
 
 
 def test_written_turns_stand_beside_the_inputs_and_broken_arguments_stay_broken(target, provider):
