@@ -21,13 +21,14 @@ TEAMS_NAMES = {
     *("reviewer", "who", "grader", "lead", "code", "verdict", "label", "bequeathed", "runs.name", "shrinks.versions"),
     *("rubrics.name", "rubrics.body", "properties.body", "criteria.version", "panels.body"),
 }
+NUMBERS = {"blocks.body"}
 # The real rows that the test writes first put the marker in these.
 PLANTED_BY_USE = {"criteria.name", "criteria.body", "strata.kind", "runs.details", "field_counts.field"}
 RECORDS = {"bodies.record", "calls.request"}
 
 
 def columns():
-    listed = DIGESTS | OUR_WORDS | TEAMS_NAMES | PLANTED_BY_USE
+    listed = DIGESTS | OUR_WORDS | TEAMS_NAMES | NUMBERS | PLANTED_BY_USE
     every = (column for table in metadata.sorted_tables for column in table.c)
     return [c for c in every if isinstance(c.type, AnyText | LargeBinary) and not {c.name, str(c)} & listed]
 
