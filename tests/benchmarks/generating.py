@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections import Counter
 from datetime import UTC, timedelta, timezone
+from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
 
@@ -148,9 +149,8 @@ def real_schemas(folder):
             continue
         left_out.update(keyword_in(each) for each in warnings if each.startswith("No input has"))
         checker = jsonschema.validators.validator_for(rubric.input_schema)(rubric.input_schema)
-        errors = [
-            error for case in cases if (error := jsonschema.exceptions.best_match(checker.iter_errors(case.input)))
-        ]
+        faults = (filter(is_real, checker.iter_errors(case.input)) for case in cases)
+        errors = [error for each in faults if (error := jsonschema.exceptions.best_match(each))]
         for error in errors:
             print(f"  {row['path']}: {error.message[-200:]}", flush=True)
         made, wrong = made + 1, wrong + len(errors)
@@ -162,6 +162,11 @@ def real_schemas(folder):
     for what, counts in (("schemas refused", refused), ("optional parts left out", left_out)):
         listed = ", ".join(f"{keyword} {n}" for keyword, n in counts.most_common()) or "none"
         yield Row(f"{what}, by keyword", listed, "each named", None not in counts)
+
+
+def is_real(error):
+    """The second validator divides in binary, where 4.44 is no multiple of 0.01. JSON's numbers are decimal."""
+    return error.validator != "multipleOf" or Fraction(str(error.instance)) % Fraction(str(error.validator_value)) != 0
 
 
 def keyword_in(message):
