@@ -97,7 +97,14 @@ def _text(value: str, others: list[str], fails: Fails) -> Tests:
         return None if outcomes else []
     if len(value) != len(passing) and fails("x" * len(value)) and (value or fails("x")):
         return _length(value, passing, fails)
+    if len(words) > len(passing.split()) > 0 and fails(_filler(len(words))):  # Any words would do.
+        count = edge(len(words), len(passing.split()), 1, lambda count: fails(_filler(int(count))))
+        return [f"size({{}}.split(' ')) >= {count}"]
     return _contained(value, passing, fails) or [f"{{}} == {literal(value)}"]
+
+
+def _filler(words: int) -> str:
+    return " ".join(["x"] * words)
 
 
 def _length(value: str, passing: str, fails: Fails) -> Tests:

@@ -68,6 +68,7 @@ TEXTS += ["so " * 20, "very " * 30]
     [
         (lambda v: 40 < v < 700, range(0, 1000, 90), "input.v >= 41 && input.v <= 699"),
         (lambda v: v < -2.5, [-9.75, -3.5, 1.5, 4.25], "input.v <= -2.51"),
+        (lambda v: len(v.split()) >= 5, TEXTS, "size(input.v.split(' ')) >= 5"),
         (lambda v: "é" in v, TEXTS, "input.v.contains('é')"),
         (lambda v: "{0}" in v, TEXTS, "input.v.contains('{0}')"),
         (
