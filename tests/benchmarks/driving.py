@@ -4,14 +4,19 @@ import os
 import re
 import select
 import subprocess
+import sysconfig
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import pexpect
 import psutil
 
+FLOORS = Path(__file__).with_name("floors")
+COMMAND = Path(sysconfig.get_path("scripts"), "evaldocket")
 TICKET = re.compile(rb"ticket\d+x")
+DECIDED = (0, 3, 4)  # The exit codes of a gate that ran to its end.
 
 
 class Ran(NamedTuple):
@@ -31,7 +36,7 @@ def run(*command):
             with suppress(psutil.Error):
                 family = [process, *process.children()] if turn % 10 == 0 else family
                 peak = max(peak, sum(each.memory_info().rss for each in family))
-        assert process.wait() == 0, errors
+        assert process.wait() in (DECIDED if "gate" in command else [0]), errors
     return Ran(time.perf_counter() - started, peak / 1e6)
 
 

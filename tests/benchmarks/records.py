@@ -2,7 +2,9 @@
 
 import json
 import random
+from datetime import UTC, datetime, timedelta
 
+START = datetime(2026, 1, 1, tzinfo=UTC)
 WORDS = [
     "order",
     "refund",
@@ -19,6 +21,15 @@ WORDS = [
 ]
 
 
+def time_of(n):
+    return f"{START + timedelta(seconds=n):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def vote_on(each, rng):
+    """A reviewer who agrees with the grader nine times in ten."""
+    return (each["grades"][0]["verdict"] != "fail") == (rng.random() < 0.9)
+
+
 def record(n, rng):
     documents, captured = [f"doc-{rng.randrange(500)}" for _ in range(3)], rng.randrange(100, 50_000)
     answer = {"action": "refund", "amountCents": captured + (rng.random() < 0.08), "evidenceIds": documents[:1]}
@@ -31,6 +42,8 @@ def record(n, rng):
         "input": request | {"capturedCents": captured, "canRefund": rng.random() < 0.97},
         "output": raw[:-7] if rng.random() < 0.03 else raw,
         "slices": {"locale": rng.choice(["en-US", "de-DE", "ja-JP"]), "shop": f"s{rng.randrange(200)}"},
+        "time": time_of(n),
+        "latency_ms": round(rng.lognormvariate(6, 0.5)),
         "grades": [{"criterion": "supported", "grader": "judge@1", "verdict": verdict}],
     }
 
@@ -42,5 +55,4 @@ def write(count, outputs, votes):
         for n in range(count):
             print(json.dumps(each := record(n, rng)), file=records)
             if n % 10 == 0:
-                passes = (each["grades"][0]["verdict"] != "fail") == (rng.random() < 0.9)
-                print(json.dumps({"id": each["id"], "vote.supported.script": passes}), file=labels)
+                print(json.dumps({"id": each["id"], "vote.supported.script": vote_on(each, rng)}), file=labels)

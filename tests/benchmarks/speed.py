@@ -4,7 +4,6 @@ import compileall
 import os
 import subprocess
 import sys
-import sysconfig
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,26 +11,24 @@ from statistics import median, quantiles
 from tempfile import TemporaryDirectory
 
 from evaldocket import Docket
-from tests.benchmarks import records
-from tests.benchmarks.driving import Screen, run
-from tests.benchmarks.table import Row
+from tests.benchmarks import nightly, records
+from tests.benchmarks.driving import COMMAND, FLOORS, Screen, run
+from tests.benchmarks.table import Row, ratio
 from tests.postgres import Server
 from tests.support import ROOT
 
-FLOORS = Path(__file__).with_name("floors")
-COMMAND = Path(sysconfig.get_path("scripts"), "evaldocket")
 FILTERS = (
-    "locale:de-DE",
-    "code:PARSE_ERROR",
-    "is:failure",
-    "severity:critical",
-    "grade:abstain",
-    "label:fail",
-    "is:disagree",
-    "is:unlabelled",
-    "refund",
-    "ticket9999x",
-    "slower:99999",  # No index serves it and nothing matches, so it reads every output.
+    *("locale:de-DE", "code:PARSE_ERROR", "severity:critical", "owner:payments", "is:failure", "is:invalid"),
+    *("criterion:supported", "grader:judge", "grade:abstain", "label:fail", "agrees:judge", "is:disagree"),
+    *("is:unlabelled", "is:undecided", "refund", "ticket9999x"),
+    "since:{last_hour}",
+    *("slower:99999", "until:2020-01-01", "is:ruled", "is:inherited", "is:gold", "is:confirmed"),  # Nothing matches.
+    *("-refund", "-origin:unknown", "tick*", "twin:is:failure"),  # No index tells which outputs these pick.
+)
+FIGURES = (
+    ("agreement, 200 slices", ("agreement", "--by", "shop"), 3),
+    ("report", ("report",), 4),
+    ("gate", ("gate",), 4),
 )
 VOTER = """
 import sys, time
@@ -44,16 +41,12 @@ with Docket.open(sys.argv[1]) as docket:
 """
 
 
-def ratio(what, ours, floor, most, unit="ms"):
-    scale = 1000 if unit == "ms" else 1
-    spelled = " against ".join(f"{scale * each:,.{1 if scale * each < 100 else 0}f}" for each in (ours, floor))
-    return Row(what, f"{ours / floor:.2f}× ({spelled} {unit})", f"≤ {most}×", ours <= most * floor)
-
-
 def measure():
     for package in ("reviewer", "rubrics", "store"):
         compileall.compile_dir(ROOT / package, quiet=1)
     smallest = {}
+    with TemporaryDirectory() as folder:
+        yield from nightly.measure(Path(folder))
     for size in map(int, os.environ.get("SIZES", "10000,100000").split(",")):
         with TemporaryDirectory() as folder:
             bench = Size(size, Path(folder), smallest)
@@ -83,8 +76,8 @@ class Size:
         yield Row(
             "checked import",
             f"{floor.seconds / ours.seconds:.2f}× ({speeds})",
-            "≥ 0.5×",
-            ours.seconds <= 2 * floor.seconds,
+            "≥ 0.9×",
+            0.9 * ours.seconds <= floor.seconds,
         )
         yield Row("its memory", f"{ours.megabytes:.0f} MB", "< 400 MB", ours.megabytes < 400)
         run(COMMAND, "import", self.folder / "votes.jsonl", "--random-sample", *self.store)
@@ -96,7 +89,7 @@ class Size:
                 with Screen(*command) as screen:
                     times.append(screen.start)
         self.floor_start = median(starts[1])
-        yield ratio("start to first case", median(starts[0]), self.floor_start, 1.5)
+        yield ratio("start to first case", median(starts[0]), self.floor_start, 1.3)
         yield ratio("--help", median(run(COMMAND, "--help").seconds for _ in range(5)), self.floor_start, 0.5)
         yield from self.votes("vote", self.store)
         yield from self.votes("vote in a hunt", (*self.store, "--order", "hunt"), 1.3)
@@ -115,22 +108,23 @@ class Size:
         with Screen(COMMAND, *self.store) as screen:
             screen.type("C", 1)
             for chosen in FILTERS:
-                times = []
+                times, typed = [], chosen.format(last_hour=records.time_of(self.size - 3600))
                 for _ in range(5):
-                    screen.type(f"/\x15{chosen}")
+                    screen.type(f"/\x15{typed}")
                     times.append(screen.press("\r", rb"ticket\d+x|Nothing matches"))
-                    screen.settle(0.2 + self.size / 2e6)  # The count follows.
-                yield from self.growth(f"list {chosen}", median(times), 2, "ms")
+                    screen.settle(0.1)  # The count may still be running when the next filter is entered.
+                yield from self.growth(f"list {chosen.partition('{')[0]}", median(times), 2, "ms")
+
+    def floor(self):
+        with Screen(*self.floor_app) as screen:
+            return screen.start
 
     def figures(self):
-        yield ratio(
-            "agreement, 200 slices",
-            run(COMMAND, "agreement", "--by", "shop", *self.store).seconds,
-            self.floor_start,
-            5,
-            "s",
-        )
-        yield ratio("report", run(COMMAND, "report", *self.store).seconds, self.floor_start, 20, "s")
+        for what, words, most in FIGURES:
+            ours, floor = zip(
+                *((run(COMMAND, *words, *self.store).seconds, self.floor()) for _ in range(3)), strict=True
+            )
+            yield ratio(what, median(ours), median(floor), most, "s")
         times = []
         for tab in "AP":
             with Screen(COMMAND, *self.store) as screen:
