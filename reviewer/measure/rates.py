@@ -86,7 +86,8 @@ def _counted(family: Ints, outcome: Floats | Mask) -> _Sums:
     keys = family.astype(holding(2 * int(family.max()) + 1))
     keys <<= 1
     keys |= outcome
-    keys.sort()
+    if (family[1:] < family[:-1]).any():  # A family need only be together, and often is already.
+        keys.sort()
     sums, start = [0] * 6, 0
     while start < len(keys):  # A piece of whole families at a time.
         end = int(keys.searchsorted(keys[min(start + _MANY, len(keys)) - 1] | 1, "right"))

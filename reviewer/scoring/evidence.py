@@ -22,7 +22,6 @@ from evaldocket.scoring.scorecard import score_of
 from evaldocket.scoring.waivers import Waiver, Waivers
 from evaldocket.store.engine.database import Connection
 from evaldocket.store.queries import counts, facts
-from evaldocket.store.queries.selection import Selection
 
 VALIDITY, EXTRA_FIELDS = ("score", "validity"), ("property", "UNEXPECTED_PROPERTY")
 
@@ -158,8 +157,8 @@ def _found(
     for code in codes:
         having = frame.having([code])
         if state:
-            chosen = Selection(db, cases.plus("code", code).plus("is", state), counting=True)
-            having = np.isin(frame.facts.ids, facts.ids_of(db, chosen))
+            having = np.zeros(len(frame), bool)
+            having[frame.rows(facts.with_finding_in(db, state, cases.plus("code", code), frame.facts))] = True
         found, unwaived = found | having, unwaived | (having & ~waivers.covering(frame, code))
 
     def of(mask: Mask) -> Counted:

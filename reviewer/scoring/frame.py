@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from evaldocket.measure.counting import present
+from evaldocket.measure.counting import present, where
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.rates import Rate, rate
 from evaldocket.measure.sheet import Floats, Ints, Mask
@@ -117,8 +117,13 @@ class Frame:
 
     def rows(self, output_ids: Ints) -> Ints:
         """Where those of these outputs that are here stand."""
-        places = np.minimum(np.searchsorted(self.facts.ids, output_ids), len(self) - 1)
-        return places[self.facts.ids[places] == output_ids] if len(self) else places[:0]
+        if not len(ids := self.facts.ids):
+            return output_ids[:0]
+        within = output_ids[(output_ids >= ids[0]) & (output_ids <= ids[-1])]
+        if ids[-1] - ids[0] == len(ids) - 1:  # None is missing between them, as in most runs.
+            return np.asarray(within - ids[0])
+        places = np.searchsorted(ids, within.astype(ids.dtype))
+        return np.asarray(places[ids[places] == within])
 
     def having(self, codes: Iterable[str]) -> Mask:
         found = np.zeros(len(self), bool)
@@ -147,8 +152,9 @@ class Frame:
         return {code: n for code, n in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])) if n}
 
     def measure(self, kind: str, name: str, values: Mask, over: Mask, among: Filter, bad: Term) -> Measure:
-        rows = np.flatnonzero(over)
-        return Measure(kind, name, rows, self.facts.families[rows], values[rows], among, bad)
+        if over.all():
+            return Measure(kind, name, self._every_row, self.facts.families, values, among, bad)
+        return Measure(kind, name, where(over), self.facts.families[over], values[over], among, bad)
 
     def failures(self, kind: str, name: str, failed: Mask, bad: Term) -> Measure:
         """Over the outputs that the model answered."""
@@ -216,10 +222,11 @@ class Frame:
         return replace(found, of_failures=True, otherwise="no request that is invalid on purpose was judged")
 
     def field_accuracy(self) -> Measure:
-        hits, leaves = (column[self.facts.field_set_ids] for column in self._set_totals)
-        rows = np.flatnonzero(leaves)
+        hits, leaves = self._set_totals
+        rows = where((leaves > 0)[self.facts.field_set_ids])
+        sets = self.facts.field_set_ids[rows]
         why = "no valid output has a gold" if self.checked else "the run was not checked with a rubric"
-        return replace(self._leaves("score", "field accuracy", ANY, rows, hits[rows], leaves[rows]), otherwise=why)
+        return replace(self._leaves("score", "field accuracy", ANY, rows, hits[sets], leaves[sets]), otherwise=why)
 
     def fields(self) -> list[Measure]:
         set_ids, by_field = self.facts.field_set_ids, defaultdict(list)
@@ -240,6 +247,10 @@ class Frame:
     def _leaves(self, kind: str, name: str, pointer: str, rows: Ints, hits: Ints, leaves: Ints) -> Measure:
         among, bad = Filter().plus("is", "gold"), Term("wrong", pointer or ANY)
         return Measure(kind, name, rows, self.facts.families[rows], hits / leaves, among, bad, leaves.astype(float))
+
+    @cached_property
+    def _every_row(self) -> Ints:
+        return np.arange(len(self), dtype=np.int32)
 
     @cached_property
     def _set_totals(self) -> tuple[Ints, Ints]:

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from evaldocket.calibrating.sheets import Outputs
 from evaldocket.measure.agreement import pass_rate
 from evaldocket.measure.figure import Figure
@@ -67,7 +65,7 @@ def _judged(outputs: Outputs, rows: Ints, frame: Frame) -> Judged:
     scope, passing = Filter().plus("criterion", outputs.name), criterion.passing
 
     def passes(name: str, column: Ints, among: Filter, key: str) -> Measure:
-        here = np.flatnonzero((column >= 0) & (passing is not None))
+        here = (column >= 0) & (passing is not None)
         bad = Term(key, passing or "", negated=True)
         found = Measure("criterion", name, places[here], sheet.family[here], column[here] == sheet.passing, among, bad)
         return replace(found, otherwise="it decided none" if passing else "the criterion has no pass option")

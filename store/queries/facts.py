@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection, func, select
 
+from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.record import STOPS
 from evaldocket.store.engine.arrays import Ints, columns_of, grouped
 from evaldocket.store.engine.tables import field_counts, findings, gold_edits, outputs
+from evaldocket.store.queries import states
 from evaldocket.store.queries.reach import Reach, among
 from evaldocket.store.queries.selection import Selection
 
@@ -57,6 +59,12 @@ def with_each_code(db: Connection, of: Facts) -> dict[str, Ints]:
         return {}
     spanned = findings.c.output_id.between(int(of.ids[0]), int(of.ids[-1]))
     return among(grouped(db, select(findings.c.code, findings.c.output_id).where(spanned)), of.ids)
+
+
+def with_finding_in(db: Connection, state: str, chosen: Filter, of: Facts) -> Ints:
+    """Those of these outputs, and of others between them, whose finding of the filter's is confirmed or undecided."""
+    output_id = states.by_verdict(db, chosen, confirmed=state == "confirmed").subquery().c[0]
+    return columns_of(db, select(output_id).where(output_id.between(int(of.ids[0]), int(of.ids[-1]))))[0]
 
 
 def field_counts_of(db: Connection, of: Facts) -> list[tuple[str, int, int, int]]:

@@ -1,8 +1,10 @@
 """Bounded random samples to learn from. None reaches into the holdout, unsealed or not."""
 
+from itertools import groupby
+from operator import itemgetter
+
 from sqlalchemy import Connection, select
 
-from evaldocket.store.engine.arrays import Ints, grouped
 from evaldocket.store.engine.tables import cases, findings, grades, outputs, tasks
 from evaldocket.store.groups.splits import SEALED
 from evaldocket.store.groups.strata import SERVED
@@ -46,7 +48,8 @@ def any_outputs(db: Connection, selection: Selection, most: int) -> dict[int, in
     return dict(db.execute(rows.order_by(outputs.c.position).limit(most)).all())
 
 
-def failing(db: Connection, ids: list[int]) -> dict[str, Ints]:
+def failing(db: Connection, ids: list[int]) -> dict[str, list[int]]:
     """Those of a sample that have a finding, by its code."""
-    rows = select(findings.c.code, findings.c.output_id).where(findings.c.output_id.in_(ids))
-    return grouped(db, rows.where(findings.c.code != "CHECK_ERROR"))
+    rows = select(findings.c.code, findings.c.output_id).where(findings.c.output_id.in_(ids)).distinct()
+    found = sorted(map(tuple, db.execute(rows.where(findings.c.code != "CHECK_ERROR"))))
+    return {code: [n for _, n in own] for code, own in groupby(found, itemgetter(0))}

@@ -112,11 +112,22 @@ class Selection:
             reach, end = 4 * size, min(end, (db.scalar(select(func.max(outputs.c.id))) or 0) + 1)
         while True:
             span = (after, min(after + reach, end)) if before is None else (max(end - reach, 0), end)
-            column = (ids := self.ids(*span)).selected_columns[0]
-            found = sorted(db.scalars(ids.order_by(column if before is None else column.desc()).limit(size)))
+            found = self._first(db, size, *span, backwards=before is not None)
             if len(found) == size or span == (after, end):
                 return found
             reach *= 8
+
+    def _first(self, db: Connection, size: int, after: int, before: int, *, backwards: bool) -> list[int]:
+        """Repeats are dropped here. Asked for distinct ids, SQLite would sort every match of several codes."""
+        found: set[int] = set()
+        while len(found) < size:
+            column = (ids := self.ids(after, before, once=False)).selected_columns[0]
+            some = db.scalars(ids.order_by(column.desc() if backwards else column).limit(size)).all()
+            found.update(some)
+            if len(some) < size:
+                break
+            after, before = (after, some[-1]) if backwards else (some[-1], before)
+        return sorted(sorted(found, reverse=backwards)[:size])
 
     def count(self, db: Connection) -> int:
         return db.execute(select(func.count()).select_from(self.ids().subquery())).scalar_one()

@@ -3,18 +3,19 @@
 from collections import defaultdict
 from typing import Any
 
-from sqlalchemy import Connection, Select, false, or_, select, union_all
+from sqlalchemy import Connection, Select, and_, false, or_, select, text, union_all
 
 from evaldocket.rubrics.contract.criteria import REAL
 from evaldocket.rubrics.filters import ANY, Filter
 from evaldocket.rubrics.values import unpack
 from evaldocket.store.answers import decisions
 from evaldocket.store.engine.tables import covered, findings, outputs, shrinks, strata, tasks
+from evaldocket.store.engine.tables.of_outputs import NOT_VALID
 
 _UNANSWERED = outputs.c.stop.is_not(None) & (outputs.c.stop == "error")
 _CONDITIONS = {
     "valid": outputs.c.sound & outputs.c.stop.is_(None),
-    "invalid": (~outputs.c.sound | outputs.c.stop.is_not(None)) & ~_UNANSWERED,
+    "invalid": and_(text(NOT_VALID), ~_UNANSWERED),
     "unanswered": _UNANSWERED,
     "repaired": outputs.c.repaired_valid & ~outputs.c.sound,
     "retried": outputs.c.retries.is_not(None),
@@ -28,7 +29,7 @@ def outputs_in(db: Connection, state: str, chosen: Filter) -> Select[Any] | None
     if state == "failure":
         return select(findings.c.output_id).where(findings.c.code != "CHECK_ERROR")
     if state in ("confirmed", "undecided"):
-        return _by_verdict(db, chosen, confirmed=state == "confirmed")
+        return by_verdict(db, chosen, confirmed=state == "confirmed")
     return select(outputs.c.id).where(_CONDITIONS[state]) if state in _CONDITIONS else None
 
 
@@ -43,12 +44,12 @@ def finding_pools(db: Connection, chosen: Filter) -> dict[str, list[int]]:
     return pools
 
 
-def _by_verdict(db: Connection, chosen: Filter, *, confirmed: bool) -> Select[Any]:
+def by_verdict(db: Connection, chosen: Filter, *, confirmed: bool) -> Select[Any]:
     """A label outranks a replay: the check may be wrong."""
     agreed = {n: each.id for n, each in decisions.current(db).items() if each.act == decisions.CONFIRM}
     code_of = dict(db.execute(select(shrinks.c.id, shrinks.c.code).where(shrinks.c.id.in_(agreed))).all())
-    conditions = []
-    for code, ids in finding_pools(db, chosen).items():
+    conditions, pools = [], finding_pools(db, chosen)
+    for code, ids in pools.items():
         shown = shrinks.c.confirmed_by_replay | shrinks.c.id.in_(agreed)
         replayed = select(shrinks.c.id).where(shrinks.c.output_id == tasks.c.output_id, shrinks.c.code == code, shown)
         its = covered.c.decision_id.in_([decision for n, decision in agreed.items() if code_of[n] == code])
@@ -61,7 +62,7 @@ def _by_verdict(db: Connection, chosen: Filter, *, confirmed: bool) -> Select[An
         conditions.append((tasks.c.stratum_id + 0).in_(ids) & verdict)  # By that index, a page would need a sort.
     if not confirmed:
         asked = select(tasks.c.output_id).where(tasks.c.output_id == findings.c.output_id, or_(false(), *conditions))
-        return select(findings.c.output_id).where(asked.exists() if conditions else false())
+        return select(findings.c.output_id).where(findings.c.code.in_(pools), asked.exists())
     own = tasks.alias()
     vouched_for = union_all(
         select(own.c.output_id).where(own.c.label == REAL), select(shrinks.c.output_id), select(covered.c.output_id)

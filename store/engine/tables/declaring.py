@@ -11,13 +11,13 @@ INDEXED_TOGETHER = 4096  # Outputs, in the indexes of times and latencies.
 CLUSTERED = {"sqlite_with_rowid": False}
 
 
-def index_where(name: str, condition: str, *columns: str | TextClause, in_sqlite: str = "") -> Index:
-    """SQLite uses it only if the query spells the condition the same way, and SQLAlchemy writes a flag as "= 1"."""
-    return Index(name, *columns, sqlite_where=text(in_sqlite or condition), info={"where": condition})
+def index_where(name: str, condition: str, *columns: str | TextClause) -> Index:
+    return Index(name, *columns, sqlite_where=text(condition), info={"where": condition})
 
 
 def flag_index(name: str, flag: str, *columns: str) -> Index:
-    return index_where(name, flag, *columns, in_sqlite=f"{flag} = 1")
+    # SQLite uses a partial index only if the query spells the condition the same way, and SQLAlchemy writes "= 1".
+    return Index(name, *columns, sqlite_where=text(f"{flag} = 1"), info={"where": flag})
 
 
 def range_index(name: str, column: str) -> Index:

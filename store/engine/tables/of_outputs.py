@@ -5,6 +5,9 @@ from sqlmodel import Field
 
 from evaldocket.store.engine.tables.declaring import CLUSTERED, Row, any_text, flag_index, index_where, range_index
 
+# Spelled so that SQLite does not prefer its index to the smaller ones on `stop` and `repaired_valid`.
+NOT_VALID = "(sound AND stop IS NULL) IS FALSE"
+
 
 class Case(Row, table=True):
     """One input, by the digest of its canonical JSON. A family's id is that of its first output."""
@@ -42,9 +45,7 @@ class Output(Row, table=True):
         index_where("outputs_retried", "retries IS NOT NULL", "id"),
         index_where("outputs_stopped", "stop IS NOT NULL", "id"),
         index_where("outputs_metered", "tokens_in IS NOT NULL", "id", "run_id", "tokens_in", "tokens_out"),
-        index_where(
-            "outputs_invalid", "NOT sound OR stop IS NOT NULL", "id", in_sqlite="sound = 0 OR stop IS NOT NULL"
-        ),
+        index_where("outputs_invalid", NOT_VALID, "id"),
         index_where("outputs_with_gold", "field_set_id IS NOT NULL", "id"),
         range_index("outputs_by_moment", "moment"),
         range_index("outputs_by_latency", "latency_us"),

@@ -98,7 +98,7 @@ def _add_packets(db: sa.Connection) -> None:
 def _add_what_speeds_reading(db: sa.Connection) -> None:
     block = sa.text("(id / 4096)")
     partial: list[tuple[str, list[Any], str]] = [
-        ("outputs_invalid", ["id"], "NOT sound OR stop IS NOT NULL"),
+        ("outputs_invalid", ["id"], "(sound AND stop IS NULL) IS FALSE"),
         ("outputs_with_gold", ["id"], "field_set_id IS NOT NULL"),
         ("outputs_by_moment", [block, "moment"], "moment IS NOT NULL"),
         ("outputs_by_latency", [block, "latency_us"], "latency_us IS NOT NULL"),
@@ -107,8 +107,8 @@ def _add_what_speeds_reading(db: sa.Connection) -> None:
         ("tasks_by_criterion", ["criterion_id", "output_id"], "criterion_id > 0"),
     ]
     for name, columns, condition in partial:
-        where, in_sqlite = sa.text(condition), sa.text(condition.replace("NOT sound", "sound = 0"))
-        op.create_index(name, name.partition("_")[0], columns, sqlite_where=in_sqlite, postgresql_where=where)
+        where = sa.text(condition)
+        op.create_index(name, name.partition("_")[0], columns, sqlite_where=where, postgresql_where=where)
     op.create_index("findings_by_property", "findings", ["property_id", "output_id"])
     op.create_table(
         "blocks",
