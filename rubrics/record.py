@@ -10,6 +10,7 @@ from evaldocket.rubrics.values import Json, as_text, digest
 ORIGINS = ("generated", "production", "incident", "expert", "unknown")
 STOPS = ("complete", "refusal", "truncated", "error")
 STEP_KINDS = ("system", "user", "assistant", "tool", "retrieval", "other")
+REDACTED = ("secret", "email", "iban", "card", "ip", "phone", "text")
 MAX_NAME = 500  # Characters in an id, a name or a slice's value: these are indexed.
 MAX_PLAIN = 100  # Characters in an unknown key's value, for it to serve as a slice.
 IMPORTED = "(imported)"  # Stands for whoever gave a tag, or wrote a note, in a file that does not say.
@@ -57,6 +58,7 @@ SHAPES: dict[str, Callable[[Json], bool]] = {
     "tags": lambda value: (
         isinstance(value, list) and all(isinstance(each, str) and len(each) <= MAX_PLAIN for each in value)
     ),
+    "redacted": lambda value: isinstance(value, list) and bool(value) and all(each in REDACTED for each in value),
     "notes": lambda value: isinstance(value, list) and all(map(_is_note, value)),
 }
 
@@ -115,6 +117,7 @@ class Record:
     hidden: dict[str, Json] = field(default_factory=dict)  # What was taken out of view, by its dotted path.
     tags: list[str] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
+    redacted: list[str] = field(default_factory=list)  # The kinds of personal data that placeholders stand for in it.
 
     def body(self) -> dict[str, Json]:
         """All but what was said of it, without the fields that have their default. `from_body` reverses it."""

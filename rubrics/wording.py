@@ -38,5 +38,9 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
 
 def counted(counts: Mapping[str, int]) -> str:
     """As in "2 votes, 1 note and 3 cached replies". What there is none of is left out."""
-    said = [plural(n, noun, noun[:-1] + "ies" if noun.endswith("y") else "") for noun, n in counts.items() if n]
+    said = [plural(n, noun, _many(noun)) for noun, n in counts.items() if n]
     return " and ".join(filter(None, [", ".join(said[:-1]), *said[-1:]]))
+
+
+def _many(noun: str) -> str:
+    return noun[:-1] + "ies" if noun.endswith("y") else noun + "es" if noun.endswith(("s", "ch")) else noun + "s"

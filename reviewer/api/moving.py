@@ -29,6 +29,7 @@ class Moving(Basis):
         records: str | None = None,
         hide: Names = None,
         by: Names = None,
+        redact: Names = None,
         python: str | None = None,
     ) -> Result:
         """Check and store outputs: dictionaries, a data frame, a file's path, or a list of paths."""
@@ -54,6 +55,7 @@ class Moving(Basis):
             random_sample=random_sample,
             records=records,
             hide=names(hide),
+            redact=names(redact),
             by=names(by),
         )
         done = import_outputs(desk := self._desk(python=python), asked)

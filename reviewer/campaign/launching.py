@@ -8,12 +8,14 @@ from evaldocket.campaign.equipping import TargetSource, variants_at
 from evaldocket.campaign.running import Inputs, Running
 from evaldocket.campaign.sweep import Swept, Tried
 from evaldocket.campaign.targets import Target
+from evaldocket.campaign.withholding import Withheld
 from evaldocket.desk.setting import Desk
 from evaldocket.formats.source import ReadOptions
 from evaldocket.importing.importer import CORRECTED
 from evaldocket.rubrics.contract.rubric import Rubric
 from evaldocket.rubrics.errors import DocketError, within
 from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.redaction.redactor import Redactor
 from evaldocket.rubrics.values import Json
 from evaldocket.scoring.scorecard import scorecard
 from evaldocket.store.groups import splits
@@ -62,20 +64,31 @@ def run(desk: Desk, asked: RunRequest) -> Ran | Swept:
         within(name, getattr(asked, name), low, high)
     rubric = desk.rubric(asked.rubric)
     with variants_at(desk, asked.target, rubric) as variants:
-        source = _inputs(desk, asked, rubric)
+        source, withheld = _inputs(desk, asked, rubric), None
+        if rubric.redact:
+            redactor = Redactor(rubric.redact, desk.opened(create=True).salt)
+            withheld = Withheld(redactor, source.requests, synthetic=asked.generate is not None)
+            source = replace(source, requests=withheld.requests)
         if variants[0][0]:
-            return _sweep(desk, asked, rubric, source, variants)
-        running = Running(desk.opened(create=True), rubric, variants[0][1], asked.run)
+            return _sweep(desk, asked, rubric, source, variants, withheld)
+        running = Running(desk.opened(create=True), rubric, variants[0][1], asked.run, withheld)
         running.plan(source, asked.repeat, sealed=asked.sealed)
         return _finish(desk, asked, running)
 
 
 def _sweep(
-    desk: Desk, asked: RunRequest, rubric: Rubric, source: Inputs, variants: list[tuple[dict[str, str], Target]]
+    desk: Desk,
+    asked: RunRequest,
+    rubric: Rubric,
+    source: Inputs,
+    variants: list[tuple[dict[str, str], Target]],
+    withheld: Withheld | None,
 ) -> Swept:
     """Every variant is planned before any is called, all from one drawing of the inputs."""
     store, names = desk.opened(create=True), ["/".join([asked.run, *levels.values()]) for levels, _ in variants]
-    runs = {name: Running(store, rubric, target, name) for name, (_, target) in zip(names, variants, strict=True)}
+    runs = {
+        name: Running(store, rubric, target, name, withheld) for name, (_, target) in zip(names, variants, strict=True)
+    }
     for running in runs.values():
         running.is_begun(source, asked.repeat, sealed=asked.sealed)  # A refusal comes before any change.
     first = sources.planned_from(store, f"{asked.run}/", source, sealed=asked.sealed)
@@ -98,6 +111,10 @@ def _finish(desk: Desk, asked: RunRequest, running: Running, whose: str = "") ->
     with desk.store.read() as db:
         counted = counts.status(db, Selection(db, Filter().plus("run", asked.run), counting=True))
     may_quote_holdout = asked.sealed or (asked.from_run and "holdout" in counted["splits"])
+    if withheld := running.withheld:
+        desk.warn(whose + withheld.redactor.summary(withheld.counts))
+        withheld.counts.clear()
+        running.first_error = withheld.redactor.text(running.first_error)
     if running.first_error and not may_quote_holdout:
         desk.warn(f"{whose}Some calls ended in an error. The first: {running.first_error}")
     if running.corrected:

@@ -2,6 +2,7 @@
 
 import platform
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from evaldocket.campaign.calling import in_parallel
 from evaldocket.campaign.opening import FailingAlikeError, Opening
 from evaldocket.campaign.targets import Reply, Target
 from evaldocket.campaign.targets.versions import why_changed
+from evaldocket.campaign.withholding import Withheld
 from evaldocket.desk.listening import Progress
 from evaldocket.importing.preparing import Accepted, prepare
 from evaldocket.importing.run_criteria import RunCriteria
@@ -38,11 +40,14 @@ class Inputs:
 
 
 class Running:
-    def __init__(self, store: Store, rubric: Rubric, target: Target, name: str) -> None:
+    def __init__(
+        self, store: Store, rubric: Rubric, target: Target, name: str, withheld: Withheld | None = None
+    ) -> None:
         self._store, self._rubric, self._target, self._name = store, rubric, target, name
         self.called = self.corrected = 0
         self.first_error = ""
-        self._held: list[tuple[int, Reply]] = []  # The first failures, which are stored only if the run goes on.
+        self.withheld, self._unwritten = withheld, deque[tuple[calls.Call, Reply]]()
+        self._held: list[tuple[calls.Call, Reply]] = []  # The first failures, which are stored only if the run goes on.
 
     def is_begun(self, inputs: Inputs, repeat: int, *, sealed: bool = False) -> bool:
         """Whether calls of this very run have been paid for. Another run of its name is refused."""
@@ -101,21 +106,26 @@ class Running:
             with self._store.write() as db:
                 calls.describe(db, run_id, details | {"tried": tried + failing.calls})
             raise
+        finally:
+            self._check_unwritten()
         self._check(run_id)
         with self._store.write() as db:
             self.corrected = golds.carry_forward(db, run_id)
             ingest.finish_import(db, self._import_id(db))
 
     def _call(self, opening: Opening, call: calls.Call) -> str:
-        reply = self._target.call(call.request["input"])
+        reply = self._target.call(self.withheld.raw(call.request).input if self.withheld else call.request["input"])
         opening.note(reply, call.request["id"] if call.request.get("intended_valid", True) else None)
-        if opening.passed():
-            with self._store.write() as db:  # On disk before anything parses it.
-                for call_id, each in [*self._held, (call.id, reply)]:
-                    calls.answer(db, call_id, each.to_json())
+        if not opening.passed():
+            self._held.append((call, reply))
+        elif self.withheld:  # A raw reply must reach no disk, so it waits here for its checks.
+            self._unwritten += [*self._held, (call, reply)]
             self._held.clear()
         else:
-            self._held.append((call.id, reply))
+            with self._store.write() as db:  # On disk before anything parses it.
+                for made, each in [*self._held, (call, reply)]:
+                    calls.answer(db, made.id, each.to_json())
+            self._held.clear()
         invalid = "" if call.request.get("intended_valid", True) else ", which is invalid on purpose"
         return reply.error and f"{reply.error} (case {call.request['id']}{invalid})"
 
@@ -132,16 +142,25 @@ class Running:
                 calls.describe(db, run_id, details | {"target": details["target"] | {"prices": prices}})
 
     def _check(self, run_id: int) -> None:
+        self._check_unwritten()
         while True:
             with self._store.read() as db:
                 page = calls.page(db, run_id, answered=True)
             if not page:
                 return
             records = [Reply.from_json(call.reply).record(Record.from_body(call.request)) for call in page]
-            batch = prepare((Accepted(each, digests_of(each)) for each in records), self._rubric, self._store.salt)
-            with self._store.batch() as db:
-                ingest.write_batch(db, self._import_id(db), batch, ingest.Added())
-                calls.forget(db, [call.id for call in page])
+            self._write([Accepted(each, digests_of(each)) for each in records], page)
+
+    def _check_unwritten(self) -> None:
+        if self.withheld and (made := [self._unwritten.popleft() for _ in range(len(self._unwritten))]):
+            records = [reply.record(self.withheld.raw(call.request)) for call, reply in made]
+            self._write(list(map(self.withheld.accepted, records)), [call for call, _ in made])
+
+    def _write(self, records: list[Accepted], made: list[calls.Call]) -> None:
+        batch = prepare(records, self._rubric, self._store.salt, self.withheld.redactor if self.withheld else None)
+        with self._store.batch() as db:
+            ingest.write_batch(db, self._import_id(db), batch, ingest.Added())
+            calls.forget(db, [call.id for call in made])
 
     def _import_id(self, db: Connection) -> int:
         return ingest.begin_import(db, digest(["run", self._name]), f"`evaldocket run --run {self._name}`", {})

@@ -40,6 +40,10 @@ def import_(
     by: Annotated[
         list[str] | None, Option(metavar="FIELD", help="Make a slice of a plain field of the input. Repeatable.")
     ] = None,
+    redact: Annotated[
+        list[str] | None,
+        Option(metavar="KIND", help="Replace email, phone, card, iban, ip, secret or re:PATTERN. Repeatable."),
+    ] = None,
     python: PythonOption = None,
     store: StoreOption = DEFAULT_STORE,
     json: JsonOption = False,
@@ -63,6 +67,7 @@ def import_(
         records=records,
         hide=hide or (),
         by=by or (),
+        redact=redact or (),
     )
     with desk_at(store, python=python) as desk:
         imported = import_outputs(desk, request)

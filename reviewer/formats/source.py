@@ -1,6 +1,7 @@
 """What a reader is given, a file as text, and what it yields."""
 
 import io
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -28,6 +29,10 @@ class ReadOptions:
     )  # A run's requests have no output, and a file that joins only an id.
     thresholds: tuple[str, ...] = ()  # [CRITERION=]NUMBER, as typed.
     sheet: str | None = None
+    private: bool = False  # Its text is yet to be redacted, and must reach no disk.
+
+    def scratch(self) -> IO[bytes]:
+        return io.BytesIO() if self.private else tempfile.TemporaryFile()
 
 
 class IncompleteError(DocketError):

@@ -15,7 +15,7 @@ from evaldocket.importing import returning
 from evaldocket.importing.arranging import Arrangement
 from evaldocket.importing.joining import File, Intake, narrowed, sources_of
 from evaldocket.importing.linking import link_lineages
-from evaldocket.importing.preparing import Accepted
+from evaldocket.importing.preparing import Accepted, redactor_for
 from evaldocket.importing.preview import Preview
 from evaldocket.importing.refusals import Refusals
 from evaldocket.importing.spool import Spool
@@ -50,6 +50,7 @@ class ImportRequest:
     records: str | None = None  # The dotted path to an array in each file.
     hide: Sequence[str] = ()
     by: Sequence[str] = ()
+    redact: Sequence[str] = ()  # Beside the rubric's.
 
 
 @dataclass
@@ -64,13 +65,15 @@ class Imported:
     formats: dict[str, str] = field(default_factory=dict)
     preview: Preview | None = None  # Of a dry run.
     warnings: list[str] = field(default_factory=list)
+    redacted: dict[str, int] = field(default_factory=dict)  # By kind.
     said: list[str] = field(default_factory=list)  # What came of packets' answers.
 
     def to_json(self) -> dict[str, Json]:
         if self.preview:
             shown = {each.name: getattr(self.preview, each.name) for each in fields(self.preview)}
             return {"formats": self.formats, "refused": self.refused} | dict(unpack(pack(shown)))
-        return asdict(self.added) | {"runs": self.runs, "records": self.records, "refused": self.refused}
+        counts = {"runs": self.runs, "records": self.records, "refused": self.refused, "redacted": self.redacted}
+        return asdict(self.added) | counts
 
 
 def _silent(what: str, done: int, total: int) -> None:
@@ -92,18 +95,24 @@ def _import(
         store = desk.store
     except NoStoreError:
         store = None  # Made only once there is something to put in it.
+    salt, preview = store.salt if store else new_salt(), Preview()
+    redactor = redactor_for(rubric, salt, request.redact)
     options = ReadOptions(
-        request.format, tuple(request.map), request.encoding, thresholds=tuple(request.threshold), sheet=request.sheet
+        request.format,
+        tuple(request.map),
+        request.encoding,
+        thresholds=tuple(request.threshold),
+        sheet=request.sheet,
+        private=redactor is not None,
     )
     sources = list(narrowed(stack, sources_of(stack, request.files, request.rows, options), request.records))
     if returned := list(filter(None, map(answers.read, sources))):
         return _returned(desk, request, returned, len(sources))
-    salt, preview = store.salt if store else new_salt(), Preview()
-    spool = stack.enter_context(closing(Spool(rubric, salt)))
+    spool = stack.enter_context(closing(Spool(rubric, salt, redactor)))
     on_accepted = partial(_count, preview, rubric) if request.dry_run else spool.add
-    survey = stack.enter_context(closing(Survey(store, rubric, on_accepted)))
-    refusals = stack.enter_context(closing(Refusals()))
-    intake, arrangement = Intake(stack, sources, store, request.run), Arrangement(request.hide, request.by)
+    survey = stack.enter_context(closing(Survey(store, rubric, on_accepted, redactor)))
+    refusals = stack.enter_context(closing(Refusals(redactor)))
+    intake, arrangement = Intake(stack, sources, store, request.run, redactor), Arrangement(request.hide, request.by)
     for file, entries in intake:
         watched = _watched(file, arrangement.applied(entries), progress)
         for fault in survey.take(file.source.name, watched, file.run, forced=request.run is not None):
@@ -115,6 +124,9 @@ def _import(
     formats = {file.source.name: file.format + ", joined by id" * file.joins for file in intake.files}
     imported = Imported(checked=rubric is not None, refused=refusals.count, formats=formats, warnings=intake.notes)
     imported.warnings += arrangement.remarks(sum(run.same for run in survey.runs.values()))
+    if redactor:
+        imported.redacted = {kind: survey.redacted[kind] for kind in redactor.kinds}
+        imported.warnings.append(redactor.summary(survey.redacted))
     if request.dry_run:
         imported.warnings += [*refusals.listing(), *_remarks(survey, imported)]
         preview.match_options(survey)
@@ -141,10 +153,11 @@ def _returned(desk: Desk, request: ImportRequest, files: list[answers.Returned],
 def import_records(store: Store, records: Iterable[Record], run: str, rubric: "Rubric | None" = None) -> Imported:
     """Import records that were made in this process."""
     entries = (Entry(line, dumps(record.to_json()), record, None) for line, record in enumerate(records, 1))
+    redactor = redactor_for(rubric, store.salt)
     with (
-        closing(Spool(rubric, store.salt)) as spool,
-        closing(Survey(store, rubric, spool.add)) as survey,
-        closing(Refusals()) as refusals,
+        closing(Spool(rubric, store.salt, redactor)) as spool,
+        closing(Survey(store, rubric, spool.add, redactor)) as survey,
+        closing(Refusals(redactor)) as refusals,
     ):
         for fault in survey.take(run, entries, run, forced=True):
             refusals.add(fault)
@@ -157,7 +170,9 @@ def import_records(store: Store, records: Iterable[Record], run: str, rubric: "R
 
 def _count(preview: Preview, rubric: "Rubric | None", accepted: list[Accepted]) -> None:
     for each in accepted:
-        preview.count(each.record, rubric, is_new=each.is_new)
+        preview.count(
+            each.record, rubric.check(each.raw[0] if each.raw else each.record) if rubric else [], each.is_new
+        )
 
 
 def _watched(file: File, entries: Iterator[Entry], progress: Progress) -> Iterator[Entry]:

@@ -3,13 +3,12 @@
 import pickle
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evaldocket.formats import dictionaries, json_array
 from evaldocket.formats.fields import JOINING, UNSAID
@@ -24,6 +23,9 @@ from evaldocket.store.engine.database import Store
 from evaldocket.store.intake import ingest
 from evaldocket.store.intake.staging import Shelf
 from evaldocket.store.queries import cases
+
+if TYPE_CHECKING:
+    from evaldocket.rubrics.redaction.redactor import Redactor
 
 STDIN = "-"
 _REQUESTS, _RESULTS = "batch-requests", "batch"
@@ -45,10 +47,18 @@ class File:
 
 
 class Intake:
-    def __init__(self, stack: ExitStack, sources: Iterable[Source], store: Store | None, run: str | None) -> None:
+    def __init__(
+        self,
+        stack: ExitStack,
+        sources: Iterable[Source],
+        store: Store | None,
+        run: str | None,
+        redactor: "Redactor | None",
+    ) -> None:
         self.files = [_recognised(source, run) for source in sources]
         self._replaced = 0
-        self._store, self._run, self._shelf = store, run, stack.enter_context(closing(Shelf()))
+        self._store, self._run, self._redactor = store, run, redactor
+        self._shelf = stack.enter_context(closing(Shelf(in_memory=redactor is not None)))
         self._whole, self._joining = ([file for file in self.files if file.joins == joins] for joins in (False, True))
         results = [file for file in self._whole if file.format == _RESULTS]
         for file in results:  # A batch's errors belong to the run of its results.
@@ -165,6 +175,7 @@ class Intake:
         if self._store:
             with self._store.read() as db:
                 name = part.id or ""  # A spreadsheet may have made 17.0 of 17.
+                name = self._redactor.text(name) if self._redactor else name
                 found = [
                     each
                     for each in ingest.named(db, name) or ingest.named(db, name.removesuffix(".0"))
@@ -190,14 +201,14 @@ def sources_of(
     stack: ExitStack, files: Sequence[str | Path], rows: Iterable[Mapping[str, Any]] | None, options: ReadOptions
 ) -> Iterator[Source]:
     if rows is not None:
-        yield dictionaries.as_source(rows, stack.enter_context(tempfile.TemporaryFile()), options)  # noqa: SIM115
+        yield dictionaries.as_source(rows, stack.enter_context(options.scratch()), options)
     for name in files:
         yield _opened(stack, str(name), options)
 
 
 def narrowed(stack: ExitStack, sources: Iterable[Source], path: str | None) -> Iterator[Source]:
     for source in sources:
-        yield json_array.narrowed(source, path, stack.enter_context(tempfile.TemporaryFile())) if path else source  # noqa: SIM115
+        yield json_array.narrowed(source, path, stack.enter_context(source.options.scratch())) if path else source
 
 
 def _opened(stack: ExitStack, name: str, options: ReadOptions) -> Source:
@@ -207,7 +218,7 @@ def _opened(stack: ExitStack, name: str, options: ReadOptions) -> Source:
         raise DocketError(f"{name} is a folder. Name the files in it, as in {name.rstrip('/')}/*")
     stream = sys.stdin.buffer if name == STDIN else stack.enter_context(Path(name).open("rb"))  # noqa: SIM115
     if name == STDIN or not stream.seekable():  # Readers need to seek.
-        shutil.copyfileobj(stream, copy := stack.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
+        shutil.copyfileobj(stream, copy := stack.enter_context(options.scratch()))
         stream = copy
     return Source(stream, "stdin" if name == STDIN else name, options)
 

@@ -2,15 +2,12 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from evaldocket.importing.survey import Survey
+from evaldocket.rubrics.checks.findings import Finding
 from evaldocket.rubrics.contract.criteria import ERROR, fold, is_number, name_key
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json
-
-if TYPE_CHECKING:
-    from evaldocket.rubrics.contract.rubric import Rubric
 
 
 @dataclass
@@ -26,7 +23,7 @@ class Preview:
     def __post_init__(self) -> None:
         self._written_votes = Counter[tuple[str, str, str]]()
 
-    def count(self, record: Record, rubric: "Rubric | None", *, is_new: bool) -> None:
+    def count(self, record: Record, findings: list[Finding], is_new: bool) -> None:
         """The text of an output that is stored already is not shown: it may be the holdout's."""
         if self.first is None:
             self.first = {
@@ -49,7 +46,7 @@ class Preview:
             self.grades[grade.criterion][grade.grader][grade.verdict] += 1
         for vote in record.votes:
             self._written_votes[vote.criterion, vote.reviewer, vote.verdict] += 1
-        self.codes.update({each.property.code for each in rubric.check(record)} if rubric else ())
+        self.codes.update({each.property.code for each in findings})
 
     def match_options(self, survey: Survey) -> None:
         """Turn the verdicts as written into those that would be stored."""

@@ -2,18 +2,23 @@
 
 import filecmp
 import tempfile
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evaldocket.formats.dictionaries import ROWS
 from evaldocket.importing.survey import Fault
+
+if TYPE_CHECKING:
+    from evaldocket.rubrics.redaction.redactor import Redactor
 
 LISTED = 50
 
 
 class Refusals:
-    def __init__(self) -> None:
-        self.count = 0
+    def __init__(self, redactor: "Redactor | None" = None) -> None:
+        self.count, self._redactor = 0, redactor
         self._listed: list[str] = []
         self._scratch = tempfile.TemporaryDirectory()
         self._files: dict[str, Path] = {}
@@ -23,6 +28,8 @@ class Refusals:
 
     def add(self, fault: Fault) -> None:
         self.count += 1
+        if self._redactor:
+            fault = _redacted(fault, self._redactor)
         if self.count <= LISTED:
             self._listed.append(f"{fault.source}:{fault.entry.line}: {fault.message}")
         if not fault.entry.text:
@@ -50,3 +57,13 @@ class Refusals:
             target.write_bytes(scratch.read_bytes())
             saved.append(target)
         return saved
+
+
+def _redacted(fault: Fault, redactor: "Redactor") -> Fault:
+    from evaldocket.rubrics.redaction.redactor import Replaced
+
+    replaced = Replaced()
+    entry = replace(
+        fault.entry, text=redactor.text(fault.entry.text, replaced), header=redactor.text(fault.entry.header)
+    )
+    return Fault(fault.source, entry, redactor.message(fault.message, replaced))

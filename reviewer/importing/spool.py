@@ -25,6 +25,7 @@ from evaldocket.store.intake.incoming import Checked, Incoming
 
 if TYPE_CHECKING:
     from evaldocket.rubrics.contract.rubric import Rubric
+    from evaldocket.rubrics.redaction.redactor import Redactor
 
 _WORTH_A_PROCESS = 3000  # Records met so far.
 _WAITING = 8  # Batches that wait in memory for the second process. The first prepares any more itself.
@@ -43,8 +44,8 @@ class _Span(NamedTuple):
 
 
 class Spool:
-    def __init__(self, rubric: "Rubric | None", salt: str) -> None:
-        self._rubric, self._salt, self._records = rubric, salt, 0
+    def __init__(self, rubric: "Rubric | None", salt: str, redactor: "Redactor | None" = None) -> None:
+        self._rubric, self._salt, self._redactor, self._records = rubric, salt, redactor, 0
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._spans: list[_Span | Future[_Span]] = []
         self._worker: _Worker | None = None
@@ -52,11 +53,11 @@ class Spool:
     def add(self, batch: list[Accepted]) -> None:
         self._records += len(batch)
         if self._worker is None and self._records >= _WORTH_A_PROCESS and sys.executable:
-            self._worker = _Worker(self._rubric, self._salt)
+            self._worker = _Worker(self._rubric, self._salt, self._redactor)
         if self._worker and self._worker.is_free():
             self._spans.append(self._worker.submit(batch))
         else:
-            self._spans.append(_append(self._file, prepare(batch, self._rubric, self._salt)))
+            self._spans.append(_append(self._file, prepare(batch, self._rubric, self._salt, self._redactor)))
 
     def __iter__(self) -> Iterator[list[Incoming]]:
         for span in self._spans:
@@ -70,7 +71,7 @@ class Spool:
 
 
 class _Worker:
-    def __init__(self, rubric: "Rubric | None", salt: str) -> None:
+    def __init__(self, rubric: "Rubric | None", salt: str, redactor: "Redactor | None") -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._pipe, theirs = Pipe()
         with theirs:
@@ -82,7 +83,7 @@ class _Worker:
         self._sender = ThreadPoolExecutor(1)
         self._sent: list[Future[_Span]] = []
         loading = rubric and (rubric.path.absolute(), rubric.python)
-        self._loaded = self._sender.submit(self._ask, pickle.dumps((loading, salt)))
+        self._loaded = self._sender.submit(self._ask, pickle.dumps((loading, salt, redactor)))
         self._digest = rubric and rubric.digest
 
     def is_free(self) -> bool:
@@ -121,13 +122,13 @@ def serve(pipe_descriptor: int, file_descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
     pipe, file = Connection(pipe_descriptor), os.fdopen(file_descriptor, "wb")
     with suppress(EOFError, OSError, DocketError):
-        loading, salt = pipe.recv()
+        loading, salt, redactor = pipe.recv()
         rubric = load_rubric(*loading) if loading else None
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)  # A batch is many objects and no circles.
         pipe.send(rubric and rubric.digest)
         while True:
-            prepared = prepare(pipe.recv(), rubric, salt)
+            prepared = prepare(pipe.recv(), rubric, salt, redactor)
             try:
                 pipe.send(_append(file, prepared))
             except OSError as error:

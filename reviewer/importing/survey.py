@@ -24,6 +24,7 @@ from evaldocket.store.intake.staging import Claim, Staging
 
 if TYPE_CHECKING:
     from evaldocket.rubrics.contract.rubric import Rubric
+    from evaldocket.rubrics.redaction.redactor import Redactor, Replaced
 
 BATCH_RECORDS, BATCH_BYTES = 3000, 4 * 2**20  # Small enough that writing one never holds up a vote.
 REPLACED = "Votes that the same reviewer's vote in a later file replaces"
@@ -43,6 +44,7 @@ class _Item(NamedTuple):
     identity: Identity
     key: str  # The identity as plain text.
     digests: tuple[bytes, bytes]
+    raw: "tuple[Record, Replaced] | None"
 
     @property
     def content(self) -> bytes:
@@ -69,6 +71,8 @@ class Survey:
     store: Store | None
     rubric: "Rubric | None"
     on_accepted: Callable[[list[Accepted]], None]
+    redactor: "Redactor | None" = None
+    redacted: Counter[str] = field(default_factory=Counter)
     runs: dict[str, RunSurvey] = field(default_factory=dict)
     records: int = 0
     unknown_keys: dict[str, None] = field(default_factory=dict)
@@ -111,7 +115,9 @@ class Survey:
                 except RecordError as error:
                     yield Fault(source, entry, str(error))
                 else:
-                    accepted.append(Accepted(item.record, item.digests, is_new))
+                    accepted.append(Accepted(item.record, item.digests, is_new, item.raw))
+                    if item.raw:
+                        self.redacted += item.raw[1].counts
                     self._fingerprint.update(f"{item.key}{entry.text}{entry.joined}".encode("utf-8", "surrogatepass"))
             self._staging.keep(self._claims)
             self.on_accepted(accepted)
@@ -171,11 +177,15 @@ class Survey:
     def _identify(self, record: Record, default_run: str, forced: bool) -> _Item:
         run = self._run(default_run if forced else record.run or default_run)
         run.by_default |= not forced and record.run is None
-        record.run, digests = run.name, digests_of(record)
+        record.run, raw = run.name, None
+        if self.redactor:
+            clean, replaced = self.redactor.record(record)
+            record, raw = clean, (record, replaced)
+        digests = digests_of(record)
         if record.id is None:
             repeat = self._staging.repeat(digests[1] + f"{run.name!a}{record.attempt}".encode())
             record.id = digests[1].hex()[:12] + (f"-{repeat}" if repeat > 1 else "")
-        return _Item(record, identity := (run.name, record.id, record.attempt), ascii(identity), digests)
+        return _Item(record, identity := (run.name, record.id, record.attempt), ascii(identity), digests, raw)
 
     def _run(self, name: str) -> RunSurvey:
         if name not in self.runs:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from evaldocket.desk.setting import Desk
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.filters import Filter, Term
+from evaldocket.rubrics.redaction.kinds import FINDERS
+from evaldocket.rubrics.redaction.redactor import Redactor
 from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import counted, plural
 from evaldocket.store.engine import journal
@@ -57,7 +59,8 @@ def purge(desk: Desk, filter: str, reason: str, confirm: Confirm) -> Purged:
     store = splits.reach_sealed(desk.store)
     with store.read() as db:
         plan = purging.plan(db, chosen)
-    desk.warn(*_what_stays(plan))
+        stand_ins = list(_stand_ins(db, chosen, store.salt))
+    desk.warn(*_what_stays(plan), *stand_ins)
     if confirm and (plan.ids or plan.besides):
         going = ", and of ".join(each for each in (plan.named, counted(plan.besides)) if each)
         matches = [f"  {output}, {place}: {text}" for output, place, text in plan.matches]
@@ -67,6 +70,13 @@ def purge(desk: Desk, filter: str, reason: str, confirm: Confirm) -> Purged:
         desk.warn("Other words hold these letters, and stay. A final * takes in those that begin with them.")
     purging.purge(store, desk.who, plan, reason)
     return Purged(len(plan.ids), dict(plan.besides))
+
+
+def _stand_ins(db: Connection, chosen: Filter, salt: str) -> Iterator[str]:
+    for words in chosen.values(None):
+        stand_in = Redactor(list(FINDERS), salt).text(words)
+        if stand_in != words and Selection(db, Filter((Term(None, stand_in),))).page(db, 1):
+            yield f"Where it was redacted, {words} stands as {stand_in}. To erase those outputs, purge that too."
 
 
 def _what_stays(plan: purging.Plan) -> Iterator[str]:

@@ -196,6 +196,7 @@ class RubricEntry(Entry):
     repair: Text | None = None
     weights: dict[str, Json] | None = None
     gate: dict[str, Json] = {}
+    redact: Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
 
 
 AnyEntry = TypeVar("AnyEntry", bound=Entry)

@@ -33,7 +33,7 @@ from evaldocket.rubrics.contract.generating import check_strategies
 from evaldocket.rubrics.contract.questions import criterion_from
 from evaldocket.rubrics.contract.replay import read_replay
 from evaldocket.rubrics.contract.yamlfile import YamlFile
-from evaldocket.rubrics.errors import Mistake, Place
+from evaldocket.rubrics.errors import DocketError, Mistake, Place
 from evaldocket.rubrics.filters import Filter, FilterError
 from evaldocket.rubrics.values import Json, pointer, steps, walk
 from evaldocket.rubrics.wording import choose_from, nearest
@@ -88,8 +88,21 @@ class Reading:
         self.repair: Repair | None = None
         with self._at("repair"):
             self.repair = Repair(self.top.repair, path.parent, python) if self.top.repair else None
+        self.redact = self._redact()
         self._scoring()
         self.file.raise_mistakes()
+
+    def _redact(self) -> list[str]:
+        if not self.top.redact:
+            return []
+        from evaldocket.rubrics.redaction.kinds import finder, listed
+
+        for kind in (wanted := listed(self.top.redact)):
+            try:
+                finder(kind)
+            except DocketError as error:
+                self.file.mistake(("redact",), "this cannot be redacted", str(error))
+        return wanted
 
     def _scoring(self) -> None:
         for name, written in self.top.fields.items():

@@ -1,6 +1,7 @@
 """The rubric: what "right" means for one kind of output."""
 
 import copy
+from dataclasses import replace
 from pathlib import Path
 
 from evaldocket.rubrics.checks.expressions import Broken, Expression
@@ -35,6 +36,7 @@ class Rubric:
         self.adopts = reading.adopts  # By criterion, the earlier ones that it adopts, each with its renamed options.
         self.properties = reading.properties
         self.replay, self.generate = reading.replay, reading.generate
+        self.redact = reading.redact
         self.warnings = list(dict.fromkeys(reading.file.warnings))
         output_schema, input_schema = reading.schemas["output"], reading.schemas["input"]
         self.output_schema: Json = output_schema.document if output_schema else None
@@ -60,6 +62,11 @@ class Rubric:
         if repaired is not None and self.output_schema is not None:
             found.repaired_valid = not self._checks.validated(repaired)[1]
         return found
+
+    def past_the_schema(self, record: Record) -> Assessment:
+        """The rules and the gold alone, for an output that fitted the schema until it was redacted."""
+        parsed = replace(record, output=self._checks.validated(record.output)[0])
+        return replace(self._checks, schema=None, model=None).run(parsed)
 
     def criteria_named(self, name: str | None) -> list[Criterion]:
         """The one with this name; with none, all."""

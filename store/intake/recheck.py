@@ -8,10 +8,11 @@ from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from evaldocket.rubrics.checks.findings import Assessment, stopped
 from evaldocket.rubrics.contract.criteria import DEFAULT_CRITERION, Criterion, name_key
-from evaldocket.rubrics.values import pack
+from evaldocket.rubrics.reassessment import changed_checks, reassessed
+from evaldocket.rubrics.values import pack, unpack
 from evaldocket.store.engine import blocks
-from evaldocket.store.engine.database import Store
-from evaldocket.store.engine.tables import bodies, outputs, runs, slices, tasks
+from evaldocket.store.engine.database import Store, upsert
+from evaldocket.store.engine.tables import bodies, field_counts, outputs, runs, settings, slices, tasks
 from evaldocket.store.groups import catalog
 from evaldocket.store.groups.catalog import Run
 from evaldocket.store.intake import adoption, field_sets, regrading
@@ -25,12 +26,14 @@ if TYPE_CHECKING:
 
 
 _BATCH = 250
+_CHANGED = "checks that the recheck of run {} changes"
 
 
 @dataclass
 class Rechecked:
     outputs: int = 0
     failing: int = 0
+    redacted: int = 0
     retired: dict[str, int] = field(default_factory=dict)  # Labels on each NAME@VERSION that is no longer asked.
     adopted: dict[str, int] = field(default_factory=dict)
 
@@ -38,6 +41,7 @@ class Rechecked:
 def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, int, int], None]) -> Rechecked:
     """Until the last batch is in, the run is marked, and the queue skips it. Running it again finishes it."""
     with store.write() as db:
+        changed = _changed_checks(db, run, rubric)
         _switch(db, run, rubric)
         total, held = count_outputs(db, run.id), catalog.criteria_of(db, run.id)
         heirs = adoption.heirs_of(held, rubric)
@@ -52,9 +56,14 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
             records = cases.records_of(db, cases.within_budget(db, list(db.scalars(page.limit(_BATCH)))))
             rows = select(outputs.c.id, outputs.c.run_id, outputs.c.import_id, outputs.c.position)
             stored = db.execute(rows.where(outputs.c.id.in_(records))).all()
+            earlier = _assessments(db, [n for n, record in records.items() if record.redacted])
         if not records:
             break
-        assessed = {n: rubric.assess(record) for n, record in records.items()}
+        assessed = {
+            n: reassessed(rubric, record, earlier[n], changed) if n in earlier else rubric.assess(record)
+            for n, record in records.items()
+        }
+        done.redacted += len(earlier)
         batch = [Placed.of(row, assessed[row.id].findings) for row in stored]
         sliced = {n: slices_of(record, assessed[n].slices) for n, record in records.items()}
         with store.batch() as db:
@@ -75,6 +84,7 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
         progress(f"Rechecking {run.name}", done.outputs, total)
     with store.write() as db:
         db.execute(update(runs).where(runs.c.id == run.id).values(rechecking=False))
+        db.execute(delete(settings).where(settings.c.name == _CHANGED.format(run.id)))
     store.catch_up()
     with store.read() as db:
         labels = (
@@ -87,6 +97,33 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
                 adopted = each.id in heirs and heirs[each.id].renamed is not None
                 (done.adopted if adopted else done.retired)[f"{each.criterion.id}@{each.criterion.version}"] = count
     return done
+
+
+def _changed_checks(db: Connection, run: Run, rubric: "Rubric") -> set[str]:
+    """They are kept until the recheck ends: after an interruption, the run's rubric is the new one already."""
+    name, changed = (
+        _CHANGED.format(run.id),
+        changed_checks(catalog.rubric_description(db, run.id), rubric.description()),
+    )
+    changed.update((db.scalar(select(settings.c.value).where(settings.c.name == name)) or "").split())
+    db.execute(upsert(db, settings), {"name": name, "value": " ".join(sorted(changed))})
+    return changed
+
+
+def _assessments(db: Connection, ids: list[int]) -> dict[int, Assessment]:
+    """As they are stored."""
+    if not ids:
+        return {}
+    findings, found = cases.findings_of(db, ids), {}
+    rows = select(outputs.c.id, outputs.c.repaired_valid, bodies.c.repaired).join(bodies).where(outputs.c.id.in_(ids))
+    for n, valid, repaired in db.execute(rows):
+        found[n] = Assessment(findings[n], repaired=repaired and unpack(repaired), repaired_valid=valid)
+    for row in db.execute(select(slices).where(slices.c.output_id.in_(ids))):
+        found[row.output_id].slices[row.name] = row.value
+    compared = select(outputs.c.id, field_counts).where(field_counts.c.set_id == outputs.c.field_set_id)
+    for row in db.execute(compared.where(outputs.c.id.in_(ids))):
+        found[row.id].fields[row.field] = (row.hits, row.leaves)
+    return found
 
 
 def _switch(db: Connection, run: Run, rubric: "Rubric") -> None:

@@ -20,8 +20,8 @@ class Claim(NamedTuple):
 
 
 class _Scratch:
-    def __init__(self, tables: str) -> None:
-        self._db = sqlite3.connect("")  # Unnamed: SQLite removes the file however the process ends.
+    def __init__(self, tables: str, *, in_memory: bool = False) -> None:
+        self._db = sqlite3.connect(":memory:" * in_memory)  # SQLite removes an unnamed file however the process ends.
         self._db.executescript(f"PRAGMA journal_mode=OFF; PRAGMA cache_size=-32768; {tables}")
 
     def close(self) -> None:
@@ -66,8 +66,9 @@ class Staging(_Scratch):
 class Shelf(_Scratch):
     """Rows that wait for the record with their id."""
 
-    def __init__(self) -> None:
-        super().__init__("CREATE TABLE rows (name BLOB, row BLOB, used INTEGER); CREATE INDEX by_name ON rows (name);")
+    def __init__(self, *, in_memory: bool) -> None:
+        tables = "CREATE TABLE rows (name BLOB, row BLOB, used INTEGER); CREATE INDEX by_name ON rows (name);"
+        super().__init__(tables, in_memory=in_memory)
 
     def put(self, name: str, row: bytes) -> None:
         self._run("INSERT INTO rows VALUES (?, ?, 0)", pack(name), row)

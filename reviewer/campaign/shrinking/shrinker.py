@@ -61,7 +61,7 @@ def shrink(desk: Desk, asked: ShrinkRequest, on_each: Callable[[Shrunk], None] =
         with store.read() as db:
             workshop = Workshop(store, checks, target, cache.last_id(db) if asked.fresh else None, reference)
         jobs, ledger, expected = _plan(desk, workshop, asked)
-        most, done = asked.budget or BUDGET * len(expected), []
+        most, done = asked.budget or BUDGET * len(expected), list[Shrunk]()
         if expected:
             desk.warn(*target_changes(workshop, asked.run))
             desk.warn(
@@ -78,6 +78,8 @@ def shrink(desk: Desk, asked: ShrinkRequest, on_each: Callable[[Shrunk], None] =
             for shrunk in shrink_all(
                 workshop, jobs, most, asked.pin, show, ledger=ledger, expected=expected, even_noise=named
             ):
+                if shrunk.job.record.redacted and not any(each.job.record.redacted for each in done):
+                    desk.warn("Some cases were redacted. The target is sent the placeholders, and may pass on them.")
                 done.append(shrunk)
                 on_each(shrunk)
     if left := sum(1 for _ in jobs):

@@ -102,7 +102,7 @@ class _Children:
 
 class Command(_Children):
     def call(self, input: Json) -> Answer:
-        with tempfile.TemporaryFile() as request:  # Not a pipe: a command that never reads it cannot block us.
+        with _unwritten() as request:  # Not a pipe: a command that never reads it cannot block us.
             request.write(f"{safe_dumps(input)}\n".encode())
             request.seek(0)
             child = self._start(request)
@@ -166,3 +166,8 @@ class Function(_Children):
         if ending:
             raise CallError(_TOO_MUCH if len(line) == MAX_RECORD_BYTES else f"its process ended with {ending}")
         return dict(json.loads(line.decode(errors="surrogatepass")))
+
+
+def _unwritten() -> IO[bytes]:
+    """An input may hold what a rubric redacts, so it stays off the disk where the system allows."""
+    return os.fdopen(os.memfd_create("input"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()

@@ -2,7 +2,6 @@
 
 import math
 import pickle
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
@@ -60,7 +59,7 @@ def gathered(source: Source, tool: str, items: Iterable[Item], trace_of: Callabl
     """An item for each trace, with its `id` and its parts. They may lie anywhere in the file, so they wait on disk."""
     places: dict[str, list[int]] = defaultdict(list)
     lines: dict[str, int] = {}
-    with tempfile.TemporaryFile() as shelf:
+    with source.options.scratch() as shelf:
         for line, item in items:
             try:
                 trace = str(trace_of(item))

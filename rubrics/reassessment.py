@@ -1,0 +1,78 @@
+"""Checking a redacted output again. Its raw text is gone, so what an unchanged check said of that text stands."""
+
+from dataclasses import replace
+
+from evaldocket.rubrics.checks.findings import STOPPING_LAYERS, Assessment, Finding, stopped
+from evaldocket.rubrics.contract.rubric import Rubric
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.redaction.spotting import PLACEHOLDER
+from evaldocket.rubrics.values import Json
+
+# Checks that are no rule of the rubric's, named so that no code can be taken for one.
+_SCHEMA, _GOLD, _SLICES, _REPAIR = "(schema)", "(gold)", "(slices)", "(repair)"
+_KEYS = {
+    _SCHEMA: ("output_schema", "validator_digests"),
+    _GOLD: ("fields",),
+    _SLICES: ("slices",),
+    _REPAIR: ("repair", "repair_digest", "output_schema"),
+}
+
+
+def changed_checks(before: dict[str, Json], after: dict[str, Json]) -> set[str]:
+    """From two rubrics' descriptions: the codes of the rules that differ, and the names of the other checks."""
+    old, new = _checks(before), _checks(after)
+    return {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
+
+
+def _checks(description: dict[str, Json]) -> dict[str, Json]:
+    found: dict[str, Json] = {name: [description.get(key) for key in keys] for name, keys in _KEYS.items()}
+    sources = description.get("python_digests", {})
+    for rule in description.get("properties") or ():
+        if rule.get("holds") or rule.get("python"):
+            test = [rule.get(key) for key in ("holds", "python", "at", "rejection")]
+            found[str(rule["code"]).strip()] = [*test, sources.get(rule.get("python"))]
+    return found
+
+
+def reassessed(rubric: Rubric, record: Record, stored: Assessment, changed: set[str]) -> Assessment:
+    fresh, was_stopped = rubric.assess(record), stopped(stored.findings)
+
+    def check_of(finding: Finding) -> str:
+        layer = finding.property.layer
+        return _SCHEMA if layer in (*STOPPING_LAYERS, "extra") else _GOLD if layer == "gold" else finding.property.code
+
+    def stands(check: str) -> bool:
+        if check == "CHECK_ERROR":
+            return not (was_stopped or changed - _KEYS.keys())
+        return check not in changed and (check == _SCHEMA or not was_stopped)
+
+    kept = [_under(rubric, each) for each in stored.findings if stands(check_of(each))]
+    had = {each.criterion_id() for each in stored.findings}
+    early = [each for each in kept if check_of(each) == _SCHEMA] + [
+        each
+        for each in fresh.findings
+        if check_of(each) == _SCHEMA and not stands(_SCHEMA)
+        if each.criterion_id() in had or not _is_about_a_placeholder(each)
+    ]
+    later = Assessment() if stopped(early) else rubric.past_the_schema(record)
+    rest = [each for each in kept if check_of(each) != _SCHEMA and not stopped(early)]
+    rest += [each for each in later.findings if not stands(check_of(each))]
+    repair = stored if _REPAIR not in changed else fresh
+    return Assessment(
+        findings=early + rest,
+        fields=stored.fields if stands(_GOLD) and not stopped(early) else later.fields,
+        slices=stored.slices if _SLICES not in changed else fresh.slices,
+        repaired=repair.repaired,
+        repaired_valid=repair.repaired_valid,
+    )
+
+
+def _is_about_a_placeholder(finding: Finding) -> bool:
+    """No schema's format, length or type fits one, whatever the value was."""
+    return finding.property.layer == "schema" and bool(PLACEHOLDER.search(finding.message))
+
+
+def _under(rubric: Rubric, finding: Finding) -> Finding:
+    """With the severity, owner and sentence that its code has now."""
+    now = rubric.properties.get(finding.property.code, finding.property)
+    return replace(finding, property=replace(now, layer="extra") if finding.property.layer == "extra" else now)

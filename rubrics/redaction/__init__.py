@@ -1,0 +1,1 @@
+"""Replacing personal data with placeholders, before anything is written."""

@@ -1,0 +1,80 @@
+"""Finding values in a text that may be JSON, where an escape can stand in a value or right before it."""
+
+import json
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from evaldocket.rubrics.record import REDACTED
+from evaldocket.rubrics.redaction.kinds import Finder
+
+PLACEHOLDER = re.compile(rf"\[(?:{'|'.join(REDACTED)})-[a-z]{{10}}\]")
+_UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_MADE_OF_DIGITS = ("iban", "card", "phone")
+_ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])')
+_JSON, _JSON_IN_JSON = re.compile(r'[{\[]\s*"'), re.compile(r'[{\[](?:\s|\\n)*\\"')
+_BEFORE_A_VALUE, _AFTER_A_VALUE = re.compile(r'(?:"\s*:|[\[,])\s*\Z'), re.compile(r"\s*[,\]}]")
+_QUOTE = re.compile(r'\\.|"', re.DOTALL)
+
+
+class Spotted(NamedTuple):
+    start: int
+    end: int
+    kind: str
+    value: str  # In one spelling for all.
+    written: str  # As a reader sees it, with its escapes undone.
+
+
+def spotted(text: str, finders: Sequence[tuple[str, Finder]]) -> list[Spotted]:
+    """In the order of the text, and none within another or within a placeholder."""
+    found: list[Spotted] = []
+    taken = bytearray(len(text))
+    for view, place in _views(text):
+        view = PLACEHOLDER.sub(_blank, view)
+        for kind, find in finders:
+            for start, end, value in find(_UUID.sub(_blank, view) if kind in _MADE_OF_DIGITS else view):
+                first, last = place(start), place(end)
+                if taken.find(1, first, last) < 0 and "\0\0" not in view[start:end]:
+                    taken[first:last] = b"\1" * (last - first)
+                    found.append(Spotted(first, last, kind, value, view[start:end]))
+    return sorted(found)
+
+
+def bare_numbers(text: str, found: Sequence[Spotted]) -> Iterator[bool]:
+    """For each value, whether it is a number of a JSON text, whose placeholder needs quotes."""
+    inside, at, is_json = False, 0, any(each.written.isdecimal() for each in found) and bool(_JSON.search(text))
+    for each in found:
+        if is_json:
+            inside ^= sum(quote[0] == '"' for quote in _QUOTE.finditer(text, at, each.start)) % 2 == 1
+            at = each.start
+        alone = _BEFORE_A_VALUE.search(text[max(each.start - 40, 0) : each.start]) and _AFTER_A_VALUE.match(
+            text, each.end
+        )
+        yield bool(is_json and not inside and each.written.isdecimal() and alone)
+
+
+def _blank(found: re.Match[str]) -> str:
+    return "\0" * len(found[0])
+
+
+def _views(text: str) -> list[tuple[str, Callable[[int], int]]]:
+    """The likeliest reading of its backslashes, then the next. Each comes with the way back to a place in the text."""
+    views: list[tuple[str, Callable[[int], int]]] = [(text, int)]
+    if "\\" not in text:
+        return views
+    depth = 2 if _JSON_IN_JSON.search(text) else 1 if _JSON.search(text) else 0
+    while len(views) < depth + 2 and _ESCAPE.search(views[-1][0]):
+        views.append(_unescaped(*views[-1]))
+    return views[min(depth, len(views) - 1) :]
+
+
+def _unescaped(text: str, outer: Callable[[int], int]) -> tuple[str, Callable[[int], int]]:
+    ends, shifts = [0], [0]
+
+    def read(escape: re.Match[str]) -> str:
+        shifts.append(shifts[-1] + len(escape[0]) - 1)
+        ends.append(escape.end() - shifts[-1])
+        return str(json.loads(f'"{escape[0]}"'))
+
+    return _ESCAPE.sub(read, text), lambda at: outer(at + shifts[bisect_right(ends, at) - 1])
