@@ -6,7 +6,7 @@ import numpy as np
 
 from evaldocket.calibrating.sheets import Outputs
 from evaldocket.measure.comparison import Comparison
-from evaldocket.measure.counting import where
+from evaldocket.measure.counting import present, where
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.rates import rate
 from evaldocket.measure.sampling import sample_of
@@ -123,10 +123,13 @@ def _trust(outputs: Outputs, grader: str, bars: TrustEntry, fair: Mask, rests_on
 
 def sampled_rows(outputs: Outputs, grader: str, among: Mask) -> tuple[Ints, list[int]]:
     """Those of these rows whose runs have a sample for the grader, and these runs."""
-    verdicts, rows = outputs.sheet.verdicts(grader), where(among)
-    graded = {n: own for n, own in outputs.by_run(among).items() if (verdicts[own] != NONE).any()}
-    labelled = ((n, own) for n, own in graded.items() if (outputs.sheet.label[own] >= 0).any())
-    samples = ((n, sample_of(outputs.take(own), grader)) for n, own in labelled)
-    sampled = [n for n, each in samples if (each.verdict >= 0).any() and not each.refusal(each.verdict >= 0)]
+    sheet, run_ids = outputs.sheet, outputs.columns.run_ids
+    # No stratum with a gap spans two runs, so one sample of them all shows what each run's own would.
+    sample = sample_of(outputs.take(asked := where(among & ((sheet.batch != NONE) | (sheet.label >= 0)))), grader)
+    decided, of_row = sample.verdict >= 0, run_ids[asked]
+    gaps = decided & (sample.labels == 0)[sample.stratum]
+    with_both = set(present(of_row[decided])) & set(present(of_row[sample.sheet.label >= 0]))
+    sampled = sorted(with_both - set(present(of_row[gaps])))
     # With no sample anywhere, the newest run gives the reason.
-    return rows[np.isin(outputs.columns.run_ids[rows], sampled or list(graded)[-1:])], sampled
+    kept = sampled or present(run_ids[among & (sheet.verdicts(grader) != NONE)])[-1:]
+    return where(among & np.isin(run_ids, kept)), sampled

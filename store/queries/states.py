@@ -35,12 +35,14 @@ def outputs_in(db: Connection, state: str, chosen: Filter) -> Select[Any] | None
 
 def finding_pools(db: Connection, chosen: Filter) -> dict[str, list[int]]:
     """The strata of the findings that have the filter's code and severity, by code."""
-    pools = defaultdict(list)
-    for pool, kind in db.execute(select(strata.c.id, strata.c.kind).where(strata.c.criterion_id.is_(None))):
+    pools, alike = defaultdict[str, list[int]](list), defaultdict(list)
+    for pool, kind in db.execute(select(strata.c.id, strata.c.kind).where(strata.c.criterion_id.is_(None))).all():
+        alike[kind].append(pool)
+    for kind, ids in alike.items():
         severity, code, _ = unpack(kind)
         wanted = [(severity, chosen.values("severity")), (code, chosen.values("code"))]
         if all(value.lower() in (has.lower(), ANY) for has, values in wanted for value in values):
-            pools[code].append(pool)
+            pools[code] += ids
     return pools
 
 
