@@ -1,4 +1,7 @@
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -40,22 +43,22 @@ def review(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Open the app on the next case in the queue."""
-    from evaldocket.reviewing.answering import Answering
-    from evaldocket.reviewing.sitting import sit
-    from evaldocket.rubrics.filters import Filter
-
     if not at_a_terminal():
         raise DocketError(
             "evaldocket checks LLM outputs against a contract, and with no command it opens the app to review them. "
             "That needs a terminal; over SSH, use `ssh -t`. `evaldocket --help` lists the commands that need none, "
             "and `evaldocket demo` builds a store to try them on."
         )
-    with desk_at(store, reviewer, python) as desk, sit(desk, rubric=rubric, target=target, unseal=unseal) as sitting:
-        chosen = sitting.checked(Filter.parse(filter))
-        work = Answering(sitting, chosen if screen == "review" else None, practice=practice, order=order)
+    with loading():
+        from evaldocket.reviewing.answering import Answering
+        from evaldocket.reviewing.sitting import sit
+        from evaldocket.rubrics.filters import Filter
         from evaldocket.tui.app import DocketApp
         from evaldocket.tui.settings import apply_settings
 
+    with desk_at(store, reviewer, python) as desk, sit(desk, rubric=rubric, target=target, unseal=unseal) as sitting:
+        chosen = sitting.checked(Filter.parse(filter))
+        work = Answering(sitting, chosen if screen == "review" else None, practice=practice, order=order)
         app = DocketApp(work, (screen, chosen), apply_settings())
         app.run()
     if app.return_code:
@@ -70,6 +73,17 @@ def notes(filter: FilterOption = "", store: StoreOption = DEFAULT_STORE, json: J
     with desk_at(store) as desk:
         found = Notebook(desk.store, "", desk.filter(filter)).overview().grouped()
     show(found, draw_notes, json=json)
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """Modules live as long as the process, so the collector need look through them neither now nor later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def at_a_terminal() -> bool:

@@ -128,6 +128,10 @@ class BaseScreen(Screen[None]):
         if kind in self._jobs:
             self._jobs.pop(kind).call_off()
 
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        if not self.stack_updates:  # The first time, its widgets have only just been styled.
+            event.refresh_styles = False
+
     def on_unmount(self) -> None:
         for kind in list(self._jobs):
             self.call_off(kind)

@@ -37,6 +37,7 @@ class PanesScreen(BaseScreen):
         return self.app.size.height >= 36
 
     def body(self) -> ComposeResult:
+        self._suit(self.app.size.width)  # Once the widgets are mounted, a new class has them all styled again.
         yield from (self._sides, *self.panes[2:], self._question)
 
     def question_lines(self, width: int) -> Iterator[Line]:
@@ -46,10 +47,13 @@ class PanesScreen(BaseScreen):
         self._question.show(self.question_lines)
 
     def on_resize(self, event: events.Resize) -> None:
-        # Two columns show more of a case than two half-height panes, until the window is tall for its width.
-        self._sides.set_class(event.size.width < (100 if self.roomy else 80), "stacked")
-        self.set_class(self.roomy, "roomy")
+        self._suit(event.size.width)
         self.redraw_question()
+
+    def _suit(self, width: int) -> None:
+        # Two columns show more of a case than two half-height panes, until the window is tall for its width.
+        self._sides.set_class(width < (100 if self.roomy else 80), "stacked")
+        self.set_class(self.roomy, "roomy")
 
     def activate(self, active: int | None) -> None:
         self.active = 0 if active is None and self.zoomed else active

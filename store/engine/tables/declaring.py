@@ -4,11 +4,12 @@ from typing import Any
 
 from sqlalchemy import Index, MetaData, Table, TextClause, text
 from sqlmodel import Field, SQLModel
+from sqlmodel.main import get_column_from_field
 
 from evaldocket.store.engine.columns import AnyText
 
 INDEXED_TOGETHER = 4096  # Outputs, in the indexes of times and latencies.
-CLUSTERED = {"sqlite_with_rowid": False}
+CLUSTERED: dict[str, Any] = {"sqlite_with_rowid": False}
 
 
 def index_where(name: str, condition: str, *columns: str | TextClause) -> Index:
@@ -35,12 +36,19 @@ def any_text(**options: Any) -> Any:
 
 
 class Row(SQLModel):
-    metadata = MetaData()  # Our own, so that a script with SQLModel tables of the same names can import us.
+    """A table's columns, as fields."""
+
     model_config = {"defer_build": True}
 
 
-metadata = Row.metadata
+metadata = MetaData()  # Our own, so that a script with SQLModel tables of the same names can import us.
 
 
-def table_of(model: Any) -> Table:
-    return metadata.tables[str(model.__tablename__)]
+def table_of(model: type[Row]) -> Table:
+    """What `table=True` would make, less the ORM's mapping, which nothing here uses and every start would wait for."""
+    columns = {name: get_column_from_field(field) for name, field in model.model_fields.items()}
+    for name, column in columns.items():
+        column.name = column.key = name
+    given = getattr(model, "__table_args__", ())
+    parts, options = [each for each in given if each is not CLUSTERED], CLUSTERED if CLUSTERED in given else {}
+    return Table(str(model.__tablename__), metadata, *columns.values(), *parts, **options)

@@ -9,7 +9,7 @@ from evaldocket.store.engine.tables.declaring import CLUSTERED, Row, any_text, f
 NOT_VALID = "(sound AND stop IS NULL) IS FALSE"
 
 
-class Case(Row, table=True):
+class Case(Row):
     """One input, by the digest of its canonical JSON. A family's id is that of its first output."""
 
     __tablename__ = "cases"
@@ -18,14 +18,14 @@ class Case(Row, table=True):
     family_id: int = Field(index=True)
 
 
-class FamilyName(Row, table=True):
+class FamilyName(Row):
     __tablename__ = "family_names"
     __table_args__ = (CLUSTERED,)
     name: str = any_text(primary_key=True)
     family_id: int = Field(index=True)
 
 
-class Split(Row, table=True):
+class Split(Row):
     """Where a family's outputs go, those yet to come included."""
 
     __tablename__ = "splits"
@@ -34,7 +34,7 @@ class Split(Row, table=True):
     seen: bool  # Somebody had voted on it or shrunk it by then.
 
 
-class Output(Row, table=True):
+class Output(Row):
     __tablename__ = "outputs"
     __table_args__ = (
         UniqueConstraint("name", "run_id", "attempt"),
@@ -81,7 +81,7 @@ class Output(Row, table=True):
     tokens_out: int | None = Field(sa_type=BigInteger)
 
 
-class Body(Row, table=True):
+class Body(Row):
     """The record itself, apart from the narrow rows that are counted."""
 
     __tablename__ = "bodies"
@@ -90,7 +90,7 @@ class Body(Row, table=True):
     repaired: bytes | None  # What the rubric's repair function made of the output.
 
 
-class Slice(Row, table=True):
+class Slice(Row):
     __tablename__ = "slices"
     __table_args__ = (Index("slices_by_value", "name", "value", "output_id"), CLUSTERED)
     output_id: int = Field(primary_key=True, foreign_key="outputs.id")
@@ -98,7 +98,7 @@ class Slice(Row, table=True):
     value: str = any_text()
 
 
-class Finding(Row, table=True):
+class Finding(Row):
     __tablename__ = "findings"
     __table_args__ = (
         Index("findings_by_code", "code", "output_id"),
@@ -117,7 +117,7 @@ class Finding(Row, table=True):
     marks: bytes | None  # The items that broke the rule, as a list of pointers.
 
 
-class Grade(Row, table=True):
+class Grade(Row):
     __tablename__ = "grades"
     __table_args__ = (
         Index("grades_by_verdict", "verdict", "output_id"),
@@ -133,7 +133,7 @@ class Grade(Row, table=True):
     extras: bytes | None
 
 
-class FieldSet(Row, table=True):
+class FieldSet(Row):
     """Which gold fields an output has, and which are right. Outputs that are alike in this share one."""
 
     __tablename__ = "field_sets"
@@ -141,7 +141,7 @@ class FieldSet(Row, table=True):
     digest: bytes = Field(unique=True)
 
 
-class FieldCount(Row, table=True):
+class FieldCount(Row):
     __tablename__ = "field_counts"
     __table_args__ = (CLUSTERED,)
     set_id: int = Field(primary_key=True, foreign_key="field_sets.id")
@@ -150,7 +150,7 @@ class FieldCount(Row, table=True):
     leaves: int
 
 
-class GoldEdit(Row, table=True):
+class GoldEdit(Row):
     """A change that a reviewer made to an output's gold. These are only appended."""
 
     __tablename__ = "gold_edits"
@@ -162,7 +162,7 @@ class GoldEdit(Row, table=True):
     after: bytes
 
 
-class Block(Row, table=True):
+class Block(Row):
     """The packed columns of one run's outputs in one block of ids. They can be made again from the rows."""
 
     __tablename__ = "blocks"

@@ -6,7 +6,7 @@ from sqlmodel import Field
 from evaldocket.store.engine.tables.declaring import CLUSTERED, Row, any_text, flag_index, index_where
 
 
-class Stratum(Row, table=True):
+class Stratum(Row):
     """Tasks of one run and import that are alike: one kind of finding, or one criterion with the same grades."""
 
     __tablename__ = "strata"
@@ -19,7 +19,7 @@ class Stratum(Row, table=True):
     size: int = 0
 
 
-class Task(Row, table=True):
+class Task(Row):
     """One question on one output, and where its votes stand."""
 
     __tablename__ = "tasks"
@@ -50,7 +50,7 @@ class Task(Row, table=True):
     bequeathed: str | None = any_text()  # That label, once the earlier run is deleted.
 
 
-class Vote(Row, table=True):
+class Vote(Row):
     """One thing that a reviewer did about a task."""
 
     __tablename__ = "votes"
@@ -71,7 +71,7 @@ class Vote(Row, table=True):
     swapped: bool | None = None  # Of a pair: its second output was on the left.
 
 
-class Answer(Row, table=True):
+class Answer(Row):
     """A reviewer's current vote on a task; with no verdict, a deferral."""
 
     __tablename__ = "answers"
@@ -87,7 +87,7 @@ class Answer(Row, table=True):
     verdict: str | None = any_text()
 
 
-class Step(Row, table=True):
+class Step(Row):
     """A reviewer's undo and redo stacks."""
 
     __tablename__ = "steps"
@@ -98,7 +98,7 @@ class Step(Row, table=True):
     undone: bool = False
 
 
-class Lease(Row, table=True):
+class Lease(Row):
     """The output that a reviewer has on screen. It outlives its expiry, as the place to resume at."""
 
     __tablename__ = "leases"
@@ -107,7 +107,7 @@ class Lease(Row, table=True):
     expires: float = Field(sa_type=Double)
 
 
-class Packet(Row, table=True):
+class Packet(Row):
     __tablename__ = "packets"
     id: int = Field(primary_key=True)
     token: str = any_text(unique=True)
@@ -118,7 +118,7 @@ class Packet(Row, table=True):
     blind: bool
 
 
-class Hold(Row, table=True):
+class Hold(Row):
     """A question in a packet."""
 
     __tablename__ = "holds"
@@ -133,14 +133,14 @@ class Hold(Row, table=True):
     stamp: float = Field(sa_type=Double)  # When the last answer that came back was given.
 
 
-class Aside(Row, table=True):
+class Aside(Row):
     """A reviewer whose votes are kept, but count for nothing."""
 
     __tablename__ = "aside"
     reviewer: str = any_text(primary_key=True)
 
 
-class StepMark(Row, table=True):
+class StepMark(Row):
     """The first step that went wrong, in a reviewer's eyes; with an empty pointer, none. These are only appended."""
 
     __tablename__ = "step_marks"
@@ -153,7 +153,7 @@ class StepMark(Row, table=True):
     time: float = Field(sa_type=Double)
 
 
-class Tag(Row, table=True):
+class Tag(Row):
     __tablename__ = "tags"
     __table_args__ = (Index("tags_by_name", "tag", "output_id"), CLUSTERED)
     output_id: int = Field(primary_key=True, foreign_key="outputs.id")
@@ -161,7 +161,7 @@ class Tag(Row, table=True):
     tag: str = any_text(primary_key=True)
 
 
-class TagChange(Row, table=True):
+class TagChange(Row):
     """One thing that somebody did to tags, which is undone as a whole. These are only appended."""
 
     __tablename__ = "tag_changes"
@@ -171,7 +171,7 @@ class TagChange(Row, table=True):
     undoes_id: int | None = Field(foreign_key="tag_changes.id")
 
 
-class TagEvent(Row, table=True):
+class TagEvent(Row):
     __tablename__ = "tag_events"
     id: int = Field(primary_key=True)
     change_id: int = Field(foreign_key="tag_changes.id", index=True)
@@ -181,7 +181,7 @@ class TagEvent(Row, table=True):
     added: bool
 
 
-class Note(Row, table=True):
+class Note(Row):
     """A note that goes with no vote. These are only appended; one with no text takes away the one it replaces."""
 
     __tablename__ = "notes"
@@ -194,7 +194,7 @@ class Note(Row, table=True):
     replaces_id: int | None = Field(foreign_key="notes.id", index=True)
 
 
-class Reading(Row, table=True):
+class Reading(Row):
     """A reviewer read an output in a pass, or took that back. These are only appended."""
 
     __tablename__ = "readings"
@@ -205,7 +205,7 @@ class Reading(Row, table=True):
     time: float = Field(sa_type=Double)
 
 
-class Picked(Row, table=True):
+class Picked(Row):
     """A task that got its first vote from a tag."""
 
     __tablename__ = "picked"

@@ -6,13 +6,13 @@ from sqlmodel import Field
 from evaldocket.store.engine.tables.declaring import Row, any_text
 
 
-class Setting(Row, table=True):
+class Setting(Row):
     __tablename__ = "settings"
     name: str = any_text(primary_key=True)
     value: str = any_text()
 
 
-class Entry(Row, table=True):
+class Entry(Row):
     """Something that was done to the store as a whole, such as a backup or a purge."""
 
     __tablename__ = "journal"
@@ -24,7 +24,7 @@ class Entry(Row, table=True):
     reason: str = any_text()
 
 
-class RubricVersion(Row, table=True):
+class RubricVersion(Row):
     __tablename__ = "rubrics"
     id: int = Field(primary_key=True)
     digest: str = any_text(unique=True)
@@ -33,14 +33,14 @@ class RubricVersion(Row, table=True):
     body: bytes
 
 
-class PropertyVersion(Row, table=True):
+class PropertyVersion(Row):
     __tablename__ = "properties"
     id: int = Field(primary_key=True)
     digest: bytes = Field(unique=True)
     body: bytes
 
 
-class CriterionVersion(Row, table=True):
+class CriterionVersion(Row):
     """A question as it was asked. A finding is one too, named finding:CODE:POINTER."""
 
     __tablename__ = "criteria"
@@ -52,7 +52,7 @@ class CriterionVersion(Row, table=True):
     body: bytes
 
 
-class Run(Row, table=True):
+class Run(Row):
     __tablename__ = "runs"
     id: int = Field(primary_key=True)
     name: str = any_text(unique=True)
@@ -64,7 +64,7 @@ class Run(Row, table=True):
     details: bytes | None  # For a run made here: its target, settings, tool versions and source of inputs.
 
 
-class RunCriterion(Row, table=True):
+class RunCriterion(Row):
     """A criterion that a run has, or had until its rubric changed."""
 
     __tablename__ = "run_criteria"
@@ -76,7 +76,7 @@ class RunCriterion(Row, table=True):
     lead: str | None = any_text()  # The grader whose verdicts the queue samples by: the first one met.
 
 
-class Import(Row, table=True):
+class Import(Row):
     __tablename__ = "imports"
     id: int = Field(primary_key=True)
     fingerprint: bytes = Field(unique=True)
@@ -86,7 +86,7 @@ class Import(Row, table=True):
     finished_by: int | None = None  # A later import that holds all of its outputs, and so completes it.
 
 
-class Call(Row, table=True):
+class Call(Row):
     """A call that a run has yet to make, or whose reply is not yet checked. It goes once it is an output."""
 
     __tablename__ = "calls"
@@ -97,7 +97,7 @@ class Call(Row, table=True):
     reply: bytes | None
 
 
-class Retired(Row, table=True):
+class Retired(Row):
     """A version of a grader whose grades are kept, but left out of reports and the gate."""
 
     __tablename__ = "retired"
@@ -105,7 +105,7 @@ class Retired(Row, table=True):
     grader: str = any_text(primary_key=True)
 
 
-class GraderExample(Row, table=True):
+class GraderExample(Row):
     """An input that a version of a grader was shown with its answer."""
 
     __tablename__ = "grader_examples"
@@ -114,7 +114,7 @@ class GraderExample(Row, table=True):
     case_digest: bytes = Field(primary_key=True)
 
 
-class Panel(Row, table=True):
+class Panel(Row):
     """A version of a grader that was fitted on labels."""
 
     __tablename__ = "panels"

@@ -6,7 +6,7 @@ from sqlmodel import Field
 from evaldocket.store.engine.tables.declaring import Row, any_text
 
 
-class Trial(Row, table=True):
+class Trial(Row):
     """One call made to replay or shrink. It is never an output, so no count or rate can include it."""
 
     __tablename__ = "trials"
@@ -19,7 +19,7 @@ class Trial(Row, table=True):
     time: float = Field(sa_type=Double)
 
 
-class Shrink(Row, table=True):
+class Shrink(Row):
     __tablename__ = "shrinks"
     id: int = Field(primary_key=True)
     digest: bytes = Field(unique=True)  # Of all that decides it, so that the same command resumes the same shrink.
@@ -35,7 +35,7 @@ class Shrink(Row, table=True):
     cause: bytes | None = None
 
 
-class ShrinkStep(Row, table=True):
+class ShrinkStep(Row):
     """An input that was tried, with the cut that made it from its parent."""
 
     __tablename__ = "shrink_steps"
@@ -50,7 +50,7 @@ class ShrinkStep(Row, table=True):
     objection: str = any_text()
 
 
-class StepTrial(Row, table=True):
+class StepTrial(Row):
     __tablename__ = "step_trials"
     step_id: int = Field(primary_key=True, foreign_key="shrink_steps.id")
     trial_id: int = Field(primary_key=True, foreign_key="trials.id")
@@ -59,7 +59,7 @@ class StepTrial(Row, table=True):
     findings: bytes
 
 
-class ImportedStep(Row, table=True):
+class ImportedStep(Row):
     """A record with `shrunk_from`: a trial that was made elsewhere."""
 
     __tablename__ = "imported_steps"
@@ -73,7 +73,7 @@ class ImportedStep(Row, table=True):
     output_id: int | None = Field(foreign_key="outputs.id", index=True)  # Its lineage's root, once that is known.
 
 
-class Decision(Row, table=True):
+class Decision(Row):
     """What a reviewer made of a shrink. Like votes, these are only appended."""
 
     __tablename__ = "decisions"
@@ -88,7 +88,7 @@ class Decision(Row, table=True):
     about_id: int | None = Field(foreign_key="decisions.id")
 
 
-class Covered(Row, table=True):
+class Covered(Row):
     """An output whose failure a reviewer confirmed along with its cause."""
 
     __tablename__ = "covered"
