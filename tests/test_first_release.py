@@ -1,17 +1,24 @@
 """The two promises, held against what the first release offered, printed and stored."""
 
 import gzip
+import hashlib
 import json
+import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 import typer
+from alembic import command
 
 from evaldocket.cli import application
 from evaldocket.store.engine.database import FORMAT, Store, StoreError
+from evaldocket.store.engine.migrations import configuration
+from tests.support import refund, write_lines
 
 
 @pytest.fixture
@@ -78,13 +85,64 @@ def test_the_migration_only_adds(old_store):
 
 
 def test_an_old_store_that_cannot_be_written_is_read_from_a_copy(old_store, monkeypatch):
-    uri, before = old_store.as_uri(), old_store.read_bytes()
-    monkeypatch.setattr(Path, "as_uri", lambda path: f"{uri}?mode=ro&" if path == old_store else f"file://{path}")
+    before = old_store.read_bytes()
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
     with Store.open(old_store) as store:
         assert store.setting("format") == str(FORMAT)
         with pytest.raises(StoreError, match=r"old\.db: it is read-only"):
             store.set("any", "thing")
-    assert old_store.read_bytes() == before
+    assert old_store.read_bytes() == before and list(old_store.parent.glob("old*")) == [old_store]
+
+
+def as_the_first_release_had_it(path, url):
+    """The same store on PostgreSQL, with the tables that the first migration makes."""
+    engine, rows = sa.create_engine(url.replace("://", "+psycopg://")), tables_of(path)
+    with engine.begin() as db:
+        command.upgrade(configuration(db), "1")
+        (old := sa.MetaData()).reflect(db, only=lambda name, _: name not in ("search", "alembic_version"))
+        for table in (each for each in old.sorted_tables if rows[each.name]):
+            db.execute(table.insert(), rows[table.name])
+            if "id" in table.c:
+                db.execute(
+                    sa.select(sa.func.setval(sa.func.pg_get_serial_sequence(table.name, "id"), sa.func.max(table.c.id)))
+                )
+    engine.dispose()
+
+
+KILLED_MIDWAY = """
+import os, sys
+from evaldocket.store.engine import database, fulltext
+index = fulltext.index
+fulltext.index = lambda *given: (index(*given), os.kill(os.getpid(), 9))
+database.Store.open(sys.argv[1])
+"""
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_a_kill_in_the_middle_of_the_migration_loses_nothing(cli, release, old_store, location, database):
+    if database == "sqlite":
+        shutil.copy(old_store, location)
+    else:
+        as_the_first_release_had_it(old_store, location)
+    assert subprocess.run([sys.executable, "-c", KILLED_MIDWAY, location], check=False).returncode == -9
+    if database == "sqlite":
+        assert tables_of(location) == tables_of(old_store)
+    with gzip.open(release / "printed.json.gz") as file:
+        exports = [each for each in json.load(file) if each["args"][0] == "export"]
+    for printed in exports:
+        assert lost(list(map(json.loads, printed["stdout"].split("\n")[:-1])), cli(*printed["args"]).rows) == []
+    record = cli("export", "records").rows[-1]
+    assert exports and record in cli("export", "records", "--filter", f'"{record["id"]}"').rows
+
+
+def test_a_name_too_long_for_postgresql_to_index_is_restored_all_the_same(cli, old_store, postgres):
+    long = "".join(hashlib.sha256(bytes([n])).hexdigest() for n in range(120))
+    with closing(sqlite3.connect(old_store)) as db, db:
+        db.execute("UPDATE runs SET name = ? WHERE id = 1", [long])
+        db.execute("UPDATE grades SET verdict = ? WHERE output_id = (SELECT min(output_id) FROM grades)", [long])
+    cli("restore", old_store, "--store", url := postgres.new_database())
+    assert cli("status", "--json", "--store", url).json == cli("status", "--json", "--store", old_store).json
+    assert "at most 500" in cli("import", write_lines("o.jsonl", [refund(1)]), "--run", long, code=2).err
 
 
 def test_tags_and_notes_among_the_unknown_keys_are_found(old_store, cli):

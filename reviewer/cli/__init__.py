@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Iterable
 from importlib import import_module
@@ -55,6 +56,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # In an ASCII locale, a name with an accent must not end the command.
             stream.reconfigure(errors="backslashreplace")
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # Under nohup it is ignored, and stays so.
+        signal.signal(signal.SIGHUP, lambda number, _: sys.exit(128 + number))  # So that the store is closed.
     words = sys.argv[1:]
     if words == ["--version"]:
         from importlib.metadata import version

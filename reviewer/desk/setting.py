@@ -34,7 +34,17 @@ class Desk:
 
     @property
     def who(self) -> str:
-        return reviewer_named(self.reviewer)
+        """As the store spells the name, once it is open."""
+        from evaldocket.store.groups.naming import reviewer_meant
+
+        name = reviewer_named(self.reviewer)
+        if self._store is None:
+            return name
+        with self._store.read() as db:
+            known = reviewer_meant(db, name.strip())
+        if known != name.strip() and (said := f'"{name}" is "{known}" in this store.') not in self.warnings:
+            self.warn(said)
+        return known
 
     @property
     def store(self) -> "Store":

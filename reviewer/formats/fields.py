@@ -149,10 +149,17 @@ def _slices(field: str, value: Json) -> dict[str, str]:
     if not isinstance(value, dict):
         raise RecordError(f'"slices" is {quoted(value)}; write an object, as in {{"locale": "de-DE"}}')
     return {
-        _name("a slice's name", name): _name(name, item)
+        name: _name(name, item) if len(name) <= MAX_PLAIN else _long_named(name, item)
         for name, item in value.items()
         if item is not None and item != ""
     }
+
+
+def _long_named(name: str, value: Json) -> str:
+    """The name and the value share an index entry, which PostgreSQL limits in bytes."""
+    if len((_name("a slice's name", name) + (text := _name(name, value))).encode(errors="surrogatepass")) > 2500:
+        raise RecordError(f"the slice {quoted(name)} and its value are over the limit of 2,500 bytes; shorten them")
+    return text
 
 
 def _grades(field: str, value: Json) -> list[Grade]:

@@ -51,6 +51,8 @@ class Entry:
     converted: bool = False  # `text` is the record as JSON, and not as the file had it.
     joins: bool = False  # It only adds grades or votes to a stored output.
     joined: str = ""  # The text of the rows in other files that were joined to it.
+    row: int = 0  # In a table, as a spreadsheet numbers it.
+    name: str = ""  # What its row gives as the id.
     variant: str = ""  # Where a file holds several runs, what tells this one's name from the others'.
 
 

@@ -39,7 +39,8 @@ def read(source: Source) -> Iterator[Entry]:
 
 def entries(source: Source, header: Header, feeds: list[tuple[int, str]], below: Iterable[Row]) -> Iterator[Entry]:
     columns = _Columns(header, feeds, source.options.required, Mapping(source).maps.keys() & SHAPED)
-    for line, text, cells in below:
+    named = next((place for place, field in feeds if field == "id"), None)
+    for row, (line, text, cells) in enumerate(below, header.line + 1):
         if cells is not None and is_filler(header, cells):
             continue
         shown = text.removesuffix("\n").removesuffix("\r")
@@ -49,6 +50,7 @@ def entries(source: Source, header: Header, feeds: list[tuple[int, str]], below:
             entry = Entry(line, shown, columns.record(cells, ended=shown != text), None, header.text)
         except RecordError as error:
             entry = Entry(line, shown, None, str(error), header.text)
+        entry.row, entry.name = row, cells[named] if named is not None and named < len(cells or ()) and cells else ""
         yield entry
 
 

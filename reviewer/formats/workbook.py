@@ -2,12 +2,14 @@
 
 import csv
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import date, datetime, time
 from itertools import islice
 from typing import Any
+from xml.parsers import expat
 
 from evaldocket.formats import archives, header, table
 from evaldocket.formats.header import Header
@@ -26,7 +28,7 @@ def read(source: Source) -> Iterator[Entry]:
     with opened(source) as books:
         title, found, feeds = _sheet(source, books)
         rows = islice(rows_of(source, [book[title] for book in books]), found.line, None)
-        for entry in table.entries(source, found, feeds, rows):
+        for entry in table.entries(source, found, feeds, _filled(rows, _merged(books[0][title]), found)):
             source.check_size(entry.line, entry.text)
             yield entry
 
@@ -60,14 +62,62 @@ def _sheet(source: Source, books: list[Any]) -> tuple[str, Header, list[tuple[in
         try:
             tables.append((title, *header.find(source, Mapping(source), candidates)))
         except DocketError as error:
-            errors.append((len(candidates), error))
+            errors.append((len(candidates), error, title))
     if len(tables) > 1:
         raise source.error(
             1, f"the sheets {', '.join(each[0] for each in tables)} all hold records; name one with --sheet"
         )
     if not tables:
         raise max(errors, key=lambda each: each[0])[1]
+    why = {title: f" ({_first_sentence(error)})" if rows else " (empty)" for rows, error, title in errors}
+    left = [
+        f'"{sheet.title}"{why.get(sheet.title, "")}' for sheet in books[0].worksheets if sheet.title != tables[0][0]
+    ]
+    source.note(f'Read the sheet "{tables[0][0]}"' + f", and left out {', '.join(left)}" * bool(left) + ".")
     return tables[0]
+
+
+def _first_sentence(error: DocketError) -> str:
+    return re.split(r"[.;]\s", re.sub(r"^.*?:\d+: ", "", str(error)))[0]
+
+
+def _merged(sheet: Any) -> list[Any]:
+    """In its streaming mode, openpyxl does not report these ranges."""
+    from openpyxl.worksheet.cell_range import CellRange
+
+    ranges, parser = [], expat.ParserCreate(namespace_separator=" ")
+
+    def met(name: str, attributes: dict[str, str]) -> None:
+        if name.endswith(" mergeCell"):
+            ranges.append(attributes["ref"])
+
+    parser.StartElementHandler = met
+    with sheet._get_source() as xml:
+        parser.ParseFile(xml)
+    return sorted(map(CellRange, ranges), key=lambda each: -each.min_row)
+
+
+def _filled(rows: Iterator[table.Row], merged: list[Any], found: Header) -> Iterator[table.Row]:
+    """A merged cell's value stands in each cell that it covers. A band across the table is a heading, and stays one."""
+    width, shown = len(found.cells), list[tuple[Any, str]]()
+    for line, text, cells in rows:
+        shown = [each for each in shown if each[0].max_row >= line]
+        cells = (cells or []) + [""] * (width - len(cells or ()))
+        while merged and merged[-1].min_row <= line:
+            span = merged.pop()
+            if span.min_row == line and span.min_col <= width and span.size["columns"] < width:
+                shown.append((span, cells[span.min_col - 1]))
+        if shown and any(cells):  # A row that has nothing of its own only makes the one above it taller.
+            for span, value in shown:
+                for place in range(span.min_col - 1, min(span.max_col, width)):
+                    cells[place] = value
+            text = _line(cells)
+        yield line, text, cells
+
+
+def _line(cells: list[str]) -> str:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerow(cells)
+    return text.getvalue()
 
 
 def rows_of(source: Source, sheets: list[Any]) -> Iterator[table.Row]:
@@ -83,8 +133,7 @@ def rows_of(source: Source, sheets: list[Any]) -> Iterator[table.Row]:
                     line, f"the formula in {formula.coordinate} has no stored result; save the file from a spreadsheet"
                 )
         cells = [unescape(_text(cell.value)) for cell in values]
-        csv.writer(text := io.StringIO(), lineterminator="\n").writerow(cells)
-        yield line, text.getvalue(), cells
+        yield line, _line(cells), cells
 
 
 def _text(value: Any) -> str:

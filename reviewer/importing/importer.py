@@ -15,11 +15,13 @@ from evaldocket.importing import returning
 from evaldocket.importing.arranging import Arrangement
 from evaldocket.importing.joining import File, Intake, narrowed, sources_of
 from evaldocket.importing.linking import link_lineages
+from evaldocket.importing.near_names import NearNames
 from evaldocket.importing.preparing import Accepted, redactor_for
 from evaldocket.importing.preview import Preview
 from evaldocket.importing.refusals import Refusals
 from evaldocket.importing.spool import Spool
 from evaldocket.importing.survey import Survey
+from evaldocket.rubrics.checks.gold import ROUGH
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, dumps, pack, unpack
@@ -61,6 +63,7 @@ class Imported:
     checked: bool = False  # Against a rubric.
     failing: int = 0
     broken: list[str] = field(default_factory=list)  # The first CHECK_ERROR, if there was one.
+    rough: int = 0  # Outputs with a list that was too long to pair exactly.
     refused: int = 0
     formats: dict[str, str] = field(default_factory=dict)
     preview: Preview | None = None  # Of a dry run.
@@ -113,8 +116,9 @@ def _import(
     survey = stack.enter_context(closing(Survey(store, rubric, on_accepted, redactor)))
     refusals = stack.enter_context(closing(Refusals(redactor)))
     intake, arrangement = Intake(stack, sources, store, request.run, redactor), Arrangement(request.hide, request.by)
+    names = NearNames(store)
     for file, entries in intake:
-        watched = _watched(file, arrangement.applied(entries), progress)
+        watched = _watched(file, names.joined(arrangement.applied(entries)), progress)
         for fault in survey.take(file.source.name, watched, file.run, forced=request.run is not None):
             refusals.add(fault)
     _refuse_unless_whole(survey, refusals, request.skip_bad, intake.notes)
@@ -124,6 +128,7 @@ def _import(
     formats = {file.source.name: file.format + ", joined by id" * file.joins for file in intake.files}
     imported = Imported(checked=rubric is not None, refused=refusals.count, formats=formats, warnings=intake.notes)
     imported.warnings += arrangement.remarks(sum(run.same for run in survey.runs.values()))
+    imported.warnings += map(redactor.text, names.remarks()) if redactor else names.remarks()
     if redactor:
         imported.redacted = {kind: survey.redacted[kind] for kind in redactor.kinds}
         imported.warnings.append(redactor.summary(survey.redacted))
@@ -200,6 +205,7 @@ def _write(
     for batch in spool:
         for findings in (each.checked.findings for each in batch if each.checked and each.checked.findings):
             imported.failing += 1
+            imported.rough += any(each.message.endswith(ROUGH) for each in findings)
             imported.broken = imported.broken or [f.message for f in findings if f.property.code == "CHECK_ERROR"]
         with store.batch() as db:
             ingest.write_batch(db, import_id, batch, imported.added, sampled=sampled, scales=scales)
@@ -235,6 +241,11 @@ def _remarks(survey: Survey, imported: Imported) -> Iterator[str]:
     yield from survey.remarks()
     if imported.broken:
         yield f"A check itself broke (CHECK_ERROR): {imported.broken[0]}. Mend it, then run `evaldocket recheck`."
+    if imported.rough:
+        yield (
+            f"Outputs with over 100 wrong items in an unordered list: {imported.rough:,}. Not every pairing with the "
+            "gold was tried, so their field accuracy may be too low."
+        )
     if added.superseded:
         yield (
             f"Votes in the file that were changed later, where the later vote stands: {added.superseded:,}. "

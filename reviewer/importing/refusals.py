@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evaldocket.formats.dictionaries import ROWS
+from evaldocket.formats.source import Entry
 from evaldocket.importing.survey import Fault
+from evaldocket.rubrics.wording import brief
 
 if TYPE_CHECKING:
     from evaldocket.rubrics.redaction.redactor import Redactor
@@ -31,7 +33,7 @@ class Refusals:
         if self._redactor:
             fault = _redacted(fault, self._redactor)
         if self.count <= LISTED:
-            self._listed.append(f"{fault.source}:{fault.entry.line}: {fault.message}")
+            self._listed.append(f"{fault.source}:{fault.entry.line}: {fault.message}{_place(fault.entry)}")
         if not fault.entry.text:
             return
         lines, name = [fault.entry.text], Path(fault.source)
@@ -59,11 +61,20 @@ class Refusals:
         return saved
 
 
+def _place(entry: Entry) -> str:
+    """A cell can span lines, so a spreadsheet numbers a row otherwise than an editor."""
+    named = f", id {brief(entry.name.strip())}" if entry.name.strip() else ""
+    return f" (row {entry.row}{named})" if entry.row else ""
+
+
 def _redacted(fault: Fault, redactor: "Redactor") -> Fault:
     from evaldocket.rubrics.redaction.redactor import Replaced
 
     replaced = Replaced()
     entry = replace(
-        fault.entry, text=redactor.text(fault.entry.text, replaced), header=redactor.text(fault.entry.header)
+        fault.entry,
+        text=redactor.text(fault.entry.text, replaced),
+        header=redactor.text(fault.entry.header),
+        name=redactor.text(fault.entry.name),
     )
     return Fault(fault.source, entry, redactor.message(fault.message, replaced))

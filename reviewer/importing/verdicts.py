@@ -22,6 +22,8 @@ from evaldocket.rubrics.contract.criteria import (
 from evaldocket.rubrics.contract.kinds import CHOICE, MULTI, NUMBER, PAIR, PAIR_OPTIONS, list_in, number_in
 from evaldocket.rubrics.contract.vocabulary import pass_or_fail
 from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.inert import one_line
+from evaldocket.rubrics.record import MAX_NAME
 from evaldocket.rubrics.wording import clipped
 
 MAX_OPTIONS = 50  # More different verdicts than this are scores or free text, not answers to choose from.
@@ -104,7 +106,12 @@ class Tally:
             self.criterion = replace(self.criterion, range=self._span, thirds=self.thirds)
         if kind == MULTI:
             texts = [*self.votes, *(text for said in self.grades.values() for text in said)]
-            names = {fold(name): name for text in texts[::-1] for name in list_in(text) or () if name.strip()}
+            names = {
+                fold(name): name
+                for text in texts[::-1]
+                for name in list_in(text) or ()
+                if 0 < len(name.strip()) <= MAX_NAME
+            }
             known = earlier.options if earlier.kind == MULTI else ()
             self._refuse_many(options := (*known, *sorted(names[key] for key in names.keys() - set(map(fold, known)))))
             self.criterion = replace(self.criterion, options=options)
@@ -129,6 +136,7 @@ class Tally:
             strays = self._strays(others, voted, votes + old_votes, grades + old_grades)
         else:
             strays = self._strays(others, voted, votes, grades)
+        strays |= {text for text in others if len(text) > MAX_NAME}  # A judge that answered in prose.
         scores = {text for text in strays if number_in(text) is not None} if voted.passing else set()
         mostly_stray = 2 * sum(grades[text] for text in strays - scores) > grades.total()
         kept = [*votes, *(text for text in grades if text not in strays)]
@@ -215,5 +223,7 @@ def _is_scale(said: Counter[str]) -> bool:
 
 
 def _listed(counts: Counter[str]) -> str:
-    named = ", ".join(f'"{clipped(text.strip(), 60)}" {times:,}' for text, times in counts.most_common(_NAMED))
+    named = ", ".join(
+        f'"{one_line(clipped(text.strip(), 60))}" {times:,}' for text, times in counts.most_common(_NAMED)
+    )
     return f"{counts.total():,} ({named}{', …' * (len(counts) > _NAMED)})"

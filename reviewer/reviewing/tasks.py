@@ -12,6 +12,7 @@ from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json, dumps
 from evaldocket.store.answers.votes import TaskKey
 from evaldocket.store.engine.database import Store
+from evaldocket.store.groups.naming import reviewer_meant
 from evaldocket.store.queue.reading import Pass
 from evaldocket.store.queue.serving import Queue, Served
 
@@ -47,7 +48,7 @@ class Tasks:
 
     def next(self, reviewer: str, chosen: Filter, order: str = QUEUE) -> Task | None:
         with self._lock:
-            served = self._queue(reviewer, (chosen, order)).next()
+            served = self._queue(reviewer := self._meant(reviewer), (chosen, order)).next()
         return _task(served, reviewer) if served else None
 
     def vote(self, task: Task, verdict: object, note: str) -> None:
@@ -74,12 +75,18 @@ class Tasks:
 
     def undo(self, reviewer: str) -> bool:
         with self._lock:
-            return self._queue(reviewer).undo() is not None
+            return self._queue(self._meant(reviewer)).undo() is not None
 
     def close(self) -> None:
         with self._lock:
             for queue in self._queues.values():
                 queue.close()
+
+    def _meant(self, reviewer: str) -> str:
+        if reviewer in self._queues:
+            return reviewer
+        with self._store.read() as db:
+            return reviewer_meant(db, reviewer)
 
     def _queue(self, reviewer: str, asked: tuple[Filter, str] | None = None) -> Queue:
         if reviewer not in self._queues or asked not in (None, self._asked[reviewer]):

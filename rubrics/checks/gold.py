@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from evaldocket.rubrics.checks.findings import MAX_POINTER, MAX_VIOLATIONS, Finding, Property
 from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
+from evaldocket.rubrics.checks.unordered import EVERY_PAIR, paired
 from evaldocket.rubrics.values import MISSING, Json, canonical, pointer
 from evaldocket.rubrics.wording import brief
 
@@ -20,7 +21,7 @@ Counts: TypeAlias = dict[str, tuple[int, int]]  # By field, the leaves that are 
 
 _INHERITED = ("tolerance", "date", "alternatives")  # Said of a list or an object, these hold for what is in it.
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
-_MATCHED = 10_000  # Pairs of an unordered list's differing items that are tried. With more, they are paired in order.
+ROUGH = "The list has too many wrong items to try every pairing, so it may deserve a higher score."
 
 
 class Mismatch(NamedTuple):
@@ -42,6 +43,7 @@ class Mismatch(NamedTuple):
 class Compared:
     leaves: list[tuple[str, bool]] = field(default_factory=list)
     mismatches: list[Mismatch] = field(default_factory=list)
+    rough: bool = False
 
     def counts(self) -> Counts:
         found: Counts = {}
@@ -53,7 +55,11 @@ class Compared:
     def findings(self, properties: dict[str, Property]) -> list[Finding]:
         distinct = {(each.code, each.pointer): each for each in self.mismatches[:MAX_VIOLATIONS]}
         return [
-            Finding(properties[code], at, f"gold: {_said(each.expected)}\noutput: {_said(each.found)}")
+            Finding(
+                properties[code],
+                at,
+                f"gold: {_said(each.expected)}\noutput: {_said(each.found)}" + f"\n{ROUGH}" * self.rough,
+            )
             for (code, at), each in distinct.items()
         ]
 
@@ -117,6 +123,7 @@ class Gold:
             ]
             best = max(tries, key=lambda each: each.share)
             into.leaves += best.leaves
+            into.rough |= best.rough
             into.mismatches += [
                 each._replace(gold_path=at.gold_path, expected=gold) if each.path == at.path else each
                 for each in best.mismatches
@@ -154,7 +161,9 @@ class Gold:
         self, gold: list[Json], found: list[Json], at: _Place, rule: dict[str, Json], into: Compared, *, unordered: bool
     ) -> None:
         partner = (
-            self._matched(gold, found, at, rule) if unordered else {n: n for n in range(min(len(gold), len(found)))}
+            self._matched(gold, found, at, rule, into)
+            if unordered
+            else {n: n for n in range(min(len(gold), len(found)))}
         )
         beyond = iter(range(len(found), len(found) + len(gold)))
         for n, item in enumerate(gold):
@@ -168,27 +177,27 @@ class Gold:
                 into.leaves += [(name, False) for name in fields]
                 into.mismatches.append(Mismatch((*at.path, n), (*at.gold_path, len(gold)), MISSING, found[n]))
 
-    def _matched(self, gold: list[Json], found: list[Json], at: _Place, rule: dict[str, Json]) -> dict[int, int]:
+    def _matched(
+        self, gold: list[Json], found: list[Json], at: _Place, rule: dict[str, Json], into: Compared
+    ) -> dict[int, int]:
         """For each gold item, the output's item that gives the most right leaves overall."""
         equal, partner = defaultdict(list), {}
         for n, item in reversed(list(enumerate(found))):
             equal[canonical(item)].append(n)
         # With a tolerance, an equal item may be needed by a neighbour that has no other.
-        loose = len(gold) * len(found) <= _MATCHED and "tolerance" in rule | self._rules.get(f"{at.field}/*", {})
+        loose = "tolerance" in rule | self._rules.get(f"{at.field}/*", {})
         for n, item in enumerate(gold):
             if not loose and (waiting := equal[canonical(item)]):
                 partner[n] = waiting.pop()
-        golds, others = (
-            [n for n in range(len(gold)) if n not in partner],
-            sorted(n for ns in equal.values() for n in ns),
-        )
-        if 1 < len(golds) * len(others) <= _MATCHED:
-            from scipy.optimize import linear_sum_assignment
+        golds = {n: item for n, item in enumerate(gold) if n not in partner}
+        others = {n: found[n] for ns in equal.values() for n in ns}
 
-            shares = [[self._apart(gold[g], found[o], at.item(o, g), rule).share for o in others] for g in golds]
-            pairs = zip(*linear_sum_assignment(shares, maximize=True), strict=True)
-            return partner | {golds[g]: others[o] for g, o in pairs}
-        return partner | dict(zip(golds, others, strict=False))
+        def share(g: int, o: int) -> float:
+            return self._apart(gold[g], found[o], at.item(o, g), rule).share
+
+        rest = paired(golds, others, share, exactly=loose and len(golds) * len(others) <= EVERY_PAIR)
+        into.rough |= not rest.is_best
+        return partner | rest.partner
 
 
 def _choices(gold: Json) -> list[Json] | None:

@@ -26,7 +26,8 @@ _IBAN = re.compile(rf"(?<![A-Za-z0-9])(?=([A-Za-z]{{2}}\d\d(?:{_GAP}?[A-Za-z0-9]
 _IP4 = re.compile(r"(?<![A-Za-z0-9])(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}(?!\d|\.\d)", re.ASCII)
 _IP6 = re.compile(r"(?<![A-Za-z0-9])(?:[0-9A-Fa-f]{0,4}:){2,7}[0-9A-Fa-f]{0,4}(?:(?:\.\d{1,3}){3})?(?![A-Za-z0-9])")
 _DIALLED = re.compile(
-    r"(?<![A-Za-z\d+])(?<!\d[.,])[+＋]?\(?\d(?:[ \u00a0().\u2010-\u2015/-]{0,3}\d){6,60}+(?![A-Za-z:])"
+    r"(?<![A-Za-z\d+])(?<!\d\.)(?!\d+\.\d+(?![\d.]))"
+    r"[+＋]?\(?\d(?:[ \u00a0().\u2010-\u2015/-]{0,3}\d){6,60}+(?![A-Za-z:])"
 )
 _AMERICAN = re.compile(r"(?:1\D)?\(?\d{3}\)?\D{1,2}\d{3}\D\d{4}")
 _DATE = re.compile(r"\d\d([./-])\d\d\1\d{4}\b")
@@ -93,7 +94,7 @@ def _phones(region: str, text: str) -> Iterator[Spot]:
         for home in dict.fromkeys((region, "US", "DE")):  # Germany's plan allows the lengths of most others.
             for found in plan.PhoneNumberMatcher(run[0], home, leniency=plan.Leniency.POSSIBLE):
                 written = found.raw_string
-                trunk = written.lstrip("(")[0] == "0" and sum(map(str.isdecimal, written)) > 9
+                trunk = re.match(r"\(?0\d", written) and sum(map(str.isdecimal, written)) > 9
                 looks_it = written[0] in "+＋" or (trunk and not written.isdecimal()) or _AMERICAN.fullmatch(written)
                 if (looks_it or (home == region and plan.is_valid_number(found.number))) and not _DATE.match(written):
                     spelled = plan.format_number(found.number, plan.PhoneNumberFormat.E164)

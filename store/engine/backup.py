@@ -1,13 +1,15 @@
 """Copying a whole store, history included, between databases of either kind."""
 
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import delete, func, insert, select
+from sqlalchemy import Connection, Table, delete, func, insert, select
 
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.store.engine import fulltext
 from evaldocket.store.engine.database import Store
 from evaldocket.store.engine.tables import metadata, runs
+from evaldocket.store.engine.widening import Widener
 
 _ROWS, _BYTES = 1000, 8 * 2**20
 
@@ -36,12 +38,17 @@ def load(empty: Store, source: Store) -> None:
                 rows.append(row._asdict())
                 size += sum(len(value) for value in row if isinstance(value, bytes | str))
                 if len(rows) >= _ROWS or size >= _BYTES:
-                    db.execute(insert(table), rows)
+                    _insert(db, table, rows)
                     rows, size = [], 0
             if rows:
-                db.execute(insert(table), rows)
+                _insert(db, table, rows)
             if db.dialect.name == "postgresql" and (counter := table.autoincrement_column) is not None:
                 db.execute(
                     select(func.setval(func.pg_get_serial_sequence(table.name, counter.name), func.max(counter)))
                 )
         fulltext.rebuild(db)
+
+
+def _insert(db: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
+    Widener(db, table).make_room(rows)
+    db.execute(insert(table), rows)

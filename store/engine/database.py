@@ -87,6 +87,7 @@ class Store:
             self._backend.begin_reading(db)
             yield db
             db.commit()  # A rollback would make psycopg forget its prepared statements.
+        self._backend.end_reading()
 
     @contextmanager
     def write(self, *, patience: float = PATIENCE, durable: bool = True, alone: bool = True) -> Iterator[Connection]:
@@ -155,6 +156,7 @@ class Store:
 
     def _prepare(self, create: bool, salt: str) -> None:
         with self.read() as db:
+            self._backend.require_fit(db)
             found = self._format(db)
         if found is None and not create:
             raise NoStoreError(self.name)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sqlalchemy import Connection, create_engine, make_url
+from sqlalchemy import Connection, create_engine, inspect, make_url
 from sqlalchemy.exc import ArgumentError
 
 from evaldocket.store.engine.errors import FULL, LOCKED, READ_ONLY, StoreError
@@ -35,7 +35,10 @@ class Postgres:
         self.folder = Path()
         try:
             self.engine = create_engine(
-                url.update_query_dict(_SETTINGS | dict(url.query)), max_overflow=-1, hide_parameters=True
+                url.update_query_dict(_SETTINGS | dict(url.query)),
+                max_overflow=-1,
+                hide_parameters=True,
+                pool_pre_ping=True,
             )
         except ImportError:
             raise StoreError("PostgreSQL needs the postgres extra: install evaldocket[postgres].") from None
@@ -50,6 +53,18 @@ class Postgres:
         lazy = "" if durable else "SET LOCAL synchronous_commit = off; "
         lock = f"pg_advisory_xact_lock{'' if alone else '_shared'}({_WRITERS})"
         db.exec_driver_sql(f"{lazy}SET LOCAL lock_timeout = {max(int(patience * 1000), 1)}; SELECT {lock}")
+
+    def end_reading(self) -> None:
+        """The server has kept the view consistent."""
+
+    def require_fit(self, db: Connection) -> None:
+        """In any other encoding, some record's text would be refused, perhaps months from now."""
+        encoding = db.exec_driver_sql("SHOW server_encoding").scalar()
+        if encoding != "UTF8" and not inspect(db).has_table("strata"):
+            raise StoreError(
+                f"{self.name} has the encoding {encoding}, and a store needs UTF8. "
+                "Make its database with `createdb --encoding UTF8 --template template0 NAME`."
+            )
 
     def mark(self, db: Connection) -> None:
         """Its tables, which are made next, tell a store from another database."""

@@ -1,9 +1,11 @@
 """A store in a SQLite file."""
 
+import os
+import shutil
 import sqlite3
 import tempfile
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from sqlalchemy import Connection, QueuePool, create_engine
@@ -16,7 +18,7 @@ _CACHE_KIB, _BATCH_CACHE_KIB = 8192, 65_536  # For each connection. A reader is 
 _ADVICE = {
     "BUSY": LOCKED,
     "FULL": FULL,
-    "READONLY": f"{READ_ONLY}. Get write access to the file and its folder, then try again.",
+    "READONLY": f"{READ_ONLY}. Get write access to the file, its folder, and any -wal and -shm file beside it.",
     "CANTOPEN": "it cannot be opened. Check the permissions of the file and its folder.",
     "IOERR": "the disk refused a read or write; it may be full. Check it, then try again.",
     "CORRUPT": "the file is damaged. Go back to a backup.",
@@ -35,15 +37,51 @@ class SQLite:
                 f"{path}: the folder {path.parent} does not exist. Create it, or name another with --store."
             )
         self.name, self.folder, self._uri = location, path.parent, path.absolute().as_uri()
+        self._path, self._scratch = path.resolve(), ExitStack()
+        self._unlocked_at: tuple[int, ...] | None = None
+        if path.exists() and not (
+            os.access(path, os.W_OK) and (os.access(self._path.parent, os.W_OK) or self._has("-shm"))
+        ):
+            self._uri = self._only_to_read()
         self.engine = create_engine(
             "sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1, hide_parameters=True
         )
 
     def close(self) -> None:
+        if isinstance(pool := self.engine.pool, QueuePool) and pool.checkedout():
+            # The last connection to close moves the votes out of the -wal file, but a thread still holds one.
+            with suppress(sqlite3.Error), closing(self._connect()) as driver:
+                driver.execute("PRAGMA wal_checkpoint(PASSIVE)")
         self.engine.dispose()
+        self._scratch.close()
 
     def begin_reading(self, db: Connection) -> None:
         _driver(db).execute("BEGIN")
+
+    def end_reading(self) -> None:
+        if self._unlocked_at and self._unlocked_at != self._stamp():
+            raise StoreError(f"{self.name} was written while it was being read without write access. Try again.")
+
+    def _only_to_read(self) -> str:
+        """SQLite reads through a -shm file, which it would fail to make here, or make read-only and leave behind."""
+        if self._has("-wal") and self._has("-shm"):
+            return f"{self._path.as_uri()}?mode=ro"
+        if not self._has("-wal"):
+            self._unlocked_at = self._stamp()
+            return f"{self._path.as_uri()}?mode=ro&immutable=1"
+        copy = self._scratch_file()
+        for ending in ("", "-wal"):
+            shutil.copyfile(f"{self._path}{ending}", f"{copy}{ending}")
+        return f"{copy.as_uri()}?mode=ro"
+
+    def _has(self, ending: str) -> bool:
+        return Path(f"{self._path}{ending}").exists()
+
+    def _stamp(self) -> tuple[int, ...]:
+        return (found := self._path.stat()).st_mtime_ns, found.st_size
+
+    def _scratch_file(self) -> Path:
+        return Path(self._scratch.enter_context(tempfile.TemporaryDirectory()), "copy.db")
 
     def begin_writing(self, db: Connection, patience: float, *, durable: bool, alone: bool) -> None:
         driver, deadline = _driver(db), time.monotonic() + patience
@@ -65,6 +103,9 @@ class SQLite:
         if alone and not durable:  # Checked at the commit, keys need no journal for each statement.
             driver.execute("PRAGMA defer_foreign_keys=ON")
             driver.execute(f"PRAGMA cache_size=-{_BATCH_CACHE_KIB}")
+
+    def require_fit(self, db: Connection) -> None:
+        """Any file that is a store will do."""
 
     def mark(self, db: Connection) -> None:
         db.exec_driver_sql(f"PRAGMA application_id={_APPLICATION_ID}")
@@ -98,24 +139,20 @@ class Copy(SQLite):
 
     def __init__(self, path: Path) -> None:
         super().__init__(str(path), create=False)
-        self._scratch = tempfile.TemporaryDirectory()
-        copy = Path(self._scratch.name, "copy.db")
+        copy = self._scratch_file()
         try:
-            with closing(sqlite3.connect(f"{self._uri}?mode=ro", uri=True)) as original:
+            with closing(sqlite3.connect(self._only_to_read(), uri=True)) as original:
                 original.execute("VACUUM INTO ?", [str(copy)])
         except sqlite3.Error as error:
             self.close()
             raise StoreError(f"{path}: {self.explain(error)}") from error
-        self._uri = copy.as_uri()
+        self.end_reading()
+        self._uri, self._unlocked_at = copy.as_uri(), None
 
     def freeze(self) -> None:
         """A write that went to the copy would be lost, so from here on there is none."""
         self.engine.dispose()
         self._uri += "?mode=ro"
-
-    def close(self) -> None:
-        super().close()
-        self._scratch.cleanup()
 
 
 def is_store(path: Path) -> bool:

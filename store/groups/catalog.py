@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Table, insert, select, update
 from evaldocket.rubrics.checks.findings import Property
 from evaldocket.rubrics.contract.criteria import Criterion, name_key
 from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.record import MAX_NAME
 from evaldocket.rubrics.values import Json, digest, pack, unpack
 from evaldocket.store.engine import numbering
 from evaldocket.store.engine.database import upsert
@@ -63,6 +64,8 @@ def find_run(db: Connection, name: str | None) -> Run:
 
 
 def add_run(db: Connection, name: str, rubric: "Rubric | None") -> int:
+    if len(name) > MAX_NAME and db.scalar(select(runs.c.id).where(runs.c.name == name)) is None:
+        raise DocketError(f"A run's name has at most {MAX_NAME} characters. Give a shorter one with --run.")
     values = {"name": name, "created": time.time(), "rubric_id": rubric and save_rubric(db, rubric)}
     return find_or_add(db, runs, "name", values | {"id": numbering.next_id(db, runs)})
 

@@ -3,11 +3,22 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, union
 
 from evaldocket.rubrics.filters import ANY, FilterError
 from evaldocket.rubrics.values import unpack
-from evaldocket.store.engine.tables import findings, grades, properties, rubrics, strata
+from evaldocket.store.engine.tables import (
+    answers,
+    findings,
+    grades,
+    notes,
+    packets,
+    properties,
+    readings,
+    rubrics,
+    strata,
+    tags,
+)
 
 _OFFERED = 20
 
@@ -17,6 +28,20 @@ def graders(db: Connection, run_id: int | None = None, criterion_id: int | None 
     only = (strata.c.run_id == run_id, strata.c.criterion_id == criterion_id, strata.c.size > 0) if run_id else ()
     kinds = db.scalars(select(strata.c.kind).where(strata.c.criterion_id.is_not(None), *only).distinct())
     return sorted({grader for kind in kinds for grader, _ in unpack(kind)})
+
+
+def reviewers(db: Connection) -> list[str]:
+    """All who have voted, written, tagged or been sent a packet."""
+    named = union(*(select(table.c.reviewer) for table in (answers, notes, tags, readings, packets)))
+    return sorted(db.scalars(named))
+
+
+def reviewer_meant(db: Connection, name: str) -> str:
+    """As the store spells it, where that differs only in case."""
+    if db.scalar(select(answers.c.reviewer).where(answers.c.reviewer == name).limit(1)):
+        return name
+    known = reviewers(db)
+    return name if name in known else next((each for each in known if each.casefold() == name.casefold()), name)
 
 
 def versions_of(name: str, known: Iterable[str]) -> list[str]:

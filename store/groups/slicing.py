@@ -1,9 +1,11 @@
 """The slices that a store has, by name and by value."""
 
+from collections.abc import Iterator
 from difflib import get_close_matches
+from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from evaldocket.rubrics.filters import ANY, KEYS, NOTE, SLICE_PREFIX, WHERE, Filter, FilterError, Term
 from evaldocket.store.engine.tables import outputs, slices
@@ -12,12 +14,20 @@ _VALUES_OFFERED = 8
 
 
 def slice_names(db: Connection) -> list[str]:
-    """Hops from name to name along the index, so that the number of outputs does not matter."""
-    names: list[str] = []
-    lowest = select(func.min(slices.c.name))
-    while (name := db.scalar(lowest.where(slices.c.name > names[-1]) if names else lowest)) is not None:
-        names.append(name)
-    return sorted(names)
+    return sorted(_hopped(db, slices.c.name))
+
+
+def values_of(db: Connection, name: str, most: int) -> list[str]:
+    return list(islice(_hopped(db, slices.c.value, slices.c.name == name), most))
+
+
+def _hopped(db: Connection, column: ColumnElement[str], *conditions: ColumnElement[bool]) -> Iterator[str]:
+    """Hops from value to value along the index, so that the number of outputs does not matter."""
+    lowest = select(func.min(column)).where(*conditions)
+    value = db.scalar(lowest)
+    while value is not None:
+        yield value
+        value = db.scalar(lowest.where(column > value))
 
 
 def find_slice(db: Connection, name: str, others: tuple[str, ...]) -> str:

@@ -4,6 +4,7 @@ import random
 import pytest
 
 from evaldocket.rubrics.checks.gold import Gold, corrected
+from evaldocket.rubrics.checks.layers import BUILT_IN
 from evaldocket.rubrics.contract.rubric import RubricError, load_rubric
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import MISSING, pointer
@@ -167,3 +168,22 @@ def test_seeded_corruptions_of_bfcl_each_get_their_code(bfcl):
             assert [(each.property.code, each.pointer) for each in found] == [(code, at)], name
             met.add(code)
     assert len(met) == 7
+
+
+@pytest.mark.parametrize("size", [25, 300])
+def test_a_long_unordered_list_is_paired_as_a_short_one_is(size):
+    gold = [{"sku": f"s{n}", "qty": n % 3, "price": n + 0.5} for n in range(size)]
+    found = [item | {"note": "x", "price": item["price"] + 0.004} for item in gold[1:]]
+    found[3]["qty"] = 9
+    random.Random(0).shuffle(found)
+    rules = {"": {"unordered": True}, "/*/price": {"tolerance": 0.01}}
+    compared = Gold(rules, free_text=False).compare(gold, found)
+    assert sorted(each.gold_path for each in compared.mismatches) == [(0,), (4, "qty")] and not compared.rough
+    prices = [[each["price"] for each in items] for items in (gold, found)]
+    assert len(wrong(*prices, **{"": {"unordered": True, "tolerance": 0.01}})) == 1
+
+
+def test_a_list_too_wrong_to_try_every_pairing_says_so():
+    gold, found = ([{"sku": n, "qty": qty} for n in range(101)] for qty in (1, 2))
+    compared = Gold({"": {"unordered": True}}, free_text=False).compare(gold, found[::-1])
+    assert compared.share == 0.5 and "too many wrong items" in compared.findings(BUILT_IN)[0].message

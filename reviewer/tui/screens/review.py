@@ -2,12 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from statistics import median
 from time import monotonic
 
 from evaldocket.reviewing.answering import RENEW_SECONDS, Answering, Progress, Served
 from evaldocket.reviewing.orders import ORDERS, QUEUE
+from evaldocket.reviewing.sitting import StoreError
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.scoring.settled import settled_in
 from evaldocket.tui import keys
@@ -15,6 +17,8 @@ from evaldocket.tui.screens.dialogs import Choice, Picker
 from evaldocket.tui.screens.reading import ReadingScreen
 from evaldocket.views.case import spoken
 from evaldocket.views.lines import Line, clip, wrap
+
+_RETRY_SECONDS = 1.0
 
 
 class ReviewScreen(ReadingScreen):
@@ -187,10 +191,33 @@ class ReviewScreen(ReadingScreen):
         self._looking_back, served = False, None
         try:
             served = self.work.queue.next()
+        except StoreError:
+            self._wait_for_store()
+            raise
         finally:  # If the store fails here, the answered question must not stay up to be answered twice.
             self.show(served)
         if served is None:
             self._show_end()
+
+    def _wait_for_store(self) -> None:
+        """Asks off the keys' path, since a connection can take seconds to fail."""
+
+        def is_back() -> bool:
+            try:
+                self.work.store.setting("format")
+            except StoreError:
+                return False
+            return True
+
+        def then(back: bool) -> None:
+            if not back:
+                self._wait_for_store()
+            elif self.served is None and self.is_current:
+                with suppress(StoreError):
+                    self.enter()
+                    self.tell("The store is back.", "good")
+
+        self.set_timer(_RETRY_SECONDS, lambda: self.in_background(is_back, then, "store"))
 
     def _show_end(self) -> None:
         matches, remarks = self.work.why_empty()

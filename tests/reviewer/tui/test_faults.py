@@ -1,11 +1,13 @@
 """A vote that cannot be saved says so, keeps its case and note, and can be cast again."""
 
+import asyncio
 from contextlib import contextmanager
 
 import pytest
 
 from evaldocket.store.engine.database import Store
 from evaldocket.store.queue import serving
+from evaldocket.tui.screens import review
 from tests.support import fill, refund
 
 
@@ -43,11 +45,11 @@ def full(store, location, request):
 
 @contextmanager
 def dropped(store, location, request):
-    ours = f"datname = '{location.rpartition('/')[2]}'"
-    request.getfixturevalue("postgres").execute(
-        f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {ours}"
-    )
+    name, server = location.rpartition("/")[2], request.getfixturevalue("postgres")
+    server.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+    server.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'")
     yield "no connection"
+    server.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
 
 
 @pytest.mark.parametrize(
@@ -69,3 +71,30 @@ async def test_a_vote_that_was_not_saved_can_be_retried(store, location, opened,
         assert votes() == []
         await app.keys("2")
     assert [(vote["id"], vote["verdict"], vote["note"]) for vote in votes()] == [(shown, "fail", note)]
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+async def test_the_review_screen_comes_back_by_itself(store, location, opened, votes, request, monkeypatch):
+    monkeypatch.setattr(review, "_RETRY_SECONDS", 0.02)
+    fill(store, map(refund, range(3)))
+    async with opened() as app:
+        with dropped(store, location, request):
+            assert "no connection" in await app.keys("R") and app.app.review.served is None
+            await asyncio.sleep(0.1)
+        async with asyncio.timeout(30):
+            while "The store is back" not in await app.settled():
+                await asyncio.sleep(0.02)
+        await app.keys("1")
+        with dropped(store, location, request):
+            pass
+        assert "NOT saved" not in await app.keys("1")
+    assert len(votes()) == 2
+
+
+async def test_a_case_whose_run_was_deleted_makes_way_for_the_next(cli, store, opened, votes):
+    fill(store, [refund(1)], "kept")
+    fill(store, [refund(2)], "gone")
+    async with opened() as app:
+        cli("delete", "--run", "gone", "--yes")
+        text = await app.keys("1")
+        assert "has just been deleted" in text and "Input · c1" in text and votes() == []
