@@ -33,4 +33,4 @@ variants:
             Reply with JSON alone: {"name": "FUNCTION", "arguments": {"ARGUMENT": VALUE}}
   - decoding:
       free: {}
-      json-mode: {openai: {parameters: {response_format: {type: json_object}}}}
+      strict: {openai: {schema_mode: strict}}

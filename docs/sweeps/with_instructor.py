@@ -14,7 +14,7 @@ def answer(message, model, retries, phrasing):
         tokens["output"] += response.usage.completion_tokens
 
     client.on("completion:response", note)
-    asked = {"model": model, "messages": chat(message, phrasing), "temperature": 0, "max_tokens": 80}
+    asked = {"model": model, "messages": chat(message, phrasing), "temperature": 0, "max_tokens": 200}
     try:
         output = client.create(response_model=Order, max_retries=retries, **asked)
     except (InstructorRetryException, IncompleteOutputException):
