@@ -7,7 +7,7 @@ from evaldocket.campaign import inputs as sources
 from evaldocket.campaign.equipping import TargetSource, variants_at
 from evaldocket.campaign.running import Inputs, Running
 from evaldocket.campaign.sweep import Swept, Tried
-from evaldocket.campaign.targets import Target
+from evaldocket.campaign.targets import Target, TargetError
 from evaldocket.campaign.withholding import Withheld
 from evaldocket.desk.setting import Desk
 from evaldocket.formats.source import ReadOptions
@@ -106,8 +106,11 @@ def _sweep(
 def _finish(desk: Desk, asked: RunRequest, running: Running, whose: str = "") -> Ran:
     with desk.store.read() as db:
         discreet = asked.sealed or bool(asked.from_run and splits.any_sealed(db))
-    with desk.listener.progress() as progress:
-        running.run(progress, desk.listener.stopping, discreet=discreet)
+    try:
+        with desk.listener.progress() as progress:
+            running.run(progress, desk.listener.stopping, discreet=discreet)
+    except TargetError as error:  # It may quote an input.
+        raise TargetError(running.withheld.redactor.text(str(error))) if running.withheld else error from None
     with desk.store.read() as db:
         counted = counts.status(db, Selection(db, Filter().plus("run", asked.run), counting=True))
     may_quote_holdout = asked.sealed or (asked.from_run and "holdout" in counted["splits"])

@@ -73,10 +73,10 @@ def test_every_stop_reason_that_the_sdks_declare_is_known():
 
 @pytest.fixture
 def run(cli, provider):
-    def run(*more, code=0, model="m", cases=12):
+    def run(*more, code=0, model="m", cases=12, rubric="name: r"):
         entry = {"name": "t", "retries": 0, "openai": {"model": model, "base_url": provider.url}}
         Path("t.yaml").write_text(json.dumps(entry))
-        Path("r.yaml").write_text("name: r")
+        Path("r.yaml").write_text(rubric)
         write_lines("in.jsonl", [{"input": f"q{n}"} for n in range(cases)])
         words = ["--rubric", "r.yaml", "--target", "t.yaml", "--inputs", "in.jsonl", "--run", "r", "--json"]
         return cli("run", *words, *more, code=code)
@@ -90,6 +90,12 @@ def test_five_calls_that_fail_alike_stop_a_run_and_its_name_stays_free(run, prov
     assert len(provider.requests) == 5
     provider.default = chat()
     assert [run(model="mended").json[key] for key in ("outputs", "codes")] == [12, {}]
+
+
+def test_the_error_that_stops_a_run_is_redacted_as_its_outputs_would_be(run, provider):
+    provider.default = error(500, "No user ana@example.org here.")
+    said = run(code=2, rubric="{name: r, redact: [email]}").err
+    assert "failed alike: HTTP 500: No user" in said and "ana@" not in said
 
 
 def test_a_few_bad_inputs_at_the_start_do_not_bar_a_run(run, provider):
