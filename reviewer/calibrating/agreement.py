@@ -142,7 +142,7 @@ def rows_of(
     for grader in graders or ([] if only else [None]):
         unseen = outputs.unseen_by(grader or "")  # It was told the answers to its examples.
         row_of = partial(_row, outputs, grader, outputs.contests(grader) if grader else None, epsilon)
-        whole = row_of(None, chosen, where(unseen))
+        whole = row_of(None, chosen, None if unseen.all() else where(unseen))
         if grader in outputs.sheet.scores:
             in_view = where(unseen if outputs.holdout is None else unseen & ~outputs.holdout)
             if (bar := suggested_threshold(sample_of(sheet := outputs.take(in_view), grader))) is not None:
@@ -179,18 +179,24 @@ def _row(
     epsilon: float,
     part: tuple[str, str] | None,
     chosen: Filter,
-    rows: Ints,
+    rows: Ints | None,
 ) -> Row:
+    """Of these rows, or of all."""
     # Estimates describe the newest run in scope; but in a slice by run, each run itself.
-    newest = int(outputs.columns.run_ids[rows[0]]) if part and part[0] == "run" else outputs.newest.id
-    in_run, labelled = outputs.of_run(newest, rows), outputs.take(rows)
-    run = labelled if len(in_run) == len(rows) else outputs.take(in_run)
+    newest = outputs.newest.id
+    if rows is not None and part and part[0] == "run":
+        newest = int(outputs.columns.run_ids[rows[0]])
+    run = labelled = outputs.take(rows)
+    if len(outputs.runs) > 1 and len(in_run := outputs.of_run(newest, rows)) < len(labelled):
+        run = outputs.take(in_run)
     figures = agreement(labelled, run, grader) if grader else None
     rate = figures.estimated.pass_rate if figures else pass_rate(run)
     level = level_of(sample_of(run, run.lead)) if run.kind in (NUMBER, PAIR) else None
     labels = int((labelled.label != NONE).sum())
-    stand_in = contests.test(np.isin(contests.rows, rows), epsilon) if contests and len(contests.rows) else None
-    about = (grader, part, chosen.plus("grader", grader), len(rows), labels)
+    stand_in = None
+    if contests and len(contests.rows):
+        stand_in = contests.test(np.isin(contests.rows, contests.rows if rows is None else rows), epsilon)
+    about = (grader, part, chosen.plus("grader", grader), len(labelled), labels)
     return Row(*about, rate, figures, level=level, stand_in=stand_in)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -40,7 +41,6 @@ class Outputs:
     panels: set[str]
     picked_by_verdict: bool  # The filter chose these outputs by their grades or labels.
     _shown: dict[str, list[int]]  # By grader, the families of its examples.
-    _row_of: Ints  # By output id; -1 for an output that is not here.
     option: str | None = None  # For one option of several, as a question of its own: "pass" is that it was chosen.
     sides: str = ""  # Of pairs: which runs `a` and `b` are, as a sentence.
 
@@ -59,16 +59,18 @@ class Outputs:
                 continue
             name = criterion.id if names[criterion.id] == 1 else f"{criterion.id}@{criterion.version}"
             here, held = {n: runs[n] for n in present(columns.run_ids)}, catalog.runs_with(db, criterion_id)
-            row_of = np.full(int(columns.ids.max()) + 1, -1, np.int32)
-            row_of[columns.ids] = np.arange(len(columns.ids), dtype=np.int32)
-            sheet, unsplit = _sheet(criterion, columns, row_of, runs), _marked(later, columns, row_of)
-            holdout = None if held_out is None else _marked(held_out, columns, row_of)
-            whole = cls(criterion, name, sheet, columns, here, held, holdout, unsplit, *of_graders, row_of)
+            sheet, unsplit = _sheet(criterion, columns, runs), _marked(later, columns)
+            holdout = None if held_out is None else _marked(held_out, columns)
+            whole = cls(criterion, name, sheet, columns, here, held, holdout, unsplit, *of_graders)
             if by_option and criterion.kind == MULTI:
                 verdicts = judged.verdicts(db, criterion_id)
                 yield from (whole._of_option(option, verdicts) for option in criterion.options)
             else:
                 yield whole._with_numbers(db, criterion_id)
+
+    @cached_property
+    def _row_of(self) -> Ints:
+        return _rows_by_id(self.columns)
 
     def _with_numbers(self, db: Connection, criterion_id: int) -> Self:
         criterion, sheet = self.criterion, self.sheet
@@ -179,9 +181,7 @@ class Outputs:
 
     def of_run(self, run_id: int, among: Ints | None = None) -> Ints:
         run_ids = self.columns.run_ids
-        if among is None:
-            return where(run_ids == run_id)
-        return among if self.runs.keys() == {run_id} else among[run_ids[among] == run_id]
+        return where(run_ids == run_id) if among is None else among[run_ids[among] == run_id]
 
     def by_run(self, among: Mask) -> dict[int, Ints]:
         """These rows, for each of the `runs`."""
@@ -192,10 +192,10 @@ class Outputs:
         starts = np.searchsorted(self.columns.run_ids[rows], list(self.runs))
         return dict(zip(self.runs, np.split(rows, starts[1:]), strict=True))
 
-    def take(self, rows: Ints) -> Sheet:
-        """The sheet of these rows, divided into strata as the queue divided each of their runs."""
+    def take(self, rows: Ints | None) -> Sheet:
+        """The sheet of these rows or of all, divided into strata as the queue divided each of their runs."""
         sheet, run_ids = self.sheet, self.columns.run_ids
-        if len(rows) < len(sheet):
+        if rows is not None and len(rows) < len(sheet):
             sheet, run_ids = sheet.take(rows), run_ids[rows]
         leads = {n: self.held[n].lead for n in present(run_ids)}
         if len(named := set(leads.values())) <= 1:
@@ -206,20 +206,28 @@ class Outputs:
 
     def votes(self) -> Iterator[tuple[int, int, str, str]]:
         """Output, family, reviewer and verdict, where an output has several votes."""
-        voted, again = np.zeros((2, len(self._row_of)), bool)
+        voted, again = np.zeros((2, int(self.columns.ids.max()) + 1), bool)
         for ids in self.columns.votes.values():
             again[ids] |= voted[ids]
             voted[ids] = True
         for (reviewer, verdict), ids in self.columns.votes.items():
-            shared = ids[again[ids]]
+            if not len(shared := ids[again[ids]]):
+                continue
             for output_id, family in zip(
                 shared.tolist(), self.sheet.family[self._row_of[shared]].tolist(), strict=True
             ):
                 yield output_id, family, reviewer, verdict
 
 
-def _sheet(criterion: Criterion, columns: judged.Columns, row_of: Ints, runs: dict[int, Run]) -> Sheet:
-    options, stratum_of = criterion.answers.strata, criterion.answers.stratum
+def _rows_by_id(columns: judged.Columns) -> Ints:
+    """With -1 for an output that is not here."""
+    row_of = np.full(int(columns.ids.max()) + 1, -1, np.int32)
+    row_of[columns.ids] = np.arange(len(columns.ids), dtype=np.int32)
+    return row_of
+
+
+def _sheet(criterion: Criterion, columns: judged.Columns, runs: dict[int, Run]) -> Sheet:
+    options, stratum_of, row_of = criterion.answers.strata, criterion.answers.stratum, _rows_by_id(columns)
     codes: dict[str | None, int] = {option: n for n, option in enumerate(options)}
     codes |= {None: NONE, ABSTAIN: ABSTAINED, ERROR: ERRED}
     strata = {n: columns.strata[n] for n in present(columns.stratum_ids) if n}
@@ -242,15 +250,17 @@ def _sheet(criterion: Criterion, columns: judged.Columns, row_of: Ints, runs: di
     batch = by_stratum([batches[stratum[:3]] for stratum in strata.values()])
     names = [_batch_name(each, batches, runs) for each in batches]
     arrays = (columns.families, batch, names, label, deferred, grades)
-    picked = _marked(columns.picked, columns, row_of) if len(columns.picked) else None
+    picked = _marked(columns.picked, columns) if len(columns.picked) else None
     sheet = Sheet(options, criterion.ordered, *arrays, None, kind=criterion.kind, range=criterion.range, picked=picked)
-    return replace(sheet, packed=_marked(columns.packed, columns, row_of)) if len(columns.packed) else sheet
+    return replace(sheet, packed=_marked(columns.packed, columns)) if len(columns.packed) else sheet
 
 
-def _marked(output_ids: Ints, columns: judged.Columns, row_of: Ints) -> Mask:
-    marked, rows = np.zeros(len(columns.ids), bool), row_of[output_ids[output_ids < len(row_of)]]
-    marked[rows[rows >= 0]] = True
-    return marked
+def _marked(output_ids: Ints, columns: judged.Columns) -> Mask:
+    if not len(output_ids):
+        return np.zeros(len(columns.ids), bool)
+    by_id = np.zeros(int(max(columns.ids.max(), output_ids.max())) + 1, bool)
+    by_id[output_ids] = True
+    return by_id[columns.ids]
 
 
 def _batch_name(batch: tuple[int, int, bool], batches: Collection[tuple[int, int, bool]], runs: dict[int, Run]) -> str:

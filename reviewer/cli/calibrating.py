@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from evaldocket.cli.loading import loading
 from evaldocket.cli.options import (
     DEFAULT_STORE,
     ByOption,
@@ -37,8 +38,9 @@ def agreement(
     json: JsonOption = False,
 ) -> None:
     """Say how well each grader agrees with people, and they with each other."""
-    from evaldocket.calibrating.agreement import measure_agreement
-    from evaldocket.views.agreement import draw_agreement
+    with loading():
+        from evaldocket.calibrating.agreement import measure_agreement
+        from evaldocket.views.agreement import draw_agreement
 
     with desk_at(store) as desk:
         chosen = desk.filter(filter, run=run, criterion=criterion)

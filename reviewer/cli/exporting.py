@@ -1,5 +1,6 @@
 """The command that writes things out."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -51,6 +52,7 @@ def export(
     """Write out records, votes, a packet or sheet to label, a calibration set, examples, regressions or a grader."""
     from evaldocket.exporting import exporter
 
+    gc.set_threshold(5000, 20, 100)  # Each page leaves a little garbage, and a long export would pile it up.
     asked = exporter.ExportRequest(
         what=what,
         out=out,

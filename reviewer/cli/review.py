@@ -1,12 +1,10 @@
-import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
+from evaldocket.cli.loading import loading
 from evaldocket.cli.options import (
     DEFAULT_STORE,
     FilterOption,
@@ -73,17 +71,6 @@ def notes(filter: FilterOption = "", store: StoreOption = DEFAULT_STORE, json: J
     with desk_at(store) as desk:
         found = Notebook(desk.store, "", desk.filter(filter)).overview().grouped()
     show(found, draw_notes, json=json)
-
-
-@contextmanager
-def loading() -> Iterator[None]:
-    """Modules live as long as the process, so the collector need look through them neither now nor later."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def at_a_terminal() -> bool:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from evaldocket.cli.loading import loading
 from evaldocket.cli.options import (
     DEFAULT_STORE,
     ByOption,
@@ -35,8 +36,9 @@ def report(
     json: JsonOption = False,
 ) -> None:
     """Score a run: validity, field accuracy, failure rates, latency and criteria."""
-    from evaldocket.scoring.scorecard import scorecard
-    from evaldocket.views.report import draw_report
+    with loading():
+        from evaldocket.scoring.scorecard import scorecard
+        from evaldocket.views.report import draw_report
 
     with desk_at(store) as desk:
         card = scorecard(desk.store, desk.filter(filter, run=run), by or [])
@@ -107,8 +109,9 @@ def gate(
     json: JsonOption = False,
 ) -> None:
     """Say ship, hold or escalate, and why. Exits 0, 3 or 4. The policy is --rubric's, or else the run's own."""
-    from evaldocket.scoring.gate import gate as decide
-    from evaldocket.views import gate as views
+    with loading():
+        from evaldocket.scoring.gate import gate as decide
+        from evaldocket.views import gate as views
 
     with desk_at(store, python=python) as desk:
         policy = desk.rubric(rubric) if rubric else None

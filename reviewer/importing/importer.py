@@ -221,6 +221,7 @@ def _write(
                     f"Kept until the cases that they were shrunk from are imported: {', '.join(orphans[:20])}."
                 )
         ingest.finish_import(db, import_id)
+    store.catch_up()
     imported.warnings += _remarks(survey, imported)
 
 

@@ -8,7 +8,7 @@ from evaldocket.measure.figure import Figure
 from evaldocket.measure.fourfold import Cells, Fourfold
 from evaldocket.measure.jackknife import Ratings
 from evaldocket.measure.rates import Rate
-from evaldocket.measure.sampling import Sample
+from evaldocket.measure.sampling import Group, Sample, groups_of
 from evaldocket.measure.sheet import Ints
 from evaldocket.rubrics.contract.kinds import MULTI, NUMBER
 
@@ -93,8 +93,9 @@ class Comparison:
     @cached_property
     def whole_table(self) -> Fourfold:
         """Over all outputs, decided or not. There is one where the pass rate is defined."""
-        everything = np.ones(len(self._sheet), bool)
-        return self._fourfold if self._decided.all() else Fourfold.of(self._sample, self._passing or 0, everything)
+        if self._decided.all():
+            return self._fourfold
+        return Fourfold.of(self._sample, self._groups, undecided_too=True)
 
     def _no_class(self, passes: bool) -> str | None:
         if self._passing is None:
@@ -105,8 +106,11 @@ class Comparison:
 
     @cached_property
     def _fourfold(self) -> Fourfold:
-        # With no pass among two options, either will do as the positive: accuracy, kappa and F1 are symmetric.
-        return Fourfold.of(self._sample, self._passing or 0, self._decided)
+        return Fourfold.of(self._sample, self._groups, undecided_too=False)
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        return groups_of(self._sample)
 
     @cached_property
     def _ratings(self) -> Ratings:

@@ -6,13 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
-from evaldocket.measure.counting import present
 from evaldocket.measure.figure import Figure
-from evaldocket.measure.rates import Rate, rate, wilson
-from evaldocket.measure.sampling import Sample
-from evaldocket.measure.sheet import Mask
+from evaldocket.measure.rates import Rate, rate_among, wilson
+from evaldocket.measure.sampling import Group, Sample
 
 
 class Cells(NamedTuple):
@@ -60,18 +56,21 @@ class Fourfold:
     others: Side
 
     @classmethod
-    def of(cls, sample: Sample, positive: int, among: Mask) -> "Fourfold":
-        """The table over these outputs, every stratum of which must have a sample."""
-        human, graded = sample.sheet.label == positive, sample.verdict == positive
+    def of(cls, sample: Sample, groups: list[Group], *, undecided_too: bool) -> "Fourfold":
+        """The table over the outputs that the grader decided, or over all. Each of their strata must have a sample.
 
-        def side(rows: Mask) -> Side:
-            groups = (rows & (sample.group == group) for group in present(sample.group[rows]))
-            return [(int(np.count_nonzero(members)), sample.rate(human, members)) for members in groups]
-
-        share = rate(sample.sheet.family[among], graded[among])
-        if not (sample.verdict[among] >= 0).any():
+        With no pass among two options, either will do as the positive: accuracy, kappa and F1 are symmetric.
+        """
+        positive, decided = sample.sheet.passing or 0, sample.verdict >= 0
+        share = rate_among(sample.sheet.family, sample.verdict == positive, decided | undecided_too)
+        if not decided.any():
             share = share._replace(high=0.0)  # With no verdicts at all, there is no share to be unsure of.
-        return cls(share, side(among & graded), side(among & ~graded))
+        passed: Side = []
+        others: Side = []
+        for group in groups:
+            if group.verdict >= 0 or undecided_too:
+                (passed if group.verdict == positive else others).append((group.size, group.passing))
+        return cls(share, passed, others)
 
     def of_class(self, *, passes: bool) -> Figure:
         """TPR or TNR, never surer than if every output had a label.

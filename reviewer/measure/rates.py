@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evaldocket.measure.counting import holding
+from evaldocket.measure.counting import holding, pieces
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.sheet import Floats, Ints, Mask
 
@@ -14,7 +14,7 @@ Z = 1.959964
 
 # How many families' worth of belief goes to the worst case, that the members of a family always agree.
 _CAUTION = 4
-_MANY = 2**16
+_MANY = 2**15
 
 
 class Rate(NamedTuple):
@@ -56,9 +56,22 @@ class _Sums(NamedTuple):
 def rate(family: Ints, outcome: Floats | Mask, weight: Floats | None = None) -> Rate:
     """The weighted mean of one or more outcomes, each from 0 to 1."""
     if weight is None and outcome.dtype == bool and len(family) > _MANY:
-        sums = _counted(family, outcome)
-    else:
-        sums = _weighed(family, outcome, np.ones(len(family)) if weight is None else weight)
+        return rate_among(family, outcome, np.ones(len(family), bool))
+    return _with_interval(_weighed(family, outcome, np.ones(len(family)) if weight is None else weight), len(family))
+
+
+def rate_among(family: Ints, outcome: Floats | Mask, among: Mask) -> Rate:
+    """The share of some rows that have an outcome, which is true or false. Where they are many, nothing is copied."""
+    if (count := int(np.count_nonzero(among))) <= _MANY:
+        return rate(family[among], outcome[among])
+    keys, at = np.empty(count, holding(2 * int(family.max()) + 1)), 0
+    for piece in pieces(len(family)):
+        some = (family[piece].astype(keys.dtype) << 1 | outcome[piece].astype(np.int8))[among[piece]]
+        keys[at : at + len(some)], at = some, at + len(some)
+    return _with_interval(_counted(keys), count)
+
+
+def _with_interval(sums: _Sums, count: int) -> Rate:
     p, total, families = sums.p, sums.total, sums.families
     # Each of these is a variance over p(1 - p), which is one over an effective n.
     best, worst = sums.squared_weights / total**2, sums.squared_masses / total**2
@@ -66,7 +79,7 @@ def rate(family: Ints, outcome: Floats | Mask, weight: Floats | None = None) -> 
     if sums.informative and families > 1:
         seen = families / (families - 1) * sums.spread / (total**2 * p * (1 - p))
         blend = (sums.informative * seen + _CAUTION * worst) / (sums.informative + _CAUTION)
-    return wilson(p, 1 / min(max(blend, best), worst), len(family))
+    return wilson(p, 1 / min(max(blend, best), worst), count)
 
 
 def _weighed(family: Ints, outcome: Floats | Mask, weight: Floats) -> _Sums:
@@ -81,22 +94,21 @@ def _weighed(family: Ints, outcome: Floats | Mask, weight: Floats) -> _Sums:
     return _Sums(p, total, next(squares), next(squares), next(squares), int(np.count_nonzero(mass)), informative)
 
 
-def _counted(family: Ints, outcome: Floats | Mask) -> _Sums:
-    """The same for plain outcomes, in whole numbers and a fraction of the time and memory."""
-    keys = family.astype(holding(2 * int(family.max()) + 1))
-    keys <<= 1
-    keys |= outcome
-    if (family[1:] < family[:-1]).any():  # A family need only be together, and often is already.
+def _counted(keys: Ints) -> _Sums:
+    """The same in whole numbers, and a fraction of the time and memory. A key is twice a family, and one for a hit."""
+    # A family need only be together, and often is already.
+    if any(((keys[1:][piece] | 1) < keys[:-1][piece]).any() for piece in pieces(len(keys))):
         keys.sort()
-    sums, start = [0] * 6, 0
+    sums, start = [0] * 7, 0
     while start < len(keys):  # A piece of whole families at a time.
         end = int(keys.searchsorted(keys[min(start + _MANY, len(keys)) - 1] | 1, "right"))
         piece, start = keys[start:end], end
         lasts = np.flatnonzero(np.append(np.diff(piece >> 1) != 0, True))
         mass, hits = np.diff(lasts, prepend=-1), np.diff(np.cumsum(piece & 1)[lasts], prepend=0)
-        more = [mass @ mass, hits @ mass, hits @ hits, *np.count_nonzero([mass, hits, mass - hits], axis=1)]
+        having = np.count_nonzero([mass, hits, mass - hits], axis=1)
+        more = [hits.sum(), mass @ mass, hits @ mass, hits @ hits, *having]
         sums = [had + int(each) for had, each in zip(sums, more, strict=True)]
-    (masses, crossed, squared_hits, families, *kinds), n, k = sums, len(keys), int(np.count_nonzero(outcome))
+    (k, masses, crossed, squared_hits, families, *kinds), n = sums, len(keys)
     spread = (n * n * squared_hits - 2 * n * k * crossed + k * k * masses) / n**2
     return _Sums(k / n, n, n, masses, spread, families, min(kinds))
 

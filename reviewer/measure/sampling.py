@@ -36,13 +36,13 @@ class Sample:
         weight[self.used] = self.weight_of(self.used)
         return weight
 
-    def weight_of(self, rows: Mask) -> Floats:
+    def weight_of(self, rows: Ints | Mask) -> Floats:
         """Of some rows that are all `used`."""
         return np.asarray((self.sizes / np.maximum(self.labels, 1))[self.stratum[rows]])
 
     def rate(self, outcome: Mask | Floats, among: Mask) -> Rate:
         """The estimated share of these outputs that have the outcome."""
-        rows = among & self.used
+        rows = np.flatnonzero(among & self.used)
         found = rate(self.sheet.family[rows], outcome[rows], self.weight_of(rows))
         deferred = self.deferred_shares[self.stratum[among]].mean() if self.deferred_shares.any() else 0
         return found.allowing_for(float(deferred))
@@ -78,6 +78,29 @@ class Sample:
         deeds = " and ".join(f"{name} {_deed(sheet.options, int(column[row]))}" for name, column in who.items())
         several = len(present(sheet.batch[sheet.batch >= 0])) > 1
         return f"the outputs {deeds}".rstrip() + (f" in {sheet.batch_names[sheet.batch[row]]}" if several else "")
+
+
+@dataclass(frozen=True)
+class Group:
+    """The outputs of a sample on which its grader and the lead each gave the same verdict."""
+
+    sample: Sample
+    number: int
+    size: int
+
+    @property
+    def verdict(self) -> int:
+        return self.number // (len(self.sample.sheet.options) - ERRED) + ERRED
+
+    @cached_property
+    def passing(self) -> Rate:
+        """The share that people would pass; with no such option, the share of the first."""
+        sheet = self.sample.sheet
+        return self.sample.rate(sheet.label == (sheet.passing or 0), self.sample.group == self.number)
+
+
+def groups_of(sample: Sample) -> list[Group]:
+    return [Group(sample, number, size) for number, size in enumerate(tally(sample.group).tolist()) if size]
 
 
 def sample_of(sheet: Sheet, grader: str | None) -> Sample:

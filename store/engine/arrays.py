@@ -24,14 +24,14 @@ def columns_of(db: Connection, rows: Select[*tuple[Any, ...]]) -> list[Ints]:
 
 
 def grouped(db: Connection, rows: Select[*tuple[Any, ...]]) -> dict[Any, Ints]:
-    """From a query of keys and then an integer, the integers of each key. Several keys make a tuple.
+    """From a query of keys and then an id, the ids of each key. Several keys make a tuple.
 
     The keys are sorted here, since a database's order depends on its plan and its collation.
     """
     *keys, values = rows.selected_columns
     groups = db.execute(rows.with_only_columns(*keys, joined(values), maintain_column_froms=True).group_by(*keys))
     found = sorted(groups, key=lambda row: [key or "" for key in row[:-1]])
-    return {row[0] if len(keys) == 1 else tuple(row[:-1]): _distinct(parsed(row[-1])) for row in found}
+    return {row[0] if len(keys) == 1 else tuple(row[:-1]): _distinct(parsed(row[-1]).astype(np.int32)) for row in found}
 
 
 def _distinct(values: Ints) -> Ints:

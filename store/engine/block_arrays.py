@@ -101,7 +101,7 @@ def _fetched(db: Connection, number: int, run_id: int | None, criterion_id: int)
         rows = select(*_TASKS.values()).select_from(tasks.join(outputs))
         rows = rows.where(tasks.c.output_id.between(*span(number)), tasks.c.criterion_id == criterion_id)
     rows = rows.where(outputs.c.id.between(*span(number)), *([outputs.c.run_id == run_id] if run_id else []))
-    order = np.argsort((columns := columns_of(db, rows))[0])
+    order = np.argsort((columns := columns_of(db, rows))[-1 if criterion_id else 0])  # Tasks go in sampling order.
     return [column[order] for column in columns]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, Select, select
+from sqlalchemy import Connection, Select, select, text
 
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, score_of
 from evaldocket.rubrics.contract.kinds import number_in
@@ -29,6 +29,7 @@ from evaldocket.store.engine.tables import (
     tags,
     tasks,
 )
+from evaldocket.store.engine.tables.of_reviews import TOUCHED
 from evaldocket.store.groups.slicing import find_slice, in_slice, slice_names
 from evaldocket.store.groups.splits import HOLDOUT
 from evaldocket.store.queries.counts import BUILT_IN_SLICES
@@ -67,8 +68,7 @@ def columns(db: Connection, criterion_id: int, reach: Reach) -> Columns | None:
     if not len(ids):
         return None
     mine = (tasks.c.criterion_id == criterion_id, reach.spans(tasks.c.output_id))
-    touched = ~tasks.c.open | tasks.c.deferred | (tasks.c.votes > 0)
-    said = select(tasks.c.label, tasks.c.basis, tasks.c.output_id).where(*mine, touched)
+    said = select(tasks.c.label, tasks.c.basis, tasks.c.output_id).where(*mine, text(TOUCHED))
     same = (grades.c.output_id == tasks.c.output_id) & (grades.c.criterion_id == criterion_id)
     graded = select(grades.c.grader, grades.c.verdict, tasks.c.output_id).select_from(tasks.join(grades, same))
     cast = select(answers.c.reviewer, answers.c.verdict, answers.c.output_id).where(CAST, COUNTED)
@@ -88,7 +88,7 @@ def columns(db: Connection, criterion_id: int, reach: Reach) -> Columns | None:
 
 def _in_sampling_order(packed: Packed, reach: Reach) -> list[Ints]:
     rows = reach.rows_in(ids := packed.pop("ids"))
-    order = np.argsort(packed.pop("positions")[rows]).astype(np.int32)
+    order = np.argsort(packed.pop("positions")[rows], kind="stable").astype(np.int32)  # It merges the blocks.
     rest = (packed.pop(name, narrow=name != "families") for name in ("run_ids", "families", "stratum_ids"))
     return [ids[rows][order], *(column[rows][order] for column in rest)]
 

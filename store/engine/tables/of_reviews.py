@@ -5,6 +5,8 @@ from sqlmodel import Field
 
 from evaldocket.store.engine.tables.declaring import CLUSTERED, Row, any_text, flag_index, index_where
 
+TOUCHED = "(NOT open OR deferred OR votes > 0)"  # A task that has a label, or was passed over.
+
 
 class Stratum(Row):
     """Tasks of one run and import that are alike: one kind of finding, or one criterion with the same grades."""
@@ -28,6 +30,10 @@ class Task(Row):
         index_where("tasks_by_label", "label IS NOT NULL", "label", "output_id"),
         index_where("tasks_by_basis", "basis IS NOT NULL", "basis", "output_id"),
         index_where("tasks_by_criterion", "criterion_id > 0", "criterion_id", "output_id"),
+        index_where("tasks_unasked", "stratum_id IS NULL", "criterion_id", "output_id", "stratum_id"),
+        index_where(
+            "tasks_touched", TOUCHED, "criterion_id", "label", "basis", "output_id", "open", "deferred", "votes"
+        ),
         index_where("tasks_labelled", "label IS NOT NULL", "output_id"),
         index_where("tasks_by_source", "source_id IS NOT NULL", "source_id"),
         index_where("tasks_ruled", "basis = 'ruling'", "position"),

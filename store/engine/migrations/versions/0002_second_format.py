@@ -97,12 +97,15 @@ def _add_packets(db: sa.Connection) -> None:
 
 def _add_what_speeds_reading(db: sa.Connection) -> None:
     block = sa.text("(id / 4096)")
+    standing = ["criterion_id", "label", "basis", "output_id", "open", "deferred", "votes"]
     partial: list[tuple[str, list[Any], str]] = [
         ("outputs_invalid", ["id"], "(sound AND stop IS NULL) IS FALSE"),
         ("outputs_with_gold", ["id"], "field_set_id IS NOT NULL"),
         ("outputs_by_moment", [block, "moment"], "moment IS NOT NULL"),
         ("outputs_by_latency", [block, "latency_us"], "latency_us IS NOT NULL"),
         ("grades_by_grader", ["grader", "output_id"], "criterion_id > 0"),
+        ("tasks_unasked", ["criterion_id", "output_id", "stratum_id"], "stratum_id IS NULL"),
+        ("tasks_touched", standing, "(NOT open OR deferred OR votes > 0)"),
         ("tasks_by_basis", ["basis", "output_id"], "basis IS NOT NULL"),
         ("tasks_by_criterion", ["criterion_id", "output_id"], "criterion_id > 0"),
     ]
