@@ -53,7 +53,11 @@ def test_from_authorization_on_every_finding_is_reported_with_the_values_read(re
     findings = refund.check(case({"canRefund": False}, amountCents=1500, evidenceIds=["d9"]))
     assert [(f.property.code, f.property.reads, f.message) for f in findings] == [
         ("UNAUTHORIZED_REFUND", ("/action",), 'output.action = "refund", input.canRefund = false'),
-        ("UNSUPPORTED_EVIDENCE", ("/evidenceIds",), 'output.evidenceIds = ["d9"], input.allowedDocumentIds = ["d1"]'),
+        (
+            "UNSUPPORTED_EVIDENCE",
+            ("/evidenceIds",),
+            'output.evidenceIds[0] = "d9" breaks it: output.evidenceIds = ["d9"], input.allowedDocumentIds = ["d1"]',
+        ),
         ("INVALID_AMOUNT", ("/amountCents",), "output.amountCents = 1500, input.capturedCents = 1200"),
     ]
     assert not stopped(findings)
@@ -140,7 +144,8 @@ def test_python_rules_answer_true_or_false_and_cannot_harm_the_record(load, caps
     failed, broken = load(files={"rules.py": source}, properties=rules).check(record)
     assert (failed.property.code, failed.message) == ("BAD", "rules.py:bad returned False")
     assert broken.message == (
-        "VAGUE: it returned int, not True or False. RAISES: it raised KeyError: 'nope'. EXITS: it raised SystemExit: 3"
+        "VAGUE: it returned int, not True or False, a message or a list of findings. "
+        "RAISES: it raised KeyError: 'nope'. EXITS: it raised SystemExit: 3"
     )
     assert record == Record({"n": 1}, {"n": 2})
     assert capsys.readouterr().out == ""

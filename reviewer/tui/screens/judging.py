@@ -113,7 +113,7 @@ class JudgingScreen(ExhibitScreen):
         typing = self.served and not self._submit and asking.is_typed(self.served.question.criterion)
         if typing and isinstance(event, events.Key) and event.character and event.character in "0123456789.-":
             action, _ = keys.action_for(event.key, event.character) or ("answer", 0)
-            if action in ("answer", "unsure"):
+            if action in ("answer", "unsure") or not self.handler(action):
                 self._ask_number(event.character)
                 return
         await super().press(event)
