@@ -45,6 +45,12 @@ def follow(command):
     return run
 
 
+@pytest.fixture
+def demo_at_hand(built_demo, location):
+    """A page's `evaldocket demo` then finds its store built."""
+    shutil.copy(built_demo, location)
+
+
 def test_every_page_with_commands_is_followed_here():
     pages = [page.name for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if blocks(page.name)]
     followed = re.findall(r'follow\("([\w.-]+)"', Path(__file__).read_text(encoding="utf-8"))
@@ -134,7 +140,7 @@ def test_raw_outputs_lead_to_a_trusted_grader(follow):
     assert "A gain on dev" in printed and printed.index("Not trusted") < printed.index("Trusted, ")
 
 
-def test_a_packet_and_a_workbook_go_out(follow):
+def test_a_packet_and_a_workbook_go_out(follow, demo_at_hand):
     assert "Packets that are out" in follow("packets.md")
     assert len(data_of("dana.html")["cards"]) == 30 and Path("noor.xlsx").exists()
 
@@ -161,13 +167,13 @@ def test_a_failure_becomes_a_regression_test(follow, store, tmp_path):
     assert "<failure" in Path("regressions.xml").read_text()
 
 
-def test_the_walk_through_finds_the_weak_slice_and_mends_it(follow):
+def test_the_walk_through_finds_the_weak_slice_and_mends_it(follow, demo_at_hand):
     printed = follow("calibration.md")
     assert re.search(r"Weak slices.*\nlocale:ja-JP", printed)
     assert re.findall(r"([1-9]\d*) fixed\n +0 broken", printed)
 
 
-def test_the_gates_page_ends_in_an_alert(follow):
+def test_the_gates_page_ends_in_an_alert(follow, demo_at_hand):
     assert "HOLD: next against simulated-assistant" in follow("gate.md")
     assert Path("alert.md").read_text().startswith("## Hold")
 

@@ -1,6 +1,5 @@
 """Calls a user's function for each line of JSON. It runs under their Python, so it imports nothing of ours."""
 
-import asyncio
 import dataclasses
 import importlib.util
 import inspect
@@ -9,6 +8,7 @@ import os
 import runpy
 import sys
 import traceback
+from functools import cache
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -68,6 +68,13 @@ def _plain(value: Any) -> Any:
     return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
 
 
+@cache
+def event_loop() -> Any:
+    import asyncio  # Most of a worker's start, which a plain function need not wait for.
+
+    return asyncio.new_event_loop()
+
+
 def main(file: str, name: str, returns: str = "response", parameters: str = "{}") -> None:
     # Keep the pipes for ourselves: whatever the function prints or reads must not touch them.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -86,11 +93,11 @@ def main(file: str, name: str, returns: str = "response", parameters: str = "{}"
     except Exception as error:
         return complain(error)
     send()
-    loop, written = asyncio.new_event_loop(), as_record if returns == "record" else as_text
+    written = as_record if returns == "record" else as_text
     for line in requests:
         try:
             value = function(json.loads(line), **json.loads(parameters))
-            send(text=written(loop.run_until_complete(value) if inspect.isawaitable(value) else value))
+            send(text=written(event_loop().run_until_complete(value) if inspect.isawaitable(value) else value))
         except Exception as error:
             complain(error)
     return None
