@@ -7,7 +7,7 @@ import numpy as np
 
 from evaldocket.measure.sheet import Ints, Mask
 
-_PIECE = 2**16
+_PIECE = 2**15
 
 
 def pieces(size: int) -> Iterator[slice]:

@@ -61,9 +61,9 @@ class Fourfold:
 
         With no pass among two options, either will do as the positive: accuracy, kappa and F1 are symmetric.
         """
-        positive, decided = sample.sheet.passing or 0, sample.verdict >= 0
-        share = rate_among(sample.sheet.family, sample.verdict == positive, decided | undecided_too)
-        if not decided.any():
+        positive = sample.sheet.passing or 0
+        share = rate_among(sample.sheet.family, sample.verdict == positive, (sample.verdict >= 0) | undecided_too)
+        if all(group.verdict < 0 for group in groups):
             share = share._replace(high=0.0)  # With no verdicts at all, there is no share to be unsure of.
         passed: Side = []
         others: Side = []

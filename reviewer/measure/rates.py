@@ -101,7 +101,7 @@ def _counted(keys: Ints) -> _Sums:
         keys.sort()
     sums, start = [0] * 7, 0
     while start < len(keys):  # A piece of whole families at a time.
-        end = int(keys.searchsorted(keys[min(start + _MANY, len(keys)) - 1] | 1, "right"))
+        end = int(keys.searchsorted(keys[min(start + _MANY // 2, len(keys)) - 1] | 1, "right"))
         piece, start = keys[start:end], end
         lasts = np.flatnonzero(np.append(np.diff(piece >> 1) != 0, True))
         mass, hits = np.diff(lasts, prepend=-1), np.diff(np.cumsum(piece & 1)[lasts], prepend=0)
