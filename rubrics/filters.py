@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import seconds_of
+from evaldocket.rubrics.values import any_position
 
 KEYS = (
     *("run", "id", "origin", "family", "split", "tag", "since", "until", "slower", "twin"),
@@ -28,6 +29,12 @@ _TERM = re.compile(rf'\s*(-(?=\S))?(?:({_QUOTED}|[^\s:"]+):(?=\S))?({_QUOTED}\*?
 
 class FilterError(DocketError):
     """A filter that cannot be understood."""
+
+
+def code_and_place(value: str) -> tuple[str, str]:
+    """`code:` may narrow a code to one place in the output, as in WRONG_VALUE/items/*/id."""
+    code, slash, place = value.partition("/")
+    return code, any_position(slash + place)
 
 
 @dataclass(frozen=True)

@@ -154,7 +154,7 @@ def shrink(
     run: RunOption = None,
     case: Annotated[str | None, Option(metavar="ID", help="Shrink only this case.")] = None,
     pin: Annotated[list[str] | None, Option(metavar="POINTER", help="Keep this part of the input. Repeatable.")] = None,
-    budget: Annotated[int | None, Option(metavar="CALLS", min=1, help="Calls in all. Default: 200 a failure.")] = None,
+    budget: Annotated[int | None, Option(metavar="CALLS", min=1, help="Calls in all. Default: 400 a code.")] = None,
     per_code: Annotated[
         int | None, Option(metavar="N", min=1, help="Failures to take of each code. Default: until all are explained.")
     ] = None,

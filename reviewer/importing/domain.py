@@ -11,6 +11,8 @@ from evaldocket.store.trials.lineages import INSIDE, OUTSIDE, UNDECLARED
 if TYPE_CHECKING:
     from evaldocket.rubrics.contract.rubric import Rubric
 
+_MENDED = "it is a valid request, and the original was invalid on purpose"
+
 
 @dataclass(frozen=True)
 class Domain:
@@ -39,8 +41,11 @@ class Domain:
         # A request that is invalid on purpose must stay so, and in no new way.
         allowed = set(map(_kind, self.rubric.outside_domain(self.original, self.code)))
         if allowed and not reasons:
-            return ["it is a valid request, and the original was invalid on purpose"]
+            return [_MENDED]
         return [reason for reason in reasons if _kind(reason) not in allowed]
+
+    def mended(self, candidate: Json) -> bool:
+        return not self.intended_valid and self.objections(candidate) == [_MENDED]
 
     def verdict(self, candidate: Json) -> tuple[str, str]:
         """The domain check as a reviewer sees it, and why."""

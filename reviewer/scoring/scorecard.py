@@ -98,6 +98,7 @@ class Scorecard:
     repaired: Row | None
     accepted: Row | None  # Of the requests that are invalid on purpose, those not refused as the rubric asks.
     invalid_requests: int
+    invalid_errors: int  # Those of them on which the call failed.
     weighted: Weighted | None
     golds_by_reviewers: int
     fields: list[Row]
@@ -171,6 +172,7 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
             else None,
             accepted=Row.of_measure(accepted, everything.filter) if accepted else None,
             invalid_requests=int(np.count_nonzero(everything.facts.invalid_request)),
+            invalid_errors=int(np.count_nonzero(invalid.stopped("error"))) if invalid else 0,
             weighted=_weighted(db, frame, weights) if weights else None,
             golds_by_reviewers=facts.golds_by_reviewers(db, selection),
             fields=sorted(

@@ -37,7 +37,9 @@ def purged(done: "Purged") -> str:
     said = f"Erased the text of {plural(done.outputs, 'output')}" + f", and of {counted(done.besides)}" * bool(
         done.besides
     )
-    return f"{said}." + " Backups and exports still hold it." * bool(done.outputs or done.besides)
+    return f"{said}." + " Backups, exports and files of refused lines still hold it." * bool(
+        done.outputs or done.besides
+    )
 
 
 def rechecked_lines(done: "RecheckedRun") -> Iterator[str]:
@@ -60,7 +62,7 @@ def graded(done: "Graded") -> str:
 
 def regression_lines(result: "Result") -> Iterator[str]:
     yield f"{result.verdict:<30} {result.regression.id}"
-    yield from (f"    {line}" for line in (result.regression.explanation, result.detail) if line)
+    yield from (f"    {line}" for text in (result.regression.explanation, result.detail) for line in text.splitlines())
 
 
 def unfixed_lines(result: "Result") -> Iterator[str]:
@@ -106,7 +108,8 @@ def shrunk_lines(shrunk: "Shrunk") -> Iterator[str]:
 def cause_lines(ledger: "Ledger") -> Iterator[str]:
     for each in ledger.to_json()["causes"]:
         wide = f" It also holds for {plural(each['passing'], 'passing output')}." * bool(each["passing"])
-        yield f"{each['code']}: {plural(each['explains'], 'failure')} where {clipped(each['condition'], 2000)}.{wide}"
+        failure = f"{each['code']} {each['pointer']}".strip()
+        yield f"{failure}: {plural(each['explains'], 'failure')} where {clipped(each['condition'], 2000)}.{wide}"
     if left := +ledger.unexplained:
         yield f"No cause explains: {', '.join(f'{count:,} of {code}' for code, count in left.items())}."
 

@@ -42,8 +42,11 @@ def _draw_sweep(page: Page, swept: Swept) -> None:
         page.say(
             f"The requests that are invalid on purpose, {first.card.invalid_requests:,} a run, are left out.", "dim"
         )
-    for tried in (each for each in swept.variants if each.errors):
-        page.say(f"{tried.name}: {plural(tried.errors, 'call')} failed, and the figures are of the rest.", "warning")
+    for tried in swept.variants:
+        if lost := tried.errors - tried.card.invalid_errors:
+            page.say(f"{tried.name}: {plural(lost, 'call')} failed, and the figures are of the rest.", "warning")
+        if crashed := tried.card.invalid_errors:
+            page.say(f"{tried.name}: the call failed on {plural(crashed, 'invalid request')}.", "warning")
     if swept.variants[1:]:
         onward = shlex.join(["evaldocket", "compare", first.run, swept.variants[-1].run])
         page.say(f"Whether a difference is more than chance: `{onward}`.", "dim")

@@ -42,6 +42,8 @@ def meaning(card: Scorecard) -> list[str]:
             f"Neither refused nor accepted: {plural(unjudged, 'invalid request')} whose call failed or was stopped, "
             "whose output is invalid, or on which a rule broke."
         )
+    elif card.invalid_errors:
+        said.append(f"The call failed on {card.invalid_errors:,} of them.")
     if card.golds_by_reviewers:
         said.append(f"Reviewers set the gold of {plural(card.golds_by_reviewers, 'output')}, with an output in view.")
     return said

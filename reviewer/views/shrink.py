@@ -24,7 +24,7 @@ def step_line(step: Step, width: int, *, kept: bool, note: str) -> Line:
 def finding_in(shrink: Shrink, step: Step) -> Finding | None:
     found = step.shown.findings if step.shown else []
     same = (each for each in found if (each[0], any_position(each[1])) == shrink.failure)
-    return next((Finding(shrink.property, *each[1:]) for each in same), None)
+    return next((Finding(shrink.property, each[1], each[2], each[3], *map(tuple, each[4:])) for each in same), None)
 
 
 def property_lines(shrink: Shrink, step: Step, width: int) -> Iterator[Line]:

@@ -26,7 +26,7 @@ def usage_rows(usage: Usage, outputs: int) -> list[tuple[str, str, str]]:
     ]
     if usage.priced:
         rate = dollars(1000 * usage.dollars / usage.priced)
-        rows.append(("cost", dollars(usage.dollars), f"{rate} a thousand{among(usage.priced)}"))
+        rows.append(("cost", dollars(usage.dollars), f"{rate} a thousand outputs{among(usage.priced)}"))
     return rows
 
 

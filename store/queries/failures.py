@@ -1,11 +1,12 @@
 """Choosing the failures of a run that are worth shrinking."""
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, literal, select
 
 from evaldocket.rubrics.checks.findings import FINDING_PREFIX, SEVERITIES
 from evaldocket.rubrics.checks.gold import GOLD_CODES
 from evaldocket.rubrics.contract.criteria import CHECK_WRONG, FAIL, OUT_OF_DOMAIN
 from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.values import any_position
 from evaldocket.store.engine.tables import bodies, criteria, findings, grades, outputs, tasks
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.cases import Case
@@ -31,18 +32,20 @@ def codes_in(db: Connection, run_id: int) -> list[str]:
     )
 
 
-def with_code(db: Connection, run_id: int, code: str, grader: str | None = None) -> dict[int, int]:
-    """The outputs that have it, each with its family, the smallest first. Dismissed ones are left out."""
-    rows = select(outputs.c.id, outputs.c.family_id).select_from(outputs.join(bodies)).where(*_in_run(db, run_id))
+def with_code(db: Connection, run_id: int, code: str, grader: str | None = None) -> dict[tuple[int, str], int]:
+    """Each output that has it, with the place, and then its family. The smallest come first, and no dismissed one."""
+    place, within = (literal(""), []) if grader else (findings.c.pointer, [findings.c.place])
+    rows = select(outputs.c.id, place, outputs.c.family_id).select_from(outputs.join(bodies))
     if grader:
         failed = select(grades.c.output_id).select_from(grades.join(criteria)).where(criteria.c.name == code)
         rows = rows.where(outputs.c.id.in_(failed.where(grades.c.grader == grader, grades.c.verdict == FAIL)))
     else:
         dismissed = select(tasks.c.output_id).join(criteria).where(tasks.c.label.in_([CHECK_WRONG, OUT_OF_DOMAIN]))
         dismissed = dismissed.where(criteria.c.name.startswith(f"{FINDING_PREFIX}{code}:", autoescape=True))
-        rows = rows.where(outputs.c.id.in_(select(findings.c.output_id).where(findings.c.code == code)))
-        rows = rows.where(outputs.c.id.not_in(dismissed))
-    return dict(db.execute(rows.order_by(func.length(bodies.c.record), outputs.c.position)).all())
+        rows = rows.join(findings, findings.c.output_id == outputs.c.id)
+        rows = rows.where(findings.c.code == code, outputs.c.id.not_in(dismissed))
+    rows = rows.where(*_in_run(db, run_id)).order_by(func.length(bodies.c.record), outputs.c.position, *within)
+    return {(n, any_position(pointer)): family for n, pointer, family in db.execute(rows)}
 
 
 def answered(db: Connection, run_id: int) -> list[int]:

@@ -9,7 +9,7 @@ from evaldocket.rubrics.checks.findings import SEVERITIES, Finding
 from evaldocket.rubrics.checks.gold import field_pointer
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, FINDING_OPTIONS, fold, name_key
 from evaldocket.rubrics.contract.kinds import MULTI, list_in
-from evaldocket.rubrics.filters import ANY, KEYS, NOTE, SLICE_PREFIX, WHERE, Filter, FilterError, Term
+from evaldocket.rubrics.filters import ANY, KEYS, NOTE, SLICE_PREFIX, WHERE, Filter, FilterError, Term, code_and_place
 from evaldocket.rubrics.record import ORIGINS
 from evaldocket.rubrics.values import any_position
 from evaldocket.store.answers import notes
@@ -162,6 +162,7 @@ class Selection:
         """The question that this filter is most likely about."""
         if self.about_findings:
             named = {value.lower() for key in _OF_FINDINGS for value in self.filter.values(key)}
+            named |= {part.lower() for value in self.filter.values("code") for part in code_and_place(value) if part}
 
             def marks(finding: Finding) -> set[str]:
                 rule = finding.property
@@ -185,8 +186,7 @@ class Selection:
             case "family":
                 return select(outputs.c.id).where(outputs.c.family_id == (families.find(db, value) or 0))
             case "code":
-                naming.require_code(db, value)
-                return select(findings.c.output_id).where(findings.c.code.in_({value, value.upper()}) | (value == ANY))
+                return _with_code(db, *code_and_place(value))
             case "severity":
                 return select(findings.c.output_id).where(findings.c.severity == _one_of(term, SEVERITIES))
             case "origin":
@@ -290,6 +290,15 @@ def select_from(store: Store, text: str, *, counting: bool = False) -> Selection
 def _for_lists(table: Table) -> ColumnElement[bool]:
     """Always true. It opens an index that SQLite would otherwise prefer to better ones, in other queries."""
     return table.c.criterion_id > literal_column("0")
+
+
+def _with_code(db: Connection, code: str, place: str) -> Select[Any]:
+    naming.require_code(db, code)
+    its = findings.c.code.in_({code, code.upper()}) | (code == ANY)
+    if place:
+        pointers = db.scalars(select(findings.c.pointer).where(its).distinct()) if ANY in place else [place]
+        its &= findings.c.pointer.in_([each for each in pointers if any_position(each) == place])
+    return select(findings.c.output_id).where(its)
 
 
 def _one_of(term: Term, known: tuple[str, ...]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Select, and_, false, or_, select, text, union_all
 
 from evaldocket.rubrics.contract.criteria import REAL
-from evaldocket.rubrics.filters import ANY, Filter
+from evaldocket.rubrics.filters import ANY, Filter, code_and_place
 from evaldocket.rubrics.values import unpack
 from evaldocket.store.answers import decisions
 from evaldocket.store.engine.tables import covered, findings, outputs, shrinks, strata, tasks
@@ -36,11 +36,12 @@ def outputs_in(db: Connection, state: str, chosen: Filter) -> Select[Any] | None
 def finding_pools(db: Connection, chosen: Filter) -> dict[str, list[int]]:
     """The strata of the findings that have the filter's code and severity, by code."""
     pools, alike = defaultdict[str, list[int]](list), defaultdict(list)
+    codes = [code_and_place(value)[0] for value in chosen.values("code")]
     for pool, kind in db.execute(select(strata.c.id, strata.c.kind).where(strata.c.criterion_id.is_(None))).all():
         alike[kind].append(pool)
     for kind, ids in alike.items():
         severity, code, _ = unpack(kind)
-        wanted = [(severity, chosen.values("severity")), (code, chosen.values("code"))]
+        wanted = [(severity, chosen.values("severity")), (code, codes)]
         if all(value.lower() in (has.lower(), ANY) for has, values in wanted for value in values):
             pools[code] += ids
     return pools

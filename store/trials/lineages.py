@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
     hit: bool | None  # None for a transport error.
     fresh: bool
     output: Json
-    findings: list[tuple[str, str, str, int | None]]  # Code, pointer, message, offset.
+    findings: list[list[Json]]  # Code, pointer, message, offset and, since format 2, marks.
 
 
 @dataclass(eq=False)
@@ -138,7 +138,7 @@ def save_step(
 def save_outcome(
     db: Connection, step_id: int, trial_id: int, hit: bool | None, findings: list[Finding], *, fresh: bool
 ) -> None:
-    found = pack([(each.property.code, each.pointer, each.message, each.offset) for each in findings])
+    found = pack([(each.property.code, each.pointer, each.message, each.offset, each.marks) for each in findings])
     row = {"step_id": step_id, "trial_id": trial_id, "hit": hit, "fresh": fresh, "findings": found}
     db.execute(upsert(db, step_trials), row)
 

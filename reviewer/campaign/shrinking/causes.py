@@ -37,14 +37,14 @@ class Ledger:
     run_id: int
     codes: list[str]  # The most severe first.
     grader: str | None = None  # With one, the code is a criterion, and the failures are what it failed.
-    causes: dict[tuple[str, str], Cause] = field(default_factory=dict)  # By code and condition.
+    causes: dict[tuple[Failure, str], Cause] = field(default_factory=dict)  # By failure and condition.
 
     def __post_init__(self) -> None:
         with self.store.read() as db:
             self._failing = {code: failures.with_code(db, self.run_id, code, self.grader) for code in self.codes}
             self._answered = failures.answered(db, self.run_id)
             self.inputs = [case.record.input for case in cases.each(db, self._answered[:_LENDERS])]
-        self._explained: dict[str, set[int]] = {code: set() for code in self.codes}
+        self._explained: dict[str, set[tuple[int, str]]] = {code: set() for code in self.codes}
         self._tried: dict[str, set[int]] = {code: set() for code in self.codes}  # Families.
         self._fruitless = Counter[str]()  # Shrinks that gave no cause.
 
@@ -57,38 +57,38 @@ class Ledger:
 
     def add(self, job: Job, matters: dict[str, str], terms: list[str]) -> Cause | None:
         """Terms that no failure meets are accidents of the shrink. Then only those that its original meets are kept."""
-        code, condition = job.failure.code, " && ".join(terms) or "true"
-        failing = self._failing[code].keys()
+        (code, place), condition = job.failure, " && ".join(terms) or "true"
+        failing = {n for n, its in self._failing[code] if its == place}
         with self.store.read() as db:
             if not (matching := satisfying(db, self.run_id, condition)) & failing and failing:
                 if not (condition := " && ".join(term for term in terms if Where(term).holds(job.record))):
                     return None
                 matching = satisfying(db, self.run_id, condition)
         self._fruitless[code] -= 1
-        self._explained[code] |= matching & failing
+        self._explained[code] |= {(n, place) for n in matching & failing}
         passing = matching.intersection(self._answered) - failing
         cause = Cause(condition, matters, len(matching & failing), len(failing), len(passing))
-        self.causes.setdefault((code, condition), cause)
+        self.causes.setdefault((job.failure, condition), cause)
         return cause
 
     def next(self, code: str, most: int | None) -> Job | None:
         """The smallest that no cause explains, from a new family. Where `most` is asked for, explained ones follow."""
         if len(self._tried[code]) >= (most or MOST_CAUSES) or (not most and self._fruitless[code] >= _PATIENCE):
             return None
-        for output_id in sorted(self._failing[code], key=self._explained[code].__contains__):
-            family = self._failing[code][output_id]
-            if family not in self._tried[code] and (most or output_id not in self._explained[code]):
+        for output_id, place in sorted(self._failing[code], key=self._explained[code].__contains__):
+            family = self._failing[code][output_id, place]
+            if family not in self._tried[code] and (most or (output_id, place) not in self._explained[code]):
                 with self.store.read() as db:
                     (case,) = cases.load(db, [output_id])
                 self._tried[code].add(family)
                 self._fruitless[code] += 1
-                return Job(case.id, case.record, next(Failure.of(f) for f in case.findings if f.property.code == code))
+                return Job(case.id, case.record, Failure(code, place))
         return None
 
     def to_json(self) -> dict[str, Json]:
         listed: list[dict[str, Json]] = [
-            {"code": code, "condition": condition, "explains": cause.explains, "passing": cause.passing}
-            for (code, condition), cause in self.causes.items()
+            failure._asdict() | {"condition": condition, "explains": cause.explains, "passing": cause.passing}
+            for (failure, condition), cause in self.causes.items()
         ]
         listed.sort(key=lambda each: (self.codes.index(each["code"]), -each["explains"]))
         return {"causes": listed, "unexplained": self.unexplained.total()}

@@ -42,7 +42,7 @@ class Group:
         shrink = self.shrink
         if shrink.cause is None:
             raise DocketError("This shrink has no cause. `evaldocket shrink` finds one where the failure reproduces.")
-        failing = Filter().plus("run", shrink.run).plus("code", shrink.failure.code)
+        failing = Filter().plus("run", shrink.run).plus("code", "".join(shrink.failure))
         if grader := shrink.versions.get("grader") if shrink.property.layer == "criterion" else None:
             failing = (
                 failing.without("code")

@@ -7,6 +7,7 @@ from evaldocket.rubrics.values import Json, as_text, at, walk
 # Their values say what a message is, or join a call to its result. They are never cut, nor the others' keys.
 FIXED = ("role", "type", "id", "name", "tool_call_id", "tool_use_id", "call_id", "arguments")
 KEPT = (*FIXED, "content", "text", "tool_calls", "function", "input", "output")
+_OTHER_SPEAKER = {"user": "assistant", "assistant": "user", "system": "user", "developer": "user"}
 
 
 def is_chat(value: Json) -> bool:
@@ -20,6 +21,10 @@ def inside_chat(value: Json, path: Iterable[str | int]) -> bool:
     """A tool's own input is data again, whatever its keys are called."""
     steps = list(path)
     return any(is_chat(at(value, steps[:n])) and "input" not in steps[n:-1] for n in range(len(steps)))
+
+
+def other_speaker(message: Json) -> str | None:
+    return None if any(_ids(message)) else _OTHER_SPEAKER.get(as_text(message["role"]))
 
 
 def turns(chat: list[Json]) -> list[list[Json]]:

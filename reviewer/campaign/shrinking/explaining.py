@@ -37,6 +37,9 @@ class Explainer:
         if isinstance(node, list) and node:
             return self._of_list(path, name, node, [item for each in others if isinstance(each, list) for item in each])
         if path and path[-1] in conversations.FIXED and conversations.inside_chat(self.value, path):
+            if path[-1] == "role" and self._any_speaker(path):
+                self.matters[pointer(path)] = FREE
+                return []
             self.matters[pointer(path)] = NEEDED
             return [f"{name} == {literal(node)}".format()] * (path[-1] in ("role", "name"))
 
@@ -50,6 +53,11 @@ class Explainer:
         tests = tests_of(node, others, choices, fails)
         self.matters[pointer(path)] = FREE if tests is None else NEEDED
         return [test.format(name) for test in tests or ()]
+
+    def _any_speaker(self, path: Path) -> bool:
+        """Only a plain turn can change speakers. A tool's call or result would no longer be one."""
+        other = conversations.other_speaker(at(self.value, path[:-1]))
+        return bool(other and self.fails(replaced(self.value, path, other), f"vary {pointer(path)}: {other}"))
 
     def _of_object(self, path: Path, name: str, node: dict[str, Json], others: list[Json]) -> list[str]:
         terms = []
@@ -71,8 +79,9 @@ class Explainer:
 
     def _of_list(self, path: Path, name: str, node: list[Json], items: list[Json]) -> list[str]:
         item = f"x{sum(isinstance(step, int) for step in path) or ''}"
-        own = [" && ".join(self._terms((*path, n), item, items)) for n in range(len(node))]
-        found = [f"{name}.exists({item}, {test})" for test in dict.fromkeys(own) if test]
+        own = [self._terms((*path, n), item, items) for n in range(len(node))]
+        tests = (" && ".join(each) for each in own if each and not any({*each} < {*other} for other in own))
+        found = [f"{name}.exists({item}, {test})" for test in dict.fromkeys(tests)]
         could_be_shorter = any(
             self.allows(replaced(self.value, path, node[:n] + node[n + 1 :])) for n in range(len(node))
         )

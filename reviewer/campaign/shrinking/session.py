@@ -99,7 +99,7 @@ class Session:
         if search.noise or search.exhausted or not search.best.stable:
             return None
         explainer = Explainer(
-            search.value, self.record.input, self.workshop.rubric.input_schema, search.allows, search.vary
+            search.value, self.record.input, self.workshop.rubric.input_schema, search.allows, self._vary
         )
         try:
             terms = explainer.terms(others)
@@ -109,6 +109,10 @@ class Session:
             return None
         finally:
             self.met = met  # A variant is no smaller, so what else it shows is not worth a reviewer's time.
+
+    def _vary(self, candidate: Json, how: str) -> bool | None:
+        """A request that has been made valid cannot be wrongly accepted, so what made it invalid is needed."""
+        return False if self.domain.mended(candidate) else self.search.vary(candidate, how)
 
     def replay(self, step_id: int, input: Json) -> list[bool]:
         """New calls on a stored step, whatever the cache holds."""

@@ -18,6 +18,7 @@ from evaldocket.campaign.shrinking.budgeting import (
 from evaldocket.campaign.shrinking.causes import Job, Ledger
 from evaldocket.campaign.shrinking.session import BUDGET, Session, Workshop
 from evaldocket.desk.setting import Desk
+from evaldocket.rubrics.checks.gold import GOLD_CODES
 from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import plural
 from evaldocket.store.trials import cache
@@ -98,5 +99,7 @@ def _plan(desk: Desk, workshop: Workshop, asked: ShrinkRequest) -> tuple[Iterato
         return iter(jobs), ledger_of(workshop, asked.run, set(codes), grader), codes
     ledger = ledger_of(workshop, asked.run)
     desk.warn(*passed_over(workshop, asked.run))
+    if workshop.reference and {*ledger.codes}.isdisjoint(GOLD_CODES):
+        desk.warn("--reference was not used: it shrinks outputs that differ from their `gold`, and this run has none.")
     expected = [code for code in ledger.codes for _ in range(min(each, ledger.families(code)))]
     return in_turn(workshop, ledger, asked.per_code), ledger, expected

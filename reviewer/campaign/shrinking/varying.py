@@ -14,7 +14,7 @@ _PLAIN = ("Good morning.", "other", "x7")
 _OTHER_DIGITS = str.maketrans("0123456789", "3456789123")
 _SPECIAL = re.compile(r"[.$*+?(){}|]")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_DATE_PARTS = {(0, 4): ("2019", "2024"), (5, 7): ("03", "10"), (8, 10): ("11", "24")}
+_DATE_PARTS = {(0, 4): (2000, 2020, 2040), (5, 7): (1, 4, 8, 12), (8, 10): (1, 11, 24, 28, 31)}  # Values to try.
 
 
 def literal(value: Json) -> str:
@@ -96,7 +96,8 @@ def _text(value: str, others: list[str], fails: Fails) -> Tests:
             return _length(value, _PLAIN[2], fails)
         return None if outcomes else []
     if len(value) != len(passing) and fails("x" * len(value)) and (value or fails("x")):
-        return _length(value, passing, fails)
+        # Where filler of either length fails, it is the passing text that is special.
+        return None if fails("x" * len(passing)) else _length(value, passing, fails)
     if len(words) > len(passing.split()) > 0 and fails(_filler(len(words))):  # Any words would do.
         count = edge(len(words), len(passing.split()), 1, lambda count: fails(_filler(int(count))))
         return [f"size({{}}.split(' ')) >= {count}"]
@@ -113,11 +114,26 @@ def _length(value: str, passing: str, fails: Fails) -> Tests:
 
 
 def _date(value: str, fails: Fails) -> Tests:
-    tests = []
-    for (start, end), others in _DATE_PARTS.items():
-        if any(fails(value[:start] + each + value[end:]) is False for each in others if each != value[start:end]):
-            tests.append(f"{{}}.substring({start}, {end}) == '{value[start:end]}'")
+    tests = [test for span, others in _DATE_PARTS.items() for test in _date_part(value, *span, others, fails)]
     return tests or [f"{{}} == {literal(value)}"]
+
+
+def _date_part(value: str, start: int, end: int, others: tuple[int, ...], fails: Fails) -> list[str]:
+    """The range of the year, the month or the day, with the rest of the date as it is."""
+
+    def spelled(number: float) -> str:
+        return f"{number:0{end - start}}"
+
+    def fails_at(number: float) -> bool | None:
+        return fails(value[:start] + spelled(number) + value[end:])
+
+    own, limits = int(value[start:end]), {}
+    for sign, beyond in ((">=", [n for n in others[::-1] if n < own]), ("<=", [n for n in others if n > own])):
+        if passing := next((n for n in beyond if fails_at(n) is False), None):
+            limits[sign] = edge(own, passing, 1, fails_at)
+    limits = {"==": own} if list(limits.values()) == [own, own] else limits
+    span = start if end == len(value) else f"{start}, {end}"  # Our CEL refuses an end that is the text's length.
+    return [f"{{}}.substring({span}) {sign} '{spelled(n)}'" for sign, n in limits.items()]
 
 
 def _contained(value: str, passing: str, fails: Fails) -> Tests:

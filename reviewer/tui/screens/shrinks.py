@@ -92,7 +92,7 @@ class ShrinksScreen(LineageScreen):
     async def do_open(self) -> None:
         choices = [
             Choice(
-                f"{group.shrink.property.severity:<8} {group.shrink.failure.code}",
+                f"{group.shrink.property.severity:<8} {group.shrink.failure}",
                 _state(group),
                 partial(self._turn, place),
             )
@@ -154,8 +154,8 @@ def _state(group: Group) -> str:
     act = group.decision.act if group.decision else None
     state, shrink = "to decide" if act is None else "confirmed" if act == CONFIRM else "rejected", group.shrink
     about = (
-        [f"{shrink.cause.explains:,}", state, shrink.cause.condition.replace("input.", "")]
+        [f"{shrink.cause.explains:,} in {shrink.run}", state, shrink.cause.condition.replace("input.", "")]
         if shrink.cause
-        else ["no cause", state]
+        else [f"no cause, in {shrink.run}", state]
     )
-    return " · ".join([*about, f"{shrink.name} of {shrink.run}"])
+    return " · ".join([*about, shrink.name])

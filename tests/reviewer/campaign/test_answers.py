@@ -123,7 +123,7 @@ def test_what_a_function_reports_reaches_the_rules_and_the_report(cli):
     Path("t.yaml").write_text(entry + "prices: {input: 2, output: 1000}")
     assert cli(*words).json["calls"] == 0
     assert cli("report", "--json").json["cost"] == {"outputs": 3, "dollars": 0.018}
-    assert "$0.0180 $6.00 a thousand, in 3 of 4 outputs" in cli("report").out
+    assert "$0.0180 $6.00 a thousand outputs, in 3 of 4 outputs" in cli("report").out
     assert cli("report", "--json", "--filter", "code:SLOW").json["tokens"] == {"outputs": 1, "input": 3000, "output": 3}
 
 

@@ -44,11 +44,11 @@ def test_two_causes_behind_one_code_are_found_counted_and_confirmed_whole(docket
     assert confirmed() == 96
 
 
-def shrunk(docket, faulty, inputs, **how):
+def shrunk(docket, faulty, inputs, more="", **how):
     def target(request):
         return json.dumps({"ok": not faulty(request)})
 
-    Path("r.yaml").write_text("name: r\noutput_schema: {}\nproperties: [{code: BAD, holds: output.ok}]")
+    Path("r.yaml").write_text("name: r\noutput_schema: {}\nproperties: [{code: BAD, holds: output.ok}]\n" + more)
     docket.add([{"input": each, "output": target(each)} for each in inputs], rubric="r.yaml")
     return docket.shrink(rubric="r.yaml", target=target, **how)
 
@@ -79,6 +79,11 @@ TEXTS += ["so " * 20, "very " * 30]
         (lambda v: re.search(r"\$\d", v), ["pay $14 now", "it is $3.50", *TEXTS], "input.v.matches('[$][0-9]+')"),
         (lambda v: len(v) > 50, TEXTS, "size(input.v) >= 51"),
         (lambda v: v[5:7] == "02", ["2020-02-11", "2021-02-28", "2021-07-01"], "input.v.substring(5, 7) == '02'"),
+        (
+            lambda v: v[5:] >= "12-20",
+            ["2020-12-26", "2021-12-21", "2021-12-19", "2021-07-25"],
+            "input.v.substring(5, 7) >= '12' && input.v.substring(8) >= '20'",
+        ),
         (lambda v: len(v) > 2, [[1], [1, 2, 3, 4], [5, 6, 7]], "size(input.v) >= 3"),
         (
             lambda v: any(each.get("q", 0) > 9 for each in v),
@@ -114,6 +119,61 @@ def test_a_conversation_loses_turns_and_a_call_never_loses_its_result(docket):
     seen = []
     (found,) = shrunk(docket, faulty, [asked("look") + asked("refund") + asked("mail")])["shrinks"]
     assert found["shrunk"] == [asked("refund")[1], asked("refund")[2] | {"content": "refund was"}] and all(seen)
+
+
+@pytest.mark.parametrize(
+    ("faulty", "condition"),
+    [
+        (lambda r: r["n"] > 3, "input.n >= 4"),
+        (
+            lambda r: any(each["role"] == "user" and "tea" in each["content"] for each in r["chat"][:-1]),
+            "size(input.chat) >= 2 && input.chat.exists(x, x.role == 'user' && x.content.contains('tea'))",
+        ),
+    ],
+)
+def test_a_speaker_is_part_of_a_cause_only_where_it_matters(docket, faulty, condition):
+    def chat(role):
+        return [{"role": role, "content": "some tea now"}, {"role": role, "content": "hi"}]
+
+    schema = "input_schema: {required: [n, chat], properties: {chat: {minItems: 1}}}"
+    inputs = [{"n": n, "chat": chat(role)} for n in range(6) for role in ("user", "assistant")]
+    assert [each["condition"] for each in shrunk(docket, faulty, inputs, schema)["causes"]] == [condition]
+
+
+def test_what_makes_a_request_invalid_is_the_cause_of_its_acceptance(docket):
+    Path("r.yaml").write_text(
+        "name: r\ninput_schema: {properties: {to: {type: string}, n: {minimum: 1}}}\n"
+        "properties: [{code: ACCEPTED, rejection: true, holds: output == 'no'}]"
+    )
+    rows = [{"input": {"to": "ana", "n": n}, "output": "yes"} for n in (1, 5, 9)]
+    for spoilt in ({"to": None, "n": 5}, {"to": "bo", "n": 0}):
+        rows.append({"input": spoilt, "output": "yes", "intended_valid": False})
+    docket.add(rows, rubric="r.yaml")
+    causes = docket.shrink(rubric="r.yaml", target=lambda request: "yes")["causes"]
+    assert {(each["condition"], each["explains"], each["passing"]) for each in causes} == {
+        ("input.to == null", 1, 0),
+        ("input.n <= 0", 1, 0),
+    }
+
+
+def test_a_cause_counts_and_confirms_only_its_own_field(docket, store):
+    def reference(request):
+        return {"a": 0, "b": [0]}
+
+    def target(request):
+        return {"a": int(request.get("n", 0) > 1), "b": [int(request.get("n", 0) > 5)]}
+
+    Path("r.yaml").write_text("name: r\noutput_schema: {}")
+    rows = [{"input": {"n": n}, "output": json.dumps(target({"n": n})), "gold": reference({})} for n in range(8)]
+    docket.add(rows, rubric="r.yaml")
+    found = docket.shrink(rubric="r.yaml", target=target, reference=reference)
+    assert [(each["pointer"], each["condition"], each["explains"]) for each in found["causes"]] == [
+        ("/a", "input.n >= 2", 6),
+        ("/b/*", "input.n >= 6", 2),
+    ]
+    assert all("code:WRONG_VALUE/" in str(group.cases) for group in confirming.groups(store))
+    places = ("", "/a", "/b/*", "/b/0", "/c")
+    assert [docket.status(filter=f"code:wrong_value{each}")["outputs"] for each in places] == [6, 6, 2, 2, 0]
 
 
 def test_noise_is_dropped_after_ten_calls_unless_the_case_is_named(docket):
