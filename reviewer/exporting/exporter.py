@@ -123,6 +123,8 @@ def _stored(desk: Desk, asked: ExportRequest) -> _Rows:
         selection = Selection(db, chosen)
         if selection.hides_sealed and splits.any_sealed(db) and not chosen.values("split"):
             desk.warn("The holdout is sealed, and is left out.")
+        if asked.what in ("records", "calibration") and (purged := streams.purged_in(db, selection)):
+            desk.warn(f"Leaving out {plural(purged, 'purged output')}.")
     return kinds[asked.what]()
 
 

@@ -141,7 +141,9 @@ def _import(
     if refusals.count:
         imported.warnings += refusals.listing()
         if saved := ", ".join(map(str, refusals.save(store.folder))):
-            imported.warnings.append(f"Skipped {refusals.count:,}, and saved them in {saved}.")
+            imported.warnings.append(
+                f"Skipped {refusals.count:,}, and saved {'it' if refusals.count == 1 else 'them'} in {saved}."
+            )
     _write(store, survey, spool, ", ".join(formats), imported, progress, request.random_sample)
     return imported
 

@@ -64,10 +64,12 @@ def purge(desk: Desk, filter: str, reason: str, confirm: Confirm) -> Purged:
     if confirm and (plan.ids or plan.besides):
         going = ", and of ".join(each for each in (plan.named, counted(plan.besides)) if each)
         matches = [f"  {output}, {place}: {text}" for output, place, text in plan.matches]
+        if matches and (more := len(plan.ids) - len({output for output, *_ in plan.matches})):
+            matches.append(f"  and {more:,} more")
         near = [f"Words that only look alike stay, such as {', '.join(plan.near)}."] * bool(plan.near)
         confirm([*matches, *near, f"This erases the text of {going}, and cannot be undone."])
     elif plan.near:
-        desk.warn("Other words hold these letters, and stay. A final * takes in those that begin with them.")
+        desk.warn("Longer words that hold the ones you gave were not erased. A final * takes in those that begin so.")
     purging.purge(store, desk.who, plan, reason)
     return Purged(len(plan.ids), dict(plan.besides))
 

@@ -105,7 +105,8 @@ class Redactor:
 
     def summary(self, counts: Counter[str]) -> str:
         found = counted({_NOUNS[kind]: counts[kind] for kind in self.kinds})
-        none = " or ".join(_NOUNS[kind] for kind in self.kinds if not counts[kind])
+        absent = [_NOUNS[kind] for kind in self.kinds if not counts[kind]]
+        none = " or ".join(filter(None, [", ".join(absent[:-1]), *absent[-1:]]))
         said = [f"Redacted {found}."] * bool(found) + [f"Found no {none} to redact."] * bool(none)
         return " ".join([*said, "Names and street addresses in prose are not found."])
 

@@ -7,11 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from evaldocket.rubrics.record import REDACTED
-from evaldocket.rubrics.redaction.kinds import Finder
+from evaldocket.rubrics.redaction.kinds import PATTERN, Finder
 
 PLACEHOLDER = re.compile(rf"\[(?:{'|'.join(REDACTED)})-[a-z]{{10}}\]")
 _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _MADE_OF_DIGITS = ("iban", "card", "phone")
+# Full-width signs, and other spaces and dashes, as ASCII. Each stays one character, so that places do not move.
+_NARROW = {n: n - 0xFEE0 for n in range(0xFF01, 0xFF5F)} | str.maketrans(
+    dict.fromkeys("\u2007\u2009\u202f\u3000", " ") | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212\u30fc", "-")
+)
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])')
 _JSON, _JSON_IN_JSON = re.compile(r'[{\[]\s*"'), re.compile(r'[{\[](?:\s|\\n)*\\"')
 _BEFORE_A_VALUE, _AFTER_A_VALUE = re.compile(r'(?:"\s*:|[\[,])\s*\Z'), re.compile(r"\s*[,\]}]")
@@ -32,8 +36,10 @@ def spotted(text: str, finders: Sequence[tuple[str, Finder]]) -> list[Spotted]:
     taken = bytearray(len(text))
     for view, place in _views(text):
         view = PLACEHOLDER.sub(_blank, view)
+        narrow = view if view.isascii() else view.translate(_NARROW)
         for kind, find in finders:
-            for start, end, value in find(_UUID.sub(_blank, view) if kind in _MADE_OF_DIGITS else view):
+            seen = view if kind == PATTERN else narrow
+            for start, end, value in find(_UUID.sub(_blank, seen) if kind in _MADE_OF_DIGITS else seen):
                 first, last = place(start), place(end)
                 if taken.find(1, first, last) < 0 and "\0\0" not in view[start:end]:
                     taken[first:last] = b"\1" * (last - first)

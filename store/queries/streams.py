@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from evaldocket.rubrics.values import Json, unpack
 from evaldocket.store.answers.labels import COUNTED
@@ -37,6 +37,10 @@ def every_case(store: Store, selection: Selection, *, labelled: bool = False) ->
                 rubric, checks = digests[case.run_id]
                 if not case.purged:
                     yield case, Context(names[case.family_id], rubric, checks, shrunk[case.id])
+
+
+def purged_in(db: Connection, selection: Selection) -> int:
+    return db.execute(select(func.count()).where(outputs.c.purged, *selection.holds(outputs.c.id))).scalar_one()
 
 
 def family_of(db: Connection, case: cases.Case) -> str:

@@ -15,7 +15,7 @@ from evaldocket.store.answers import votes
 from evaldocket.store.answers.votes import TaskKey
 from evaldocket.store.engine.database import Store, StoreError
 from evaldocket.store.engine.errors import DeletedError
-from evaldocket.store.engine.tables import answers, imports, journal, runs, strata, tasks
+from evaldocket.store.engine.tables import answers, imports, journal, outputs, runs, strata, tasks
 from evaldocket.store.groups.strata import SERVED, served_strata
 from evaldocket.store.queries import cases, states
 from evaldocket.store.queries.cases import Case, Question
@@ -60,6 +60,7 @@ class Queue:
             self.selection = Selection(db, self.filter, counting=not self.filter.gives_away)
             self._replan(db)
             self._on_screen = self._place_to_resume(db)
+        self._answered_last: int | None = None  # An output's id.
 
     def next(self) -> Served | None:
         """The rest of the case on screen; else the newest run's next task; last, what was deferred."""
@@ -83,6 +84,7 @@ class Queue:
             votes.cast(
                 db, question.key, self.reviewer, verdict, note=note, blind=blind, seconds=seconds, swapped=swapped
             )
+        self._answered_last = served.case.id
         if question.verdict_of(self.reviewer) is not None:
             self._replan_at = 0
         for plan in self._plans.values():
@@ -94,6 +96,9 @@ class Queue:
     def undo(self) -> Served | None:
         """Take back the last answer, and return its task."""
         with self.store.write(patience=PATIENCE, alone=False) as db:
+            last, self._answered_last = self._answered_last, None
+            if last and not db.scalar(select(outputs.c.id).where(outputs.c.id == last)):
+                raise DocketError("Your last answer went with its run, which was deleted. Undo again for an older one.")
             task = votes.undo(db, self.reviewer)
             if task:
                 leases.take(db, task.output_id, self.reviewer)

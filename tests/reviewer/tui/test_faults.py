@@ -8,7 +8,7 @@ import pytest
 from evaldocket.store.engine.database import Store
 from evaldocket.store.queue import serving
 from evaldocket.tui.screens import review
-from tests.support import fill, refund
+from tests.support import cast, fill, refund
 
 
 @contextmanager
@@ -98,3 +98,14 @@ async def test_a_case_whose_run_was_deleted_makes_way_for_the_next(cli, store, o
         cli("delete", "--run", "gone", "--yes")
         text = await app.keys("1")
         assert "has just been deleted" in text and "Input · c1" in text and votes() == []
+
+
+async def test_undo_does_not_reach_past_an_answer_that_was_deleted_without_saying_so(cli, store, opened, votes):
+    fill(store, [refund(1)], "kept")
+    fill(store, [refund(2)], "gone")
+    cast(store, "c1", "me", "fail", run="kept")
+    async with opened(chosen="run:gone") as app:
+        await app.keys("1")
+        cli("delete", "--run", "gone", "--yes")
+        assert "went with its run" in await app.keys("u")
+        assert [vote["verdict"] for vote in votes()] == ["fail"]
