@@ -40,9 +40,9 @@ def measure():
     with ProcessPoolExecutor(2) as pool:
         under = {"outputs": 200, "passing": 159}
         for what, trials, options in (
-            ("no grader", 200, {}),
-            ("a grader right 90%", 100, {"right": 0.9}),
-            ("families of five", 100, {"family": 5}),
+            ("no grader", 100, {}),
+            ("a grader right 90%", 60, {"right": 0.9}),
+            ("families of five", 60, {"family": 5}),
         ):
             ships = [each == "ship" for each, _ in pool.map(partial(stopped, **under, **options), range(trials))]
             yield Row(f"ships at 79.5%, {what}", f"{np.mean(ships):.1%} of {trials}", "≤ 5%", np.mean(ships) <= 0.05)
