@@ -1,5 +1,7 @@
 """Properties, and the findings that say where an output violates one."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -56,6 +58,21 @@ class Assessment:
     slices: dict[str, str] = field(default_factory=dict)
     repaired: str | None = None  # By the rubric's function.
     repaired_valid: bool | None = None  # None where there is no repaired copy.
+    seen: tuple[tuple[str, str, str], ...] = ()  # What it adds to its run's facts: a kind, a name and a value.
+
+
+def capped(findings: Iterable[Finding]) -> list[Finding]:
+    """At most `MAX_VIOLATIONS`, in their order: one of every code, then the most severe, of as many places as can be."""
+    distinct: dict[str, Finding] = {}
+    ranks, met = {}, Counter[object]()
+    for each in findings:
+        code, failure = each.property.code, Failure.of(each)
+        if met[failure] < MAX_VIOLATIONS and (name := each.criterion_id()) not in distinct:
+            distinct[name] = each
+            ranks[name] = met[code] > 0, SEVERITIES.index(each.property.severity), met[failure], met[code]
+            met.update([code, failure])
+    kept = set(sorted(ranks, key=ranks.__getitem__)[:MAX_VIOLATIONS])
+    return [each for name, each in distinct.items() if name in kept]
 
 
 def stopped(findings: list[Finding]) -> bool:
