@@ -78,14 +78,25 @@ class Grade:
 
 @dataclass(slots=True)
 class Vote:
+    """A reviewer's answer, or an adjudicator's ruling, whose note is its reason."""
+
     criterion: str
     reviewer: str
     verdict: str  # As written.
     note: str = ""
+    ruling: bool = False
+    blind: bool | None = None  # False where the reviewer is known to have seen grades or other votes.
 
     def to_json(self) -> dict[str, Json]:
-        note = {"note": self.note} if self.note else {}
-        return {"criterion": self.criterion, "reviewer": self.reviewer, "verdict": self.verdict} | note
+        said: dict[str, Json] = {"criterion": self.criterion, "reviewer": self.reviewer, "verdict": self.verdict}
+        if self.note:
+            said["reason" if self.ruling else "note"] = self.note
+        return said | ({"blind": False} if self.blind is False else {})
+
+
+def are_rulings(value: Json) -> bool:
+    """Whether a key named `rulings` has their shape. Otherwise it is an unknown key."""
+    return isinstance(value, list) and bool(value) and all(isinstance(e, dict) and "criterion" in e for e in value)
 
 
 @dataclass(slots=True)
@@ -109,7 +120,7 @@ class Record:
     shrunk_from: str | None = None
     slices: dict[str, str] = field(default_factory=dict)
     grades: list[Grade] = field(default_factory=list)
-    votes: list[Vote] = field(default_factory=list)
+    votes: list[Vote] = field(default_factory=list)  # With the rulings, in the order given.
     extras: dict[str, Json] = field(default_factory=dict)  # Unknown keys.
     steps: list[dict[str, Json]] = field(default_factory=list)  # A kind, and any of name, input, output and error.
     contexts: list[str | dict[str, Json]] = field(default_factory=list)  # Texts, or objects with a "text".
@@ -152,8 +163,19 @@ class Record:
         body = self.body()
         extras = body.pop("extras", {})
         identity = {name: body.pop(name) for name in ("run", "id", "attempt") if name in body}
-        judged = {"grades": [g.to_json() for g in self.grades], "votes": [v.to_json() for v in self.votes]}
-        said: dict[str, Json] = {"tags": self.tags, "notes": [note.to_json() for note in self.notes]}
+        votes, rulings, ruled = [], [], set()
+        for vote in self.votes:
+            if vote.ruling:
+                rulings.append(vote.to_json())
+                ruled.add(vote.criterion)
+            else:
+                votes.append(vote.to_json() | ({"after_ruling": True} if vote.criterion in ruled else {}))
+        judged = {"grades": [g.to_json() for g in self.grades], "votes": votes}
+        said: dict[str, Json] = {
+            "rulings": rulings,
+            "tags": self.tags,
+            "notes": [note.to_json() for note in self.notes],
+        }
         # An unknown key of one of these names must not take their place.
         extras = {f"logged_{name}" if said.get(name) else name: value for name, value in extras.items()}
         return identity | body | {name: items for name, items in (judged | said).items() if items} | extras

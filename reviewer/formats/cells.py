@@ -6,7 +6,7 @@ from contextlib import suppress
 from evaldocket.formats.fields import JUDGEMENTS
 from evaldocket.formats.json_text import parse, quoted, syntax_fault
 from evaldocket.rubrics.errors import RecordError
-from evaldocket.rubrics.record import SHAPES
+from evaldocket.rubrics.record import SHAPES, are_rulings
 from evaldocket.rubrics.values import Json
 
 JSON_CELLS = "_json_cells"  # Lists the cells of its row that are written as JSON, because text could not carry them.
@@ -32,9 +32,9 @@ def value_of(field: str, cell: str) -> Json:
             with suppress(json.JSONDecodeError):
                 return parse(text)
         return cell
-    if field in SHAPES and text.startswith(("{", "[")):
+    if (fits := are_rulings if field == "rulings" else SHAPES.get(field)) and text.startswith(("{", "[")):
         with suppress(json.JSONDecodeError, RecordError):
-            if SHAPES[field](value := parse(text)):
+            if fits(value := parse(text)):
                 return value
     return text
 

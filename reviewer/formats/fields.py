@@ -7,7 +7,7 @@ from evaldocket.formats.json_text import quoted
 from evaldocket.rubrics.contract.criteria import ERROR, fold
 from evaldocket.rubrics.contract.vocabulary import CELL_ERRORS
 from evaldocket.rubrics.errors import RecordError
-from evaldocket.rubrics.record import MAX_NAME, MAX_PLAIN, SHAPES, Grade, Note, Record, Vote, as_field
+from evaldocket.rubrics.record import MAX_NAME, MAX_PLAIN, SHAPES, Grade, Note, Record, Vote, are_rulings, as_field
 from evaldocket.rubrics.values import Json, as_text
 
 REQUIRED = ("input", "output")
@@ -47,8 +47,13 @@ def record_from(value: Json, required: tuple[str, ...] = REQUIRED) -> Record:
             given[key] = item
         elif item is not None and not (type(item) is str and _is_blank(key, item)):
             given[key] = reader(key, item)
+    rulings = unknown.pop("rulings") if are_rulings(unknown.get("rulings")) else None
     if unknown:
         given["extras"] = _gather(unknown, given) if any("." in key for key in unknown) else unknown
+    if rulings:  # A vote that came after a ruling may dispute it, so their order is kept.
+        listed = value["votes"] if isinstance(value.get("votes"), list) else []
+        late = _votes("votes", [each for each in listed if each.get("after_ruling") is True])
+        given["votes"] = [*(vote for vote in given.get("votes", []) if vote not in late), *map(_ruling, rulings), *late]
     if "votes" in given and not all(vote.verdict for vote in given["votes"]):
         notes = [Note(vote.reviewer, vote.note) for vote in given["votes"] if not vote.verdict]
         given |= {"notes": given.get("notes", []) + notes, "votes": [vote for vote in given["votes"] if vote.verdict]}
@@ -178,10 +183,18 @@ def _votes(field: str, value: Json) -> list[Vote]:
             _who(item, "reviewer", "vote"),
             _name("verdict", verdict),
             _text(item.get("note")),
+            blind=False if item.get("blind") is False else None,
         )
         for item in _objects(field, value, "reviewer")
         if (verdict := _verdict(item, _VOTE_KEYS)) or _text(item.get("note")).strip()
     ]
+
+
+def _ruling(item: dict[str, Json]) -> Vote:
+    criterion, reviewer, verdict = (_who(item, key, "ruling") for key in ("criterion", "reviewer", "verdict"))
+    if not (reason := _text(item.get("reason"))).strip():
+        raise RecordError('a ruling has no "reason"; add one')
+    return Vote(criterion, reviewer, verdict, reason, ruling=True)
 
 
 def _objects(field: str, value: Json, who: str) -> list[dict[str, Json]]:

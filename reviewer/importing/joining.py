@@ -117,11 +117,13 @@ class Intake:
                 votes.setdefault(place, []).extend(part.votes)
                 entry.joined += row.text
         for later in votes.values():
-            said = {(name_key(v.criterion), v.reviewer): fold(v.verdict) for v in later if not is_missing(v.verdict)}
+            cast = (vote for vote in later if not (vote.ruling or is_missing(vote.verdict)))
+            said = {(name_key(vote.criterion), vote.reviewer): fold(vote.verdict) for vote in cast}
             kept = [
                 vote
                 for vote in record.votes
-                if is_missing(vote.verdict)
+                if vote.ruling
+                or is_missing(vote.verdict)
                 or said.get((name_key(vote.criterion), vote.reviewer)) in (None, fold(vote.verdict))
             ]
             self._replaced += len(record.votes) - len(kept)

@@ -222,7 +222,7 @@ class Survey:
         votes = [
             (vote.criterion, vote.reviewer, vote.verdict, source)
             for vote in record.votes
-            if not run.criteria.is_no_vote(vote.criterion, vote.verdict)
+            if not (vote.ruling or run.criteria.is_no_vote(vote.criterion, vote.verdict))
         ]
         if len(votes) > 1:
             _check_votes(run.criteria, [], votes)

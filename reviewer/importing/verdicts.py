@@ -177,7 +177,16 @@ class Tally:
         criterion = self.criterion
         if criterion.takes_scores or criterion.vote("1") is None or any(map(is_number, criterion.options)):
             return []
-        return [grader for grader, said in self.grades.items() if _is_scale(said)]
+        spelled = dict(criterion.renamed)  # What the rubric spells out is no guess, whatever stands beside it.
+        guessed = {
+            grader: Counter({text: times for text, times in said.items() if fold(text) not in spelled})
+            for grader, said in self.grades.items()
+        }
+        return [
+            grader
+            for grader, said in guessed.items()
+            if _is_scale(said) and any(is_number(fold(text)) and criterion.vote(text) for text in said)
+        ]
 
     def remarks(self) -> Iterator[str]:
         criterion, name = self.criterion, self.criterion.id

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
+from evaldocket.rubrics.contract.criteria import CANT_TELL
 from evaldocket.store.answers.labels import RULE, UNRULE, rulings_that_stand, settle
 from evaldocket.store.engine.database import upsert
 from evaldocket.store.engine.tables import answers, steps, tasks, votes
@@ -30,6 +31,8 @@ class Imported(NamedTuple):
     reviewer: str
     verdict: str
     note: str
+    ruling: bool = False
+    blind: bool | None = None
 
 
 def _mine(table: Any) -> Any:
@@ -156,24 +159,45 @@ def adopt(db: Connection, event_id: int, criterion_id: int, verdict: str | None)
 
 
 def import_votes(db: Connection, given: Sequence[Imported]) -> tuple[int, int]:
-    """Add the votes that the history lacks. Returns how many, and how many others have been changed since."""
+    """Add the votes and rulings that the history lacks. Returns how many votes, and how many were changed since."""
     if not given:
         return 0, 0
     output_ids = {vote.output_id for vote in given}
-    history = select(*(votes.c[name] for name in Imported._fields)).where(votes.c.output_id.in_(output_ids))
-    seen = {tuple(row) for row in db.execute(history.where(votes.c.act == VOTE))}
+    seen = _in_history(db, output_ids, VOTE)
     seen |= {(*vote[:4], "") for vote in seen}  # A copy of a vote that has lost its note is not a new vote.
     standing = select(*(answers.c[name] for name in Imported._fields[:4])).where(answers.c.output_id.in_(output_ids))
     current = {tuple(row) for row in db.execute(standing)}
-    last = {vote[:3]: vote for vote in given}.values()
-    superseded = sum(vote in seen and vote[:4] not in current for vote in last)
-    new = [vote for vote in dict.fromkeys(given) if vote not in seen]
+    last = {vote[:3]: vote for vote in given if not vote.ruling}.values()
+    superseded = sum(vote[:5] in seen and vote[:4] not in current for vote in last)
+    rulings = new_rulings(db, given)
+    new = [each for each in dict.fromkeys(given) if (each in rulings if each.ruling else each[:5] not in seen)]
     if new:
-        ids = db.scalars(_APPEND, [vote._asdict() | {"act": VOTE, "time": time.time()} for vote in new]).all()
-        rows = {vote[:3]: vote._asdict() | {"vote_id": n} for n, vote in zip(ids, new, strict=True)}
-        db.execute(upsert(db, answers), [{c.name: row[c.name] for c in answers.c} for row in rows.values()])
+        ids = db.scalars(_APPEND, [_history_row(each) for each in new]).all()
+        rows = {vote[:3]: vote._asdict() | {"vote_id": n} for n, vote in zip(ids, new, strict=True) if not vote.ruling}
+        if rows:
+            db.execute(upsert(db, answers), [{c.name: row[c.name] for c in answers.c} for row in rows.values()])
         settle(db, output_ids)
-    return len(new), superseded
+    return len(new) - len(rulings), superseded
+
+
+def new_rulings(db: Connection, given: Sequence[Imported]) -> set[Imported]:
+    """The rulings among these that the history lacks. One that was since undone or replaced is not new."""
+    rulings = {each for each in given if each.ruling}
+    seen = _in_history(db, {each.output_id for each in rulings}, RULE) if rulings else set()
+    return {each for each in rulings if (*each[:3], _history_row(each)["verdict"], each.note) not in seen}
+
+
+def _in_history(db: Connection, output_ids: set[int], act: str) -> set[tuple[Any, ...]]:
+    history = select(*(votes.c[name] for name in Imported._fields[:5])).where(votes.c.output_id.in_(output_ids))
+    return {tuple(row) for row in db.execute(history.where(votes.c.act == act))}
+
+
+def _history_row(given: Imported) -> dict[str, Any]:
+    """A ruling of "can't tell" says that the question is unclear, and is kept with no verdict."""
+    row = given._asdict() | {"act": RULE if given.ruling else VOTE, "time": time.time()}
+    if row.pop("ruling") and given.verdict == CANT_TELL:
+        row["verdict"] = None
+    return row
 
 
 def _append(db: Connection, key: dict[str, Any], act: str, **facts: Any) -> int:
