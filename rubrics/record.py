@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from evaldocket.rubrics.values import Json, as_text, digest
 
 ORIGINS = ("generated", "production", "incident", "expert", "unknown")
-STOPS = ("complete", "refusal", "truncated", "error")
+STOPS = ("complete", "refusal", "truncated", "error", "crash")  # Stored by index, so a new one goes last.
 STEP_KINDS = ("system", "user", "assistant", "tool", "retrieval", "other")
 REDACTED = ("secret", "email", "iban", "card", "ip", "phone", "text")
 MAX_NAME = 500  # Characters in an id, a name or a slice's value: these are indexed.

@@ -31,6 +31,7 @@ class Checked(NamedTuple):
     family: str | None
     words: str
     facts: OutputFacts
+    seen: tuple[tuple[str, str, str], ...]  # What it adds to its run's facts.
 
     @classmethod
     def of(cls, record: Record, found: Assessment, salt: str) -> Self:
@@ -59,6 +60,7 @@ class Checked(NamedTuple):
                 "evidence": record.evidence(),
                 "longer": record.longer(),
             },
+            seen=found.seen,
         )
 
 
