@@ -22,7 +22,7 @@ from evaldocket.store.engine.tables import metadata, settings, strata
 
 __all__ = ["FORMAT", "Connection", "NoStoreError", "Store", "StoreError", "new_salt", "upsert"]
 
-FORMAT = 2  # The number of the newest migration.
+FORMAT = 3  # The number of the newest migration.
 PATIENCE = 60.0  # Seconds that a command waits for a lock.
 _GAP = 0.005  # Seconds between two batches, in which a vote that was waiting gets the lock.
 

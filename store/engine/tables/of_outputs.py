@@ -170,3 +170,29 @@ class Block(Row):
     criterion_id: int = Field(primary_key=True)  # 0 for the outputs' own columns.
     run_id: int = Field(primary_key=True, foreign_key="runs.id")
     body: bytes
+
+
+class CachedTokens(Row):
+    """The input tokens of an output that its provider read from a prompt cache, or wrote to one."""
+
+    __tablename__ = "cached_tokens"
+    output_id: int = Field(primary_key=True, foreign_key="outputs.id", sa_column_kwargs={"autoincrement": False})
+    cache_read: int
+    cache_write: int
+    cache_write_1h: int  # Written to be kept for an hour, at a price of its own. Not among `cache_write`.
+
+
+class PendingPurge(Row):
+    """An output that a purge has logged, and has yet to erase."""
+
+    __tablename__ = "pending_purges"
+    output_id: int = Field(primary_key=True, foreign_key="outputs.id", sa_column_kwargs={"autoincrement": False})
+    renamed: bool  # Its id holds the words too.
+
+
+class Tombstone(Row):
+    """The digest of a purged input, or of an input and output together. It keeps that text from being stored again."""
+
+    __tablename__ = "tombstones"
+    __table_args__ = (CLUSTERED,)
+    digest: bytes = Field(primary_key=True)

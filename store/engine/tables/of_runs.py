@@ -22,6 +22,7 @@ class Entry(Row):
     act: str = any_text()
     subject: str = any_text()
     reason: str = any_text()
+    unfinished: bool | None = None  # A purge or a deletion whose text may still be in the database's files.
 
 
 class RubricVersion(Row):
@@ -122,3 +123,39 @@ class Panel(Row):
     definition: bytes  # Digest of its name, criterion, members and the agreement asked of it.
     grader: str = any_text()
     body: bytes
+
+
+class RunFact(Row):
+    """What a run's outputs and checks were seen to use: a kind of step, a tool's name, or a file with its hash."""
+
+    __tablename__ = "run_facts"
+    run_id: int = Field(primary_key=True, foreign_key="runs.id")
+    kind: str = any_text(primary_key=True)
+    name: str = any_text(primary_key=True)
+    value: str = any_text()
+
+
+class FileRead(Row):
+    """A project file that one version of a target or grader read, with its hash. A revision is one state of them."""
+
+    __tablename__ = "files_read"
+    version: str = any_text(primary_key=True)
+    revision: str = any_text(primary_key=True)
+    path: str = any_text(primary_key=True)
+    digest: str = any_text()
+
+
+class Redaction(Row):
+    """A kind of personal data, or a pattern, that is kept out of all that is written about a run."""
+
+    __tablename__ = "redactions"
+    run_id: int = Field(primary_key=True, foreign_key="runs.id")
+    wanted: str = any_text(primary_key=True)
+
+
+class RefusedFile(Row):
+    """A file in which an import into this run saved the lines that it refused."""
+
+    __tablename__ = "refused_files"
+    run_id: int = Field(primary_key=True, foreign_key="runs.id")
+    path: str = any_text(primary_key=True)

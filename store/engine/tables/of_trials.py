@@ -17,6 +17,7 @@ class Trial(Row):
     number: int | None  # None for a transport error, which is kept but never reused.
     reply: bytes
     time: float = Field(sa_type=Double)
+    redacted: bool | None = None  # Its reply holds placeholders, so it is not what the checks must see.
 
 
 class Shrink(Row):
