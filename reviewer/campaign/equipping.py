@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -9,7 +10,7 @@ from evaldocket.campaign.grading.as_property import Judged
 from evaldocket.campaign.grading.grader import load_grader
 from evaldocket.campaign.targets import Target, load_target
 from evaldocket.campaign.targets.in_process import InProcess
-from evaldocket.campaign.targets.loading import target_in
+from evaldocket.campaign.targets.loading import models_in, target_in
 from evaldocket.campaign.targets.variants import variants_in
 from evaldocket.desk.setting import Desk
 from evaldocket.rubrics.contract.rubric import Rubric
@@ -20,10 +21,14 @@ TargetSource: TypeAlias = Path | InProcess
 
 def target_at(desk: Desk, source: TargetSource, rubric: Rubric) -> Target:
     if isinstance(source, InProcess):
-        return source.target()
+        return _in_process(source, rubric)
     target = load_target(source, output_schema=rubric.output_schema, python=desk.python)
     desk.warn(*(f"Warning: {warning}" for warning in target.warnings))
     return target
+
+
+def _in_process(source: InProcess, rubric: Rubric) -> Target:
+    return replace(source, models=tuple(models_in(rubric.output_schema))).target()
 
 
 @contextmanager
@@ -31,7 +36,7 @@ def variants_at(desk: Desk, source: TargetSource, rubric: Rubric) -> Iterator[li
     """Each variant's levels and target. All are loaded first, so that a mistake in the last costs no call."""
     with ExitStack() as stack:
         if isinstance(source, InProcess):
-            yield [({}, stack.enter_context(source.target()))]
+            yield [({}, stack.enter_context(_in_process(source, rubric)))]
             return
         loaded = [
             (each.levels, stack.enter_context(target_in(each.file, rubric.output_schema, desk.python)))

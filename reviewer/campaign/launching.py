@@ -12,6 +12,7 @@ from evaldocket.campaign.withholding import Withheld
 from evaldocket.desk.setting import Desk
 from evaldocket.formats.source import ReadOptions
 from evaldocket.importing.importer import CORRECTED
+from evaldocket.rubrics.checks.layers import CRASH
 from evaldocket.rubrics.contract.rubric import Rubric
 from evaldocket.rubrics.errors import DocketError, within
 from evaldocket.rubrics.filters import Filter
@@ -48,7 +49,8 @@ class Ran:
 
     @property
     def unanswered(self) -> bool:
-        return bool(self.counted["codes"].get("TRANSPORT_ERROR", 0) == self.counted["outputs"])
+        failed = sum(self.counted["codes"].get(code, 0) for code in ("TRANSPORT_ERROR", CRASH))
+        return bool(failed == self.counted["outputs"])
 
     def to_json(self) -> dict[str, Json]:
         return self.counted | {"calls": self.calls}
@@ -73,7 +75,9 @@ def run(desk: Desk, asked: RunRequest) -> Ran | Swept:
             return _sweep(desk, asked, rubric, source, variants, withheld)
         running = Running(desk.opened(create=True), rubric, variants[0][1], asked.run, withheld)
         running.plan(source, asked.repeat, sealed=asked.sealed)
-        return _finish(desk, asked, running)
+        ran = _finish(desk, asked, running)
+        running.finish()
+        return ran
 
 
 def _sweep(
@@ -100,6 +104,8 @@ def _sweep(
         with target:  # Its workers end here, since each may hold a model in memory.
             ran = _finish(desk, replace(asked, run=name), runs[name], f"{name}: ")
         tried.append(Tried(name, levels, ran.calls, scorecard(store, Filter().plus("run", name))))
+    for running in runs.values():
+        running.finish()
     return Swept(asked.run, tried)
 
 
@@ -126,7 +132,7 @@ def _finish(desk: Desk, asked: RunRequest, running: Running, whose: str = "") ->
         desk.warn(f"{whose}A rule itself broke on {broke:,} of the outputs. To see why, filter by code:CHECK_ERROR.")
     own = {"splits": {}, "runs": [each for each in counted["runs"] if each["name"] == asked.run]}
     if (ran := Ran(counted | own, running.called)).unanswered:
-        desk.warn(f'No call of "{asked.run}" was answered. Mend the target, and give the next run another name.')
+        desk.warn(f'No call of "{asked.run}" was answered. Fix the target, and give the next run another name.')
     return ran
 
 

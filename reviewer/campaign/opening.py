@@ -3,6 +3,7 @@
 import re
 
 from evaldocket.campaign.targets import Reply, TargetError
+from evaldocket.campaign.targets.target import FAILED
 
 _CASES, _CALLS = 5, 25  # Repeats of one input, and requests that are invalid on purpose, say little of the target.
 _PARTICULAR = re.compile(r"[\w-]*\d[\w-]*")  # Request ids, times and counts differ from one call to the next.
@@ -37,7 +38,7 @@ class Opening:
         self._errors.append(reply.error)
         self._cases |= {case} - {None}
         kinds = {_PARTICULAR.sub("", each) for each in self._errors}
-        self._passed = reply.stop != "error" or len(kinds) > 1 or len(self._errors) == self._calls
+        self._passed = reply.stop not in FAILED or len(kinds) > 1 or len(self._errors) == self._calls
         if not self._passed and (len(self._cases) >= _CASES or len(self._errors) >= _CALLS):
             error = "" if self._discreet else self._errors[0]
             raise FailingAlikeError(self._name, len(self._errors), error, self._remedy)

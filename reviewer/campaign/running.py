@@ -1,8 +1,8 @@
 """A run: its calls are planned into the store, each reply is stored raw, and only then checked."""
 
 import platform
+import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from itertools import chain, islice
 from evaldocket.campaign.calling import in_parallel
 from evaldocket.campaign.opening import FailingAlikeError, Opening
 from evaldocket.campaign.targets import Reply, Target
-from evaldocket.campaign.targets.versions import why_changed
+from evaldocket.campaign.targets.versions import some_of
 from evaldocket.campaign.withholding import Withheld
 from evaldocket.desk.listening import Progress
 from evaldocket.importing.preparing import Accepted, prepare
@@ -24,13 +24,14 @@ from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, digest
 from evaldocket.store.engine.database import Connection, Store
 from evaldocket.store.erasing.leftovers import PURGED
-from evaldocket.store.groups import catalog
+from evaldocket.store.groups import catalog, facts
 from evaldocket.store.intake import golds, ingest, regrading
 from evaldocket.store.intake.incoming import digests_of
 from evaldocket.store.trials import calls
 
 _CHECK_SECONDS = 2.0
-_AFTER_FAILING = "Nothing was stored. Mend the target; or, if the inputs are at fault, the same command tries the next."
+_ANOTHER_NAME = "For a new run, give another name with --run."
+_AFTER_FAILING = "Nothing was stored. Fix the target; or, if the inputs are at fault, the same command tries the next."
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Running:
         self._store, self._rubric, self._target, self._name = store, rubric, target, name
         self.called = self.corrected = 0
         self.first_error = ""
-        self.withheld, self._unwritten = withheld, deque[tuple[calls.Call, Reply]]()
+        self.withheld, self._checking, self._job = withheld, threading.Lock(), f"run {digest(name).hex()}"
         self._held: list[tuple[calls.Call, Reply]] = []  # The first failures, which are stored only if the run goes on.
 
     def is_begun(self, inputs: Inputs, repeat: int, *, sealed: bool = False) -> bool:
@@ -58,6 +59,8 @@ class Running:
         # A run that never got an answer, as after a typo in its target, is planned anew.
         if stored and (paid or was is None or stored.rubric_digest != self._rubric.digest):
             self._refuse_another(stored, was, self._details(inputs, repeat, sealed))
+        if stored and was and paid and (why := self._why_stale(stored, was, inputs)):
+            raise DocketError(f'The run "{self._name}" {why}. {_ANOTHER_NAME}')
         return bool(paid)
 
     def plan(self, inputs: Inputs, repeat: int, *, sealed: bool = False) -> None:
@@ -66,6 +69,9 @@ class Running:
             self._reprice()
             return
         details = self._details(inputs, repeat, sealed)
+        if revision := self._target.revision:
+            revision.begin(self._store, self._target.version, self._job)
+            details["revision"] = revision.name
         planned = (
             replace(each, run=self._name, attempt=n + 1).body() for each in inputs.requests() for n in range(repeat)
         )
@@ -106,21 +112,28 @@ class Running:
             with self._store.write() as db:
                 calls.describe(db, run_id, details | {"tried": tried + failing.calls})
             raise
-        finally:
-            self._check_unwritten()
         self._check(run_id)
         with self._store.write() as db:
             self.corrected = golds.carry_forward(db, run_id)
             ingest.finish_import(db, self._import_id(db))
+        if self.withheld:
+            self._store.catch_up()
+
+    def finish(self) -> None:
+        """Nothing is left to resume, of this run or of the sweep that it is in."""
+        if self._target.revision:
+            self._target.revision.finish()
 
     def _call(self, opening: Opening, call: calls.Call) -> str:
         reply = self._target.call(self.withheld.raw(call.request).input if self.withheld else call.request["input"])
         opening.note(reply, call.request["id"] if call.request.get("intended_valid", True) else None)
         if not opening.passed():
             self._held.append((call, reply))
-        elif self.withheld:  # A raw reply must reach no disk, so it waits here for its checks.
-            self._unwritten += [*self._held, (call, reply)]
-            self._held.clear()
+        elif self.withheld:  # A raw reply must reach no disk, so it is checked and redacted before the next call.
+            with self._checking:
+                answered, self._held = [*self._held, (call, reply)], []
+                records = [each.record(self.withheld.raw(made.request)) for made, each in answered]
+                self._write(list(map(self.withheld.accepted, records)), [made for made, _ in answered])
         else:
             with self._store.write() as db:  # On disk before anything parses it.
                 for made, each in [*self._held, (call, reply)]:
@@ -142,7 +155,6 @@ class Running:
                 calls.describe(db, run_id, details | {"target": details["target"] | {"prices": prices}})
 
     def _check(self, run_id: int) -> None:
-        self._check_unwritten()
         while True:
             with self._store.read() as db:
                 page = calls.page(db, run_id, answered=True)
@@ -151,14 +163,9 @@ class Running:
             records = [Reply.from_json(call.reply).record(Record.from_body(call.request)) for call in page]
             self._write([Accepted(each, digests_of(each)) for each in records], page)
 
-    def _check_unwritten(self) -> None:
-        if self.withheld and (made := [self._unwritten.popleft() for _ in range(len(self._unwritten))]):
-            records = [reply.record(self.withheld.raw(call.request)) for call, reply in made]
-            self._write(list(map(self.withheld.accepted, records)), [call for call, _ in made])
-
     def _write(self, records: list[Accepted], made: list[calls.Call]) -> None:
         batch = prepare(records, self._rubric, self._store.salt, self.withheld.redactor if self.withheld else None)
-        with self._store.batch() as db:
+        with self._store.write() if self.withheld else self._store.batch() as db:  # No raw copy would redo it.
             ingest.write_batch(db, self._import_id(db), batch, ingest.Added())
             calls.forget(db, [call.id for call in made])
 
@@ -169,7 +176,7 @@ class Running:
         if was is None:
             differs = "was imported"
         elif was["target"]["version"] != now["target"]["version"]:
-            why = why_changed(was["target"], self._target)
+            why = self._target.why_changed(was["target"])
             differs = f"was made with another version of the target. {why}".rstrip(". ")
         elif (
             any(was[key] != now[key] for key in ("inputs", "repeat", "sealed")) and PURGED not in was["inputs"].values()
@@ -179,4 +186,31 @@ class Running:
             differs = "has another rubric; `evaldocket recheck` applies this one to it"
         else:
             return
-        raise DocketError(f'The run "{self._name}" {differs}. For a new run, give another name with --run.')
+        raise DocketError(f'The run "{self._name}" {differs}. {_ANOTHER_NAME}')
+
+    def _why_stale(self, stored: catalog.Run, was: dict[str, Json], inputs: Inputs) -> str:
+        """Why what is stored may not be what the target and the rules would give now, though their versions match."""
+        with self._store.read() as db:
+            edited: list[str] | None = facts.changed_files(db, stored.id, self._rubric.path.parent)
+            finished = not any(calls.count(db, stored.id))
+        if edited:
+            return f"was checked when {some_of(edited)} was different; `evaldocket recheck` checks it again"
+        if (revision := self._target.revision) is None:
+            return ""
+        edited = revision.resume(self._store, self._target.version, self._job, was.get("revision", ""))
+        if edited:
+            return f"was made with another version of the target. It reads {some_of(edited)}, which changed"
+        if edited is None:  # The run is older than this record. One call shows whether the version covers everything.
+            if finished and revision.observed:
+                self._target.call(next(iter(inputs.requests())).input)
+                self.called += 1
+            if finished and revision.read():
+                return f"does not record {some_of(revision.read())}, which the target reads and may have changed"
+            revision.begin(self._store, self._target.version, self._job)
+            with self._store.write() as db:
+                calls.describe(db, stored.id, was | {"revision": revision.name})
+        prices = self._target.description.get("prices")
+        resumed = not finished or (edited is not None and revision.is_open)
+        if revision.complete or resumed or prices not in (None, was["target"].get("prices")):
+            return ""
+        return "is finished, and without `files` or a `version` nothing tells whether its target has changed since"

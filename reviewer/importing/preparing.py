@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from evaldocket.rubrics.checks.findings import Assessment
 from evaldocket.rubrics.checks.layers import unchecked
 from evaldocket.rubrics.record import Record
+from evaldocket.store.groups import facts
 from evaldocket.store.intake.incoming import Checked, Incoming
 
 if TYPE_CHECKING:
@@ -30,9 +31,17 @@ def prepare(
     def assess(each: Accepted) -> Assessment:
         return redactor.assessment(check(each.raw[0]), *each.raw) if redactor and each.raw else check(each.record)
 
+    assessed = [(each, assess(each) if each.is_new else None) for each in batch]
+    files, told = facts.of_files(rubric.files_read()) if rubric else [], set()
+    for each, found in assessed:
+        if found and (each.record.steps or each.record.contexts):
+            found.seen = tuple(set(facts.of_record(each.record)))
+        if found and files and each.record.run not in told and each.record.shrunk_from is None:
+            found.seen += tuple(files)
+            told.add(each.record.run)
     return [
-        Incoming.of(each.record, each.digests, Checked.of(each.record, assess(each), salt) if each.is_new else None)
-        for each in batch
+        Incoming.of(each.record, each.digests, Checked.of(each.record, found, salt) if found else None)
+        for each, found in assessed
     ]
 
 

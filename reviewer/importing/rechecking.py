@@ -34,13 +34,8 @@ def recheck(desk: Desk, rubric: Path, run: str | None) -> Iterator[RecheckedRun]
         with store.read() as db:
             broken = Filter().plus("run", each.name).plus("code", "CHECK_ERROR")
             if count := Selection(db, broken, counting=True).count(db):
-                desk.warn(f"A rule itself broke on {plural(count, 'output')}. To see why, filter by {broken}.")
-        if done.redacted:
-            desk.warn(
-                f"{each.name} has {plural(done.redacted, 'redacted output')}. A check that has changed sees their "
-                "placeholders; the others keep what they found in the raw text."
-            )
-        elif contract.redact:
+                desk.warn(f"A rule was not evaluated on {plural(count, 'output')}. To see why, filter by {broken}.")
+        if contract.redact and not done.redacted:
             desk.warn(f"A recheck redacts nothing that is stored. To redact {each.name}, import its file as a new run.")
         for name, labels in done.retired.items():
             desk.warn(

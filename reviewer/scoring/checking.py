@@ -18,17 +18,20 @@ from evaldocket.rubrics.values import Json
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{1,200}\.(?:py|json|ya?ml)\b")
 _Stamp = tuple[int, int] | None
 
-_loaded = lru_cache(maxsize=32)(lambda path, stamps, python: load_rubric(path, python))
+_loaded = lru_cache(maxsize=32)(lambda path, stamps, python: [load_rubric(path, python)])
 
 
 def check(rubric: str | Path, record: dict[str, Json], *, python: str | None = None) -> list[dict[str, Json]]:
     """The findings for one record, which needs `input` and `output`. An empty list means that it passed.
 
-    The rubric is read once, and again when its file changes, or a schema or Python file that it names.
+    The rubric is read once, and again when its file changes, or a file that it names or its Python has read.
     Raises `DocketError` for a bad rubric or record.
     """
     path = Path(rubric).absolute()
-    contract = _loaded(path, _stamps(path), python)
+    held = _loaded(path, _stamps(path), python)
+    if held[0].changed_files():
+        held[0] = load_rubric(path, python)
+    (contract,) = held
     return [finding_json(each) for each in contract.check(record_from(record))]
 
 

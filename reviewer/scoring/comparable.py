@@ -8,7 +8,7 @@ from evaldocket.rubrics.contract.policy import check_differences
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.scoring.pass_rates import Judged
 from evaldocket.store.engine.database import Connection
-from evaldocket.store.groups import catalog
+from evaldocket.store.groups import catalog, facts
 from evaldocket.store.groups.catalog import Run
 
 
@@ -20,6 +20,10 @@ def refuse_other_checks(db: Connection, runs: Sequence[Run]) -> None:
         if run.checks_digest != newest.checks_digest:
             differing = check_differences(*(catalog.rubric_description(db, each.id) for each in (run, newest)))
             raise _refused(newest, run, f"their checks differ in {', '.join(differing)}")
+    ours = facts.files_of(db, newest.id)
+    for run in runs if ours else ():
+        if edited := sorted(name for name, was in facts.files_of(db, run.id).items() if ours.get(name, was) != was):
+            raise _refused(newest, run, f"their checks read {', '.join(edited[:5])}, which changed between them")
 
 
 def refuse_other_criteria(db: Connection, runs: Sequence[Run]) -> None:

@@ -12,8 +12,10 @@ from evaldocket.measure.figure import Figure
 from evaldocket.measure.rates import Z, rate
 from evaldocket.measure.sheet import Floats, Ints, Mask
 from evaldocket.rubrics.contract.criteria import name_key
+from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json
+from evaldocket.rubrics.wording import plural
 from evaldocket.scoring.comparable import refuse_other_checks, refuse_other_criteria, refuse_other_graders
 from evaldocket.scoring.frame import Frame, Measure
 from evaldocket.scoring.pass_rates import Judged, criteria_of
@@ -227,6 +229,22 @@ def side_named(db: Connection, name: str, chosen: Filter) -> Side:
     return Side(db, name, (Filter().plus("run", name) if is_run else Filter.parse(name)) + chosen)
 
 
+def without(db: Connection, baseline: Side, candidate: Side) -> Side:
+    """The baseline less the candidate's outputs. Paired with themselves, those would hide any change."""
+    ours, theirs = baseline.everything, candidate.everything
+    if not (shared := len(ours.rows(theirs.facts.ids))):
+        return baseline
+    own = [term for term in theirs.filter.terms if term not in ours.filter.terms]
+    scope = [term for key in ("since", "until", "run") for term in own if term.key == key]
+    if shared == len(ours) or not (scope or len(own) == 1):
+        raise DocketError(
+            f'The baseline "{baseline.name}" has {plural(shared, "output")} of "{candidate.name}"'
+            f"{', and no other' * (shared == len(ours))}. Name a baseline that has none."
+        )
+    term = (scope or own)[0]
+    return Side(db, baseline.name, ours.filter + Filter((replace(term, negated=not term.negated),)))
+
+
 def refuse_unlike(db: Connection, sides: Sequence[Side]) -> None:
     runs = [run for side in sides for run in side.frame.runs]
     refuse_other_checks(db, runs)
@@ -240,6 +258,8 @@ def compare(
 ) -> Comparisons:
     with store.read() as db:
         sides = [side_named(db, name, chosen) for name in names]
+        for candidate in sides[1:]:
+            sides[0] = without(db, sides[0], candidate)
         refuse_unlike(db, sides)
         keys, slices = [side.input_keys(db) for side in sides], dict(judged.slice_members(db, name) for name in by)
         warnings, holdout = (

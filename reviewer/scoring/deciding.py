@@ -55,11 +55,11 @@ def checks_of(evidence: Evidence, policy: GateEntry) -> list[Check]:
         checks.append(Check("picked", WARN, str(evidence.filter)))
     if evidence.unapplied:
         checks.append(Check("unapplied", ESCALATE, ", ".join(evidence.unapplied)))
-    has_rules = evidence.rules.keys() - BUILT_IN.keys()
-    if not (evidence.has_schema or has_rules or evidence.fields or policy.criteria):
-        checks.append(Check("nothing", ESCALATE, facts={"checked": evidence.checked}))
+    has_rules = evidence.rules.keys() - BUILT_IN.keys() - evidence.idle.keys()
+    if not (evidence.has_schema or has_rules or evidence.fields or policy.criteria or evidence.critical):
+        checks.append(Check("nothing", ESCALATE, facts={"checked": evidence.checked, "idle": bool(evidence.idle)}))
     checks += _unless_passed(_ceiling("transport", "", evidence.transport, policy.transport_errors, ESCALATE))
-    for part in (_findings, _validity, _fields, _properties, _criteria):
+    for part in (_findings, _validity, _fields, _properties, _criteria, _critical):
         checks += part(evidence, policy)
     return checks + list(_against(evidence.baseline, policy) if evidence.baseline else [Check("no baseline", SKIPPED)])
 
@@ -132,7 +132,12 @@ def _under(pointer: str, other: str) -> bool:
 def _properties(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
     own = {code: rule for code, rule in evidence.rules.items() if code not in BUILT_IN}
     ceilings = {code: policy.major_rate for code, rule in own.items() if rule.severity == "major"} | policy.properties
+    for code, why in evidence.idle.items():
+        needed = evidence.rules[code].severity == "critical" or code in policy.properties
+        yield Check("idle", ESCALATE if needed else SKIPPED, code, facts={"why": why})
     for code, most in ceilings.items():
+        if code in evidence.idle and code not in evidence.occurred:
+            continue
         if counted := evidence.failures.get(code):
             check = _ceiling("property", code, counted, most)
             yield replace(check, level=ESCALATE) if check.level == SKIPPED and code in policy.properties else check
@@ -150,7 +155,21 @@ def _criteria(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
             disputed = found.filter.plus("is", "disputed")
             yield Check("disputes", ESCALATE, found.name, Figure(found.disputes), 0, disputed, "disputes")
         yield from (_by_point if policy.evidence == "point" else _by_interval)(found, floor)
-    yield from (Check("ungated", SKIPPED, name) for name in evidence.ungated)
+    critical = {name_key(each.name) for each in evidence.critical}
+    yield from (Check("ungated", SKIPPED, name) for name in evidence.ungated if name_key(name) not in critical)
+
+
+def _critical(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
+    """As with a critical finding: a failure that people gave holds, and one that they have yet to settle escalates."""
+    for each in evidence.critical:
+        if each.lacking:
+            yield Check("idle", ESCALATE, each.name, facts={"why": each.lacking})
+        elif each.failed:
+            yield _ceiling("critical", each.name, each.failed, policy.confirmed_critical)
+        for counted in each.suspected:
+            graders = counted.cases.values("grader")
+            check = _ceiling("critical grade" if graders else "critical dispute", each.name, counted, 0, ESCALATE)
+            yield from _unless_passed(replace(check, screen="review" if graders else "disputes"))
 
 
 def _by_interval(found: Judgement, floor: float) -> Iterator[Check]:

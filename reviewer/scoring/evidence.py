@@ -1,7 +1,7 @@
 """All that the gate decides on, read from the store into plain values."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 import numpy as np
@@ -9,19 +9,23 @@ import numpy as np
 from evaldocket.measure.differences import z_for
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.sheet import Mask
-from evaldocket.rubrics.checks.findings import Property
+from evaldocket.rubrics.checks.findings import SEVERITIES, Property
 from evaldocket.rubrics.checks.layers import BUILT_IN
-from evaldocket.rubrics.contract.criteria import name_key
+from evaldocket.rubrics.checks.needs import NEEDS, Needs, cel_needs, lacking
+from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, name_key
 from evaldocket.rubrics.contract.policy import as_asked, gate_policy, properties_in, rejection_in, waivers_in
-from evaldocket.rubrics.filters import Filter
-from evaldocket.rubrics.values import Json
+from evaldocket.rubrics.filters import Filter, Term
+from evaldocket.rubrics.reassessment import changed_checks
+from evaldocket.rubrics.values import Json, as_text
 from evaldocket.scoring.comparing import Difference, Key, Pair, Side
 from evaldocket.scoring.frame import Frame, Measure
 from evaldocket.scoring.judgements import Judgement, graders_of_record, judgement_of
 from evaldocket.scoring.scorecard import score_of
 from evaldocket.scoring.waivers import Waiver, Waivers
 from evaldocket.store.engine.database import Connection
+from evaldocket.store.groups import facts as run_facts
 from evaldocket.store.queries import counts, facts
+from evaldocket.store.queries.selection import Selection
 
 VALIDITY, EXTRA_FIELDS = ("score", "validity"), ("property", "UNEXPECTED_PROPERTY")
 
@@ -54,6 +58,16 @@ class Baseline:
 
 
 @dataclass(frozen=True)
+class Critical:
+    """A criterion that no output may fail."""
+
+    name: str
+    failed: Counted | None = None  # By its label.
+    suspected: list[Counted] = field(default_factory=list)  # Failed by a grader and not labelled, or disputed.
+    lacking: str = ""  # Why nothing is known of it.
+
+
+@dataclass(frozen=True)
 class Evidence:
     filter: Filter
     outputs: int
@@ -77,6 +91,8 @@ class Evidence:
     ungated: list[str]
     waivers: list[Waiver]
     baseline: Baseline | None
+    idle: dict[str, str]  # By code, why a rule had nothing to look at.
+    critical: list[Critical] = field(default_factory=list)
 
 
 def load(db: Connection, side: Side, earlier: Side | None, description: dict[str, Json], today: date) -> Evidence:
@@ -129,7 +145,69 @@ def load(db: Connection, side: Side, earlier: Side | None, description: dict[str
         ungated=[each.criterion.id for each in side.criteria if name_key(each.criterion.id) not in gated],
         waivers=waivers.listed,
         baseline=_baseline(db, side, earlier, description, waivers, today) if earlier else None,
+        idle={
+            code: why
+            for code, why in _idle(db, side)
+            if not (code in everything.codes and code in BUILT_IN) and not waivers.covering(everything, code).all()
+        },
     )
+
+
+def _idle(db: Connection, side: Side) -> Iterator[tuple[str, str]]:
+    frame, description = side.everything, side.frame.description
+    seen = run_facts.seen_in(db, [run.id for run in frame.runs])
+    schemas = {name: description.get(f"{name}_schema") for name in ("input", "output")}
+    for entry in description.get("properties") or ():
+        code = as_text(entry["code"])
+        python = description.get(NEEDS, {}).get(entry.get("python"), {})
+        needs = cel_needs(as_text(entry["holds"])) if entry.get("holds") is not None else Needs(**python)
+        layer = frame.properties[code].layer
+        if why := next(lacking(needs, seen, schemas), ""):
+            yield code, why
+        elif entry.get("rejection") and not frame.facts.invalid_request.any():
+            yield code, "no request was invalid on purpose"
+        elif layer == "gold" and (frame.facts.field_set_ids < 0).all():
+            yield code, "no valid output has a gold"
+        elif layer in ("parse", "schema") and not frame.has_schema:
+            yield code, "the rubric has no output_schema"
+
+
+def critical_criteria(db: Connection, side: Side, description: dict[str, Json]) -> Iterator[Critical]:
+    def counted(cases: Filter) -> Counted:
+        count = Selection(db, cases, counting=True).count(db)
+        return Counted(Figure(float(count)), count, len(side.everything), cases)
+
+    asked = {name_key(each.criterion.id): each for each in side.criteria}
+    for entry in description.get("criteria") or ():
+        if entry.get("severity") != "critical" or not len(side.everything):
+            continue
+        name = as_text(entry["id"]).strip()
+        if (judged := asked.get(name_key(name))) is None:
+            yield Critical(name, lacking="no output here was asked it")
+            continue
+        if (passing := judged.criterion.passing) is None:
+            yield Critical(name, lacking='it has no "pass" option, so nothing says which answer is a failure')
+            continue
+        scope = side.everything.filter.plus("criterion", judged.filter.values("criterion")[-1])
+        unlabelled = scope.plus("is", "unlabelled")
+        failed = counted(_other_than(scope, "label", judged.criterion.options, passing))
+        suspected = [
+            counted(_other_than(unlabelled.plus("grader", grader), "grade", judged.criterion.options, passing))
+            for grader in judged.graders
+        ]
+        answered = (judged.sheet.label >= 0).any() or any(len(each.passes.rows) for each in judged.graders.values())
+        why = "" if answered or failed.count else "no output has a label or a grader's verdict"
+        yield Critical(name, failed, [*suspected, counted(scope.plus("is", "disputed"))], why)
+
+
+def _other_than(scope: Filter, key: str, options: Sequence[str], passing: str) -> Filter:
+    """The outputs whose label, or grade, is an option that does not pass."""
+    if len(others := [each for each in options if each != passing]) == 1:
+        return scope.plus(key, others[0])
+    undecided = (
+        [Term("is", "unlabelled", True)] if key == "label" else [Term(key, ABSTAIN, True), Term(key, ERROR, True)]
+    )
+    return scope + Filter((Term(key, passing, True), *undecided))
 
 
 def _validity(frame: Frame) -> Measure:
@@ -169,11 +247,11 @@ def _found(
 
 def _unapplied(side: Side, description: dict[str, Json]) -> list[str]:
     had, policy = side.frame.description, gate_policy(description)
-    rules = properties_in(description).items()
+    changed, old = changed_checks(had, description), side.frame.properties
     missing = [
-        code
-        for code, rule in rules
-        if code not in BUILT_IN and code not in side.frame.properties
+        code if code not in old else f"new {'rule' if code in changed else 'severity'} for {code}"
+        for code, rule in properties_in(description).items()
+        if code not in old or code in changed or SEVERITIES.index(rule.severity) < SEVERITIES.index(old[code].severity)
         if rule.severity != "minor" or code in policy.properties
     ]
     missing += [
@@ -181,9 +259,9 @@ def _unapplied(side: Side, description: dict[str, Json]) -> list[str]:
         for name in policy.criteria
         if (then := as_asked(had, name)) and as_asked(description, name) not in (None, then)
     ]
-    return ["output_schema"] * (
-        description.get("output_schema") is not None and had.get("output_schema") is None
-    ) + missing
+    keys = [key for key in ("output_schema", "validator_digests", "fields") if description.get(key) is not None]
+    differing = [key for key in keys if description[key] != had.get(key)]
+    return list(dict.fromkeys("fields" if key == "fields" else "output_schema" for key in differing)) + missing
 
 
 def _baseline(

@@ -11,13 +11,13 @@ from evaldocket.views.lines import plural
 
 _FLOORS = {
     "validity": "Validity",
-    "complete": "The share of answers that are neither refused nor cut short",
+    "complete": "The share of answers that are complete",
     "score": "The score",
 }
 _COUNTS = {
     "confirmed": "a confirmed critical violation",
     "undecided": "a critical finding that is neither confirmed nor dismissed",
-    "broken": "a check that itself broke (CHECK_ERROR)",
+    "broken": "a check that was not evaluated: it broke, or saw only placeholders (CHECK_ERROR)",
     "minor": "a minor finding",
 }
 _PLAIN = {
@@ -96,6 +96,18 @@ def _count(check: Check) -> str:
     return f"{count:,} {'output has' if count == 1 else 'outputs have'} {_COUNTS[check.kind]}."
 
 
+def _critical(check: Check) -> str:
+    outputs = plural(check.facts["count"], "output")
+    if check.kind == "critical dispute":
+        return f"The critical criterion {check.name} has an open dispute on {outputs}."
+    if check.kind == "critical grade" and check.cases:
+        grader = check.cases.values("grader")[-1]
+        return f"{grader} failed {outputs} on the critical criterion {check.name}, and nobody has labelled them."
+    allowed = f", within the {check.bar:g} allowed" * (check.level == PASSED and check.facts["count"] > 0)
+    failed = outputs if check.facts["count"] else "no output"
+    return f"People failed {failed} on the critical criterion {check.name}{allowed}."
+
+
 def _occurred(check: Check) -> str:
     codes = ", ".join(f"{code} in {count:,}" for code, count in check.facts.items())
     return f"Outputs with {check.name} findings: {codes}."
@@ -104,6 +116,8 @@ def _occurred(check: Check) -> str:
 def _nothing(check: Check) -> str:
     if not check.facts["checked"]:
         return "Nothing was evaluated. Apply a rubric: `evaldocket recheck --rubric FILE`."
+    if check.facts["idle"]:
+        return "Nothing was evaluated: none of the rubric's rules had anything to look at."
     return (
         "Nothing was evaluated: the rubric has no schema, property or gold, and gates no criterion. To gate one, add "
         "`gate: {criteria: {NAME: 0.9}}` to it."
@@ -212,6 +226,8 @@ _WORDS: dict[str, Callable[[Check], str]] = {
     **dict.fromkeys(_COUNTS, _count),
     **dict.fromkeys(["property", "property when invalid"], _property),
     **dict.fromkeys(["grader", "contradicted"], _grader),
+    **dict.fromkeys(["critical", "critical grade", "critical dispute"], _critical),
+    "idle": lambda c: f"{c.name} was not evaluated: {c.facts['why']}.",
     "occurred": _occurred,
     "nothing": _nothing,
     "waiver": _waiver,

@@ -90,7 +90,7 @@ class Expression:
     def __init__(self, source: str, program: cel.Expression) -> None:
         self.source = source
         self._program = program
-        self.mentions: dict[str, Place] = dict(_mentions(source))  # "output.a[0]" gives ("output", "a", 0).
+        self.mentions: dict[str, Place] = dict(mentions_in(source))  # "output.a[0]" gives ("output", "a", 0).
         self.variables = {path[0] for path in self.mentions.values()}
 
     def holds(self, bound: Bound) -> bool:
@@ -153,7 +153,7 @@ def _reason(complaint: str) -> str:
     return clipped(_STATUS.sub("", complaint), 160)
 
 
-def _mentions(source: str) -> Iterator[tuple[str, Place]]:
+def mentions_in(source: str) -> Iterator[tuple[str, Place]]:
     for found in _MENTION.finditer(source):
         if variable := found["variable"]:
             yield " ".join(found[0].split()), (variable, *path_in(found["steps"]))

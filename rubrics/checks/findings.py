@@ -62,7 +62,7 @@ class Assessment:
 
 
 def capped(findings: Iterable[Finding]) -> list[Finding]:
-    """At most `MAX_VIOLATIONS`, in their order: one of every code, then the most severe, of as many places as can be."""
+    """At most `MAX_VIOLATIONS`, in their order: one of every code, then the most severe, at varied places."""
     distinct: dict[str, Finding] = {}
     ranks, met = {}, Counter[object]()
     for each in findings:

@@ -1,4 +1,4 @@
-"""Python rules: functions in self-contained files, run in this process."""
+"""Python rules: functions that run in this process."""
 
 import contextlib
 import hashlib
@@ -16,8 +16,10 @@ from evaldocket.rubrics.errors import Mistake
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import clipped, nearest
+from evaldocket.rubrics.workers.file_reads import Recorder
 
 _ON_REQUEST = ("steps", "contexts")
+_imported: dict[str, ModuleType] = {}  # The project's modules that rules have imported.
 
 
 def split_reference(reference: str, folder: Path, example: str) -> tuple[Path, str]:
@@ -36,10 +38,13 @@ class PythonRule:
     function: Callable[..., object]
     source_digest: str
     wants: tuple[str, ...]  # The record's other fields that its signature names.
+    recorder: Recorder
+    source: str
 
     def complaints(self, record: Record, output: Json) -> list[Complaint]:
         named = {name: getattr(record, name) for name in self.wants}
-        answer = call_on_copies(self.function, record.input, output, **named)
+        with self.recorder.listening():
+            answer = call_on_copies(self.function, record.input, output, **named)
         return complaints_in(answer, self.name, len(record.steps))
 
 
@@ -49,10 +54,12 @@ class PythonFiles:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._loaded: dict[Path, tuple[ModuleType, str]] = {}
+        self.recorder = Recorder(folder)
 
     def rule(self, reference: str) -> PythonRule:
         function, source_digest = self.function(reference, "input", "output", optional=_ON_REQUEST)
-        return PythonRule(reference, function, source_digest, _named(function, 2, _ON_REQUEST))
+        source = (self._folder / reference.rpartition(":")[0]).read_text(errors="replace")
+        return PythonRule(reference, function, source_digest, _named(function, 2, _ON_REQUEST), self.recorder, source)
 
     def function(
         self, reference: str, *parameters: str, optional: tuple[str, ...] = ()
@@ -60,7 +67,7 @@ class PythonFiles:
         """The function, and a digest of its file."""
         path, name = split_reference(reference, self._folder, "rules.py:function")
         if path not in self._loaded:
-            self._loaded[path] = _run(path)
+            self._loaded[path] = _run(path, self.recorder)
         module, source_digest = self._loaded[path]
         function, signature = getattr(module, name, None), f"{name}({', '.join(parameters)})"
         if not callable(function):
@@ -82,7 +89,11 @@ def call_on_copies(function: Callable[..., object], *values: Json, **named: Json
         raise Broken(f"it raised {_summary(error)}") from None
 
 
-def _run(path: Path) -> tuple[ModuleType, str]:
+def _run(path: Path, recorder: Recorder) -> tuple[ModuleType, str]:
+    # Left loaded, a module that an earlier rubric imported would neither be recorded nor follow an edit.
+    for name in [name for name, module in _imported.items() if sys.modules.get(name) is module]:
+        del sys.modules[name]
+    before = set(sys.modules)
     try:
         # Run the very bytes that are hashed: the import system could pick a stale .pyc.
         source = path.read_bytes().replace(b"\r\n", b"\n")
@@ -90,13 +101,16 @@ def _run(path: Path) -> tuple[ModuleType, str]:
         module = ModuleType(f"evaldocket_rules_{source_digest}")
         module.__file__ = str(path)
         sys.modules[module.__name__] = module  # Dataclasses look their module up.
-        with contextlib.redirect_stdout(sys.stderr):
+        with contextlib.redirect_stdout(sys.stderr), recorder.listening():
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         line = lines[-1] if lines else getattr(error, "lineno", 1)
-        remedy = "a rule's file must stand alone" if isinstance(error, ImportError) else "mend that file"
+        remedy = "a rule's file must stand alone" if isinstance(error, ImportError) else "fix that file"
         raise Mistake(f"{path}:{line} raised {_summary(error)}", remedy) from None
+    for name in sys.modules.keys() - before - {module.__name__}:
+        if recorder.has(getattr(sys.modules[name], "__file__", None) or ""):
+            _imported[name] = sys.modules[name]
     return module, source_digest
 
 

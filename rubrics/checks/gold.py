@@ -1,6 +1,7 @@
 """Comparing an output with its gold, leaf by leaf."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,7 +9,8 @@ from datetime import UTC, datetime
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from evaldocket.rubrics.checks.findings import MAX_POINTER, MAX_VIOLATIONS, Finding, Property
+from evaldocket.rubrics.checks.findings import MAX_POINTER, Finding, Property, capped
+from evaldocket.rubrics.checks.outline import Outline
 from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
 from evaldocket.rubrics.checks.unordered import EVERY_PAIR, paired
 from evaldocket.rubrics.values import MISSING, Json, canonical, pointer
@@ -21,6 +23,8 @@ Counts: TypeAlias = dict[str, tuple[int, int]]  # By field, the leaves that are 
 
 _INHERITED = ("tolerance", "date", "alternatives")  # Said of a list or an object, these hold for what is in it.
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_DECIMAL = re.compile(r"[-+]?(\d{1,500}\.?\d{0,500}|\.\d{1,500})([eE][-+]?\d{1,3})?", re.ASCII)
+_INVISIBLE = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 ROUGH = "The list has too many wrong items to try every pairing, so it may deserve a higher score."
 
 
@@ -53,15 +57,8 @@ class Compared:
         return found
 
     def findings(self, properties: dict[str, Property]) -> list[Finding]:
-        distinct = {(each.code, each.pointer): each for each in self.mismatches[:MAX_VIOLATIONS]}
-        return [
-            Finding(
-                properties[code],
-                at,
-                f"gold: {_said(each.expected)}\noutput: {_said(each.found)}" + f"\n{ROUGH}" * self.rough,
-            )
-            for (code, at), each in distinct.items()
-        ]
+        rough = f"\n{ROUGH}" * self.rough
+        return capped(Finding(properties[each.code], each.pointer, _both(each) + rough) for each in self.mismatches)
 
     @property
     def share(self) -> float:
@@ -73,8 +70,8 @@ class _Place(NamedTuple):
     gold_path: Path = ()
     field: str = ""  # The pointer, with * for list positions.
 
-    def key(self, name: str) -> "_Place":
-        return _Place((*self.path, name), (*self.gold_path, name), self.field + pointer([name]))
+    def key(self, key: str, name: str) -> "_Place":
+        return _Place((*self.path, key), (*self.gold_path, name), self.field + pointer([name]))
 
     def item(self, index: int, gold_index: int) -> "_Place":
         return _Place((*self.path, index), (*self.gold_path, gold_index), f"{self.field}/*")
@@ -94,8 +91,9 @@ def as_value(written: Json) -> Json:
 
 
 class Gold:
-    def __init__(self, fields: dict[str, Json], *, free_text: bool) -> None:
-        """`fields` is a rubric's section of that name, which was checked when it was read."""
+    def __init__(self, fields: dict[str, Json], *, free_text: bool, decimals: Json = None) -> None:
+        """`fields` is a rubric's section of that name, and `decimals` is as a `Model` has it."""
+        self._decimals = Outline(decimals) if decimals else None
         self._rules = {field_pointer(name): rule or {} for name, rule in fields.items()}
         self._free_text = free_text
 
@@ -130,11 +128,22 @@ class Gold:
             ]
         elif choices is None and gold and isinstance(gold, dict) and isinstance(found, dict):
             for name, item in gold.items():
-                self._compare(item, found.get(name, MISSING), at.key(name), below, into)
+                alike = (key for key in found if _composed(key) == _composed(name))
+                key = name if name in found or name.isascii() else next(alike, name)
+                self._compare(item, found.get(key, MISSING), at.key(key, name), below, into)
         elif gold and isinstance(gold, list) and isinstance(found, list):
             self._lists(gold, found, at, below, into, unordered=bool(rule.get("unordered")))
         else:
-            self._whole(gold, found, at, into, right=_same(gold, found, rule))
+            right = _same(gold, found, rule) or self._same_amount(gold, found, at, rule)
+            self._whole(gold, found, at, into, right=right)
+
+    def _same_amount(self, gold: Json, found: Json, at: _Place, rule: dict[str, Json]) -> bool:
+        """Text is a number where the model has a Decimal, or the field has a tolerance of its own."""
+        if not all(type(each) in (int, float, str) and _DECIMAL.fullmatch(str(each)) for each in (gold, found)):
+            return False
+        is_decimal = self._decimals and any(node.get("decimal") for node in self._decimals.at(at.path))
+        is_number = is_decimal or "tolerance" in self._rules.get(at.field, {})
+        return bool(is_number) and _within(gold, found, rule.get("tolerance") or 0)
 
     def _apart(self, gold: Json, found: Json, at: _Place, rule: dict[str, Json]) -> Compared:
         self._compare(gold, found, at, rule, compared := Compared())
@@ -209,15 +218,21 @@ def _same(gold: Json, found: Json, rule: dict[str, Json]) -> bool:
     if type(gold) in (int, float) and type(found) in (int, float):
         if gold == found or _within(gold, found, rule.get("tolerance")):
             return True
-    elif type(gold) is type(found) and gold == found:
+    elif type(gold) is type(found) and _composed(gold) == _composed(found):
         return True
     elif isinstance(gold, str) and isinstance(found, str) and (a := _moment(gold)) and (b := _moment(found)):
         return a.date() == b.date() if rule.get("date") else a == b
     groups = rule.get("alternatives") or ()
-    return any({canonical(gold), canonical(found)} <= set(map(canonical, group)) for group in groups)
+    both = {canonical(_composed(each)) for each in (gold, found)} if groups else set()
+    return any(both <= {canonical(_composed(each)) for each in group} for group in groups)
 
 
-def _within(gold: float, found: float, tolerance: float | str | None) -> bool:
+def _composed(value: Json) -> Json:
+    """One text has several Unicode forms: ü is one character, or u and a mark."""
+    return unicodedata.normalize("NFC", value) if isinstance(value, str) else value
+
+
+def _within(gold: float | str, found: float | str, tolerance: float | str | None) -> bool:
     """As the numbers are written: in binary, 20 is further than 0.01 from 19.99."""
     try:
         a, b, reach = (Fraction(str(each).removesuffix("%").strip()) for each in (gold, found, tolerance))
@@ -234,10 +249,33 @@ def _moment(text: str) -> datetime | None:
     return None
 
 
+def _both(mismatch: Mismatch) -> str:
+    """The gold and the output, written so that their difference shows."""
+    gold, found = mismatch.expected, mismatch.found
+    if not (isinstance(gold, str) and isinstance(found, str)):
+        return f"gold: {_said(gold)}\noutput: {_said(found)}"
+    gold, found = _composed(gold), _composed(found)
+    start = next((n for n, (a, b) in enumerate(zip(gold, found, strict=False)) if a != b), min(len(gold), len(found)))
+    differing = [text[start : start + 1] for text in (gold, found)]
+    if start > 150:
+        gold, found = (f"…{text[start - 40 :]}" for text in (gold, found))
+    # Such as a Cyrillic а for a Latin a.
+    unusual = [f"U+{ord(each):04X} {unicodedata.name(each, '')}".strip() for each in differing if not each.isascii()]
+    alike = unusual and all(differing) and len(mismatch.expected) == len(mismatch.found)
+    where = f"\nThey first differ at character {start + 1:,}, where one has {unusual[0]}." if alike else ""
+    return f"gold: {_said(gold)}\noutput: {_said(found)}{where}"
+
+
 def _said(value: Json) -> str:
     if value is MISSING:
         return "nothing"
-    return " or ".join(brief(each, 200) for each in (_choices(value) or [value])[:5])
+    text = " or ".join(brief(each, 200) for each in (_choices(value) or [value])[:5])
+    return text if text.isascii() else "".join(ascii(each)[1:-1] if _is_hidden(each) else each for each in text)
+
+
+def _is_hidden(character: str) -> bool:
+    """It takes no room, or looks like a plain space."""
+    return not character.isprintable() or bool(_INVISIBLE.match(character))
 
 
 def corrected(gold: Json, path: Path, new: Json) -> Json:

@@ -1,5 +1,6 @@
 """The layered checks of one output: transport, strict parse, schema, authorization, invariants, gold fields."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +9,15 @@ from itertools import islice
 from evaldocket.rubrics.checks.complaints import Complaint
 from evaldocket.rubrics.checks.culprits import culprits
 from evaldocket.rubrics.checks.expressions import Bound, Broken, Expression, Scope
-from evaldocket.rubrics.checks.findings import MAX_POINTER, MAX_VIOLATIONS, Assessment, Finding, Property
+from evaldocket.rubrics.checks.findings import (
+    MAX_POINTER,
+    MAX_VIOLATIONS,
+    SEVERITIES,
+    Assessment,
+    Finding,
+    Property,
+    capped,
+)
 from evaldocket.rubrics.checks.functions import PythonRule
 from evaldocket.rubrics.checks.gold import OMITTED_FIELD, WRONG_VALUE, Gold
 from evaldocket.rubrics.checks.outline import Outline
@@ -17,15 +26,18 @@ from evaldocket.rubrics.checks.schemas import Schema, Violation
 from evaldocket.rubrics.checks.undeclared import undeclared
 from evaldocket.rubrics.errors import Place
 from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.values import Json, at, pointer
+from evaldocket.rubrics.redaction.spotting import PLACEHOLDER
+from evaldocket.rubrics.values import MISSING, Json, as_text, at, dumps, pointer
 from evaldocket.rubrics.wording import brief, clipped
 
+CRASH = "TARGET_CRASH"
 BUILT_IN = {
     rule.code: rule
     for rule in (
         Property("TRANSPORT_ERROR", "transport", "major", "", "The call returns a response."),
         Property("REFUSAL", "transport", "major", "", "The model does not refuse."),
         Property("TRUNCATED", "transport", "major", "", "The response is not cut short."),
+        Property(CRASH, "transport", "major", "", "The system raises no exception."),
         Property("PARSE_ERROR", "parse", "major", "", "The response is one JSON value and nothing else."),
         Property("MISSING_FIELD", "schema", "major", "", "Every required field is there."),
         Property("UNEXPECTED_PROPERTY", "schema", "minor", "", "There is no field that the schema does not allow."),
@@ -45,7 +57,9 @@ _STOPS = {
     "error": ("TRANSPORT_ERROR", "the call ended in an error"),
     "refusal": ("REFUSAL", "the provider reported a refusal"),
     "truncated": ("TRUNCATED", "the provider reported that the response was cut short"),
+    "crash": (CRASH, "the system failed"),
 }
+_STEP_TEXTS = ("input", "output", "error")
 
 
 @dataclass(frozen=True)
@@ -67,8 +81,7 @@ class Checks:
 
     def run(self, record: Record) -> Assessment:
         if record.stop in _STOPS:
-            code, message = _STOPS[record.stop]
-            return Assessment([Finding(self.properties[code], "", message)])
+            return Assessment([_stopped(record, self.properties)])
         output, findings = self.validated(record.output)
         extra = self._extra_fields(self.model, output, findings) if self.model else []
         if findings:
@@ -92,7 +105,20 @@ class Checks:
             at = flaw.pointer if len(flaw.pointer) <= MAX_POINTER else ""
             return None, [Finding(self.properties["PARSE_ERROR"], at, flaw.message)]
         violations = self.schema.violations(output)
-        return output, [Finding(self.properties[each.code], each.pointer, each.message) for each in violations]
+        if not violations:
+            return output, []
+        findings = capped(Finding(self.properties[each.code], each.pointer, each.message) for each in violations)
+        worst = min(SEVERITIES.index(each.property.severity) for each in findings)
+        worse = [
+            rule.code
+            for rule in self.properties.values()
+            if rule.layer == "schema"
+            if rule.severity in SEVERITIES[:worst]
+        ]
+        if worse and violations[0].partial:
+            said = f"the output is too large or too deep to list its faults, so it may also have {' or '.join(worse)}"
+            findings.append(Finding(self.properties["CHECK_ERROR"], "", said))
+        return output, findings
 
     def _extra_fields(self, model: Outline, output: Json, found: list[Finding]) -> list[Finding]:
         """In a layer of their own, which leaves the output valid."""
@@ -127,12 +153,14 @@ class Checks:
             test = rule.test
             try:
                 if isinstance(test, Expression):
-                    if not test.holds(bound):
-                        findings.append(_false(rule, test, bound))
-                    continue
-                if test.name not in said:  # One call answers for every property that names the function.
-                    said[test.name] = self._ask(test, record, output)
-                findings += _complained_of(rule, said[test.name])
+                    found = [] if test.holds(bound) else [_false(rule, test, bound)]
+                else:
+                    if test.name not in said:  # One call answers for every property that names the function.
+                        said[test.name] = self._ask(test, record, output)
+                    found = _complained_of(rule, said[test.name])
+                findings += found
+                if record.redacted and not found and _reads_a_placeholder(test, record, output):
+                    raise Broken("it was not evaluated, since what it reads has been redacted")
             except Broken as error:
                 broken.append(f"{rule.property.code}: {error}")
         if broken:  # One finding for them all, since a code and a pointer name one question.
@@ -145,6 +173,23 @@ class Checks:
             if not any(rule.property.code == code and rule.test == test for rule in self.rules):
                 raise Broken(f"it returned the code {brief(code)}; add a property with that code and this function")
         return complaints
+
+
+def _stopped(record: Record, properties: dict[str, Property]) -> Finding:
+    code, message = _STOPS[record.stop]
+    said = " ".join(as_text(record.output)[:2000].split()) if record.stop == "crash" else ""
+    return Finding(properties[code], "", f"{message}: {clipped(said, 300)}" if said else message)
+
+
+def _reads_a_placeholder(test: Expression | PythonRule, record: Record, output: Json) -> bool:
+    values = {"input": record.input, "output": output, "steps": record.steps, "contexts": record.contexts}
+    if isinstance(test, PythonRule):
+        return bool(PLACEHOLDER.search(dumps([values[name] for name in ("input", "output", *test.wants)])))
+    # Most rules on steps read only their names.
+    unread = [name for name in _STEP_TEXTS if not re.search(rf"""[.'"]\s*{name}\b""", test.source)]
+    values["steps"] = [{key: item for key, item in step.items() if key not in unread} for step in record.steps]
+    read = [found for path in test.mentions.values() if (found := at(values, path)) is not MISSING]
+    return bool(PLACEHOLDER.search(dumps(read)))
 
 
 def _complained_of(rule: Rule, complaints: list[Complaint]) -> list[Finding]:
@@ -182,16 +227,18 @@ def _item(path: Place, values: dict[str, Json]) -> str:
 
 def _for_expressions(steps: list[dict[str, Json]]) -> list[dict[str, Json]]:
     """Each step with every key, since CEL breaks on a missing one, and with the tools that had worked before it."""
-    filled, earlier = [], list[Json]()
+    filled, earlier, done = [], list[Json](), list[Json]()
     for step in steps:
         name, error = step.get("name") or "", step.get("error") or None
-        filled.append({"input": None, "output": None} | step | {"name": name, "error": error, "earlier_tools": earlier})
-        if step["kind"] == "tool" and not error and name not in earlier:
-            earlier = [*earlier, name]
+        parallel = step.get("parallel") is True  # Asked for with the call before it, so without that call's result.
+        earlier = earlier if parallel or step["kind"] != "tool" else done
+        known = {"name": name, "error": error, "parallel": parallel}
+        filled.append({"input": None, "output": None} | step | known | {"earlier_tools": earlier if parallel else done})
+        if step["kind"] == "tool" and not error and name not in done:
+            done = [*done, name]
     return filled
 
 
 def unchecked(record: Record) -> Assessment:
     """With no rubric. A call that failed is still no answer, and so must not be put to a reviewer as one."""
-    code, message = _STOPS["error"]
-    return Assessment([Finding(BUILT_IN[code], "", message)] if record.stop == "error" else [])
+    return Assessment([_stopped(record, BUILT_IN)] if record.stop in ("error", "crash") else [])

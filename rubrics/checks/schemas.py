@@ -1,9 +1,8 @@
 """Validating a value against a JSON Schema, with each violation given a built-in code and a place."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
@@ -13,10 +12,10 @@ from jsonschema_rs import ValidationError
 from evaldocket.rubrics.checks.drafts import fan_out
 from evaldocket.rubrics.checks.findings import MAX_POINTER, MAX_VIOLATIONS
 from evaldocket.rubrics.errors import Mistake, Place
-from evaldocket.rubrics.values import Json, any_position, nested_deeper, pointer, walk
+from evaldocket.rubrics.values import Json, nested_deeper, pointer, walk
 from evaldocket.rubrics.wording import brief, clipped
 
-_MAX_VALUES = 5_000  # The validator builds every error before it yields one, so a larger value gets only its first.
+_MAX_VALUES = 50_000  # The validator builds every error before it yields one, so a larger value gets only its first.
 _MAX_ALTERNATIVES = 500
 
 _CODES = {
@@ -34,6 +33,7 @@ class Violation:
     message: str
     allowed: tuple[Json, ...] = ()  # The types, or the values, that would have been right.
     found: Json = None
+    partial: bool = False  # The value may have other faults, which could not be listed.
 
     @property
     def pointer(self) -> str:
@@ -44,9 +44,9 @@ class Violation:
 class Schema:
     """`document` must be self-contained: see `Bundle`."""
 
-    def __init__(self, document: Json, validators: Callable[[Json], Iterable[Violation]] | None = None) -> None:
+    def __init__(self, document: Json, model: Callable[[Json, list[Violation]], list[Violation]] | None = None) -> None:
         self.document = document
-        self._validators = validators  # A model's own, which get only what fits the schema.
+        self._model = model  # The one that the schema was made from.
         try:
             # The mask keeps a 5 MB value out of the messages.
             self._validator = jsonschema_rs.validator_for(document, validate_formats=True, offline=True, mask="it")
@@ -55,16 +55,27 @@ class Schema:
             raise Mistake(f"not a valid schema: {clipped(reason, 200)}", "correct it", place) from None
 
     def violations(self, value: Json) -> list[Violation]:
-        """At most one for each code and place, and `MAX_VIOLATIONS` in all. Never raises."""
+        """At most one for each code and place. Never raises."""
         try:
-            if self._validator.is_valid(value):
-                return _varied(self._validators(value)) if self._validators else []
-            if self._too_tangled(value):
-                return [Violation("SCHEMA_VIOLATION", (), "it fits none of the schema's nested alternatives")]
-            return _varied(found for error in self._errors(value) for found in _classify(error, value))
+            found = [] if self._validator.is_valid(value) else self._listed(value)
         except (ValueError, RecursionError) as error:
             reason = "it holds half a surrogate pair" if isinstance(error, UnicodeError) else clipped(str(error), 160)
             return [Violation("CHECK_ERROR", (), f"the schema could not be applied: {reason}")]
+        distinct: dict[tuple[str, str], Violation] = {}
+        for each in self._model(value, found) if self._model and not (found and found[0].partial) else found:
+            distinct.setdefault((each.code, each.pointer), each)
+        return list(distinct.values())
+
+    def _listed(self, value: Json) -> list[Violation]:
+        if self._too_tangled(value):
+            return [Violation("SCHEMA_VIOLATION", (), "it fits none of the schema's nested alternatives", partial=True)]
+        if next(islice(walk(value), _MAX_VALUES, None), None) is None:
+            return [found for error in self._validator.iter_errors(value) for found in _classify(error, value)]
+        try:
+            self._validator.validate(value)
+        except ValidationError as error:
+            return [replace(each, partial=True) for each in _classify(error, value)]
+        return []
 
     def _too_tangled(self, value: Json) -> bool:
         """Listing errors tries every alternative at every level, which in a recursive union takes exponential time."""
@@ -73,30 +84,6 @@ class Schema:
     @cached_property
     def _fan_out(self) -> int:
         return fan_out(self.document)
-
-    def _errors(self, value: Json) -> Iterable[ValidationError]:
-        if next(islice(walk(value), _MAX_VALUES, None), None) is None:
-            return self._validator.iter_errors(value)
-        try:
-            self._validator.validate(value)
-        except ValidationError as error:
-            return [error]
-        return []
-
-
-def _varied(violations: Iterable[Violation]) -> list[Violation]:
-    """The first few, such that a thousand of one kind do not crowd out the only one of another."""
-    distinct: dict[tuple[str, str], Violation] = {}
-    for violation in islice(violations, _MAX_VALUES):
-        distinct.setdefault((violation.code, violation.pointer), violation)
-    met: Counter[tuple[str, str]] = Counter()
-    rank = {}
-    for code, at in distinct:
-        kind = code, any_position(at)
-        rank[code, at] = met[kind], met[code, "any"]
-        met.update([kind, (code, "any")])
-    kept = set(sorted(distinct, key=rank.__getitem__)[:MAX_VIOLATIONS])
-    return [violation for key, violation in distinct.items() if key in kept]
 
 
 def _classify(error: ValidationError, root: Json) -> list[Violation]:

@@ -52,7 +52,8 @@ def weights_in(description: dict[str, Json]) -> WeightsEntry | None:
 
 
 def gold_in(description: dict[str, Json]) -> Gold:
-    return Gold(description.get("fields") or {}, free_text=description.get("output_schema") is None)
+    free_text = description.get("output_schema") is None
+    return Gold(description.get("fields") or {}, free_text=free_text, decimals=description.get("decimals"))
 
 
 def properties_in(description: dict[str, Json]) -> dict[str, Property]:
@@ -81,7 +82,7 @@ def check_differences(one: dict[str, Json], other: dict[str, Json]) -> list[str]
             ]
             for entry in description.get("properties") or []
         }
-        rules["the Pydantic model's validators, which are run and so count among the checks"] = [
+        rules["the Pydantic model's validators and constraints, which are run and so count among the checks"] = [
             description.get("validator_digests")
         ]
         return {key: description.get(key) for key in ("output_schema", "input_schema", "domain", "fields")} | rules

@@ -37,7 +37,7 @@ from evaldocket.rubrics.errors import DocketError, Mistake, Place
 from evaldocket.rubrics.filters import Filter, FilterError
 from evaldocket.rubrics.values import Json, pointer, steps, walk
 from evaldocket.rubrics.wording import choose_from, nearest
-from evaldocket.rubrics.workers.models import Validators, load_model
+from evaldocket.rubrics.workers.models import Model, load_model
 from evaldocket.rubrics.workers.repair import Repair
 
 _CODE = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,99}")
@@ -52,13 +52,13 @@ class Reading:
     def __init__(self, path: Path, python: str | None) -> None:
         self.file = YamlFile(path)
         self.python = python
-        self._functions = PythonFiles(path.parent)
+        self.functions = PythonFiles(path.parent)
         self._first_lines: dict[tuple[str, str], int] = {}
         self.input_scope = Scope("input")
         self.rule_scope = Scope("input", "output", "intended_valid", "steps", "contexts")
 
         self.top, _ = read_entry(RubricEntry, self.file, (), self.file.content)
-        self.models: dict[str, Validators | None] = {}  # By key, for a schema that is a Pydantic model.
+        self.models: dict[str, Model] = {}  # By key, for a schema that is a Pydantic model.
         self.schemas = {
             "output": self._schema("output_schema", self.top.output_schema),
             "input": self._schema("input_schema", self.top.input_schema),
@@ -177,7 +177,7 @@ class Reading:
 
     def _function(self, key: str, reference: str | None, *parameters: str) -> Callable[..., object] | None:
         with self._at(key):
-            return None if reference is None else self._functions.function(reference, *parameters)[0]
+            return None if reference is None else self.functions.function(reference, *parameters)[0]
         return None
 
     @contextmanager
@@ -203,7 +203,8 @@ class Reading:
             if isinstance(written, str) and "://" in written:
                 raise Mistake(f'"{written}" is remote, and nothing is fetched', "save it and give the file's path")
             if isinstance(written, str) and re.search(r"\.py(:|$)", written):
-                document, self.models[key] = load_model(written, path.parent, self.python)
+                self.models[key] = load_model(written, path.parent, self.python)
+                document = self.models[key].schema
             elif isinstance(written, str):
                 path = path.parent / written
                 document = read_schema(path)
@@ -284,7 +285,7 @@ class Reading:
             return self._compile(self.rule_scope, (*place, "holds"), entry.holds)
         if entry.python is not None:
             with self._at(*place, "python"):
-                return self._functions.rule(entry.python)
+                return self.functions.rule(entry.python)
         elif sound:  # Otherwise the rule is likely to be under the key that was just reported.
             meant = nearest(entry.code, BUILT_IN, cutoff=0.8)
             remedy = f'did you mean the built-in "{meant}"?' if meant else 'add "holds" or "python"'

@@ -1,14 +1,16 @@
 """The rubric: what "right" means for one kind of output."""
 
 import copy
+from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
 from evaldocket.rubrics.checks.expressions import Broken, Expression
-from evaldocket.rubrics.checks.findings import Assessment, Finding, stopped
+from evaldocket.rubrics.checks.findings import MAX_VIOLATIONS, Assessment, Finding, stopped
 from evaldocket.rubrics.checks.functions import PythonRule, call_on_copies
 from evaldocket.rubrics.checks.gold import Gold, field_pointer
-from evaldocket.rubrics.checks.layers import Checks, Rule
+from evaldocket.rubrics.checks.layers import BUILT_IN, CRASH, Checks, Rule
+from evaldocket.rubrics.checks.needs import python_needs
 from evaldocket.rubrics.checks.outline import Outline
 from evaldocket.rubrics.contract.criteria import Criterion, name_key
 from evaldocket.rubrics.contract.entries import LAYERS
@@ -18,6 +20,7 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import MAX_NAME, Record
 from evaldocket.rubrics.values import Json, as_text, digest
 from evaldocket.rubrics.wording import choose_from
+from evaldocket.rubrics.workers.file_reads import changed
 
 __all__ = ["Rubric", "RubricError", "load_rubric"]
 
@@ -42,7 +45,7 @@ class Rubric:
         self.output_schema: Json = output_schema.document if output_schema else None
         self.input_schema: Json = input_schema.document if input_schema else None
         rules = sorted(reading.rules, key=lambda rule: LAYERS.index(rule.property.layer))
-        gold = Gold(reading.top.fields, free_text=output_schema is None)
+        gold = Gold(reading.top.fields, free_text=output_schema is None, decimals=self._from_models().get("decimals"))
         model = Outline(self.output_schema) if "output_schema" in reading.models else None
         self._checks = Checks(self.properties, output_schema, rules, reading.rule_scope, gold, model)
         self.digest = digest(self.description()).hex()
@@ -56,17 +59,37 @@ class Rubric:
         """Its findings, with all else that is stored beside them."""
         found, repaired, repair = self._checks.run(record), record.repaired, self._reading.repair
         found.slices = self.slices(record.input)
-        if repaired is None and repair and record.stop != "error" and stopped(found.findings):
+        if repaired is None and repair and record.stop not in ("error", "crash") and stopped(found.findings):
             repaired = found.repaired = repair(as_text(record.output))
             found.repaired_valid = False
         if repaired is not None and self.output_schema is not None:
             found.repaired_valid = not self._checks.validated(repaired)[1]
         return found
 
-    def past_the_schema(self, record: Record) -> Assessment:
-        """The rules and the gold alone, for an output that fitted the schema until it was redacted."""
+    def past_the_schema(self, record: Record, codes: Container[str]) -> Assessment:
+        """These rules and the gold alone, for an output that fitted the schema until it was redacted."""
         parsed = replace(record, output=self._checks.validated(record.output)[0])
-        return replace(self._checks, schema=None, model=None).run(parsed)
+        rules = [rule for rule in self._checks.rules if rule.property.code in codes]
+        return replace(self._checks, schema=None, model=None, rules=rules).run(parsed)
+
+    def files_read(self) -> dict[str, str]:
+        """The files beyond its digest that its rules and validators have read so far, each with its hash."""
+        found = dict(self._reading.functions.recorder.files)
+        for model in self._reading.models.values():
+            found |= model.data_files
+        return found
+
+    def changed_files(self) -> list[str]:
+        """Of all that its Python has read, those that have changed since."""
+        found = self.files_read() | (self._reading.repair.files if self._reading.repair else {})
+        for model in self._reading.models.values():
+            found |= model.files
+        return changed(found, self.path.parent)
+
+    def needs(self) -> dict[str, Json]:
+        """What each Python rule looks for in a trace. A store keeps this beside the description."""
+        tests = {rule.test.name: rule.test for rule in self._checks.rules if isinstance(rule.test, PythonRule)}
+        return {name: python_needs(test.source, test.wants)._asdict() for name, test in tests.items() if test.wants}
 
     def criteria_named(self, name: str | None) -> list[Criterion]:
         """The one with this name; with none, all."""
@@ -94,7 +117,7 @@ class Rubric:
         """Why the input breaks `input_schema`, `domain`, or the premise of `code`. Empty if it is inside."""
         reading = self._reading
         if (schema := reading.schemas["input"]) and (violations := schema.violations(input)):
-            return [f"input{each.pointer}: {each.message}" for each in violations]
+            return [f"input{each.pointer}: {each.message}" for each in violations[:MAX_VIOLATIONS]]
         conditions = [("the domain rule", expression) for expression in reading.domain]
         if code in reading.premises:
             conditions.append((f"the premise of {code}", reading.premises[code]))
@@ -128,26 +151,32 @@ class Rubric:
             content["python_digests"] = sources
         if self._reading.repair:
             content["repair_digest"] = self._reading.repair.digest
-        return copy.deepcopy(content) | self._validators()
+        return copy.deepcopy(content | self._from_models())
 
-    def _validators(self) -> dict[str, Json]:
-        """Nothing where no model has any, so that such a rubric keeps the digests that it always had."""
-        digests = {key: each.digest for key, each in self._reading.models.items() if each}
-        return {"validator_digests": digests} if digests else {}
+    def _from_models(self) -> dict[str, Json]:
+        """What models ask beyond their JSON Schema. A rubric whose models ask no more gets nothing."""
+        models = self._reading.models
+        digests = {key: each.digest for key, each in models.items() if each.digest}
+        decimals = models["output_schema"].decimals if "output_schema" in models else None
+        return {name: value for name, value in (("validator_digests", digests), ("decimals", decimals)) if value}
 
     def _what_decides_findings(self) -> Json:
         """Not the name, criteria, slices, owners or sentences: runs stay comparable when those are edited."""
         reading = self._reading
         return {
             "schemas": [self.output_schema, self.input_schema],
-            "properties": {code: [rule.layer, rule.severity] for code, rule in self.properties.items()},
+            "properties": {  # A rubric that says nothing of the newest code keeps its digest.
+                code: [rule.layer, rule.severity]
+                for code, rule in self.properties.items()
+                if code != CRASH or rule.severity != BUILT_IN[code].severity
+            },
             "rules": {
                 rule.property.code: [rule.at, _source(rule), *["rejection"] * rule.rejection] for rule in reading.rules
             },
             "fields": {field_pointer(name): rule for name, rule in reading.top.fields.items()},
             "domain": sorted(expression.source.strip() for expression in reading.domain),
             "premises": {code: expression.source.strip() for code, expression in reading.premises.items()},
-        } | self._validators()
+        } | self._from_models()
 
 
 def _source(rule: Rule) -> Json:

@@ -1,7 +1,8 @@
-"""A Pydantic model's schema and validators. It is the user's application, so it loads in a worker process."""
+"""A Pydantic model as a schema. It is the user's application, so it loads in a worker process."""
 
 import hashlib
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -17,24 +18,56 @@ from evaldocket.rubrics.workers.warm import Warm
 SECONDS_TO_LOAD, SECONDS_TO_VALIDATE = 120, 10
 _WORKER = Path(__file__).with_name("model_worker.py")
 _OTHER_PYTHON = "activate your application's virtual environment, or name it with --python"
+_CODES = {
+    "OUT_OF_RANGE": re.compile(r"(greater|less)_than.*|.*too_(short|long)|date(time)?_(past|future)"),
+    "FORMAT_VIOLATION": re.compile(r"url_.*|uuid_.*|timezone_.*|ip_.*|.*_parsing|string_pattern_mismatch"),
+}
+_MAY_BE_OWN_FORM = ("FORMAT_VIOLATION", "SCHEMA_VIOLATION")
 
 
-class Validators:
-    """A model's own, which no schema can express."""
+class Model:
+    """A Pydantic model, which has the last word on what its JSON Schema cannot express."""
 
-    def __init__(self, worker: Warm, names: list[str], sources: list[Path]) -> None:
-        self._worker, self.names = worker, names
+    def __init__(self, worker: Warm, described: dict[str, Json], sources: list[Path]) -> None:
+        """`sources` are the files of its own validators, if it has any."""
+        self._worker, self._has_validators = worker, bool(sources)
+        self.schema: Json = described["schema"]
+        self.decimals: Json = described["decimals"]  # The schema again, with {"decimal": true} for each Decimal.
+        self.files: dict[str, str] = described["read"]  # All that it has read, with the hashes.
         hashes = [hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest() for path in sources]
-        self.digest = digest(hashes).hex()
+        beyond = hashes or described["constraints"]
+        self.digest = digest(beyond).hex() if beyond else None
 
-    def __call__(self, value: Json) -> list[Violation]:
-        answer = self._worker.ask(value, SECONDS_TO_VALIDATE)
+    @property
+    def data_files(self) -> dict[str, str]:
+        """Those that its validators may go by, and that its digest does not cover."""
+        return {name: was for name, was in self.files.items() if self._has_validators and not name.endswith(".py")}
+
+    def __call__(self, value: Json, found: list[Violation]) -> list[Violation]:
+        """The value's violations, given those that its JSON Schema has `found`."""
+        doubted = all(each.code in _MAY_BE_OWN_FORM for each in found)
+        answer = self._worker.ask([json.dumps(value), [each.path for each in found if doubted]], SECONDS_TO_VALIDATE)
+        self.files |= answer.get("read", {})
         if "error" in answer:
-            return [Violation("CHECK_ERROR", (), f"a validator of the model broke: {clipped(answer['error'], 200)}")]
-        return [
-            Violation("SCHEMA_VIOLATION", _in_value(location, value), clipped(said.removeprefix("Value error, "), 200))
-            for location, said in answer["faults"]
+            broke = Violation("CHECK_ERROR", (), f"a validator of the model broke: {clipped(answer['error'], 200)}")
+            return found or [broke]
+        if "own" in answer:
+            return [each for each, own in zip(found, answer["own"], strict=True) if not own]
+        refused = [
+            Violation(
+                _code_of(kind),
+                _in_value(location, value),
+                clipped(said.removeprefix("Value error, ").rstrip(", "), 200),
+            )
+            for location, kind, said in answer["faults"]
         ]
+        # Beside a misfit, the rest of what Pydantic says is mostly that misfit again, once for each member of a union.
+        places = {each.path for each in found}
+        return found + [each for each in refused if not found or (each.code in _CODES and each.path not in places)]
+
+
+def _code_of(kind: str) -> str:
+    return next((code for code, kinds in _CODES.items() if kinds.fullmatch(kind)), "SCHEMA_VIOLATION")
 
 
 def _in_value(location: list[str | int], value: Json) -> Place:
@@ -46,8 +79,8 @@ def _in_value(location: list[str | int], value: Json) -> Place:
     return path
 
 
-def load_model(reference: str, folder: Path, python: str | None) -> tuple[Json, Validators | None]:
-    """The schema of `file.py:Model`, and its validators if it has any."""
+def load_model(reference: str, folder: Path, python: str | None) -> Model:
+    """From `file.py:Model`."""
     path, name = split_reference(reference, folder, "models.py:Model")
     try:
         command = worker_command(_WORKER, str(path.resolve()), name, str(folder.resolve()), python=python)
@@ -61,10 +94,8 @@ def load_model(reference: str, folder: Path, python: str | None) -> tuple[Json, 
         where = f"{path}:{answer['line']}" if answer["line"] else reference
         what = f"under {command[0]}, {where} raised {clipped(answer['error'], 200)}"
         raise Mistake(what, _OTHER_PYTHON if answer["import"] else "it must load as a Pydantic 2 model")
-    if not answer["validators"]:
-        return answer["schema"], None
-    sources = [path, *project_imports(path, folder, python).values()]
-    return answer["schema"], Validators(Warm([*command, "serve"], Path.cwd()), answer["validators"], sources)
+    sources = [path, *project_imports(path, folder, python).values()] if answer["validators"] else []
+    return Model(Warm([*command, "serve"], Path.cwd()), answer, sources)
 
 
 def _ask(command: list[str], path: Path) -> Json:

@@ -17,7 +17,8 @@ class Repair:
         self.digest = digest([name, path.read_text(errors="replace")]).hex()
         try:
             self._worker = Warm(function_command(path, name, python), folder)
-            fault = self._worker.start().get("error")
+            started = self._worker.start()
+            fault, self.files = started.get("error"), dict[str, str](started.get("read", {}))
         except (DocketError, OSError) as error:
             fault = str(error)
         if fault:
@@ -25,5 +26,7 @@ class Repair:
 
     def __call__(self, raw: str) -> str | None:
         """None where the function raises, hangs or returns None: production would have had nothing either."""
-        text: str | None = self._worker.ask(raw, SECONDS).get("text")
+        answer = self._worker.ask(raw, SECONDS)
+        self.files |= answer.get("read", {})
+        text: str | None = answer.get("text")
         return None if text == "null" else text

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import ColumnElement, Connection, Table, insert, select, update
 
 from evaldocket.rubrics.checks.findings import Property
+from evaldocket.rubrics.checks.needs import NEEDS
 from evaldocket.rubrics.contract.criteria import Criterion, name_key
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import MAX_NAME
@@ -76,7 +77,11 @@ def set_closed(db: Connection, run: Run, closed: bool) -> None:
 
 def save_rubric(db: Connection, rubric: "Rubric") -> int:
     named = {"digest": rubric.digest, "checks_digest": rubric.checks_digest, "name": rubric.name}
-    return find_or_add(db, rubrics, "digest", named | {"body": pack(rubric.description())})
+    body = pack(rubric.description() | ({NEEDS: needs} if (needs := rubric.needs()) else {}))
+    found = find_or_add(db, rubrics, "digest", named | {"body": body})
+    if needs:  # An earlier format kept the same rubric without them.
+        db.execute(update(rubrics).where(rubrics.c.id == found).values(body=body))
+    return found
 
 
 def rubric_description(db: Connection, run_id: int) -> dict[str, Json]:

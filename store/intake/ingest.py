@@ -24,7 +24,7 @@ from evaldocket.store.answers import notes, tags, votes
 from evaldocket.store.engine import aliases, fulltext, numbering
 from evaldocket.store.engine.columns import insert_rows, rows_with
 from evaldocket.store.engine.tables import answers, bodies, criteria, grades, imports, outputs, runs, slices
-from evaldocket.store.groups import catalog, families, splits
+from evaldocket.store.groups import catalog, facts, families, splits
 from evaldocket.store.intake import field_sets, imported_steps
 from evaldocket.store.intake.incoming import Checked, Identity, Incoming
 from evaldocket.store.intake.placement import Placed, Placer, bring_forward
@@ -210,6 +210,7 @@ def _add_outputs(db: Connection, import_id: int, fresh: list[tuple[Incoming, Che
             }
         )
     insert_rows(db, outputs, rows)
+    facts.add(db, {(run_ids[item.run], *fact) for item, checked in fresh for fact in checked.seen})
     insert_rows(db, bodies, [BodyRow(output_id=n, record=item.body, repaired=c.repaired) for n, item, c in numbered])
     add_slices(db, {n: checked.slices for n, _, checked in numbered})
     fulltext.index(db, [(n, checked.words) for n, _, checked in numbered])

@@ -13,7 +13,7 @@ from evaldocket.rubrics.values import pack, unpack
 from evaldocket.store.engine import blocks
 from evaldocket.store.engine.database import Store, upsert
 from evaldocket.store.engine.tables import bodies, field_counts, outputs, runs, settings, slices, tasks
-from evaldocket.store.groups import catalog
+from evaldocket.store.groups import catalog, facts
 from evaldocket.store.groups.catalog import Run
 from evaldocket.store.intake import adoption, field_sets, regrading
 from evaldocket.store.intake.incoming import slices_of
@@ -78,6 +78,7 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
             db.execute(delete(slices).where(slices.c.output_id.in_(sliced)))
             add_slices(db, sliced)
             _replace_scores(db, assessed)
+            facts.add(db, [(run.id, *fact) for fact in facts.of_files(rubric.files_read())])
         after = max(records)
         done.outputs += len(batch)
         done.failing += sum(bool(output.findings) for output in batch)
@@ -101,10 +102,10 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
 
 def _changed_checks(db: Connection, run: Run, rubric: "Rubric") -> set[str]:
     """They are kept until the recheck ends: after an interruption, the run's rubric is the new one already."""
-    name, changed = (
-        _CHANGED.format(run.id),
-        changed_checks(catalog.rubric_description(db, run.id), rubric.description()),
-    )
+    name, edited = _CHANGED.format(run.id), bool(facts.changed_files(db, run.id, rubric.path.parent))
+    changed = changed_checks(catalog.rubric_description(db, run.id), rubric.description(), files_changed=edited)
+    if edited:
+        facts.forget_files(db, run.id)
     changed.update((db.scalar(select(settings.c.value).where(settings.c.name == name)) or "").split())
     db.execute(upsert(db, settings), {"name": name, "value": " ".join(sorted(changed))})
     return changed

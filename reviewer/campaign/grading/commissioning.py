@@ -3,10 +3,11 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from evaldocket.campaign.grading import marking
-from evaldocket.campaign.grading.grader import is_panel, load_grader
+from evaldocket.campaign.grading.grader import Grader, is_panel, load_grader
 from evaldocket.campaign.grading.marking import Graded
 from evaldocket.campaign.targets.in_process import InProcess
 from evaldocket.desk.setting import Desk
@@ -49,14 +50,25 @@ def grade(desk: Desk, asked: GradeRequest) -> Iterator[Graded]:
             yield panel.grade(desk, asked.grader, each, run, selection, fresh=asked.fresh)
             continue
         judge = load_grader(asked.grader, each, desk.python)
-        desk.warn(*(f"Warning: {text}" for text in judge.target.warnings), *marking.version_changes(store, judge))
-        if asked.fresh:  # Grading again until the figures please must leave a trace.
-            with store.write() as db:
-                journal.log(db, desk.who, graders.REGRADED, judge.name, f"on {selection.filter}")
+        desk.warn(*(f"Warning: {text}" for text in judge.target.warnings))
+        on_start = partial(_announce, desk, judge, selection.filter, asked.fresh)
         with judge.target, desk.listener.progress() as progress:
-            done = marking.grade(store, judge, run, selection, progress, desk.listener.stopping, fresh=asked.fresh)
+            stopping = desk.listener.stopping
+            done = marking.grade(store, judge, run, selection, progress, stopping, fresh=asked.fresh, on_start=on_start)
         yield done
         desk.warn(*_troubles(done, fresh=asked.fresh))
+
+
+def _announce(desk: Desk, judge: Grader, chosen: Filter, fresh: bool, again: bool) -> None:
+    desk.warn(*marking.version_changes(desk.store, judge))
+    if again and not fresh:
+        desk.warn(
+            f"Nothing tells whether {judge.name} has changed, so its grades are not taken from an earlier job. "
+            "To keep them, give its file `files` or a `version`."
+        )
+    if again:  # Grading again until the figures please must leave a trace.
+        with desk.store.write() as db:
+            journal.log(db, desk.who, graders.REGRADED, judge.name, f"on {chosen}")
 
 
 def _troubles(done: Graded, *, fresh: bool) -> Iterator[str]:

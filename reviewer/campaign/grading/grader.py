@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evaldocket.campaign.grading import definitions
 from evaldocket.campaign.grading.prompting import Messages, evidence_of, frame_for, reply_schema
@@ -25,6 +26,9 @@ from evaldocket.rubrics.record import Grade, Record
 from evaldocket.rubrics.values import MISSING, Json, as_text, at, digest, steps
 from evaldocket.store.intake.grading import ASKED
 
+if TYPE_CHECKING:
+    from evaldocket.store.engine.database import Store
+
 _PASSED_ON = {"system": "{{ input.system }}", "prompt": "{{ input.user }}"}  # The messages are made here.
 
 
@@ -36,19 +40,40 @@ class Grader:
     _wrapped: Callable[[dict[str, Json]], Json]
     _templates: list[str]
 
-    @cached_property
+    @property
     def name(self) -> str:
-        """NAME@VERSION"""
-        return self._named(self.target.version)
+        """NAME@VERSION. Where its code reads files, it is known once `identify` has been called."""
+        label = self.target.revision and self.target.revision.label
+        return f"{self.target.name}@{digest([self._version, label]).hex()[:8] if label else self._version}"
+
+    @cached_property
+    def _version(self) -> str:
+        asked = _request(self.criterion, self.examples, Record("", ""))
+        return digest([self.target.version, self._templates, asked]).hex()[:8]
 
     @property
-    def name_without_imports(self) -> str:
-        """Its name if only its own files counted."""
-        return self._named(self.target.version_without_imports)
+    def is_opaque(self) -> bool:
+        """Nothing tells whether its code has changed, so no job may use what an earlier one got from it."""
+        return bool(self.target.revision and not self.target.revision.complete)
 
-    def _named(self, version: str) -> str:
-        asked = _request(self.criterion, self.examples, Record("", ""))
-        return f"{self.target.name}@{digest([version, self._templates, asked]).hex()[:8]}"
+    @property
+    def key(self) -> str:
+        """What its replies are cached under."""
+        return f"{self.name}{self.target.revision.name}" if self.target.revision and self.is_opaque else self.name
+
+    def identify(self, store: "Store", job: str, sample: Record | None) -> Reply | None:
+        """Settle its name. Unless the store knows which files it reads, that takes a call, whose reply is given."""
+        replies: list[Reply] = []
+
+        def observe() -> bool:
+            if not (revision and revision.observed):
+                return True
+            replies.extend([self.call(sample)] if sample else [])
+            return any(each.stop != "error" for each in replies)
+
+        if revision := self.target.revision:
+            revision.begin(store, f"{self.target.version} {self.criterion.id}", job, observe)
+        return next(iter(replies), None)
 
     def varied(self, *, guidance: str | None = None, examples: list[dict[str, Json]] | None = None) -> "Grader":
         """The version that its file would give with this guidance, or with these rows in its file of examples."""
@@ -61,7 +86,8 @@ class Grader:
             asked = self._wrapped(_request(self.criterion, self.examples, record))
         except CallError as error:
             return Reply("", "error", error=str(error))
-        return self.target.call(asked)
+        reply = self.target.call(asked)
+        return replace(reply, stop="error") if reply.stop == "crash" else reply  # No fault of the system under test.
 
     def orders(self, record: Record) -> list[Record]:
         """A pair is asked twice, since models favour whichever answer they read first."""

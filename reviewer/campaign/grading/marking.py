@@ -11,7 +11,7 @@ from evaldocket.campaign.grading.faults import Fault, kind_of
 from evaldocket.campaign.grading.grader import Grader
 from evaldocket.campaign.opening import Opening
 from evaldocket.campaign.targets import Reply
-from evaldocket.campaign.targets.versions import now_covered, some_of
+from evaldocket.campaign.targets.versions import some_of
 from evaldocket.desk.listening import Progress
 from evaldocket.rubrics.contract.criteria import ERROR, Criterion, is_number
 from evaldocket.rubrics.contract.kinds import NUMBER, PAIR
@@ -28,7 +28,7 @@ from evaldocket.store.trials import cache
 
 _Job = tuple[int, bytes, Record]
 
-_AFTER_FAILING = "Mend the grader; or, if those outputs are at fault, leave them out with --filter."
+_AFTER_FAILING = "Fix the grader; or, if those outputs are at fault, leave them out with --filter."
 
 
 @dataclass
@@ -57,16 +57,23 @@ class Graded:
 
 
 def version_changes(store: Store, grader: Grader) -> list[str]:
-    """That this is a new version of a stored grader, where its imports may be the reason."""
-    if not (imports := grader.target.imports):
+    """That this is a new version of a stored grader, where a file that its own does not name may be the reason."""
+    if not (files := [*grader.target.imports, *(grader.target.revision.read() if grader.target.revision else ())]):
         return []
     with store.read() as db:
         known = naming.versions_of(grader.target.name, naming.graders(db))
     if not known or grader.name in known:
         return []
-    if known == [grader.name_without_imports]:
-        return [f"{grader.name_without_imports} is now {grader.name}, and grades anew. {now_covered(imports)}"]
-    return [f"{grader.name} is a new version. An edit to a module that it imports makes one too: {some_of(imports)}."]
+    return [f"{grader.name} is a new version, and grades anew. A version covers the files it reads: {some_of(files)}."]
+
+
+def identify(store: Store, grader: Grader, job: str, content: bytes, sample: Record) -> int:
+    """Settle the grader's name, and give the calls that this took. Their replies are cached like any other."""
+    reply = grader.identify(store, job, sample)
+    if reply and reply.stop != "error":
+        with store.write() as db:
+            cache.add(db, grader.key, content, grader.cache_number(sample), reply.to_json())
+    return int(reply is not None)
 
 
 def replies_to(store: Store, grader: Grader, content: bytes, record: Record, stale: int = 0) -> tuple[list[Reply], int]:
@@ -74,14 +81,14 @@ def replies_to(store: Store, grader: Grader, content: bytes, record: Record, sta
     replies, paid = [], 0
     for number, asked in enumerate(grader.orders(record), grader.cache_number(record)):
         with store.read() as db:
-            cached = cache.find(db, grader.name, content, number, stale)
+            cached = cache.find(db, grader.key, content, number, stale)
         replies.append(reply := Reply.from_json(cached[1]) if cached else grader.call(asked))
         paid += not cached
         if reply.stop == "error":
             break
         if not cached:
             with store.write() as db:
-                cache.add(db, grader.name, content, number, reply.to_json())
+                cache.add(db, grader.key, content, number, reply.to_json())
     return replies, paid
 
 
@@ -104,9 +111,13 @@ def grade(
     on_stop: Callable[[int], None],
     *,
     fresh: bool = False,
+    on_start: Callable[[bool], None] = lambda again: None,
 ) -> Graded:
-    """With `fresh`, no earlier reply is used, and the new grades replace those of the same version."""
-    criterion, done = grader.criterion, Graded(grader.criterion.id, grader.name)
+    """With `fresh`, no earlier reply is used, and the new grades replace those of the same version.
+
+    `on_start` is called once the grader's name is known, and is told whether grades will be replaced.
+    """
+    criterion = grader.criterion
     only = grading.IS_PAIR if criterion.kind == PAIR else ()
     with store.read() as db:
         criterion_id = asked_in(db, run, criterion)
@@ -119,9 +130,14 @@ def grade(
                 f"There is nothing to grade: no answered output that fits its schema matches {selection.filter}."
                 " `evaldocket status` shows what the run holds."
             )
-        lacking = grading.gradable(selection) if fresh else grading.ungraded(selection, criterion_id, grader.name)
-        lacking = lacking.where(*only)
-        total, stale = grading.count(db, lacking), cache.last_id(db) if fresh else 0
+        first, content = next(iter(grading.page(db, grading.gradable(selection).where(*only), 0).items()))
+        sample, stale = cases.records_of(db, [first])[first], cache.last_id(db) if fresh else 0
+    paid = identify(store, grader, f"grade {digest(str(selection.filter)).hex()}", content, sample)
+    done, replacing = Graded(criterion.id, grader.name, calls=paid), fresh or grader.is_opaque
+    with store.read() as db:
+        ungraded = grading.ungraded(selection, criterion_id, grader.name).where(*only)
+        lacking = grading.gradable(selection).where(*only) if replacing else ungraded
+        total, again = grading.count(db, lacking), fresh or (replacing and grading.count(db, ungraded) < matching)
         # A version that has graded before is known to work, and what is left may be just the outputs that fail.
         at_stake, discreet = total * (total == matching), splits.any_sealed(db)
         opening = Opening(grader.target.name, at_stake, _AFTER_FAILING, discreet=discreet)
@@ -129,6 +145,7 @@ def grade(
             done.earlier = matching - total
             done.earlier_errors = grading.count(db, grading.in_error(selection, criterion_id, grader.name))
 
+    on_start(again)
     if grader.examples:
         with store.write() as db:
             graders.keep_examples(db, grader.name, [digest(each["input"]) for each in grader.examples])
@@ -149,7 +166,7 @@ def grade(
 
     def keep() -> None:
         with store.batch() as db:
-            grading.add(db, run.id, criterion_id, waiting, replacing=fresh)
+            grading.add(db, run.id, criterion_id, waiting, replacing=replacing)
         waiting.clear()
 
     def note(output_id: int, record: Record, reason: str, reply: Reply) -> None:
@@ -180,4 +197,6 @@ def grade(
                 keep()
                 kept_at = time.monotonic()
     keep()
+    if grader.target.revision and not done.unanswered:
+        grader.target.revision.finish()
     return done

@@ -6,11 +6,11 @@ one that was stopped resumes for free.
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evaldocket.campaign.calling import in_parallel
 from evaldocket.campaign.grading.grader import Grader
-from evaldocket.campaign.grading.marking import replies_to
+from evaldocket.campaign.grading.marking import identify, replies_to
 from evaldocket.campaign.improving import lessons
 from evaldocket.campaign.improving.lessons import Lesson
 from evaldocket.campaign.targets import Reply, Target
@@ -24,6 +24,7 @@ from evaldocket.rubrics.values import Json, digest
 from evaldocket.store.trials import cache
 
 FEWEST_DEV = 10
+_JOB = "improve"
 _PARTS = 5  # Of the budget: one each for train and for the old grader on dev, and the rest for new versions.
 _SHOWN, _SCREENED = 3, 4  # Mistakes that a new version is made from, and others of which it must mend one.
 
@@ -53,9 +54,21 @@ class Climb:
         self.dropped = self.counted = self.paid = 0
 
     def run(self, train: list[Lesson], dev: list[Lesson]) -> None:
-        part, name = self._budget // (_PARTS * self._cost), self.old.grader.name
-        if part < FEWEST_DEV:
+        if (part := self._budget // (_PARTS * self._cost)) < FEWEST_DEV:
             raise DocketError(f"A budget under {FEWEST_DEV * _PARTS * self._cost} calls compares nothing. Give more.")
+        store, grader = self._desk.store, self.old.grader
+        self.paid += identify(store, grader, _JOB, dev[0].content, dev[0].record)
+        if self._writer and self._writer.revision:
+            self._writer.revision.begin(store, self._writer.version, _JOB)
+        if grader.is_opaque:
+            train, dev = ([replace(each, stored={}) for each in some] for some in (train, dev))
+        self._search(train, dev, part)
+        for target in (grader.target, self._writer):
+            if target and target.revision:
+                target.revision.finish()
+
+    def _search(self, train: list[Lesson], dev: list[Lesson], part: int) -> None:
+        name = self.old.grader.name
         self.dev = dev[:part]
         self.train = [each for each in train if name in each.stored] + [e for e in train if name not in e.stored][:part]
         graded = self._grades(self.old.grader, self.train)
@@ -100,12 +113,12 @@ class Climb:
             return None
         brief, store = lessons.brief(self.best.grader.criterion, some), self._desk.store
         with store.read() as db:
-            cached = cache.find(db, self._writer.version, digest(brief), 0)
+            cached = cache.find(db, self._writer.key, digest(brief), 0)
         reply = Reply.from_json(cached[1]) if cached else self._writer.call(brief)
         self.counted, self.paid = self.counted + 1, self.paid + (not cached)
-        if not cached and reply.stop != "error":
+        if not cached and not reply.error:
             with store.write() as db:
-                cache.add(db, self._writer.version, digest(brief), 0, reply.to_json())
+                cache.add(db, self._writer.key, digest(brief), 0, reply.to_json())
         if reply.stop != "complete" or not (guidance := lessons.guidance_in(reply.text)):
             why = reply.error or (reply.stop if reply.stop != "complete" else "its reply was empty, or far too long")
             self._desk.warn(f"{self._writer.name} wrote no guidance: {why}.")

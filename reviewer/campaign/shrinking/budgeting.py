@@ -7,7 +7,6 @@ from itertools import groupby
 from evaldocket.campaign.grading.as_property import Judged
 from evaldocket.campaign.shrinking.causes import Job, Ledger
 from evaldocket.campaign.shrinking.session import Session, Workshop
-from evaldocket.campaign.targets.versions import why_changed
 from evaldocket.importing.domain import Domain
 from evaldocket.rubrics.checks.findings import SEVERITIES, Failure
 from evaldocket.rubrics.checks.gold import GOLD_CODES
@@ -132,7 +131,7 @@ def target_changes(workshop: Workshop, run_name: str | None) -> list[str]:
     with workshop.store.read() as db:
         run = catalog.find_run(db, run_name)
         details = calls.details_of(db, run.id)
-    why = why_changed(details["target"], workshop.target) if details else ""
+    why = workshop.target.why_changed(details["target"]) if details else ""
     return [f'{workshop.target.name} is not the version that made the run "{run.name}". {why}'] * bool(why)
 
 
@@ -153,6 +152,8 @@ def shrink_all(
     def claim(code: str) -> int:
         return _CLAIMS[rules[code].severity] if code in rules else 1
 
+    workshop.begin(f"shrink {ledger.run_id if ledger else ''}")
+    unfinished = False
     for job in jobs:
         if (code := job.failure.code) in waiting:
             waiting.remove(code)
@@ -164,7 +165,7 @@ def shrink_all(
         if ledger and (explained := session.explain(ledger.inputs)) and (cause := ledger.add(job, *explained)):
             with workshop.store.write() as db:
                 lineages.set_cause(db, session.shrink_id, cause)
-        budget -= session.calls
+        budget, unfinished = budget - session.calls, unfinished or session.search.exhausted
         known |= {each for each in session.met if each.code in expected and not each.pointer}
         met = [_keep(workshop, job, failure, session) for failure in session.met if failure not in known]
         known |= session.met.keys()
@@ -185,12 +186,14 @@ def shrink_all(
         )
         if budget <= 0:
             return
+    if not unfinished:
+        workshop.finish()
 
 
 def _begin(workshop: Workshop, job: Job, source: str, pins: Sequence[str] = ()) -> int:
     versions = workshop.versions | ({"pins": sorted(pins)} if pins else {})
     if (reference := workshop.reference) and job.failure.code in GOLD_CODES:
-        versions |= {"reference": f"{reference.name}@{reference.version}"}
+        versions |= {"reference": f"{reference.name}@{reference.key}"}
         versions |= {"free_text": True} if workshop.rubric.output_schema is None else {}
     rule = workshop.rubric.properties[job.failure.code]
     with workshop.store.write() as db:

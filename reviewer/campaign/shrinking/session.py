@@ -9,13 +9,14 @@ from evaldocket.campaign.shrinking.confirming import gold_in
 from evaldocket.campaign.shrinking.explaining import Explainer
 from evaldocket.campaign.shrinking.search import FRESH_CALLS, FRESH_HITS, OutOfBudgetError, Search, Step
 from evaldocket.campaign.targets import Reply, Target
+from evaldocket.campaign.targets.target import crash_kind
 from evaldocket.importing.domain import Domain
 from evaldocket.rubrics.checks.findings import Failure, Finding
 from evaldocket.rubrics.checks.gold import GOLD_CODES
 from evaldocket.rubrics.contract.rubric import Rubric
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.values import MISSING, Json, at, digest, steps
+from evaldocket.rubrics.values import MISSING, Json, as_text, at, digest, steps
 from evaldocket.rubrics.wording import brief
 from evaldocket.store.engine.database import Store
 from evaldocket.store.queries.failures import UNSHRINKABLE
@@ -34,11 +35,27 @@ class Workshop:
     fresh_after: int | None = None  # To bypass the cache: the last trial that is not to be used.
     reference: Target | None = None  # It gives the gold of an input that has been cut.
 
+    def __post_init__(self) -> None:
+        if isinstance(self.rubric, Judged):
+            self.rubric.grader.identify(self.store, "shrink", None)
+
+    def begin(self, job: str) -> None:
+        """From now on, the stored trials that still hold are reused."""
+        for target in (self.target, self.reference):
+            if target and target.revision:
+                target.revision.begin(self.store, target.version, job)
+
+    def finish(self) -> None:
+        for target in (self.target, self.reference):
+            if target and target.revision:
+                target.revision.finish()
+
     @property
     def versions(self) -> dict[str, Json]:
         target = f"{self.target.name}@{self.target.version}"
         grader = {"grader": self.rubric.grader.name} if isinstance(self.rubric, Judged) else {}
-        return {"target": target, "rubric": self.rubric.digest, "checks": self.rubric.checks_digest} | grader
+        revision = {"revision": self.target.key} if self.target.revision else {}
+        return {"target": target, "rubric": self.rubric.digest, "checks": self.rubric.checks_digest} | grader | revision
 
 
 @dataclass
@@ -70,6 +87,7 @@ class Session:
         self.domain = Domain(rubric, self.failure.code, self.record.input, self.record.intended_valid, self.pins)
         self.search = Search(self, self.record.input, rubric.input_schema)
         self._ids: dict[Step, int] = {}
+        self._crash: tuple[str, str] | None = None
 
     def shrink(self, *, even_noise: bool = True) -> Step:
         """Replay, and shrink what reproduces inside the domain. Otherwise the result is the original."""
@@ -119,7 +137,7 @@ class Session:
         step = Step(input)
         self._ids[step] = step_id
         with self.workshop.store.write() as db:
-            first = cache.unused_number(db, self.workshop.target.version, digest(input))
+            first = cache.unused_number(db, self.workshop.target.key, digest(input))
             lineages.set_domain(db, step_id, self.domain.verdict(input))
         outcomes = [self.fails(step, first + n, fresh=True) for n in range(FRESH_CALLS)]
         if all(outcome is None for outcome in outcomes):
@@ -149,7 +167,7 @@ class Session:
             self.last_error = reply.error or reply.text
         else:
             findings = self.workshop.rubric.check(reply.record(replace(self.record, input=step.input, gold=gold)))
-            hit = self.failure.among(findings) is not None
+            hit = self.failure.among(findings) is not None and (reply.stop != "crash" or self._is_same_crash(reply))
             rule = self.workshop.rubric.properties[self.failure.code]
             if step is self.search.root and not hit and (stop := obstacle(rule, findings)):
                 self.unchecked.append(str(Failure.of(stop)))
@@ -162,6 +180,14 @@ class Session:
             lineages.save_outcome(db, step_id, trial_id, hit, findings, fresh=fresh)
         self.on_call(self)
         return hit
+
+    def _is_same_crash(self, reply: Reply) -> bool:
+        """Of the original's class, and raised where the first such was: the code may have moved since the run."""
+        kind, place = crash_kind(reply.error)
+        if self.record.stop == "crash" and kind != crash_kind(as_text(self.record.output))[0]:
+            return False
+        self._crash = self._crash or (kind, place)
+        return self._crash == (kind, place)
 
     def decided(self, step: Step) -> None:
         step_id = self._id(step)
@@ -180,7 +206,7 @@ class Session:
     def _trial(self, target: Target, input: Json, number: int, fresh: bool) -> tuple[int, Reply]:
         store, key = self.workshop.store, digest(input)
         with store.read() as db:
-            if cached := cache.find(db, target.version, key, number, self.workshop.fresh_after or 0):
+            if cached := cache.find(db, target.key, key, number, self.workshop.fresh_after or 0):
                 return cached[0], Reply.from_json(cached[1])
         # Cuts leave a few calls for the final check: a result that was never checked is worth nothing.
         if self.calls + (0 if fresh else FRESH_CALLS if self.budget > 25 else FRESH_HITS) >= self.budget:
@@ -188,7 +214,7 @@ class Session:
         reply = target.call(input)
         self.calls += 1
         with store.write() as db:
-            return cache.add(db, target.version, key, None if reply.stop == "error" else number, reply.to_json()), reply
+            return cache.add(db, target.key, key, None if reply.stop == "error" else number, reply.to_json()), reply
 
     def _id(self, step: Step) -> int:
         if step not in self._ids:

@@ -4,21 +4,21 @@ import asyncio
 import copy
 import inspect
 import secrets
-import traceback
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from evaldocket.campaign.targets.answer import Answer
-from evaldocket.campaign.targets.target import CallError, Target, reported
+from evaldocket.campaign.targets.target import CallError, Target, failure, reported
 from evaldocket.rubrics.values import Json, digest
-from evaldocket.rubrics.workers.function_worker import as_record, as_text
+from evaldocket.rubrics.workers.function_worker import as_record, as_text, failure_of
 
 
 @dataclass(frozen=True)
 class InProcess:
     function: Callable[[Json], object]
     version: str | None = None
+    models: tuple[str, ...] = ()  # Those that the output schema was made from.
 
     def target(self, name: str = "") -> Target:
         """Nothing tells when a function has changed, so without a version it is new each time, and never cached."""
@@ -39,11 +39,13 @@ class InProcess:
             if inspect.isawaitable(value):
                 with ThreadPoolExecutor(1) as apart:  # This thread may be running an event loop already.
                     value = apart.submit(asyncio.run, _awaited(value)).result()
-            return reported(as_record(value)) if isinstance(value, Answer) else Answer(as_text(value))
+            if isinstance(value, Answer):
+                return reported(as_record(value, self.models))
+            return Answer(as_text(value, self.models))
         except CallError:
             raise
         except Exception as error:
-            raise CallError(traceback.format_exception_only(error)[-1].strip()[:1000]) from error
+            raise failure(failure_of(error)) from error
 
     def close(self) -> None:
         """A call in this process cannot be cut short."""

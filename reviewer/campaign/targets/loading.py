@@ -1,6 +1,6 @@
 """From a target file to a target. Mistakes are reported by line, before any call."""
 
-import hashlib
+import os.path
 import shlex
 from contextlib import suppress
 from importlib.metadata import version
@@ -10,12 +10,13 @@ from evaldocket.campaign.targets.processes import Command, Function
 from evaldocket.campaign.targets.target import Caller, Target
 from evaldocket.campaign.targets.target_file import KINDS, ModelEntry, PricesEntry, TargetEntry
 from evaldocket.campaign.targets.variants import variants_in
-from evaldocket.campaign.targets.versions import some_of
+from evaldocket.campaign.targets.versions import Revision, some_of
 from evaldocket.rubrics.checks.functions import split_reference
 from evaldocket.rubrics.contract.entries import read_entry
 from evaldocket.rubrics.contract.yamlfile import YamlFile
 from evaldocket.rubrics.errors import DocketError, Mistake
 from evaldocket.rubrics.values import Json, digest
+from evaldocket.rubrics.workers.file_reads import changed, fingerprint
 from evaldocket.rubrics.workers.imports import project_imports
 
 _NO_EFFECT = ("name", "timeout", "concurrency", "retries", "prices")  # These change no answer, and so no version.
@@ -50,29 +51,31 @@ def build_target(file: YamlFile, entry: TargetEntry, sound: bool, output_schema:
     (kind,) = kinds
     facts = entry.model_dump(exclude_defaults=True)
     try:
-        caller, sources = _caller(file, entry, kind, output_schema, python)
+        sources = _sources(entry, folder)
         modules = project_imports(folder / sources[0], folder, python) if kind == "python" else {}
+        modules = _unlisted(modules, folder, entry.files)
+        facts["files"] = {name: fingerprint(folder / name) for name in [*sources, *entry.files]}
+        if modules:  # Otherwise it keeps the version that it always had.
+            facts["imports"] = {name: fingerprint(path) for name, path in modules.items()}
+        covered = {path: fingerprint(path) for path in [*(folder / name for name in facts["files"]), *modules.values()]}
+        revision = Revision(folder, covered, declared=bool(entry.version or entry.files), observed=kind == "python")
+        if kind == "command":
+            revision.note(_imported_by(sources, folder, python), complete=False)
+        caller = _caller(file, entry, kind, output_schema, revision, python)
     except Mistake as mistake:
         file.mistake((kind, *mistake.inside), mistake.what, mistake.remedy)
         file.raise_mistakes()
         raise
-    facts["files"] = {name: _hashed(folder / name) for name in [*sources, *entry.files]}
-    without_imports = _version(facts, kind, output_schema)
-    if modules := _unlisted(modules, folder, entry.files):  # Otherwise it keeps the version that it always had.
-        facts["imports"] = {name: _hashed(path) for name, path in modules.items()}
-    if kind == "command" and not entry.version:
-        _warn_of_imports(file, sources, entry.files, python)
     description = facts | {"declared_version": entry.version, "version": _version(facts, kind, output_schema)}
     retries = (3 if kind in ("openai", "anthropic") else 0) if entry.retries is None else entry.retries
     if kind in ("openai", "anthropic"):
         description["sdk"] = f"{kind} {version(kind)}"
     target = Target(caller, description, entry.concurrency, retries)
-    target.warnings, target.version_without_imports = file.warnings, without_imports
-    loaded = facts["files"] | target.imports | {file.path.name: _hashed(file.path)}
-    paths = {name: folder / name for name in loaded} | modules
-    target.changed_files = lambda: [
-        name for name, path in paths.items() if not path.is_file() or _hashed(path) != loaded[name]
-    ]
+    target.warnings = file.warnings
+    if revision.observed or (kind == "command" and (revision.files or not revision.complete)):
+        target.revision = revision
+    own = {file.path.name: fingerprint(file.path)}
+    target.changed_files = lambda: changed(own, folder) + revision.changed()
     return target
 
 
@@ -98,34 +101,39 @@ def _unlisted(modules: dict[str, Path], folder: Path, files: list[str]) -> dict[
     return {name: path for name, path in modules.items() if path not in listed}
 
 
-def _warn_of_imports(file: YamlFile, scripts: list[str], files: list[str], python: str | None) -> None:
-    """A command is opaque, so its version is of the files that it names. Say where that is plainly too few."""
-    folder, modules = file.path.parent, dict[str, Path]()
+def _imported_by(scripts: list[str], folder: Path, python: str | None) -> dict[str, str]:
+    """What a command reads cannot be watched, but a Python script's imports can be read from its source."""
+    modules = dict[str, Path]()
     for script in scripts:
         if script.endswith(".py"):
             with suppress(Mistake):  # The command may well run under another Python.
                 modules |= project_imports(folder / script, folder, python)
-    if missed := _unlisted(modules, folder, [*scripts, *files]):
-        what = f"the command imports {some_of(missed)}, which its version does not cover"
-        file.warn(("command",), f"{what}. List each under `files`, or an edit will not make new calls.")
+    return {os.path.relpath(path, folder.resolve()): fingerprint(path) for path in modules.values()}
+
+
+def _sources(entry: TargetEntry, folder: Path) -> list[str]:
+    """The files that a target names. Not a command's interpreter, which differs from one machine to the next."""
+    if entry.python:
+        split_reference(entry.python, folder, "app.py:function")
+        return [entry.python.rpartition(":")[0]]
+    words = enumerate(entry.command or ())
+    return [word for n, word in words if (n or not Path(word).is_absolute()) and _is_file(folder, word)]
+
+
+def models_in(schema: Json) -> list[str]:
+    """The names of the Pydantic models that a schema may have been made from."""
+    parts = [schema, *schema.get("$defs", {}).values()] if isinstance(schema, dict) else []
+    return [each["title"] for each in parts if isinstance(each, dict) and isinstance(each.get("title"), str)]
 
 
 def _caller(
-    file: YamlFile, entry: TargetEntry, kind: str, schema: Json, python: str | None
-) -> tuple[Caller, list[str]]:
-    """The caller, and the files that decide its answers."""
-    folder = file.path.parent
+    file: YamlFile, entry: TargetEntry, kind: str, schema: Json, revision: Revision, python: str | None
+) -> Caller:
     if entry.command:
-        # Scripts, not the interpreter that runs them: that differs from one machine to the next.
-        scripts = [
-            word
-            for n, word in enumerate(entry.command)
-            if (n or not Path(word).is_absolute()) and _is_file(folder, word)
-        ]
-        return Command(entry.command, folder, entry), scripts
+        return Command(entry.command, entry, revision)
     if entry.python:
-        source, name = split_reference(entry.python, folder, "app.py:function")
-        return Function(source, name, folder, entry, python), [entry.python.rpartition(":")[0]]
+        source, name = split_reference(entry.python, file.path.parent, "app.py:function")
+        return Function(source, name, entry, revision, models_in(schema), python)
     from evaldocket.campaign.targets import providers
     from evaldocket.campaign.targets.prompts import Templates
 
@@ -139,7 +147,7 @@ def _caller(
     provider = (providers.OpenAI if kind == "openai" else providers.Anthropic)(model, templates, schema, entry.timeout)
     if provider.notes:
         file.warn((kind,), f"under {kind}'s strict mode, {'; '.join(provider.notes)}. The checks use the whole schema.")
-    return provider, []
+    return provider
 
 
 def _schema_sent(kind: str, schema: Json) -> Json:
@@ -148,8 +156,3 @@ def _schema_sent(kind: str, schema: Json) -> Json:
 
 def _is_file(folder: Path, word: str) -> bool:
     return len(word) < 255 and "\0" not in word and (folder / word).is_file()
-
-
-def _hashed(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -14,14 +15,22 @@ from queue import Empty, SimpleQueue
 from typing import IO
 
 from evaldocket.campaign.targets.answer import Answer
-from evaldocket.campaign.targets.target import CallError, TargetError, reported
+from evaldocket.campaign.targets.target import CallError, CrashError, TargetError, failure, reported
 from evaldocket.campaign.targets.target_file import TargetEntry
+from evaldocket.campaign.targets.versions import Revision
 from evaldocket.formats.json_text import safe_dumps
 from evaldocket.rubrics.values import MAX_RECORD_BYTES, Json
+from evaldocket.rubrics.workers.function_worker import TRANSPORT_CLASSES
 from evaldocket.rubrics.workers.starting import function_command
 
 _TOO_MUCH = f"its response is over the limit of {MAX_RECORD_BYTES // 2**20} MiB"
 _START_SECONDS = 120  # An application's imports can be slow, and are no part of a call.
+_RAISED = re.compile(r"(?:\w+\.)*(?P<name>\w*(?:Error|Exception|Timeout|Expired|error|Exceeded|Disconnected))\b:?(.*)")
+_STATUS = re.compile(r"(?:HTTP Error|[Ee]rror code|[Ss]tatus(?:[ _]code)?|error '|^)[:= ]*([45]\d\d)\b")
+_NO_CONNECTION = re.compile(
+    r"\b(ECONN(REFUSED|RESET)|ETIMEDOUT|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH)\b|\bdial tcp\b"
+    r"|^curl: \((6|7|28|35|52|55|56)\)|^curl: \(22\).* (408|429|5\d\d)\b"
+)
 
 
 class Child:
@@ -36,6 +45,7 @@ class Child:
             raise TargetError(f'"{command[0]}" cannot be run: {error.strerror}. Check the target file.') from None
         assert self.process.stdout
         self.out = self.process.stdout
+        self.blames_transport = False  # By the last error that it printed, or that error's causes.
         self._complaints: deque[bytes] = deque(maxlen=4)
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -77,13 +87,29 @@ class Child:
     def _listen(self) -> None:
         assert self.process.stderr
         with self.process.stderr as pipe:
+            chained = False
             while line := pipe.readline(1000):
                 self._complaints.append(line)
+                text = line.decode(errors="replace")
+                if text.startswith("Traceback ("):
+                    self.blames_transport, chained = self.blames_transport and chained, False
+                chained |= text.startswith(("During handling of the above", "The above exception was"))
+                self.blames_transport |= _is_transport(text)
+
+
+def _is_transport(line: str) -> bool:
+    """A command's exceptions are known only by the lines that it prints."""
+    if raised := _RAISED.match(line):
+        if status := _STATUS.search(raised[2].strip()):
+            return status[1] in ("408", "429") or status[1] >= "500"
+        if TRANSPORT_CLASSES.search(raised["name"]):
+            return True
+    return bool(_NO_CONNECTION.search(line))
 
 
 class _Children:
-    def __init__(self, command: list[str], folder: Path, entry: TargetEntry) -> None:
-        self._command, self._folder, self._timeout = command, folder, entry.timeout
+    def __init__(self, command: list[str], entry: TargetEntry, revision: Revision) -> None:
+        self._command, self._folder, self._timeout, self._revision = command, revision.folder, entry.timeout, revision
         self._read: Callable[[str], Answer] = reported if entry.returns == "record" else Answer
         self._alive: set[Child] = set()
 
@@ -109,19 +135,22 @@ class Command(_Children):
         try:
             with child.within(self._timeout):
                 if len(response := child.out.read(MAX_RECORD_BYTES + 1)) > MAX_RECORD_BYTES:
-                    raise CallError(_TOO_MUCH, retry=False)
+                    raise CrashError(_TOO_MUCH, retry=False)
                 status = child.process.wait()
         finally:
             ending = self._finish(child)
+        self._revision.note({}, complete=False)
         if status:
-            raise CallError(ending)
+            raise (CallError if status == os.EX_TEMPFAIL or child.blames_transport else CrashError)(ending)
         return self._read(response.decode(errors="surrogateescape"))
 
 
 class Function(_Children):
-    def __init__(self, file: Path, name: str, folder: Path, entry: TargetEntry, python: str | None) -> None:
-        command = [*function_command(file, name, python), entry.returns, json.dumps(entry.parameters)]
-        super().__init__(command, folder, entry)
+    def __init__(
+        self, file: Path, name: str, entry: TargetEntry, revision: Revision, models: list[str], python: str | None
+    ) -> None:
+        given = [entry.returns, json.dumps(entry.parameters), json.dumps(models)]
+        super().__init__([*function_command(file, name, python), *given], entry, revision)
         self._idle: SimpleQueue[Child] = SimpleQueue()
         self._reference = f"{file}:{name}"
 
@@ -133,7 +162,7 @@ class Function(_Children):
         answer = self._exchange(worker, f"{safe_dumps(input)}\n".encode(), self._timeout)
         self._idle.put(worker)
         if "error" in answer:
-            raise CallError(answer["error"])
+            raise failure(answer)
         return self._read(answer["text"])
 
     def close(self) -> None:
@@ -153,7 +182,7 @@ class Function(_Children):
             raise TargetError(f"{self._reference} did not load: {error}. {advice}") from None
         return worker
 
-    def _exchange(self, worker: Child, request: bytes, seconds: float) -> dict[str, str]:
+    def _exchange(self, worker: Child, request: bytes, seconds: float) -> dict[str, Json]:
         assert worker.process.stdin
         line = b""
         try:
@@ -164,8 +193,15 @@ class Function(_Children):
         finally:
             ending = "" if line.endswith(b"\n") else self._finish(worker)
         if ending:
-            raise CallError(_TOO_MUCH if len(line) == MAX_RECORD_BYTES else f"its process ended with {ending}")
-        return dict(json.loads(line.decode(errors="surrogatepass")))
+            self._revision.note({}, complete=False)  # It never said what it had read.
+            raise CrashError(_TOO_MUCH if len(line) == MAX_RECORD_BYTES else f"its process ended with {ending}")
+        answer = dict(json.loads(line.decode(errors="surrogatepass")))
+        try:
+            self._revision.note(answer["read"], complete=answer["complete"])
+        except BaseException:
+            self._finish(worker)
+            raise
+        return answer
 
 
 def _unwritten() -> IO[bytes]:

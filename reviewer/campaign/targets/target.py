@@ -1,6 +1,7 @@
 """What every kind of target shares: timing, retries, and the reply."""
 
 import random
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -8,16 +9,14 @@ from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 from evaldocket.campaign.targets.answer import Answer, answer_in
-from evaldocket.rubrics.errors import DocketError
+from evaldocket.campaign.targets.versions import Revision, some_of
+from evaldocket.campaign.targets.versions import TargetError as TargetError
 from evaldocket.rubrics.record import Record, tokens_of
 from evaldocket.rubrics.values import Json
 
 _LONGEST_WAIT = 120.0
+FAILED = ("error", "crash")  # The stops that come with no response.
 _REPORTED = ("tokens", "steps", "contexts")
-
-
-class TargetError(DocketError):
-    """No call can succeed until something is mended, such as a key or an address."""
 
 
 class CallError(Exception):
@@ -28,12 +27,35 @@ class CallError(Exception):
         self.retry, self.wait, self.fatal = retry, wait, fatal
 
 
+class CrashError(CallError):
+    """The system itself failed on this input, as against the way to it."""
+
+
+def failure(said: dict[str, Json]) -> CallError:
+    """From what `failure_of` says of an exception."""
+    return (CrashError if said["crash"] else CallError)(said["error"])
+
+
+def crash_kind(error: str) -> tuple[str, str]:
+    """What tells one crash from another: the exception's class or the exit status, and then where it was raised."""
+    if error.startswith(("exit status", "its process ended")):
+        status, _, words = error.partition(": ")
+        raised = re.findall(r"^([\w.]*(?:Error|Exception)\b.*)", words, re.MULTILINE)
+        place = re.findall(r'File "[^"]*", line \d+', words)[-1:]
+        first, kind = raised[-1] if raised else "", status
+    else:
+        first, kind, place = error.partition("\n")[0], "", re.findall(r"\nat (\S+)$", error)
+    name = first.partition(":")[0]
+    # One line may look up several keys, and a cut that drops one is another failure.
+    return f"{kind} {name}".strip(), " ".join([*place, first * (name == "KeyError")])
+
+
 def reported(record: str) -> Answer:
     """What a target says in a record of its own. One that cannot be read is a failed call."""
     try:
         return answer_in(record)
     except ValueError as error:
-        raise CallError(str(error), retry=False) from None
+        raise CrashError(str(error), retry=False) from None
 
 
 class Caller(Protocol):
@@ -57,7 +79,7 @@ class Reply:
 
     @classmethod
     def of(cls, answer: Answer, latency_ms: float, cold: bool, retries: int) -> Self:
-        text, error = ("", answer.output or "it reported an error") if answer.stop == "error" else (answer.output, "")
+        text, error = ("", answer.output or "it reported an error") if answer.stop in FAILED else (answer.output, "")
         told = answer.tokens, list(answer.steps), list(answer.contexts)
         return cls(text, answer.stop, latency_ms, cold, retries + answer.retries, error, *told)
 
@@ -77,7 +99,7 @@ class Reply:
             extras.pop("tokens", None)
             extras |= {"tokens": self.tokens} if self.tokens else {}
         told: dict[str, Json] = {"steps": self.steps or request.steps, "contexts": self.contexts or request.contexts}
-        told |= {"extras": extras, "slices": slices}
+        told |= {"extras": extras, "slices": slices, "redacted": []}  # The target saw this very text.
         return Record.from_body(request.body() | facts | told | {"output": self.text or self.error})
 
 
@@ -89,7 +111,7 @@ class Target:
         self.name: str = description["name"]
         self.version: str = description["version"]
         self.imports: dict[str, str] = description.get("imports", {})  # A hash of each project module.
-        self.version_without_imports = self.version
+        self.revision: Revision | None = None  # None where the version says it all, as for a remote model.
         self.concurrency = concurrency
         self.warnings: list[str] = []
         self.changed_files: Callable[[], list[str]] = list  # Since it was loaded.
@@ -97,6 +119,19 @@ class Target:
         self._closed = threading.Event()
         self._first = threading.Lock()
         self._not_before = 0.0
+
+    @property
+    def key(self) -> str:
+        """What its replies are cached under."""
+        return f"{self.version}{self.revision.name}" if self.revision else self.version
+
+    def why_changed(self, was: dict[str, Json]) -> str:
+        """From an earlier description. Empty unless its imports are the reason, which its own file does not show."""
+        before = was.get("imports", {})
+        edited = sorted(name for name in before.keys() & self.imports.keys() if before[name] != self.imports[name])
+        if was["version"] != self.version and self.imports and "imports" not in was:
+            return f"Its version covers the project modules that it imports: {some_of(self.imports)}."
+        return f"It imports {some_of(edited)}, which changed." if edited else ""
 
     def call(self, input: Json) -> Reply:
         cold, retries = self._first.acquire(blocking=False), 0
@@ -110,7 +145,8 @@ class Target:
                 if not error.retry or retries >= self._retries:
                     if error.fatal:
                         raise TargetError(f"{self.name}: {error}") from None
-                    return Reply("", "error", _since(started), cold, retries, str(error))
+                    stop = "crash" if isinstance(error, CrashError) else "error"
+                    return Reply("", stop, _since(started), cold, retries, str(error))
                 if error.wait is None:
                     self._closed.wait(min(0.5 * 2**retries, 8) * random.uniform(0.5, 1))
                 else:  # A rate limit is the account's, so every thread holds back.
