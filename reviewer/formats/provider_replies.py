@@ -1,6 +1,7 @@
 """A provider's response body as a raw response and why it stopped. Raises LookupError where it holds none."""
 
-from evaldocket.rubrics.values import Json, dumps
+from evaldocket.rubrics.record import tokens_of
+from evaldocket.rubrics.values import Json, at, dumps
 
 _STOPS = {
     "complete": ("stop", "end_turn", "stop_sequence", "tool_calls", "tool_use", "function_call"),
@@ -47,6 +48,30 @@ def responses_reply(body: Json) -> tuple[str, str]:
     filtered = (body.get("incomplete_details") or {}).get("reason") == "content_filter"
     stop = "refusal" if filtered else "truncated" if body.get("status") == "incomplete" else "complete"
     return payload(calls, "".join(part.get("text", "") for part in parts)), stop
+
+
+def tokens_in(usage: Json) -> dict[str, int] | None:
+    """A record's `tokens`, from a reply's usage. OpenAI's input includes the cached tokens; Anthropic's does not."""
+
+    def count(*paths: str) -> int:
+        return next((n for path in paths if type(n := at(usage, path.split("."))) is int and n > 0), 0)
+
+    if not isinstance(usage, dict):
+        return None
+    chat = "prompt_tokens" in usage
+    read, written = map(
+        usage.get, ("prompt_tokens", "completion_tokens") if chat else ("input_tokens", "output_tokens")
+    )
+    if not (counts := tokens_of({"input": read, "output": written})):
+        return None
+    details = "prompt_tokens_details" if chat else "input_tokens_details"
+    reads = count(f"{details}.cached_tokens", "prompt_cache_hit_tokens", "cached_tokens", "cache_read_input_tokens")
+    writes = count(f"{details}.cache_write_tokens", f"{details}.cache_creation_tokens", "cache_creation_input_tokens")
+    for_an_hour = min(count("cache_creation.ephemeral_1h_input_tokens"), writes)
+    beside = reads + writes > counts[0] or not (chat or details in usage)
+    cached = {"cache_read": reads, "cache_write": writes - for_an_hour, "cache_write_1h": for_an_hour}
+    whole = {"input": counts[0] + (reads + writes) * beside, "output": counts[1]}
+    return whole | {name: each for name, each in cached.items() if each}
 
 
 def payload(arguments: list[Json], text: str) -> str:

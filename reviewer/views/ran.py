@@ -9,7 +9,7 @@ from evaldocket.campaign.sweep import MEASURES, Axis, Swept, Tried
 from evaldocket.views.figures import UNDEFINED, limits, share
 from evaldocket.views.lines import Line, Page, fit, plural
 from evaldocket.views.status import draw_status
-from evaldocket.views.usage import dollars
+from evaldocket.views.usage import cost
 
 _TITLES = {"validity": "validity", "field_accuracy": "field acc.", "score": "score", "failing": "any failure"}
 _FIGURE, _INTERVAL, _USAGE = 12, 14, 10
@@ -82,9 +82,9 @@ class _Table:
     def variant(self, tried: Tried) -> Line:
         figures, usage = {name: of(tried.card) for name, of in MEASURES.items()}, tried.card.usage
         cells = self.row(tried.name, {name: (share(each.value), limits(each)) for name, each in figures.items()})
-        cost = dollars(usage.dollars) if usage.priced else UNDEFINED
+        spent = cost(usage) if usage.priced else UNDEFINED
         tokens = f"{usage.tokens.input + usage.tokens.output:,}" if usage.tokens.outputs else UNDEFINED
-        return [*cells, ((cost if self._priced else tokens).rjust(_USAGE) * bool(self._usage), "plain")]
+        return [*cells, ((spent if self._priced else tokens).rjust(_USAGE) * bool(self._usage), "plain")]
 
     def spread(self, axis: Axis) -> Line:
         spreads = {name: axis.spread(name).value for name in MEASURES}

@@ -10,6 +10,7 @@ from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import SHAPES, STEP_KINDS, STOPS, tokens_of
 from evaldocket.rubrics.values import Json, dumps
 from evaldocket.rubrics.wording import brief, choose_from, clipped
+from evaldocket.store.trials.tokens import cached_in
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Answer:
     output: Json
     stop: str = "complete"
     retries: int = 0
-    tokens: dict[str, int] | None = None  # Its "input" and "output".
+    tokens: dict[str, int] | None = None  # Its "input" and "output", and any "cache_read" or "cache_write".
     steps: Sequence[Json] = ()
     contexts: Sequence[Json] = ()
 
@@ -28,7 +29,10 @@ _KEYS = [each.name for each in fields(Answer)]
 _RULES: dict[str, tuple[Callable[[Json], object], str]] = {
     "stop": (lambda value: isinstance(value, str) and stop_of(value), f"one of {', '.join(STOPS)}"),
     "retries": (lambda value: type(value) is int and 0 <= value < 10**6, "a whole number"),
-    "tokens": (tokens_of, 'two whole numbers, as in {"input": 120, "output": 14}'),
+    "tokens": (
+        lambda value: tokens_of(value) and cached_in(value),
+        'two whole numbers, as in {"input": 120, "output": 14}; "cache_read" and "cache_write" are parts of "input"',
+    ),
     "steps": (SHAPES["steps"], f'a list of objects, each with a "kind": {", ".join(STEP_KINDS)}'),
     "contexts": (SHAPES["contexts"], 'a list of texts, or of objects with a "text"'),
 }

@@ -13,9 +13,8 @@ from evaldocket.campaign.targets.prompts import Asked, Templates
 from evaldocket.campaign.targets.statuses import SETTINGS, Complaint
 from evaldocket.campaign.targets.target import CallError, TargetError
 from evaldocket.campaign.targets.target_file import ModelEntry
-from evaldocket.formats.provider_replies import anthropic_reply, openai_reply
+from evaldocket.formats.provider_replies import anthropic_reply, openai_reply, tokens_in
 from evaldocket.formats.transcript import Transcript
-from evaldocket.rubrics.record import tokens_of
 from evaldocket.rubrics.values import Json, as_text, dumps
 
 _TOOL = "respond"
@@ -25,7 +24,6 @@ _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError
 class Provider:
     sdk_name: ClassVar[str]
     client_name: ClassVar[str]
-    token_keys: ClassVar[tuple[str, ...]]  # In a reply's usage: those written, then each kind of those read.
 
     def __init__(self, entry: ModelEntry, templates: Templates, schema: Json, timeout: float) -> None:
         try:
@@ -103,13 +101,7 @@ class Provider:
             if calls and self._entry.tools:  # Not parsed, so that the arguments stay as they came.
                 made = [f'{{"name": {dumps(name)}, "arguments": {as_text(given)}}}' for name, given in calls]
                 text = f"[{', '.join(made)}]" if made[1:] else made[0]
-        return Answer(text, stop, tokens=self._tokens(body.get("usage")), steps=steps)
-
-    def _tokens(self, usage: Json) -> dict[str, int] | None:
-        written, read, *cached = (usage.get(key) if isinstance(usage, dict) else None for key in self.token_keys)
-        if not tokens_of({"input": read, "output": written}):
-            return None
-        return {"input": sum(each for each in (read, *cached) if type(each) is int), "output": written or 0}
+        return Answer(text, stop, tokens=tokens_in(body.get("usage")), steps=steps)
 
     def _unanswered(self, request: dict[str, Json], status: int, body: str, headers: Mapping[str, str]) -> Answer:
         complaint = Complaint.of(status, body)
@@ -129,7 +121,6 @@ class Provider:
 
 class OpenAI(Provider):
     sdk_name, client_name = "openai", "OpenAI"
-    token_keys = ("completion_tokens", "prompt_tokens")
 
     def request(self, asked: Asked) -> dict[str, Json]:
         system = [{"role": "system", "content": asked.system}] * bool(asked.system)
@@ -164,7 +155,6 @@ class OpenAI(Provider):
 
 class Anthropic(Provider):
     sdk_name, client_name = "anthropic", "Anthropic"
-    token_keys = ("output_tokens", "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
     def request(self, asked: Asked) -> dict[str, Json]:
         own, messages = chat_shapes.anthropic_messages(asked.messages)

@@ -33,6 +33,9 @@ class PricesEntry(Entry):
 
     input: float = Field(default=0, ge=0)
     output: float = Field(default=0, ge=0)
+    cache_read: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)
+    cache_write_1h: float | None = Field(default=None, ge=0)
 
 
 class TargetEntry(Entry):
