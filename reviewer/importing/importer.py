@@ -25,6 +25,7 @@ from evaldocket.rubrics.checks.gold import ROUGH
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, dumps, pack, unpack
+from evaldocket.store.engine import redaction
 from evaldocket.store.engine.database import NoStoreError, Store, new_salt
 from evaldocket.store.groups import catalog
 from evaldocket.store.intake import golds, ingest, regrading
@@ -145,6 +146,7 @@ def _import(
                 f"Skipped {refusals.count:,}, and saved {'it' if refusals.count == 1 else 'them'} in {saved}."
             )
     _write(store, survey, spool, ", ".join(formats), imported, progress, request.random_sample)
+    refusals.register(store, imported.runs)
     return imported
 
 
@@ -236,6 +238,8 @@ def _remarks(survey: Survey, imported: Imported) -> Iterator[str]:
             "--map grade.CRITERION.GRADER=KEY, --map reason.CRITERION.GRADER=KEY. "
             "A column of labels needs --map vote.CRITERION.REVIEWER=KEY. --hide KEY keeps any other out of view."
         )
+    if added.erased:
+        yield f"Records that were purged before, and are stored without their text: {added.erased:,}."
     if added.unchanged:
         yield (
             f"{added.unchanged:,} stored records keep the unknown keys that they were first imported with, and "
@@ -263,6 +267,7 @@ def _begin(store: Store, survey: Survey, sources: str, imported: Imported) -> in
                 continue
             asked, unasked = run.criteria.settle(survey.from_logs)
             run_id = catalog.add_run(db, run.name, survey.rubric)
+            redaction.extend(db, run_id, survey.redactor.wanted if survey.redactor else ())
             regrading.set_criteria(db, run_id, asked, unasked, run.criteria.leads)
             imported.runs.append(run.name)
             if others := [criterion.id for criterion in unasked if not criterion.question]:

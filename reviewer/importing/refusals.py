@@ -1,7 +1,8 @@
-"""The records that an import refuses: listed by line, and saved so that they can be mended."""
+"""The records that an import refuses: listed by line, and saved so that they can be fixed."""
 
 import filecmp
 import tempfile
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -11,6 +12,9 @@ from evaldocket.formats.dictionaries import ROWS
 from evaldocket.formats.source import Entry
 from evaldocket.importing.survey import Fault
 from evaldocket.rubrics.wording import brief
+from evaldocket.store.engine.database import Store
+from evaldocket.store.erasing import refused_lines
+from evaldocket.store.groups import catalog
 
 if TYPE_CHECKING:
     from evaldocket.rubrics.redaction.redactor import Redactor
@@ -24,6 +28,7 @@ class Refusals:
         self._listed: list[str] = []
         self._scratch = tempfile.TemporaryDirectory()
         self._files: dict[str, Path] = {}
+        self._saved: list[Path] = []
 
     def close(self) -> None:
         self._scratch.cleanup()
@@ -58,7 +63,15 @@ class Refusals:
             target = next(path for path in choices if not path.exists() or filecmp.cmp(path, scratch, shallow=False))
             target.write_bytes(scratch.read_bytes())
             saved.append(target)
+        self._saved = saved
         return saved
+
+    def register(self, store: Store, runs: Iterable[str]) -> None:
+        """Tell the store where the files are, so that a purge or a deletion reaches them."""
+        if self._saved:
+            with store.write() as db:
+                for name in runs:
+                    refused_lines.register(db, catalog.find_run(db, name).id, self._saved)
 
 
 def _place(entry: Entry) -> str:

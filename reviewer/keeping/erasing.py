@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from evaldocket.desk.setting import Desk
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.filters import Filter, Term
-from evaldocket.rubrics.redaction.kinds import FINDERS
-from evaldocket.rubrics.redaction.redactor import Redactor
+from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import counted, plural
 from evaldocket.store.engine import journal
 from evaldocket.store.engine.database import Connection
-from evaldocket.store.erasing import deletion
+from evaldocket.store.erasing import deletion, refused_lines
 from evaldocket.store.erasing import purge as purging
 from evaldocket.store.groups import catalog, splits
 from evaldocket.store.queries.selection import Selection
@@ -31,9 +30,10 @@ class Deleted:
     run: str
     losses: deletion.Losses
     graders: list[str]  # Those whose trust rested on its labels.
+    files: list[Path]  # Of the lines that its imports refused.
 
     def to_json(self) -> dict[str, Json]:
-        return {"run": self.run, **self.losses._asdict(), "graders": self.graders}
+        return {"run": self.run, **self.losses._asdict(), "graders": self.graders, "files": [*map(str, self.files)]}
 
     def lines(self, *, past: bool) -> Iterator[str]:
         lost = self.losses
@@ -49,6 +49,8 @@ class Deleted:
         if self.graders:
             rested = f"The trust in {', '.join(self.graders)} {'rested' if past else 'rests'} on its labels"
             yield f"{rested}. `evaldocket calibration` shows what is left of it afterwards."
+        if self.files:
+            yield f"Its refused lines {'went' if past else 'go'} too: {', '.join(path.name for path in self.files)}."
         if lost.inherited:
             yield f"Later runs keep the {plural(lost.inherited, 'label')} inherited from it."
 
@@ -58,27 +60,20 @@ def purge(desk: Desk, filter: str, reason: str, confirm: Confirm) -> Purged:
         raise DocketError("An empty filter would erase everything. Name what to erase, as in --filter family:NAME.")
     store = splits.reach_sealed(desk.store)
     with store.read() as db:
-        plan = purging.plan(db, chosen)
-        stand_ins = list(_stand_ins(db, chosen, store.salt))
-    desk.warn(*_what_stays(plan), *stand_ins)
+        plan = purging.plan(db, chosen, store.folder)
+    desk.warn(*_what_stays(plan))
     if confirm and (plan.ids or plan.besides):
         going = ", and of ".join(each for each in (plan.named, counted(plan.besides)) if each)
         matches = [f"  {output}, {place}: {text}" for output, place, text in plan.matches]
         if matches and (more := len(plan.ids) - len({output for output, *_ in plan.matches})):
             matches.append(f"  and {more:,} more")
+        matches += [f"  {each.path.name}: {plural(each.lines, 'refused line')}" for each in plan.files]
         near = [f"Words that only look alike stay, such as {', '.join(plan.near)}."] * bool(plan.near)
         confirm([*matches, *near, f"This erases the text of {going}, and cannot be undone."])
     elif plan.near:
         desk.warn("Longer words that hold the ones you gave were not erased. A final * takes in those that begin so.")
     purging.purge(store, desk.who, plan, reason)
     return Purged(len(plan.ids), dict(plan.besides))
-
-
-def _stand_ins(db: Connection, chosen: Filter, salt: str) -> Iterator[str]:
-    for words in chosen.values(None):
-        stand_in = Redactor(list(FINDERS), salt).text(words)
-        if stand_in != words and Selection(db, Filter((Term(None, stand_in),))).page(db, 1):
-            yield f"Where it was redacted, {words} stands as {stand_in}. To erase those outputs, purge that too."
 
 
 def _what_stays(plan: purging.Plan) -> Iterator[str]:
@@ -92,17 +87,28 @@ def _what_stays(plan: purging.Plan) -> Iterator[str]:
 
 
 def delete(desk: Desk, name: str, reason: str, confirm: Confirm) -> Deleted:
-    with splits.reach_sealed(desk.store).read() as db:
+    store = splits.reach_sealed(desk.store)
+    with store.read() as db:
+        interrupted = bool(journal.unfinished(db)) and purging.is_deleted(db, name)
+    if interrupted:
+        purging.finish(store)
+        return Deleted(name, deletion.Losses._make([0] * len(deletion.Losses._fields)), [], [])
+    with store.read() as db:
         run = catalog.find_run(db, name)
-        going = Deleted(run.name, deletion.losses(db, run), _trusted_on(db, run))
+        files = refused_lines.of_run(db, store.folder, run.name)
+        going = Deleted(run.name, deletion.losses(db, run), _trusted_on(db, run), files)
     if confirm:
         confirm([*going.lines(past=False), "It cannot be undone; `evaldocket backup FILE` keeps a copy first."])
     with desk.store.write() as db:
         if confirm and (catalog.find_run(db, name).id, deletion.losses(db, run)) != (run.id, going.losses):
             raise DocketError(f"The run {name} has changed since you were asked. Nothing was deleted; try again.")
-        deletion.delete_run(db, run)
         lost = counted({"output": going.losses.outputs, "vote": going.losses.votes})
-        journal.log(db, desk.who, "delete", run.name + f" ({lost})" * bool(lost), reason)
+        # Logged first, so that the reason is redacted as the run was.
+        journal.log(db, desk.who, "delete", run.name + f" ({lost})" * bool(lost), reason, unfinished=True)
+        deletion.delete_run(db, run)
+        for path in going.files:
+            refused_lines.apply(refused_lines.Rewrite(path, "", 0))
+    purging.finish(store)
     return going
 
 

@@ -23,7 +23,8 @@ if TYPE_CHECKING:  # Each of these loads libraries that the others' commands do 
 def log_lines(log: dict[str, Json]) -> Iterator[str]:
     for entry in log["log"]:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["time"]))
-        yield "  ".join([when, *(entry[part] for part in ("who", "act", "subject", "reason"))]).rstrip()
+        line = "  ".join([when, *(entry[part] for part in ("who", "act", "subject", "reason"))]).rstrip()
+        yield line + "  (unfinished: run the same command again)" * entry["unfinished"]
     if not log["log"]:
         yield "Nothing has been logged."
 
@@ -37,9 +38,7 @@ def purged(done: "Purged") -> str:
     said = f"Erased the text of {plural(done.outputs, 'output')}" + f", and of {counted(done.besides)}" * bool(
         done.besides
     )
-    return f"{said}." + " Backups, exports and files of refused lines still hold it." * bool(
-        done.outputs or done.besides
-    )
+    return f"{said}." + " Earlier backups, exports and packets still hold it." * bool(done.outputs or done.besides)
 
 
 def rechecked_lines(done: "RecheckedRun") -> Iterator[str]:

@@ -130,7 +130,7 @@ def finder(written: str) -> tuple[str, Finder]:
         try:
             pattern = re.compile(detail)
         except (re.error, RecursionError, OverflowError) as error:
-            raise DocketError(f'The pattern to redact, "{detail}", cannot be read: {error}. Mend it.') from None
+            raise DocketError(f'The pattern to redact, "{detail}", cannot be read: {error}. Fix it.') from None
         if pattern.fullmatch(""):
             raise DocketError(f'The pattern to redact, "{detail}", matches empty text. Make it need a character.')
         return PATTERN, partial(_matches, pattern)

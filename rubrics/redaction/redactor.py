@@ -1,13 +1,14 @@
 """A record, and what the checks said of it, with placeholders in place of personal data."""
 
+import copy
 import hmac
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from evaldocket.rubrics.checks.findings import Assessment
+from evaldocket.rubrics.checks.findings import Assessment, Finding
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.redaction import kinds
 from evaldocket.rubrics.redaction.spotting import PLACEHOLDER, bare_numbers, spotted
@@ -39,13 +40,24 @@ class Redactor:
     def __init__(self, wanted: Sequence[str], secret: str) -> None:
         """The same value gets the same placeholder under the same secret."""
         self._key = f"redact {secret}".encode()
+        self.wanted = kinds.listed(list(wanted))
+        self._spared: Collection[str] = ()
         order = [kinds.PATTERN, *kinds.FINDERS]
-        found = map(kinds.finder, sorted(set(kinds.listed(list(wanted))), key=lambda each: (":" not in each, each)))
+        found = map(kinds.finder, sorted(set(self.wanted), key=lambda each: (":" not in each, each)))
         self._finders = sorted(found, key=lambda each: order.index(each[0]))
         self.kinds = list(dict.fromkeys(kind for kind, _ in self._finders))
 
+    def sparing(self, values: Collection[str]) -> "Redactor":
+        """One that leaves these values as they are."""
+        other = copy.copy(self)
+        other._spared = values
+        return other
+
+    def value(self, value: Json, replaced: Replaced | None = None) -> Json:
+        return self._value(value, replaced or Replaced())
+
     def text(self, text: str, replaced: Replaced | None = None) -> str:
-        if not (found := spotted(text, self._finders)):
+        if not (found := [each for each in spotted(text, self._finders) if each.written not in self._spared]):
             return text
         pieces, at = [], 0
         for each, bare in zip(found, bare_numbers(text, found), strict=True):
@@ -72,20 +84,22 @@ class Redactor:
             return raw, replaced
         return replace(raw, **changes, redacted=sorted({*raw.redacted, *replaced.counts})), replaced
 
-    def assessment(self, found: Assessment, raw: Record, replaced: Replaced) -> Assessment:
-        findings = [
+    def findings(self, found: Sequence[Finding], raw_output: Json, replaced: Replaced) -> list[Finding]:
+        return [
             replace(
                 each,
                 pointer=self._pointer(each.pointer),
                 message=self.message(each.message, replaced),
-                offset=each.offset and len(self.text(as_text(raw.output)[: each.offset])),
+                offset=each.offset and len(self.text(as_text(raw_output)[: each.offset])),
                 marks=tuple(map(self._pointer, each.marks)),
             )
-            for each in found.findings
+            for each in found
         ]
+
+    def assessment(self, found: Assessment, raw: Record, replaced: Replaced) -> Assessment:
         return replace(
             found,
-            findings=findings,
+            findings=self.findings(found.findings, raw.output, replaced),
             fields={self._pointer(name): counts for name, counts in found.fields.items()},
             slices={name: self.message(value, replaced) for name, value in found.slices.items()},
             repaired=found.repaired and self.text(found.repaired),
@@ -123,7 +137,7 @@ class Redactor:
 
     def _member(self, key: str, value: Json, replaced: Replaced) -> Json:
         named = value and isinstance(value, str) and "secret" in self.kinds and _NAMES_A_SECRET.search(key)
-        if named and not PLACEHOLDER.fullmatch(value):
+        if named and value not in self._spared and not PLACEHOLDER.fullmatch(value):
             return self._placeholder("secret", value, value, replaced)
         return self._value(value, replaced)
 

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Select, Subquery, func, insert
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Note
 from evaldocket.store.answers.votes import DEFER, NOTE, VOTE
+from evaldocket.store.engine import redaction
 from evaldocket.store.engine.columns import AnyText, insert_rows
 from evaldocket.store.engine.tables import answers, notes, outputs, readings, votes
 from evaldocket.store.engine.words import Phrase
@@ -74,7 +75,8 @@ def import_notes(db: Connection, given: Collection[tuple[int, Note]]) -> int:
     own = select(notes.c.output_id, notes.c.reviewer, notes.c.text, notes.c.pointer).where(notes.c.output_id.in_(ids))
     voted = select(votes.c.output_id, votes.c.reviewer, votes.c.note, literal("")).where(votes.c.output_id.in_(ids))
     seen = {tuple(row) for rows in (own, voted) for row in db.execute(rows)}
-    new = [each for each in dict.fromkeys((n, *note) for n, note in given if note.text.strip()) if each not in seen]
+    stored = redaction.rows(db, notes, [{"output_id": n} | note._asdict() for n, note in given if note.text.strip()])
+    new = [each for each in dict.fromkeys(tuple(row.values()) for row in stored) if each not in seen]
     names, now = ("output_id", *Note._fields), time.time()
     insert_rows(db, notes, [dict(zip(names, each, strict=True)) | {"time": now} for each in new])
     return len(new)

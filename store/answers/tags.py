@@ -11,6 +11,7 @@ from sqlalchemy import BindParameter, Connection, bindparam, delete, insert, sel
 
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import IMPORTED, MAX_PLAIN
+from evaldocket.store.engine import redaction
 from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.engine.tables import outputs, tag_changes, tag_events, tags
 
@@ -47,7 +48,7 @@ def change(
     db: Connection, who: str, add: Iterable[Given] = (), remove: Iterable[Given] = (), undoes: int | None = None
 ) -> int:
     """One step for `undo`. Returns how many outputs it changed."""
-    wanted, unwanted = set(add), set(remove)
+    wanted, unwanted = _as_stored(db, add), set(remove)
     held = on(db, {each.output_id for each in wanted | unwanted})
     erased = set(db.scalars(select(outputs.c.id).where(outputs.c.id.in_(_ids_of(wanted)), outputs.c.purged)))
     added = sorted(each for each in wanted - held if each.output_id not in erased)
@@ -61,6 +62,10 @@ def change(
         if removed:
             db.execute(_REMOVE, [each._asdict() for each in removed])
     return len({each.output_id for each in added + removed})
+
+
+def _as_stored(db: Connection, given: Iterable[Given]) -> set[Given]:
+    return {Given(**row) for row in redaction.rows(db, tags, [each._asdict() for each in given])}
 
 
 def _ids_of(given: set[Given]) -> BindParameter[Any]:
@@ -86,7 +91,7 @@ def undo(db: Connection, who: str) -> int | None:
 
 def import_tags(db: Connection, given: Collection[tuple[int, str]]) -> int:
     """Returns how many were new. One that an output has had is not, so that a second import undoes no renaming."""
-    wanted = set(given)
+    wanted = {(each.output_id, each.tag) for each in _as_stored(db, (Given(n, IMPORTED, tag) for n, tag in given))}
     ids = {n for n, _ in wanted}
     for table in (tags, tag_events) if ids else ():
         rows = db.execute(select(table.c.output_id, table.c.tag).where(table.c.output_id.in_(ids)))

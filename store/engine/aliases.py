@@ -3,12 +3,11 @@
 import hmac
 from collections.abc import Callable, Collection
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
-from evaldocket.store.engine.tables import outputs, settings
+from evaldocket.store.engine.tables import settings
 
 _PREFIX = "purged-"
-_ANY = select(outputs.c.name).where(outputs.c.name > _PREFIX, outputs.c.name < _PREFIX + "g").limit(1)
 
 
 def maker(db: Connection) -> Callable[[str], str]:
@@ -21,9 +20,9 @@ def is_alias(name: str) -> bool:
     return name.startswith(_PREFIX)
 
 
-def of_ids(db: Connection, names: Collection[str]) -> dict[str, str]:
-    """By alias, the ids that an import brings, so that it cannot put back what a purge renamed."""
-    if db.scalar(_ANY) is None:
+def of_names(db: Connection, column: ColumnElement[str], names: Collection[str]) -> dict[str, str]:
+    """By alias, the names that an import brings for a column. None where the column holds no alias."""
+    if not names or db.scalar(select(column).where(column > _PREFIX, column < _PREFIX + "g").limit(1)) is None:
         return {}
     alias = maker(db)
     return {alias(name): name for name in names}

@@ -28,6 +28,7 @@ def load(empty: Store, source: Store) -> None:
     with source.read() as reading, empty.write() as db:
         if db.scalar(select(func.count()).select_from(runs)):
             raise DocketError(f"{empty.name} holds data, and was left as it is. Name an empty store with --store.")
+        db.execution_options(verbatim=True)
         for table in reversed(metadata.sorted_tables):
             db.execute(delete(table))
         for table in metadata.sorted_tables:

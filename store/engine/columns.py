@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Dialect, Table, Text, TypeDecorator
 
 # PostgreSQL refuses NUL and SQLite's driver half a surrogate pair. Each becomes U+001A and four hex digits.
 _UNSTORABLE = re.compile("[\x00\x1a\ud800-\udfff]")
+ROW_FILTER = "row_filter"  # The execution option that names a function through which `insert_rows` sends its rows.
 _TOGETHER = 50  # Rows in one statement.
 _ESCAPED = re.compile("\x1a([0-9a-f]{4})")
 
@@ -44,6 +45,8 @@ def insert_rows(db: Connection, table: Table, rows: Sequence[Mapping[str, Any]])
     """Insert rows that all have the same keys, without the per-row work that costs half of an import."""
     if not rows:
         return
+    if row_filter := db.get_execution_options().get(ROW_FILTER):
+        rows = row_filter(db, table, rows)
     sqlite, columns, slots = db.dialect.name == "sqlite", [], []
     for name in rows[0]:
         values = list(map(itemgetter(name), rows))

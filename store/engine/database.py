@@ -14,7 +14,7 @@ from typing import Any, Self
 from sqlalchemy import Connection, Table, insert, inspect, select
 from sqlalchemy.exc import DBAPIError
 
-from evaldocket.store.engine import blocks, errands, fulltext
+from evaldocket.store.engine import blocks, errands, fulltext, redaction
 from evaldocket.store.engine.errors import READ_ONLY, DeletedError, NoStoreError, ReadOnlyError, StoreError, not_a_store
 from evaldocket.store.engine.postgres import Postgres
 from evaldocket.store.engine.sqlite import Copy, SQLite
@@ -35,6 +35,7 @@ class Store:
     def __init__(self, backend: SQLite | Postgres) -> None:
         self._backend = backend
         self.engine = backend.engine
+        redaction.install(self.engine)
         self.name = backend.name  # Fit to show: without a password.
         self.folder = backend.folder  # Where files that belong with the store go.
         self._wrote_at = 0.0

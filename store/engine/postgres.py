@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from sqlalchemy import Connection, create_engine, inspect, make_url
+from sqlalchemy import Connection, LargeBinary, create_engine, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError
 
+from evaldocket.store.engine.columns import AnyText
 from evaldocket.store.engine.errors import FULL, LOCKED, READ_ONLY, StoreError
 from evaldocket.store.engine.tables import declare_for_postgres, metadata
 
@@ -76,6 +77,13 @@ class Postgres:
     def compact(self, db: Connection) -> None:
         """The planner's statistics hold samples of the values, so they are taken anew."""
         db.execution_options(isolation_level="AUTOCOMMIT")
+        for table in metadata.tables.values():
+            if not db.scalar(select(select(table).exists())):  # It would keep its old ones, unless its types are set.
+                texts = [column for column in table.c if isinstance(column.type, AnyText | LargeBinary)]
+                if changes := [f'ALTER "{each.name}" TYPE {each.type.compile(db.dialect)}' for each in texts]:
+                    db.exec_driver_sql(f"ALTER TABLE {table.name} {', '.join(changes)}")
+        if not db.exec_driver_sql("SELECT EXISTS (SELECT FROM search)").scalar():
+            db.exec_driver_sql("ALTER TABLE search ALTER words TYPE TSVECTOR, ALTER in_order TYPE TEXT")
         db.exec_driver_sql(f"VACUUM (FULL, ANALYZE) search, {', '.join(metadata.tables)}")
 
     def lost_parent(self, error: BaseException) -> bool:

@@ -130,6 +130,7 @@ class SQLite:
             self._uri, uri=True, timeout=_WAIT_MS / 1000, isolation_level=None, check_same_thread=False
         )
         driver.execute("PRAGMA foreign_keys=ON")
+        driver.execute("PRAGMA secure_delete=ON")  # A reply that waited for its checks leaves no copy in a free page.
         driver.execute(f"PRAGMA cache_size=-{_CACHE_KIB}")
         return driver
 

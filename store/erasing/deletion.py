@@ -1,18 +1,21 @@
 """Deleting a run, with all that hangs on it."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, except_, func, select, update
 
+from evaldocket.rubrics.contract.criteria import finding_criterion
 from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.values import digest, unpack
+from evaldocket.rubrics.values import digest, pack, unpack
 from evaldocket.store.answers import decisions
 from evaldocket.store.answers.labels import INHERITED, RULING, SOURCE_LABEL
 from evaldocket.store.answers.votes import CAST
-from evaldocket.store.engine import fulltext, numbering
+from evaldocket.store.engine import aliases, fulltext, numbering
 from evaldocket.store.engine import tables as t
 from evaldocket.store.engine.columns import insert_rows
+from evaldocket.store.erasing.tombstones import ERASED_REPLY
 from evaldocket.store.groups.catalog import Run
 from evaldocket.store.queue.holds import OUT
 
@@ -63,6 +66,7 @@ def delete_run(db: Connection, run: Run) -> None:
     db.execute(heirs.values(bequeathed=func.coalesce(SOURCE_LABEL, t.tasks.c.bequeathed)))
     _leave_families(db, run)
     _leave_index(db, run)
+    _leave_cache(db, run)
     imports = {*db.scalars(own.with_only_columns(t.outputs.c.import_id).distinct())}
     imports.update(db.scalars(select(t.imports.c.id).where(t.imports.c.fingerprint == digest(["run", run.name]))))
     for table in reversed(t.metadata.sorted_tables):
@@ -70,6 +74,7 @@ def delete_run(db: Connection, run: Run) -> None:
             db.execute(delete(table).where(condition))
     for import_id in imports:
         _leave_import(db, import_id)
+    _forget_field_names(db)
 
 
 def _of_run(table: Table, run_id: int) -> Iterator[ColumnElement[bool]]:
@@ -94,12 +99,20 @@ def _leave_families(db: Connection, run: Run) -> None:
     firsts = select(t.outputs.c.id, t.outputs.c.case_digest).where(
         t.outputs.c.run_id == run.id, t.outputs.c.family_id == t.outputs.c.id, ~named, lives_on(t.outputs.c.id)
     )
-    after = 0
+    after, made_up = 0, set[str]()
     while rows := db.execute(firsts.where(t.outputs.c.id > after).order_by(t.outputs.c.id).limit(2000)).all():
         names = {case_digest.hex()[:12]: n for n, case_digest in rows}  # Each goes by its first output until now.
         taken = set(db.scalars(select(t.family_names.c.name).where(t.family_names.c.name.in_(names))))
         insert_rows(db, t.family_names, [{"name": name, "family_id": names[name]} for name in names.keys() - taken])
         after = rows[-1].id
+        made_up.update(names)
+    alone = (
+        ~select(other.c.id).where(other.c.family_id == t.family_names.c.family_id, other.c.run_id != run.id).exists()
+    )
+    alias, last = aliases.maker(db), t.family_names.c.family_id.in_(mine) & alone & lives_on(t.family_names.c.family_id)
+    for name in db.scalars(select(t.family_names.c.name).where(last)).all():  # `families.assign` knows it by its alias.
+        if not aliases.is_alias(name) and name not in made_up:
+            db.execute(update(t.family_names).where(t.family_names.c.name == name).values(name=alias(name)))
     for table in (t.cases, t.family_names):
         db.execute(delete(table).where(table.c.family_id.in_(mine), ~lives_on(table.c.family_id)))
 
@@ -109,6 +122,32 @@ def _leave_index(db: Connection, run: Run) -> None:
     kept = kept.where(t.outputs.c.run_id == run.id, t.outputs.c.purged.is_(None))
     for rows in db.execute(kept, execution_options={"yield_per": 100}).partitions():
         fulltext.forget(db, [(n, fulltext.words_of(Record.from_body(unpack(body)))) for n, body in rows])
+
+
+def _leave_cache(db: Connection, run: Run) -> None:
+    """Erase the replies that may quote the run, unless another run has the same text or the same trial."""
+    shown = select(t.outputs.c.content, t.outputs.c.evidence, t.outputs.c.gold_key)
+    mine = t.outputs.c.run_id == run.id
+    graded = except_(shown.where(mine), shown.where(~mine)).subquery()
+    tried = select(t.step_trials.c.trial_id).select_from(
+        t.step_trials.join(t.shrink_steps).join(t.shrinks).join(t.outputs)
+    )
+    erased = update(t.trials).values(reply=ERASED_REPLY, number=None, target="")
+    db.execute(erased.where(t.trials.c.case_digest.in_(select(graded.c.content))))
+    db.execute(erased.where(t.trials.c.id.in_(except_(tried.where(mine), tried.where(~mine)))))
+
+
+def _forget_field_names(db: Connection) -> None:
+    """The keys of an output or a gold are its text too. Those that no run has any more go."""
+    unused = except_(select(t.field_sets.c.id), select(t.outputs.c.field_set_id))
+    db.execute(delete(t.field_counts).where(t.field_counts.c.set_id.in_(unused)))
+    db.execute(delete(t.field_sets).where(t.field_sets.c.id.in_(unused)))
+    unasked = except_(select(t.criteria.c.id).where(t.criteria.c.is_finding), select(t.tasks.c.criterion_id))
+    # These rows stay, so that no id is given again while somebody still holds it.
+    for n, name in db.execute(select(t.criteria.c.id, t.criteria.c.name).where(t.criteria.c.id.in_(unasked))).all():
+        asked = finding_criterion(":".join([*name.split(":")[:2], ""]))
+        values = {"name": asked.id, "body": pack(asdict(asked)), "digest": digest(["deleted", n])}
+        db.execute(update(t.criteria).where(t.criteria.c.id == n).values(values))
 
 
 def _leave_import(db: Connection, import_id: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Connection, Executable, delete, select, update
+from sqlalchemy import Column, Connection, Executable, delete, except_, select, update
 
 from evaldocket.rubrics.contract.criteria import finding_criterion
 from evaldocket.rubrics.record import Record
@@ -14,10 +14,10 @@ from evaldocket.rubrics.values import digest, pack, unpack
 from evaldocket.store.engine import aliases
 from evaldocket.store.engine import tables as t
 from evaldocket.store.engine.words import Phrase, readable
-from evaldocket.store.erasing.scan import as_read, texts_of
+from evaldocket.store.erasing.scan import Needle, as_read, texts_of
+from evaldocket.store.erasing.tombstones import ERASED_REPLY
+from evaldocket.store.erasing.tombstones import PURGED as PURGED
 
-PURGED = "(purged)"
-ERASED_REPLY = pack({"text": PURGED})
 _STREAMED = {"yield_per": 100}
 # Figures are grouped and versioned by these, so a purge reports them and leaves them alone.
 _OWN_NAMES: dict[str, list[Column[Any]]] = {
@@ -36,9 +36,14 @@ class Edit(NamedTuple):
 class Sought:
     """The phrases of a purge."""
 
-    def __init__(self, db: Connection, phrases: Sequence[Phrase]) -> None:
+    def __init__(self, db: Connection, phrases: Sequence[Needle]) -> None:
         self.phrases, self.alias = phrases, aliases.maker(db)
-        self._words = [Phrase(word + "*" * (p.star and word == p.words[-1])) for p in phrases for word in p.words]
+        self._words = [
+            Needle(Phrase(word + "*" * (p.star and word == p.words[-1])))
+            for each in phrases
+            for p in each.phrases
+            for word in p.words
+        ]
 
     def all_in(self, *texts: str) -> bool:
         return bool(self.phrases) and all(any(map(phrase.is_in, texts)) for phrase in self.phrases)
@@ -79,6 +84,26 @@ def loose_texts(db: Connection, sought: Sought) -> Iterator[Edit]:
         what = "log entry" if column.table is t.journal else "file name"
         for text in _distinct(db, column, sought):
             yield Edit(what, update(column.table).where(column == text).values({column: sought.out_of_prose(text)}))
+
+
+def paths_and_patterns(db: Connection, sought: Sought) -> Iterator[Edit]:
+    """A file that goes by an alias counts as changed, which is safe."""
+    for column in (t.files_read.c.path, t.run_facts.c.name):
+        for text in _distinct(db, column, sought):
+            alias = sought.alias(text + secrets.token_hex())
+            yield Edit("file or tool name", update(column.table).where(column == text).values({column: alias}))
+    for column, what in ((t.refused_files.c.path, "file name"), (t.redactions.c.wanted, "pattern to redact")):
+        for text in _distinct(db, column, sought):
+            if column.table is t.refused_files or text[:3].lower() == "re:":
+                yield Edit(what, delete(column.table).where(column == text))
+
+
+def drop_unclaimed_replies(db: Connection) -> None:
+    """Delete the cached replies that are of no output and no shrink: those of `improve`, or of a deleted run."""
+    claims = (select(t.outputs.c.content), select(t.shrink_steps.c.case_digest))
+    loose = t.trials.c.case_digest.in_(except_(select(t.trials.c.case_digest), *claims))
+    unused = except_(select(t.trials.c.id).where(loose), select(t.step_trials.c.trial_id))
+    db.execute(delete(t.trials).where(t.trials.c.id.in_(unused)))
 
 
 def filters(db: Connection, sought: Sought, run_ids: Collection[int]) -> Iterator[Edit]:

@@ -3,15 +3,15 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 
 from sqlalchemy import Connection, delete, select, update
 
 from evaldocket.rubrics.filters import Filter, FilterError
-from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import pack, unpack
 from evaldocket.store.answers.labels import settle
 from evaldocket.store.engine import aliases, fulltext, journal
-from evaldocket.store.engine.database import Store
+from evaldocket.store.engine.database import Store, upsert
 from evaldocket.store.engine.tables import (
     bodies,
     decisions,
@@ -21,6 +21,7 @@ from evaldocket.store.engine.tables import (
     imported_steps,
     notes,
     outputs,
+    pending_purges,
     runs,
     shrink_steps,
     shrinks,
@@ -33,10 +34,10 @@ from evaldocket.store.engine.tables import (
     trials,
     votes,
 )
-from evaldocket.store.engine.words import Phrase
-from evaldocket.store.erasing import leftovers
-from evaldocket.store.erasing.leftovers import ERASED_REPLY, PURGED, Edit, Sought
-from evaldocket.store.erasing.scan import scan
+from evaldocket.store.erasing import leftovers, refused_lines, tombstones
+from evaldocket.store.erasing.leftovers import Edit, Sought
+from evaldocket.store.erasing.scan import Needle, scan
+from evaldocket.store.erasing.tombstones import ERASED_REPLY, PURGED
 from evaldocket.store.groups import catalog, splits
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
@@ -51,6 +52,9 @@ class Plan:
     sought: Sought
     ids: list[int] = field(default_factory=list)
     renamed: list[int] = field(default_factory=list)  # Purged before, but their ids hold the words.
+    named_so: set[int] = field(default_factory=set)  # Among `ids`, those whose ids hold the words.
+    digests: set[bytes] = field(default_factory=set)  # Of what must not be stored again.
+    files: list[refused_lines.Rewrite] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     named: str = ""  # The first few outputs.
     matches: list[tuple[str, str, str]] = field(default_factory=list)  # The output, the place in it, and the text.
@@ -61,17 +65,21 @@ class Plan:
 
     @property
     def besides(self) -> Counter[str]:
-        return Counter([edit.what for edit in self.edits if edit.what] + ["id"] * len(self.renamed))
+        counts = Counter([edit.what for edit in self.edits if edit.what] + ["id"] * len(self.renamed))
+        return counts + Counter({"refused line": sum(each.lines for each in self.files)})
 
 
-def plan(db: Connection, filter: Filter) -> Plan:
+def plan(db: Connection, filter: Filter, folder: Path) -> Plan:
     """The connection reaches the holdout, whose text is erased like any other, but never shown."""
     wanted, unwanted = (
-        [Phrase(each, accents=True) for each in filter.values(None, negated=negated)] for negated in (False, True)
+        [Needle.of(db, each) for each in filter.values(None, negated=negated)] for negated in (False, True)
     )
-    if blank := [phrase for phrase in wanted + unwanted if not phrase.words]:
+    if blank := [each.phrase for each in wanted + unwanted if not each.phrase.words]:
         raise FilterError(f'"{blank[0].written}" has no letter or digit to search for.')
     made, rest = Plan(Sought(db, wanted)), Filter(tuple(term for term in filter.terms if term.key))
+    made.files = list(refused_lines.rewrites(db, folder, filter))
+    if any(is_deleted(db, name) for name in filter.values("run")):
+        return made
     selection, gone = Selection(db, rest), set(db.scalars(select(outputs.c.id).where(outputs.c.purged)))
 
     @cache
@@ -79,20 +87,30 @@ def plan(db: Connection, filter: Filter) -> Plan:
         return n not in gone and db.scalar(select(outputs.c.split).where(outputs.c.id == n)) not in splits.SEALED
 
     chosen = set(db.scalars(selection.ids())) if rest or not wanted else None
+    in_input = None
     if wanted or unwanted:
         found = scan(db, wanted + unwanted, lambda n: (chosen is None or n in chosen) and is_open(n))
         holders = set.intersection(*found.holders[: len(wanted)]) if wanted else set()
         chosen = (holders if chosen is None else holders & chosen if wanted else chosen).difference(
             *found.holders[len(wanted) :]
         )
+        in_input = found.in_input if wanted else None
         made.outside, made.renamed = len(holders - chosen - gone), _named_with(db, made.sought, holders & gone)
         shown = [match for match in found.matches if match.output_id in chosen][: _SHOWN if wanted else 0]
         made.matches = [(described(db, [n]), place, excerpt) for n, place, excerpt in shown]
         made.near = [word for near in found.near[: len(wanted)] for word, n in near.items() if n not in chosen]
     made.ids = sorted((chosen or set()) - gone)
     made.named = described(db, made.ids)
-    _look_around(db, made, {catalog.find_run(db, name).id for name in filter.values("run")})
+    _look_around(db, made, {catalog.find_run(db, name).id for name in filter.values("run")}, in_input)
     return made
+
+
+def is_deleted(db: Connection, run: str) -> bool:
+    """Such a run has no output to erase, but `finish` may still find some of its text in the cache and the files."""
+    if run in (names := [each.name for each in catalog.list_runs(db)]):
+        return False
+    deleted = [entry.subject for entry in journal.entries(db) if entry.act == "delete"]
+    return not names or any(subject == run or subject.startswith(f"{run} (") for subject in deleted)
 
 
 def _named_with(db: Connection, sought: Sought, ids: set[int]) -> list[int]:
@@ -100,17 +118,23 @@ def _named_with(db: Connection, sought: Sought, ids: set[int]) -> list[int]:
     return [n for n, name in names if n in ids and sought.all_in(name) and not aliases.is_alias(name)]
 
 
-def _look_around(db: Connection, made: Plan, only_runs: set[int]) -> None:
-    inputs, run_ids, alike = set[bytes](), set[int](), set[int]()
+def _look_around(db: Connection, made: Plan, only_runs: set[int], in_input: set[int] | None) -> None:
+    """`in_input` has the outputs whose inputs hold the words. It is None where the filter has no words."""
+    inputs, run_ids, alike = set[bytes](), set[int](), dict[int, bytes]()
     for start in range(0, len(made.ids), 1000):
-        mine = select(outputs.c.case_digest, outputs.c.run_id, outputs.c.family_id)
+        mine = select(*outputs.c["id", "name", "case_digest", "content", "run_id", "family_id"])
         rows = db.execute(mine.where(outputs.c.id.in_(made.ids[start : start + 1000]))).all()
         inputs.update(row.case_digest for row in rows)
+        made.named_so.update(row.id for row in rows if made.sought.any_in(row.name))
+        made.digests.update(row.content for row in rows)
+        made.digests.update(row.case_digest for row in rows if row.id in (in_input or ()))
         run_ids.update(row.run_id for row in rows)
         kin = select(outputs.c.id, outputs.c.case_digest).where(outputs.c.purged.is_(None))
         kin = kin.where(outputs.c.family_id.in_({row.family_id for row in rows}))
-        alike.update(n for n, case_digest in db.execute(kin) if case_digest in inputs)
+        alike.update((n, case_digest) for n, case_digest in db.execute(kin) if case_digest in inputs)
     made.same_input = len(alike) - len(made.ids)
+    if in_input is None:  # An input that other outputs keep is nobody's own, and may come again.
+        made.digests |= inputs - {alike[n] for n in alike.keys() - set(made.ids)}
     for run_id, edit in leftovers.pending_calls(db, made.sought, inputs):
         if only_runs and run_id not in only_runs:
             made.outside += 1
@@ -118,6 +142,7 @@ def _look_around(db: Connection, made: Plan, only_runs: set[int]) -> None:
             made.edits.append(edit)
     if made.sought.phrases and not made.outside:
         made.edits += [*leftovers.loose_texts(db, made.sought), *leftovers.shared_names(db, made.sought)]
+        made.edits += leftovers.paths_and_patterns(db, made.sought)
         made.own_names = leftovers.own_names(db, made.sought)
     made.edits += leftovers.filters(db, made.sought, run_ids)
 
@@ -129,43 +154,62 @@ def described(db: Connection, output_ids: list[int]) -> str:
 
 
 def purge(store: Store, who: str, planned: Plan, reason: str) -> None:
-    """With nothing to erase, it finishes a purge that was interrupted."""
-    sought, output_ids = planned.sought, planned.ids
+    """All that needs the words is done first, so that `finish` can do the rest without them."""
+    sought = planned.sought
+    for rewrite in planned.files:
+        refused_lines.apply(rewrite)
     with store.write() as db:
-        for edit in planned.edits:  # First, since the outputs are what a second try would find these by.
+        for edit in planned.edits:
             db.execute(edit.statement)
-        _rename(db, sought, planned.renamed)
-        if output_ids or planned.besides:  # Not the filter: its words are the very text that has to go.
-            subject = planned.named or "text outside outputs"
-            journal.log(db, who, "purge", sought.out_of_prose(subject), sought.out_of_prose(reason))
-    while output_ids:
+        _rename(db, planned.renamed)
+        tombstones.add(db, planned.digests)
+        if pending := [{"output_id": n, "renamed": n in planned.named_so} for n in planned.ids]:
+            db.execute(upsert(db, pending_purges), pending)
+        if planned.ids or planned.besides:  # Not the filter: its words are the very text that has to go.
+            subject = sought.out_of_prose(planned.named or "text outside outputs")
+            journal.log(db, who, "purge", subject, sought.out_of_prose(reason), unfinished=True)
+    finish(store)
+
+
+def finish(store: Store) -> None:
+    """Complete every purge and deletion that was begun, and only then mark them as finished."""
+    with store.read() as db:
+        begun = journal.unfinished(db)
+    while True:
         with store.batch() as db:
-            some = cases.within_budget(db, output_ids[:200])
+            waiting = dict[int, bool](
+                db.execute(select(pending_purges).order_by(pending_purges.c.output_id).limit(200)).all()
+            )
+            if not waiting:
+                break
+            some = cases.within_budget(db, list(waiting))
             _erase(db, some)
             _erase_shrinks(db, some)
-            _rename(db, sought, some)
-        output_ids = output_ids[len(some) :]
+            _rename(db, [n for n in some if waiting[n]])
+            db.execute(delete(pending_purges).where(pending_purges.c.output_id.in_(some)))
     with store.write() as db:
+        leftovers.drop_unclaimed_replies(db)
         fulltext.rewrite(db)
     store.compact()
+    with store.write() as db:
+        journal.finish(db, begun)
 
 
-def _rename(db: Connection, sought: Sought, ids: list[int]) -> None:
-    """An id that holds the words gets an alias."""
+def _rename(db: Connection, ids: list[int]) -> None:
+    """Give these outputs an alias for an id."""
+    alias_of = aliases.maker(db)
     rows = select(outputs.c.id, outputs.c.name, bodies.c.record).join(bodies).where(outputs.c.id.in_(ids))
     for n, name, body in db.execute(rows).all():
-        if sought.any_in(name):
-            renamed = pack(unpack(body) | {"id": (alias := sought.alias(name))})
-            db.execute(update(outputs).where(outputs.c.id == n).values(name=alias))
-            db.execute(update(bodies).where(bodies.c.output_id == n).values(record=renamed))
+        renamed = pack(unpack(body) | {"id": (alias := alias_of(name))})
+        db.execute(update(outputs).where(outputs.c.id == n).values(name=alias))
+        db.execute(update(bodies).where(bodies.c.output_id == n).values(record=renamed))
 
 
 def _erase(db: Connection, ids: list[int]) -> None:
     records = cases.records_of(db, ids)
     fulltext.forget(db, [(n, fulltext.words_of(record)) for n, record in records.items()])
     for n, record in records.items():
-        kept = ("run", "id", "attempt", "origin", "stop", "time", "latency_ms", "cold", "retries", "intended_valid")
-        blank = Record(PURGED, PURGED, **{name: getattr(record, name) for name in kept})
+        blank = tombstones.blank(record)
         db.execute(update(bodies).where(bodies.c.output_id == n).values(record=pack(blank.body()), repaired=None))
     db.execute(update(outputs).where(outputs.c.id.in_(ids)).values(purged=True))
     db.execute(update(findings).where(findings.c.output_id.in_(ids)).values(message="", character=None, marks=None))
@@ -190,6 +234,7 @@ def _erase_shrinks(db: Connection, ids: list[int]) -> None:
     erased = update(trials).values(reply=ERASED_REPLY, number=None)
     for keys in (tried, own, own.with_only_columns(outputs.c.content)):  # A grader's replies are kept by content.
         db.execute(erased.where(trials.c.case_digest.in_(keys)))
+    db.execute(erased.where(trials.c.id.in_(select(step_trials.c.trial_id).where(step_trials.c.step_id.in_(steps)))))
     db.execute(update(step_trials).where(step_trials.c.step_id.in_(steps)).values(findings=pack([])))
     db.execute(
         update(shrink_steps)

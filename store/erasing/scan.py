@@ -4,14 +4,18 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Connection, Select, select
 
 from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.redaction.kinds import FINDERS
+from evaldocket.rubrics.redaction.redactor import Redactor
 from evaldocket.rubrics.values import Json, unpack
+from evaldocket.store.engine import redaction
 from evaldocket.store.engine import tables as t
 from evaldocket.store.engine.words import BREAK, Phrase, readable, spaced, words
+from evaldocket.store.erasing.encodings import readings
 
 Text = tuple[str, str]  # Where it stands, and what it says.
 _SHOWN, _NEAR = 50, 5
@@ -48,6 +52,28 @@ _BESIDE: list[tuple[str, Select[Any]]] = [
 ]
 
 
+class Needle(NamedTuple):
+    """A phrase that a purge seeks, in any encoding."""
+
+    phrase: Phrase
+    stand_ins: tuple[Phrase, ...] = ()  # The same decoded, or with the placeholders of a redacted run.
+
+    @classmethod
+    def of(cls, db: Connection, written: str) -> Self:
+        salt = db.execute(select(t.settings.c.value).where(t.settings.c.name == "salt")).scalar_one()
+        redactors = (Redactor(list(FINDERS), salt), redaction.of_run(db, None))
+        others = {each.text(written) for each in redactors if each} | {*readings(written)}
+        phrases = (Phrase(each, accents=True) for each in sorted(others - {written}))
+        return cls(Phrase(written, accents=True), tuple(each for each in phrases if each.words))
+
+    @property
+    def phrases(self) -> tuple[Phrase, ...]:
+        return self.phrase, *self.stand_ins
+
+    def is_in(self, text: str) -> bool:
+        return any(phrase.is_in(each) for each in readings(text) for phrase in self.phrases)
+
+
 class Match(NamedTuple):
     output_id: int
     place: str
@@ -57,6 +83,7 @@ class Match(NamedTuple):
 @dataclass
 class Scanned:
     holders: list[set[int]]  # For each phrase, the outputs that hold it.
+    in_input: set[int] = field(default_factory=set)  # Those whose input holds any.
     matches: list[Match] = field(default_factory=list)  # Some of them, for the first phrase.
     near: list[dict[str, int]] = field(default_factory=list)  # For each, a few other words that hold it, and where.
 
@@ -76,16 +103,19 @@ def as_read(value: str | bytes | None) -> str:
     return readable(unpack(value) if isinstance(value, bytes) else value) if value else ""
 
 
-def scan(db: Connection, phrases: Sequence[Phrase], may_show: Callable[[int], bool]) -> Scanned:
-    found = Scanned([set() for _ in phrases], near=[{} for _ in phrases])
-    cores = [" ".join(phrase.words) for phrase in phrases]
-    for output_id, texts in _everything(db):
+def scan(db: Connection, needles: Sequence[Needle], may_show: Callable[[int], bool]) -> Scanned:
+    found = Scanned([set() for _ in needles], near=[{} for _ in needles])
+    sought = [(n, phrase, " ".join(phrase.words)) for n, needle in enumerate(needles) for phrase in needle.phrases]
+    for output_id, written in _everything(db):
+        texts = [(place, each) for place, text in written for each in readings(text)]
         listed = spaced(f" {BREAK} ".join([words(text) for _, text in texts]))
-        for number, (phrase, core) in enumerate(zip(phrases, cores, strict=True)):
+        for number, phrase, core in sought:
             if core not in listed or output_id in found.holders[number]:
                 continue
             if held := next((each for each in texts if phrase.is_in(each[1])), None):
                 found.holders[number].add(output_id)
+                if held[0] == "input":
+                    found.in_input.add(output_id)
                 if not number and len(found.matches) < _SHOWN and may_show(output_id):
                     found.matches.append(Match(output_id, held[0], _excerpt(held[1], phrase)))
             elif len(found.near[number]) < _NEAR and may_show(output_id):

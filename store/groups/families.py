@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, func, select, update
 
-from evaldocket.store.engine import blocks
+from evaldocket.store.engine import aliases, blocks
 from evaldocket.store.engine.columns import insert_rows, rows_with
 from evaldocket.store.engine.tables import cases, family_names, outputs
 from evaldocket.store.groups import splits
@@ -13,6 +13,7 @@ from evaldocket.store.groups import splits
 def assign(db: Connection, members: Sequence[tuple[int, bytes, str | None]]) -> list[int]:
     """The family of each new (output id, case digest, family name). One that links two families joins them."""
     digests, names = {member[1] for member in members}, {member[2] for member in members} - {None}
+    _restore_names(db, names)
     known: dict[bytes | str, int] = {}
     for table, key, keys in ((cases, "digest", digests), (family_names, "name", names)):
         known |= {row[0]: row[1] for row in rows_with(db, table, f"{key} family_id", keys)}
@@ -34,6 +35,13 @@ def assign(db: Connection, members: Sequence[tuple[int, bytes, str | None]]) -> 
     insert_rows(db, cases, [{"digest": key, "family_id": n} for key, n in added if isinstance(key, bytes)])
     insert_rows(db, family_names, [{"name": key, "family_id": n} for key, n in added if isinstance(key, str)])
     return [root(known[digest]) for _, digest, _ in members]
+
+
+def _restore_names(db: Connection, names: set[str | None]) -> None:
+    """A family that kept its split when its run was deleted goes by an alias, until its name comes again."""
+    by_alias = aliases.of_names(db, family_names.c.name, [name for name in names if name])
+    for (alias,) in rows_with(db, family_names, "name", by_alias):
+        db.execute(update(family_names).where(family_names.c.name == alias).values(name=by_alias[alias]))
 
 
 def adopt(db: Connection, output_id: int, digests: set[bytes]) -> None:

@@ -10,7 +10,7 @@ from evaldocket.rubrics.checks.gold import GOLD_CODES, Compared, as_value
 from evaldocket.rubrics.contract.policy import gold_in, properties_in
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import Json, canonical, pack, unpack
-from evaldocket.store.engine import blocks
+from evaldocket.store.engine import blocks, redaction
 from evaldocket.store.engine.tables import bodies, gold_edits, outputs
 from evaldocket.store.groups import catalog
 from evaldocket.store.intake import field_sets
@@ -58,10 +58,11 @@ def carry_forward(db: Connection, run_id: int) -> int:
     return count
 
 
-def change(db: Connection, output_ids: list[int], reviewer: str, gold: Json) -> None:
+def change(db: Connection, output_ids: list[int], reviewer: str, given: Json) -> None:
     placer = Placer(db)
     blocks.forget(db, output_ids)
     for case in (each for each in cases.each(db, output_ids) if not each.purged):
+        gold = redaction.value_for(db, case.id, given)
         edit = {"output_id": case.id, "reviewer": reviewer, "time": time.time()}
         db.execute(insert(gold_edits), edit | {"before": pack(case.record.gold), "after": pack(gold)})
         case.record = replace(case.record, gold=gold)

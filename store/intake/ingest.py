@@ -3,7 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, select, update
@@ -18,18 +18,33 @@ from evaldocket.rubrics.contract.criteria import (
     is_number,
     name_key,
 )
-from evaldocket.rubrics.record import Note
-from evaldocket.rubrics.values import pack, unpack
+from evaldocket.rubrics.record import Note, Record
+from evaldocket.rubrics.values import dumps, pack, pointer, steps, unpack
 from evaldocket.store.answers import notes, tags, votes
-from evaldocket.store.engine import aliases, fulltext, numbering
+from evaldocket.store.answers.labels import settle
+from evaldocket.store.engine import aliases, fulltext, numbering, redaction
 from evaldocket.store.engine.columns import insert_rows, rows_with
-from evaldocket.store.engine.tables import answers, bodies, criteria, grades, imports, outputs, runs, slices
+from evaldocket.store.engine.tables import (
+    answers,
+    bodies,
+    criteria,
+    field_counts,
+    grades,
+    imports,
+    outputs,
+    runs,
+    slices,
+    tasks,
+)
+from evaldocket.store.engine.tables import votes as votes_table
+from evaldocket.store.erasing import tombstones
 from evaldocket.store.groups import catalog, facts, families, splits
 from evaldocket.store.intake import field_sets, imported_steps
 from evaldocket.store.intake.incoming import Checked, Identity, Incoming
 from evaldocket.store.intake.placement import Placed, Placer, bring_forward
 from evaldocket.store.intake.shapes import BodyRow, GradeRow, OutputRow, SliceRow
 from evaldocket.store.queries import cases
+from evaldocket.store.trials import tokens
 
 Scale: TypeAlias = tuple[str, str, str]  # A run, a criterion's `name_key`, and a grader that gives it scores.
 
@@ -61,6 +76,8 @@ class Added:
     superseded: int = 0  # Votes in the file that their reviewers have since changed.
     tags: int = 0
     notes: int = 0
+    rulings: int = 0
+    erased: int = 0  # Outputs that were purged before, and are stored without their text.
 
 
 def find_stored(db: Connection, identities: Sequence[Identity]) -> dict[Identity, Stored]:
@@ -70,7 +87,7 @@ def find_stored(db: Connection, identities: Sequence[Identity]) -> dict[Identity
         names[run].add(name)
     for run, run_id in db.execute(select(runs.c.name, runs.c.id).where(runs.c.name.in_(names))).all():
         columns = f"name attempt {' '.join(Stored._fields)}"
-        purged = aliases.of_ids(db, names[run])
+        purged = aliases.of_names(db, outputs.c.name, names[run])
         rows = rows_with(db, outputs, columns, {*names[run], *purged}, f"run_id = {run_id}")
         found |= {
             (run, name if name in names[run] else purged[name], attempt): Stored(*rest) for name, attempt, *rest in rows
@@ -144,10 +161,11 @@ def write_batch(
     Votes that were `sampled` at random go to the front of the sampling order, where estimates use them.
     No number from one of the `scales` is a verdict, not even 1 or 0.
     """
-    placer, steps = Placer(db), [item for item in batch if item.is_step]
-    for run in {item.run for item in steps}:
-        added.steps += imported_steps.add(db, catalog.find_run(db, run).id, [s for s in steps if s.run == run])
-    known = find_stored(db, [item.identity for item in batch if not item.is_step])
+    placer, known = Placer(db), find_stored(db, [item.identity for item in batch if not item.is_step])
+    batch, erased = _without_purged_text(db, batch, known.keys())
+    tried = [item for item in batch if item.is_step]
+    for run in {item.run for item in tried}:
+        added.steps += imported_steps.add(db, catalog.find_run(db, run).id, [s for s in tried if s.run == run])
     findings = cases.findings_of(db, [stored.id for stored in known.values()])
     old = {key: Placed.of(stored, findings[stored.id]) for key, stored in known.items() if not stored.purged}
     new = _add_outputs(
@@ -157,13 +175,21 @@ def write_batch(
     judged = _Judgements(db, placer, [output.id for output in old.values()], scales)
     for item in batch:
         if not item.is_step and (output := new.get(item.identity) or old.get(item.identity)):
-            judged.take(item, output)
+            judged.take(item, output, erased=item.identity in erased)
     insert_rows(db, grades, judged.grades)
     placer.place(list(new.values()), new=True)
     placer.place([output for output in old.values() if output.verdicts or output.voted_on], new=False)
+    stored = redaction.rows(db, votes_table, [vote._asdict() for vote in judged.votes])
+    judged.votes = [votes.Imported(**row) for row in stored]  # So that they are compared with the history as it is.
+    added.rulings += len(votes.new_rulings(db, judged.votes))
     cast, superseded = votes.import_votes(db, judged.votes)
     added.tags += tags.import_tags(db, judged.tags)
     added.notes += notes.import_notes(db, judged.notes)
+    if blank := [new[identity].id for identity in erased if identity in new]:
+        db.execute(update(outputs).where(outputs.c.id.in_(blank)).values(purged=True))
+        db.execute(update(tasks).where(tasks.c.output_id.in_(blank)).values(needed=0))
+        settle(db, blank)
+        added.erased += len(blank)
     if sampled:
         bring_forward(db, {(vote.output_id, vote.criterion_id) for vote in judged.votes})
     if judged.reasons:
@@ -176,6 +202,57 @@ def write_batch(
     added.grades += len(judged.grades)
     added.votes += cast
     added.superseded += superseded
+
+
+def _without_purged_text(
+    db: Connection, batch: Sequence[Incoming], stored: Collection[Identity]
+) -> tuple[Sequence[Incoming], set[Identity]]:
+    """The batch with each record that was purged before as a purge leaves it, and the identities of those."""
+    gone = tombstones.among(db, (each for item in batch for each in (item.case_digest, item.content)))
+    if not gone:
+        return batch, set()
+    alias, kept, erased = aliases.maker(db), [], set()
+    # An id or a key may hold the purged words. Those that the store still has do not.
+    pointers = [*db.scalars(select(criteria.c.name).where(criteria.c.is_finding))]
+    pointers += db.scalars(select(field_counts.c.field).distinct())
+    keys = {step for each in pointers for step in steps(each)}
+    rubrics = {run.name: dumps(catalog.rubric_description(db, run.id)) for run in catalog.list_runs(db)}
+
+    def safe(place: str, run: str) -> str:
+        return pointer(s if s in keys or s.isdecimal() or dumps(s) in rubrics[run] else alias(s) for s in steps(place))
+
+    def had(column: ColumnElement[str], name: str) -> bool:
+        return db.scalar(select(column).where(column == name).limit(1)) is not None
+
+    for item in batch:
+        if item.identity in stored or gone.isdisjoint((item.case_digest, item.content)):
+            kept.append(item)
+        elif not item.is_step:
+            name = item.name if had(outputs.c.name, item.name) else alias(item.name)
+            checked = item.checked and item.checked._replace(
+                findings=[
+                    replace(each, pointer=safe(each.pointer, item.run), message="", offset=None, marks=())
+                    for each in item.checked.findings
+                ],
+                fields={safe(place, item.run): counts for place, counts in item.checked.fields.items()},
+                slices={"origin": item.checked.slices["origin"]},
+                repaired=None,
+                family=None,
+                words="",
+                seen=(),
+            )
+            blank = item._replace(
+                name=name,
+                body=pack(replace(tombstones.blank(Record.from_body(unpack(item.body))), id=name).body()),
+                checked=checked,
+                grades=[replace(each, reason="") for each in item.grades],
+                votes=[replace(each, note="") for each in item.votes if not each.criterion.startswith(FINDING_PREFIX)],
+                tags=[],
+                notes=[],
+            )
+            kept.append(blank)
+            erased.add(blank.identity)
+    return kept, erased
 
 
 def _add_outputs(db: Connection, import_id: int, fresh: list[tuple[Incoming, Checked]]) -> dict[Identity, Placed]:
@@ -213,7 +290,8 @@ def _add_outputs(db: Connection, import_id: int, fresh: list[tuple[Incoming, Che
     facts.add(db, {(run_ids[item.run], *fact) for item, checked in fresh for fact in checked.seen})
     insert_rows(db, bodies, [BodyRow(output_id=n, record=item.body, repaired=c.repaired) for n, item, c in numbered])
     add_slices(db, {n: checked.slices for n, _, checked in numbered})
-    fulltext.index(db, [(n, checked.words) for n, _, checked in numbered])
+    fulltext.index(db, [(n, checked.words) for n, _, checked in numbered if checked.words])
+    tokens.add_cached(db, {n: item.body for n, item, checked in numbered if checked.facts["tokens_in"]})
     return placed
 
 
@@ -239,7 +317,7 @@ class _Judgements:
         had = select(grades.c.output_id, grades.c.criterion_id, grades.c.grader).where(grades.c.output_id.in_(old_ids))
         self._graded = {tuple(row) for row in db.execute(had)}
 
-    def take(self, item: Incoming, output: Placed) -> None:
+    def take(self, item: Incoming, output: Placed, *, erased: bool) -> None:
         if item.tags or item.notes:
             self.tags += [(output.id, tag) for tag in item.tags]
             self.notes += [(output.id, note) for note in item.notes]
@@ -254,7 +332,8 @@ class _Judgements:
                     verdict = self._verdicts[criterion_id, written] = criterion.grade(written)
                 assert verdict
                 if self._scales and (item.run, name_key(name), grader) in self._scales:
-                    verdict = ERROR if is_number(fold(written)) else verdict
+                    is_score = is_number(fold(written)) and fold(written) not in dict(criterion.renamed)
+                    verdict = ERROR if is_score else verdict
                 output.verdicts.setdefault(criterion_id, {})[grader] = verdict
                 self.grades.append(
                     {
@@ -262,9 +341,9 @@ class _Judgements:
                         "criterion_id": criterion_id,
                         "grader": grader,
                         "verdict": verdict,
-                        "written": written,
+                        "written": verdict if erased else written,
                         "reason": grade.reason,
-                        "extras": pack(grade.extras) if grade.extras else None,
+                        "extras": pack(grade.extras) if grade.extras and not erased else None,
                     }
                 )
             elif grade.reason:
@@ -285,6 +364,8 @@ class _Judgements:
                     reviewer=vote.reviewer,
                     verdict=option,
                     note=vote.note,
+                    ruling=vote.ruling,
+                    blind=vote.blind,
                 )
             )
 

@@ -10,6 +10,7 @@ from evaldocket.rubrics.filters import SLICE_PREFIX
 from evaldocket.rubrics.values import Json
 from evaldocket.store.answers.labels import COUNTED
 from evaldocket.store.answers.votes import CAST
+from evaldocket.store.engine import journal
 from evaldocket.store.engine.tables import (
     answers,
     criteria,
@@ -88,12 +89,21 @@ def unfinished(db: Connection, run_ids: Collection[int] | None = None) -> list[s
         begun = begun.where(its_runs.where(strata.c.run_id.in_(run_ids)).exists() | ~its_runs.exists())
         rechecked = rechecked.where(runs.c.id.in_(run_ids))
     importing, rechecking = db.scalars(begun).all(), db.scalars(rechecked).all()
-    return [
-        f"The import of {sources} is incomplete, and the queue skips it. Run the same command again to finish it."
-        for sources in importing
-    ] + [
-        f"The recheck of {run} is incomplete, and the queue skips it. Run it again to finish it." for run in rechecking
+    erasing = [
+        f"A {act} is incomplete, and the store still holds some of its text. Run the same command again to finish it."
+        for act in sorted(set(journal.unfinished(db).values()))
     ]
+    return (
+        erasing
+        + [
+            f"The import of {sources} is incomplete, and the queue skips it. Run the same command again to finish it."
+            for sources in importing
+        ]
+        + [
+            f"The recheck of {run} is incomplete, and the queue skips it. Run it again to finish it."
+            for run in rechecking
+        ]
+    )
 
 
 def likely_slices(db: Connection) -> list[str]:

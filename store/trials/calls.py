@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, func, select, update
 
-from evaldocket.rubrics.values import Json, pack, unpack
+from evaldocket.rubrics.values import Json, digest, pack, unpack
+from evaldocket.store.engine import redaction
 from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.engine.database import Store
 from evaldocket.store.engine.tables import calls, runs
+from evaldocket.store.erasing import tombstones
 from evaldocket.store.queries.cases import PAGE_BYTES
 
 
@@ -34,16 +36,34 @@ def spooled(requests: Iterable[dict[str, Json]]) -> Iterator[Iterator[list[bytes
         yield (pickle.load(spool) for _ in range(count))
 
 
+def as_stored(db: Connection, run_id: int, details: dict[str, Json]) -> dict[str, Json]:
+    """The filter that chose a run's inputs may name a person."""
+    if "from" not in details["inputs"] or not (redactor := redaction.of_run(db, run_id)):
+        return details
+    return details | {"inputs": details["inputs"] | {"from": redactor.text(details["inputs"]["from"])}}
+
+
 def describe(db: Connection, run_id: int, details: dict[str, Json]) -> None:
+    details = as_stored(db, run_id, details)
     db.execute(update(runs).where(runs.c.id == run_id).values(details=pack(details), sealed=details["sealed"]))
 
 
-def plan(store: Store, run_id: int, batches: Iterable[list[bytes]]) -> None:
+def plan(store: Store, run_id: int, batches: Iterable[list[bytes]]) -> int:
+    """Returns how many requests it left out because their inputs were purged."""
+    purged = 0
     with store.batch() as db:  # What a plan that was cut short left.
         db.execute(delete(calls).where(calls.c.run_id == run_id))
     for batch in batches:
         with store.batch() as db:
-            insert_rows(db, calls, [{"run_id": run_id, "request": request} for request in batch])
+            gone = tombstones.among(db, map(_input_of, batch))
+            kept = [request for request in batch if not gone or _input_of(request) not in gone]
+            insert_rows(db, calls, [{"run_id": run_id, "request": request} for request in kept])
+        purged += len(batch) - len(kept)
+    return purged
+
+
+def _input_of(request: bytes) -> bytes:
+    return digest(unpack(request)["input"])
 
 
 def details_of(db: Connection, run_id: int) -> dict[str, Json] | None:

@@ -1,7 +1,7 @@
 """Shrinks and their steps: every input that was tried, the cut that made it, and what came of it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sqlalchemy import Connection, case, func, insert, select, update
@@ -9,7 +9,7 @@ from sqlalchemy import Connection, case, func, insert, select, update
 from evaldocket.rubrics.checks.findings import Failure, Finding, Property
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json, digest, pack, unpack
-from evaldocket.store.engine import numbering
+from evaldocket.store.engine import numbering, redaction
 from evaldocket.store.engine.database import upsert
 from evaldocket.store.engine.tables import (
     decisions,
@@ -23,9 +23,11 @@ from evaldocket.store.engine.tables import (
 )
 from evaldocket.store.groups import catalog, families
 from evaldocket.store.queries.selection import Selection
+from evaldocket.store.trials import cache
 
 INSIDE, OUTSIDE, UNDECLARED = "inside", "outside", "undeclared"
 SHRUNK, IMPORTED, MET = "shrunk", "imported", "met"
+EDITED = "edited"  # In place of a cut, for an input that a reviewer wrote.
 
 
 class Outcome(NamedTuple):
@@ -120,24 +122,41 @@ def count_sealed(db: Connection, shrink_ids: Collection[int]) -> int:
     return db.execute(done).scalar_one() - db.execute(shown).scalar_one()
 
 
+def edited(db: Connection, shrink_id: int, input: Json) -> Json:
+    """An input that a reviewer wrote, as it may be stored. Every other step is made of text that is stored already."""
+    output_id = db.execute(select(shrinks.c.output_id).where(shrinks.c.id == shrink_id)).scalar_one()
+    return redaction.value_for(db, output_id, input)
+
+
 def save_step(
     db: Connection, shrink_id: int, parent_id: int | None, input: Json, cut: str, domain: tuple[str, str]
 ) -> int:
     key = {"shrink_id": shrink_id, "parent_id": parent_id, "case_digest": digest(input)}
     facts = {
-        "input": pack(input),
+        "input": pack(edited(db, shrink_id, input) if cut == EDITED else input),
         "cut": cut,
         "accepted": parent_id is None,
         "domain": domain[0],
         "objection": domain[1],
     }
     found = db.scalar(select(shrink_steps.c.id).filter_by(**key))
-    return int(found or db.scalar(insert(shrink_steps).values(key | facts).returning(shrink_steps.c.id)))
+    return int(found or db.scalar(insert(shrink_steps).returning(shrink_steps.c.id), key | facts))
 
 
 def save_outcome(
     db: Connection, step_id: int, trial_id: int, hit: bool | None, findings: list[Finding], *, fresh: bool
 ) -> None:
+    of_step = select(outputs.c.run_id).select_from(shrink_steps.join(shrinks).join(outputs))
+    if findings and (redactor := redaction.of_run(db, db.scalar(of_step.where(shrink_steps.c.id == step_id)))):
+        from evaldocket.rubrics.redaction.redactor import Replaced
+
+        reply, replaced = cache.raw_reply(db, trial_id) or {}, Replaced()
+        redactor.value(reply, replaced)  # A message may quote a part of any value in it.
+        findings = (
+            redactor.findings(findings, reply.get("text", ""), replaced)
+            if reply
+            else [replace(each, message=redactor.text(each.message)) for each in findings]
+        )
     found = pack([(each.property.code, each.pointer, each.message, each.offset, each.marks) for each in findings])
     row = {"step_id": step_id, "trial_id": trial_id, "hit": hit, "fresh": fresh, "findings": found}
     db.execute(upsert(db, step_trials), row)
@@ -148,7 +167,7 @@ def set_accepted(db: Connection, step_id: int, accepted: bool) -> None:
 
 
 def set_domain(db: Connection, step_id: int, domain: tuple[str, str]) -> None:
-    db.execute(update(shrink_steps).where(shrink_steps.c.id == step_id).values(domain=domain[0], objection=domain[1]))
+    db.execute(update(shrink_steps).where(shrink_steps.c.id == step_id), {"domain": domain[0], "objection": domain[1]})
 
 
 def set_versions(db: Connection, shrink_id: int, versions: dict[str, Json]) -> None:

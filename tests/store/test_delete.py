@@ -49,8 +49,8 @@ def test_a_deleted_run_leaves_no_row_and_its_ids_are_not_given_again(cli, store,
     assert queue.next() is None
     with store.read() as db:
         left = {name for name, table in metadata.tables.items() if db.scalar(select(func.count()).select_from(table))}
-    shared = {"settings", "rubrics", "properties", "criteria", "field_sets", "field_counts"}
-    assert left <= {*shared, "journal", "trials", "tag_changes"}
+    shared = {"settings", "rubrics", "properties", "criteria", "files_read"}
+    assert left <= {*shared, "journal", "tag_changes"}
     fill(store, records)
     with store.read() as db:
         assert db.execute(select(func.min(outputs.c.id), func.min(outputs.c.run_id))).one() == (4, 2)

@@ -13,14 +13,16 @@ from tests.support import REFUND, cast, fill, queue_for, refund, rule, simulated
 
 # Every other column of text or bytes gets a marker, so a new one must be purged, or be listed here with its reason.
 DIGESTS = {"digest", "checks_digest", "case_digest", "content", "evidence", "fingerprint", "definition", "token"}
+DIGESTS |= {"run_facts.value", "files_read.version", "files_read.revision"}
 OUR_WORDS = {
     *("act", "basis", "split", "severity", "state", "domain", "source", "stop", "longer"),
-    *("settings.name", "settings.value", "step_marks.kind"),
+    *("settings.name", "settings.value", "step_marks.kind", "run_facts.kind"),
 }
 TEAMS_NAMES = {
     *("reviewer", "who", "grader", "lead", "code", "verdict", "label", "bequeathed", "runs.name", "shrinks.versions"),
     *("rubrics.name", "rubrics.body", "properties.body", "criteria.version", "panels.body"),
 }
+PATTERNS = {"redactions.wanted"}  # One that spells out a value is never stored.
 NUMBERS = {"blocks.body"}
 # The real rows that the test writes first put the marker in these.
 PLANTED_BY_USE = {"criteria.name", "criteria.body", "strata.kind", "runs.details", "field_counts.field"}
@@ -28,7 +30,7 @@ RECORDS = {"bodies.record", "calls.request"}
 
 
 def columns():
-    listed = DIGESTS | OUR_WORDS | TEAMS_NAMES | NUMBERS | PLANTED_BY_USE
+    listed = DIGESTS | OUR_WORDS | TEAMS_NAMES | NUMBERS | PATTERNS | PLANTED_BY_USE
     every = (column for table in metadata.sorted_tables for column in table.c)
     return [c for c in every if isinstance(c.type, AnyText | LargeBinary) and not {c.name, str(c)} & listed]
 
@@ -73,7 +75,7 @@ def test_a_marker_in_every_column_is_found_and_then_is_nowhere(cli, store, tmp_p
             this = [key == row[key.name] for key in column.table.primary_key]
             db.execute(update(column.table).where(*this).values({column: marker}))
     with store.read() as db:
-        plans = {str(column): purge.plan(db, Filter.parse(f"Zq{n}x")) for n, column in enumerate(columns())}
+        plans = {str(column): purge.plan(db, Filter.parse(f"Zq{n}x"), tmp_path) for n, column in enumerate(columns())}
     assert [name for name, plan in plans.items() if not (plan.ids or plan.edits)] == []
     assert "zqjane" in everything(store, tmp_path)
     assert cli("purge", "--filter", "zqjane", "--yes", "--reason", "Zqjane asked").err == ""
