@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple, TypeAlias
 
 from evaldocket.measure.figure import Figure
@@ -97,15 +98,19 @@ class Fourfold:
             *([_cells(s, moved, b) for moved in limits] for limits in _moved_means(self.passed)),
             *([_cells(s, a, moved) for moved in limits] for limits in _moved_means(self.others)),
         ]
+        # In a ratio, one rate's move can do nothing until the other's has moved too: with no true negative in the
+        # sample, TNR is 0 whatever the false positives. So both sides are also moved at once, each part of its way.
+        both = [_cells(s, *moved) for moved in product(_part_way(self.passed), _part_way(self.others))]
         falls, rises = [], []
-        for tables in moves:
+        for tables in [*moves, both]:
             changes = [0.0]
             for cells in tables:
                 with suppress(ZeroDivisionError):
                     changes.append(statistic(cells) - value)
             falls.append(min(changes))
             rises.append(max(changes))
-        return Figure(value, max(floor, value - math.hypot(*falls)), min(1.0, value + math.hypot(*rises)))
+        fall, rise = (max(math.hypot(*each[:-1]), abs(each[-1])) for each in (falls, rises))
+        return Figure(value, max(floor, value - fall), min(1.0, value + rise))
 
 
 def _cells(s: float, a: float, b: float) -> Cells:
@@ -120,3 +125,10 @@ def _moved_means(side: Side) -> list[list[float]]:
     """For each group, the side's mean with that group's rate at either limit."""
     mean, total = _mean(side), sum(size for size, _ in side)
     return [[mean + size / total * (limit - found.value) for limit in (found.low, found.high)] for size, found in side]
+
+
+def _part_way(side: Side) -> list[float]:
+    """The side's mean moved down and up, so far that two such moves add up in quadrature to a whole one."""
+    mean, moved = _mean(side), _moved_means(side)
+    fall, rise = (math.hypot(*(limits[n] - mean for limits in moved)) / math.sqrt(2) for n in (0, 1))
+    return [mean - fall, mean + rise]

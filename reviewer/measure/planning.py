@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from evaldocket.measure.fourfold import Cells, Fourfold, Side
-from evaldocket.measure.rates import wilson
+from evaldocket.measure.rates import Rate, wilson
 
 
 def labels_to_reach(table: Fourfold, width: float) -> int | None:
@@ -27,8 +27,12 @@ def _labels(size: int, has: int, level: float) -> float:
 
 
 def _grown(table: Fourfold, level: float) -> Fourfold:
+    def grown(q: Rate, labels: float) -> Rate:
+        found = wilson(q.value, q.effective_n * labels / q.n, round(labels))
+        return found.allowing_for_rare(round(q.value * labels), round((1 - q.value) * labels))
+
     def side(groups: Side) -> Side:
-        return [(size, wilson(q.value, q.effective_n * _labels(size, q.n, level) / q.n, q.n)) for size, q in groups]
+        return [(size, grown(q, _labels(size, q.n, level))) for size, q in groups]
 
     return replace(table, passed=side(table.passed), others=side(table.others))
 

@@ -15,6 +15,9 @@ Z = 1.959964
 # How many families' worth of belief goes to the worst case, that the members of a family always agree.
 _CAUTION = 4
 _MANY = 2**15
+# The mean at which a Poisson count of at least 1, 2 and 3 has a chance of 5%, over that count.
+_RARE = {1: 0.0513, 2: 0.3554 / 2, 3: 0.8177 / 3}
+_SMALL = 50  # From this many outcomes on, only a lone one counts as rare.
 
 
 class Rate(NamedTuple):
@@ -27,6 +30,16 @@ class Rate(NamedTuple):
     def allowing_for(self, deferred: float) -> "Rate":
         """Widened for the share of the sample that got no answer, and might have gone either way."""
         return self._replace(low=self.low * (1 - deferred), high=min(1.0, self.high * (1 - deferred) + deferred))
+
+    def allowing_for_rare(self, hits: int, misses: int) -> "Rate":
+        """Widened towards 0 where few families have a hit, and towards 1 where few have a miss.
+
+        There Wilson's limit is too near: after one miss in one try it rules out a rate of 0.8, at which that happens
+        one time in five. This is Brown, Cai and DasGupta's modification.
+        """
+        rare = _RARE if self.n < _SMALL else {1: _RARE[1]}
+        low = min(self.low, self.value * rare.get(hits, 1))
+        return self._replace(low=low, high=max(self.high, 1 - (1 - self.value) * rare.get(misses, 1)))
 
     def figure(self) -> Figure:
         return Figure(self.value, self.low, self.high)

@@ -43,7 +43,9 @@ class Sample:
     def rate(self, outcome: Mask | Floats, among: Mask) -> Rate:
         """The estimated share of these outputs that have the outcome."""
         rows = np.flatnonzero(among & self.used)
-        found = rate(self.sheet.family[rows], outcome[rows], self.weight_of(rows))
+        family, outcomes = self.sheet.family[rows], outcome[rows]
+        having = (len(np.unique(family[some])) for some in (outcomes > 0, outcomes < 1))
+        found = rate(family, outcomes, self.weight_of(rows)).allowing_for_rare(*having)
         deferred = self.deferred_shares[self.stratum[among]].mean() if self.deferred_shares.any() else 0
         return found.allowing_for(float(deferred))
 

@@ -4,13 +4,19 @@ People pass 70% of outputs, and the grader is right 85% of the time. Within a fa
 """
 
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from itertools import product
+from math import comb
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from evaldocket.calibrating.agreement import measure_agreement
+from evaldocket.measure.comparison import Comparison
 from evaldocket.measure.fourfold import Cells
 from evaldocket.measure.rates import rate
+from evaldocket.measure.sampling import sample_of
+from evaldocket.measure.sheet import NONE, Sheet
 from evaldocket.rubrics.filters import Filter
 from evaldocket.store.engine.database import Store
 from tests.benchmarks.table import Row
@@ -55,7 +61,44 @@ def saved(seed, labels=200):
     return labels, next(found.n for found in at_random if found.high - found.low <= width)
 
 
+FIGURES = ("pass_rate", "accuracy", "tpr", "tnr", "kappa")
+TINY = ((1, 1), (2, 1), (1, 3), (2, 2), (3, 3), (5, 5), (10, 3), (3, 10), (10, 10), (20, 20))
+
+
+@cache
+def figures_of(passed, sizes, passes):
+    """Of 400 outputs, where people pass so many of so many labels among the grader's passes, and among its fails."""
+    label, grade = np.full(400, NONE, np.int8), (np.arange(400) >= passed).astype(np.int8)
+    for start, size, count in zip((0, passed), sizes, passes, strict=True):
+        label[start : start + size] = np.arange(size) >= count
+    columns = (np.arange(400), np.zeros(400, np.int32), ["run"], label, np.zeros(400, bool), {"judge": grade})
+    found = Comparison(sample_of(Sheet(("pass", "fail"), False, *columns, "judge"), "judge"))
+    return {name: getattr(found, name)() for name in FIGURES}
+
+
+def tiny_coverage(designs=TINY):
+    """For each figure and each setting, the chance that no interval misses. It sums over every possible sample."""
+    found = {name: [] for name in FIGURES}
+    rates = product((0.5, 0.6, 0.7, 0.8, 0.85, 0.87, 0.9, 0.93, 0.95, 0.97, 0.99), (0.02, 0.06, 0.1, 0.2, 0.35, 0.5))
+    for sizes, passed, (a, b) in product(designs, (200, 300, 366), rates):
+        s = passed / 400
+        truth, missed = Cells(s * a, s * (1 - a), (1 - s) * b, (1 - s) * (1 - b)), dict.fromkeys(FIGURES, 0.0)
+        for passes in product(*(range(size + 1) for size in sizes)):
+            chance = 1.0
+            for n, k, p in zip(sizes, passes, (a, b), strict=True):
+                chance *= comb(n, k) * p**k * (1 - p) ** (n - k)
+            for name, figure in figures_of(passed, sizes, passes).items():
+                if figure.value is not None and not figure.low <= getattr(truth, name)() <= figure.high:
+                    missed[name] += chance
+        for name in FIGURES:
+            found[name].append(1 - missed[name])
+    return found
+
+
 def measure():
+    for name, shares in tiny_coverage().items():
+        found = f"mean {np.mean(shares):.1%}, worst {min(shares):.1%} of {len(shares):,} settings"
+        yield Row(f"with 1 to 20 labels a stratum, covers {name}", found, "worst ≥ 89%", min(shares) >= 0.89)
     with ProcessPoolExecutor(2) as pool:
         trials = list(pool.map(covered, range(TRIALS)))
         for name in trials[0]:

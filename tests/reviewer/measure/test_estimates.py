@@ -4,6 +4,7 @@ import pytest
 from evaldocket.measure.agreement import agreement, pass_rate
 from evaldocket.measure.rates import rate
 from evaldocket.measure.sheet import ABSTAINED, NONE
+from tests.benchmarks.estimates import TINY, figures_of, tiny_coverage
 
 P, F = 0, 1
 
@@ -62,6 +63,19 @@ def test_the_intervals_cover_the_truth_about_as_often_as_they_claim(sheet):
         assert np.mean([getattr(e, name).low <= truth <= getattr(e, name).high for e in found]) >= 0.92, name
 
 
+def test_the_intervals_hold_where_a_stratum_has_a_label_or_two():
+    for name, shares in tiny_coverage(TINY[:5]).items():
+        assert np.mean(shares) >= 0.95 and min(shares) >= 0.89, name
+
+
+def test_one_wrong_pass_does_not_rule_out_a_fair_tnr():
+    assert figures_of(366, (1, 1), (0, 0))["tnr"].high > 0.6
+
+
+def test_with_no_true_negative_in_the_sample_both_strata_may_be_wrong_at_once():
+    assert figures_of(366, (1, 1), (0, 1))["tnr"].high > 0.14
+
+
 def test_a_label_picked_by_hand_counts_once_the_queue_reaches_it(sheet):
     assert pass_rate(sheet([P, P, NONE, F])).value == 1
     assert pass_rate(sheet([P, P, P, F])).value == 0.75
@@ -79,7 +93,7 @@ def test_with_no_grader_the_pass_rate_is_the_rate_of_the_sample(sheet):
 
 def test_deferring_widens_the_interval_and_does_not_end_the_sample(sheet):
     found = pass_rate(sheet([NONE, NONE] + [P] * 6 + [F] * 2, deferred=[True] * 2 + [False] * 8))
-    answered = rate(np.arange(8), np.arange(8) < 6)
+    answered = rate(np.arange(8), np.arange(8) < 6).allowing_for_rare(6, 2)
     assert near(found, 0.75, answered.low * 0.8, answered.high * 0.8 + 0.2)
 
 
