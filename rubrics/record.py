@@ -10,6 +10,7 @@ from evaldocket.rubrics.values import Json, as_text, digest
 ORIGINS = ("generated", "production", "incident", "expert", "unknown")
 STOPS = ("complete", "refusal", "truncated", "error", "crash")  # Stored by index, so a new one goes last.
 STEP_KINDS = ("system", "user", "assistant", "tool", "retrieval", "other")
+PARALLEL = "parallel"  # True on a tool step that was asked for together with the one before it.
 REDACTED = ("secret", "email", "iban", "card", "ip", "phone", "text")
 MAX_NAME = 500  # Characters in an id, a name or a slice's value: these are indexed.
 MAX_PLAIN = 100  # Characters in an unknown key's value, for it to serve as a slice.
@@ -149,7 +150,8 @@ class Record:
         """A digest of what there is to judge beside the input and the output, if there is anything."""
         if not (self.steps or self.contexts or self.versus):
             return None
-        return digest([self.steps, self.contexts, [self.versus["output"]] if self.versus else []])
+        steps = [{key: value for key, value in step.items() if key != PARALLEL} for step in self.steps]
+        return digest([steps, self.contexts, [self.versus["output"]] if self.versus else []])
 
     def longer(self) -> str | None:
         """Which output of a pair has more text: a, b or same."""

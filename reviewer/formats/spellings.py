@@ -39,7 +39,9 @@ def origin(field: str, value: Json) -> str:
 
 
 def stop(field: str, value: Json) -> str:
-    if word := stop_of(value):
+    if (word := as_text(value).strip().lower()) in STOPS:
+        return word
+    if word := stop_of(value) or "":
         return word
     raise _fault(field, value, f"use one of {', '.join(STOPS)}")
 

@@ -1,5 +1,6 @@
 """From chat messages to steps, whichever of OpenAI's, Anthropic's, OpenTelemetry's or LangChain's shapes they have."""
 
+import base64
 import json
 import unicodedata
 from collections import Counter, defaultdict
@@ -9,7 +10,8 @@ from typing import TypeAlias
 
 from evaldocket.formats.json_text import parse
 from evaldocket.rubrics.errors import RecordError
-from evaldocket.rubrics.values import Json, as_text, canonical
+from evaldocket.rubrics.record import PARALLEL
+from evaldocket.rubrics.values import Json, as_text, canonical, digest
 
 Step: TypeAlias = dict[str, Json]
 
@@ -19,13 +21,17 @@ _KINDS = (
     | dict.fromkeys(("assistant", "ai", "model"), "assistant")
     | dict.fromkeys(("tool", "function"), "tool")
 )
+_GIVERS = ("system", "user")
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "function_call", "custom_tool_call", "mcp_call")
 _RESULTS = ("tool_result", "tool_call_response", "_call_output")  # How their types end.
 _THOUGHTS = ("thinking", "reasoning", "redacted_thinking")
 _TEXTS = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal")
 _MEDIA = ("image", "audio", "video", "file", "document", "blob", "uri")
+# Keys beside a message's content, or a row's text, that hold or name such things.
+_ATTACHED = {f"{each}{end}" for each in (*_MEDIA[:-1], "pdf", "attachment") for end in ("", "s", "_url", "_urls")}
+_ATTACHED = _ATTACHED - {"document", "documents"} | {"experimental_attachments", "image_path", "file_path", "ocr"}
 _NO_ROLE = "Messages with an unknown role, which were kept as other steps"
-_NOT_KEPT = "Images, sounds and files that were left out, each with a mark such as [image] in its place"
+_NOT_KEPT = "Images, sounds and files that were left out, each with a mark such as [image DIGEST] in its place"
 
 
 def decoded(value: Json) -> Json:
@@ -38,6 +44,27 @@ def decoded(value: Json) -> Json:
 
 def first_of(value: dict[str, Json], *keys: str) -> Json:
     return next((value[key] for key in keys if value.get(key) is not None), None)
+
+
+def mark_of(medium: str, content: Json) -> str:
+    """The text that stands for something left out. It holds a digest, so that two scans are never one input."""
+    if isinstance(content, dict):  # Where a provider's cache ends says nothing of the content.
+        content = {key: value for key, value in content.items() if key != "cache_control" and value is not None}
+    return f"[{medium} {base64.b32encode(digest(content)[:10]).decode().lower()}]"
+
+
+def attached_to(holder: dict[str, Json]) -> list[str]:
+    """A mark for each of its keys that holds images, sounds or files, as Ollama's `images` does."""
+    return [mark_of(key.lower(), value) for key, value in sorted(holder.items()) if value and key.lower() in _ATTACHED]
+
+
+def with_marks(value: Json, marks: list[str]) -> Json:
+    """An input that is told apart by what came with it."""
+    if not marks:
+        return value
+    if isinstance(value, str):
+        return "\n".join(filter(None, [value, *marks]))
+    return (value if isinstance(value, dict) else {"input": value}) | {"attached": marks}
 
 
 def unwrapped(message: Json) -> Json:
@@ -108,6 +135,8 @@ def _passage(document: Json) -> Json:
         return as_text(document)
     metadata = decoded(document.get("metadata"))
     facts = (metadata if isinstance(metadata, dict) else {}) | {k: v for k, v in document.items() if v is not None}
+    # A passage's file is where its text came from, and that text is here.
+    text = with_marks(text, [each for each in attached_to(document) if not each.startswith(("[file", "[pdf"))])
     known = {"id": first_of(facts, "id", "doc_uri", "source"), "text": text, "score": facts.get("score")}
     return {key: value for key, value in known.items() if value is not None}
 
@@ -121,7 +150,14 @@ class Transcript:
         self.refused = False  # The last answer is one that the provider marked as a refusal.
         self._waiting: list[tuple[Json, Step]] = []  # Calls with no result yet, and their ids.
         self._ids: dict[int, Json] = {}  # Of every call, by its step's identity.
+        self._together = False  # The next call was asked for with the last one.
+        self._marks: list[str] = []  # Of what was given to the model, and is not text.
         self.extend(messages)
+
+    def question(self, otherwise: Json = None) -> Json:
+        """The user's first words, with a mark for each image, file or unknown part that was given elsewhere."""
+        first = next(iter(self.said("user")), "" if self._marks else otherwise)
+        return with_marks(first, [each for each in dict.fromkeys(self._marks) if each not in as_text(first)])
 
     def said(self, kind: str) -> list[Json]:
         return [step["output"] for step in self.steps if step["kind"] == kind and "output" in step]
@@ -138,11 +174,15 @@ class Transcript:
     def call(self, name: Json, arguments: Json, call_id: Json = None) -> None:
         self._waiting.append((call_id, step := self.add("tool", name=name, input=decoded(arguments))))
         self._ids[id(step)] = call_id
+        if self._together:
+            step[PARALLEL] = True
+        self._together = True
 
     def result(
         self, output: Json, error: Json = None, *, call_id: Json = None, name: Json = None, arguments: Json = None
-    ) -> None:
+    ) -> Step:
         """Gives a waiting call its result. Ids may be reused or missing, and parallel results come in any order."""
+        self._together = False
         fitting = [each for each in self._waiting if call_id is not None and each[0] == call_id] or [
             each for each in self._waiting if None in (call_id, each[0]) and name in (None, each[1].get("name"))
         ]
@@ -156,6 +196,7 @@ class Transcript:
             step["output"] = decoded(output)
         if error:
             step["error"] = error
+        return step
 
     def extend(self, messages: Iterable[Json]) -> None:
         for message in map(unwrapped, messages):
@@ -164,7 +205,9 @@ class Transcript:
             elif kind == "tool" and "parts" not in message and not _holds_results(message.get("content")):
                 self._result(message)
             else:
+                self._together = False
                 self._turn(kind, message)
+                self._together = False
 
     def catch_up(self, history: Iterable[Json]) -> None:
         """Takes what is new in a model's request, which repeats the conversation so far."""
@@ -182,6 +225,10 @@ class Transcript:
                 self.steps.append(step)
             elif call_id is None and any(each is mine[likeness][met[likeness] - 1] for _, each in self._waiting):
                 self.result(step.get("output"), step.get("error"), name=step.get("name"))
+            elif PARALLEL in step:  # Known so far only from the tool's own span.
+                mine[likeness][met[likeness] - 1][PARALLEL] = True
+        self._marks += told._marks
+        self._together = False
         if earlier:
             asked = [place for place, step in enumerate(self.steps, 1) if step["kind"] == "user"]
             self.steps[(at := asked[-1] if asked else len(self.steps)) : at] = earlier
@@ -194,6 +241,10 @@ class Transcript:
         self.refused &= kind != "assistant"
         for part in content if isinstance(content, list) else [] if content is None else [as_text(content)]:
             self._part(kind, part, texts)
+        for mark in attached_to(message):
+            self._part(kind, mark, texts)
+            self._marks += [mark] * (kind != "assistant")
+            self.remarks.append(_NOT_KEPT)
         if message.get("refusal"):
             self._part(kind, {"type": "refusal", "refusal": message["refusal"]}, texts)
         self._say(kind, texts, name)
@@ -212,6 +263,7 @@ class Transcript:
     def _part(self, kind: str, part: Json, texts: list[str]) -> None:
         if (text := self._text(part)) is not None and (kind != "other" or isinstance(part, str)):
             texts.append(text)
+            self._marks += [text] * (kind in _GIVERS and _medium(part) is not None)
             self.refused |= isinstance(part, dict) and part.get("type") == "refusal"
             return
         self._say(kind, texts)
@@ -222,12 +274,17 @@ class Transcript:
             self._call(part)
         elif form in _CALLS or form.endswith("_call"):  # A tool that the provider ran itself.
             given, got = first_of(part, "arguments", "action", "queries", "code"), first_of(part, "output", "results")
-            name = part.get("name") or form.removesuffix("_call")
+            name, self._together = part.get("name") or form.removesuffix("_call"), False
+            if got is None and part.get("result") is not None:  # Such as an image that it drew.
+                got = mark_of("result", part["result"])
             self.add("tool", name=name, input=decoded(given), output=decoded(got), error=part.get("error"))
         elif form in _THOUGHTS:
             thought = self._flat(part.get("thinking") or part.get("summary") or part.get("content"))
             self.add("other", name="reasoning", output=thought or None)
         else:
+            # Later on, an unknown part may be a tool's result, which is no part of the question.
+            if kind in _GIVERS and all(step["kind"] in (*_GIVERS, "other") for step in self.steps):
+                self._marks.append(mark_of(form or "part", part))
             self.add("other", name=form or None, output=part if text is None else text)
 
     def _text(self, part: Json) -> str | None:
@@ -236,9 +293,9 @@ class Transcript:
         form = as_text(part.get("type", "text"))
         if form in _TEXTS and isinstance(text := first_of(part, "text", "content", "refusal"), str):
             return text
-        if medium := next((each for each in _MEDIA if each in form.split("_")), None):
+        if medium := _medium(part):
             self.remarks.append(_NOT_KEPT)
-            return f"[{medium}]"
+            return mark_of(medium, part)
         return None
 
     def _flat(self, content: Json) -> Json:
@@ -259,6 +316,11 @@ class Transcript:
         call_id = first_of(result, "tool_call_id", "tool_use_id", "call_id") or own_id
         error = (as_text(output) if output else "error") if failed else None
         self.result(output, error, call_id=call_id, name=result.get("name"))
+
+
+def _medium(part: Json) -> str | None:
+    words = as_text(part.get("type", "")).split("_") if isinstance(part, dict) else []
+    return next((each for each in _MEDIA if each in words), None)
 
 
 def _holds_results(content: Json) -> bool:

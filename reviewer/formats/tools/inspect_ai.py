@@ -26,6 +26,7 @@ from evaldocket.formats.tools.converting import (
     present,
     verdict_of,
 )
+from evaldocket.formats.transcript import mark_of, with_marks
 from evaldocket.rubrics.checks.gold import ANY_OF, as_value
 from evaldocket.rubrics.contract.criteria import ERROR, FAIL, PARTIAL, PASS
 from evaldocket.rubrics.values import Json
@@ -127,20 +128,26 @@ def _record(header: dict[str, Json], sample: Json) -> Written:
         "latency_ms": milliseconds(sample.get("total_time")),
         "retries": len(sample.get("error_retries") or []),
     }
+    if files := sample.get("files"):  # Samples may share a prompt, and differ only in the files of their sandbox.
+        mark, given = mark_of("files", files), record["input"]
+        is_list = isinstance(given, list)
+        record["input"] = [*given, {"role": "user", "content": mark}] if is_list else with_marks(given, [mark])
     if error := sample.get("error") or sample["output"].get("error"):
         record[REMARKS] = [ON_ERRORS] * len(sample.get("scores") or {})
         return record | {"output": error["message"] if isinstance(error, dict) else error, "stop": "error"}
     choice: Json = next(iter(sample["output"].get("choices") or []), {})
     message = choice.get("message", {})
     content = message.get("content", "")
-    text = (
-        content if isinstance(content, str) else "\n".join(part["text"] for part in content if part["type"] == "text")
-    )
+    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    text = "\n".join(part["text"] for part in parts if part["type"] == "text")
+    media = [mark_of(part["type"], part) for part in parts if part["type"] in ("image", "audio", "video", "document")]
     calls = message.get("tool_calls") or []
     if calls:  # Their arguments are the answer, as in a run.
         record["provenance"] = present(called=[call["function"] for call in calls], said=whole(text))
     record |= {
-        "output": payload([call["arguments"] for call in calls], whole(sample["output"].get("completion") or text)),
+        "output": payload(
+            [call["arguments"] for call in calls], with_marks(whole(sample["output"].get("completion") or text), media)
+        ),
         "grades": [],
         "votes": [],
         REMARKS: [],

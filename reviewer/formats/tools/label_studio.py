@@ -9,6 +9,7 @@ from evaldocket.formats.json_scanner import Scanner, first_keys
 from evaldocket.formats.mapping import USUAL_NAMES
 from evaldocket.formats.source import Entry, Source
 from evaldocket.formats.tools.converting import REMARKS, Item, Written, converted, present
+from evaldocket.formats.transcript import attached_to, with_marks
 from evaldocket.rubrics.checks.gold import as_value
 from evaldocket.rubrics.contract.criteria import CANT_TELL, fold
 from evaldocket.rubrics.values import Json, as_text
@@ -26,6 +27,7 @@ ANSWERS = {
 _PLACES = {"start", "end", "startOffset", "x", "y", "points", "rle", "ranges", "sequence"}
 _SKIPS = "Annotations that are skips or unsent drafts, and so are no vote"
 _REPLACED = "Answers that a later one by the same annotator or model replaces"
+_UNNAMED = "Annotations with no annotator, each of which was read as the vote of another person"
 _BY_ID = "Predictions that this export names only by id, which give no grade until it is exported with them"
 
 
@@ -53,17 +55,24 @@ def record_of(source: Source, task: Json) -> Written:
                 source.note(f'"{key}" was taken as the {field}. --map {field}=KEY takes another.')
     if "input" not in record and "output" in record:
         record["input"] = data
+    elif "input" in record:
+        record["input"] = with_marks(record["input"], attached_to(data))
     record["slices"] = slices = slices_from(task.get("meta")) | slices_from(data)
     if record.get("input") is not data:
         record["provenance"] = {key: value for key, value in data.items() if key not in slices} or None
     votes: dict[tuple[str, str], Written] = {}
     grades: dict[tuple[str, str], Written] = {}
     remarks = [_SKIPS] * len(task.get("drafts") or [])
-    for each in sorted(task.get("annotations") or [], key=lambda each: each.get("updated_at") or ""):
+    numbered = enumerate(task.get("annotations") or [], 1)
+    for place, each in sorted(numbered, key=lambda pair: pair[1].get("updated_at") or ""):
         if each.get("was_cancelled") or each.get("skipped"):
             remarks.append(_SKIPS)
             continue
-        name, (answers, note) = _annotator(each.get("completed_by")), _answers(each["result"], remarks)
+        if not (name := _annotator(each.get("completed_by"))):
+            # Nothing says that two of these are one person's, so none replaces another or shares its name.
+            name = f"unnamed-{each['id']}" if each.get("id") else f"unnamed-{record['id']}-{place}"
+            remarks.append(_UNNAMED)
+        answers, note = _answers(each["result"], remarks)
         remarks += [_REPLACED for criterion in answers if (criterion, name) in votes]
         votes |= {
             (criterion, name): {"criterion": criterion, "reviewer": name, "verdict": said, "note": note}
@@ -82,10 +91,10 @@ def record_of(source: Source, task: Json) -> Written:
     return record | {"votes": list(votes.values()), "grades": list(grades.values()), REMARKS: remarks}
 
 
-def _annotator(who: Json) -> str:
+def _annotator(who: Json) -> str | None:
     if isinstance(who, dict):
-        return who.get("email") or f"annotator-{who['id']}"
-    return "annotator" if who is None else f"annotator-{who}"
+        return who.get("email") or _annotator(who.get("id"))
+    return None if who in (None, "") else f"annotator-{who}"
 
 
 def _answers(results: list[Json], remarks: list[str]) -> tuple[dict[str, str], str]:

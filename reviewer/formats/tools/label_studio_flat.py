@@ -192,6 +192,7 @@ def _task(rows: list[Item], controls: dict[str, tuple[str, str]]) -> Row:
         who = as_text(row["annotator"]).removesuffix(".0")
         annotations.append(
             {
+                "id": None if _is_blank(row["annotation_id"]) else as_text(row["annotation_id"]).removesuffix(".0"),
                 "completed_by": None if _is_blank(row["annotator"]) else who if who.isdecimal() else {"email": who},
                 "updated_at": as_text(row.get("updated_at") or ""),
                 "result": [

@@ -11,7 +11,7 @@ from evaldocket.formats.mapping import USUAL_NAMES, without
 from evaldocket.formats.source import Entry, Source
 from evaldocket.formats.tools.converting import MISSHAPEN, REMARKS, Item, Written, converted, verdict_of
 from evaldocket.formats.traces.spans import UNANSWERED
-from evaldocket.formats.transcript import Transcript, decoded, is_chat, messages_in
+from evaldocket.formats.transcript import Transcript, attached_to, decoded, is_chat, messages_in, with_marks
 from evaldocket.rubrics.errors import DocketError, RecordError
 from evaldocket.rubrics.values import Json
 
@@ -92,7 +92,7 @@ def _record(row: Json) -> Written:
         rest = rest | {"stop": "error" if answer is None else "refusal"}
     if "steps" in rest:
         rest["original_steps"] = rest["steps"]
-    record = {"input": next(iter(told.said("user")), "")} | rest
+    record = {"input": with_marks(told.question(""), attached_to(row))} | rest
     record |= {"output": "" if answer is None else answer, "steps": told.steps, REMARKS: remarks}
     return _of_tau_bench(record) if row.keys() >= _TAU_BENCH else record
 

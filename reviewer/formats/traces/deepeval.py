@@ -49,7 +49,7 @@ def _record(case: Json) -> Written:
     answer = case.get("actualOutput") if asked else told.answer()
     return {
         "id": case.get("name"),
-        "input": case["input"] if asked else next(iter(told.said("user")), case.get("scenario")),
+        "input": case["input"] if asked else told.question(case.get("scenario")),
         "output": "" if answer is None else answer,
         "stop": "error" if answer is None else None,
         "gold": case.get("expectedOutput"),

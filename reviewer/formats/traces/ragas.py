@@ -102,7 +102,7 @@ def _record(metrics: list[str], row: Json) -> Written:
     asked, answer, told = row[_INPUT], row.get("response"), Transcript()
     if not answer and is_chat(messages := list_in(asked)):
         told = Transcript(messages)
-        asked, answer = next(iter(told.said("user")), ""), told.answer()
+        asked, answer = told.question(""), told.answer()
     elif "response" not in row:
         raise RecordError(f'there is no "response", and "{_INPUT}" is no list of messages; export it again')
     contexts = list_in(row.get("retrieved_contexts") or None)

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import pairwise
 
 from evaldocket.formats.fields import slices_from
 from evaldocket.formats.tools.converting import REMARKS, Written, milliseconds, present
-from evaldocket.formats.transcript import Transcript, messages_in, passages, unwrapped
+from evaldocket.formats.transcript import Step, Transcript, messages_in, passages, unwrapped
+from evaldocket.rubrics.record import PARALLEL
 from evaldocket.rubrics.values import Json
 
 MODEL, TOOL, RETRIEVAL, OTHER = "model", "tool", "retrieval", "other"
@@ -35,6 +37,7 @@ class Span:
     metadata: Json = None
     order: str = ""  # Settles which came first, where the clock cannot.
     children: list["Span"] = field(default_factory=list)
+    step: Step | None = None  # The one that a tool's span became.
 
 
 def trace_record(trace_id: str, given: list[Span], whole: Span | None = None) -> Written:
@@ -47,6 +50,7 @@ def trace_record(trace_id: str, given: list[Span], whole: Span | None = None) ->
     told, contexts = Transcript(), list[Json]()
     for span in spans:
         remarks.append(_AS_STEPS if _take(span, span is top, told, contexts) else _GROUPING)
+    _mark_overlaps(spans, told)
     roots = [span for span in (whole, top) if span]
     # Above the agent there may be a web request's span, which knows nothing of what was said.
     holders = roots + [span for span in spans if span.kind == OTHER and span.children][: 2 if top else 1]
@@ -94,7 +98,7 @@ def _take(span: Span, is_root: bool, told: Transcript, contexts: list[Json]) -> 
         is_message = isinstance(result, dict) and "tool_call_id" in result
         call_id = span.call_id or (result["tool_call_id"] if is_message else None)
         output = result.get("content") if is_message else span.output
-        told.result(output, span.error, call_id=call_id, name=span.name, arguments=span.input)
+        span.step = told.result(output, span.error, call_id=call_id, name=span.name, arguments=span.input)
     elif any(child.kind == span.kind != OTHER for child in span.children):
         return False  # A framework and a client have both recorded the one call.
     elif span.kind == RETRIEVAL:
@@ -118,13 +122,21 @@ def _take(span: Span, is_root: bool, told: Transcript, contexts: list[Json]) -> 
     return True
 
 
+def _mark_overlaps(spans: list[Span], told: Transcript) -> None:
+    """A tool that started before the one before it had ended did not wait for its result."""
+    places = {id(step): place for place, step in enumerate(told.steps)}
+    for one, other in pairwise(span for span in spans if span.step):
+        if one.end and other.start and other.start < one.end:
+            told.steps[max(places[id(one.step)], places[id(other.step)])][PARALLEL] = True
+
+
 def _asked(holders: list[Span], told: Transcript) -> Json:
     given = next((span.input for span in holders if span.input is not None), None)
     if messages := messages_in(given):
         if not told.said("user"):
             told.catch_up(messages)
-        return next(iter(Transcript(messages).said("user")), given)
-    return next(iter(told.said("user")), None) if given is None else given
+        return Transcript(messages).question(given)
+    return told.question() if given is None else given
 
 
 def _answered(holders: list[Span], told: Transcript) -> Json:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from evaldocket.rubrics.record import PARALLEL
 from evaldocket.rubrics.values import Json, as_text, pointer
 from evaldocket.views.showing.blocks import CALLS, LONG, Block, Part
 
@@ -24,7 +25,9 @@ def _step(step: dict[str, Json], place: str, number: int) -> Block:
         parts.append(Part(said, f"{place}/output", "result" * (call or bool(parts)), prose=not call))
     if error := step.get("error"):
         parts.append(Part(error, f"{place}/error", "error", stays=len(as_text(error)) <= 2 * LONG))
-    if rest := {key: value for key, value in step.items() if key not in ("kind", "name", "input", "output", "error")}:
+    if rest := {
+        key: value for key, value in step.items() if key not in ("kind", "name", "input", "output", "error", PARALLEL)
+    }:
         parts.append(Part(rest, ""))
     title = name if kind == "tool" and name else f"{kind} {name}".strip()
     return Block(kind, title, place, parts, number, name * call)
