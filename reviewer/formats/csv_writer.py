@@ -8,14 +8,12 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import TextIO
 
-from evaldocket.formats.cells import GUARD, JSON_CELLS, MAY_HOLD_JSON, OTHER_KEYS, value_of
+from evaldocket.formats.cells import GUARD, JSON_CELLS, MAY_HOLD_JSON, OTHER_KEYS, guarded, guarded_json, value_of
 from evaldocket.formats.fields import FIELDS, REQUIRED, field_named
 from evaldocket.formats.json_text import safe_dumps
 from evaldocket.rubrics.inert import inert
 from evaldocket.rubrics.values import Json, pack, unpack
 
-# Spreadsheets skip leading blanks, and some take the full-width signs too.
-_FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]")
 _UNWRITABLE = re.compile("[\x00\ud800-\udfff]")
 _TYPED = ("attempt", "latency_ms", "cold", "retries", "intended_valid")  # Read back from text by their field.
 
@@ -28,7 +26,7 @@ def write_csv(rows: Iterable[dict[str, Json]], out: TextIO) -> int:
         if not isinstance(value, str):
             return "" if value is None else _json_cell(value)
         text = inert(value) if on_screen else _UNWRITABLE.sub(lambda found: inert(found[0]), value)
-        return GUARD + text if _FORMULA.match(text) else text
+        return guarded(text)
 
     with _Spool() as spool:
         for row in rows:
@@ -58,9 +56,9 @@ def _record_cells(row: dict[str, Json]) -> dict[str, str]:
             if not _reads_unlisted(key, value):
                 encoded.append(key)
     if others:
-        cells[OTHER_KEYS] = safe_dumps(others)
+        cells[OTHER_KEYS] = _json_cell(others)
     if encoded:
-        cells[JSON_CELLS] = safe_dumps(encoded)
+        cells[JSON_CELLS] = _json_cell(encoded)
     return cells
 
 
@@ -81,12 +79,12 @@ def _can_head_a_column(key: str) -> bool:
 
 
 def _is_plain(text: str) -> bool:
-    return bool(text.strip()) and not _FORMULA.match(text) and inert(text) == text
+    return bool(text.strip()) and guarded(text) == text and inert(text) == text
 
 
 def _json_cell(value: Json) -> str:
     # A negative number is a number to a spreadsheet, but -Infinity is a formula.
-    return (GUARD if value == -math.inf else "") + safe_dumps(value)
+    return (GUARD if value == -math.inf else "") + guarded_json(safe_dumps(value))
 
 
 class _Spool:
@@ -109,7 +107,6 @@ class _Spool:
         self._count += 1
 
     def write(self, headings: dict[str, str], out: TextIO) -> int:
-        # Every cell is quoted, or a spreadsheet that splits at semicolons would find a formula in `a;=1`.
         writer = csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n")
         if headings:
             writer.writerow(headings.values())

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import TypeAlias
 
 from evaldocket.formats import header as headers
-from evaldocket.formats.cells import ABSENT, JSON_CELLS, OTHER_KEYS, json_in, value_of
+from evaldocket.formats.cells import ABSENT, JSON_CELLS, OTHER_KEYS, json_in, unguarded, value_of
 from evaldocket.formats.fields import JOINING, REQUIRED, record_from
 from evaldocket.formats.header import Header
 from evaldocket.formats.json_text import quoted
@@ -111,6 +111,8 @@ class _Columns:
 
     def record(self, cells: list[str], ended: bool) -> Record:
         cells = self._fitted(cells, ended)
+        if self._fields_required == JOINING:  # It may be a sheet that we wrote.
+            cells = list(map(unguarded, cells))
         if not any(cells[place].strip() for place in self._required):
             blank = "the id is blank" if self._fields_required == JOINING else "the input and the output are both blank"
             raise RecordError(f"{blank}; fill them in, or remove the row")
