@@ -1,6 +1,5 @@
 """What comes back from a packet: the file that its page saves, or its sheet filled in."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -39,6 +38,8 @@ class Returned:
     source: Source
     store: str | None  # A sheet does not say.
     packets: dict[str, list[Answer]] = field(default_factory=dict)  # By token.
+    is_sheet: bool = False  # Its answers have no times of their own.
+    saved: float | None = None  # When a workbook says that it was saved, in milliseconds.
 
 
 def read(source: Source) -> Returned | None:
@@ -57,7 +58,7 @@ def read(source: Source) -> Returned | None:
     if KEY in head.lower() and (
         found := next((each for each in header.candidates(source) if _heads(each.cells)), None)
     ):
-        return _from_rows(source, found.cells, table.rows(source, found), os.fstat(source.file.fileno()).st_mtime)
+        return _from_rows(source, found.cells, table.rows(source, found), None)
     return None
 
 
@@ -86,17 +87,17 @@ def _from_workbook(source: Source) -> Returned | None:
             rows = workbook.rows_of(source, [book[title] for book in books])
             top = workbook.rows_of(source, [books[0][title]] * 2)
             if found := next((row for row in islice(top, header.SEARCHED) if _heads(row[2])), None):
-                # Copying a file changes its time, so the one inside it counts. That has whole seconds only.
-                written, facts = os.fstat(source.file.fileno()).st_mtime, books[0].properties
-                inside = facts.modified.replace(tzinfo=UTC).timestamp() if facts.modified != facts.created else written
-                saved = written if abs(written - inside) < 2 else inside
+                facts = books[0].properties  # Some programs leave the time as it was when the sheet was sent.
+                stamped = facts.modified and facts.modified != facts.created
+                saved = 1000 * facts.modified.replace(tzinfo=UTC).timestamp() if stamped else None
                 return _from_rows(source, found[2] or [], islice(rows, found[0], None), saved)
     return None
 
 
-def _from_rows(source: Source, heads: list[str], rows: Iterator[table.Row], saved: float) -> Returned:
+def _from_rows(source: Source, heads: list[str], rows: Iterator[table.Row], saved: float | None) -> Returned:
     """A blank row counts as seen and skipped if an answer follows it, both in the order sent and in this one."""
-    names, found, places = [cell.strip().lower() for cell in heads], Returned(source, None), dict[int, int]()
+    names, places = [cell.strip().lower() for cell in heads], dict[int, int]()
+    found = Returned(source, None, is_sheet=True, saved=saved)
     for line, _, cells in rows:
         if cells is not None and (not any(map(str.strip, cells)) or _heads(cells)):
             continue
@@ -110,7 +111,7 @@ def _from_rows(source: Source, heads: list[str], rows: Iterator[table.Row], save
             "note": row.get("note", "").strip(),
             "tags": row.get("tags"),
         }
-        answer = Answer(question=int(key[2]), at=1000 * saved, line=line, **said)
+        answer = Answer(question=int(key[2]), at=0, line=line, **said)
         found.packets.setdefault(key[1], []).append(answer)
         places[line] = int(key[3])
     for answers in found.packets.values():

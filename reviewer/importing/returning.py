@@ -9,7 +9,7 @@ from evaldocket.rubrics.contract.criteria import CANT_TELL, fold
 from evaldocket.rubrics.contract.kinds import PAIR, A, B
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import MAX_NAME
-from evaldocket.rubrics.values import MISSING, at, dumps, steps
+from evaldocket.rubrics.values import MISSING, at, digest, dumps, steps
 from evaldocket.rubrics.wording import clipped, plural
 from evaldocket.store.answers import marks, tags, votes
 from evaldocket.store.engine.database import Connection, Store
@@ -62,6 +62,9 @@ def _take_packet(
     db: Connection, file: Returned, packet: Packet, held: dict[int, Hold], answers: list[Answer], taken: Taken
 ) -> Iterator[str]:
     before, met = replace(taken), dict[int, Answer]()
+    if file.is_sheet:
+        stamp = _stamp(db, packet, held, answers, file.saved)
+        answers = [answer.model_copy(update={"at": stamp}) for answer in answers]
     for answer in answers:
         try:
             first = met.setdefault(answer.question, answer)
@@ -85,6 +88,24 @@ def _take_packet(
     if out:
         where = "still held" if packet.until > time.time() else "back in the queue"
         yield f"Not yet answered, and {where}: {out:,} of {plural(len(held), 'question')}."
+
+
+def _stamp(db: Connection, packet: Packet, held: dict[int, Hold], answers: list[Answer], saved: float | None) -> float:
+    """A sheet's place among those of its packet. Copying a file changes its time, so that plays no part.
+
+    One that has come before keeps its place. A new one is the latest, unless a workbook that was saved later has come.
+    """
+    said = sorted(dumps([each.question, each.verdict, each.note, each.tags]) for each in answers)
+    name, sheets = digest(said).hex(), holds.sheets_of(db, packet)
+    if same := next((each for each in sheets if (each.digest, each.saved) == (name, saved)), None):
+        return same.stamp
+    if not sheets:  # Answers that are here already have only their own times to go by.
+        sheets = [holds.Sheet("", stamp, stamp) for stamp in {hold.stamp for hold in held.values()} if stamp]
+    later = min((each.stamp for each in sheets if saved and each.saved and each.saved > saved), default=None)
+    earlier = max((each.stamp for each in sheets if later is None or each.stamp < later), default=0.0)
+    stamp = earlier + 1 if later is None else (earlier + later) / 2
+    holds.keep_sheets(db, packet, [*sheets, holds.Sheet(name, saved, stamp)])
+    return stamp
 
 
 def _take_one(db: Connection, packet: Packet, hold: Hold, answer: Answer, taken: Taken) -> None:

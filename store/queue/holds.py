@@ -1,5 +1,6 @@
 """Packets, and the questions that each of them holds back from the team."""
 
+import json
 import secrets
 import time
 from collections.abc import Sequence
@@ -9,7 +10,8 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, inser
 
 from evaldocket.store.answers.votes import TaskKey
 from evaldocket.store.engine.columns import insert_rows
-from evaldocket.store.engine.tables import holds, packets, tasks
+from evaldocket.store.engine.database import upsert
+from evaldocket.store.engine.tables import holds, packets, settings, tasks
 
 OUT, BACK, LEFT_OUT = "out", "back", "left out"
 
@@ -48,6 +50,14 @@ class Hold(NamedTuple):
         return TaskKey(self.output_id, self.criterion_id)
 
 
+class Sheet(NamedTuple):
+    """A packet's sheet that has been imported."""
+
+    digest: str  # Of its answers.
+    saved: float | None  # By its own account.
+    stamp: float  # What its answers are stamped with: a sheet with a greater one stands over it.
+
+
 def begin(db: Connection, reviewer: str, until: float, *, disputes: bool, blind: bool) -> Packet:
     # The letter keeps a spreadsheet from reading the token as a number.
     row = {"token": f"p{secrets.token_hex(6)}", "reviewer": reviewer, "created": time.time(), "until": until}
@@ -74,6 +84,15 @@ def find(db: Connection, token: str) -> tuple[Packet, dict[int, Hold]] | None:
 
 def change(db: Connection, packet: Packet, hold: Hold, **facts: Any) -> None:
     db.execute(update(holds).where(holds.c.packet_id == packet.id, holds.c.number == hold.number).values(facts))
+
+
+def sheets_of(db: Connection, packet: Packet) -> list[Sheet]:
+    kept = db.scalar(select(settings.c.value).where(settings.c.name == f"sheets {packet.token}"))
+    return [Sheet(*each) for each in json.loads(kept or "[]")]
+
+
+def keep_sheets(db: Connection, packet: Packet, sheets: list[Sheet]) -> None:
+    db.execute(upsert(db, settings), {"name": f"sheets {packet.token}", "value": json.dumps(sheets)})
 
 
 def those_out(db: Connection) -> list[tuple[Packet, int, int]]:
