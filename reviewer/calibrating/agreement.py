@@ -92,11 +92,13 @@ def measure_agreement(
     who: str | None = None,
     *,
     epsilon: float = EPSILON,
+    shown: Callable[[list[Subject]], tuple[str, str | None] | None] | None = None,
 ) -> Measured:
+    """A front that shows one criterion and grader says which with `shown`. Only that is a look at the holdout."""
     within("epsilon", epsilon, 0, 1)
     with store.read() as db:
         slices = dict(judged.slice_members(db, name) for name in by)
-        subjects, scored = [], set[str]()
+        subjects, scored = [], set[tuple[str, str]]()
         for outputs in Outputs.each(db, Selection(db, chosen, counting=True), by_option=True):
             subject = subject_of(outputs)
             subject.rows = list(rows_of(outputs, chosen, grader, slices, epsilon))
@@ -105,12 +107,14 @@ def measure_agreement(
             )
             if subject.rows and (subject.asked or outputs.columns.votes or of_a_log):
                 subjects.append(subject)
-                scored.update(filter(outputs.scored_on_holdout, outputs.graders(grader)))
+                scored |= {(outputs.name, name) for name in outputs.graders(grader) if outputs.scored_on_holdout(name)}
         if grader and not subjects:
             raise no_such_grader(grader)
         subjects.sort(key=lambda subject: (not subject.bases, not subject.asked))
         unfinished = counts.unfinished(db)
-    looked = after_scoring(store, scored, "agreement", who)
+    if shown:
+        scored &= {shown(subjects)}
+    looked = after_scoring(store, {name for _, name in scored}, "agreement", who)
     return Measured(chosen, subjects, unfinished + looked.warnings, looked.holdout)
 
 

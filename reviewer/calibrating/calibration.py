@@ -1,7 +1,7 @@
 """How far to trust a grader: a run's true pass rate beside the grader's own, the weak slices, and a conclusion."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -97,15 +97,25 @@ class Calibration:
 
 
 def calibrate(
-    store: Store, chosen: Filter, grader: str | None, by: Sequence[str], width: float, who: str | None = None
+    store: Store,
+    chosen: Filter,
+    grader: str | None,
+    by: Sequence[str],
+    width: float,
+    who: str | None = None,
+    *,
+    shown: Callable[[list[Calibrated]], Calibrated | None] | None = None,
 ) -> Calibration:
-    """The pass rate is of the filter's run, or else the newest that the grader graded. Trust draws on every run."""
+    """The pass rate is of the filter's run, or else the newest that the grader graded. Trust draws on every run.
+
+    A front that shows one grader says which with `shown`. Only that one is logged as a look at the holdout.
+    """
     within("width", width, 0.001, 1)
     with store.read() as db:
         named = [catalog.find_run(db, name).id for name in chosen.values("run")]
         slices = dict(judged.slice_members(db, name) for name in by or counts.likely_slices(db))
         difficulty, chosen, found = judged.by_difficulty(db), chosen.without("run"), []
-        scored, retired = set[str](), set[str]()
+        scored, retired = set[tuple[str, str]](), set[str]()
         for outputs in Outputs.each(db, Selection(db, chosen, counting=True), by_option=True):
             scope = chosen.without("criterion").plus("criterion", outputs.name)
             retired |= outputs.retired & outputs.sheet.grades.keys()
@@ -115,12 +125,14 @@ def calibrate(
                 if run_id and outputs.held[run_id].current:
                     bars = trust_bars(catalog.rubric_description(db, run_id), outputs.criterion.id)
                     found.append(_Subject(outputs, name, scope, bars).calibrated(run_id, slices, difficulty, width))
-                    scored.update(filter(outputs.scored_on_holdout, [name]))
+                    scored.update([(outputs.name, name)] * outputs.scored_on_holdout(name))
         if grader and not found:
             raise no_such_grader(grader)
         found.sort(key=lambda each: not each.trust.runs)  # Those with evidence first.
         unfinished = counts.unfinished(db)
-    looked = after_scoring(store, scored, "calibration", who)
+    if shown and (one := shown(found)):
+        scored &= {(one.criterion, one.grader)}
+    looked = after_scoring(store, {name for _, name in scored}, "calibration", who)
     return Calibration(found, sorted(retired), unfinished + looked.warnings, looked.holdout)
 
 

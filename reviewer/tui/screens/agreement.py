@@ -12,7 +12,7 @@ from evaldocket.tui.screens.measured import FiguresScreen
 from evaldocket.views.lines import Page
 
 if TYPE_CHECKING:
-    from evaldocket.calibrating.agreement import Measured
+    from evaldocket.calibrating.agreement import Measured, Subject
 
 
 class AgreementScreen(FiguresScreen):
@@ -38,16 +38,16 @@ class AgreementScreen(FiguresScreen):
         from evaldocket.calibrating.agreement import measure_agreement
 
         by = [self.by] if self.by else self.sitting.likely_slices()
-        return partial(self._draw, measure_agreement(self.sitting.store, self.filter, by=by, who=self.sitting.reviewer))
+        shown = partial(_among, chosen=self._shown)
+        found = measure_agreement(self.sitting.store, self.filter, by=by, who=self.sitting.reviewer, shown=shown)
+        return partial(self._draw, found, shown(found.subjects))
 
     def _pairs(self) -> list[tuple[str, str | None]]:
-        subjects = self._measured.subjects if self._measured else []
-        return [(subject.name, row.grader) for subject in subjects for row in subject.rows if row.slice is None]
+        return _pairs(self._measured.subjects if self._measured else [])
 
     def _choose(self, pair: tuple[str, str | None]) -> None:
-        assert self._measured
         self._shown = pair
-        self.show(partial(self._draw, self._measured), keep_place=False)
+        self.measure()
 
     def show(self, draw: Callable[[Page], None], *, keep_place: bool) -> None:
         super().show(draw, keep_place=keep_place)
@@ -56,11 +56,20 @@ class AgreementScreen(FiguresScreen):
                 f"One of {len(pairs)} pairs of criterion and grader; {keys.shown('subject')} chooses another.", "dim"
             )
 
-    def _draw(self, measured: "Measured", page: Page) -> None:
+    def _draw(self, measured: "Measured", shown: tuple[str, str | None] | None, page: Page) -> None:
         from evaldocket.views.agreement import draw_agreement
 
         self._measured, only = measured, None
-        if pairs := self._pairs():
-            name, grader = self._shown if self._shown in pairs else pairs[0]
+        if shown:
+            name, grader = shown
             only = (next(subject for subject in measured.subjects if subject.name == name), grader)
         draw_agreement(page, measured, only)
+
+
+def _pairs(subjects: "list[Subject]") -> list[tuple[str, str | None]]:
+    return [(subject.name, row.grader) for subject in subjects for row in subject.rows if row.slice is None]
+
+
+def _among(subjects: "list[Subject]", chosen: tuple[str, str | None] | None) -> tuple[str, str | None] | None:
+    pairs = _pairs(subjects)
+    return chosen if chosen in pairs else next(iter(pairs), None)

@@ -36,7 +36,9 @@ class CalibrationScreen(FiguresScreen):
         from evaldocket.calibrating.calibration import calibrate
 
         by, sitting = [self.by] if self.by else [], self.sitting
-        return partial(self._draw, calibrate(sitting.store, self.filter, None, by, self._width, sitting.reviewer))
+        shown = partial(_among, chosen=self._shown)
+        found = calibrate(sitting.store, self.filter, None, by, self._width, sitting.reviewer, shown=shown)
+        return partial(self._draw, found, shown(found.graders))
 
     async def do_subject(self) -> None:
         choices = [Choice(each.grader, each.criterion, partial(self._choose, each)) for each in self._graders]
@@ -71,16 +73,20 @@ class CalibrationScreen(FiguresScreen):
         self.measure()
 
     def _current(self) -> "Calibrated | None":
-        chosen = [each for each in self._graders if (each.criterion, each.grader) == self._shown]
-        return next(iter(chosen or self._graders), None)
+        return _among(self._graders, self._shown)
 
-    def _draw(self, calibration: "Calibration", page: Page) -> None:
+    def _draw(self, calibration: "Calibration", shown: "Calibrated | None", page: Page) -> None:
         from evaldocket.views.calibration import draw_calibration
 
         self._graders = calibration.graders
         if len(self._graders) > 1:
             page.say(f"One of {len(self._graders)} graders; {keys.shown('subject')} chooses another.", "dim")
-        draw_calibration(page, calibration, self._current())
+        draw_calibration(page, calibration, shown)
+
+
+def _among(graders: "list[Calibrated]", chosen: tuple[str, str] | None) -> "Calibrated | None":
+    named = [each for each in graders if (each.criterion, each.grader) == chosen]
+    return next(iter(named or graders), None)
 
 
 class BridgeScreen(FiguresScreen):

@@ -1,3 +1,6 @@
+import pytest
+
+from evaldocket.store.engine import journal
 from tests.support import fill, refund
 
 
@@ -23,3 +26,20 @@ async def test_the_holdout_is_not_listed(store, opened, cli):
     async with opened() as app:
         text = await app.keys("C")
         assert text.count("ticket") == 7 and "holdout is sealed" in text
+
+
+@pytest.mark.parametrize("key", "LA")
+async def test_a_screen_spends_a_look_only_on_the_grader_that_it_shows(store, opened, cli, key):
+    graded = {f"grade.supported.v{n}": "pass" for n in range(3)}
+    fill(store, [refund(n, votes={"ana": "pass"}, **graded) for n in range(10)])
+    cli("split")
+
+    def looks():
+        with store.read() as db:
+            return [each.subject for each in journal.entries(db) if each.act == "look"]
+
+    async with opened() as app:
+        assert "v0" in await app.keys(key)
+        assert looks() == ["v0"]
+        await app.keys("c", "v2", "<enter>")
+        assert sorted(looks()) == ["v0", "v2"]
