@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
+from itertools import accumulate
 from typing import NamedTuple
 
 from evaldocket.rubrics.inert import one_line
@@ -11,6 +12,7 @@ from evaldocket.views.lines import Line, Piece, wrap
 
 _TOKENS = re.compile(r"[!-~¡-ɏ]+\s*|\s+|.", re.S)  # Words; where a script has no spaces, characters.
 _ALIGNED = 2000  # Matching is quadratic, so longer sequences are compared only at their ends.
+_WEIGHED = 100_000  # The most pairings of two lists' items that are scored.
 
 
 class Change(NamedTuple):
@@ -78,20 +80,36 @@ def _edit(before: Json, after: Json, *, whole: bool) -> Iterator[Piece]:
 
 
 def _paired(before: list[Json], after: list[Json]) -> Iterator[tuple[int, Json, Json]]:
-    for _, i, j, k, m in _opcodes(list(map(canonical, before)), list(map(canonical, after))):
-        waiting = list(range(i, j))
-        partner = {}
-        for new in after[k:m]:  # An item that was itself cut down is paired with the one it most resembles.
-            if waiting:
-                best = max(waiting[:50], key=lambda n: _likeness(before[n], new))
-                partner[best], waiting = new, waiting[waiting.index(best) + 1 :]
-            else:
-                yield j, MISSING, new
-        yield from ((n, before[n], partner.get(n, MISSING)) for n in range(i, j))
+    """Each item of the longer list, by its position there, and its partner in the other if it has one."""
+    if len(after) > len(before):
+        yield from ((n, old, new) for n, new, old in _paired(after, before))
+        return
+    partners = dict(zip(_places(before, after), after, strict=True))
+    yield from ((n, old, partners.get(n, MISSING)) for n, old in enumerate(before))
 
 
-def _likeness(old: Json, new: Json) -> int:
-    return len(set(re.findall(r"\w+", dumps(old))) & set(re.findall(r"\w+", dumps(new))))
+def _places(longer: list[Json], shorter: list[Json]) -> list[int]:
+    """Where the shorter list's items come from, in order: as many equal ones as can be, and then the most alike."""
+    spare, old, new = len(longer) - len(shorter), list(map(canonical, longer)), list(map(canonical, shorter))
+    if not spare or len(shorter) * spare > _WEIGHED:
+        places, start = [], 0
+        for n, item in enumerate(new):  # The next equal one that leaves room for the rest.
+            places.append(next((k for k in range(start, n + spare + 1) if old[k] == item), start))
+            start = places[-1] + 1
+        return places
+    old_words, new_words = ([set(re.findall(r"\w+", dumps(each))) for each in side] for side in (longer, shorter))
+    best = [[(0, 0)] * (spare + 1)]  # By items placed and then items skipped: the equal pairs, and the shared words.
+    for n, item in enumerate(new):
+        scores = (
+            (equal + (old[n + k] == item), shared + len(old_words[n + k] & new_words[n]))
+            for k, (equal, shared) in enumerate(best[-1])
+        )
+        best.append(list(accumulate(scores, max)))
+    places, skipped = [], spare
+    for n in reversed(range(len(new))):
+        skipped = best[n + 1].index(best[n + 1][skipped])
+        places.append(n + skipped)
+    return places[::-1]
 
 
 def _opcodes(old: list[str], new: list[str]) -> list[tuple[str, int, int, int, int]]:

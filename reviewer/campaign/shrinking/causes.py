@@ -64,9 +64,11 @@ class Ledger:
                 if not (condition := " && ".join(term for term in terms if Where(term).holds(job.record))):
                     return None
                 matching = satisfying(db, self.run_id, condition)
+        passing = matching.intersection(self._answered) - failing
+        if passing and len(passing) == len(set(self._answered) - failing) and matching >= failing:
+            return None  # What holds of every output, failing or not, explains nothing.
         self._fruitless[code] -= 1
         self._explained[code] |= {(n, place) for n in matching & failing}
-        passing = matching.intersection(self._answered) - failing
         cause = Cause(condition, matters, len(matching & failing), len(failing), len(passing))
         self.causes.setdefault((job.failure, condition), cause)
         return cause

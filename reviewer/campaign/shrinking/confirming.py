@@ -104,6 +104,15 @@ def failed_checks(step: Step) -> list[str]:
     return [check.says for check in (domain_check(step), reproduction_check(step)) if check.passed is False]
 
 
+def was_replayed(step: Step) -> bool:
+    return step.tally(fresh=True)[1] > 0
+
+
+def objections(shrink: Shrink, step: Step) -> list[str]:
+    """Why confirming a step takes a reason. A step on the way to the result may have been kept on one lucky call."""
+    return failed_checks(step) or ["never replayed"] * (step.id != shrink.result_id and not was_replayed(step))
+
+
 def ancestor_to_offer(steps: dict[int, Step], step: Step) -> Step | None:
     """The smallest ancestor that fails no check."""
     return next((each for each in reversed(lineages.ancestry(steps, step.parent_id)) if not failed_checks(each)), None)

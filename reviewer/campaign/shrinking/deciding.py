@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from evaldocket.campaign.shrinking.confirming import Group
+from evaldocket.campaign.shrinking.confirming import Group, objections
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.store.answers import decisions
 from evaldocket.store.answers.decisions import CONFIRM, REJECTIONS, Decision
@@ -32,6 +32,8 @@ class Decider:
         """`excuse` is why a step is confirmed though it fails a check. Gives the cases of the `whole` cause."""
         if act == CONFIRM and not explanation:
             raise DocketError("Say in a line why this input fails, or press esc.")
+        if act == CONFIRM and not excuse and (against := objections(group.shrink, step)):
+            raise DocketError(f"This step fails a check ({against[0]}). Replay it, or give a reason to confirm it.")
         with self.store.read() as db:
             explained = list(db.scalars(Selection(db, group.cases).ids())) if whole else []
         with self.store.write(patience=PATIENCE) as db:

@@ -8,7 +8,7 @@ from evaldocket.campaign.shrinking import conversations
 from evaldocket.campaign.shrinking.cuts import Path, is_shared, swapped
 from evaldocket.campaign.shrinking.varying import literal, tests_of
 from evaldocket.rubrics.checks.outline import Outline
-from evaldocket.rubrics.values import MISSING, Json, at, pointer, replaced
+from evaldocket.rubrics.values import Json, at, pointer, replaced
 from evaldocket.rubrics.wording import brief
 
 NEEDED, FREE = "needed", "free"
@@ -32,8 +32,10 @@ class Explainer:
 
     def _terms(self, path: Path, name: str, others: list[Json]) -> list[str]:
         node = at(self.value, path)
-        if isinstance(node, dict) and (node or not path):
-            return self._of_object(path, name, node, [each for each in others if isinstance(each, dict)])
+        if isinstance(node, dict):
+            terms = self._of_object(path, name, node, [each for each in others if isinstance(each, dict)])
+            if terms or node or not path:
+                return terms
         if isinstance(node, list) and node:
             return self._of_list(path, name, node, [item for each in others if isinstance(each, list) for item in each])
         if path and path[-1] in conversations.FIXED and conversations.inside_chat(self.value, path):
@@ -68,10 +70,10 @@ class Explainer:
             if (own or stayed) and any(key not in each for each in others):
                 terms.append(_has(name, key))
             terms += own
-        was = at(self.original, path) if not any(isinstance(step, int) for step in path) else MISSING
-        absent = {
-            key: item for each in others for key, item in each.items() if isinstance(was, dict) and key not in was
-        }
+        # A key that the original had is one that the shrink dropped, and the failure came with it too.
+        were = [] if conversations.inside_chat(self.value, path) else _objects_at(self.original, path)
+        offered = {key: item for each in others for key, item in each.items() if key not in node}
+        absent = {key: item for key, item in offered.items() if any(key not in was for was in were)}
         for key, item in list(absent.items())[:_ABSENT]:
             if self.fails(replaced(self.value, path, node | {key: item}), f"add {pointer((*path, key))}") is False:
                 terms.append(f"!({_has(name, key)})")
@@ -86,6 +88,15 @@ class Explainer:
             self.allows(replaced(self.value, path, node[:n] + node[n + 1 :])) for n in range(len(node))
         )
         return [f"size({name}) >= {len(node)}"] * (could_be_shorter and len(node) > len(found)) + found
+
+
+def _objects_at(value: Json, path: Path) -> list[dict[str, Json]]:
+    """Those at this path, list positions aside, since a shrink moves items."""
+    if not path:
+        return [value] if isinstance(value, dict) else []
+    if isinstance(path[0], int):
+        return [each for item in value for each in _objects_at(item, path[1:])] if isinstance(value, list) else []
+    return _objects_at(value.get(path[0]), path[1:]) if isinstance(value, dict) else []
 
 
 def _member(name: str, key: str) -> str:

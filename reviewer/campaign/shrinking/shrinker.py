@@ -19,6 +19,7 @@ from evaldocket.campaign.shrinking.causes import Job, Ledger
 from evaldocket.campaign.shrinking.session import BUDGET, Session, Workshop
 from evaldocket.desk.setting import Desk
 from evaldocket.rubrics.checks.gold import GOLD_CODES
+from evaldocket.rubrics.errors import within
 from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import plural
 from evaldocket.store.trials import cache
@@ -53,6 +54,8 @@ class Shrinks:
 
 
 def shrink(desk: Desk, asked: ShrinkRequest, on_each: Callable[[Shrunk], None] = lambda shrunk: None) -> Shrinks:
+    within("budget", asked.budget, 0)
+    within("per_code", asked.per_code, 1)
     rubric, store = desk.rubric(asked.rubric), desk.unsealed(asked.unseal, "shrink")
     with (
         target_at(desk, asked.target, rubric) as target,
@@ -62,7 +65,7 @@ def shrink(desk: Desk, asked: ShrinkRequest, on_each: Callable[[Shrunk], None] =
         with store.read() as db:
             workshop = Workshop(store, checks, target, cache.last_id(db) if asked.fresh else None, reference)
         jobs, ledger, expected = _plan(desk, workshop, asked)
-        most, done = asked.budget or BUDGET * len(expected), list[Shrunk]()
+        most, done = BUDGET * len(expected) if asked.budget is None else asked.budget, list[Shrunk]()
         if expected:
             desk.warn(*target_changes(workshop, asked.run))
             desk.warn(
@@ -77,7 +80,14 @@ def shrink(desk: Desk, asked: ShrinkRequest, on_each: Callable[[Shrunk], None] =
 
             named = asked.case is not None
             for shrunk in shrink_all(
-                workshop, jobs, most, asked.pin, show, ledger=ledger, expected=expected, even_noise=named
+                workshop,
+                jobs if most else (),
+                most,
+                asked.pin,
+                show,
+                ledger=ledger,
+                expected=expected,
+                even_noise=named,
             ):
                 if shrunk.job.record.redacted and not any(each.job.record.redacted for each in done):
                     desk.warn("Some cases were redacted. The target is sent the placeholders, and may pass on them.")

@@ -106,8 +106,11 @@ class LineageScreen(PanesScreen):
 
     def do_replay(self) -> None:
         if step := self.step:
-            session = self._session()
-            self._live(session, lambda: (step.id, _tally("Replayed", session.replay(step.id, step.input))))
+            self.replay(step)
+
+    def replay(self, step: Step, then: Callable[[], None] = lambda: None) -> None:
+        session = self._session()
+        self._live(session, lambda: (step.id, _tally("Replayed", session.replay(step.id, step.input))), then)
 
     def do_edit(self) -> None:
         if step := self.step:
@@ -157,7 +160,9 @@ class LineageScreen(PanesScreen):
             raise DocketError("The target is still at work on the last request.")
         return session_on(self.sitting.workshop, self.group, self._kept[0], pins or [])
 
-    def _live(self, session: "Session", work: Callable[[], tuple[int | None, str]]) -> None:
+    def _live(
+        self, session: "Session", work: Callable[[], tuple[int | None, str]], then: Callable[[], None] = lambda: None
+    ) -> None:
         """Call the target in the background. Other shrinks can be judged meanwhile."""
         doing = f"Calling {session.workshop.target.name}"
         session.on_call = lambda _: self.call_later(
@@ -173,6 +178,7 @@ class LineageScreen(PanesScreen):
         def done(result: tuple[int | None, str]) -> None:
             self.changed(session.shrink_id, result[0])
             self.tell(result[1])
+            then()
 
         self._busy = True
         self.tell(f"{doing}…", "dim")

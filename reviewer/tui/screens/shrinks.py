@@ -111,14 +111,23 @@ class ShrinksScreen(LineageScreen):
                 lambda explanation: self._decide(group, step, CONFIRM, explanation, excuse, whole=whole),
             )
 
-        if failed := confirming.failed_checks(step):
+        def replayed() -> None:
+            """The reviewer may have moved on while the target was called."""
+            now = None if self.prompt.display else self.step
+            if self.group and now and now.id == step.id and confirming.was_replayed(now):
+                self._confirm(self.group, now, whole=whole)
+
+        if self.sitting.workshop and not (confirming.was_replayed(step) or confirming.failed_checks(step)):
+            self.replay(step, replayed)
+        elif failed := confirming.objections(group.shrink, step):
             ancestor = confirming.ancestor_to_offer(self.steps, step)
             offer = (
                 f" Or {keys.shown('close')}, then {keys.keys_of('answer')[1]} for the {ancestor.size:,} B ancestor."
                 if ancestor
                 else ""
             )
-            self.tell(f"This step fails a check.{offer}", "error")
+            unproven = "Never replayed. To replay it, start the app with --target and --rubric."
+            self.tell(f"This step fails a check.{offer}" if confirming.failed_checks(step) else unproven, "error")
             self.ask("Why confirm it anyway?", "", explain)
         else:
             explain("")

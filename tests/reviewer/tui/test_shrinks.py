@@ -55,6 +55,18 @@ async def test_replay_edit_and_pin_call_the_target(store, workshop, opened):
     assert confirmed(store)[0]["input"]["capturedCents"] == 100
 
 
+@pytest.mark.parametrize("still_fails", [True, False])
+async def test_an_ancestor_is_replayed_before_it_is_confirmed(store, workshop, opened, tmp_path, still_fails):
+    (tmp_path / "now").mkdir()
+    with load_target(simulated_target(tmp_path / "now", bug=str(still_fails))) as target:
+        async with opened(workshop=Workshop(store, workshop.rubric, target)) as app:
+            await app.keys("S")
+            assert not (tmp_path / "now/calls").exists()
+            assert ("Why does it fail?" if still_fails else "Why confirm it anyway?") in await app.keys("2")
+            await app.keys("a manager", "<enter>")
+    assert [row["reproduced"] for row in confirmed(store)] == [[5, 5]] * still_fails
+
+
 async def test_a_step_that_fails_a_check_needs_a_reason_and_offers_its_ancestor(store, opened):
     steps = [refund(n, amount=101, shrunk_from=f"c{n - 1}") for n in (2, 3)]
     steps[1]["input"]["capturedCents"] = 0
@@ -65,8 +77,9 @@ async def test_a_step_that_fails_a_check_needs_a_reason_and_offers_its_ancestor(
         assert "Give the reason" in await app.keys("<enter>")
         await app.keys("zero is real", "<enter>", "overpays", "<enter>")
         assert [(row["despite"], row["input"]["capturedCents"]) for row in confirmed(store)] == [("zero is real", 0)]
-        await app.keys("u2", "overpays", "<enter>")
-        assert [(row["despite"], row["input"]["message"]) for row in confirmed(store)] == [(None, "ticket2x")]
+        assert "Never replayed" in await app.keys("u2")
+        await app.keys("no target here", "<enter>", "overpays", "<enter>")
+        assert [(row["despite"], row["input"]["message"]) for row in confirmed(store)] == [("no target here", "ticket2x")]
 
 
 async def test_with_no_shrink_the_screen_says_how_to_make_one(store, opened):
