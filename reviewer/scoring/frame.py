@@ -139,6 +139,13 @@ class Frame:
         return self.runs[0].rubric_id is not None
 
     @property
+    def examined(self) -> Mask:
+        """The outputs that a schema, a rule or a gold was held against. A rubric may have only criteria."""
+        if self.checked and (self.has_schema or self.description.get("properties")):
+            return np.ones(len(self), bool)
+        return np.asarray(self.facts.field_set_ids >= 0)
+
+    @property
     def has_schema(self) -> bool:
         return self.description.get("output_schema") is not None
 

@@ -25,6 +25,7 @@ from evaldocket.store.groups import splits
 from evaldocket.store.queries import counts, facts, judged
 from evaldocket.store.queries.selection import Selection
 
+UNCHECKED = "nothing was checked"
 _FAULTS = {
     "parse errors": "PARSE_ERROR",
     "omitted required fields": "MISSING_FIELD",
@@ -68,7 +69,11 @@ class Scores:
 
     @classmethod
     def of(cls, name: str, frame: Frame) -> "Scores":
-        measures = (frame.validity(), frame.field_accuracy(), frame.any_failure())
+        failing = frame.any_failure()
+        if not (examined := frame.examined).all():  # An output that nothing looked at is not known to be sound.
+            known = (examined | ~frame.stopped("complete")) & examined.any()
+            failing = replace(failing.keeping(known), otherwise=UNCHECKED)
+        measures = (frame.validity(), frame.field_accuracy(), failing)
         return cls(name, frame.filter, len(frame), *(Row.of_measure(each, frame.filter) for each in measures))
 
     @property
@@ -94,6 +99,7 @@ class Scorecard:
     outputs: int
     codes: dict[str, int]
     free_text: bool  # No schema says what a valid output is.
+    unchecked: int  # Answers that no schema, rule or gold was held against.
     whole: Scores  # Requests that are invalid on purpose aside.
     repaired: Row | None
     accepted: Row | None  # Of the requests that are invalid on purpose, those not refused as the rubric asks.
@@ -121,6 +127,7 @@ class Scorecard:
             "runs": self.runs,
             **self.whole.to_json(),
             "outputs": self.outputs,
+            "unchecked": self.unchecked,
             "codes": self.codes,
             "fields": {row.name: row.figure.to_json() for row in self.fields},
             "repaired_validity": self.repaired and self.repaired.figure.to_json(),
@@ -166,6 +173,7 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
             outputs=len(everything),
             codes=everything.codes,
             free_text=bool(frame.runs) and not frame.has_schema,
+            unchecked=int(np.count_nonzero(~everything.examined & everything.stopped("complete"))),
             whole=Scores.of("", frame),
             repaired=replace(repaired, name="validity after repair", filter=frame.filter.plus("is", "repaired"))
             if has_repair
@@ -225,6 +233,7 @@ def _failure_rates(frame: Frame) -> dict[str, list[Row]]:
     rules = [rule for code, rule in frame.properties.items() if code in of_code]
     everything = np.ones(len(frame), bool)
     stops = [("refusals", "refusal", "REFUSAL"), ("truncations", "truncated", "TRUNCATED")]
+    stops += [("crashes", "crash", "TARGET_CRASH")] * bool(frame.stopped("crash").any())
     faults = [
         frame.unanswered(),
         *(
@@ -260,6 +269,12 @@ def _failure_rates(frame: Frame) -> dict[str, list[Row]]:
         "owners": grouped("owner", sorted({rule.owner for rule in rules} - {""})),
         "severities": grouped("severity", SEVERITIES),
     }
+    if not frame.examined.any():  # A fault that the log names is a fact. That it names none shows nothing.
+        nothing = np.zeros(len(frame), bool)
+        sections = {
+            name: [each if each.against else replace(each.keeping(nothing), otherwise=UNCHECKED) for each in measures]
+            for name, measures in sections.items()
+        }
     return {name: [Row.of_measure(each, frame.filter) for each in measures] for name, measures in sections.items()}
 
 

@@ -5,7 +5,7 @@ from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR
 from evaldocket.rubrics.contract.kinds import CHOICE
 from evaldocket.rubrics.filters import Filter
 from evaldocket.scoring.pass_rates import Judged
-from evaldocket.scoring.scorecard import Row, Scorecard, Scores
+from evaldocket.scoring.scorecard import UNCHECKED, Row, Scorecard, Scores
 from evaldocket.scoring.trend import Point
 from evaldocket.views.case import resting_on
 from evaldocket.views.figures import bar, figure_line, limits, share, share_cells
@@ -33,6 +33,10 @@ def meaning(card: Scorecard) -> list[str]:
     whole = card.whole
     valid, right = (share(row.figure.value) for row in (whole.validity, whole.field_accuracy))
     said = []
+    if card.unchecked:
+        which = "these outputs" if whole.failing.figure.value is None else plural(card.unchecked, "output")
+        said.append(f"Nothing checked {which}: no schema, rule or gold was applied.")
+        said.append("`evaldocket recheck --rubric FILE` applies a rubric that has some.")
     if whole.field_accuracy.figure.value is not None and whole.score.value is not None:
         said.append(f"{valid} valid × {right} of fields right = a score of {share(whole.score.value)}.")
     if apart := card.outputs - whole.outputs:
@@ -60,6 +64,12 @@ def headline(card: Scorecard) -> list[tuple[Row, str]]:
     rows.append((whole.failing, ""))
     rows += [(card.accepted, "")] if card.accepted else []
     return [(row, word) for row, word in rows if row.figure.value is not None or not card.free_text]
+
+
+def sections(card: Scorecard) -> dict[str, list[Row]]:
+    """The failure rates by heading, without those that nothing measured."""
+    kept = {name: [row for row in rows if row.figure.reason != UNCHECKED] for name, rows in card.sections.items()}
+    return {heading: kept[name] for name, heading in SECTIONS.items() if kept[name]}
 
 
 def counted(row: Row, word: str) -> str:
@@ -97,8 +107,8 @@ def draw_report(page: Page, card: Scorecard) -> None:
     for name, parts in card.slices.items():
         _slices(page, name, parts)
     _rows(page, "Accuracy by gold field, worst first", card.fields, "outputs")
-    for name, heading in SECTIONS.items():
-        _rows(page, heading, card.sections[name], "")
+    for heading, rows in sections(card).items():
+        _rows(page, heading, rows, "")
     if card.wrong_steps:
         page.heading(WRONG_STEPS)
     for name, outputs in wrong_steps(card):

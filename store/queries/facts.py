@@ -98,3 +98,10 @@ def totals(db: Connection, selection: Selection) -> Totals:
         fields[name] = (had[0] + hits * with_set[set_id], had[1] + leaves * with_set[set_id])
     sound = found.sound[found.stop != STOPS.index("error")]
     return Totals(len(sound), int(np.count_nonzero(sound)), fields)
+
+
+def first_import(db: Connection, run_id: int) -> int | None:
+    """The import that brought a run's first output."""
+    first = select(outputs.c.import_id).where(outputs.c.run_id == run_id).order_by(outputs.c.id).limit(1)
+    found: int | None = db.scalar(first)
+    return found
