@@ -2,10 +2,10 @@
 
 from evaldocket.reviewing import noting
 from evaldocket.reviewing.orders import QUEUE, VARIED, queue_in
-from evaldocket.reviewing.sight import Sight
+from evaldocket.reviewing.sight import Sight, names_hidden
 from evaldocket.reviewing.sitting import Sitting
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.filters import SLICE_PREFIX, Filter
+from evaldocket.rubrics.filters import Filter
 from evaldocket.store.answers import marks, tags, votes
 from evaldocket.store.answers.marks import WrongStep
 from evaldocket.store.answers.notes import Written
@@ -58,17 +58,13 @@ class Answering:
         saw = served.case.id in self.sitting.exposed or question.revealed_to(self.reviewer)
         saw = saw or (remarks and bool(self.queue.selection.by_notes or self.filter.values("tag")))
         if served.case.record.hidden:
-            others, saw = True, self._names_hidden(served.case) or saw
+            others, saw = True, names_hidden(self.filter, served.case) or saw
         note = question.note_of(self.reviewer)
         self.queue.answer(served, verdict, note=note, blind=not (saw and others), seconds=seconds)
 
     def given_away(self, case: Case) -> bool:
         """Whether the way to this case has shown its grades."""
-        return self.filter.gives_away or case.id in self.sitting.exposed or self._names_hidden(case)
-
-    def _names_hidden(self, case: Case) -> bool:
-        """A hidden field is a slice too, so a filter can tell its value."""
-        return any(term.key and term.key.removeprefix(SLICE_PREFIX) in case.record.hidden for term in self.filter.terms)
+        return self.filter.gives_away or case.id in self.sitting.exposed or names_hidden(self.filter, case)
 
     def look(self, served: Served) -> bool:
         """Record that the reviewer sees the grades and the others' votes. False if they had already."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from evaldocket.rubrics.filters import NOTE, SLICE_PREFIX, Filter
 from evaldocket.rubrics.values import Json
 from evaldocket.store.queries.cases import Case, Question
 
@@ -48,3 +49,14 @@ class Sight:
             return {name: value for name, value in written.items() if name not in ("hidden", "versus", "tags", "notes")}
         kept = {"id", *_EVIDENCE} - {*self.withheld, *(["output"] if self.sides else [])}
         return {name: value for name, value in written.items() if name in kept}
+
+
+def names_hidden(chosen: Filter, case: Case) -> bool:
+    """Whether a filter tells the value of a hidden field, which is a slice too."""
+    return any(term.key and term.key.removeprefix(SLICE_PREFIX) in case.record.hidden for term in chosen.terms)
+
+
+def gives_away(chosen: Filter, case: Case, reviewer: str) -> bool:
+    """Whether meeting a case under this filter tells a reviewer its grade, a hidden field or what others said."""
+    by_remarks = any(term.key in ("tag", NOTE) for term in chosen.terms) and case.remarked_on_by() - {reviewer}
+    return chosen.gives_away or names_hidden(chosen, case) or bool(by_remarks)

@@ -5,16 +5,17 @@ from dataclasses import dataclass, field
 
 from evaldocket.reviewing import noting
 from evaldocket.reviewing.orders import QUEUE, queue_in
+from evaldocket.reviewing.sight import gives_away
 from evaldocket.rubrics.contract.criteria import CANT_TELL
 from evaldocket.rubrics.contract.kinds import CHOICE, PAIR, other_side
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json, dumps
-from evaldocket.store.answers.votes import TaskKey
+from evaldocket.store.answers.votes import TaskKey, record_look
 from evaldocket.store.engine.database import Store
 from evaldocket.store.groups.naming import reviewer_meant
 from evaldocket.store.queue.reading import Pass
-from evaldocket.store.queue.serving import Queue, Served
+from evaldocket.store.queue.serving import PATIENCE, Queue, Served
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,11 @@ class Tasks:
 
     def next(self, reviewer: str, chosen: Filter, order: str = QUEUE) -> Task | None:
         with self._lock:
-            served = self._queue(reviewer := self._meant(reviewer), (chosen, order)).next()
+            served = (queue := self._queue(reviewer := self._meant(reviewer), (chosen, order))).next()
+            # The vote may come under another filter, or from another process, so the store must remember.
+            if served and gives_away(queue.filter, served.case, reviewer) and not served.question.looked(reviewer):
+                with self._store.write(patience=PATIENCE, alone=False) as db:
+                    record_look(db, served.question.key, reviewer)
         return _task(served, reviewer) if served else None
 
     def vote(self, task: Task, verdict: object, note: str) -> None:

@@ -84,7 +84,7 @@ def set_aside(desk: Desk, reason: str, *, aside: str | None, restore: str | None
 def members(store: Store, chosen: Filter) -> list[Member]:
     by_task, by_name = defaultdict(list), defaultdict(list)
     with store.read() as db:
-        aside = ballots.those_aside(db)
+        aside, adjudicators = ballots.those_aside(db), ballots.adjudicators(db)
         for ballot in ballots.ballots(db, Selection(db, chosen, counting=True)):
             by_name[ballot.reviewer].append(ballot)
             if not ballot.practice and ballot.reviewer not in aside and ballot.verdict != CANT_TELL:
@@ -93,7 +93,7 @@ def members(store: Store, chosen: Filter) -> list[Member]:
     for name, own in sorted(by_name.items()):
         outcomes: dict[str, list[tuple[int, float]]] = {"others": [], "rulings": [], "practice": []}
         for mine in (each for each in own if each.verdict != CANT_TELL):
-            if mine.ruling is not None:
+            if mine.ruling is not None and adjudicators.get(mine[:2]) != name:  # Nobody is a check on themselves.
                 outcomes["practice" if mine.practice else "rulings"].append(
                     (mine.family_id, mine.verdict == mine.ruling)
                 )

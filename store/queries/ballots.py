@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, case, delete, insert, select
 
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.store.answers.labels import RULING, settle
+from evaldocket.store.answers.labels import RULE, RULING, UNRULE, rulings_that_stand, settle
 from evaldocket.store.answers.votes import CAST, PRACTICE
 from evaldocket.store.engine import journal
 from evaldocket.store.engine.database import Store
@@ -35,6 +35,14 @@ def ballots(db: Connection, selection: Selection) -> Iterator[Ballot]:
         rows = rows.where(votes.c.criterion_id.in_(selection.criterion_ids))
     yield from map(Ballot._make, db.execute(rows.join(answers, answers.c.vote_id == votes.c.id).where(CAST)))
     yield from map(Ballot._make, db.execute(rows.where(votes.c.act == PRACTICE, votes.c.verdict.is_not(None))))
+
+
+def adjudicators(db: Connection) -> dict[tuple[int, int], str]:
+    """By output and criterion, who made the ruling that is in force."""
+    rows = select(votes.c.id, votes.c.act, votes.c.about_id, votes.c.output_id, votes.c.criterion_id, votes.c.reviewer)
+    history = {row.id: row for row in db.execute(rows.where(votes.c.act.in_([RULE, UNRULE])).order_by(votes.c.id))}
+    standing = (history[n] for n in rulings_that_stand((row.id, row.act, row.about_id) for row in history.values()))
+    return {(row.output_id, row.criterion_id): row.reviewer for row in standing}
 
 
 def those_aside(db: Connection) -> set[str]:
