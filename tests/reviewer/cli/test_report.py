@@ -112,5 +112,5 @@ def test_free_text_gets_no_row_that_cannot_apply(cli, store, tmp_path):
     fill(store, [{"input": "Hello", "output": "Hi"}], rubric=None)
     cli("report", "--html", "page.html")
     for shown in (cli("report").out, (tmp_path / "page.html").read_text()):
-        assert "refusals" in shown
+        assert "Nothing checked" in shown
         assert not any(row in shown.lower() for row in ("validity", "field accuracy", "score", "any failure"))

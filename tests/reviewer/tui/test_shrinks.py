@@ -79,7 +79,9 @@ async def test_a_step_that_fails_a_check_needs_a_reason_and_offers_its_ancestor(
         assert [(row["despite"], row["input"]["capturedCents"]) for row in confirmed(store)] == [("zero is real", 0)]
         assert "Never replayed" in await app.keys("u2")
         await app.keys("no target here", "<enter>", "overpays", "<enter>")
-        assert [(row["despite"], row["input"]["message"]) for row in confirmed(store)] == [("no target here", "ticket2x")]
+        assert [(row["despite"], row["input"]["message"]) for row in confirmed(store)] == [
+            ("no target here", "ticket2x")
+        ]
 
 
 async def test_with_no_shrink_the_screen_says_how_to_make_one(store, opened):
