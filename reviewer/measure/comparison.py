@@ -52,12 +52,15 @@ class Comparison:
                 return Figure.undefined(f'{rater} gave only "{self._sheet.options[given[0]]}"')
         if self._binary:
             return self._fourfold.figure(Cells.kappa, floor=-1.0)
-        return self._ratings.quadratic_kappa() if self._sheet.ordered else self._ratings.kappa()
+        found = self._ratings.quadratic_kappa() if self._sheet.ordered else self._ratings.kappa()
+        return self._sample.allowing_for_deferred(found, self._decided, least=-1.0)
 
     def macro_f1(self) -> Figure:
         if self._refusal:
             return Figure.undefined(self._refusal)
-        return self._fourfold.figure(Cells.macro_f1) if self._binary else self._ratings.macro_f1()
+        if self._binary:
+            return self._fourfold.figure(Cells.macro_f1)
+        return self._sample.allowing_for_deferred(self._ratings.macro_f1(), self._decided)
 
     def tpr(self) -> Figure:
         if reason := self._no_class(passes=True):

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from evaldocket.measure.counting import holding, pieces, present, tally
+from evaldocket.measure.figure import Figure
 from evaldocket.measure.rates import Rate, dense, rate
 from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Floats, Ints, Mask, Sheet
 from evaldocket.rubrics.contract.criteria import FAIL, PASS, fold
@@ -46,8 +47,17 @@ class Sample:
         family, outcomes = self.sheet.family[rows], outcome[rows]
         having = (len(np.unique(family[some])) for some in (outcomes > 0, outcomes < 1))
         found = rate(family, outcomes, self.weight_of(rows)).allowing_for_rare(*having)
-        deferred = self.deferred_shares[self.stratum[among]].mean() if self.deferred_shares.any() else 0
-        return found.allowing_for(float(deferred))
+        return found.allowing_for(self._deferred(among))
+
+    def allowing_for_deferred(self, figure: Figure, among: Mask, least: float = 0.0, most: float = 1.0) -> Figure:
+        """A figure that is no rate, widened as one is: those that got no answer might have pulled it to either end."""
+        if figure.low is None or figure.high is None or not (share := self._deferred(among)):
+            return figure
+        low, high = figure.low + share * (least - figure.low), figure.high + share * max(most - figure.high, 0)
+        return Figure(figure.value, low, high)
+
+    def _deferred(self, among: Mask) -> float:
+        return float(self.deferred_shares[self.stratum[among]].mean()) if self.deferred_shares.any() else 0.0
 
     def refusal(self, among: Mask) -> str | None:
         """Why nothing can be estimated for these outputs, if that is so."""

@@ -20,7 +20,8 @@ def of_scores(sample: Sample) -> dict[str, Figure]:
         return found
     used = ~np.isnan(scores) & sample.used
     # Scores are read only where there is a label, so an unlabelled output counts as scored if its like are.
-    if reason := sample.refusal((sample.verdict >= 0) | np.isin(sample.verdict, sample.verdict[~np.isnan(scores)])):
+    scored = (sample.verdict >= 0) | np.isin(sample.verdict, sample.verdict[~np.isnan(scores)])
+    if reason := sample.refusal(scored):
         return dict.fromkeys(found, Figure.undefined(reason))
     if not used.any():
         return dict.fromkeys(found, Figure.undefined("no labelled output has a score"))
@@ -32,7 +33,8 @@ def of_scores(sample: Sample) -> dict[str, Figure]:
         found["mae"] = numbers.mean_error(family, sheet.numbers[used], scores[used], weight)
     if sheet.passing is not None:
         found["auc"] = numbers.area_under_curve(family, sheet.label[used] == sheet.passing, scores[used], weight)
-    return found
+    ends = {"spearman": (-1.0, 1.0), "mae": (0.0, float(np.ptp(sheet.range or scores[used]))), "auc": (0.0, 1.0)}
+    return {name: sample.allowing_for_deferred(figure, scored, *ends[name]) for name, figure in found.items()}
 
 
 def suggested_threshold(sample: Sample) -> float | None:

@@ -97,6 +97,16 @@ def test_deferring_widens_the_interval_and_does_not_end_the_sample(sheet):
     assert near(found, 0.75, answered.low * 0.8, answered.high * 0.8 + 0.2)
 
 
+def test_deferring_widens_kappa_over_three_options_too(sheet):
+    grade = [n % 3 for n in range(90)]
+    label = [(n + (n % 5 == 0)) % 3 for n in range(60)] + [NONE] * 30
+    sure, unsure = (
+        estimate(sheet(label, grade, options=("a", "b", "c"), deferred=[False] * 60 + [deferred] * 30)).kappa
+        for deferred in (False, True)
+    )
+    assert unsure.value == sure.value and unsure.low < sure.low - 0.3 and unsure.high > sure.high
+
+
 def test_each_import_is_weighted_by_its_own_size(sheet):
     run = sheet([P, P] + [F] + [NONE] * 7, batch=[0, 0] + [1] * 8)
     assert pass_rate(run).value == pytest.approx(0.2)
