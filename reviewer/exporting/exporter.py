@@ -109,7 +109,7 @@ def _stored(desk: Desk, asked: ExportRequest) -> _Rows:
 
         return [definition_of(desk, asked.grader, asked.rubric, asked.criterion)]
     kinds: dict[str, Callable[[], _Rows]] = {
-        "records": lambda: rows.records(store, selection),
+        "records": lambda: rows.records(store, selection, desk.warn),
         "votes": lambda: streams.current_votes(store, selection),
         "sheet": lambda: Sheet.of_all(store, selection, desk.who),
         "calibration": lambda: calibration_sets.CalibrationSet(store, selection),

@@ -1,14 +1,16 @@
 """Outputs as the records that `import` reads, and other exports as other tools read them."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
 from evaldocket.formats.tools.datasets import as_inspect_sample, as_promptfoo_test
-from evaldocket.rubrics.contract.criteria import ERROR, name_key
+from evaldocket.rubrics.contract.criteria import CANT_TELL, ERROR, name_key
 from evaldocket.rubrics.contract.kinds import number_in
 from evaldocket.rubrics.record import Grade, Note, Vote
 from evaldocket.rubrics.values import Json
+from evaldocket.store.answers import marks
 from evaldocket.store.engine.database import Store
 from evaldocket.store.groups import catalog
 from evaldocket.store.queries import cases, streams
@@ -18,8 +20,9 @@ from evaldocket.store.queries.selection import Selection
 Rows: TypeAlias = Iterator[dict[str, Json]]
 
 
-def records(store: Store, selection: Selection) -> Rows:
-    """Each output with its grades, current votes, tags and notes, as `import` reads it."""
+def records(store: Store, selection: Selection, warn: Callable[[str], object] = lambda said: None) -> Rows:
+    """Each output with its grades, current votes, rulings, tags and notes, as `import` reads it."""
+    left_out = Counter[str]()
     for case, context in streams.every_case(store, selection):
         current = {name_key(question.criterion.id) for question in case.questions if question.current}
         grades, votes = [], []
@@ -29,14 +32,35 @@ def records(store: Store, selection: Selection) -> Rows:
                 grades += _grades(question)
             else:  # Under its bare name, a vote on an earlier question would pass for one on today's.
                 name = f"{name}@{question.criterion.version}"
-            votes += [Vote(name, vote.reviewer, vote.verdict or "", vote.note) for vote in question.votes]
+            votes += _votes(name, question)
+            left_out["votes that are set aside"] += sum(bool(question.verdict_of(who)) for who in question.aside)
+            left_out["deferrals"] += sum(map(question.deferred_by, question.answers))
+            left_out["grades on an earlier version of a criterion"] += len(question.grades) * (
+                name != question.criterion.id
+            )
         row = replace(case.record, grades=grades, votes=votes, tags=case.tags_of(), notes=_notes(case, votes)).to_json()
+        ruled = any(vote.ruling for vote in votes)
         kinds = {each.criterion.id: each.criterion.answers for each in case.questions}
-        for given in (*row.get("grades", ()), *row.get("votes", ())):
+        for given in (*row.get("grades", ()), *row.get("votes", ()), *(row["rulings"] if ruled else ())):
             if kind := kinds.get(given["criterion"]):
                 given["verdict"] = kind.value(given["verdict"])
         yield row
         yield from context.shrinks
+    with store.read() as db:
+        left_out["marks of a wrong step"] = sum(
+            each.outputs for each in marks.by_tool(db, selection.holds(marks.OUTPUT))
+        )
+    if counts := [f"{what} ({count:,})" for what, count in left_out.items() if count]:
+        warn(f"A record has no place for {', '.join(counts)}. `evaldocket backup` keeps everything.")
+
+
+def _votes(name: str, question: Question) -> list[Vote]:
+    """The current votes and the ruling, in the order given. A question that was ruled unclear has "can't tell"."""
+    ruling = question.ruling
+    return [
+        Vote(name, each.reviewer, each.verdict or CANT_TELL, each.note, each is ruling, each.blind)
+        for each in sorted([*question.votes, *filter(None, [ruling])])
+    ]
 
 
 def _notes(case: cases.Case, votes: list[Vote]) -> list[Note]:

@@ -15,12 +15,12 @@ def draw_imported(page: Page, done: Imported) -> None:
         page.say("\n".join(done.said))
     elif done.preview:
         _draw_preview(page, done.formats, done.preview)
-    elif added.outputs or added.grades or added.votes or added.steps or added.tags or added.notes:
+    elif added.outputs or added.grades or added.votes or added.rulings or added.steps or added.tags or added.notes:
         counts = f"{plural(added.outputs, 'output')}, {plural(added.grades, 'grade')} and {plural(added.votes, 'vote')}"
         checked = (
             f"Outputs with findings: {done.failing:,}." if done.checked else "With no rubric, nothing was checked."
         )
-        others = {"shrink step": added.steps, "tag": added.tags, "note": added.notes}
+        others = {"ruling": added.rulings, "shrink step": added.steps, "tag": added.tags, "note": added.notes}
         beside = " and ".join(plural(count, noun) for noun, count in others.items() if count)
         steps = beside and f", with {beside},"
         page.add([(f"Added {counts}{steps} to {runs}." + f" {checked}" * bool(added.outputs), "plain")])
