@@ -158,7 +158,7 @@ class Result(NamedTuple):
 
 @pytest.fixture
 def cli(tmp_path, location, monkeypatch, capsys):
-    """Runs a command line in an empty folder, and expects the given exit code."""
+    """Runs a command line in an empty folder, and expects the given exit code unless that is None."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("EVALDOCKET_STORE", location)
     monkeypatch.setenv("EVALDOCKET_REVIEWER", "me")
@@ -168,7 +168,7 @@ def cli(tmp_path, location, monkeypatch, capsys):
         with pytest.raises(SystemExit) as ended:
             main()
         result = Result(ended.value.code or 0, *capsys.readouterr())
-        assert result.code == code, result
+        assert code in (None, result.code), result
         return result
 
     return run

@@ -16,8 +16,10 @@ from evaldocket.rubrics.checks.layers import CRASH
 from evaldocket.rubrics.contract.rubric import Rubric
 from evaldocket.rubrics.errors import DocketError, within
 from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.inert import one_line
 from evaldocket.rubrics.redaction.redactor import Redactor
 from evaldocket.rubrics.values import Json
+from evaldocket.rubrics.wording import plural
 from evaldocket.scoring.scorecard import scorecard
 from evaldocket.store.groups import splits
 from evaldocket.store.queries import counts
@@ -125,7 +127,9 @@ def _finish(desk: Desk, asked: RunRequest, running: Running, whose: str = "") ->
         withheld.counts.clear()
         running.first_error = withheld.redactor.text(running.first_error)
     if running.first_error and not may_quote_holdout:
-        desk.warn(f"{whose}Some calls ended in an error. The first: {running.first_error}")
+        desk.warn(f"{whose}Some calls ended in an error. The first: {one_line(running.first_error, 600)}")
+    if running.purged:
+        desk.warn(f"{whose}Left out {plural(running.purged, 'request')} whose input was purged.")
     if running.corrected:
         desk.warn(CORRECTED.format(running.corrected))
     if broke := counted["codes"].get("CHECK_ERROR"):

@@ -1,6 +1,7 @@
 """Running confirmed regressions against a target, with enough trials that a flaky bug is not called fixed."""
 
 import math
+import secrets
 import shlex
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,7 @@ from evaldocket.rubrics.checks.layers import BUILT_IN
 from evaldocket.rubrics.contract.rubric import Rubric
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.redaction.redactor import Redactor, Replaced
 from evaldocket.rubrics.values import Json, any_position
 from evaldocket.scoring.checking import finding_json
 from evaldocket.store.answers import decisions
@@ -121,7 +123,7 @@ class _Tally:
             self.error = f"TRANSPORT_ERROR: {reply.error or findings[0].message}"
             return
         if self.shown is None or (bool(own), bool(findings)) > self.shown[0]:
-            self.shown = (bool(own), bool(findings)), reply.text, findings
+            self.shown = (bool(own), bool(findings)), reply.text or reply.error, findings
         for finding in (each for each in findings if each not in own):
             broke = finding.property.code == "CHECK_ERROR"
             if broke or stopped([finding]):
@@ -171,10 +173,17 @@ def _try(rubric: Rubric, target: Target, most: int, regression: Regression) -> R
     if why := _cannot_show(rubric, regression.code, regression.gold):
         return Result(regression, NOT_CHECKED, 0, 0, why)
     seen, needed = _Tally(), regression.passes_needed
+    redactor = Redactor(rubric.redact, secrets.token_hex()) if rubric.redact else None
     request = Record(regression.input, None, gold=regression.gold, intended_valid=regression.intended_valid)
     while seen.trials < min(most, _TO_TELL_FLAKY if seen.hits else needed) and seen.unusable < _UNUSABLE + seen.trials:
         reply = target.call(regression.input)
-        seen.add(regression, rubric.properties[regression.code], reply, rubric.check(reply.record(request)))
+        findings = rubric.check(reply.record(request))
+        if redactor:  # Results go into files and logs.
+            replaced = Replaced()
+            text, error = (redactor.text(each, replaced) for each in (reply.text, reply.error))
+            findings = redactor.findings(findings, reply.text, replaced)
+            reply = replace(reply, text=text, error=error)
+        seen.add(regression, rubric.properties[regression.code], reply, findings)
     status, detail = seen.conclude(needed)
     result = Result(regression, status, seen.hits, seen.trials, detail, tuple(seen.others.values()), seen.errors)
     return replace(result, output=seen.shown[1], findings=[*map(finding_json, seen.shown[2])]) if seen.shown else result

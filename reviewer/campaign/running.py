@@ -45,7 +45,7 @@ class Running:
         self, store: Store, rubric: Rubric, target: Target, name: str, withheld: Withheld | None = None
     ) -> None:
         self._store, self._rubric, self._target, self._name = store, rubric, target, name
-        self.called = self.corrected = 0
+        self.called = self.corrected = self.purged = 0
         self.first_error = ""
         self.withheld, self._checking, self._job = withheld, threading.Lock(), f"run {digest(name).hex()}"
         self._held: list[tuple[calls.Call, Reply]] = []  # The first failures, which are stored only if the run goes on.
@@ -83,7 +83,7 @@ class Running:
                 again = "tried" in was and was["target"]["version"] == self._target.version
                 calls.describe(db, run_id, details | ({"tried": was["tried"]} if again else {}))
                 self._import_id(db)
-            calls.plan(self._store, run_id, batches)
+            self.purged = calls.plan(self._store, run_id, batches)
 
     def run(self, progress: Progress, on_stop: Callable[[int], None], *, discreet: bool = False) -> None:
         with self._store.read() as db:
@@ -173,6 +173,8 @@ class Running:
         return ingest.begin_import(db, digest(["run", self._name]), f"`evaldocket run --run {self._name}`", {})
 
     def _refuse_another(self, stored: catalog.Run, was: dict[str, Json] | None, now: dict[str, Json]) -> None:
+        with self._store.read() as db:
+            now = calls.as_stored(db, stored.id, now)
         if was is None:
             differs = "was imported"
         elif was["target"]["version"] != now["target"]["version"]:

@@ -68,12 +68,32 @@ def test_a_price_is_a_multiple_of_a_cent():
     assert found({"multipleOf": 0.01}, 19.99) == []
 
 
-def test_many_violations_of_one_kind_do_not_crowd_out_another():
+@pytest.mark.parametrize("size", [500, 6_000])
+def test_many_violations_of_one_kind_do_not_crowd_out_another(load, size):
+    rubric = load(output_schema={"properties": {"a": {"items": {"type": "string"}}, "b": {"minimum": 0}}})
+    findings = rubric.check(Record(None, {"a": [1] * size, "b": -1}))
+    assert len(findings) == MAX_VIOLATIONS and (findings[-1].property.code, findings[-1].pointer) == (
+        "OUT_OF_RANGE",
+        "/b",
+    )
+
+
+def test_the_cap_keeps_the_most_severe_and_one_of_every_other_code(load):
+    schema = {"properties": {"a": {"items": {"type": "string"}}, "b": {"items": {"minimum": 0}}}}
+    rubric = load(output_schema=schema, properties=[{"code": "OUT_OF_RANGE", "severity": "critical"}])
+    codes = [each.property.code for each in rubric.check(Record(None, {"a": [1] * 50, "b": [-1] * 50}))]
+    assert codes == ["WRONG_TYPE"] + ["OUT_OF_RANGE"] * (MAX_VIOLATIONS - 1)
+    gold = {"a": ["x"] * 50, "b": [1]}
+    assert rubric.check(Record(None, {"a": ["y"] * 50}, gold=gold))[-1].property.code == "OMITTED_FIELD"
+
+
+@pytest.mark.parametrize(
+    ("severity", "codes"), [("major", ["WRONG_TYPE"]), ("critical", ["WRONG_TYPE", "CHECK_ERROR"])]
+)
+def test_an_output_too_large_to_list_is_not_cleared_of_a_worse_fault(load, severity, codes):
     schema = {"properties": {"a": {"items": {"type": "string"}}, "b": {"minimum": 0}}}
-    violations = found(schema, {"a": [1] * 500, "b": -1})
-    assert len(violations) == MAX_VIOLATIONS
-    assert ("OUT_OF_RANGE", "/b") in violations
-    assert found(schema, {"a": [1] * 200_000}) == [("WRONG_TYPE", "/a/0")]
+    rubric = load(output_schema=schema, properties=[{"code": "OUT_OF_RANGE", "severity": severity}])
+    assert [each.property.code for each in rubric.check(Record(None, {"a": [1] * 60_000, "b": -1}))] == codes
 
 
 @pytest.mark.parametrize(("depth", "expected"), [(2, ("WRONG_TYPE", "/of/of")), (60, ("SCHEMA_VIOLATION", ""))])

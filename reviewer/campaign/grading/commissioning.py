@@ -15,7 +15,7 @@ from evaldocket.rubrics.contract.kinds import PAIR
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.inert import one_line
 from evaldocket.rubrics.wording import plural
-from evaldocket.store.engine import journal
+from evaldocket.store.engine import journal, redaction
 from evaldocket.store.groups import catalog, graders
 from evaldocket.store.intake import grading
 from evaldocket.store.queries.selection import Selection
@@ -34,13 +34,16 @@ class GradeRequest:
 
 def grade(desk: Desk, asked: GradeRequest) -> Iterator[Graded]:
     """One criterion after another."""
-    criteria = desk.rubric(asked.rubric).criteria_named(asked.criterion)
-    store = desk.unsealed(asked.unseal, "grade")
+    rubric = desk.rubric(asked.rubric)
+    criteria, store = rubric.criteria_named(asked.criterion), desk.unsealed(asked.unseal, "grade")
     with store.read() as db:
         run = catalog.find_run(db, asked.run)
         selection = Selection(db, desk.filter(asked.filter, run=run.name), counting=True)
         pairs = grading.count(db, grading.gradable(selection).where(*grading.IS_PAIR))
         asked_here = {held.criterion.id for held in catalog.criteria_of(db, run.id) if held.asked}
+    if rubric.redact:
+        with store.write() as db:
+            redaction.extend(db, run.id, rubric.redact)
     # A rubric may have questions both for single outputs and for pairs, of which a run is asked just one sort.
     fitting = [each for each in criteria if (pairs if each.kind == PAIR else not pairs or each.id in asked_here)]
     for each in fitting or criteria:

@@ -81,7 +81,7 @@ def replies_to(store: Store, grader: Grader, content: bytes, record: Record, sta
     replies, paid = [], 0
     for number, asked in enumerate(grader.orders(record), grader.cache_number(record)):
         with store.read() as db:
-            cached = cache.find(db, grader.key, content, number, stale)
+            cached = cache.find(db, grader.key, content, number, stale, redacted=True)
         replies.append(reply := Reply.from_json(cached[1]) if cached else grader.call(asked))
         paid += not cached
         if reply.stop == "error":

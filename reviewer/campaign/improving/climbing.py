@@ -21,6 +21,7 @@ from evaldocket.rubrics.contract.kinds import PAIR
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Grade
 from evaldocket.rubrics.values import Json, digest
+from evaldocket.store.engine import redaction
 from evaldocket.store.trials import cache
 
 FEWEST_DEV = 10
@@ -113,7 +114,7 @@ class Climb:
             return None
         brief, store = lessons.brief(self.best.grader.criterion, some), self._desk.store
         with store.read() as db:
-            cached = cache.find(db, self._writer.key, digest(brief), 0)
+            cached = cache.find(db, self._writer.key, digest(brief), 0, redacted=True)
         reply = Reply.from_json(cached[1]) if cached else self._writer.call(brief)
         self.counted, self.paid = self.counted + 1, self.paid + (not cached)
         if not cached and not reply.error:
@@ -123,6 +124,8 @@ class Climb:
             why = reply.error or (reply.stop if reply.stop != "complete" else "its reply was empty, or far too long")
             self._desk.warn(f"{self._writer.name} wrote no guidance: {why}.")
             return None
+        with store.read() as db:  # It goes into a file.
+            guidance = redactor.text(guidance) if (redactor := redaction.of_run(db, None)) else guidance
         version = Version(self.best.grader.varied(guidance=guidance), self.best.rows)
         return version, [each for each, _ in some]
 

@@ -26,6 +26,8 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.record import Grade
 from evaldocket.rubrics.values import Json, as_text, digest
+from evaldocket.store.engine import redaction
+from evaldocket.store.groups import catalog
 from evaldocket.store.groups.splits import DEV, TRAIN
 from evaldocket.store.queries import cases, samples
 from evaldocket.store.queries.selection import Selection
@@ -73,7 +75,8 @@ class Improved:
 
 
 def improve(desk: Desk, asked: ImproveRequest) -> Improved:
-    criterion, *others = desk.rubric(asked.rubric).criteria_named(asked.criterion)
+    rubric = desk.rubric(asked.rubric)
+    criterion, *others = rubric.criteria_named(asked.criterion)
     if others:
         raise DocketError(f"{asked.rubric} has several criteria. Name one with --criterion.")
     with ExitStack() as stack:
@@ -90,6 +93,9 @@ def improve(desk: Desk, asked: ImproveRequest) -> Improved:
                 f"To improve a grader takes labels in train, and {FEWEST_DEV} or more in dev; there are {len(train)} "
                 f"and {len(dev)}. Run `evaldocket split` if you have not, and label more."
             )
+        if rubric.redact:
+            with desk.store.write() as db:
+                redaction.extend(db, catalog.find_run(db, None).id, rubric.redact)  # Cached replies belong to no run.
         progress = stack.enter_context(desk.listener.progress())
         climb = Climb(desk, grader, writer and stack.enter_context(writer), asked.budget, progress)
         climb.run(train, dev)

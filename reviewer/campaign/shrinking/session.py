@@ -18,7 +18,9 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import MISSING, Json, as_text, at, digest, steps
 from evaldocket.rubrics.wording import brief
+from evaldocket.store.engine import redaction
 from evaldocket.store.engine.database import Store
+from evaldocket.store.groups import catalog
 from evaldocket.store.queries.failures import UNSHRINKABLE
 from evaldocket.store.trials import cache, lineages
 
@@ -84,6 +86,9 @@ class Session:
             raise DocketError(
                 f'"{missing[0]}" is no pointer into the input of {self.record.id}. Write one like /message.'
             )
+        if rubric.redact:
+            with self.workshop.store.write() as db:
+                redaction.extend(db, catalog.find_run(db, self.record.run).id, rubric.redact)
         self.domain = Domain(rubric, self.failure.code, self.record.input, self.record.intended_valid, self.pins)
         self.search = Search(self, self.record.input, rubric.input_schema)
         self._ids: dict[Step, int] = {}
@@ -147,7 +152,10 @@ class Session:
     def try_edit(self, parent_id: int, input: Json) -> tuple[int, list[bool]]:
         """Add an input that a reviewer wrote as a step. If it reproduces, it is the shrink's result."""
         with self.workshop.store.write() as db:
-            step_id = lineages.save_step(db, self.shrink_id, parent_id, input, "edited", self.domain.verdict(input))
+            input = lineages.edited(db, self.shrink_id, input)  # What is tried is what is stored.
+            step_id = lineages.save_step(
+                db, self.shrink_id, parent_id, input, lineages.EDITED, self.domain.verdict(input)
+            )
         outcomes = self.replay(step_id, input)
         if sum(outcomes) >= FRESH_HITS:
             with self.workshop.store.write() as db:

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from evaldocket.campaign.targets import load_target
-from evaldocket.campaign.targets.versions import why_changed
 from tests.support import write_lines
 
 
@@ -51,16 +50,16 @@ def test_a_version_follows_the_imports_content_and_not_their_place(tmp_path):
         assert before.call(1).text == "1" and before.version == target(tmp_path / "there", "shop/app.py").version
     write(tmp_path / "here", {"shop/rates.py": "answer = repr"})
     after = target(tmp_path / "here", "shop/app.py")
-    assert after.version != before.version and before.changed_files() == ["shop/rates.py"]
-    assert why_changed(before.description, after) == "It imports shop/rates.py, which changed."
-    assert "now covers" in why_changed({"version": after.version_without_imports}, after)
+    assert after.version != before.version and before.changed_files() == ["rates.py"]
+    assert after.why_changed(before.description) == "It imports shop/rates.py, which changed."
+    assert "covers the project modules" in after.why_changed({"version": "from before imports counted"})
 
 
 def test_a_module_that_is_listed_under_files_moves_no_version(tmp_path):
     write(tmp_path, {"app.py": "from logic import answer", "logic.py": "answer = str"})
     write(tmp_path, {"t.yaml": "{name: t, python: 'app.py:answer', files: [logic.py]}"})
     listed = load_target(tmp_path / "t.yaml")
-    assert listed.version == listed.version_without_imports
+    assert not listed.imports
 
 
 def test_a_module_edited_within_the_second_does_not_run_from_its_pyc(tmp_path):
@@ -71,13 +70,6 @@ def test_a_module_edited_within_the_second_does_not_run_from_its_pyc(tmp_path):
     os.utime(logic, ns=(was.st_atime_ns, was.st_mtime_ns))
     with target(tmp_path) as system:
         assert system.call(1).text == "new"
-
-
-@pytest.mark.parametrize(("files", "warnings"), [("[]", 1), ("[logic.py]", 0)])
-def test_a_command_is_warned_of_imports_that_its_version_lacks(tmp_path, files, warnings):
-    write(tmp_path, {"app.py": "import logic", "logic.py": ""})
-    write(tmp_path, {"t.yaml": f"{{name: t, command: [python3, app.py], files: {files}}}"})
-    assert ["logic.py" in text for text in load_target(tmp_path / "t.yaml").warnings] == [True] * warnings
 
 
 @pytest.fixture

@@ -32,9 +32,9 @@ def test_a_command_gets_json_and_its_response_is_kept_as_it_came(target):
     assert (first.text, first.stop, first.cold, second.cold) == ('```{"a":"é"}\n', "complete", True, False)
 
 
-def test_a_command_that_fails_is_an_error_with_its_last_words(target):
+def test_a_command_that_fails_is_a_crash_with_its_last_words(target):
     reply = target(command=python("raise SystemExit('no credit')")).call(1)
-    assert (reply.stop, reply.error) == ("error", "exit status 1: no credit")
+    assert (reply.stop, reply.error) == ("crash", "exit status 1: no credit")
 
 
 def test_a_time_out_ends_the_child_and_what_it_started(target, tmp_path):

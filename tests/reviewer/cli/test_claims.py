@@ -79,7 +79,7 @@ def test_recheck_says_when_there_is_no_run_or_a_rule_broke(cli, store, tmp_path)
     assert "no run yet" in cli("recheck", "--rubric", REFUND, code=2).err
     fill(store, [refund(1)])
     broken = edited_rubric(tmp_path, "\nproperties:\n", "\nproperties:\n  - {code: ODD, holds: 1 / 0 > 1}\n")
-    assert "A rule itself broke on 1 output" in cli("recheck", "--rubric", broken).err
+    assert "A rule was not evaluated on 1 output" in cli("recheck", "--rubric", broken).err
 
 
 def test_coverage_of_nothing_is_an_error(cli, store):

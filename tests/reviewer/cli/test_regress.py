@@ -23,10 +23,11 @@ GOOD, PAID, OLD = {"pay": False, "cents": 0}, {"pay": True, "cents": 5}, {"pay":
 @pytest.fixture
 def regress(cli):
     def run(replies, *more, codes=("AMOUNT",), code=3, rubric=RUBRIC):
-        """The target gives these replies in turn, and raises for None."""
+        """The target gives these replies in turn, times out for None, and crashes for 0."""
         Path("rubric.yaml").write_text(rubric)
         Path("app.py").write_text(
-            f"import itertools\nturns = itertools.cycle({replies!r})\nanswer = lambda request: next(turns) or 1 / 0"
+            f"import itertools\nturns = itertools.cycle({replies!r})\ndef answer(request):\n"
+            "    if (reply := next(turns)) is None: raise TimeoutError\n    return reply or 1 / 0"
         )
         Path("app.yaml").write_text("{name: app, python: 'app.py:answer', concurrency: 1}")
         write_lines("r.jsonl", [{"id": each, "code": each, "input": {}, "reproduced": [5, 5]} for each in codes])
@@ -48,6 +49,9 @@ def regress(cli):
         ("AMOUNT", [GOOD, None, None, None, None], "not checked", []),
         ("AMOUNT", [GOOD | {"note": "minor"}], "fixed", []),
         ("AMOUNT", [GOOD, None], "fixed", []),
+        ("AMOUNT", [GOOD, 0], "new failure", ["TARGET_CRASH"]),
+        ("TARGET_CRASH", [GOOD, 0], "flaky", []),
+        ("TARGET_CRASH", [GOOD], "fixed", []),
         ("PARSE_ERROR", [{"pay": False}], "new failure", ["MISSING_FIELD"]),
         ("WORDY", [GOOD | {"note": "its rule has another `at` by now"}], "still failing", []),
         ("WRONG_VALUE", [GOOD], "not checked", []),

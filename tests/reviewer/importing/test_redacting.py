@@ -65,10 +65,7 @@ def test_checks_see_the_raw_text_and_nothing_written_holds_it(cli, written, monk
     Path("r.yaml").write_text(
         RUBRIC.replace("type: object,", "type: object, minProperties: 1,") + '  - {code: NEW, holds: "false"}'
     )
-    assert (
-        "4 redacted outputs. A check that has changed sees their placeholders"
-        in cli("recheck", "--rubric", "r.yaml").err
-    )
+    cli("recheck", "--rubric", "r.yaml")
     assert codes(cli) == found | {"NEW": 2}
     assert cli("status", "--filter", "domain:true", "--json").json["outputs"] == 4
     assert f"stands as {first['id']}" in cli("purge", "--filter", MAIL, "--yes").err
