@@ -55,6 +55,7 @@ def checks_of(evidence: Evidence, policy: GateEntry) -> list[Check]:
         checks.append(Check("picked", WARN, str(evidence.filter)))
     if evidence.unapplied:
         checks.append(Check("unapplied", ESCALATE, ", ".join(evidence.unapplied)))
+    checks += [Check("idle", ESCALATE, "Part of output_schema", facts={"why": why}) for why in evidence.misspelt]
     has_rules = evidence.rules.keys() - BUILT_IN.keys() - evidence.idle.keys()
     if not (evidence.has_schema or has_rules or evidence.fields or policy.criteria or evidence.critical):
         checks.append(Check("nothing", ESCALATE, facts={"checked": evidence.checked, "idle": bool(evidence.idle)}))

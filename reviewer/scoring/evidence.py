@@ -9,6 +9,7 @@ import numpy as np
 from evaldocket.measure.differences import z_for
 from evaldocket.measure.figure import Figure
 from evaldocket.measure.sheet import Mask
+from evaldocket.rubrics.checks.drafts import misspelt_checks
 from evaldocket.rubrics.checks.findings import SEVERITIES, Property
 from evaldocket.rubrics.checks.layers import BUILT_IN
 from evaldocket.rubrics.checks.needs import NEEDS, Needs, cel_needs, lacking
@@ -92,6 +93,7 @@ class Evidence:
     waivers: list[Waiver]
     baseline: Baseline | None
     idle: dict[str, str]  # By code, why a rule had nothing to look at.
+    misspelt: list[str]  # What the output schema was meant to check, and does not.
     critical: list[Critical] = field(default_factory=list)
 
 
@@ -145,6 +147,7 @@ def load(db: Connection, side: Side, earlier: Side | None, description: dict[str
         ungated=[each.criterion.id for each in side.criteria if name_key(each.criterion.id) not in gated],
         waivers=waivers.listed,
         baseline=_baseline(db, side, earlier, description, waivers, today) if earlier else None,
+        misspelt=list(dict.fromkeys(misspelt_checks(frame.description.get("output_schema")))),
         idle={
             code: why
             for code, why in _idle(db, side)

@@ -39,6 +39,7 @@ _HOLD_SCHEMAS = {
     *("not", "oneOf", "prefixItems", "propertyNames", "then", "unevaluatedItems", "unevaluatedProperties"),
 }
 _NAME_SCHEMAS = {"$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties"}
+_ANNOTATIONS = ("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly", "id")
 _KEYWORDS = {
     *_HOLD_SCHEMAS,
     *_NAME_SCHEMAS,
@@ -142,3 +143,17 @@ def schema_doubts(schema: Json, draft: Draft) -> Iterator[tuple[Place, str]]:
         for key in node:
             if key not in _KEYWORDS and not key.startswith("x-") and (meant := nearest(key, _KEYWORDS, cutoff=0.8)):
                 yield (*place, key), f'"{key}" is not a schema keyword, so it is ignored; did you mean "{meant}"?'
+
+
+def misspelt_checks(schema: Json) -> Iterator[str]:
+    """The doubts that leave something unchecked which was almost certainly meant to be."""
+    formats = jsonschema_rs.known_formats(LATEST.number)
+    for _, node in subschemas(schema):
+        name = node.get("format")
+        unknown = isinstance(name, str) and name not in formats and not name.startswith("uuid")  # Pydantic has uuid4.
+        if unknown and (meant := nearest(str(name), formats, cutoff=0.85)):
+            yield f'the format "{name}" checks nothing, and "{meant}" would'
+        for key in sorted(node.keys() - _KEYWORDS):
+            meant = None if key.startswith("x-") else nearest(key, _KEYWORDS, cutoff=0.8)
+            if meant and meant not in _ANNOTATIONS and not meant.startswith(("$", "content")):
+                yield f'the keyword "{key}" checks nothing, and "{meant}" would'

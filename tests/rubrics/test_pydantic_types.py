@@ -47,13 +47,14 @@ TYPES = [
     collections.deque[int], dict[int, str], dict[dt.date, int], p.conlist(p.PastDate, max_length=2),
     dt.datetime | int, Named, list[Named], dict[str, Named], p.RootModel[list[Named]], Point, Named | Point,
 ]
-Model = p.create_model("Model", **{f"f{n}": (kind, None) for n, kind in enumerate(TYPES)})
+HOLDERS = {f"f{n}": (p.create_model(f"F{n}", v=(kind, ...)) | None, None) for n, kind in enumerate(TYPES)}
+Model = p.create_model("Model", **HOLDERS)
 """
 TEXTS = [
     *("", " a ", "abc", "red", "5", "-5000", "12.50", "1E+3", "1/3", "1KB", "true", "[1]", "aGk=", "/tmp/a"),
     *("2001-02-03", "2999-01-01", "0000-01-01", "04:05:06", "04:05:06.5Z", "P1DT0.5S", "-P3D", "1700000000"),
     *("2001-02-03T04:05:06", "2999-02-03T04:05:06+02:00", "2016-12-31T23:59:60Z", "10.0.0.1", "10.0.0.0/8"),
-    *("https://a.example/ü?q=[1]", "javascript:alert(1)", "postgres://u@h/db", "http://"),
+    *("https://a.example/ü?q=[1]", "https://a.example/", "javascript:alert(1)", "postgres://u@h/db", "http://"),
     *("9b2c7c52-3d0e-4c59-8d6f-1f0d2f6f3a11", "9b2c7c523d0e1c598d6f1f0d2f6f3a11"),
 ]
 NAMED = [{}, {"unitPrice": 5, "in": 6, "second": 7, "when": "2001-02-03T04:05:06"}, {"X": 1}, {"unit_price": 1}]
@@ -79,7 +80,7 @@ def holds(tmp_path_factory):
 
     def holds(number, value):
         """Whether the contract took the value."""
-        text, instance = json.dumps({(name := f"f{number % len(module['TYPES'])}"): value}), None
+        text, instance = json.dumps({(name := f"f{number % len(module['TYPES'])}"): {"v": value}}), None
         with suppress(ValidationError, TypeError, ArithmeticError):
             instance = module["Model"].model_validate_json(text)
         found = codes(text)
@@ -89,7 +90,7 @@ def holds(tmp_path_factory):
             with suppress(ValidationError):  # Some of Pydantic's types cannot read what they write.
                 module["Model"].model_validate_json(own)
                 assert not codes(own), f"{own} is the model's own"
-            assert not isinstance(getattr(instance, name), module["Named"]) or not codes(own)
+            assert not isinstance(getattr(instance, name).v, module["Named"]) or not codes(own)
         return not found
 
     holds.types = module["TYPES"]

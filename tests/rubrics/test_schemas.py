@@ -7,6 +7,7 @@ import pytest
 
 from evaldocket.rubrics.checks.schemas import MAX_VIOLATIONS, Schema
 from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.rubrics.record import Record
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 

@@ -158,7 +158,7 @@ def test_a_command_that_grades_is_asked_again_by_the_next_job(cli, outputs):
         write(said_json=f'{{"verdict": "{verdict}", "evidence": "/output"}}')
         assert graded(cli)["verdicts"] == {verdict: 3}
     assert cli("status", "--filter", "grade:fail", "--json").json["outputs"] == 3
-    assert "regraded" in cli("log").out
+    assert "grade --fresh" in cli("log").out
 
 
 @pytest.mark.parametrize(

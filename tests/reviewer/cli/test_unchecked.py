@@ -91,6 +91,19 @@ def test_a_critical_rule_with_nothing_to_look_at_escalates(cli, rule, record, wh
     assert (why or "") in gated(cli, "escalate" if why else "ship")
 
 
+@pytest.mark.parametrize(
+    ("schema", "why"),
+    [
+        ({"requierd": ["a"]}, '"required" would'),
+        ({"properties": {"on": {"format": "datetime"}}}, '"date-time" would'),
+        ({"example": {}, "x-requierd": 1, "properties": {"requierd": {"format": "uuid4"}}}, None),
+    ],
+)
+def test_a_misspelt_keyword_is_not_a_check_that_passed(cli, schema, why):
+    load(cli, [{}], output_schema=schema)
+    assert (why or "") in gated(cli, "escalate" if why else "ship")
+
+
 def test_a_lesser_rule_with_nothing_to_look_at_is_not_called_passed(cli):
     load(cli, [{}], properties=[{"code": "RULE", "holds": LOOKUP_FIRST.format("refund")}])
     decided = cli("gate", "--json").json
