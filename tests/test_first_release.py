@@ -1,4 +1,4 @@
-"""The two promises, held against what the first release offered, printed and stored."""
+"""The two promises, held against what each release offered, printed and stored."""
 
 import gzip
 import hashlib
@@ -20,10 +20,12 @@ from evaldocket.store.engine.database import FORMAT, Store, StoreError
 from evaldocket.store.engine.migrations import configuration
 from tests.support import refund, write_lines
 
+each_release = pytest.mark.parametrize("release", ["format-1", "format-2"], indirect=True)
+
 
 @pytest.fixture
-def release(shared):
-    return shared("releases/format-1")
+def release(shared, request):
+    return shared(f"releases/{getattr(request, 'param', 'format-1')}")
 
 
 @pytest.fixture
@@ -49,10 +51,15 @@ def lost(old, new, at=""):
         return gone + [each for key in old.keys() & new.keys() for each in lost(old[key], new[key], f"{at}/{key}")]
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         return [each for n, pair in enumerate(zip(old, new, strict=True)) for each in lost(*pair, f"{at}/{n}")]
-    widened = at.endswith(("tpr/low", "tnr/low")) and new <= old, at.endswith(("tpr/high", "tnr/high")) and new >= old
+    widened = (
+        (at.endswith("/low") and new <= old, at.endswith("/high") and new >= old)
+        if type(old) is type(new) is float
+        else ()
+    )
     return [] if any(widened) or old == (pytest.approx(new) if isinstance(new, float) else new) else [at]
 
 
+@each_release
 def test_every_command_and_flag_is_still_there(release):
     commands = typer.main.get_command(application()).commands
     for name, flags in json.loads((release / "flags.json").read_text()).items():
@@ -60,6 +67,7 @@ def test_every_command_and_flag_is_still_there(release):
         assert not set(flags) - offered, name
 
 
+@each_release
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
 def test_its_store_opens_or_restores_and_prints_all_that_it_did(cli, release, old_store, database):
     before = old_store.read_bytes()
@@ -70,7 +78,9 @@ def test_its_store_opens_or_restores_and_prints_all_that_it_did(cli, release, ol
     with gzip.open(release / "printed.json.gz") as file:
         for printed in json.load(file):
             now = cli(*printed["args"], *where)
-            if "--json" in printed["args"]:
+            if printed["args"][:2] == ["log", "--json"] and not where:  # The restoring is logged too.
+                assert lost(json.loads(printed["stdout"])["log"], now.json["log"][:-1]) == []
+            elif "--json" in printed["args"]:
                 assert lost(json.loads(printed["stdout"]), now.json) == [], printed["args"]
             else:
                 assert lost(list(map(json.loads, printed["stdout"].split("\n")[:-1])), now.rows) == [], printed["args"]
@@ -82,6 +92,19 @@ def test_the_migration_only_adds(old_store):
         assert store.setting("format") == str(FORMAT)
     changed = {at.split("/")[1] for at in lost(before, tables_of(old_store))}
     assert changed == {"settings", "alembic_version", "search_data", "search_idx"}  # The index is made anew.
+
+
+@pytest.mark.parametrize("release", ["format-2"], indirect=True)
+def test_the_second_format_keeps_its_rows_its_packet_its_purge_and_its_redaction(cli, release, old_store):
+    before = tables_of(old_store)
+    Store.open(old_store).close()
+    after = tables_of(old_store)
+    assert {at.split("/")[1] for at in lost(before, after)} == {"settings", "alembic_version"}
+    purged = {row["content"] for row in before["outputs"] if row["purged"]}
+    assert purged and purged <= {row["digest"] for row in after["tombstones"]}
+    assert "email" in {row["wanted"] for row in after["redactions"]}
+    assert {"step", "tool"} <= {row["kind"] for row in after["run_facts"]}
+    assert cli("import", release / "answers.json", "--store", old_store, "--json").json["votes"] == 3
 
 
 def test_an_old_store_that_cannot_be_written_is_read_from_a_copy(old_store, monkeypatch):

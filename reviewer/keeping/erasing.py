@@ -2,18 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import combinations
 from pathlib import Path
 
 from evaldocket.desk.setting import Desk
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.redaction.kinds import FINDERS
+from evaldocket.rubrics.redaction.redactor import Redactor
 from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import counted, plural
-from evaldocket.store.engine import journal
-from evaldocket.store.engine.database import Connection
+from evaldocket.store.engine import journal, redaction
+from evaldocket.store.engine.database import Connection, Store
 from evaldocket.store.erasing import deletion, refused_lines
 from evaldocket.store.erasing import purge as purging
 from evaldocket.store.groups import catalog, splits
+from evaldocket.store.intake.incoming import digests_of
+from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
 
 Confirm = Callable[[list[str]], None] | None  # It is told what would go, and raises to keep it.
@@ -72,8 +79,28 @@ def purge(desk: Desk, filter: str, reason: str, confirm: Confirm) -> Purged:
         confirm([*matches, *near, f"This erases the text of {going}, and cannot be undone."])
     elif plan.near:
         desk.warn("Longer words that hold the ones you gave were not erased. A final * takes in those that begin so.")
+    plan.digests |= set(_when_redacted(store, plan))
     purging.purge(store, desk.who, plan, reason)
     return Purged(len(plan.ids), dict(plan.besides))
+
+
+def _when_redacted(store: Store, plan: purging.Plan) -> Iterator[bytes]:
+    """The digests that the purged text would have if it came again under `--redact`, with any choice of kinds."""
+    made = cache(partial(Redactor, secret=store.salt))
+    with store.read() as db:
+        in_use = set(redaction.in_use(db).values())
+        for record in _inputs_and_outputs(db, plan.ids):
+            found = made(tuple(FINDERS)).record(record)[1].counts
+            choices = (made(kinds) for n in range(len(found)) for kinds in combinations(found, n + 1))
+            whole_input = digests_of(record)[0] in plan.digests
+            for redactor in (*in_use, *choices):
+                input_digest, content = digests_of(redactor.record(record)[0])
+                yield from (input_digest, content) if whole_input else (content,)
+
+
+def _inputs_and_outputs(db: Connection, ids: list[int]) -> Iterator[Record]:
+    for start in range(0, len(ids), 20):  # Few at a time, since each may be large.
+        yield from (Record(each.input, each.output) for each in cases.records_of(db, ids[start : start + 20]).values())
 
 
 def _what_stays(plan: purging.Plan) -> Iterator[str]:

@@ -1,10 +1,12 @@
-"""Finding values in a text that may be JSON, where an escape can stand in a value or right before it."""
+"""Finding values in a text that may be JSON, a URL or HTML, where an escape can stand in a value or right before it."""
 
+import html
 import json
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from evaldocket.rubrics.record import REDACTED
 from evaldocket.rubrics.redaction.kinds import PATTERN, Finder
@@ -17,6 +19,9 @@ _NARROW = {n: n - 0xFEE0 for n in range(0xFF01, 0xFF5F)} | str.maketrans(
     dict.fromkeys("\u2007\u2009\u202f\u3000", " ") | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212\u30fc", "-")
 )
 _ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])')
+_ENCODED = re.compile(
+    r"%(?:25)*[0-7][0-9a-fA-F]|(?:%[89a-fA-F][0-9a-fA-F]){2,4}|&(?:amp;)?(?:#\d{1,7}|#[xX]\w{1,6}|[a-z]{2,8});"
+)
 _JSON, _JSON_IN_JSON = re.compile(r'[{\[]\s*"'), re.compile(r'[{\[](?:\s|\\n)*\\"')
 _BEFORE_A_VALUE, _AFTER_A_VALUE = re.compile(r'(?:"\s*:|[\[,])\s*\Z'), re.compile(r"\s*[,\]}]")
 _QUOTE = re.compile(r'\\.|"', re.DOTALL)
@@ -65,22 +70,32 @@ def _blank(found: re.Match[str]) -> str:
 
 
 def _views(text: str) -> list[tuple[str, Callable[[int], int]]]:
-    """The likeliest reading of its backslashes, then the next. Each comes with the way back to a place in the text."""
+    """The likeliest reading of its escapes, then the others. Each comes with the way back to a place in the text."""
     views: list[tuple[str, Callable[[int], int]]] = [(text, int)]
-    if "\\" not in text:
-        return views
-    depth = 2 if _JSON_IN_JSON.search(text) else 1 if _JSON.search(text) else 0
-    while len(views) < depth + 2 and _ESCAPE.search(views[-1][0]):
-        views.append(_unescaped(*views[-1]))
-    return views[min(depth, len(views) - 1) :]
+    if "\\" in text:
+        depth = 2 if _JSON_IN_JSON.search(text) else 1 if _JSON.search(text) else 0
+        while len(views) < depth + 2 and _ESCAPE.search(views[-1][0]):
+            views.append(_unescaped(*views[-1], _ESCAPE, lambda escape: str(json.loads(f'"{escape}"'))))
+        views = views[min(depth, len(views) - 1) :]
+    if ("%" in text or "&" in text) and _ENCODED.search(views[0][0]):
+        views.append(_unescaped(*views[0], _ENCODED, _decoded))
+    return views
 
 
-def _unescaped(text: str, outer: Callable[[int], int]) -> tuple[str, Callable[[int], int]]:
+def _decoded(escape: str) -> str:
+    if escape[0] == "&":
+        return html.unescape(escape.replace("&amp;", "&") if escape != "&amp;" else escape) or " "
+    return unquote(re.sub(r"^%(?:25)+(?=..)", "%", escape))
+
+
+def _unescaped(
+    text: str, outer: Callable[[int], int], pattern: re.Pattern[str], decode: Callable[[str], str]
+) -> tuple[str, Callable[[int], int]]:
     ends, shifts = [0], [0]
 
     def read(escape: re.Match[str]) -> str:
-        shifts.append(shifts[-1] + len(escape[0]) - 1)
+        shifts.append(shifts[-1] + len(escape[0]) - len(meant := decode(escape[0])))
         ends.append(escape.end() - shifts[-1])
-        return str(json.loads(f'"{escape[0]}"'))
+        return meant
 
-    return _ESCAPE.sub(read, text), lambda at: outer(at + shifts[bisect_right(ends, at) - 1])
+    return pattern.sub(read, text), lambda at: outer(at + shifts[bisect_right(ends, at) - 1])

@@ -15,7 +15,7 @@ from sqlalchemy import Connection, Engine, Insert, Table, Update, event, insert,
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, pack, unpack
 from evaldocket.store.engine import tables as t
-from evaldocket.store.engine.columns import ROW_FILTER
+from evaldocket.store.engine.columns import ROW_FILTER, rows_with
 
 if TYPE_CHECKING:  # Most stores redact nothing, and need not wait for it to load.
     from evaldocket.rubrics.redaction.redactor import Redactor
@@ -51,6 +51,12 @@ _FREE_TEXT: dict[Table, dict[str, _Cleaner]] = {
     t.imports: {"sources": _text},
     t.run_facts: {"name": _text},
     t.files_read: {"path": _text},
+}
+# A grader or a reviewer may still have an output in hand when it is purged.
+_WHEN_PURGED: dict[Table, dict[str, Any]] = {
+    t.votes: {"note": ""},
+    t.findings: {"message": "", "marks": None},
+    t.grades: {"reason": "", "extras": None},
 }
 _RUN_BY: dict[str, Any] = {
     "run_id": select(t.runs.c.id, t.runs.c.id.label("run_id")),
@@ -88,7 +94,11 @@ def rows(db: Connection, table: Table, given: Sequence[Mapping[str, Any]]) -> Se
     columns = _FREE_TEXT.get(table, {})
     if db.get_execution_options().get("verbatim"):  # A backup is a copy, whatever its runs redact today.
         return given
-    if not (any(row.get(name) for name in columns for row in given) and (wanted := _wanted(db))):
+    if not any(row.get(name) for name in columns for row in given):
+        return given
+    if table in _WHEN_PURGED and "output_id" in given[0]:
+        given = _without_purged(db, given, _WHEN_PURGED[table])
+    if not (wanted := _wanted(db)):
         return given
     key, run_ids = next((name for name in _RUN_BY if name in given[0]), ""), dict[int, int]()
     ids = list({row[key] for row in given}) if key else []
@@ -117,6 +127,13 @@ def of_run(db: Connection, run_id: int | None) -> "Redactor | None":
     return _redactor(db, _wanted(db), run_id)
 
 
+def in_use(db: Connection) -> dict[int, "Redactor"]:
+    """By run, for the runs that redact. Those that redact alike share one."""
+    wanted = _wanted(db)
+    made = {kinds: _redactor(db, {0: kinds}, 0) for kinds in set(map(frozenset, wanted.values()))}
+    return {run_id: redactor for run_id, kinds in wanted.items() if (redactor := made[frozenset(kinds)])}
+
+
 def run_of(db: Connection, output_id: int) -> int:
     return int(db.execute(select(t.outputs.c.run_id).where(t.outputs.c.id == output_id)).scalar_one())
 
@@ -131,6 +148,18 @@ def value_for(db: Connection, output_id: int, value: Json) -> Json:
     body = db.execute(select(t.bodies.c.record).where(t.bodies.c.output_id == output_id)).scalar_one()
     _, held = redactor.record(Record.from_body(unpack(body)))
     return redactor.sparing(held.values).value(value)
+
+
+def _without_purged(
+    db: Connection, given: Sequence[Mapping[str, Any]], blanks: dict[str, Any]
+) -> Sequence[Mapping[str, Any]]:
+    if db.scalar(select(t.tombstones.c.digest).limit(1)) is None:
+        return given
+    ids = [row["output_id"] for row in given]
+    pages = (ids[start : start + _AT_ONCE] for start in range(0, len(ids), _AT_ONCE))
+    purged = {row[0] for page in pages for row in rows_with(db, t.outputs, "id", set(page), "purged")}
+    blanks = {name: blank for name, blank in blanks.items() if name in given[0]}
+    return [{**row, **blanks} if row["output_id"] in purged else row for row in given]
 
 
 def _spells_a_value(wanted: str) -> bool:

@@ -15,7 +15,7 @@ from evaldocket.store.answers.votes import CAST
 from evaldocket.store.engine import aliases, fulltext, numbering
 from evaldocket.store.engine import tables as t
 from evaldocket.store.engine.columns import insert_rows
-from evaldocket.store.erasing.tombstones import ERASED_REPLY
+from evaldocket.store.erasing.tombstones import ERASED_REPLY, PURGED
 from evaldocket.store.groups.catalog import Run
 from evaldocket.store.queue.holds import OUT
 
@@ -75,6 +75,7 @@ def delete_run(db: Connection, run: Run) -> None:
     for import_id in imports:
         _leave_import(db, import_id)
     _forget_field_names(db)
+    _leave_log(db, run)
 
 
 def _of_run(table: Table, run_id: int) -> Iterator[ColumnElement[bool]]:
@@ -148,6 +149,14 @@ def _forget_field_names(db: Connection) -> None:
         asked = finding_criterion(":".join([*name.split(":")[:2], ""]))
         values = {"name": asked.id, "body": pack(asdict(asked)), "digest": digest(["deleted", n])}
         db.execute(update(t.criteria).where(t.criteria.c.id == n).values(values))
+
+
+def _leave_log(db: Connection, run: Run) -> None:
+    """The entry of a purge names some of its outputs by their ids."""
+    own = f" of {run.name}"
+    for n, subject in db.execute(select(t.journal.c.id, t.journal.c.subject).where(t.journal.c.act == "purge")).all():
+        named = [PURGED + each[each.index(own) :] if f"{own} " in f"{each} " else each for each in subject.split(", ")]
+        db.execute(update(t.journal).where(t.journal.c.id == n).values(subject=", ".join(named)))
 
 
 def _leave_import(db: Connection, import_id: int) -> None:

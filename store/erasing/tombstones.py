@@ -20,9 +20,13 @@ def blank(record: Record) -> Record:
     return Record(PURGED, PURGED, **{name: getattr(record, name) for name in _KEPT})
 
 
+def exist(db: Connection) -> bool:
+    return db.scalar(select(tombstones.c.digest).limit(1)) is not None
+
+
 def among(db: Connection, digests: Iterable[bytes]) -> set[bytes]:
     """Those of these inputs, or inputs with outputs, that were purged."""
-    if db.scalar(select(tombstones.c.digest).limit(1)) is None:
+    if not exist(db):
         return set()
     listed = list(digests)
     pages = (listed[start : start + _AT_ONCE] for start in range(0, len(listed), _AT_ONCE))

@@ -40,7 +40,7 @@ from evaldocket.store.engine.tables import votes as votes_table
 from evaldocket.store.erasing import tombstones
 from evaldocket.store.groups import catalog, facts, families, splits
 from evaldocket.store.intake import field_sets, imported_steps
-from evaldocket.store.intake.incoming import Checked, Identity, Incoming
+from evaldocket.store.intake.incoming import Checked, Identity, Incoming, digests_of
 from evaldocket.store.intake.placement import Placed, Placer, bring_forward
 from evaldocket.store.intake.shapes import BodyRow, GradeRow, OutputRow, SliceRow
 from evaldocket.store.queries import cases
@@ -209,6 +209,7 @@ def _without_purged_text(
 ) -> tuple[Sequence[Incoming], set[Identity]]:
     """The batch with each record that was purged before as a purge leaves it, and the identities of those."""
     gone = tombstones.among(db, (each for item in batch for each in (item.case_digest, item.content)))
+    gone |= _purged_when_redacted(db, batch)
     if not gone:
         return batch, set()
     alias, kept, erased = aliases.maker(db), [], set()
@@ -253,6 +254,21 @@ def _without_purged_text(
             kept.append(blank)
             erased.add(blank.identity)
     return kept, erased
+
+
+def _purged_when_redacted(db: Connection, batch: Sequence[Incoming]) -> set[bytes]:
+    """The contents among these that were purged from a run which held them with placeholders."""
+    if not tombstones.exist(db):
+        return set()
+    redactors, run_ids = redaction.in_use(db), {run.name: run.id for run in catalog.list_runs(db)}
+    became = defaultdict(set)
+    for redactor in set(redactors.values()):
+        for item in batch:
+            if not item.is_step and redactors.get(run_ids[item.run]) is not redactor:
+                record = Record.from_body(unpack(item.body))
+                for each in digests_of(redactor.record(Record(record.input, record.output))[0]):
+                    became[each].add(item.content)
+    return {content for each in tombstones.among(db, became) for content in became[each]}
 
 
 def _add_outputs(db: Connection, import_id: int, fresh: list[tuple[Incoming, Checked]]) -> dict[Identity, Placed]:

@@ -81,7 +81,7 @@ def test_a_message_keeps_no_piece_of_a_value_that_it_cut_short():
 
 
 @pytest.mark.parametrize(
-    ("wanted", "advice"), [("emial", '"email"'), ("re:(", "Mend"), ("re:a*", "empty"), ("phone:XX", "GB")]
+    ("wanted", "advice"), [("emial", '"email"'), ("re:(", "Fix"), ("re:a*", "empty"), ("phone:XX", "GB")]
 )
 def test_a_mistaken_kind_is_refused(wanted, advice):
     with pytest.raises(DocketError, match=advice):

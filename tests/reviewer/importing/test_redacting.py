@@ -68,7 +68,7 @@ def test_checks_see_the_raw_text_and_nothing_written_holds_it(cli, written, monk
     cli("recheck", "--rubric", "r.yaml")
     assert codes(cli) == found | {"NEW": 2}
     assert cli("status", "--filter", "domain:true", "--json").json["outputs"] == 4
-    assert f"stands as {first['id']}" in cli("purge", "--filter", MAIL, "--yes").err
+    assert "Erased the text of 4 outputs" in cli("purge", "--filter", MAIL, "--yes").out  # By its placeholder.
 
 
 def test_a_run_sends_the_raw_input_and_stores_placeholders(cli, written):
