@@ -100,7 +100,9 @@ def share(value: float | None) -> str:
 def limits(figure: Figure, spell: Callable[[float], str] = share) -> str:
     if figure.low is None or figure.high is None:
         return ""
-    return f"[{spell(figure.low).removesuffix('%')}, {spell(figure.high).removesuffix('%')}]"
+    # A limit that is rounded outwards is still a limit.
+    low, high = spell(figure.low).replace("<.01", "0.00"), spell(figure.high).replace(">.99", "1.00")
+    return f"[{low.removesuffix('%')}, {high.removesuffix('%')}]"
 
 
 def share_cells(figure: Figure, *, interval: bool = True) -> Line:
