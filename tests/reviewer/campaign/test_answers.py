@@ -57,7 +57,7 @@ def test_a_conversation_in_either_shape_reaches_either_provider(target, provider
         sent = provider.requests.pop()
         assert {key: sent[key] for key in sent.keys() - {"model", "max_tokens"}} == wanted
         assert reply.text == '{"name": "refund", "arguments": {"id":1}}'
-    assert reply.tokens == {"input": 30, "output": 4, "cache_read": 20}
+        assert reply.tokens == {"input": 30, "output": 4, "cache_read": 20}
         assert [(step.get("name"), step.get("output")) for step in reply.steps] == [
             (None, ASK["content"]),
             *[("find", "lost")] * 2,
