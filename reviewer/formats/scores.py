@@ -91,6 +91,6 @@ class Thresholds:
         else:
             grade.verdict = ABSTAIN
             self._source.note(
-                f'"{name}" has scores other than 0 and 1. They are kept, and count as abstentions; to make them '
-                f"verdicts, give --threshold {name}=NUMBER."
+                f'"{name}" has scores other than 0 and 1. They are kept, and count as abstentions unless the rubric '
+                f"has `spellings` for them; to make them verdicts, give --threshold {name}=NUMBER."
             )

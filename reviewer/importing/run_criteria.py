@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
+from evaldocket.formats.scores import SCORE
 from evaldocket.importing.verdicts import Tally
 from evaldocket.rubrics.checks.findings import FINDING_PREFIX
 from evaldocket.rubrics.contract.criteria import (
+    ABSTAIN,
     DEFAULT_CRITERION,
+    FAIL,
+    PASS,
     RESERVED,
     Criterion,
     finding_criterion,
@@ -18,7 +22,7 @@ from evaldocket.rubrics.contract.criteria import (
 )
 from evaldocket.rubrics.contract.kinds import NUMBER, number_in
 from evaldocket.rubrics.errors import RecordError
-from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.record import Grade, Record
 from evaldocket.store.groups.catalog import RunCriterion
 
 if TYPE_CHECKING:
@@ -52,6 +56,7 @@ class RunCriteria:
                 raise RecordError(
                     f'"{grade.criterion}" is a finding, which only reviewers answer. Rename the criterion.'
                 )
+            self._spell_out(grade)
         for vote in record.votes:
             is_finding = vote.criterion.startswith(FINDING_PREFIX)
             criterion = finding_criterion(vote.criterion) if is_finding else self._known.get(name_key(vote.criterion))
@@ -66,6 +71,14 @@ class RunCriteria:
                     + " To read numbers as pass or fail, give --threshold."
                     * vote.verdict[:1].isdecimal()
                 )
+
+    def _spell_out(self, grade: Grade) -> None:
+        """A tool's bare score has only the verdict that its reader guessed, and the rubric may say what it means."""
+        criterion, score = self._known.get(name_key(grade.criterion)), grade.extras.get(SCORE)
+        if criterion and criterion.renamed and not criterion.takes_scores and type(score) in (int, float):
+            guessed = grade.verdict in (ABSTAIN, PASS, FAIL) and criterion.answers.parse(grade.verdict) is None
+            if guessed and fold(str(score)) in dict(criterion.renamed):
+                grade.verdict = fold(str(score))
 
     def learn(self, record: Record) -> None:
         if record.versus:

@@ -47,6 +47,18 @@ def test_grades_follow_the_spellings_of_the_rubric(cli, criterion, written, mean
     assert graded(cli, criterion, written) == meant
 
 
+def test_a_tools_bare_scores_follow_them_too(cli):
+    Path("r.yaml").write_text("{name: x, criteria: [{id: q, question: 'Well?', spellings: {pass: [5], fail: [1, 2]}}]}")
+    samples = [
+        {"id": n, "epoch": 1, "input": "q", "target": "", "output": {}, "scores": {"q": {"value": n}}}
+        for n in (1, 3, 5)
+    ]
+    Path("log.json").write_text(json.dumps({"status": "success", "eval": {}, "samples": samples}))
+    for _ in range(2):
+        cli("import", "log.json", "--rubric", "r.yaml")
+    assert [row["grades"][0]["verdict"] for row in cli("export", "records").rows] == ["fail", "abstain", "pass"]
+
+
 def test_the_grades_of_pandalm_are_read_as_they_are_written(cli, shared):
     said = json.loads((shared("data/pandalm") / "gpt-3.5-turbo-testset-v1.json").read_text())
     found = graded(cli, PAIRS, [each["gpt_result"] for each in said])
