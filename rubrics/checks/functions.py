@@ -13,10 +13,10 @@ from types import ModuleType
 from evaldocket.rubrics.checks.complaints import Complaint, complaints_in
 from evaldocket.rubrics.checks.expressions import Broken
 from evaldocket.rubrics.errors import Mistake
+from evaldocket.rubrics.file_reads import Recorder
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import clipped, nearest
-from evaldocket.rubrics.workers.file_reads import Recorder
 
 _ON_REQUEST = ("steps", "contexts")
 _imported: dict[str, ModuleType] = {}  # The project's modules that rules have imported.

@@ -17,10 +17,10 @@ from evaldocket.rubrics.contract.entries import LAYERS
 from evaldocket.rubrics.contract.reading import Reading
 from evaldocket.rubrics.contract.yamlfile import RubricError
 from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.file_reads import changed
 from evaldocket.rubrics.record import MAX_NAME, Record
 from evaldocket.rubrics.values import Json, as_text, digest
 from evaldocket.rubrics.wording import choose_from
-from evaldocket.rubrics.workers.file_reads import changed
 
 __all__ = ["Rubric", "RubricError", "load_rubric"]
 

@@ -34,7 +34,7 @@ _SERVERS = ("fastapi", "starlette", "werkzeug")  # The status in one of their ex
 def start_recording(folder: str) -> Any:
     """A `Recorder` of all that this process reads from now on."""
     module = ModuleType("file_reads")
-    module.__file__ = str(source := Path(__file__).with_name("file_reads.py"))
+    module.__file__ = str(source := Path(__file__).parents[1] / "file_reads.py")
     exec(compile(source.read_bytes(), source, "exec"), vars(module))
     sys.addaudithook((recorder := module.Recorder(folder)).hear)
     return recorder

@@ -15,8 +15,8 @@ from evaldocket.rubrics.checks.functions import split_reference
 from evaldocket.rubrics.contract.entries import read_entry
 from evaldocket.rubrics.contract.yamlfile import YamlFile
 from evaldocket.rubrics.errors import DocketError, Mistake
+from evaldocket.rubrics.file_reads import changed, fingerprint
 from evaldocket.rubrics.values import Json, digest
-from evaldocket.rubrics.workers.file_reads import changed, fingerprint
 from evaldocket.rubrics.workers.imports import project_imports
 
 _NO_EFFECT = ("name", "timeout", "concurrency", "retries", "prices")  # These change no answer, and so no version.

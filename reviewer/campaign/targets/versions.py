@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.file_reads import ABSENT, WRITTEN, changed, fingerprint
 from evaldocket.rubrics.values import digest
-from evaldocket.rubrics.workers.file_reads import ABSENT, WRITTEN, changed, fingerprint
 
 if TYPE_CHECKING:
     from evaldocket.store.engine.database import Store

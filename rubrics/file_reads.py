@@ -29,7 +29,7 @@ _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", "/lib", "/lib64", "/run", "/
 _ASKS_THE_SYSTEM = {"platform", "ctypes", "uuid"}  # These modules start programs such as uname.
 _CHANGES_BY_ITSELF = re.compile(r"\..*|__pycache__|.*\.db(-\w+)?")  # Among a folder's names. A store is one.
 _HASHED_UP_TO = 256 * 2**20  # A larger file, such as a model's weights, is known by its size and time.
-_OURS = Path(__file__).resolve().parent
+_OURS = Path(__file__).with_name("workers")
 
 
 def fingerprint(path: str | Path) -> str:
@@ -139,7 +139,7 @@ class Recorder:
 @cache
 def _installed() -> set[Path]:
     standard = Path(os.__file__).parent
-    return {standard, standard.resolve(), _OURS, Path(__file__).parent}
+    return {standard, standard.resolve(), _OURS, _OURS.resolve()}
 
 
 @cache
