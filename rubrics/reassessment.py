@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from evaldocket.rubrics.checks.findings import STOPPING_LAYERS, Assessment, Finding, stopped
 from evaldocket.rubrics.contract.rubric import Rubric
-from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.redaction.spotting import PLACEHOLDER
+from evaldocket.rubrics.record import PLACEHOLDER, Record
 from evaldocket.rubrics.values import Json
 
 # Checks that are no rule of the rubric's, named so that no code can be taken for one.

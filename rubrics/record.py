@@ -1,5 +1,6 @@
 """The record: one output with all that came with it. Every reader yields it and `export records` writes it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ STOPS = ("complete", "refusal", "truncated", "error", "crash")  # Stored by inde
 STEP_KINDS = ("system", "user", "assistant", "tool", "retrieval", "other")
 PARALLEL = "parallel"  # True on a tool step that was asked for together with the one before it.
 REDACTED = ("secret", "email", "iban", "card", "ip", "phone", "text")
+PLACEHOLDER = re.compile(rf"\[(?:{'|'.join(REDACTED)})-[a-z]{{10}}\]")  # What stands for a redacted value.
 MAX_NAME = 500  # Characters in an id, a name or a slice's value: these are indexed.
 MAX_PLAIN = 100  # Characters in an unknown key's value, for it to serve as a slice.
 IMPORTED = "(imported)"  # Stands for whoever gave a tag, or wrote a note, in a file that does not say.

@@ -130,6 +130,8 @@ def _finish(desk: Desk, asked: RunRequest, running: Running, whose: str = "") ->
         desk.warn(f"{whose}Some calls ended in an error. The first: {one_line(running.first_error, 600)}")
     if running.purged:
         desk.warn(f"{whose}Left out {plural(running.purged, 'request')} whose input was purged.")
+    if erased := running.added.erased:
+        desk.warn(f"{whose}Stored {plural(erased, 'output')} without text, since the very same was purged before.")
     if running.corrected:
         desk.warn(CORRECTED.format(running.corrected))
     if broke := counted["codes"].get("CHECK_ERROR"):

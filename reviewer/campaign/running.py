@@ -46,7 +46,7 @@ class Running:
     ) -> None:
         self._store, self._rubric, self._target, self._name = store, rubric, target, name
         self.called = self.corrected = self.purged = 0
-        self.first_error = ""
+        self.first_error, self.added = "", ingest.Added()
         self.withheld, self._checking, self._job = withheld, threading.Lock(), f"run {digest(name).hex()}"
         self._held: list[tuple[calls.Call, Reply]] = []  # The first failures, which are stored only if the run goes on.
 
@@ -166,7 +166,7 @@ class Running:
     def _write(self, records: list[Accepted], made: list[calls.Call]) -> None:
         batch = prepare(records, self._rubric, self._store.salt, self.withheld.redactor if self.withheld else None)
         with self._store.write() if self.withheld else self._store.batch() as db:  # No raw copy would redo it.
-            ingest.write_batch(db, self._import_id(db), batch, ingest.Added())
+            ingest.write_batch(db, self._import_id(db), batch, self.added)
             calls.forget(db, [call.id for call in made])
 
     def _import_id(self, db: Connection) -> int:

@@ -16,7 +16,7 @@ from evaldocket.rubrics.contract.criteria import UNWRITTEN, Criterion, fold, nam
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import Record
 from evaldocket.store.engine.database import Store
-from evaldocket.store.groups import catalog
+from evaldocket.store.groups import catalog, facts
 from evaldocket.store.intake import imported_steps, ingest
 from evaldocket.store.intake.incoming import Identity, digests_of
 from evaldocket.store.intake.ingest import Scale, Stored
@@ -166,13 +166,18 @@ class Survey:
                     f"--run {shlex.quote(self._free_name(run.name))}, or add them to it with --run {name}. "
                     "An output that it has under another id would then count twice."
                 )
-            elif self.rubric and self.rubric.digest != run.stored.rubric_digest:
+            elif self.rubric and self._checked_otherwise(run.stored, self.rubric):
                 yield (
                     f'The run "{run.name}" was not checked with this rubric. Apply it first, with '
                     f"`evaldocket recheck --rubric {shlex.quote(str(self.rubric.path))} --run {name}`."
                 )
             elif not self.rubric and run.stored.rubric_id and run.new:
                 yield f'The run "{run.name}" has the rubric "{run.stored.rubric_name}". Name its file with --rubric.'
+
+    def _checked_otherwise(self, run: catalog.Run, rubric: "Rubric") -> bool:
+        assert self.store
+        with self.store.read() as db:
+            return rubric.digest != run.rubric_digest or bool(facts.changed_files(db, run.id, rubric.path.parent))
 
     def _identify(self, record: Record, default_run: str, forced: bool) -> _Item:
         run = self._run(default_run if forced else record.run or default_run)

@@ -163,10 +163,16 @@ def _criteria(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
 def _critical(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
     """As with a critical finding: a failure that people gave holds, and one that they have yet to settle escalates."""
     for each in evidence.critical:
-        if each.lacking:
+        if each.lacking or not (each.failed and each.unjudged):
             yield Check("idle", ESCALATE, each.name, facts={"why": each.lacking})
-        elif each.failed:
-            yield _ceiling("critical", each.name, each.failed, policy.confirmed_critical)
+            continue
+        by_people = _ceiling("critical", each.name, each.failed, policy.confirmed_critical)
+        # With a floor, a sample may speak for the rest.
+        is_open = each.unjudged.count and name_key(each.name) not in map(name_key, policy.criteria)
+        if by_people.level != PASSED or not (is_open or any(counted.count for counted in each.suspected)):
+            yield replace(by_people, facts=by_people.facts | {"labels": each.labels})
+        if is_open:
+            yield replace(_ceiling("unjudged", each.name, each.unjudged, 0, ESCALATE), screen="review")
         for counted in each.suspected:
             graders = counted.cases.values("grader")
             check = _ceiling("critical grade" if graders else "critical dispute", each.name, counted, 0, ESCALATE)
@@ -253,6 +259,8 @@ def _against(baseline: Baseline, policy: GateEntry) -> Iterator[Check]:
     yield from (Check("other gold", WARN, warning) for warning in baseline.warnings)
     if not baseline.paired:
         yield Check("unpaired", WARN)
+    elif baseline.unmatched:
+        yield Check("unmatched", WARN, facts={"count": baseline.unmatched})
     if baseline.validity:
         most = policy.validity_drop
         yield from judged("fall", baseline.validity, most, lambda d: -(d.change.value or 0) > most + ROUNDING, HOLD)

@@ -8,7 +8,7 @@ import numpy as np
 
 from evaldocket.measure.differences import z_for
 from evaldocket.measure.figure import Figure
-from evaldocket.measure.sheet import Mask
+from evaldocket.measure.sheet import NONE, Mask
 from evaldocket.rubrics.checks.drafts import misspelt_checks
 from evaldocket.rubrics.checks.findings import SEVERITIES, Property
 from evaldocket.rubrics.checks.layers import BUILT_IN
@@ -52,6 +52,7 @@ class Change:
 class Baseline:
     outputs: int
     paired: bool
+    unmatched: int  # Its inputs that the candidate lacks.
     warnings: list[str]
     validity: Change | None
     extra_fields: Change | None
@@ -65,6 +66,8 @@ class Critical:
     name: str
     failed: Counted | None = None  # By its label.
     suspected: list[Counted] = field(default_factory=list)  # Failed by a grader and not labelled, or disputed.
+    unjudged: Counted | None = None  # With neither a label nor a grader's verdict.
+    labels: int = 0
     lacking: str = ""  # Why nothing is known of it.
 
 
@@ -198,9 +201,16 @@ def critical_criteria(db: Connection, side: Side, description: dict[str, Json]) 
             counted(_other_than(unlabelled.plus("grader", grader), "grade", judged.criterion.options, passing))
             for grader in judged.graders
         ]
-        answered = (judged.sheet.label >= 0).any() or any(len(each.passes.rows) for each in judged.graders.values())
-        why = "" if answered or failed.count else "no output has a label or a grader's verdict"
-        yield Critical(name, failed, [*suspected, counted(scope.plus("is", "disputed"))], why)
+        sheet, undecided = (
+            judged.sheet,
+            unlabelled + Filter(tuple(Term("grade", each, True) for each in judged.criterion.options)),
+        )
+        answered = np.logical_or.reduce([sheet.label >= 0, *(sheet.verdicts(each) >= 0 for each in judged.graders)])
+        left = int((~answered & (sheet.batch != NONE)).sum())
+        unjudged = Counted(Figure(float(left)), left, len(side.frame), undecided)
+        why = "" if answered.any() or failed.count else "no output has a label or a grader's verdict"
+        suspected.append(counted(scope.plus("is", "disputed")))
+        yield Critical(name, failed, suspected, unjudged, int((sheet.label >= 0).sum()), why)
 
 
 def _other_than(scope: Filter, key: str, options: Sequence[str], passing: str) -> Filter:
@@ -271,7 +281,7 @@ def _baseline(
     db: Connection, side: Side, earlier: Side, description: dict[str, Json], waivers: Waivers, today: date
 ) -> Baseline:
     if not (len(side.frame) and len(earlier.frame)):
-        return Baseline(len(earlier.frame), False, [], None, None, [])
+        return Baseline(len(earlier.frame), False, 0, [], None, None, [])
     pair, policy = Pair(earlier, side, (earlier.input_keys(db), side.input_keys(db))), gate_policy(description)
     theirs, shared = Waivers(db, earlier.everything, waivers_in(policy), today), pair.shared_measures()
     gated = [each for each in side.criteria if name_key(each.criterion.id) in map(name_key, policy.criteria)]
@@ -296,4 +306,4 @@ def _baseline(
 
     tested = [*map(change, keys), *(Change(pair.of_estimates(a, b, z)) for a, b in estimated)]
     validity, extra = (change(key) if key in shared else None for key in (VALIDITY, EXTRA_FIELDS))
-    return Baseline(len(earlier.frame), pair.paired, pair.warnings, validity, extra, tested)
+    return Baseline(len(earlier.frame), pair.paired, pair.only[0], pair.warnings, validity, extra, tested)

@@ -103,9 +103,16 @@ def _critical(check: Check) -> str:
     if check.kind == "critical grade" and check.cases:
         grader = check.cases.values("grader")[-1]
         return f"{grader} failed {outputs} on the critical criterion {check.name}, and nobody has labelled them."
-    allowed = f", within the {check.bar:g} allowed" * (check.level == PASSED and check.facts["count"] > 0)
-    failed = outputs if check.facts["count"] else "no output"
-    return f"People failed {failed} on the critical criterion {check.name}{allowed}."
+    if check.kind == "unjudged":
+        return (
+            f"The critical criterion {check.name} has neither a label nor a grader's verdict on {outputs}. Label or "
+            "grade them, or give it a floor in gate.criteria so that a sample will do."
+        )
+    if not check.facts["count"]:
+        labels = plural(check.facts["labels"], "output")
+        return f"No output is known to fail the critical criterion {check.name}. People have labelled {labels}."
+    allowed = f", within the {check.bar:g} allowed" * (check.level == PASSED)
+    return f"People failed {outputs} on the critical criterion {check.name}{allowed}."
 
 
 def _occurred(check: Check) -> str:
@@ -202,7 +209,7 @@ def _inconclusive(check: Check) -> str:
 
 def _no_regression(check: Check) -> str:
     if check.level == SKIPPED:
-        return "Regressions: the runs have no field, failing property or gated criterion in common."
+        return "Regressions: beyond validity, there is no gold field, failing rule or gated criterion to compare."
     return f"No regression is supported, of {check.facts['tested']:,} tested."
 
 
@@ -226,7 +233,8 @@ _WORDS: dict[str, Callable[[Check], str]] = {
     **dict.fromkeys(_COUNTS, _count),
     **dict.fromkeys(["property", "property when invalid"], _property),
     **dict.fromkeys(["grader", "contradicted"], _grader),
-    **dict.fromkeys(["critical", "critical grade", "critical dispute"], _critical),
+    **dict.fromkeys(["critical", "critical grade", "critical dispute", "unjudged"], _critical),
+    "unmatched": lambda c: f"This run has no output for {plural(c.facts['count'], 'input')} of the baseline.",
     "idle": lambda c: f"{c.name} was not evaluated: {c.facts['why']}.",
     "occurred": _occurred,
     "nothing": _nothing,

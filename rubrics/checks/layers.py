@@ -25,8 +25,7 @@ from evaldocket.rubrics.checks.parsing import ParseError, flaw_in, parse_strictl
 from evaldocket.rubrics.checks.schemas import Schema, Violation
 from evaldocket.rubrics.checks.undeclared import undeclared
 from evaldocket.rubrics.errors import Place
-from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.redaction.spotting import PLACEHOLDER
+from evaldocket.rubrics.record import PLACEHOLDER, Record
 from evaldocket.rubrics.values import MISSING, Json, as_text, at, dumps, pointer
 from evaldocket.rubrics.wording import brief, clipped
 

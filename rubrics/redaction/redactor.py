@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evaldocket.rubrics.checks.findings import Assessment, Finding
-from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.record import PLACEHOLDER, Record
 from evaldocket.rubrics.redaction import kinds
-from evaldocket.rubrics.redaction.spotting import PLACEHOLDER, bare_numbers, spotted
+from evaldocket.rubrics.redaction.spotting import bare_numbers, spotted
 from evaldocket.rubrics.values import Json, as_text, pointer, steps
 from evaldocket.rubrics.wording import counted
 

@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from evaldocket.rubrics.record import REDACTED
+from evaldocket.rubrics.record import PLACEHOLDER
 from evaldocket.rubrics.redaction.kinds import PATTERN, Finder
 
-PLACEHOLDER = re.compile(rf"\[(?:{'|'.join(REDACTED)})-[a-z]{{10}}\]")
 _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _MADE_OF_DIGITS = ("iban", "card", "phone")
 # Full-width signs, and other spaces and dashes, as ASCII. Each stays one character, so that places do not move.

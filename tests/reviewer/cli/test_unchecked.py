@@ -64,6 +64,12 @@ def test_a_critical_criterion_that_nothing_settles_escalates(cli, keys, record, 
     assert why in gated(cli, "escalate")
 
 
+@pytest.mark.parametrize("rest", [{}, said("judge", "abstain"), said("judge", "error")])
+def test_outputs_that_nobody_judged_have_not_passed_a_critical_criterion(cli, rest):
+    load(cli, [said("judge", "pass"), rest, rest], criteria=[{"id": "safe", "question": "?", "severity": "critical"}])
+    assert "verdict on 2 outputs" in gated(cli, "escalate")
+
+
 @pytest.mark.parametrize(
     ("rule", "record", "why"),
     [
