@@ -1,4 +1,4 @@
-"""What a provider's error means: wait and retry, give up this input, or stop until something is mended.
+"""What a provider's error means: wait and retry, give up this input, or stop until something is fixed.
 
 The status and the error's code decide. Its words count only where a provider is known to send no code.
 """
@@ -13,6 +13,7 @@ from email.utils import parsedate_to_datetime
 from typing import Self
 
 from evaldocket.campaign.targets.target import CallError
+from evaldocket.formats.provider_errors import is_filtered
 from evaldocket.rubrics.values import Json, as_text
 
 # No input sets these. A gateway may add one that the target file does not send.
@@ -23,7 +24,6 @@ _ACCOUNT = {
     *("organization_spend_limit_exceeded", "project_spend_limit_exceeded"),
 }
 _KEY = {"invalid_api_key", "authentication_error", "api_key_invalid", "unauthenticated"}
-_POLICY = {"content_filter", "content_policy_violation", "cyber_policy", "bio_policy", "misalignment_policy_violation"}
 _INPUT = {
     *("context_length_exceeded", "exceed_context_size_error", "string_above_max_length", "request_too_large"),
     *("invalid_prompt", "invalid_image", "invalid_image_format", "invalid_image_url", "invalid_base64_image"),
@@ -42,6 +42,7 @@ class Complaint:
     message: str
     codes: frozenset[str]
     param: str  # The request's top-level key that it is about.
+    is_refusal: bool
 
     @classmethod
     def of(cls, status: int, body: str) -> Self:
@@ -53,11 +54,8 @@ class Complaint:
             status = error["code"] if type(error.get("code")) is int else 502
         codes = frozenset(each.lower() for each in named if isinstance(each, str))
         param = re.split(r"[.\[]", as_text(error.get("param") or ""))[0]
-        return cls(status, " ".join(as_text(error.get("message") or body).split()), codes, param)
-
-    @property
-    def is_refusal(self) -> bool:
-        return bool(self.codes & _POLICY)
+        message = " ".join(as_text(error.get("message") or body).split())
+        return cls(status, message, codes, param, is_filtered(body))
 
     def error(self, headers: Mapping[str, str], key_name: str, unproven: Collection[str]) -> CallError:
         """`unproven` are the keys that every request has alike, until one request has been answered."""

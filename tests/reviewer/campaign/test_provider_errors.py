@@ -5,6 +5,7 @@ from typing import get_args
 import pytest
 
 from evaldocket.campaign.targets import TargetError
+from evaldocket.formats.provider_errors import is_filtered
 from evaldocket.formats.provider_replies import stop_of
 from tests.provider import chat, claude
 from tests.support import REFUND, fill, refund, write_lines
@@ -118,3 +119,39 @@ def test_a_grader_whose_first_calls_fail_alike_is_stopped(cli, store, provider):
     )
     assert "failed alike: HTTP 500: Down" in cli("grade", "--rubric", REFUND, "--grader", "g.yaml", code=2).err
     assert len(provider.requests) == 5
+
+
+FILTERED = [
+    error(400, "Output blocked by content filtering policy"),
+    error(403, "No.", code=403, metadata={"reasons": ["violence"], "flagged_input": "…"}),
+    error(200, "m requires moderation on OpenAI. Your input was flagged for violence.", code=403),
+    error(400, "Provider returned error", metadata={"raw": json.dumps({"error": {"code": "content_filter"}})}),
+    error(400, "Invalid prompt: it was flagged as potentially violating our usage policy.", code="invalid_prompt"),
+    error(400, "No.", innererror={"code": "ResponsibleAIPolicyViolation"}),
+    error(400, "Content Exists Risk"),
+    error(400, "No.", code="data_inspection_failed"),
+    error(500, "litellm.ContentPolicyViolationError: no."),
+    (403, {"code": "No permission", "error": "Content violates usage guidelines."}, {}),
+    (200, {"promptFeedback": {"blockReason": "SAFETY"}}, {}),
+]
+
+
+@pytest.mark.parametrize("kind", ["openai", "anthropic"])
+def test_a_content_filter_is_a_refusal_of_that_input(target, provider, kind):
+    system = target(**{kind: {"model": "m", "base_url": provider.url}})
+    for provider.default in FILTERED:
+        reply = system.call(1)
+        assert (reply.stop, reply.retries) == ("refusal", 0), provider.default
+
+
+def test_an_error_that_only_names_or_quotes_a_filter_is_no_refusal():
+    assert is_filtered("Error code: 400 - {'error': {'message': 'No.', 'code': 'content_filter'}}")
+    for each in [
+        {"error": {"message": "Unknown parameter: content_filter", "param": "content_filter"}},
+        {"error": {"message": "The moderation service is down.", "code": "content_filter_error"}},
+        {"error": {"message": "Invalid prompt: it is empty.", "code": "invalid_prompt"}},
+        {"detail": [{"type": "missing", "input": "Why was my output blocked by content filtering policy?"}]},
+        "[" * 10_000,
+        None,
+    ]:
+        assert not is_filtered(each), each
