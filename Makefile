@@ -12,13 +12,14 @@ unexport PYTHONDONTWRITEBYTECODE
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: help demo test lint bench docs venv
+.PHONY: help demo test lint bench conformance docs venv
 
 help:
 	@echo "make demo   open the app on simulated cases, kept in $(DEMO_STORE)"
 	@echo "make test   run the tests"
 	@echo "make lint   check style, types and the direction of imports"
 	@echo "make bench  measure against the targets in docs/benchmarks.md; ONLY=speed and SIZES=10000,1000000 choose"
+	@echo "make conformance  run real SDKs, tracers and eval tools against a mock, and import what they wrote"
 	@echo "make docs   rewrite the command reference and the README's pictures"
 	@echo "make venv   only build $(VENV); the others do that when they need to"
 
@@ -36,6 +37,24 @@ lint: venv
 
 bench: venv
 	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+# The libraries have an environment of their own, since they are large and pin much. KEEP=1 renews the fixtures.
+CONFORMANCE := .conformance
+RECORDED := $(if $(KEEP),tests/conformance/recorded,$(CONFORMANCE)/recorded)
+TRACERS := openinference openllmetry mlflow langfuse langsmith
+
+conformance: venv $(CONFORMANCE)/installed
+	mkdir -p $(RECORDED)
+	$(CONFORMANCE)/bin/python -m tests.conformance.tracers log sdk $(RECORDED)
+	for tracer in $(TRACERS); do for library in sdk langchain; do \
+		$(CONFORMANCE)/bin/python -m tests.conformance.tracers $$tracer $$library $(RECORDED) || exit; done; done
+	PROMPTFOO_HOME=$(CONFORMANCE)/promptfoo $(CONFORMANCE)/bin/python -m tests.conformance.eval_tools $(RECORDED)
+	RECORDED=$(RECORDED) $(BIN)/pytest tests/conformance
+
+$(CONFORMANCE)/installed: tests/conformance/requirements.txt
+	"$(PYTHON)" -m venv --clear $(CONFORMANCE)
+	$(CONFORMANCE)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 docs: venv
 	$(BIN)/python docs/reference.py

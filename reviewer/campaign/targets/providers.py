@@ -13,9 +13,10 @@ from evaldocket.campaign.targets.prompts import Asked, Templates
 from evaldocket.campaign.targets.statuses import SETTINGS, Complaint
 from evaldocket.campaign.targets.target import CallError, TargetError
 from evaldocket.campaign.targets.target_file import ModelEntry
-from evaldocket.formats.provider_replies import anthropic_reply, openai_reply, tokens_in
+from evaldocket.formats import wire
 from evaldocket.formats.transcript import Transcript
-from evaldocket.rubrics.values import Json, as_text, dumps
+from evaldocket.formats.wire.messages import REASONING
+from evaldocket.rubrics.values import Json
 
 _TOOL = "respond"
 _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -49,13 +50,6 @@ class Provider:
         raise NotImplementedError
 
     def send(self, request: dict[str, Json]) -> Any:
-        raise NotImplementedError
-
-    def read(self, body: Json) -> tuple[str, str]:
-        raise NotImplementedError
-
-    def turn(self, body: Json) -> tuple[Json, list[tuple[str, Json]]]:
-        """The reply as a message, and the name and arguments of each tool that it calls."""
         raise NotImplementedError
 
     def call(self, input: Json) -> Answer:
@@ -92,16 +86,15 @@ class Provider:
     def close(self) -> None:
         self._client.close()
 
-    def _answer(self, asked: Asked, body: Json) -> Answer:
-        text, stop = self.read(body)
-        steps: list[Json] = []
-        if self._entry.messages or self._entry.tools:
-            message, calls = self.turn(body)
-            steps = Transcript([*asked.messages, message]).steps
-            if calls and self._entry.tools:  # Not parsed, so that the arguments stay as they came.
-                made = [f'{{"name": {dumps(name)}, "arguments": {as_text(given)}}}' for name, given in calls]
-                text = f"[{', '.join(made)}]" if made[1:] else made[0]
-        return Answer(text, stop, tokens=tokens_in(body.get("usage")), steps=steps)
+    def _answer(self, asked: Asked, body: Json) -> Answer | None:
+        if (reply := None if body.get("error") and "choices" not in body else wire.reply(body)) is None:
+            return None
+        (told := Transcript(asked.messages)).take_reply(reply)
+        # A prompt and its answer need no steps, unless the model also thought aloud or ran a tool of its own.
+        more = any(part.kind == REASONING or part.hosted for part in reply.message.parts)
+        steps = told.steps if self._entry.messages or self._entry.tools or more else []
+        text = reply.response(named=bool(self._entry.tools))
+        return Answer(text, reply.stop or "complete", tokens=reply.message.tokens, steps=steps)
 
     def _unanswered(self, request: dict[str, Json], status: int, body: str, headers: Mapping[str, str]) -> Answer:
         complaint = Complaint.of(status, body)
@@ -144,14 +137,6 @@ class OpenAI(Provider):
         create = self._client.chat.completions.with_raw_response.create
         return create(model=request["model"], messages=[], extra_body=request)  # The extra body has the last word.
 
-    def read(self, body: Json) -> tuple[str, str]:
-        return openai_reply(body)
-
-    def turn(self, body: Json) -> tuple[Json, list[tuple[str, Json]]]:
-        message: Json = {"role": "assistant", "content": None} | (body["choices"][0].get("message") or {})
-        called = [each.get("function") or each["custom"] for each in message.get("tool_calls") or []]
-        return message, [(each.get("name"), each.get("arguments", dumps(each.get("input")))) for each in called]
-
 
 class Anthropic(Provider):
     sdk_name, client_name = "anthropic", "Anthropic"
@@ -175,10 +160,3 @@ class Anthropic(Provider):
     def send(self, request: dict[str, Json]) -> Any:
         create = self._client.messages.with_raw_response.create
         return create(model=request["model"], max_tokens=request["max_tokens"], messages=[], extra_body=request)
-
-    def read(self, body: Json) -> tuple[str, str]:
-        return anthropic_reply(body)
-
-    def turn(self, body: Json) -> tuple[Json, list[tuple[str, Json]]]:
-        calls = [(each.get("name"), each["input"]) for each in body["content"] if each["type"] == "tool_use"]
-        return {"role": "assistant", "content": body["content"]}, calls

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from evaldocket.formats import wire
 from evaldocket.formats.json_scanner import Scanner, first_keys
 from evaldocket.formats.source import Entry, Source
 from evaldocket.formats.tools.converting import Item, Written, converted
+from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.values import Json
 
 
@@ -32,7 +34,6 @@ def _requests(source: Source) -> Iterator[Item]:
 def _record(row: Json) -> Written:
     """As a conversation with its system prompt first, so that the two providers' runs pair."""
     body = row.get("params") or row["body"]
-    asked = body["messages"] if "messages" in body else body["input"]
-    messages = [{"role": "user", "content": asked}] if isinstance(asked, str) else asked
-    system = body.get("system") or body.get("instructions")
-    return {"id": row["custom_id"], "input": [{"role": "system", "content": system}] * bool(system) + messages}
+    if (messages := wire.request(body)) is None:
+        raise RecordError("this request has no messages; import requests for Chat Completions, Responses or Messages")
+    return {"id": row["custom_id"], "input": messages}

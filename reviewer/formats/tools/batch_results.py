@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from functools import partial
 
+from evaldocket.formats import wire
 from evaldocket.formats.json_lines import values_in
 from evaldocket.formats.json_scanner import first_keys
-from evaldocket.formats.provider_replies import anthropic_reply, openai_reply, responses_reply
 from evaldocket.formats.source import Entry, Source
 from evaldocket.formats.tools.converting import REMARKS, Written, converted, present
+from evaldocket.formats.transcript import Transcript
+from evaldocket.formats.wire.messages import Reply
+from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.values import Json
 
 
@@ -21,31 +24,33 @@ def read(source: Source) -> Iterator[Entry]:
 
 
 def _record(row: Json) -> Written:
-    record = {"id": row["custom_id"], "input": {"custom_id": row["custom_id"]}}
-    return record | (_anthropic(row["result"]) if "result" in row else _openai(row))
+    body, reply = _anthropic(row["result"]) if "result" in row else _openai(row)
+    if reply is None:
+        raise RecordError(
+            "this response is of no known shape; import results of Chat Completions, Responses or Messages"
+        )
+    (told := Transcript()).take_reply(reply)
+    return {
+        "id": row["custom_id"],
+        "input": {"custom_id": row["custom_id"]},
+        "output": reply.response(),
+        "stop": reply.stop,
+        "steps": told.steps if any(step["kind"] != "assistant" for step in told.steps) else [],
+        "time": body.get("created") or body.get("created_at") or None,
+        "slices": present(model=reply.model),
+        REMARKS: told.remarks,
+    } | present(tokens=reply.message.tokens)
 
 
-def _anthropic(result: Json) -> Written:
+def _anthropic(result: Json) -> tuple[Json, Reply | None]:
     if result["type"] != "succeeded":
-        error = result.get("error") or {}
-        return {"output": error.get("error", error).get("message") or result["type"], "stop": "error"}
-    output, stop = anthropic_reply(result["message"])
-    return {"output": output, "stop": stop, "slices": present(model=result["message"].get("model"))}
+        return {}, wire.failure(result.get("error") or result["type"])
+    return result["message"], wire.reply({"role": "assistant"} | result["message"])
 
 
-def _openai(row: Json) -> Written:
+def _openai(row: Json) -> tuple[Json, Reply | None]:
     response = row["response"] or {}
     body = response.get("body") or {}
     if row["error"] or response["status_code"] != 200:
-        error = row["error"] or body.get("error") or {}
-        return {"output": error.get("message") or f"HTTP {response.get('status_code')}", "stop": "error"}
-    output, stop = openai_reply(body) if "choices" in body else responses_reply(body)
-    when = body.get("created") or body.get("created_at")
-    others = ["Choices after a response's first, which were left out"] * len((body.get("choices") or [])[1:])
-    return {
-        "output": output,
-        "stop": stop,
-        "time": when or None,
-        "slices": present(model=body.get("model")),
-        REMARKS: others,
-    }
+        return {}, wire.failure(row["error"] or body.get("error") or f"HTTP {response.get('status_code')}")
+    return body, wire.reply(body)

@@ -5,20 +5,23 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
+from evaldocket.formats import wire
 from evaldocket.formats.fields import JOINING, REQUIRED
 from evaldocket.formats.json_scanner import Scanner, first_keys, opening_keys
 from evaldocket.formats.mapping import USUAL_NAMES, without
 from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.converting import MISSHAPEN, REMARKS, Item, Written, converted, verdict_of
-from evaldocket.formats.traces.spans import UNANSWERED
-from evaldocket.formats.transcript import Transcript, attached_to, decoded, is_chat, messages_in, with_marks
+from evaldocket.formats.tools.converting import MISSHAPEN, REMARKS, Item, Written, converted, present, verdict_of
+from evaldocket.formats.traces.spans import UNANSWERED, UNKNOWN_REPLY
+from evaldocket.formats.transcript import Transcript
+from evaldocket.formats.wire.messages import attached_to, decoded, tokens_in, with_marks
 from evaldocket.rubrics.errors import DocketError, RecordError
 from evaldocket.rubrics.values import Json
 
 _LOOKED_AT = 20  # Records, among which one must have an answer.
 _SYSTEM = ("system", "instructions")
+_REPLIES = (*USUAL_NAMES["output"], "choices", "error")
 _TAU_BENCH = {"task_id", "reward", "info", "traj"}
-_GOES_ON = "Conversations that go on after the assistant's last words, which are the output"
+_GOES_ON = "Conversations that go on after the assistant's last turn, which is the output"
 
 
 def recognises(source: Source) -> bool:
@@ -46,7 +49,7 @@ def _rows(source: Source) -> Iterator[Item]:
         for place, _ in enumerate(scanner.items() if mark == "[" else [None]):
             scanner.peek()
             at, value = scanner.line, scanner.parsed()
-            if turns or (mark == "[" and not place and is_chat([value])):  # The array is itself a conversation.
+            if turns or (mark == "[" and not place and wire.is_chat([value])):  # The array is itself a conversation.
                 turns.append(value)
             else:
                 yield at, {"messages": value} if isinstance(value, list) else value
@@ -58,12 +61,16 @@ def _conversation(row: dict[str, Json]) -> tuple[tuple[str, ...], list[Json]]:
     """The longest list of messages in the record or in one of its objects, and the way to it."""
     places: list[tuple[tuple[str, ...], Json]] = [((key,), decoded(value)) for key, value in row.items()]
     places += [((*path, k), v) for path, value in places if isinstance(value, dict) for k, v in value.items()]
-    # A reply may have more items than the request that it answers.
-    found = [each for each in places if is_chat(each[1])]
-    asking = [each for each in found if Transcript(each[1]).said("user")] if found[1:] else found
-    if not asking:
+    found = [each for each in places if wire.is_chat(each[1])]
+    # A reply may have more items than the request that it answers, and a Responses request may be plain text.
+    if asking := [each for each in found if Transcript(each[1]).said("user")]:
+        return max(asking, key=lambda each: len(each[1]))
+    texts = [(path, [{"role": "user", "content": v}]) for path, v in places if path[-1] == "input" and type(v) is str]
+    if texts and any(wire.reply(decoded(row.get(key))) for key in _REPLIES if isinstance(decoded(row.get(key)), dict)):
+        return texts[0]
+    if len(found) != 1:
         raise RecordError("there is no list of chat messages in this record; add one, or remove the record")
-    return max(asking, key=lambda each: len(each[1]))
+    return found[0]
 
 
 def _record(row: Json) -> Written:
@@ -76,25 +83,44 @@ def _record(row: Json) -> Written:
         told.extend([{"role": "system", "content": holder[key]}])
         rest = without(rest, (*path[:-1], key)) or {}
     told.extend(messages)
-    for key in (key for key in (*USUAL_NAMES["output"], "choices") if rest.get(key)):
-        # Beside a conversation that has its answer, a column such as `answer` is something else.
-        if not told.steps or told.steps[-1]["kind"] != "assistant":
-            reply = messages_in(rest[key][:1] if key == "choices" else rest[key])
-            if reply or (isinstance(rest[key], str) and key not in ("answer", "result")):
-                told.extend(reply or [{"role": "assistant", "content": rest[key]}])
-                del rest[key]
-    answer, remarks = rest.get("output", told.answer()), told.remarks
+    value = _take_reply(told, rest)
+    answer, remarks = rest.get("output", told.answer()) if value is None else value, told.remarks
     if answer is None:
         remarks.append(UNANSWERED)
-    elif told.steps and told.steps[-1]["kind"] != "assistant":
+    elif told.goes_on and value is None and "output" not in rest:
         remarks.append(_GOES_ON)
-    if answer is None or told.refused:
-        rest = rest | {"stop": "error" if answer is None else "refusal"}
+    reply = told.reply if value is None and not ("output" in rest and told.goes_on) else None
+    if answer is None or (reply and reply.stop not in (None, "complete")):
+        rest = rest | {"stop": "error" if answer is None or not reply else reply.stop}
     if "steps" in rest:
         rest["original_steps"] = rest["steps"]
-    record = {"input": with_marks(told.question(""), attached_to(row))} | rest
+    record = {"input": with_marks(told.question(""), attached_to(row))}
+    record |= present(tokens=(reply and reply.message.tokens) or tokens_in(rest.get("usage"))) | rest
     record |= {"output": "" if answer is None else answer, "steps": told.steps, REMARKS: remarks}
     return _of_tau_bench(record) if row.keys() >= _TAU_BENCH else record
+
+
+def _take_reply(told: Transcript, rest: Written) -> Json:
+    """Moves the model's reply from the record's other keys to its conversation. Gives one of no known shape."""
+    answered = bool(told.reply and not told.goes_on)
+    for key in (key for key in _REPLIES if rest.get(key) or (key in rest and rest[key] == "" and not answered)):
+        value = rest[key]
+        reply = wire.reply({key: value} if key in ("choices", "error") else decoded(value))
+        # Beside a conversation that has its answer, a column such as `answer` is something else.
+        if reply and not (answered and reply.text == told.answer()) and not (answered and reply.error):
+            told.take_reply(reply)
+        elif reply and told.reply and not reply.error:  # The conversation has it already, but not why it stopped.
+            told.reply = reply
+        elif answered or key in ("answer", "result", "error") or (key == "output" and not isinstance(value, str)):
+            continue
+        elif isinstance(value, str):
+            told.extend([{"role": "assistant", "content": value}])
+        else:
+            told.remarks.append(UNKNOWN_REPLY)
+            return rest.pop(key)
+        del rest[key]
+        break
+    return None
 
 
 def _of_tau_bench(record: Written) -> Written:

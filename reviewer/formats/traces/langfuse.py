@@ -1,19 +1,33 @@
 """Langfuse's traces, its pages of observations, and its batch export of either."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
+from evaldocket.formats import wire
 from evaldocket.formats.json_scanner import opening_keys
 from evaldocket.formats.source import Entry, Source
 from evaldocket.formats.tools.converting import REMARKS, Item, Written, converted, present
 from evaldocket.formats.traces.exports import PARTS, Score, first_item, gathered, items_in, judged, merged, seconds
 from evaldocket.formats.traces.spans import FAILED, MODEL, OTHER, RETRIEVAL, TOOL, Span, trace_record
-from evaldocket.formats.transcript import decoded
+from evaldocket.formats.wire.messages import decoded, tokens_in
 from evaldocket.rubrics.values import Json
 
 NAME = "Langfuse"
 _KINDS = {"GENERATION": MODEL, "TOOL": TOOL, "RETRIEVER": RETRIEVAL}
-_NOT_SCORES = ("input", "output", "metadata", "tags", "comments", "observations", "scores")
+_NOT_SCORES = (
+    "input",
+    "output",
+    "metadata",
+    "tags",
+    "comments",
+    "observations",
+    "scores",
+    "traceTags",
+    "toolCalls",
+    "toolCallNames",
+)
 _NO_SOURCE = "Scores that were read as grades, since a batch export does not say which are people's"
 _ONLY_IDS = "Observations and scores of which the file has only the id"
 
@@ -49,7 +63,7 @@ def read(source: Source) -> Iterator[Entry]:
         source,
         NAME,
         lambda: gathered(source, NAME, rows(source), lambda row: row["traceId"]),
-        lambda trace: trace_record(trace["id"], [_span(each) for each in trace[PARTS]]),
+        lambda trace: _scored(trace_record(trace["id"], [*map(_span, trace[PARTS])]), trace[PARTS]),
     )
 
 
@@ -63,22 +77,32 @@ def _trace(trace: Json) -> Written:
         name=trace.get("name"),
         start=start,
         end=start + latency if start and latency else None,
-        input=decoded(trace.get("input")),
-        output=trace.get("output"),
+        input=decoded(_unquoted(trace.get("input"))),
+        output=_output(trace.get("output")),
         metadata=present(**{key: trace.get(key) for key in ("environment", "release", "version")})
         | (metadata if isinstance(metadata, dict) else {}),
     )
-    observations, scores = (trace.get(key) or [] for key in ("observations", "scores"))
-    record = trace_record(trace["id"], [_span(each) for each in observations if not isinstance(each, str)], whole)
+    observations = trace.get("observations") or []
+    held = [each for each in observations if not isinstance(each, str)]
+    record = trace_record(trace["id"], [*map(_span, held)], whole)
+    record[REMARKS] += [_ONLY_IDS] * (len(observations) - len(held))
+    record["hidden"] = present(comments=trace.get("comments"))
+    return _scored(record, [trace, *held])
+
+
+def _scored(record: Written, rows: list[Json]) -> Written:
+    """A trace or an observation may list its scores, or in a batch export have a column for each name."""
     columns = [
-        Score(name=name, by="langfuse" + f" #{place}" * (place > 1), value=value)
-        for name, values in trace.items()
-        if name not in _NOT_SCORES and isinstance(values, list)
+        Score(name=name, by="langfuse" + f" #{place}" * (place > 1), value=value, span=row["id"])
+        for row in rows
+        for name, values in row.items()
+        if name not in _NOT_SCORES and isinstance(values, list) and not any(isinstance(v, dict | list) for v in values)
         for place, value in enumerate(values, 1)
     ]
-    record[REMARKS] += [_NO_SOURCE] * len(columns) + [_ONLY_IDS for each in observations + scores if type(each) is str]
-    record["hidden"] = present(comments=trace.get("comments"))
-    return merged(record, judged([*columns, *(score_of(each) for each in scores if not isinstance(each, str))]))
+    listed = [each for row in rows for each in row.get("scores") or []]
+    scores = {each.get("id") or n: each for n, each in enumerate(listed) if not isinstance(each, str)}
+    record[REMARKS] += [_NO_SOURCE] * len(columns) + [_ONLY_IDS for each in listed if isinstance(each, str)]
+    return merged(record, judged([*columns, *map(score_of, scores.values())]))
 
 
 def _span(row: Json) -> Span:
@@ -90,12 +114,38 @@ def _span(row: Json) -> Span:
         name=row.get("name"),
         start=seconds(row["startTime"]),
         end=seconds(row.get("endTime")),
-        input=decoded(row.get("input")),
-        output=row.get("output") if kind == OTHER else decoded(row.get("output")),
+        input=decoded(_unquoted(row.get("input"))),
+        output=_output(row.get("output")) if kind in (OTHER, MODEL) else decoded(_unquoted(row.get("output"))),
         error=(row.get("statusMessage") or FAILED) if row.get("level") == "ERROR" else None,
         model=row.get("model"),
         metadata=decoded(row.get("metadata")),
+        tokens=_tokens(row.get("usageDetails") or row.get("usage") or {}),
     )
+
+
+def _unquoted(value: Json) -> Json:
+    """Its APIs give every input and output as JSON text, or as it came."""
+    with suppress(json.JSONDecodeError):
+        return json.loads(value) if isinstance(value, str) and value.startswith('"') else value
+    return value
+
+
+def _output(raw: Json) -> Json:
+    """Messages are read. Any other text is an answer, which the checks must see as it was written."""
+    value = decoded(raw)
+    is_error = isinstance(value, dict) and "error" in value
+    return value if not is_error and (wire.reply(value) or wire.conversation(value)) else _unquoted(raw)
+
+
+def _tokens(usage: dict[str, Json]) -> dict[str, int] | None:
+    """Langfuse's own keys do not overlap: `input` leaves out `input_cache_read`."""
+    counts = {key: n for key, n in usage.items() if type(n) is int}
+    if not {"input", "output"} <= counts.keys():
+        return tokens_in(usage)
+    whole = {f"{side}_tokens": sum(n for key, n in counts.items() if side in key) for side in ("input", "output")}
+    reads = sum(n for key, n in counts.items() if "cache_read" in key or "cached" in key)
+    writes = sum(n for key, n in counts.items() if "cache_creation" in key)
+    return tokens_in(whole | {"input_token_details": {"cache_read": reads, "cache_creation": writes}})
 
 
 def score_of(score: Json) -> Score:

@@ -7,6 +7,7 @@ from evaldocket.formats.source import Entry, Source
 from evaldocket.formats.tools.converting import REMARKS, Written, converted
 from evaldocket.formats.traces.exports import PARTS, gathered, items_in, seconds
 from evaldocket.formats.traces.spans import MODEL, OTHER, RETRIEVAL, TOOL, Span, trace_record
+from evaldocket.formats.wire.messages import tokens_in
 from evaldocket.rubrics.values import Json
 
 NAME = "LangSmith"
@@ -56,4 +57,5 @@ def _span(run: Json) -> Span:
         error=run.get("error"),
         model=metadata.get("ls_model_name"),
         metadata=metadata,
+        tokens=tokens_in(metadata.get("usage_metadata")) or tokens_in(run),
     )

@@ -11,13 +11,14 @@ from evaldocket.formats.fields import slices_from
 from evaldocket.formats.json_scanner import first_keys
 from evaldocket.formats.json_text import parse
 from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.converting import MISSHAPEN, Written, converted
+from evaldocket.formats.tools.converting import MISSHAPEN, REMARKS, Written, converted
 from evaldocket.formats.traces.exports import Score, first_item, items_in, judged, merged
 from evaldocket.formats.traces.spans import FAILED, MODEL, OTHER, RETRIEVAL, TOOL, Span, trace_record
-from evaldocket.formats.transcript import decoded, first_of
+from evaldocket.formats.wire.messages import decoded, first_of, tokens_in
 from evaldocket.rubrics.values import Json, as_text
 
 _KINDS = {"LLM": MODEL, "CHAT_MODEL": MODEL, "TOOL": TOOL, "RETRIEVER": RETRIEVAL}
+_ISSUES = "Links to issues, which are no verdicts, and whose names were kept as the hidden field `issues`"
 
 
 def recognises(source: Source) -> bool:
@@ -43,7 +44,7 @@ def _judges(source: Source) -> dict[str, str]:
 
 
 def _scores(info: Json) -> Iterator[Score]:
-    return (_score(each) for each in info.get("assessments") or () if not each.get("expectation"))
+    return (_score(each) for each in info.get("assessments") or () if not (each.get("expectation") or "issue" in each))
 
 
 def _record(judges: Callable[[], dict[str, str]], trace: Json) -> Written:
@@ -59,6 +60,11 @@ def _record(judges: Callable[[], dict[str, str]], trace: Json) -> Written:
         if each.get("expectation") and each.get("valid", True)
     }
     record["gold"] = targets["expected_response"] if targets.keys() == {"expected_response"} else targets or None
+    if issues := [
+        each["issue"].get("issue_name") or each["assessment_name"] for each in assessments if "issue" in each
+    ]:
+        record["hidden"] = {"issues": issues}
+        record[REMARKS] += [_ISSUES] * len(issues)
     scores = (replace(s, by=judges().get(s.name, s.by)) if s.failed and s.by == s.name else s for s in _scores(info))
     return merged(record, judged(scores))
 
@@ -103,4 +109,5 @@ def _span(span: Json) -> Span:
         output=held("spanOutputs"),
         error=(status.get("message") or FAILED) if as_text(status.get("code")).endswith("ERROR") else None,
         model=held("llm.model"),
+        tokens=tokens_in(held("chat.tokenUsage")),
     )

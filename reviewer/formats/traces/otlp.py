@@ -1,27 +1,44 @@
 """OpenTelemetry traces as OTLP JSON, in the GenAI and OpenInference conventions."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+from evaldocket.formats import wire
 from evaldocket.formats.json_scanner import first_keys
 from evaldocket.formats.source import Entry, Source
 from evaldocket.formats.tools.converting import Item, Written, converted
 from evaldocket.formats.traces.exports import PARTS, gathered, items_in
 from evaldocket.formats.traces.spans import FAILED, MODEL, OTHER, RETRIEVAL, TOOL, Span, trace_record
-from evaldocket.formats.transcript import decoded, first_of
+from evaldocket.formats.wire.messages import decoded, first_of, stop_of, tokens_in
 from evaldocket.rubrics.values import Json, as_text
 
 _TOOL = "OpenTelemetry"
 _LEVELS = ({"resourceSpans", "resource_spans", "batches"}, {"scopeSpans", "scope_spans"}, {"spans"})
 _KINDS = (
-    dict.fromkeys(("llm", "chat", "text_completion", "generate_content"), MODEL)
+    dict.fromkeys(("llm", "chat", "completion", "text_completion", "generate_content", "generation"), MODEL)
     | dict.fromkeys(("tool", "execute_tool"), TOOL)
     | dict.fromkeys(("retriever", "retrieval"), RETRIEVAL)
 )
 _WRAPPERS = ("message", "message_content", "tool_call", "document")  # OpenInference's, around each item of a list.
-_MARKS = ('"gen_ai.', '"openinference.')
+_MARKS = ('"gen_ai.', '"openinference.', '"traceloop.', '"langfuse.')
+_NO_ANSWER = re.compile(
+    r'"(gen_ai.operation.name|openinference.span.kind)", "value": {"\w+": "(create_agent|(?i:embeddings?))"'
+)
+_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_TOKENS = {
+    "input_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
+    "output_tokens": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
+    "total_tokens": ("gen_ai.usage.total_tokens", "llm.usage.total_tokens", "llm.token_count.total"),
+}
+_CACHED = {
+    "cache_read": ("gen_ai.usage.cache_read.input_tokens", "llm.token_count.prompt_details.cache_read"),
+    "cache_creation": ("gen_ai.usage.cache_creation.input_tokens", "llm.token_count.prompt_details.cache_write"),
+}
+_PART_KEYS = {"text", "toolUse", "toolResult", "reasoningContent", "image", "document"}
+_BLOCKS = ("tool_use", "tool_result", "_call", "thinking", "reasoning", "refusal")  # How their types end.
 
 
 def recognises(source: Source) -> bool:
@@ -33,12 +50,15 @@ def read(source: Source) -> Iterator[Entry]:
 
 
 def _traces(source: Source) -> Iterator[Item]:
-    others = 0
+    others = idle = 0
     for line, trace in gathered(source, _TOOL, items_in(source, *_LEVELS), lambda span: _field(span, "trace_id")[:]):
-        if any(mark in text for text in map(json.dumps, trace[PARTS]) for mark in _MARKS):
+        marked = [text for text in map(json.dumps, trace[PARTS]) if any(mark in text for mark in _MARKS)]
+        if not all(map(_NO_ANSWER.search, marked)):
             yield line, trace
         else:
-            others += 1
+            others, idle = others + (not marked), idle + bool(marked)
+    if idle:
+        source.note(f"Traces that were left out because they only create an agent or embed a text: {idle:,}.")
     if others:
         source.note(f"Traces that were left out because no span has a GenAI or OpenInference attribute: {others:,}.")
 
@@ -88,18 +108,73 @@ def _with_lists(tree: Json) -> Json:
     return {key: _with_lists(value) for key, value in tree.items()}
 
 
-def _content(attributes: dict[str, Json], side: str, older: str) -> Json:
+def _content(held: dict[str, Json], side: str, older: str, *, of_model: bool) -> Json:
     """A span's input or output, from the most exact attribute that it has."""
-    if messages := decoded(attributes.get(f"gen_ai.{side}.messages")):
-        system = decoded(attributes.get("gen_ai.system_instructions")) if side == "input" else None
-        return [{"role": "system", "content": system}, *messages] if system and isinstance(messages, list) else messages
-    if messages := _listed(attributes, f"llm.{side}_messages") or _listed(attributes, f"gen_ai.{older}"):
-        return messages
-    value = attributes.get(f"{side}.value")
-    if value is not None and attributes.get(f"{side}.mime_type") == "application/json":
+    raw = first_of(held, f"{side}.value", f"traceloop.entity.{side}", f"langfuse.observation.{side}")
+    read = wire.request if side == "input" else wire.reply
+    if raw is not None and (held.get(f"{side}.mime_type") == "application/json" or f"{side}.value" not in held):
         with suppress(json.JSONDecodeError):
-            return json.loads(value) if value.startswith('"') else decoded(value)
-    return value
+            raw = _bare(json.loads(raw) if raw.startswith('"') else decoded(raw))
+    if (messages := decoded(held.get(f"gen_ai.{side}.messages"))) is not None and (messages or raw is None):
+        system = decoded(held.get("gen_ai.system_instructions")) if side == "input" else None
+        if not isinstance(messages, list):
+            return messages
+        return [{"role": "system", "content": system}] * bool(system) + [*map(_with_blocks, messages)] or None
+    # The body says more than the flattened messages do, which a chain's span has only in part.
+    if raw is not None and (not of_model or (not isinstance(raw, str) and read(raw))):
+        return raw
+    flat = _listed(held, f"llm.{side}_messages") or _listed(held, f"gen_ai.{older}")
+    if flat and side == "output":  # Only OpenInference's Responses items are marked by nothing but their order.
+        are_items = any("contents" in each for each in flat) and len(flat) > 1 and "openinference.span.kind" in held
+        return [{"role": "assistant"} | each | ({"type": "message"} if are_items else {}) for each in flat]
+    return flat or (raw if raw is not None else decoded(held.get(f"gen_ai.{older}")))
+
+
+def _bare(value: Json) -> Json:
+    """Without what OpenLLMetry puts around the value that LangChain gave it."""
+    keys = value.keys() & {"inputs", "input_str", "outputs", "output"} if isinstance(value, dict) else ()
+    return first_of(value, "inputs", "outputs", "output", "input_str") if keys and "kwargs" in value else value
+
+
+def _with_blocks(message: Json) -> Json:
+    """OpenLLMetry writes a block that it does not know as a text part, and a model's reasoning after its answer."""
+
+    def block(part: Json) -> Json:
+        inner = decoded(part.get("content")) if isinstance(part, dict) and part.get("type") == "text" else None
+        if not (isinstance(inner, dict) and inner.keys() & {"id", "signature", "tool_use_id"}):
+            return part
+        return inner if as_text(inner.get("type")).endswith(_BLOCKS) else part
+
+    if not (isinstance(message, dict) and message.get("role") == "assistant" and message.get("parts")):
+        return message
+    *rest, last = parts = [*map(block, message["parts"])]
+    return message | {"parts": [last, *rest] if isinstance(last, dict) and last.get("type") == "reasoning" else parts}
+
+
+def _from_events(span: Json) -> dict[str, Json]:
+    """The attributes that the conventions have put on events, and those that their older events stand for."""
+    held, asked, choices = dict[str, Json](), [], []
+    for event in span.get("events") or ():
+        name, said = as_text(event.get("name")), _attributes(event.get("attributes"))
+        body = {key: decoded(value) for key, value in said.items()}
+        if name in _EVENTS:
+            asked.append(_event_message(_EVENTS[name], said, body.get("content"), "content"))
+        elif name == "gen_ai.choice":
+            choices.append(_event_message("assistant", said, body.get("message"), "message"))
+        elif name.startswith("gen_ai."):
+            held |= said
+    found = {"gen_ai.input.messages": asked, "gen_ai.output.messages": choices}
+    return {key: each for key, each in found.items() if each} | held
+
+
+def _event_message(role: str, said: dict[str, Json], content: Json, key: str) -> Json:
+    """The content is parts, a whole message, or text, which may itself be JSON."""
+    rest = {"role": role, "finish_reason": said.get("finish_reason"), "tool_calls": decoded(said.get("tool_calls"))}
+    if isinstance(content, dict) and content.keys() & {"content", "tool_calls"} and key == "message":
+        return rest | content
+    if isinstance(content, list) and all(isinstance(each, dict) and each.keys() & _PART_KEYS for each in content):
+        return rest | {"parts": content}
+    return rest | {"content": said.get(key), "tool_call_id": said.get("id")}
 
 
 def _error(span: Json) -> str | None:
@@ -112,13 +187,19 @@ def _error(span: Json) -> str | None:
 
 
 def _span(span: Json) -> Span:
-    held = _attributes(span.get("attributes"))
-    named = first_of(held, "openinference.span.kind", "gen_ai.operation.name")
+    held = _from_events(span) | _attributes(span.get("attributes"))
+    keys = ("openinference.span.kind", "gen_ai.operation.name", "llm.request.type", "langfuse.observation.type")
+    named = first_of(held, *keys, "traceloop.span.kind")
     kind = _KINDS.get(as_text(named).lower(), MODEL if named is None and "gen_ai.request.model" in held else OTHER)
-    given, got = _content(held, "input", "prompt"), _content(held, "output", "completion")
+    given, got = (
+        _content(held, *side, of_model=kind == MODEL) for side in (("input", "prompt"), ("output", "completion"))
+    )
+    usage = {name: first_of(held, *keys) for name, keys in _TOKENS.items()}
+    usage["input_token_details"] = {name: first_of(held, *keys) for name, keys in _CACHED.items()}
+    reasons = decoded(first_of(held, "gen_ai.response.finish_reasons", "llm.finish_reason"))
     if kind == TOOL:
-        given = decoded(held.get("gen_ai.tool.call.arguments", given))
-        got = held.get("gen_ai.tool.call.result", got)
+        given = _bare(decoded(held.get("gen_ai.tool.call.arguments", given)))
+        got = _bare(decoded(held.get("gen_ai.tool.call.result", got)))
     elif kind == RETRIEVAL:
         given = held.get("gen_ai.retrieval.query.text", given)
         got = _listed(held, "retrieval.documents") or decoded(held.get("gen_ai.retrieval.documents", got))
@@ -137,4 +218,6 @@ def _span(span: Json) -> Span:
         call_id=first_of(held, "gen_ai.tool.call.id", "tool_call.id"),
         model=first_of(held, "gen_ai.request.model", "llm.model_name"),
         metadata=decoded(held.get("metadata")),
+        stop=stop_of(reasons[0] if reasons and isinstance(reasons, list) else reasons),
+        tokens=tokens_in(usage),
     )

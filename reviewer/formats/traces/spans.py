@@ -1,16 +1,20 @@
 """One trace as one record, whichever tool recorded its spans."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import pairwise
 
+from evaldocket.formats import wire
 from evaldocket.formats.fields import slices_from
 from evaldocket.formats.tools.converting import REMARKS, Written, milliseconds, present
-from evaldocket.formats.transcript import Step, Transcript, messages_in, passages, unwrapped
+from evaldocket.formats.transcript import Step, Transcript, passages
+from evaldocket.formats.wire.messages import RESULT, TEXT, Message, Part, Reply
 from evaldocket.rubrics.record import PARALLEL
-from evaldocket.rubrics.values import Json
+from evaldocket.rubrics.values import Json, as_text
 
 MODEL, TOOL, RETRIEVAL, OTHER = "model", "tool", "retrieval", "other"
+_TWIN = "twin"  # A second record of a call, with no content.
 FAILED = "error"  # For a failure that came with no message.
 
 _AS_STEPS = "Spans that were read as steps"
@@ -18,6 +22,10 @@ _GROUPING = "Spans that only hold others, such as a trace's root, and so are no 
 _REPEATED = "Spans that stood in the file twice, and were read once"
 _ROOTLESS = "Traces whose root span is not in the file, so that they may lack steps"
 _NO_CONTENT = "Model calls whose messages were not recorded"
+_UNKNOWN_REQUEST = "Requests to a model that are of no known shape, and were kept as JSON, from line {line} on"
+UNKNOWN_REPLY = "Replies of a model that are of no known shape, and were kept as JSON, from line {line} on"
+_NO_STOP = "Traces that do not record why their last call stopped, so that a cut-off answer looks complete"
+_MORE_STATE = "Outputs that are the last turn of an agent's state, whose other keys were left out"
 UNANSWERED = "Records with no answer, which count as failed calls"
 
 
@@ -35,6 +43,8 @@ class Span:
     call_id: Json = None
     model: Json = None
     metadata: Json = None
+    stop: str | None = None  # Of a model call, where the tracer keeps these beside the reply.
+    tokens: dict[str, int] | None = None
     order: str = ""  # Settles which came first, where the clock cannot.
     children: list["Span"] = field(default_factory=list)
     step: Step | None = None  # The one that a tool's span became.
@@ -51,31 +61,50 @@ def trace_record(trace_id: str, given: list[Span], whole: Span | None = None) ->
     for span in spans:
         remarks.append(_AS_STEPS if _take(span, span is top, told, contexts) else _GROUPING)
     _mark_overlaps(spans, told)
-    roots = [span for span in (whole, top) if span]
+    roots, calls = [span for span in (whole, top) if span], [span for span in spans if span.kind == MODEL]
     # Above the agent there may be a web request's span, which knows nothing of what was said.
-    holders = roots + [span for span in spans if span.kind == OTHER and span.children][: 2 if top else 1]
-    asked, answer = _asked(holders, told), _answered(holders, told)
+    above = [span for span in spans if span.kind == OTHER and span.children and all(_holds(span, c) for c in calls)]
+    holders = [span for span in roots + above[: 2 if top else 1] if span.kind != MODEL or not calls]
+    asked, (answer, stop) = _asked(holders, told, calls), _answered(holders, told)
     if told.steps and not told.said("user") and asked is not None:
         told.steps.insert(len(told.said("system")), {"kind": "user", "output": asked})
     error = next((span.error for span in roots if span.error), None)
     if not error and all(span.output is None for span in holders):
         error = told.steps[-1].get("error") if told.steps else None
-    if answer is None and not error:
+    if error:
+        stop = wire.failure(error).stop
+    elif answer is None:
         remarks.append(UNANSWERED)
+        stop = "error"
+    elif calls and told.reply and not (stop or told.reply.stop):
+        remarks.append(_NO_STOP)
     timed = next((span for span in [*roots, *spans] if span.start), None)
     models = dict.fromkeys(span.model for span in spans if isinstance(span.model, str))
     return {
         "id": trace_id,
         "input": asked,
         "output": error or ("" if answer is None else answer),
-        "stop": "error" if error or answer is None else "refusal" if told.refused else None,
+        "stop": stop,
         "steps": told.steps,
         "contexts": contexts,
         "slices": slices_from(present(model=", ".join(models))) | slices_from(roots[0].metadata if roots else None),
         "time": datetime.fromtimestamp(timed.start, UTC).isoformat() if timed and timed.start else None,
         "latency_ms": next((milliseconds(span.end - span.start) for span in roots if span.start and span.end), None),
         REMARKS: remarks + told.remarks,
-    }
+    } | present(tokens=dict(sum((Counter(each) for span in spans if (each := _own_tokens(span))), Counter())))
+
+
+def _holds(span: Span, other: Span) -> bool:
+    waiting, met = list(span.children), set()
+    while waiting and other.id not in met:
+        met.add((each := waiting.pop()).id)
+        waiting += [child for child in each.children if child.id not in met]
+    return other.id in met
+
+
+def _own_tokens(span: Span) -> dict[str, int] | None:
+    """A call that two libraries have recorded is counted once."""
+    return None if span.kind != MODEL or any(child.tokens for child in span.children) else span.tokens
 
 
 def _in_order(by_id: dict[str, Span]) -> list[Span]:
@@ -93,33 +122,52 @@ def _in_order(by_id: dict[str, Span]) -> list[Span]:
 
 def _take(span: Span, is_root: bool, told: Transcript, contexts: list[Json]) -> bool:
     """Adds the span's steps, and says whether it has any."""
+    twins = [child for child in span.children if child.kind == span.kind not in (OTHER, TOOL)]
+    if span.kind == _TWIN:
+        return False
     if span.kind == TOOL:
-        result = unwrapped(span.output)
-        is_message = isinstance(result, dict) and "tool_call_id" in result
-        call_id = span.call_id or (result["tool_call_id"] if is_message else None)
-        output = result.get("content") if is_message else span.output
-        span.step = told.result(output, span.error, call_id=call_id, name=span.name, arguments=span.input)
-    elif any(child.kind == span.kind != OTHER for child in span.children):
+        message = wire.message(span.output)
+        said = message.parts[0] if message and message.role == "tool" and message.parts else Part(RESULT, span.output)
+        result = Part(RESULT, said.value, span.name, span.call_id or said.id, span.error or said.error)
+        span.step = told.result(result, span.input)
+    elif any(each.output is not None for each in twins) or (twins and span.output is None):
         return False  # A framework and a client have both recorded the one call.
     elif span.kind == RETRIEVAL:
         found = passages(span.output)
         contexts += [each for each in found if each not in contexts]
         told.add("retrieval", name=span.name, input=span.input, output=found, error=span.error)
     elif span.kind == MODEL:
-        if span.input is None and span.output is None and not span.error:
-            told.remarks.append(_NO_CONTENT)
-        told.catch_up(messages_in(span.input) or [{"role": "user", "content": span.input}])
-        if span.error:
-            told.add("assistant", error=span.error)
-        else:
-            told.extend(messages_in(span.output) or [{"role": "assistant", "content": span.output}])
+        _take_call(span, told)
     elif not span.children and not is_root:
         told.add("other", name=span.name, input=span.input, output=span.output, error=span.error)
     elif span.error and not is_root and not any(child.error for child in span.children):
         told.add("other", name=span.name, error=span.error)
     else:
         return False
+    for each in span.children if span.kind == MODEL else ():  # Such as the HTTP request that made the call.
+        each.kind = _TWIN if each.kind == OTHER and each.input is each.output is None else each.kind
+    for each in twins:  # The outer span alone has the content.
+        each.kind, span.tokens, span.stop = _TWIN, span.tokens or each.tokens, span.stop or each.stop
+        each.tokens = None
+        if span.kind == MODEL and told.reply:
+            told.reply.message.stop = told.reply.message.stop or span.stop
     return True
+
+
+def _take_call(span: Span, told: Transcript) -> None:
+    if span.input is None and span.output is None and not span.error:
+        told.remarks.append(_NO_CONTENT)
+    if (asked := wire.request(span.input)) is None and span.input is not None:
+        told.remarks.append(_UNKNOWN_REQUEST)
+    told.catch_up(asked or [{"role": "user", "content": span.input}])
+    if (reply := wire.failure(span.error) if span.error else wire.reply(span.output)) is None:
+        told.remarks += [UNKNOWN_REPLY] * (not isinstance(span.output, str | None))
+        reply = Reply(Message("assistant", [] if span.output is None else [Part(TEXT, as_text(span.output))]))
+    # With no content, that a call ended well says nothing of its answer.
+    if reply.message.stop in (None, "complete") and (span.stop != "complete" or span.output is not None):
+        reply.message.stop = span.stop or reply.message.stop
+    span.tokens, span.model = reply.message.tokens or span.tokens, span.model or reply.model
+    told.take_reply(reply)
 
 
 def _mark_overlaps(spans: list[Span], told: Transcript) -> None:
@@ -130,19 +178,37 @@ def _mark_overlaps(spans: list[Span], told: Transcript) -> None:
             told.steps[max(places[id(one.step)], places[id(other.step)])][PARALLEL] = True
 
 
-def _asked(holders: list[Span], told: Transcript) -> Json:
+def _asked(holders: list[Span], told: Transcript, calls: list[Span]) -> Json:
     given = next((span.input for span in holders if span.input is not None), None)
-    if messages := messages_in(given):
+    if messages := wire.conversation(given):
         if not told.said("user"):
             told.catch_up(messages)
         return Transcript(messages).question(given)
+    if given is None and calls and calls[0].input is not None and wire.request(calls[0].input) is None:
+        return calls[0].input
     return told.question() if given is None else given
 
 
-def _answered(holders: list[Span], told: Transcript) -> Json:
-    given = next((span.output for span in holders if span.output is not None), None)
-    if messages := messages_in(given):
-        if not told.said("assistant"):
-            told.catch_up(messages)
-        return Transcript(messages).answer()
-    return told.answer() if given is None else given
+def _answered(holders: list[Span], told: Transcript) -> tuple[Json, str | None]:
+    """The trace's own output, or else the last call's, and why the call that gave it stopped."""
+    given, last = next((span.output for span in holders if span.output is not None), None), told.reply
+    if given is None:
+        return told.answer(), last.stop if last else None
+    own = Transcript()
+    if reply := wire.reply(given) if not (isinstance(given, dict) and "error" in given) else None:
+        own.take_reply(reply)
+    elif messages := wire.conversation(given):
+        own.extend(messages)
+    else:  # The application's own value. A call's stop is its stop too where it is that call's text.
+        return given, last.stop if last and isinstance(given, str) and given.strip() == last.text.strip() else None
+    if last is None:
+        told.catch_up(wire.conversation(given) or [reply and reply.message])
+    if isinstance(given, dict) and given.get("structured_response") is not None:
+        return given["structured_response"], None
+    told.remarks += [_MORE_STATE] * (not reply and isinstance(given, dict) and len(given) > 1)
+    stops = [each.stop for each in (own.reply, last) if each and own.reply and each.text == own.reply.text]
+    if last and not last.stop:
+        last.message.stop = next(iter(stops), None)
+    if own.goes_on and own.steps[-1]["kind"] == "user":  # The state ends on a question, which nothing answered.
+        return None, None
+    return own.answer(), next((each for each in stops if each not in (None, "complete")), None)
