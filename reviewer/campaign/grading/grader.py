@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from evaldocket.campaign.grading import definitions
 from evaldocket.campaign.grading.prompting import Messages, evidence_of, frame_for, reply_schema
+from evaldocket.campaign.grading.replies import answer_in, verdict_of
 from evaldocket.campaign.targets import Reply, Target
 from evaldocket.campaign.targets.in_process import InProcess
 from evaldocket.campaign.targets.loading import build_target
@@ -119,15 +120,15 @@ class Grader:
             return Grade(self.criterion.id, self.name, ERROR, str(error), asked | {"raw": reply.text})
         return Grade(self.criterion.id, self.name, verdict, reason, extras | asked)
 
+    def _meaning(self, answer: dict[str, Json]) -> str | None:
+        verdict = self.criterion.grade(as_text(verdict_of(answer)), answer.get("score"))
+        return None if verdict == ERROR else verdict
+
     def _answer(self, reply: Reply, record: Record) -> tuple[str, str, dict[str, Json]]:
         if reply.stop != "complete":
             raise ValueError(f"The call ended as {reply.stop}.")
-        try:
-            answer = parse_strictly(reply.text)
-        except ParseError as error:
-            raise ValueError(f"The reply is not one JSON value: {error.message}") from None
-        if not isinstance(answer, dict) or (said := answer.get("verdict", answer.get("score"))) in (None, ""):
-            raise ValueError('The reply has no "verdict".')
+        answer = answer_in(reply.text, [*evidence_of(self.criterion, record).values()], self._meaning)
+        said = verdict_of(answer)
         reason = as_text(answer.get("reason") or "")
         verdict, score = self.criterion.grade(as_text(said), answer.get("score")), answer.get("score", said)
         scored = {"score": score} if type(score) in (int, float) and self.criterion.passing else {}

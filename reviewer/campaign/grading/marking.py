@@ -92,6 +92,31 @@ def replies_to(store: Store, grader: Grader, content: bytes, record: Record, sta
     return replies, paid
 
 
+def _read_again(store: Store, grader: Grader, run: Run, selection: Selection, criterion_id: int) -> Counter[str]:
+    """Replace the errors whose cached replies hold a verdict after all, and count the verdicts. It makes no call."""
+    verdicts, after = Counter[str](), 0
+    while True:
+        given = []
+        with store.read() as db:
+            if not (page := grading.page(db, grading.in_error(selection, criterion_id, grader.name), after)):
+                return verdicts
+            for n, record in cases.records_of(db, page).items():
+                asked = enumerate(grader.orders(record), grader.cache_number(record))
+                cached = [cache.find(db, grader.key, page[n], number, 0, redacted=True) for number, _ in asked]
+                replies = [Reply.from_json(each[1]) for each in cached if each]
+                if all(cached) and (read := grader.read_all(replies, record)).verdict != ERROR:
+                    given.append((n, read))
+        if given:
+            with store.batch() as db:
+                grading.add(db, run.id, criterion_id, given, replacing=True)
+        verdicts.update(_counted_as(grader.criterion, each) for _, each in given)
+        after = max(page)
+
+
+def _counted_as(criterion: Criterion, given: Grade) -> str:
+    return "scored" if criterion.kind == NUMBER and is_number(given.verdict) else given.verdict
+
+
 def asked_in(db: Connection, run: Run, criterion: Criterion) -> int:
     """The store's id for this version of a criterion, which the run must have."""
     for each in catalog.criteria_of(db, run.id):
@@ -134,6 +159,8 @@ def grade(
         sample, stale = cases.records_of(db, [first])[first], cache.last_id(db) if fresh else 0
     paid = identify(store, grader, f"grade {digest(str(selection.filter)).hex()}", content, sample)
     done, replacing = Graded(criterion.id, grader.name, calls=paid), fresh or grader.is_opaque
+    if not replacing:
+        done.verdicts = _read_again(store, grader, run, selection, criterion_id)
     with store.read() as db:
         ungraded = grading.ungraded(selection, criterion_id, grader.name).where(*only)
         lacking = grading.gradable(selection).where(*only) if replacing else ungraded
@@ -142,7 +169,7 @@ def grade(
         at_stake, discreet = total * (total == matching), splits.any_sealed(db)
         opening = Opening(grader.target.name, at_stake, _AFTER_FAILING, discreet=discreet)
         if total < matching:
-            done.earlier = matching - total
+            done.earlier = matching - total - done.verdicts.total()
             done.earlier_errors = grading.count(db, grading.in_error(selection, criterion_id, grader.name))
 
     on_start(again)
@@ -189,7 +216,7 @@ def grade(
                 note(output_id, record, reply.error, reply)
             else:
                 waiting.append((output_id, given := grader.read_all(answers, record)))
-                done.verdicts["scored" if criterion.kind == NUMBER and is_number(given.verdict) else given.verdict] += 1
+                done.verdicts[_counted_as(criterion, given)] += 1
                 if given.verdict == ERROR:
                     note(output_id, record, given.reason, reply)
             progress(f"Grading {criterion.id}", n, total)

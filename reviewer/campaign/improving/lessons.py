@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 
 from evaldocket.campaign.grading.prompting import evidence_of, fenced
+from evaldocket.campaign.grading.replies import without_reasoning
 from evaldocket.rubrics.contract.criteria import Criterion
 from evaldocket.rubrics.record import Grade, Record
 from evaldocket.rubrics.values import Json, as_text
@@ -73,6 +74,13 @@ def brief(criterion: Criterion, mistakes: Sequence[tuple[Lesson, Grade]]) -> str
 
 
 def guidance_in(reply: str) -> str:
-    """Empty where the reply is too long to be what was asked for."""
-    text = re.sub(r"(?i)^(new )?guidance:", "", re.sub(r"^```\w*\n|\n```$", "", reply.strip())).strip()
+    """The guidance in a writer's reply. Empty where that is too long to be what was asked for."""
+    try:
+        text = without_reasoning(reply).strip()
+    except ValueError:
+        return ""
+    text = re.sub(r"(?i)\A(sure|certainly|okay|here)\b.*\bguidance\b.*:\**\s*\n", "", text)
+    text = re.sub(r"(?i)\A[#* ]*((new|revised|updated) )?guidance\**:\**", "", text).strip()
+    if fence := re.match(r"(?s)```\w*\n(.*?)\n```(?!.*```)", text):  # What follows it is a remark.
+        text = re.sub(r"(?i)\A(new )?guidance:", "", fence[1]).strip()
     return text if len(text) <= _GUIDANCE and "\0" not in text else ""

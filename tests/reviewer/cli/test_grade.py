@@ -100,7 +100,7 @@ def test_each_kind_of_error_is_counted_with_one_example(cli, store, grade, provi
     ]
     provider.script = [chat("Hm.")]
     said = cli("grade", "--rubric", REFUND, "--grader", "grader.yaml").err
-    assert "1 error: The reply is not one JSON value" in said and "on c4" in said and "it replied `Hm.`" in said
+    assert "1 error: The reply has no JSON object" in said and "on c4" in said and "it replied `Hm.`" in said
     assert "earlier grades hold 3 errors" in said
     assert grade("--fresh", "--filter", "grader:j grade:error")["verdicts"] == {"pass": 4}
 
@@ -129,3 +129,14 @@ def test_fresh_asks_again_replaces_the_grades_and_is_logged(cli, store, grade, p
     assert "grade --fresh" in cli("log").out
     fill(store, [refund(1)], "night")
     assert ((done := grade())["calls"], done["verdicts"]) == (0, {"fail": 1})
+
+
+def test_a_stored_error_whose_reply_holds_a_verdict_is_read_again_for_nothing(store, grade, provider, monkeypatch):
+    fill(store, map(refund, range(2)))
+    provider.script = [chat('So:\n```json\n{"evidence": ["/output"], "verdict": "fail"}\n```'), chat("Hm.")]
+    with monkeypatch.context() as patched:
+        patched.setattr("evaldocket.campaign.grading.grader.answer_in", lambda text, *_: json.loads(text))
+        assert grade(code=4)["verdicts"] == {"error": 2}
+    done = grade()
+    assert [done[key] for key in ("verdicts", "calls", "earlier", "earlier_errors")] == [{"fail": 1}, 0, 1, 1]
+    assert [each.verdict for each in question(store, "c0").grades] == ["fail"]
