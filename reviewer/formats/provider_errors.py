@@ -22,6 +22,7 @@ _PHRASES = (
     r"limited access to this content for safety reasons",
     r"rejected (as a result of|by) (our|the) safety system",
     r"content that is not allowed by our safety system",
+    r"request was rejected by the content filter",  # The exception of OpenAI's `parse`.
     r"flagged for possible \w+ risk",
     r"triggering \S+ ?\S* content management policy",  # Azure.
     r"(prompt|response) was filtered\b",

@@ -146,7 +146,17 @@ def failure_of(error: BaseException) -> dict[str, Any]:
         return {"error": said, "crash": False}
     frames = traceback.extract_tb(error.__traceback__)[1:]
     own = [each for each in frames if _imports["in_project"](each.filename) and each.filename != __file__]
-    return {"error": said + "".join(f"\nat {Path(at.filename).name}:{at.lineno}" for at in own[-1:]), "crash": True}
+    place = "".join(f"\nat {Path(at.filename).name}:{at.lineno}" for at in own[-1:])
+    return {"error": said + place, "crash": True} | _bodies(error)
+
+
+def _bodies(error: BaseException) -> dict[str, Any]:
+    """The providers' errors among the causes, as JSON text. An SDK's message leaves out their codes."""
+    bodies = [body for each in _causes(error) if isinstance(body := getattr(each, "body", None), dict)]
+    try:
+        return {"bodies": json.dumps(bodies, default=str)} if bodies else {}
+    except (TypeError, ValueError, RecursionError):
+        return {}
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:

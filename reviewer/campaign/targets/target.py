@@ -11,6 +11,7 @@ from typing import Protocol, Self
 from evaldocket.campaign.targets.answer import Answer, answer_in
 from evaldocket.campaign.targets.versions import Revision, some_of
 from evaldocket.campaign.targets.versions import TargetError as TargetError
+from evaldocket.formats.provider_errors import is_filtered
 from evaldocket.rubrics.record import Record, tokens_of
 from evaldocket.rubrics.values import Json
 
@@ -30,10 +31,21 @@ class CallError(Exception):
 class CrashError(CallError):
     """The system itself failed on this input, as against the way to it."""
 
+    bodies = ""  # The providers' errors that caused it, as JSON.
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether a provider's filter stopped the system's own call. A traceback's indented lines are source code."""
+        return is_filtered([self.bodies, re.sub(r"(?m)^ +.*", "", str(self))])
+
 
 def failure(said: dict[str, Json]) -> CallError:
     """From what `failure_of` says of an exception."""
-    return (CrashError if said["crash"] else CallError)(said["error"])
+    if not said["crash"]:
+        return CallError(said["error"])
+    crash = CrashError(said["error"])
+    crash.bodies = said.get("bodies", "")
+    return crash
 
 
 def crash_kind(error: str) -> tuple[str, str]:
@@ -142,6 +154,8 @@ class Target:
             except CallError as error:
                 if self._closed.is_set():
                     break
+                if isinstance(error, CrashError) and error.is_refusal:
+                    return Reply(str(error), "refusal", _since(started), cold, retries)
                 if not error.retry or retries >= self._retries:
                     if error.fatal:
                         raise TargetError(f"{self.name}: {error}") from None

@@ -155,3 +155,15 @@ def test_an_error_that_only_names_or_quotes_a_filter_is_no_refusal():
         None,
     ]:
         assert not is_filtered(each), each
+
+
+def test_a_filter_that_a_function_meets_through_an_sdk_is_a_refusal(target, provider, tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import openai\n"
+        f"client = openai.OpenAI(api_key='none', base_url='{provider.url}')\n"
+        "def answer(_): return client.chat.completions.create(model='m', messages=[])"
+    )
+    provider.script = [error(400, "No.", code="content_filter"), error(400, "No.")]
+    system = target(python="app.py:answer")
+    replies = [system.call(1), system.call(2)]
+    assert [each.stop for each in replies] == ["refusal", "crash"], replies[0].error
