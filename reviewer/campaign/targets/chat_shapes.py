@@ -3,8 +3,10 @@
 Text, tool calls and their results are translated. Anything else, such as an image, is sent as it is.
 """
 
+from contextlib import suppress
 from typing import TypeAlias
 
+from evaldocket.campaign.targets.enforcement import enforceable
 from evaldocket.formats.transcript import decoded
 from evaldocket.rubrics.values import Json, as_text
 
@@ -50,11 +52,28 @@ def anthropic_messages(messages: list[Message]) -> tuple[list[str], list[Message
 
 
 def openai_tool(tool: dict[str, Json]) -> dict[str, Json]:
-    return tool if (plain := _function(tool, "parameters")) is None else {"type": "function", "function": plain}
+    if (plain := _function(tool, "parameters")) is None:
+        return tool
+    return {"type": "function", "function": _strict(plain, "parameters", "openai", {})}
 
 
 def anthropic_tool(tool: dict[str, Json]) -> dict[str, Json]:
-    return tool if (plain := _function(tool, "input_schema")) is None else {"input_schema": {"type": "object"}} | plain
+    if (plain := _function(tool, "input_schema")) is None:
+        return tool
+    return _strict({"input_schema": {"type": "object"}} | plain, "input_schema", "anthropic", {})
+
+
+def notes_on_tools(tools: Json, provider: str) -> dict[str, None]:
+    """What the provider will not enforce of the strict tools that a target file spells out."""
+    notes: dict[str, None] = {}
+    for tool in tools if isinstance(tools, list) else ():
+        with suppress(LookupError, TypeError, AttributeError):  # A template, or a mistake that the call reports.
+            _strict(_function(tool, "parameters") or {}, "parameters", provider, notes)
+    return notes
+
+
+def _strict(tool: dict[str, Json], key: str, provider: str, notes: dict[str, None]) -> dict[str, Json]:
+    return tool | {key: enforceable(tool[key], provider, notes)} if tool.get("strict") and key in tool else tool
 
 
 def _function(tool: dict[str, Json], schema_key: str) -> dict[str, Json] | None:

@@ -135,6 +135,7 @@ def _caller(
         source, name = split_reference(entry.python, file.path.parent, "app.py:function")
         return Function(source, name, entry, revision, models_in(schema), python)
     from evaldocket.campaign.targets import providers
+    from evaldocket.campaign.targets.chat_shapes import notes_on_tools
     from evaldocket.campaign.targets.prompts import Templates
 
     model, _ = read_entry(ModelEntry, file, (kind,), getattr(entry, kind))
@@ -145,8 +146,8 @@ def _caller(
     templates = Templates(file, kind, model)
     file.raise_mistakes()
     provider = (providers.OpenAI if kind == "openai" else providers.Anthropic)(model, templates, schema, entry.timeout)
-    if provider.notes:
-        file.warn((kind,), f"under {kind}'s strict mode, {'; '.join(provider.notes)}. The checks use the whole schema.")
+    if notes := provider.notes | notes_on_tools(model.tools, kind):
+        file.warn((kind,), f"under {kind}'s strict mode, {'; '.join(notes)}. The checks use the whole schema.")
     return provider
 
 

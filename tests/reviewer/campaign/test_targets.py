@@ -142,5 +142,7 @@ def test_the_schema_is_enforced_or_only_described(model, provider):
     strict, described, anthropic = provider.requests
     assert strict["response_format"]["json_schema"]["schema"] == SCHEMA | {"additionalProperties": False}
     assert "response_format" not in described and '"minimum":0' in described["messages"][0]["content"]
-    assert anthropic["output_config"]["format"]["schema"]["properties"] == {"n": {"type": "integer"}}
+    assert anthropic["output_config"]["format"]["schema"]["properties"] == {
+        "n": {"type": "integer", "description": "{minimum: 0}"}
+    }
     assert "minimum is not enforced" in system.warnings[0]
