@@ -31,7 +31,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Entry]:
-    return entries(source, Scanner(source).top_level())
+    return entries(source, lambda: Scanner(source).top_level())
 
 
 def narrowed(source: Source, path: str, scratch: IO[bytes]) -> Source:

@@ -22,12 +22,12 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Entry]:
-    return entries(source, _lines(source.lines()))
+    return entries(source, lambda: _lines(source.lines()))
 
 
 def read_live(source: Source, lines: Iterable[bytes]) -> Iterator[Entry]:
     """Each line as soon as it is there. A byte that is not UTF-8 is kept, and is then a PARSE_ERROR in an output."""
-    return entries(source, _lines(line.decode(errors="surrogateescape") for line in lines))
+    return entries(source, lambda: _lines(line.decode(errors="surrogateescape") for line in lines), live=True)
 
 
 def _lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:

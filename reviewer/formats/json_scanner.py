@@ -84,6 +84,18 @@ class Scanner:
                 kept[key] = self.parsed()
         return kept
 
+    def only(self, wanted: Collection[str]) -> dict[str, Json]:
+        """Some members of the object that comes next. The others may be of any size."""
+        if self.peek() == "{" and self._end_of_value() is not None:  # It is all in the window, so this is quicker.
+            return {key: value for key, value in json.loads(self.value()[1]).items() if key in wanted}
+        kept = {}
+        for key in self.members():
+            if key in wanted:
+                kept[key] = self.parsed()
+            else:
+                self.skip()
+        return kept
+
     def skip(self, depth: int = 0) -> None:
         if (mark := self.peek()) not in ("[", "{") or self._end_of_value() is not None:
             self.value()

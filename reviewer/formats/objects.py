@@ -1,28 +1,42 @@
 """From the JSON texts of a file to its entries."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 from evaldocket.formats.fields import MissingFieldError, record_from
 from evaldocket.formats.json_text import parse, syntax_fault
 from evaldocket.formats.mapping import Mapping, missing_fields, paths_in
 from evaldocket.formats.source import Entry, IncompleteError, Source
+from evaldocket.formats.spellings import TimeColumn
 from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.values import Json
 
 _PATIENCE = 100  # Records at the start of a file that may lack a field before the whole file is said to.
 
 
-def entries(source: Source, texts: Iterable[tuple[int, str]]) -> Iterator[Entry]:
-    """An entry for each line number and text. A file that needs --map gets one error, not one for each record."""
+def entries(source: Source, texts: Callable[[], Iterable[tuple[int, str]]], *, live: bool = False) -> Iterator[Entry]:
+    """An entry for each line number and text. A file that needs --map gets one error, not one for each record.
+
+    Unless they are `live`, `texts` is called again if a time needs the other records to be understood.
+    """
     mapping = Mapping(source)
+
+    def every_time() -> Iterator[Json]:
+        for _, text in () if live else texts():
+            with suppress(json.JSONDecodeError, RecordError):
+                if isinstance(value := parse(text), dict):
+                    yield (mapping.apply(value) if mapping.maps else value).get("time")
+
+    times = TimeColumn(every_time, source.note)
     opening = _Opening(source.options.required)
-    for line, text in texts:
+    for line, text in texts():
         source.check_size(line, text)
         try:
             written = value = parse(text)
             if mapping.maps and isinstance(value, dict):
                 value = mapping.apply(value)
-            entry = Entry(line, text, record_from(value, source.options.required))
+            entry = Entry(line, text, record_from(times.settled(value), source.options.required))
         except json.JSONDecodeError as error:
             entry = Entry(line, text, None, f"not JSON: {syntax_fault(error)}; mend the line or remove it")
         except MissingFieldError as error:

@@ -48,6 +48,7 @@ class Format(Protocol):
 
 
 # A file that is mapped, or has `input` and `output`, is read as plain records unless --format names one of these.
+# Langfuse's exports are the exception: only --map keeps them plain.
 TRACES: dict[str, Format] = {
     "otlp": otlp,
     "mlflow": mlflow,
@@ -153,15 +154,17 @@ def format_of(source: Source) -> str:
     if source.head[:8].count("\0") > 2:
         raise source.error(1, "the file begins with NUL bytes; if it is text, give its --encoding, such as utf-16le")
     for name, candidate in FORMATS.items():
-        if candidate.recognises(source) and not (name in TRACES and _stays_plain(source)):
+        if candidate.recognises(source) and not (name in TRACES and _stays_plain(source, name)):
             return name
     raise source.error(1, f"the file's format is not one of {names}; convert it, or name its format with --format")
 
 
-def _stays_plain(source: Source) -> bool:
+def _stays_plain(source: Source, tool: str) -> bool:
     """Whether it is mapped, or reads as records or as labels for them. Stores hold such files as they were so read."""
     if source.options.maps:
         return True
+    if tool == "langfuse":  # Its rows always have `input` and `output`, and it is known by keys that only it writes.
+        return False
     general = next((FORMATS[name] for name in GENERAL if FORMATS[name].recognises(source)), None)
 
     def first(required: tuple[str, ...]) -> Record | None:

@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, date, datetime, time
-from functools import lru_cache
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from functools import cached_property, lru_cache
 
 from evaldocket.formats.json_text import quoted
 from evaldocket.formats.provider_replies import stop_of
@@ -28,6 +30,12 @@ _CLOCK = re.compile(
     r"\s*(?:(?P<utc>Z|UTC|GMT)|(?P<offset>[+-]\d\d(?::?\d\d)?))?$",
     re.IGNORECASE,
 )
+# A number with an exponent that has few digits was rounded by a spreadsheet, and may be hours off.
+_EPOCH = re.compile(r"\d{9,19}(\.\d+)?|\d\.\d{9,}[eE]\+?\d\d?")
+_PER_SECOND = {9: 1, 10: 1, 12: 10**3, 13: 10**3, 15: 10**6, 16: 10**6, 18: 10**9, 19: 10**9}  # By a time's digits.
+_SHORT_NUMBER = re.compile(r"-?\d{1,7}([.,]\d+)?")
+_SERIAL_DAYS = range(36526, 73051)  # The years 2000 to 2099, as spreadsheets count days.
+_DAY_FIRST, _MONTH_FIRST = "the day first", "the month first"
 _WEEKDAY_OR_ORDINAL = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b", re.IGNORECASE)
 _WITH_MONTH_NAME = [day.replace("%b", month) for day in ("%d %b %Y", "%b %d %Y", "%d %b %y") for month in ("%b", "%B")]
 
@@ -81,18 +89,59 @@ def count(field: str, value: Json) -> int:
     raise _fault(field, value, f"write a whole number from 0 to {_MAX_COUNT}")
 
 
-def moment(field: str, value: Json) -> str:
+class TimeColumn:
+    """A file's times as a whole: they say whether 02/04/2026 has the day first, and whether 46095 is a date."""
+
+    def __init__(self, every_time: Callable[[], Iterable[Json]], note: Callable[[str], None]) -> None:
+        self._every_time, self._note = every_time, note
+
+    def settled(self, row: Json) -> Json:
+        """The row with its time in ISO 8601, if it takes the other rows to read it."""
+        if not isinstance(row, dict) or row.get("time") is None or _ISO.fullmatch(text := as_text(row["time"]).strip()):
+            return row
+        if (days := _serial(text)) is not None and self._are_serials:
+            self._note("The times were read as a spreadsheet's day numbers, in which 46023 is 1 January 2026.")
+            read = datetime(1899, 12, 30) + timedelta(seconds=round(days * 86400))
+            return row | {"time": (read.date() if days.is_integer() else read).isoformat()}
+        if len(set(_readings(text).values())) > 1 and len(self._orders) == 1:
+            (order,) = self._orders
+            self._note(f"Dates that could be read both ways were read with {order}, as the other rows have it.")
+            return row | {"time": moment("time", text, order)}
+        return row
+
+    @cached_property
+    def _are_serials(self) -> bool:
+        """A column of durations has smaller or larger numbers too."""
+        texts = (as_text(each).strip() for each in self._every_time())
+        return all(_serial(text) is not None for text in texts if _SHORT_NUMBER.fullmatch(text))
+
+    @cached_property
+    def _orders(self) -> set[str]:
+        found = (_readings(as_text(each).strip()).keys() for each in self._every_time())
+        return {order for orders in found if len(orders) == 1 for order in orders if order}
+
+
+def _serial(text: str) -> float | None:
+    days = float(text.replace(",", ".")) if _SHORT_NUMBER.fullmatch(text) else 0.0
+    return days if int(days) in _SERIAL_DAYS else None
+
+
+def _readings(text: str) -> dict[str, date]:
+    clock = _CLOCK.search(text)
+    return {} if _EPOCH.fullmatch(text) else _days(text[: clock.start()] if clock else text)
+
+
+def moment(field: str, value: Json, order: str | None = None) -> str:
     """ISO 8601. A time with no zone is given none."""
-    text = as_text(value).strip()
+    text = f"{value:f}" if type(value) is float else as_text(value).strip()
     with suppress(ValueError):
-        if re.fullmatch(r"\d{9,10}(\.\d+)?|\d{12,13}", text):
-            seconds = float(text) if float(text) < 1e10 else float(text) / 1000
-            return datetime.fromtimestamp(seconds, UTC).isoformat()
+        if _EPOCH.fullmatch(text) and (unit := _PER_SECOND.get(Decimal(text).adjusted() + 1)):
+            return datetime.fromtimestamp(float(Decimal(text) / unit), UTC).isoformat()
         if _ISO.fullmatch(text):
             datetime.fromisoformat(text)
             return text
         clock = _CLOCK.search(text)
-        days = _days(text[: clock.start()] if clock else text)
+        days = sorted({day for its, day in _readings(text).items() if order in (None, its)})
         if len(days) > 1:
             raise _fault(field, value, f"it could be {' or '.join(map(str, days))}, so write which")
         if days:
@@ -102,19 +151,20 @@ def moment(field: str, value: Json) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _days(text: str) -> list[date]:
-    """Every day that the text may mean."""
+def _days(text: str) -> dict[str, date]:
+    """Every day that the text may mean, by the order that it then has. The order is empty where none is in doubt."""
     words = " ".join(re.split(r"[\s,./-]+", _WEEKDAY_OR_ORDINAL.sub("", text))).strip()
-    layouts = ["%Y %m %d", "%d %m %Y", "%d %m %y", *_WITH_MONTH_NAME]
+    layouts = dict.fromkeys(["%Y %m %d", "%d %m %Y", "%d %m %y", *_WITH_MONTH_NAME], "")
     if "." not in text:  # Nobody who writes dots puts the month first.
-        layouts += ["%m %d %Y", "%m %d %y"]
+        layouts |= dict.fromkeys(["%d %m %Y", "%d %m %y"], _DAY_FIRST)
+        layouts |= dict.fromkeys(["%m %d %Y", "%m %d %y"], _MONTH_FIRST)
     if re.fullmatch(r"\d{8}", words):
-        layouts = ["%Y%m%d"]
-    days = set()
-    for layout in layouts:
+        layouts = {"%Y%m%d": ""}
+    days = {}
+    for layout, order in layouts.items():
         with suppress(ValueError):
-            days.add(datetime.strptime(words, layout).date())
-    return sorted(days)
+            days[order] = datetime.strptime(words, layout).date()
+    return days
 
 
 def _time(clock: re.Match[str]) -> time:

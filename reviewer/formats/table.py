@@ -1,7 +1,7 @@
 """CSV and TSV, as spreadsheets and people save them."""
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TypeAlias
 
@@ -13,7 +13,7 @@ from evaldocket.formats.json_text import quoted
 from evaldocket.formats.mapping import Mapping
 from evaldocket.formats.shaping import SHAPED, shaped
 from evaldocket.formats.source import CHUNK, Entry, Source
-from evaldocket.formats.spellings import refuse_doubtful
+from evaldocket.formats.spellings import TimeColumn, refuse_doubtful
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import MAX_RECORD_BYTES, Json
@@ -34,13 +34,21 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Iterator[Entry]:
     """The separator is taken from the header, not the file's name: `.csv` often holds semicolons or tabs."""
     header, feeds = headers.find(source, Mapping(source), list(headers.candidates(source)))
-    return entries(source, header, feeds, rows(source, header))
+    return entries(source, header, feeds, lambda: rows(source, header))
 
 
-def entries(source: Source, header: Header, feeds: list[tuple[int, str]], below: Iterable[Row]) -> Iterator[Entry]:
-    columns = _Columns(header, feeds, source.options.required, Mapping(source).maps.keys() & SHAPED)
+def entries(
+    source: Source, header: Header, feeds: list[tuple[int, str]], below: Callable[[], Iterable[Row]]
+) -> Iterator[Entry]:
+    """`below` is called again if a time needs the other rows to be understood."""
+    timed = [place for place, field in feeds if field == "time"]
+    times = TimeColumn(
+        lambda: (cells[place] for _, _, cells in below() for place in timed if cells and place < len(cells)),
+        source.note,
+    )
+    columns = _Columns(header, feeds, source.options.required, Mapping(source).maps.keys() & SHAPED, times)
     named = next((place for place, field in feeds if field == "id"), None)
-    for row, (line, text, cells) in enumerate(below, header.line + 1):
+    for row, (line, text, cells) in enumerate(below(), header.line + 1):
         if cells is not None and is_filler(header, cells):
             continue
         shown = text.removesuffix("\n").removesuffix("\r")
@@ -98,8 +106,14 @@ def is_filler(header: Header, cells: list[str]) -> bool:
 
 class _Columns:
     def __init__(
-        self, header: Header, feeds: list[tuple[int, str]], required: tuple[str, ...], to_shape: set[str]
+        self,
+        header: Header,
+        feeds: list[tuple[int, str]],
+        required: tuple[str, ...],
+        to_shape: set[str],
+        times: TimeColumn,
     ) -> None:
+        self._times = times
         self._to_shape = to_shape
         self._fields_required = required
         self._header = header
@@ -131,7 +145,7 @@ class _Columns:
         if isinstance(value.get(OTHER_KEYS), dict):
             others = value.pop(OTHER_KEYS)
             value |= others
-        return record_from(value, self._fields_required)
+        return record_from(self._times.settled(value), self._fields_required)
 
     def _fitted(self, cells: list[str], ended: bool) -> list[str]:
         width = len(self._names)

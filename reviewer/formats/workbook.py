@@ -27,8 +27,12 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Iterator[Entry]:
     with opened(source) as books:
         title, found, feeds = _sheet(source, books)
-        rows = islice(rows_of(source, [book[title] for book in books]), found.line, None)
-        for entry in table.entries(source, found, feeds, _filled(rows, _merged(books[0][title]), found)):
+
+        def below() -> Iterator[table.Row]:
+            rows = islice(rows_of(source, [book[title] for book in books]), found.line, None)
+            return _filled(rows, _merged(books[0][title]), found)
+
+        for entry in table.entries(source, found, feeds, below):
             source.check_size(entry.line, entry.text)
             yield entry
 

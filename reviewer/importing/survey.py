@@ -14,7 +14,7 @@ from evaldocket.importing.run_criteria import RunCriteria, Tallies
 from evaldocket.importing.verdicts import Counts
 from evaldocket.rubrics.contract.criteria import UNWRITTEN, Criterion, fold, name_key
 from evaldocket.rubrics.errors import RecordError
-from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.record import Record, tokens_of
 from evaldocket.store.engine.database import Store
 from evaldocket.store.groups import catalog, facts
 from evaldocket.store.intake import imported_steps, ingest
@@ -257,7 +257,9 @@ class Survey:
             self.unused[_ON_PURGED] += len(verdicts) + len(votes)
         run.criteria.learn(record)
         if record.extras and len(self.unknown_keys) < 1000:
-            self.unknown_keys.update(dict.fromkeys(record.extras))
+            self.unknown_keys |= {
+                key: None for key, value in record.extras.items() if key != "tokens" or not tokens_of(value)
+            }
         return not (first or old)
 
     def _stored_step(self, run: RunSurvey, item: _Item) -> bytes | None:

@@ -117,6 +117,7 @@ class Scorecard:
     trend: list[Point]
     warnings: list[str]
     holdout: splits.Holdout | None
+    copies: int = 0  # Outputs left out because a later run holds them too.
 
     def to_json(self) -> dict[str, Json]:
         def by_name(rows: list[Row]) -> dict[str, Json]:
@@ -128,6 +129,7 @@ class Scorecard:
             **self.whole.to_json(),
             "outputs": self.outputs,
             "unchecked": self.unchecked,
+            **({"copies": self.copies} if self.copies else {}),
             "codes": self.codes,
             "fields": {row.name: row.figure.to_json() for row in self.fields},
             "repaired_validity": self.repaired and self.repaired.figure.to_json(),
@@ -194,6 +196,7 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
             slices=slices,
             trend=trend(db, frame),
             warnings=counts.unfinished(db, [run.id for run in frame.runs]),
+            copies=len(selection.copies),
             holdout=splits.holdout(db),
         )
 

@@ -11,7 +11,7 @@ from evaldocket.views.case import resting_on
 from evaldocket.views.figures import bar, figure_line, limits, share, share_cells
 from evaldocket.views.holdout import draw_holdout
 from evaldocket.views.lines import Line, Page, fit, plural
-from evaldocket.views.scores import level_in_words
+from evaldocket.views.scores import level_in_words, means_in_words
 from evaldocket.views.usage import draw_usage
 
 SECTIONS = {
@@ -48,6 +48,8 @@ def meaning(card: Scorecard) -> list[str]:
         )
     elif card.invalid_errors:
         said.append(f"The call failed on {card.invalid_errors:,} of them.")
+    if card.copies:
+        said.append(f"Left out: {plural(card.copies, 'output')} that a later run has too, with the same id and time.")
     if card.golds_by_reviewers:
         said.append(f"Reviewers set the gold of {plural(card.golds_by_reviewers, 'output')}, with an output in view.")
     return said
@@ -177,6 +179,8 @@ def _slices(page: Page, name: str, parts: list[Scores]) -> None:
 def _criterion(page: Page, judged: Judged) -> None:
     if judged.criterion.kind != CHOICE:
         page.heading(judged.criterion.id)
+        for sentence in means_in_words(judged):
+            page.say(sentence, link=str(judged.filter))
         page.say(level_in_words(judged), link=str(judged.filter))
         return
     page.heading(f"Pass rate of {judged.criterion.id}")
@@ -190,6 +194,8 @@ def _criterion(page: Page, judged: Judged) -> None:
             for verdict, n, noun in apart
         ]
         page.add_cells([(("  counted apart:", "dim"), None), *cells])
+    for sentence in means_in_words(judged):
+        page.say(sentence, link=str(judged.filter))
     if judged.bases:
         page.say(f"Labels: {resting_on(judged.bases)}.", "dim")
 

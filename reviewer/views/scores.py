@@ -5,7 +5,7 @@ from evaldocket.measure.figure import Figure
 from evaldocket.rubrics.contract.kinds import NUMBER
 from evaldocket.scoring.pass_rates import Judged
 from evaldocket.views.figures import change_in_words, direction, figure_line, in_words, limits, number, with_interval
-from evaldocket.views.lines import Page, fit
+from evaldocket.views.lines import Page, fit, plural
 
 NAMES = {"spearman": "Spearman", "mae": "mean error", "auc": "AUC"}
 
@@ -60,11 +60,24 @@ def draw_pairs(page: Page, figures: dict[str, Figure]) -> None:
         )
 
 
+def means_in_words(judged: Judged) -> list[str]:
+    """A sentence for each grader that gives scores."""
+    said = []
+    for name, each in judged.graders.items():
+        if each.mean and each.mean.value is not None:
+            mean = f"{number(each.mean.value)} {limits(each.mean, number)}".strip()
+            errors = f", with {plural(each.errors, 'grader error')}" * (
+                judged.criterion.kind == NUMBER and each.errors > 0
+            )
+            said.append(f"The mean score by {name} is {mean}, over {plural(each.scored, 'output')}{errors}.")
+    return said
+
+
 def level_in_words(judged: Judged) -> str:
     if (level := judged.level) is None:
         return "`evaldocket agreement` says how often each option is chosen."
     name = "The mean" if judged.criterion.kind == NUMBER else "The win rate of a"
     if level.value is None:
-        return f"{name} is undefined: {level.reason}."
+        return f"{name} by people's labels is undefined: {level.reason}."
     said = f"{number(level.value)} {limits(level, number)}" if judged.criterion.kind == NUMBER else in_words(level)
     return f"{name} is {said}, by people's labels. {judged.sides}".strip()

@@ -21,6 +21,7 @@ from evaldocket.rubrics.contract.vocabulary import (
     fold,
     is_missing,
     is_number,
+    unmarked,
 )
 from evaldocket.rubrics.values import digest
 
@@ -136,6 +137,7 @@ def options_from(verdicts: Iterable[str], known: tuple[str, ...] = ()) -> tuple[
     criterion, had = Criterion("", options=known), set(map(fold, known))
     written = {fold(verdict): verdict.strip() for verdict in reversed(list(verdicts))}
     written = {folded: text for folded, text in written.items() if folded not in RESERVED and folded not in BLANK}
+    written = {key: text for key, text in written.items() if (bare := unmarked(key)) == key or bare not in written}
     others = (written.keys() | had) - PASS_FAIL.keys() - PERHAPS_BLANK - {PARTIAL}
     # Beside other numbers, 1 and 0 are points on a scale and no longer spellings of pass and fail.
     scale = any(map(is_number, others - had if PASS in had else others))

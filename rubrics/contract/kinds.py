@@ -8,7 +8,17 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple, Protocol
 
-from evaldocket.rubrics.contract.vocabulary import ABSTAIN, CANT_TELL, ERROR, FAIL, PASS, PASS_FAIL, fold, is_number
+from evaldocket.rubrics.contract.vocabulary import (
+    ABSTAIN,
+    CANT_TELL,
+    ERROR,
+    FAIL,
+    PASS,
+    PASS_FAIL,
+    fold,
+    is_number,
+    unmarked,
+)
 from evaldocket.rubrics.values import Json
 
 CHOICE, NUMBER, MULTI, PAIR = "choice", "number", "multi", "pair"
@@ -79,7 +89,7 @@ class Choice:
         self._spellings = {word: meant[meaning] for word, meaning in PASS_FAIL.items() if meaning in meant} | exact
 
     def parse(self, written: str) -> str | None:
-        return self._spellings.get(fold(written))
+        return self._spellings.get(folded := fold(written)) or self._spellings.get(unmarked(folded).rstrip("!"))
 
     def combine(self, votes: Sequence[str]) -> Combined:
         """The strict majority, which never includes "can't tell": one pass and one "can't tell" make no label."""

@@ -18,11 +18,24 @@ BLANK = {"", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "(null)", "unde
 # These are answers among other words, as in none, minor and major, and mean "missing" anywhere else.
 PERHAPS_BLANK = {"none", "nil", "missing", "-", "--", "–", "—", ".", "inf", "-inf", "infinity", "-infinity"}
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+_WORDS = {*PASS_FAIL, PARTIAL, *RESERVED}
+_MARKS = "*_`\"'“”‘’"  # Markdown's emphasis, and quotes.
+_LAST_MARKS = frozenset(_MARKS + ".。")
+
+
+def unmarked(folded: str) -> str:
+    """A verdict without the full stop after it, or the bold marks and quotes around it."""
+    bare = folded.rstrip(".。")
+    if bare[:1] in _LAST_MARKS and bare[-1:] in _LAST_MARKS:
+        bare = bare.strip(_MARKS).rstrip(".。")
+    return bare
 
 
 def fold(verdict: str) -> str:
-    """A verdict without its letter case and spaces. A spreadsheet's 1.0 is 1."""
+    """A verdict without its letter case and spaces. A spreadsheet's 1.0 is 1, and **Correct.** is correct."""
     folded = "".join(verdict.split()).casefold()
+    if folded[-1:] in _LAST_MARKS and (bare := unmarked(folded)) in _WORDS:
+        return bare
     whole = folded.removesuffix(".0")
     return whole if whole.lstrip("-").isdecimal() else folded
 

@@ -110,6 +110,24 @@ def scores(db: Connection, criterion_id: int, grader: str, *, numeric: bool) -> 
     return read(rows) if numeric or set(read(rows.limit(_PROBE)).values()) - {0, 1} else {}
 
 
+def all_scores(db: Connection, criterion_id: int, grader: str, among: Ints, *, numeric: bool) -> dict[float, Ints]:
+    """By score, the outputs to which a grader gave it. Others that lie between those of `among` are listed too."""
+    its = (grades.c.criterion_id == criterion_id, grades.c.grader == grader, grades.c.written != ERROR)
+    rows = select(grades.c.written, grades.c.extras).where(
+        *its, grades.c.output_id.between(int(among.min()), int(among.max()))
+    )
+    first = {score_of(written, _extra(extras, "score")) for written, extras in db.execute(rows.limit(_PROBE))}
+    if not (numeric or first - {None, 0, 1}):  # As in `scores`.
+        return {}
+    found, known = defaultdict[float, list[int]](list), dict[tuple[str, bytes | None], float | None]()
+    for written, extras, output_id in db.execute(rows.add_columns(grades.c.output_id)):
+        if (written, extras) not in known:
+            known[written, extras] = score_of(written, _extra(extras, "score"))
+        if (score := known[written, extras]) is not None:
+            found[score].append(output_id)
+    return {score: np.array(ids) for score, ids in found.items()}
+
+
 def _extra(extras: bytes | None, name: str) -> Json:
     return unpack(extras).get(name) if extras and name.encode() in extras else None
 

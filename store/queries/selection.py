@@ -49,6 +49,7 @@ class Selection:
     """The outputs that a filter picks. `criterion:` and `grader:` also narrow `grade:`, `label:` and `is:`.
 
     Sealed outputs are left out, unless it is only for `counting` and cannot single one out by its text or id.
+    In counting a stretch of time, an output that several runs hold is counted once, by its latest copy.
     """
 
     def __init__(self, db: Connection, chosen: Filter, *, counting: bool = False) -> None:
@@ -74,6 +75,28 @@ class Selection:
         self.hides_sealed = not splits.is_unsealed(db) and (not counting or prying)
         if self.hides_sealed:
             self._lists.append((True, select(outputs.c.id).where(outputs.c.split.in_(splits.SEALED))))
+        by_time = counting and not chosen.values("run") and any(map(chosen.values, ("since", "until")))
+        self.copies = self._earlier_copies(db) if by_time else []
+        if self.copies:
+            self._lists.append((True, scanning.listed(self.copies)))
+
+    def _earlier_copies(self, db: Connection) -> list[int]:
+        """The matches that a later run repeats with the same id, time, input and output, as overlapping exports do."""
+        ends = select(func.min(outputs.c.moment), func.max(outputs.c.moment), outputs.c.run_id)
+        ranged = [ranges.condition(t) for t in self.filter.terms if t.key in ("since", "until") and not t.negated]
+        spans = sorted(db.execute(ends.where(*ranged).group_by(outputs.c.run_id)).all())
+        overlapping, furthest = set[int](), (float("-inf"), 0)
+        for start, end, run_id in spans:
+            if start <= furthest[0]:
+                overlapping |= {run_id, furthest[1]}
+            furthest = max(furthest, (end, run_id))
+        if not overlapping:
+            return []
+        own, copy = outputs.alias(), outputs.alias()
+        same = [copy.c[name] == own.c[name] for name in ("family_id", "content", "name", "attempt", "moment")]
+        later = select(copy.c.id).where(*same, copy.c.id > own.c.id, *self.holds(copy.c.id))
+        found = select(own.c.id).where(own.c.run_id.in_(overlapping), later.exists(), *self.holds(own.c.id))
+        return list(db.scalars(found))
 
     def within(self, output_id: ColumnElement[int]) -> list[ColumnElement[bool]]:
         """Like `holds`, for a query that goes through all matches."""

@@ -1,6 +1,7 @@
 """What the readers of other tools' logs share: from an item of the log to an entry."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -11,9 +12,10 @@ from evaldocket.formats.json_text import safe_dumps
 from evaldocket.formats.mapping import Mapping, missing_fields, paths_in
 from evaldocket.formats.scores import SCORE, Thresholds
 from evaldocket.formats.source import Entry, Source
+from evaldocket.formats.spellings import TimeColumn
 from evaldocket.rubrics.contract.criteria import ABSTAIN, FAIL, PASS
 from evaldocket.rubrics.errors import RecordError
-from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.record import Record, tokens_of
 from evaldocket.rubrics.values import Json, as_text
 
 Item: TypeAlias = tuple[int, Json]  # Its line, and its value.
@@ -24,6 +26,16 @@ REMARKS = (
 )
 ON_ERRORS = "Verdicts that were left out because the call had failed, and there is no output to judge"
 MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError)
+_BUG = re.compile(r"(?:Key|Index|Attribute|Name|UnboundLocal|ZeroDivision|Assertion|Type|Recursion)Error\b(?!: fetch)")
+_EXCEPTION = re.compile(r"\b[A-Z]\w*(?:Error|Exception)\b|^[A-Z][\w.]*\(|^Exception\b")
+_TRANSPORT = re.compile(
+    r"Timeout|(?i:timed? out|deadline.?exceeded|rate.?limit|too many requests|overloaded|service.?unavailable"
+    r"|bad gateway|internal.?server.?error|connect(?:ion)?.?(?:error|refused|reset|aborted|closed)|fetch failed"
+    r"|(?:error code|status|status.code|http(?:/[\d.]+)?|http.?error|server error)\W{0,4}(?:408|429|5\d\d)\b)"
+    r"|\b(?:408|429|5\d\d) (?:Server|Client) Error|API (?:call )?error|\bE(?:CONN[A-Z]+|TIMEDOUT|NOTFOUND)\b"
+    r"|(?:API|APIStatus|Server|Authentication|PermissionDenied|Cancelled|Retry|Protocol|BrokenPipe|SSL|Read)Error"
+    r"|ResourceExhausted|Throttling"
+)
 
 
 def converted(
@@ -32,11 +44,20 @@ def converted(
     """An entry for each item. `items` is called a second time if a score needs the others to be understood."""
     mapping = Mapping(source)
 
+    def mapped(written: Written, item: Json) -> Written:
+        return mapping.overlay(written, item, item.get("data")) if mapping.maps else written
+
+    def every_time() -> Iterator[Json]:
+        for _, item in items():
+            with suppress(RecordError, *MISSHAPEN):
+                yield mapped(convert(item), item).get("time")
+
+    times = TimeColumn(every_time, source.note)
+
     def record_of(item: Json) -> tuple[Record, str, list[str]]:
         written = convert(item)
         variant, remarks = written.pop(VARIANT, ""), written.pop(REMARKS, [])
-        written = mapping.overlay(written, item, item.get("data")) if mapping.maps else written
-        return record_from(written, source.options.required), variant, remarks
+        return record_from(times.settled(mapped(written, item)), source.options.required), variant, remarks
 
     def every_record() -> Iterator[Record]:
         for _, item in items():
@@ -44,10 +65,13 @@ def converted(
                 yield record_of(item)[0]
 
     thresholds, counted = Thresholds(source, every_record), Counter[str]()
+    first_lines: dict[str, int] = {}
     for line, item in items():
         try:
             record, variant, remarks = record_of(item)
             counted.update(remarks)
+            for remark in remarks:
+                first_lines.setdefault(remark, line)
             thresholds.apply(record)
             source.check_size(line, text := safe_dumps(record.to_json()))
             yield Entry(line, text, record, converted=True, variant=variant)
@@ -61,8 +85,8 @@ def converted(
             yield Entry(line, safe_dumps(item), None, fault, converted=True)
     mapping.check_all_found()
     thresholds.note_unused()
-    for remark, times in counted.items():
-        source.note(f"{remark}: {times:,}.")
+    for remark, count in counted.items():
+        source.note(f"{remark.replace('{line}', str(first_lines[remark]))}: {count:,}.")
 
 
 def not_from(tool: str, error: Exception) -> str:
@@ -85,6 +109,21 @@ def grade_of(criterion: str, grader: str, value: Json, reason: Json = None) -> W
 
 def verdict_of(value: Json) -> str:
     return (PASS if value else FAIL) if isinstance(value, bool) else "" if value is None else as_text(value)
+
+
+def failure_stop(text: str) -> str:
+    """The stop of a call that failed: `crash` for an exception in the system's own code, and otherwise `error`."""
+    text = text.strip()
+    own = _BUG.match(text) or (_EXCEPTION.search(text) and not _TRANSPORT.search(text))
+    return "crash" if own else "error"
+
+
+def tokens_field(read: Json, written: Json, cache_read: Json = None, cache_write: Json = None) -> Written:
+    """A record's `tokens`, where the log counted any. `read` includes the cached ones."""
+    counts = {"input": read or 0, "output": written or 0, "cache_read": cache_read, "cache_write": cache_write}
+    counts = {name: int(n) if type(n) is float and n.is_integer() else n for name, n in counts.items()}
+    counts = {name: n for name, n in counts.items() if n or not name.startswith("cache")}
+    return {"tokens": counts} if any(tokens_of(counts) or ()) else {}
 
 
 def milliseconds(seconds: float | None) -> float | None:

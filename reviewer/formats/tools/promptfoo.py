@@ -19,12 +19,14 @@ from evaldocket.formats.tools.converting import (
     Item,
     Written,
     converted,
+    failure_stop,
     present,
+    tokens_field,
     verdict_of,
 )
 from evaldocket.rubrics.checks.gold import as_value
 from evaldocket.rubrics.contract.criteria import ERROR, FAIL, PASS
-from evaldocket.rubrics.values import Json
+from evaldocket.rubrics.values import Json, as_text
 
 OVERALL, TOOL = "overall", "promptfoo"
 _GOLD_VARS = ("expected", "expected_output", "expectedOutput", "gold", "target", "reference", "ideal")
@@ -38,10 +40,17 @@ BREAKDOWN = re.compile(
     r"|Unknown error fetching |LLM-proposed evaluation |LLM does not propose |G-Eval (?:steps|result|\w+ call) "
     r"|Model grader produced a malformed response|Factuality checker output did not match"
 )
+# An assertion that raises is written as one that failed, with no flag.
+RAISED = re.compile(
+    r"Custom function threw error: |(?:Python|Ruby) code execution failed: |Error running (?:Python|Ruby) script: "
+    r"|Invalid regex pattern: |Webhook error: |(?:Python|Ruby) assertion must return |Python error: "
+)
+_IN_AN_ASSERTION = re.compile(r"\n\s+at .*\b(?:runAssertion|callGradingProvider|matches[A-Z])")
 BY_WORDING = "Assertions whose reasons show that the grader broke, and which were read as its errors"
 _JOINED = "Assertions that share a name and a grader with another, and make one grade that passes if all do"
 _UNNAMED = "Results and sets of assertions that have no metric's name, and were left out (a set's members were read)"
-_UNGRADED = "Outputs whose assertions could not be run, and which have no grade"
+_UNGRADED = "Results in which an assertion raised and promptfoo kept no verdict, so that each is a grader error"
+_LOST = "Of those, the ones whose output promptfoo did not keep either, which count as unanswered"
 _BY_THRESHOLD = "Overall results by a test's threshold that were left out, while each assertion's own was read"
 _RATED_AGAIN = "Ratings that a later one replaces"
 _STOPS = {"length": "truncated", "content_filter": "refusal"}
@@ -120,17 +129,24 @@ def _record(source: Source, names: dict[int, str], rated: bool, row: Json) -> Wr
             description=test.get("description"), provider=row["provider"].get("id"), prompt=prompt.get("raw")
         ),
         "latency_ms": None if response.get("cached") else row.get("latencyMs"),
+        **_tokens(response),
     }
-    if response.get("error") or (row.get("failureReason") == _ERRORED and response.get("output") is None):
+    errored, error = row.get("failureReason") == _ERRORED, row.get("error") or ""
+    if errored and not response and _IN_AN_ASSERTION.search(error):
+        lost = {"output": error, "stop": "error", "latency_ms": None}
+        return record | lost | {"grades": _all_broken(test, error), REMARKS: [_UNGRADED, _LOST]}
+    if response.get("error") or (errored and response.get("output") is None):
         record[REMARKS] = [ON_ERRORS] * len(_components(row))
-        return record | {"output": response.get("error") or row.get("error") or "", "stop": "error"}
+        failure = response.get("error") or error
+        return record | {"output": failure, "stop": failure_stop(as_text(failure))}
     stop = "refusal" if response.get("isRefusal") else _STOPS.get(response.get("finishReason", ""), "complete")
     record |= {"output": "" if response.get("output") is None else response["output"], "stop": stop}
     ratings = [each for each in _components(row) if _kind(each) == "human"]
     checks = [each for each in _components(row) if _kind(each) != "human"]
     record["grades"], record[REMARKS] = _grades(test, checks)
     record[REMARKS] += [_RATED_AGAIN] * len(ratings[1:])
-    if row.get("failureReason") == _ERRORED and not checks:
+    if errored and not checks:
+        record["grades"] = _all_broken(test, error)
         record[REMARKS].append(_UNGRADED)
     if checks and not rated and test.get("threshold") is not None:
         record[REMARKS].append(_BY_THRESHOLD)
@@ -141,6 +157,22 @@ def _record(source: Source, names: dict[int, str], rated: bool, row: Json) -> Wr
         for each in ratings[-1:]
     ]
     return record
+
+
+def _tokens(response: Json) -> Written:
+    """The provider's own. Those of the judges are under `assertions`."""
+    usage = response.get("tokenUsage") or {}
+    return tokens_field(usage.get("prompt"), usage.get("completion"))
+
+
+def _all_broken(test: Json, error: str) -> list[Written]:
+    """A grader error for each of a test's assertions."""
+    assertions = list(test.get("assert") or ())
+    for each in assertions:  # It grows by the members of sets.
+        assertions += each.get("assert") or ()
+    broken = {"pass": False, "reason": error.partition("\n")[0], "metadata": {"graderError": True}}
+    named = [each for each in assertions if each.get("metric") or "assert" not in each]
+    return _grades(test, [broken | {"assertion": each} for each in named])[0] or [_grade(OVERALL, TOOL, [broken])]
 
 
 def _grades(test: Json, checks: list[Json]) -> tuple[list[Written], list[str]]:
@@ -189,7 +221,8 @@ def _reads_broken(component: Json) -> bool:
     kind = _kind(component)
     calls_a_model = _BY_A_MODEL.search(kind) or _BY_A_PROVIDER.search(kind)
     suspect = not component["pass"] or kind.startswith("not-") or _weightless(component)
-    return bool(calls_a_model and suspect and BREAKDOWN.match(component.get("reason") or ""))
+    reason = component.get("reason") or ""
+    return bool(suspect and (RAISED.match(reason) or (calls_a_model and BREAKDOWN.match(reason))))
 
 
 def _broke(component: Json) -> bool:

@@ -6,10 +6,9 @@ from functools import partial
 
 from evaldocket.formats import header, table
 from evaldocket.formats.header import Header
-from evaldocket.formats.scores import number_in
 from evaldocket.formats.source import Entry, Source
 from evaldocket.formats.tools.converting import REMARKS, VARIANT, Item, Written, converted, present
-from evaldocket.formats.tools.promptfoo import BREAKDOWN, BY_WORDING, OVERALL, TOOL, asked_in, variants
+from evaldocket.formats.tools.promptfoo import BREAKDOWN, BY_WORDING, OVERALL, RAISED, TOOL, asked_in, variants
 from evaldocket.rubrics.contract.criteria import ERROR
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.values import Json
@@ -75,11 +74,10 @@ def _record(source: Source, names: dict[int, str], result: Json) -> Written:
         "verdict": result["Status"].lower(),
         "reason": result.get("Grader Reason"),
     }
-    scores = [number_in(cell) for name, cell in result.items() if name.startswith("Metric: ") and cell.strip()]
+    scores = [cell for name, cell in result.items() if name.startswith("Metric: ") and cell.strip()]
     record[REMARKS] = ["Scores of single metrics, which have no verdict here and were left out"] * len(scores)
-    # The reason is only that of the last assertion to fail. If another failed too, the output fails all the same.
-    alone = sum(score != 1 for score in scores) <= 1
-    if result["Status"] == "FAIL" and alone and BREAKDOWN.match(grade["reason"] or ""):
+    # The reason is only that of the last assertion to fail. Any other that scored 0 may have broken as well.
+    if result["Status"] == "FAIL" and any(each.match(grade["reason"] or "") for each in (BREAKDOWN, RAISED)):
         grade["verdict"] = ERROR
         record[REMARKS].append(BY_WORDING)
     return record | ({"stop": "error"} if result["Status"] == "ERROR" else {"grades": [grade]})

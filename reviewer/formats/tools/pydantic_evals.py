@@ -10,7 +10,17 @@ from evaldocket.formats.fields import slices_from
 from evaldocket.formats.json_scanner import Scanner, first_keys
 from evaldocket.formats.scores import SCORE
 from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.converting import MISSHAPEN, REMARKS, Item, Written, converted, grade_of, milliseconds
+from evaldocket.formats.tools.converting import (
+    MISSHAPEN,
+    REMARKS,
+    Item,
+    Written,
+    converted,
+    failure_stop,
+    grade_of,
+    milliseconds,
+    tokens_field,
+)
 from evaldocket.rubrics.contract.criteria import ERROR
 from evaldocket.rubrics.values import Json, canonical
 
@@ -67,7 +77,7 @@ def _record(names: dict[str, dict[str, None]], case: Json) -> Written:
         "slices": slices_from(case.get("metadata")),
     }
     if "error_message" in case:
-        return record | {"output": case["error_message"], "stop": "error"}
+        return record | {"output": case["error_message"], "stop": failure_stop(case["error_message"])}
     grades: dict[tuple[str, str], Written] = {}
     failures, record[REMARKS] = case.get("evaluator_failures") or [], []
     results = _results(case)
@@ -85,7 +95,14 @@ def _record(names: dict[str, dict[str, None]], case: Json) -> Written:
         "output": case["output"],
         "grades": list(grades.values()),
         "latency_ms": milliseconds(case.get("task_duration")),
+        **_tokens(case.get("metrics") or {}),
     }
+
+
+def _tokens(metrics: Json) -> Written:
+    read = metrics.get("input_tokens") or metrics.get("prompt_tokens") or metrics.get("request_tokens")
+    written = metrics.get("output_tokens") or metrics.get("completion_tokens") or metrics.get("response_tokens")
+    return tokens_field(read, written, metrics.get("cache_read_tokens"), metrics.get("cache_write_tokens"))
 
 
 def _usual_name(names: dict[str, dict[str, None]], name: str, result: Json) -> str:

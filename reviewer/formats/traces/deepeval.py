@@ -8,8 +8,17 @@ from evaldocket.formats.fields import slices_from
 from evaldocket.formats.json_scanner import first_keys
 from evaldocket.formats.scores import SCORE
 from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.converting import REMARKS, Item, Written, converted, milliseconds, present, verdict_of
-from evaldocket.formats.traces.exports import items_in
+from evaldocket.formats.tools.converting import (
+    REMARKS,
+    Item,
+    Written,
+    converted,
+    milliseconds,
+    present,
+    tokens_field,
+    verdict_of,
+)
+from evaldocket.formats.traces.exports import items_in, seconds
 from evaldocket.formats.traces.spans import UNANSWERED
 from evaldocket.formats.transcript import Transcript, first_of, passages
 from evaldocket.rubrics.contract.criteria import ERROR
@@ -17,6 +26,7 @@ from evaldocket.rubrics.values import Json, as_text
 
 _CASES, _RUN = {"testCases", "conversationalTestCases"}, {"testRunData"}
 _HIDDEN = ("expectedTools", "expectedOutcome", "context", "comments")
+_SPANS = ("baseSpans", "agentSpans", "llmSpans", "retrieverSpans", "toolSpans")
 
 
 def recognises(source: Source) -> bool:
@@ -40,11 +50,18 @@ def _cases(source: Source) -> Iterator[Item]:
 
 def _record(case: Json) -> Written:
     told, contexts = Transcript(), list[Json]()
+    trace = case.get("trace") or {}
+    spans = [span | {"list": key} for key in _SPANS for span in trace.get(key) or ()]
+    spans.sort(key=lambda span: span.get("startTime") or "")
     asked = [{"role": "user", "content": case["input"]}] if "turns" not in case else []
     for turn in case.get("turns", [*asked, case | {"role": "assistant", "content": case.get("actualOutput")}]):
         contexts += [each for each in passages(turn.get("retrievalContext")) if each not in contexts]
         for tool in turn.get("toolsCalled") or ():
             told.add("tool", name=tool["name"], input=tool.get("inputParameters"), output=tool.get("output"))
+        if turn.get("trace") and not turn.get("toolsCalled"):
+            for span in spans:
+                if kind := {"toolSpans": "tool", "retrieverSpans": "retrieval"}.get(span["list"]):
+                    told.add(kind, **{key: span.get(key) for key in ("name", "input", "output", "error")})
         told.extend([{"role": turn["role"], "content": turn.get("content")}])
     answer = case.get("actualOutput") if asked else told.answer()
     return {
@@ -53,14 +70,48 @@ def _record(case: Json) -> Written:
         "output": "" if answer is None else answer,
         "stop": "error" if answer is None else None,
         "gold": case.get("expectedOutput"),
-        "steps": told.steps if case.get("toolsCalled") or not asked else [],
+        "steps": told.steps if not asked or any(step["kind"] in ("tool", "retrieval") for step in told.steps) else [],
         "contexts": contexts,
         "slices": slices_from(first_of(case, "metadata", "additionalMetadata")),
-        "latency_ms": milliseconds(_number(case.get("completionTime"))),
+        "latency_ms": milliseconds(_duration(case, trace)),
+        **_tokens(case, spans),
         "hidden": present(**{key: case.get(key) for key in _HIDDEN}),
-        "grades": [_grade(metric) for metric in case.get("metricsData") or ()],
+        "grades": _grades(case, trace, spans),
         REMARKS: told.remarks + [UNANSWERED] * (answer is None),
     }
+
+
+def _duration(case: Json, trace: Json) -> Json:
+    if case.get("completionTime") is not None:
+        return _number(case["completionTime"])
+    start, end = seconds(trace.get("startTime")), seconds(trace.get("endTime"))
+    return end - start if start and end else None
+
+
+def _tokens(case: Json, spans: list[Json]) -> Written:
+    """The counts on a metric are its judge's, and are not among these."""
+    keys = ("inputTokenCount", "outputTokenCount")
+    counted = [case] if any(map(case.get, keys)) else spans
+    return tokens_field(*(sum(each.get(key) or 0 for each in counted) for key in keys))
+
+
+def _grades(case: Json, trace: Json, spans: list[Json]) -> list[Written]:
+    """Those of the case, its trace and its spans. A metric that was used again is numbered: `Relevancy #2`."""
+    metrics = list(case.get("metricsData") or ())
+    metrics += [each for each in trace.get("metricsData") or () if each not in metrics]
+    metrics += [each for holder in (*spans, *case.get("turns", ())) for each in holder.get("metricsData") or ()]
+    grades, met = [*map(_grade, metrics), *map(_classified, case.get("classifications") or ())], Counter[Json]()
+    for grade in grades:
+        met[key := (grade["criterion"], grade["grader"])] += 1
+        grade["criterion"] += f" #{met[key]}" * (met[key] > 1)
+    return grades
+
+
+def _classified(result: Json) -> Written:
+    """Where no label was expected, the label is the verdict, on a criterion of its own."""
+    if result.get("success") is None and not result.get("error"):
+        return _grade(result) | {"criterion": f"{result['name']}.label", "verdict": verdict_of(result.get("label"))}
+    return _grade(result) | present(label=result.get("label"), expected_label=result.get("expectedLabel"))
 
 
 def _grade(metric: Json) -> Written:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from evaldocket.formats.fields import JOINING
 from evaldocket.formats.json_scanner import Scanner
 from evaldocket.formats.source import Entry, Source
+from evaldocket.formats.spellings import moment
 from evaldocket.formats.tools.converting import MISSHAPEN, REMARKS, Item, Written, converted, not_from, verdict_of
 from evaldocket.rubrics.contract.criteria import ERROR
 from evaldocket.rubrics.errors import DocketError
@@ -59,6 +60,7 @@ def gathered(source: Source, tool: str, items: Iterable[Item], trace_of: Callabl
     """An item for each trace, with its `id` and its parts. They may lie anywhere in the file, so they wait on disk."""
     places: dict[str, list[int]] = defaultdict(list)
     lines: dict[str, int] = {}
+    repeated = 0
     with source.options.scratch() as shelf:
         for line, item in items:
             try:
@@ -69,15 +71,20 @@ def gathered(source: Source, tool: str, items: Iterable[Item], trace_of: Callabl
             places[trace].append(shelf.tell())
             pickle.dump(item, shelf)
         for trace, offsets in places.items():
-            parts = []
+            parts = {}
             for offset in offsets:
                 shelf.seek(offset)
-                parts.append(pickle.load(shelf))
-            yield lines[trace], {"id": trace, PARTS: parts}
+                part = pickle.load(shelf)
+                parts[repr(part)] = part
+            repeated += len(offsets) - len(parts)
+            yield lines[trace], {"id": trace, PARTS: list(parts.values())}
+    if repeated:
+        source.note(f"Rows that repeat an earlier one, as where exports overlap, and were read once: {repeated:,}.")
 
 
-def seconds(moment: str | None) -> float | None:
-    return seconds_of(moment) if moment else None
+def seconds(time: Json) -> float | None:
+    """From ISO 8601, or from Unix time in any unit."""
+    return seconds_of(moment("time", time)) if time else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,8 +124,13 @@ def merged(record: Written, more: Written) -> Written:
 
 
 def additions(
-    source: Source, tool: str, traces: Callable[[], Iterable[Item]], score_of: Callable[[Json], Score]
+    source: Source, tool: str, traces: Callable[[], Iterable[Item]], score_of: Callable[[Json], Score | list[Score]]
 ) -> Iterator[Entry]:
     """For a file of scores alone, which join their traces by id."""
     joining = replace(source, options=replace(source.options, required=JOINING, maps=()))
-    return converted(joining, tool, traces, lambda trace: {"id": trace["id"]} | judged(map(score_of, trace[PARTS])))
+
+    def scores(trace: Json) -> Iterator[Score]:
+        for found in map(score_of, trace[PARTS]):
+            yield from found if isinstance(found, list) else [found]
+
+    return converted(joining, tool, traces, lambda trace: {"id": trace["id"]} | judged(scores(trace)))

@@ -65,13 +65,13 @@ def test_a_broken_judge_is_told_from_a_failing_output(component, verdict):
     assert [grade[2] for grade in read(lines([result(0, checks=[component])]))[0]] == [verdict]
 
 
-def test_promptfoos_csv_has_an_error_only_where_nothing_else_failed():
+def test_promptfoos_csv_has_an_error_however_many_metrics_scored_nothing():
     rows = [
         b"q,[p] one,Status,Metric: a,Metric: b,Grader Reason",
         *(b"q,x,FAIL,%d,0,API error: 500" % n for n in (1, 0)),
     ]
     grades, _, notes = read(b"\n".join(rows) + b"\n")
-    assert [grade[2] for grade in grades] == ["error", "fail"]
+    assert [grade[2] for grade in grades] == ["error", "error"]
     assert "were left out: 4." in notes
 
 

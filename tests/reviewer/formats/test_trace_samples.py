@@ -9,7 +9,6 @@ import pytest
 RAGAS = {"faithfulness": 6, "policy": 6, "exact_match": 8}
 TURNS = {"tool_call_accuracy": 8, "policy": 6}
 SCORED = {"policy": 6, "tone": 7, "approved": 3}
-NEED_A_FORMAT = ("langfuse/traces.json", "langfuse/export.jsonl")  # Their rows have `input` and `output`.
 # Cases, tool calls, failed cases, failed calls, and the cases with a value for each score.
 COUNTS = {
     "otel-genai/traces.jsonl": (7, 9, 1, 1, {}),
@@ -34,8 +33,7 @@ COUNTS = {
 @pytest.fixture
 def sample(shared, records):
     def read(name):
-        named = "langfuse" if name in NEED_A_FORMAT else None
-        return records(shared(f"formats/{name}").read_bytes(), name, format=named)
+        return records(shared(f"formats/{name}").read_bytes(), name)
 
     return read
 
@@ -55,7 +53,7 @@ def test_each_sample_gives_the_counts_in_its_notes(sample, name):
     found = sample(name)
     failed = sum(record.stop == "error" for record in found), sum("error" in step for step in calls(found))
     assert (len(found), len(calls(found)), *failed, scored(found)) == COUNTS[name]
-    assert not any(record.extras for record in found)
+    assert not any(record.extras.keys() - {"tokens"} for record in found)
 
 
 @pytest.mark.parametrize("name", ["otel-genai/traces.jsonl", "openinference/traces.jsonl", "langsmith/runs.jsonl"])

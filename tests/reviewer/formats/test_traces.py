@@ -204,11 +204,10 @@ def test_what_reads_as_plain_records_stays_so(records):
         assert (record.output, record.steps, record.grades) == ("a", [], [])
 
 
-def test_langfuses_rows_are_plain_records_until_the_format_is_named(cli, tmp_path):
+def test_langfuses_rows_need_no_format(cli, tmp_path):
     (tmp_path / "rows.jsonl").write_text(lines(*OBSERVATIONS))
-    done = cli("import", "rows.jsonl", "--json")
-    assert done.json["records"] == 3 and "give --format langfuse" in done.err
-    cli("import", "rows.jsonl", "--format", "langfuse", "--run", "traces")
+    assert cli("import", "rows.jsonl", "--format", "jsonl", "--json").json["records"] == 3
+    cli("import", "rows.jsonl", "--run", "traces")
     assert [row["steps"] for row in cli("export", "records", "--filter", "run:traces").rows] == [STEPS]
 
 
