@@ -38,7 +38,8 @@ lint: venv
 bench: venv
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
-# The libraries have an environment of their own, since they are large and pin much. KEEP=1 renews the fixtures.
+# The libraries have an environment of their own, since they are large and pin much. promptfoo needs npm and Node 22.22
+# or newer on the path. KEEP=1 renews the fixtures.
 CONFORMANCE := .conformance
 RECORDED := $(if $(KEEP),tests/conformance/recorded,$(CONFORMANCE)/recorded)
 TRACERS := openinference openllmetry mlflow langfuse langsmith
@@ -54,6 +55,7 @@ conformance: venv $(CONFORMANCE)/installed
 $(CONFORMANCE)/installed: tests/conformance/requirements.txt
 	"$(PYTHON)" -m venv --clear $(CONFORMANCE)
 	$(CONFORMANCE)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	npm install --silent --prefix $(CONFORMANCE)/promptfoo promptfoo@0.126.0
 	@touch $@
 
 docs: venv

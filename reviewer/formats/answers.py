@@ -26,6 +26,7 @@ class Answer(BaseModel):
     at: float  # When it was given, in milliseconds. A later one replaces an earlier.
     verdict: str | list[str] | None = None
     skipped: bool = False  # Seen, and left.
+    takes_back: float = 0  # With no verdict, it erases an answer that was given up to this time, and no later one.
     note: str = ""
     seconds: float | None = None
     tags: str | None = None
@@ -71,10 +72,17 @@ def _from_page(source: Source) -> Returned:
         whole = parse("".join(source.chunks()))
         if whole[MARK] != 1:
             raise source.error(1, "a newer evaldocket made this packet; upgrade to import its answers")
-        answers = [Answer.model_validate(each) for each in whole["answers"]]
+        answers = [
+            Answer.model_validate(_undone(each) | each | {"note": each.get("note") or ""}) for each in whole["answers"]
+        ]
         return Returned(source, as_text(whole["store"]), {as_text(whole["packet"]): answers})
-    except (ValueError, LookupError, TypeError, RecordError, ValidationError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecordError, ValidationError):
         raise source.error(1, "these answers are cut off or were edited; save them from the packet again") from None
+
+
+def _undone(entry: dict[str, Json]) -> dict[str, Json]:
+    """The pages of packets that format 2 sent out mark an undone answer only by a null verdict."""
+    return {"takes_back": entry["at"]} if entry.get("verdict", "") is None and not entry.get("skipped") else {}
 
 
 def _heads(cells: list[str] | None) -> bool:

@@ -6,7 +6,9 @@ import warnings
 from contextlib import suppress
 
 from evaldocket.formats.json_text import parse, quoted, safe_dumps
-from evaldocket.formats.transcript import Transcript, decoded, messages_in, passages
+from evaldocket.formats.transcript import Transcript, passages
+from evaldocket.formats.wire import conversation
+from evaldocket.formats.wire.messages import decoded
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import SHAPES, STEP_KINDS
 from evaldocket.rubrics.values import Json
@@ -40,7 +42,7 @@ def shaped(field: str, value: Json) -> Json:
     if field == "contexts":
         return passages(value)
     with suppress(LookupError, TypeError, AttributeError):
-        if messages := messages_in(value):
+        if messages := conversation(value):
             return Transcript(messages).steps
     raise RecordError(
         f'"steps" is {quoted(value)}; map a list of chat messages, or of objects whose "kind" is one of '

@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import cached_property, lru_cache
 
 from evaldocket.formats.json_text import quoted
-from evaldocket.formats.provider_replies import stop_of
+from evaldocket.formats.wire.messages import stop_of
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import ORIGINS, STOPS
 from evaldocket.rubrics.values import Json, as_text

@@ -5,13 +5,22 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from evaldocket.formats import wire
-from evaldocket.formats.wire import is_chat as is_chat
-from evaldocket.formats.wire.messages import CALL, MEDIA, REASONING, RESULT, UNKNOWN, Message, Part, Reply, joined
-from evaldocket.formats.wire.messages import attached_to as attached_to
-from evaldocket.formats.wire.messages import decoded as decoded
-from evaldocket.formats.wire.messages import first_of as first_of
-from evaldocket.formats.wire.messages import mark_of as mark_of
-from evaldocket.formats.wire.messages import with_marks as with_marks
+from evaldocket.formats.wire.messages import (
+    CALL,
+    MEDIA,
+    REASONING,
+    RESULT,
+    UNKNOWN,
+    Message,
+    Part,
+    Reply,
+    attached_to,
+    decoded,
+    first_of,
+    joined,
+    mark_of,
+    with_marks,
+)
 from evaldocket.rubrics.record import PARALLEL
 from evaldocket.rubrics.values import Json, as_text, canonical
 
@@ -22,8 +31,6 @@ _NO_ROLE = "Messages with an unknown role, which were kept as other steps"
 _NO_TYPE = "Parts of a message whose type is not known, which were kept as other steps, from line {line} on"
 _NOT_KEPT = "Images, sounds and files that were left out, each with a mark such as [image DIGEST] in its place"
 OTHER_CHOICES = "Choices after a response's first, which were left out"
-
-messages_in = wire.conversation
 
 
 def passages(documents: Json) -> list[Json]:

@@ -25,6 +25,8 @@ class Taken:
     votes: int = 0  # Or rulings.
     changed: int = 0  # Of those, the ones that took an earlier one's place.
     skipped: int = 0
+    withdrawn: int = 0
+    unexplained: int = 0  # Rulings with no reason, which stay open.
     older: int = 0  # Answers that a later file has replaced.
     refused: list[str] = field(default_factory=list)
     said: list[str] = field(default_factory=list)
@@ -72,7 +74,16 @@ def _take_packet(
                 raise DocketError("this question is not in the packet, or its run was deleted")
             if first.verdict != answer.verdict:
                 raise DocketError(f"row {first.line} gives this question another answer; keep one")
-            if first is answer and answer.at > hold.stamp:
+            is_first = first is answer
+            if packet.disputes and answer.verdict is not None and not (answer.note.strip() or file.is_sheet):
+                taken.unexplained += 1
+                answer = answer.model_copy(update={"verdict": None, "takes_back": answer.at})
+            # A skip or a note, however late, says nothing against an answer that its browser never had.
+            latest = hold.stamp if answer.verdict is not None else max(hold.stamp, hold.touched or 0)
+            erases = answer.verdict is None and 0 < hold.stamp <= answer.takes_back
+            if is_first and (
+                answer.at > latest or erases or (answer.verdict is None and answer.takes_back > hold.stamp)
+            ):
                 _take_one(db, packet, hold, answer, taken)
             taken.older += answer.at < hold.stamp and answer.verdict is not None
         except DocketError as error:
@@ -83,6 +94,10 @@ def _take_packet(
     yield f"Added {what} of {packet.reviewer}, from packet {packet.token}." + f" {skipped:,} skipped." * bool(skipped)
     if changed := taken.changed - before.changed:
         yield f"Of those, {changed:,} changed an earlier answer."
+    if withdrawn := taken.withdrawn - before.withdrawn:
+        yield f"Took back {plural(withdrawn, 'answer')} that had been undone."
+    if unexplained := taken.unexplained - before.unexplained:
+        yield f"Left open, for want of a reason: {plural(unexplained, 'ruling')}."
     if older:
         yield f"A later file has been imported, so {plural(older, 'answer')} here changed nothing."
     if out:
@@ -110,27 +125,34 @@ def _stamp(db: Connection, packet: Packet, held: dict[int, Hold], answers: list[
 
 def _take_one(db: Connection, packet: Packet, hold: Hold, answer: Answer, taken: Taken) -> None:
     (case,) = cases.load(db, [hold.output_id])
-    question = next((each for each in case.questions if each.key == hold.key), None)
-    if (
-        answer.verdict is None
-        and not (answer.skipped or answer.note or answer.tags or answer.wrong)
-        and hold.state == holds.OUT
-    ):
+    question, who = next((each for each in case.questions if each.key == hold.key), None), packet.reviewer
+    is_latest, is_blank = answer.at > max(hold.stamp, hold.touched or 0), answer.verdict is None
+    times = {"stamp": max(hold.stamp, answer.takes_back if is_blank else answer.at), "touched": hold.touched}
+    times["touched"] = answer.at if is_latest else hold.touched
+    if is_blank and not (answer.skipped or answer.note or answer.tags or answer.wrong) and hold.state == holds.OUT:
+        holds.change(db, packet, hold, **times)
         return
     if question is None or not question.current or (question.criterion.is_finding and not question.finding):
         raise DocketError(f"the question on {case.record.id} has changed since the packet was made; send a new packet")
-    verdict, names = _verdict(question, hold, answer), tags.parse(answer.tags or "")
-    step = _wrong_step(case, answer)
-    state = holds.BACK if verdict or answer.skipped or hold.state == holds.BACK else holds.OUT
-    if packet.disputes:
+    verdict, names, step = _verdict(question, hold, answer), tags.parse(answer.tags or ""), _wrong_step(case, answer)
+    stands = is_blank and hold.stamp > answer.takes_back and _has_answer(packet, question)
+    state = holds.BACK if verdict or answer.skipped or stands else holds.OUT
+    if packet.disputes and not stands:
         hold = _rule(db, packet, hold, case, question, verdict, answer.note.strip(), taken)
-    else:
-        _vote(db, packet, hold._replace(state=state), question, verdict, answer, taken)
-    if answer.tags is not None:
-        tags.replace(db, case.id, packet.reviewer, names)
-    if answer.wrong and not case.purged and marks.on(db, case.id).get(packet.reviewer) != step:
-        marks.put(db, case.id, packet.reviewer, step)
-    holds.change(db, packet, hold, state=state, stamp=answer.at, ruling_id=hold.ruling_id)
+    elif not packet.disputes:
+        _vote(db, packet, hold, question, verdict, answer, taken, stands=stands)
+    if answer.tags is not None and (is_latest or not any(each.reviewer == who for each in tags.on(db, [case.id]))):
+        tags.replace(db, case.id, who, names)
+    mark = marks.on(db, case.id).get(who)
+    if answer.wrong and not case.purged and mark != step and (is_latest or mark is None):
+        marks.put(db, case.id, who, step)
+    holds.change(db, packet, hold, state=state, ruling_id=hold.ruling_id, **times)
+
+
+def _has_answer(packet: Packet, question: Question) -> bool:
+    if packet.disputes:
+        return question.ruling is not None and question.ruling.reviewer == packet.reviewer
+    return (mine := question.answers.get(packet.reviewer)) is not None and mine.verdict is not None
 
 
 def _verdict(question: Question, hold: Hold, answer: Answer) -> str | None:
@@ -158,11 +180,24 @@ def _wrong_step(case: Case, answer: Answer) -> marks.WrongStep | None:
 
 
 def _vote(
-    db: Connection, packet: Packet, hold: Hold, question: Question, verdict: str | None, answer: Answer, taken: Taken
+    db: Connection,
+    packet: Packet,
+    hold: Hold,
+    question: Question,
+    verdict: str | None,
+    answer: Answer,
+    taken: Taken,
+    *,
+    stands: bool,
 ) -> None:
+    """An answer that `stands` came in another file, which this one knows nothing of."""
     who, note = packet.reviewer, answer.note.strip()
     mine = question.answers.get(who)
-    if hold.state == holds.OUT or (verdict is None and mine and not hold.stamp):  # A skip takes no other vote back.
+    stands |= bool(verdict is None and mine and mine.verdict and not hold.stamp)  # So does one given in the app.
+    if verdict is None and (stands or not answer.skipped):
+        if mine and not stands and hold.state == holds.BACK:
+            votes.withdraw(db, hold.key, who)
+            taken.withdrawn += mine.verdict is not None
         if note and note != question.note_of(who):
             votes.keep_note(db, hold.key, who, note)
     elif mine is None or (mine.verdict, mine.note) != (verdict, note):

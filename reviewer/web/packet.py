@@ -11,7 +11,7 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.views.showing.cards import card_of
 from evaldocket.web import pages
 
-_SCRIPTS = ("elements.js", "answers.js", "evidence.js", "asking.js", "packet.js")
+_SCRIPTS = ("state.js", "elements.js", "evidence.js", "asking.js", "packet.js")
 
 
 def write_packet(desk: Desk, asked: exporter.ExportRequest) -> int:

@@ -75,6 +75,16 @@ def cast(
     settle(db, [task.output_id])
 
 
+def withdraw(db: Connection, task: TaskKey, reviewer: str) -> None:
+    """Take back the reviewer's answer or deferral on one task, so that they have given none."""
+    key = task._asdict() | {"reviewer": reviewer}
+    _lock(db, key)
+    _append(db, key, UNDO, about_id=db.scalar(_CURRENT, key))
+    db.execute(delete(answers).where(*_mine(answers)), key)
+    db.execute(delete(steps).where(steps.c.vote_id.in_(select(votes.c.id).where(*_mine(votes)))), key)
+    settle(db, [task.output_id])
+
+
 def keep_note(db: Connection, task: TaskKey, reviewer: str, note: str) -> None:
     """Keep a note that has no vote yet, so that quitting does not lose it."""
     key = task._asdict() | {"reviewer": reviewer}

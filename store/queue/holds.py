@@ -44,6 +44,7 @@ class Hold(NamedTuple):
     swapped: bool
     ruling_id: int | None
     stamp: float
+    touched: float | None = None
 
     @property
     def key(self) -> TaskKey:

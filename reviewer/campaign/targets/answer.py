@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 
 from evaldocket.formats.json_text import parse
-from evaldocket.formats.provider_replies import stop_of
+from evaldocket.formats.wire.messages import stop_of
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import SHAPES, STEP_KINDS, STOPS, tokens_of
 from evaldocket.rubrics.values import Json, dumps

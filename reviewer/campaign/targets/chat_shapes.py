@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TypeAlias
 
 from evaldocket.campaign.targets.enforcement import enforceable
-from evaldocket.formats.transcript import decoded
+from evaldocket.formats.wire.messages import decoded
 from evaldocket.rubrics.values import Json, as_text
 
 Message: TypeAlias = dict[str, Json]

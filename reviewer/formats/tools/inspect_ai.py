@@ -12,7 +12,6 @@ from typing import Any
 from evaldocket.formats import archives
 from evaldocket.formats.fields import slices_from
 from evaldocket.formats.json_scanner import Scanner, first_keys
-from evaldocket.formats.provider_replies import payload
 from evaldocket.formats.scores import number_in
 from evaldocket.formats.source import Entry, Source
 from evaldocket.formats.tools.converting import (
@@ -30,7 +29,8 @@ from evaldocket.formats.tools.converting import (
     tokens_field,
     verdict_of,
 )
-from evaldocket.formats.transcript import Transcript, mark_of, with_marks
+from evaldocket.formats.transcript import Transcript
+from evaldocket.formats.wire.messages import mark_of, payload, with_marks
 from evaldocket.rubrics.checks.gold import ANY_OF, as_value
 from evaldocket.rubrics.contract.criteria import ERROR, FAIL, PARTIAL, PASS
 from evaldocket.rubrics.values import MAX_RECORD_BYTES, Json, as_text

@@ -9,7 +9,7 @@ from evaldocket.formats.json_scanner import Scanner, first_keys
 from evaldocket.formats.mapping import USUAL_NAMES
 from evaldocket.formats.source import Entry, Source
 from evaldocket.formats.tools.converting import REMARKS, Item, Written, converted, present
-from evaldocket.formats.transcript import attached_to, with_marks
+from evaldocket.formats.wire.messages import attached_to, with_marks
 from evaldocket.rubrics.checks.gold import as_value
 from evaldocket.rubrics.contract.criteria import CANT_TELL, fold
 from evaldocket.rubrics.values import Json, as_text

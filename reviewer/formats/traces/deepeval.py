@@ -20,7 +20,8 @@ from evaldocket.formats.tools.converting import (
 )
 from evaldocket.formats.traces.exports import items_in, seconds
 from evaldocket.formats.traces.spans import UNANSWERED
-from evaldocket.formats.transcript import Transcript, first_of, passages
+from evaldocket.formats.transcript import Transcript, passages
+from evaldocket.formats.wire.messages import first_of
 from evaldocket.rubrics.contract.criteria import ERROR
 from evaldocket.rubrics.values import Json, as_text
 

@@ -7,7 +7,7 @@ from evaldocket.formats.json_scanner import first_keys
 from evaldocket.formats.source import Entry, Source
 from evaldocket.formats.traces.exports import Score, additions, gathered, items_in
 from evaldocket.formats.traces.langsmith import NAME
-from evaldocket.formats.transcript import decoded, first_of
+from evaldocket.formats.wire.messages import decoded, first_of
 from evaldocket.rubrics.values import Json
 
 

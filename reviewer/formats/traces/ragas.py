@@ -17,7 +17,8 @@ from evaldocket.formats.source import Entry, Source
 from evaldocket.formats.tools.converting import REMARKS, Item, Written, converted, present
 from evaldocket.formats.traces.exports import Score, items_in, judged, merged
 from evaldocket.formats.traces.spans import UNANSWERED
-from evaldocket.formats.transcript import Transcript, is_chat, passages
+from evaldocket.formats.transcript import Transcript, passages
+from evaldocket.formats.wire import is_chat
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.values import Json, as_text
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from evaldocket.formats import wire
 from evaldocket.formats.fields import slices_from
-from evaldocket.formats.tools.converting import REMARKS, Written, milliseconds, present
+from evaldocket.formats.tools.converting import REMARKS, Written, failure_stop, milliseconds, present
 from evaldocket.formats.transcript import Step, Transcript, passages
 from evaldocket.formats.wire.messages import RESULT, TEXT, Message, Part, Reply
 from evaldocket.rubrics.record import PARALLEL
@@ -73,6 +73,8 @@ def trace_record(trace_id: str, given: list[Span], whole: Span | None = None) ->
         error = told.steps[-1].get("error") if told.steps else None
     if error:
         stop = wire.failure(error).stop
+        if stop == "error" and not any(span.error for span in calls):  # No call failed, so the application did.
+            stop = failure_stop(as_text(error))
     elif answer is None:
         remarks.append(UNANSWERED)
         stop = "error"

@@ -21,12 +21,14 @@ from evaldocket.formats.wire.messages import (
     Reply,
     first_of,
     joined,
+    listed,
     mark_of,
     medium_of,
     tokens_in,
 )
 from evaldocket.rubrics.values import Json, as_text
 
+_CHOICES = ("choices", "candidates")
 _TEXTS = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal")
 
 
@@ -82,6 +84,10 @@ def request(value: Json) -> list[Json] | None:
 def reply(value: Json) -> Reply | None:
     """A response body, or what a tracer kept of one: its message, its choices or its items. None for another shape."""
     body = value if isinstance(value, dict) else {}
+    if broken := next((each.get("error") for each in listed(body.get("choices")) if isinstance(each, dict)), None):
+        return failure(broken)  # From a gateway that had begun its answer.
+    if not all(isinstance(each, dict) for key in _CHOICES if isinstance(body.get(key), list) for each in body[key]):
+        return None  # An application's own answer may have such a key.
     choices = chat_completions.choices(body) or langchain.choices(body) or genai.choices(body)
     if choices is None and (is_chat(body.get("output")) or (body.get("output") == [] and "status" in body)):
         items = body["output"]

@@ -56,7 +56,9 @@ def choices(body: dict[str, Json]) -> list[Json] | None:
         {"role": "assistant", "content": each.get("text"), "finish_reason": each.get("finish_reason")}
         | {key: item for key, item in (each.get("message") or {}).items() if item is not None}
         for each in sorted(found, key=lambda each: each.get("index") or 0)
-        if "message" in each or "text" in each or stop_of(each["finish_reason"]) not in (None, "complete")
+        if "message" in each
+        or ("text" in each and "finish_reason" in each)
+        or stop_of(each.get("finish_reason")) not in (None, "complete")
     ]
 
 

@@ -33,6 +33,7 @@ def choices(body: dict[str, Json]) -> list[Json] | None:
             {"role": "model", "finish_reason": first_of(each, "finishReason", "finish_reason")}
             | {"parts": (each.get("content") or {}).get("parts")}
             for each in candidates
+            if isinstance(each.get("content"), dict) or "finishReason" in each
         ]
     if "stopReason" in body and isinstance(body.get("output"), dict):
         return [body["output"]["message"] | {"finish_reason": body["stopReason"]}]

@@ -39,10 +39,11 @@ def part(value: dict[str, Json]) -> list[Part] | None:
 
 def choices(body: dict[str, Json]) -> list[Json] | None:
     """Those for the first prompt of an LLMResult."""
-    if not isinstance(found := body.get("generations"), list):
+    found, listed = body.get("generations"), []
+    found = found[0] if found and isinstance(found, list) and isinstance(found[0], list) else found
+    if not (isinstance(found, list) and all(isinstance(e, dict) and e.keys() & {"message", "text"} for e in found)):
         return None
-    listed = []
-    for each in found[0] if found and isinstance(found[0], list) else found:
+    for each in found:
         why = {"finish_reason": (each.get("generation_info") or {}).get("finish_reason")}
         written = each.get("message") or {"role": "assistant", "content": each["text"]}
         listed.append(written | ({"kwargs": why | written["kwargs"]} if "kwargs" in written else why))

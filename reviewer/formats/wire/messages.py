@@ -37,7 +37,7 @@ _STOPS = {
     # The provider withheld or disowned the answer. That counts against validity, as an error would not.
     "refusal": (
         *("content_filter", "content-filter", "content_filtered", "function_call_filter", "schema_enforcement_failed"),
-        *("guardrail_intervened", "safety", "recitation", "prohibited_content", "blocklist", "spii"),
+        *("guardrail_intervened", "safety", "recitation", "prohibited_content", "blocklist", "spii", "sensitive"),
     ),
     "error": ("abort", "server_timeout", "insufficient_system_resource"),
     "crash": (),
@@ -102,13 +102,18 @@ class Reply:
         """The raw response. A call's arguments stand for the text, and with `named` its name too."""
         if not (calls := self.calls) or self.stop == "refusal":
             return self.text
-        if not named:  # Several stand one after another, which strict parsing then reports.
-            return "\n".join(each.value if isinstance(each.value, str) else dumps(each.value) for each in calls)
+        if not named:
+            return payload([each.value for each in calls], "")
         given = [
             dumps(each.value) if each.free_text or not isinstance(each.value, str) else each.value for each in calls
         ]
         made = [f'{{"name": {dumps(each.name)}, "arguments": {text}}}' for each, text in zip(calls, given, strict=True)]
         return f"[{', '.join(made)}]" if made[1:] else made[0]
+
+
+def payload(arguments: list[Json], text: str) -> str:
+    """A tool call's arguments are the answer. Several stand one after another, which strict parsing then reports."""
+    return "\n".join(each if isinstance(each, str) else dumps(each) for each in arguments) if arguments else text
 
 
 def joined(parts: list[Part], between: str) -> str:

@@ -1,66 +1,53 @@
-// Putting a question: its words, and the controls of its kind.
+// Drawing a question: its words, what goes with it, and the controls of its kind.
 
-const UNSURE = "cant_tell";
+// Side by side, a pair's outputs are Left and Right. On a narrow screen one stands above the other.
+const sideBySide = matchMedia("(min-width: 60rem)");
+const STACKED = { left: "First", right: "Second" };
+
+function sideName(card, text) {
+  if (card.answers.length < 2 || sideBySide.matches) return text;
+  return text.replace(/(?<=^|“|: )(left|right)\b/i, (side) => STACKED[side.toLowerCase()]);
+}
 
 function drawAbout(card) {
   const finding = (each) =>
-    make("p", { dir: "auto" }, make("mark", {}, `▲ ${each.code}`), ` ${each.says} `, make("span", { class: "dim" }, each.message));
-  const vote = ([verdict, note], n) => make("p", {}, make("b", {}, `Vote ${n + 1}: ${verdict} `), note && make("bdi", {}, `“${note}”`));
+    make("p", { dir: directionOf(each.says) }, make("mark", {}, `▲ ${each.code}`), ` ${each.says} `, make("span", { class: "dim" }, each.message));
+  const vote = ([verdict, note], n) =>
+    make("p", {}, make("b", {}, `Vote ${n + 1}: ${sideName(card, verdict)} `), note && make("bdi", { dir: directionOf(note) }, `“${note}”`));
   const name = card.asks === "What is your verdict?" || card.findings.some((each) => each.asked) ? `${card.name}: ` : "";
-  fill(byId("about"), [
-    make("h2", { id: "asks", dir: "auto" }, name + card.asks),
+  const asks = make("h2", { id: "asks", dir: directionOf(card.asks) }, name + card.asks);
+  const more = [
     card.findings.filter((each) => each.asked).map(finding),
-    card.guidance && make("p", { class: "text dim", dir: "auto" }, card.guidance),
+    card.guidance && textOf(card.guidance, "dim"),
     card.votes.map(vote),
     card.findings.filter((each) => !each.asked).map(finding),
-  ]).scrollTop = 0;
+  ].flat().filter(Boolean);
+  // The dock of a narrow screen has room for the question alone, so the rest follows the case.
+  const title = card.votes.length ? "Votes" : card.findings.length ? "Findings" : "Guidance";
+  fill(byId("question"), [asks, make("div", { class: "end" })]).scrollTop = 0;
+  fill(byId("about"), sideBySide.matches && more.length ? [more, make("div", { class: "end" })] : []).scrollTop = 0;
+  fill(byId("more"), sideBySide.matches ? [] : [make("h2", {}, title), more]).hidden = sideBySide.matches || !more.length;
+  byId("more").ariaLabel = title;
 }
 
-// The controls of one card. `answer` is called with a verdict once there is a whole one.
-class Controls {
-  constructor(card, given, answer) {
-    Object.assign(this, { card, answer, ticked: new Set(Array.isArray(given) ? given : []) });
-    this.buttons = card.options.map((option) => {
-      const pressed = String(option.value === given || this.ticked.has(option.value));
-      const facts = { "aria-pressed": pressed, "aria-keyshortcuts": option.key, click: () => this.choose(option) };
-      return make("button", facts, keycap(card.typed ? null : option.key), make("bdi", {}, option.name));
-    });
-    const done = make("button", { class: "main", click: () => this.confirm() }, keycap("Enter"), "Done");
-    const range = card.range ? `${card.range[0]} to ${card.range[1]}` : "A number";
-    const own = card.options.some((option) => option.value === given) ? "" : given;
-    const facts = { id: "number", inputmode: "decimal", autocomplete: "off", placeholder: range, value: own };
-    this.number = card.kind === "number" && make("input", { ...facts, "aria-label": `Your answer: ${range}` });
-    const unsure = this.buttons.at(-1);
-    fill(byId("options"), [this.buttons.slice(0, -1), this.number, (this.number || card.kind === "multi") && done, unsure]);
-  }
+function drawControls(card) {
+  const buttons = card.options.map((option) => {
+    const facts = { "data-value": option.value, "aria-keyshortcuts": option.key, click: () => act(() => state.choose(option.value)) };
+    return make("button", facts, keycap(card.typed ? null : option.key), make("bdi", {}, sideName(card, option.name)));
+  });
+  const done = make("button", { id: "done", class: "main", click: () => act(() => state.confirm()) }, keycap("Enter"), make("span", {}));
+  const range = card.range ? `${card.range[0]} to ${card.range[1]}` : "A number";
+  const facts = { id: "number", inputmode: card.range?.[0] >= 0 ? "decimal" : null, autocomplete: "off", placeholder: range };
+  const input = ({ target }) => act(() => state.type(target.value));
+  const number = card.kind === "number" && make("input", { ...facts, "aria-label": `Your answer: ${range}`, input });
+  fill(byId("options"), [buttons.slice(0, -1), number, (number || card.kind === "multi") && done, buttons.at(-1)]).scrollTop = 0;
+}
 
-  choose(option) {
-    if (this.card.kind !== "multi" || option.value === UNSURE) return this.answer(option.value, option.name);
-    if (!this.ticked.delete(option.value)) this.ticked.add(option.value);
-    this.buttons[this.card.options.indexOf(option)].ariaPressed = String(this.ticked.has(option.value));
-  }
-
-  // Whether the key was one of this question's. The first character of a number only opens its field.
-  press(key) {
-    if (this.card.typed && /^[\d.-]$/.test(key)) {
-      this.number.focus();
-      this.number.value = key;
-      return true;
-    }
-    const option = this.card.options.find((each) => each.key === key || (key === "." && each.value === UNSURE));
-    if (option) this.choose(option);
-    else if (/^\d$/.test(key)) tell(`This question has no option ${key}.`, true);
-    return Boolean(option);
-  }
-
-  confirm() {
-    if (this.card.kind === "multi") return this.answer([...this.ticked], [...this.ticked].join(", ") || "none");
-    if (!this.number) return;
-    const text = this.number.value.trim().replace(/^([-+]?\d*),(\d{1,2})$/, "$1.$2");
-    if (text === ".") return this.choose(this.card.options.at(-1));
-    const [low, high] = this.card.range ?? [-Number.MAX_VALUE, Number.MAX_VALUE];
-    if (/^[-+]?(\d+\.?\d*|\.\d+)$/.test(text) && low <= +text && +text <= high) return this.answer(String(+text), text);
-    if (text) tell(`“${text}” is not a number${this.card.range ? ` from ${low} to ${high}` : ""}.`, true);
-    this.number.focus();
-  }
+function showAnswer({ verdict = null, typed = "" }, card) {
+  const chosen = Array.isArray(verdict) ? verdict : [verdict];
+  for (const button of every("#options [data-value]")) button.ariaPressed = String(chosen.includes(button.dataset.value));
+  const hasButton = card.options.some((option) => option.value === verdict);
+  if (byId("number")) showText(byId("number"), typed || (hasButton ? "" : (verdict ?? "")));
+  const none = card.kind === "multi" && Array.isArray(verdict) && !verdict.length;
+  if (byId("done")) byId("done").lastChild.textContent = none ? "Done: none of these" : "Done";
 }

@@ -22,6 +22,21 @@ function fill(element, children) {
 
 const keycap = (key) => key && [make("kbd", { "aria-hidden": "true" }, key), " "];
 
+// Setting the same text again would move the cursor.
+function showText(field, text) {
+  if (field.value !== text) field.value = text;
+}
+
+const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}\p{sc=Adlam}]/u;
+
+// That of most of its words. A browser goes by the first letter, and so turns an Arabic sentence that begins "iPhone".
+function directionOf(text) {
+  if (!RIGHT_TO_LEFT.test(text)) return "ltr";
+  const words = text.match(/\p{L}[\p{L}\p{M}]*/gu) ?? [];
+  const lead = 2 * words.filter((word) => RIGHT_TO_LEFT.test(word)).length - words.length;
+  return lead > 0 ? "rtl" : lead < 0 ? "ltr" : "auto";
+}
+
 let fading = 0;
 
 function tell(message, trouble = false) {

@@ -4,7 +4,14 @@ const GIST = 160;
 const DEEPEST = 12; // Levels that are indented. Below them, the lines would have no width left.
 
 const marksOf = (labels = []) => labels.map((label) => make("div", {}, make("mark", {}, `▲ ${label}`)));
-const textOf = (pieces, kind = "") => make("div", { class: `text ${kind}`, dir: "auto" }, pieces);
+
+// Each line of a plain text has a direction of its own. Code is always read from the left.
+function textOf(content, kind = "") {
+  const element = make("div", { class: `text ${kind}` }, content);
+  const lines = element.childElementCount || !RIGHT_TO_LEFT.test(element.textContent) ? [] : element.textContent.split("\n");
+  element.dir = kind === "literal" || /^\s*[{[]/.test(element.textContent) ? "ltr" : directionOf(element.textContent);
+  return lines.length > 1 ? fill(element, lines.map((line) => make("div", { dir: directionOf(line) }, line || make("br", {})))) : element;
+}
 
 function drawTree(node, depth = 0) {
   if (!node.fields && !node.items) {
@@ -23,14 +30,8 @@ function drawTree(node, depth = 0) {
 function drawProse(paragraphs) {
   return paragraphs.map(([lead, pieces]) => {
     const text = textOf(pieces.map(([words, role]) => make("span", { class: role }, words)));
-    return lead ? make("div", { class: "led", dir: "auto" }, make("span", {}, lead), withoutDirection(text)) : text;
+    return lead ? make("div", { class: "led", dir: text.dir }, make("span", {}, lead), text) : text;
   });
-}
-
-// A list item takes its direction from its text, which would otherwise be passed over for having one of its own.
-function withoutDirection(element) {
-  element.removeAttribute("dir");
-  return element;
 }
 
 function drawPart(part, raw) {
@@ -49,8 +50,8 @@ function drawBlock(block, raw, blame) {
   const title = [block.number && `${block.number} · `, make("bdi", {}, block.title), block.failed && " · error"];
   const shown = block.parts.some((part) => part.stays) ? block.parts.filter((part) => part.stays) : block.parts;
   const gist = shown.map((part) => part.raw[0][0].slice(0, GIST)).join(" ");
-  const summary = make("summary", {}, title, make("span", { class: "gist", dir: "auto" }, gist));
-  const button = block.step && make("button", { class: "blame quiet", tabindex: -1, click: () => blame(block.step) });
+  const summary = make("summary", {}, title, make("span", { class: "gist", dir: directionOf(gist) }, gist));
+  const button = block.step && make("button", { class: "blame", tabindex: -1, click: () => blame(block.step) });
   const drawn = make("details", { class: kind, open: !block.folded, "data-step": block.step?.[0] }, summary, body(), button);
   drawn.step = block.step;
   return drawn;
@@ -59,26 +60,44 @@ function drawBlock(block, raw, blame) {
 function drawCase(card, raw, blame) {
   const sides = [card.asked, ...card.answers].map((side) => {
     const blocks = side.blocks.map((block) => drawBlock(block, raw, blame));
-    return make("section", { class: "side card", "aria-label": side.title }, make("h2", {}, side.title), blocks);
+    const title = sideName(card, side.title);
+    return make("section", { class: "side card", "aria-label": title }, make("h2", {}, title), blocks);
   });
   fill(byId("sides"), sides).className = card.answers.length > 1 ? "pair" : "";
-  outputWatcher.disconnect();
-  outputWatcher.observe(sides[1]);
 }
 
-// On a narrow screen the output can be out of sight, while the buttons that judge it are not.
-const outputWatcher = new IntersectionObserver(
-  (changes) => {
-    const { isIntersecting, boundingClientRect } = changes.at(-1);
-    byId("jump").hidden = isIntersecting || boundingClientRect.top < 0;
-  },
-  { rootMargin: "0px 0px -40% 0px" },
-);
+// The buttons that judge a case are always in sight, and parts of it may not be. Each of those gets a button.
+let watcher = null;
+
+function watchWhatIsOutOfSight() {
+  const sections = every("#sides > section, #more:not([hidden])").map((each) => [each.firstChild, each.ariaLabel.split(" · ")[0].replace(/^(First|Second|Left|Right)$/, "$1 output")]);
+  const ends = [["#question .end", "Rest of the question"], ["#about .end", "More"], ["#options > :last-child", "More options"]];
+  const targets = new Map([...sections, ...ends.flatMap(([selector, name]) => every(selector).map((each) => [each, name]))]);
+  const update = () => {
+    const [top, bottom] = [every("header")[0].getBoundingClientRect().bottom, byId("dock").getBoundingClientRect().top];
+    const away = [...targets].flatMap(([element, name]) => {
+      const [box, holder] = [element.getBoundingClientRect(), element.parentElement.getBoundingClientRect()];
+      const inDock = element.closest("#dock");
+      const isBelow = inDock ? box.bottom > holder.bottom + 2 : box.bottom + 24 > bottom;
+      const click = () => element.scrollIntoView({ block: inDock ? "nearest" : "start" });
+      return isBelow || (!inDock && holder.bottom < top + 160 && box.bottom < top) ? [make("button", { click }, `${isBelow ? "↓" : "↑"} ${name}`)] : [];
+    });
+    if (away.map((each) => each.textContent).join("") !== byId("jumps").textContent) fill(byId("jumps"), away);
+  };
+  watcher?.abort();
+  watcher = new AbortController();
+  fill(byId("jumps"), []);
+  addEventListener("scroll", update, { capture: true, passive: true, signal: watcher.signal });
+  const sizes = new ResizeObserver(update);
+  for (const id of ["sides", "dock"]) sizes.observe(byId(id));
+  addEventListener("resize", update, { signal: watcher.signal });
+  watcher.signal.addEventListener("abort", () => sizes.disconnect());
+}
 
 function showWrongStep(pointer) {
   for (const block of every("#sides [data-step]")) {
     const wrong = block.classList.toggle("wrong", block.dataset.step === pointer);
-    block.lastChild.textContent = wrong ? "Unmark" : "First wrong step?";
+    block.lastChild.textContent = wrong ? "Take the mark off" : "Mark as the first wrong step";
   }
 }
 

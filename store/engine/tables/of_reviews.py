@@ -137,6 +137,7 @@ class Hold(Row):
     swapped: bool
     ruling_id: int | None  # The ruling that the packet knows of.
     stamp: float = Field(sa_type=Double)  # When the last answer that came back was given.
+    touched: float | None = Field(sa_type=Double)  # The same for anything that came back, such as a skip or a note.
 
 
 class Aside(Row):

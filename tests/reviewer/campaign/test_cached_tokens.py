@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from evaldocket.formats.provider_replies import tokens_in
+from evaldocket.formats.wire.messages import tokens_in
 from tests.provider import claude
 from tests.support import write_lines
 

@@ -6,7 +6,7 @@ import pytest
 
 from evaldocket.campaign.targets import TargetError
 from evaldocket.formats.provider_errors import is_filtered
-from evaldocket.formats.provider_replies import stop_of
+from evaldocket.formats.wire.messages import stop_of
 from tests.provider import chat, claude
 from tests.support import REFUND, fill, refund, write_lines
 

@@ -160,7 +160,7 @@ def test_a_packet_of_disputes_hides_names_and_brings_rulings(cli, docket):
     packet = send(docket, 2, filter="is:disputed")
     assert packet["cards"][0]["votes"] == [["fail", "hm"], ["pass", "hm"]] and "SECRET" not in json.dumps(packet)
     assert len(send(docket, 9, "another", filter="is:disputed")["cards"]) == 1
-    assert "no reason" in cli("import", saved(packet, "pass"), code=2).err
+    assert "for want of a reason: 1 ruling" in cli("import", saved(packet, "pass", at=0.5)).out
     for at, said, ruled in ((1, "pass", ["pass"]), (2, "fail", ["fail"]), (3, None, [])):
         docket.add(saved(packet, {"verdict": said, "note": "policy"}, at=at))
         assert [row["label"] for row in docket.export("calibration") if row["ruling"] == "policy"] == ruled

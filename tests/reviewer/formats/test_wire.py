@@ -86,6 +86,12 @@ def test_a_replys_response_is_its_answer_alone(body, response, stop):
     assert (reply.response(), reply.stop) == (response, stop)
 
 
+@pytest.mark.parametrize("key", ["choices", "candidates", "generations", "output"])
+@pytest.mark.parametrize("value", [["a", "b"], [{"name": "a"}], "a", 3])
+def test_an_applications_own_answer_is_not_taken_for_a_reply(key, value):
+    assert wire.reply({key: value}) is None
+
+
 def test_a_call_and_its_result_are_one_step_whatever_the_tool():
     failure = {"type": "web_search_tool_result_error", "error_code": "unavailable"}
     blocks = [
@@ -166,6 +172,14 @@ def test_no_earlier_turn_stands_in_for_an_answer():
     assert (record.output, record.stop) == ("", "error")
     call = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "book", "arguments": "{}"}}]}
     assert imported("chat", {"messages": [*shots, call]})[0].output == {"name": "book", "arguments": {}}
+
+
+@pytest.mark.parametrize(
+    ("error", "stop"),
+    [("KeyError: 'total'", "crash"), ("ReadTimeout: timed out", "error"), ("Your input was flagged", "refusal")],
+)
+def test_a_trace_that_failed_says_whose_fault_that_was(error, stop):
+    assert traced(span(1, {}, status={"code": 2, "message": error}), span(2, CHAT | NEWEST, 1))[0].stop == stop
 
 
 def test_a_reply_of_no_known_shape_is_named_with_its_line():

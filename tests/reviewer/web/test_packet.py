@@ -26,8 +26,8 @@ def docket(cli, store, location):
         yield opened
 
 
-def opened(browser, troubles, script=""):
-    page = browser.new_context(offline=True).new_page()
+def opened(browser, troubles, script="", **device):
+    page = browser.new_context(offline=True, **device).new_page()
     page.set_default_timeout(10_000)
     page.add_init_script(script)
     page.on("pageerror", lambda error: troubles.append(error))
@@ -98,6 +98,44 @@ def every_kind_of_question_on_a_trace(browser, docket):
     assert docket.report(run="kinds")["wrong_steps"][0]["tool"] == "refund" and not troubles
 
 
+def on_a_phone(browser, docket):
+    long, mixed = "A line of the request.\n" * 40, "iPhone الجديد لم يصل بعد\nThe word طلب means order"
+    votes = [{"criterion": "better", "reviewer": side, "verdict": side, "note": "why"} for side in "ab"]
+    steps = [{"kind": "user", "output": long}, {"kind": "tool", "name": "refund", "output": "ok"}]
+    pairs = [{"input": n, "output": mixed, "versus": {"output": "b"}, "votes": votes, "steps": steps} for n in "xy"]
+    docket.add(pairs, run="phone")
+    docket.export("packet", count=2, reviewer="lead", out="p.html", filter="run:phone is:disputed")
+    for width in (360, 390):
+        page = opened(browser, troubles := [], viewport={"width": width, "height": 740}, has_touch=True, is_mobile=True)
+        page.tap("#start")
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.locator("header").evaluate("header => header.scrollWidth <= header.clientWidth")
+        assert in_sight(page, "#asks") and "Left" not in page.inner_text("body")
+        assert page.inner_text("#options").split()[:2] == ["First", "Second"]
+        assert page.locator(".blame").first.is_visible()
+        page.locator("#jumps").get_by_text("Votes").click()
+        page.locator("#jumps").get_by_text("↑ Input").wait_for()
+        assert in_sight(page, "#more p") and "Vote 1: " in page.inner_text("#more")
+        lines = page.locator(".text:has-text('iPhone') > div")
+        assert lines.evaluate_all("lines => lines.map(line => getComputedStyle(line).direction)") == ["rtl", "ltr"]
+        page.locator("#jumps").get_by_text("↑ Input").click()
+        top = page.evaluate("scrollY")
+        page.get_by_role("button", name="Note").click()
+        press(page, "a reason that is typed")
+        assert page.evaluate("scrollY") == top
+        box = page.get_by_role("button", name="tie").bounding_box()
+        for _ in range(2):
+            page.touchscreen.tap(box["x"] + 9, box["y"] + 9)
+        assert page.inner_text("#place") == "Question 2 of 2" and not troubles
+
+
+def in_sight(page, selector):
+    seen = "each => { const box = each.getBoundingClientRect(); "
+    return page.locator(selector).first.evaluate(
+        seen + "return each.contains(document.elementFromPoint(box.x + 9, box.y + 9)) }"
+    )
+
+
 def a_dispute_between_pairs(browser, docket):
     votes = [{"criterion": "better", "reviewer": side, "verdict": side} for side in "ab"]
     docket.add([{"input": "q", "output": "short", "versus": {"output": "long"}, "votes": votes}], run="pairs")
@@ -118,3 +156,4 @@ def test_a_packet_is_answered_in_a_browser(docket):
         by_keys_and_clicks_through_a_reload_into_the_estimate(browser, docket)
         every_kind_of_question_on_a_trace(browser, docket)
         a_dispute_between_pairs(browser, docket)
+        on_a_phone(browser, docket)

@@ -88,6 +88,7 @@ def upgrade() -> None:
     op.create_table("cached_tokens", of("output"), *counts)
     op.create_table("pending_purges", of("output"), sa.Column("renamed", sa.Boolean(), nullable=False))
     op.add_column("journal", sa.Column("unfinished", sa.Boolean(), nullable=True))
+    op.add_column("holds", sa.Column("touched", sa.Double(), nullable=True))
     op.add_column("trials", sa.Column("redacted", sa.Boolean(), nullable=True))
     _fill_from_records(op.get_bind(), run_facts, redactions)
     _add_tombstones(op.get_bind())
