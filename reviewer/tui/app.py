@@ -7,6 +7,7 @@ from time import monotonic
 
 from textual import events
 from textual.app import App
+from textual.message import Message
 
 from evaldocket.reviewing.answering import Answering
 from evaldocket.reviewing.orders import QUEUE, VARIED
@@ -15,6 +16,7 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.tui import keys
 from evaldocket.tui.escapes import split_escaped_keys
+from evaldocket.tui.repeats import Repeats
 from evaldocket.tui.screens.base import BaseScreen
 from evaldocket.tui.screens.dialogs import Choice, Picker, Reader
 from evaldocket.tui.screens.review import ReviewScreen
@@ -27,6 +29,7 @@ class DocketApp(App[None], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False  # Textual's searches in the background, so Enter can overtake what was typed.
 
     def __init__(self, work: Answering, start: tuple[str, Filter] | None = None, theme: str = "textual-dark") -> None:
+        self._repeats = Repeats()
         super().__init__(ansi_color=theme.startswith("ansi") or None)  # With NO_COLOR, Textual's themes turn grey.
         self.theme = theme
         split_escaped_keys()
@@ -53,10 +56,17 @@ class DocketApp(App[None], inherit_bindings=False):
         except DocketError as error:
             self.front.tell(str(error), "error")
 
+    def post_message(self, message: Message) -> bool:
+        if isinstance(message, events.Key):
+            self._repeats.arrived(message)
+        return super().post_message(message)
+
     async def on_event(self, event: events.Event) -> None:
         # Textual sends a key through several widgets' queues, where a later one can overtake it.
         if not isinstance(event, events.Key | events.Paste):
             await super().on_event(event)
+        elif isinstance(event, events.Key) and await self._repeats.is_repeat(event, matters=self.front.decides(event)):
+            self.front.tell("A key that is held down counts once. Let go, and press it again.", "warning")
         elif event.time > self._failed_at and not self._exit:
             try:
                 await self.front.press(event)

@@ -1,5 +1,6 @@
 """Every key, declared once. The footer, the help, the palette and the docs are all made from this table."""
 
+import unicodedata
 from typing import NamedTuple
 
 
@@ -89,6 +90,7 @@ ACTIONS: dict[str, Action] = {
     "quit": Action(("q", "ctrl+q", "ctrl+c"), "quit", "Quit; everything is already saved"),
 }
 TABS = ("review", "cases", "agreement", "shrinks", "disputes", "calibration", "report", "notes")
+DECIDING = ("answer", "unsure", "defer", "open", "undo", "redo", "accept")  # Held down, these count once.
 # Newer than some users' settings, so their keys give way to those.
 _YIELDING = (
     *("unsure", "step", "step_back", "turn", "turn_back", "call", "call_back", "error"),
@@ -118,7 +120,9 @@ def remap(chosen: dict[str, tuple[str, ...]]) -> None:
 
 
 def action_for(key: str, character: str | None) -> tuple[str, int] | None:
-    """The action, and which of its keys this is, from 1."""
+    """The action, and which of its keys this is, from 1. A digit of any script stands for the same ASCII digit."""
+    if character and character.isdecimal() and character not in _by_key:
+        character = str(unicodedata.decimal(character))
     return next(
         ((name, keys_of(name).index(each) + 1) for each in (key, character or "") if (name := _by_key.get(each))), None
     )

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median
@@ -25,6 +26,8 @@ CHOICE, NUMBER, MULTI, PAIR = "choice", "number", "multi", "pair"
 A, B, TIE = PAIR_OPTIONS = ("a", "b", "tie")
 _APART = 0.25  # Of its range: two numbers that are further apart than this contradict each other.
 _DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")  # Not 1,000, which may be a thousand.
+_THOUSANDS = re.compile(r"[-+]?\d{1,3}(,\d{3})+(\.\d+)?")
+_NUMBER_SIGNS = str.maketrans({"\u066b": ".", "\u066c": None, "\u060c": ",", "\u2212": "-"})  # Arabic, and a minus.
 
 
 class Asked(Protocol):
@@ -203,8 +206,23 @@ class Several:
 KINDS: dict[str, type[Kind]] = {CHOICE: Choice, NUMBER: Number, MULTI: Several, PAIR: Pair}
 
 
+def _plain_number(written: str) -> str:
+    """With digits and signs as in ASCII. Superscripts and fractions stay, since 10² is not 102."""
+    narrow = (unicodedata.normalize("NFKC", c) if "\uff01" <= c <= "\uff5e" else c for c in written)
+    return "".join(str(unicodedata.decimal(c)) if c.isdecimal() else c for c in narrow).translate(_NUMBER_SIGNS)
+
+
+def comma_advice(written: str) -> str:
+    """A sentence on why a number such as 1,200 was not read, after a space. Empty for any other text."""
+    text = _plain_number(written).strip()
+    if not _THOUSANDS.fullmatch(text) or number_in(text) is not None:
+        return ""
+    decimal = f" or {text.replace(',', '.')}" * (text.count(",") == 1 and "." not in text)
+    return f" A comma may mark thousands or decimals, so write {text.replace(',', '')}{decimal}."
+
+
 def number_in(written: str) -> float | None:
-    text = written.strip().lower()
+    text = (written if written.isascii() else _plain_number(written)).strip().lower()
     text = text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
     return number if is_number(text) and math.isfinite(number := float(text)) else None
 

@@ -141,6 +141,13 @@ class BaseScreen(Screen[None]):
             return partial(self.docket.go_to, action)
         return getattr(self, f"do_{action}", None) or getattr(self.docket, f"do_{action}", None)
 
+    def decides(self, event: events.Key) -> bool:
+        """Whether this key may save or take back an answer."""
+        if self._submit:
+            return event.key == "enter"
+        action, _ = keys.action_for(event.key, event.character) or ("", 0)
+        return action in keys.DECIDING
+
     async def press(self, event: events.Key | events.Paste) -> None:
         if self._submit:
             await self.typed(event)

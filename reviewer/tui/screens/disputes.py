@@ -75,6 +75,9 @@ class DisputesScreen(JudgingScreen):
             f"Why {self.called(self.served, verdict or 'unclear')}?", "", partial(self._rule, self.served, verdict)
         )
 
+    def take_back(self) -> None:
+        """A digit has only asked for the reason, so there is nothing to undo."""
+
     def do_undo(self) -> None:
         if undone := self._settling.undo():
             self._undone.append(undone)

@@ -1,7 +1,7 @@
 """A case with a question under it: what the Review screen and an opened case have in common."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from time import monotonic
@@ -12,14 +12,33 @@ from evaldocket.reviewing.answering import Answering, Case, Question, Served
 from evaldocket.reviewing.noting import place_of
 from evaldocket.reviewing.sitting import DeletedError, StoreError
 from evaldocket.rubrics.contract.criteria import CANT_TELL
+from evaldocket.rubrics.contract.kinds import comma_advice, number_in
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.inert import one_line
 from evaldocket.tui import keys
+from evaldocket.tui.screens.base import Done
 from evaldocket.tui.screens.dialogs import Choice, Picker, Reader
 from evaldocket.tui.screens.exhibiting import ExhibitScreen
 from evaldocket.views import case as words
 from evaldocket.views.lines import Line, clip, plural, wrap
 from evaldocket.views.showing import asking
+
+_LEAVING = (
+    "defer",
+    "undo",
+    "redo",
+    "left",
+    "right",
+    "previous",
+    "next",
+    "filter",
+    "order",
+    "close",
+    "quit",
+    *keys.TABS,
+)
+_DECIMAL_MARKS = tuple(".,٫．，。")
+_DECIMAL_SECONDS = 1.5  # A point that comes later than this after a digit is "can't tell" on the next question.
 
 
 class JudgingScreen(ExhibitScreen):
@@ -30,6 +49,28 @@ class JudgingScreen(ExhibitScreen):
         self.answered: Served | None = None  # The last task voted on, whose grades may now be read.
         self._shown_at = monotonic()
         self._ticked: list[str] = []  # Of a question that takes several options.
+        self._ticked_before: list[str] = []
+        self._warned: object = None  # The action that was refused, and what it would have dropped.
+        self._digit: tuple[str, float] | None = None  # The last key and its time, if it chose a number on a scale.
+
+    def unsaved(self) -> str:
+        """What is on the screen and not in the store, in words."""
+        if self.served and set(self._ticked) != set(self._ticked_before):
+            return f"Your ticks ({', '.join(self._ticked) or 'none'}) are not saved"
+        return ""
+
+    def handler(self, action: str) -> Callable[..., Done] | None:
+        found = super().handler(action)
+        return partial(self._leave, action, found) if found and action in _LEAVING else found
+
+    def _leave(self, action: str, handler: Callable[[], Done]) -> Done:
+        """Refuse once to leave what is not saved."""
+        if (unsaved := self.unsaved()) and self._warned != (action, unsaved):
+            self._warned = action, unsaved
+            self.tell(f"{unsaved}. Press {keys.shown('open')} to save, or the same key to go on.", "warning", lines=2)
+            return None
+        self._warned = None
+        return handler()
 
     def move_on(self, served: Served, verdict: str | None, seconds: float) -> None:
         """An answer has been committed."""
@@ -40,6 +81,7 @@ class JudgingScreen(ExhibitScreen):
         if served and (before is None or _standing(before, self.reviewer) != _standing(served, self.reviewer)):
             mine = self.chosen(served.question) or CANT_TELL
             self._ticked = json.loads(mine) if served.question.criterion.kind == "multi" and mine != CANT_TELL else []
+            self._ticked_before, self._warned = self._ticked, None
         self.show_case(same=bool(before and served and before.case.id == served.case.id))
         self.redraw_question()
         self.redraw_frame()
@@ -110,13 +152,25 @@ class JudgingScreen(ExhibitScreen):
 
     async def press(self, event: events.Key | events.Paste) -> None:
         """Where a number is typed, its first character opens the prompt. So ".5" is a half, and not "can't tell"."""
+        digit, self._digit = self._digit, None
+        character = (event.character or "") if isinstance(event, events.Key) else ""
+        if digit and character in _DECIMAL_MARKS and (character != "." or event.time - digit[1] < _DECIMAL_SECONDS):
+            self.take_back()
+            self._ask_number(digit[0] + character.replace("。", "."))
+            return
         typing = self.served and not self._submit and asking.is_typed(self.served.question.criterion)
-        if typing and isinstance(event, events.Key) and event.character and event.character in "0123456789.-":
+        if typing and isinstance(event, events.Key) and (character.isdecimal() or character in (".", "-")):
             action, _ = keys.action_for(event.key, event.character) or ("answer", 0)
             if action in ("answer", "unsure") or not self.handler(action):
-                self._ask_number(event.character)
+                self._ask_number(character)
                 return
         await super().press(event)
+        self._digit = self._digit and (self._digit[0], event.time)
+
+    def take_back(self) -> None:
+        """Undo the vote of a digit that has turned out to begin a decimal, such as 3.5."""
+        self.do_undo()
+        self.tell("Finish the number, and press enter.", "dim")
 
     def do_answer(self, digit: int) -> None:
         if self.served is None:
@@ -125,7 +179,9 @@ class JudgingScreen(ExhibitScreen):
         if asking.is_typed(self.served.question.criterion):
             self._ask_number(str(digit))
         elif option := self._offered(self.served).get(key):
+            scale = self.served.question.criterion.kind != "multi"
             self._choose(option)
+            self._digit = (option, monotonic()) if scale and number_in(option) is not None else None
         else:
             self.tell(f"This question has no option {key}; nothing was saved.", "warning")
 
@@ -161,7 +217,7 @@ class JudgingScreen(ExhibitScreen):
         assert self.served
         criterion = self.served.question.criterion
         if (verdict := CANT_TELL if text == "." else text and criterion.vote(text)) in (None, ""):
-            raise DocketError(f"“{text}” is not {criterion.answers.wanted}; nothing was saved.")
+            raise DocketError(f"“{text}” is not {criterion.answers.wanted}; nothing was saved.{comma_advice(text)}")
         self.answer(verdict)
 
     def answer(self, verdict: str | None) -> None:

@@ -33,6 +33,11 @@ class ReadingScreen(GoldScreen):
         own |= {"undo": self._go_back, "left": self._go_back}
         return None if action in _OF_VOTING else own.get(action) or super().handler(action)
 
+    def unsaved(self) -> str:
+        if self.work.reading and self.served:
+            return "Your note is not saved" * bool(self._draft.strip())
+        return super().unsaved()
+
     def footer_actions(self) -> tuple[str, ...]:
         return tuple(filter(self.handler, super().footer_actions()))
 
