@@ -20,8 +20,11 @@ from evaldocket.rubrics.values import Json
 from evaldocket.scoring.frame import Frame, Measure
 from evaldocket.store.engine.database import Connection
 from evaldocket.store.groups.catalog import all_criteria
+from evaldocket.store.queries import twins
 from evaldocket.store.queries.judged import all_scores
 from evaldocket.store.queries.selection import Selection
+
+_UNNAMED = {"a": "the main output", "b": "its rival"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Judged:
     graders: dict[str, Graded]  # In the order in which they came, the retired aside.
     sheet: Sheet
     level: Figure | None  # By the labels: a pair's win rate, or a number's mean.
-    sides: str
+    sides: dict[str, str]  # Of a pair: what `a` and `b` are called, by their runs where those are known.
 
     def to_json(self) -> dict[str, Json]:
         graders = {
@@ -115,5 +118,6 @@ def _judged(db: Connection, outputs: Outputs, rows: Ints, frame: Frame) -> Judge
     whole = passing is not None and (sheet.label >= 0).any() and (sheet.label[sheet.batch != NONE] >= 0).all()
     labels = passes(criterion.id, sheet.label, scope.plus("is", "unlabelled", negated=True), "label") if whole else None
     level = level_of(sample_of(sheet, sheet.lead)) if criterion.kind in (NUMBER, PAIR) else None
-    facts = (pass_rate(sheet), labels, outputs.bases(), graders, sheet, level, outputs.sides)
+    sides = _UNNAMED | twins.sides_of(db, frame.runs[0].id) if criterion.kind == PAIR else {}
+    facts = (pass_rate(sheet), labels, outputs.bases(), graders, sheet, level, sides)
     return Judged(criterion, frame.filter + scope, *facts)

@@ -6,10 +6,10 @@ from dataclasses import replace
 from evaldocket.calibrating.agreement import in_part
 from evaldocket.calibrating.bridging import Bridges
 from evaldocket.calibrating.calibration import Calibrated, Calibration, Part
-from evaldocket.calibrating.trust import FEWEST, HOLDOUT, NOT_TRUSTED, OPEN_CASES, PICKED, TRUSTED, UNSURE
+from evaldocket.calibrating.trust import FEWEST, HOLDOUT, NOT_TRUSTED, OPEN_CASES, PICKED, TRUSTED, UNSURE, Bar
 from evaldocket.rubrics.filters import Filter
 from evaldocket.views.case import resting_on
-from evaldocket.views.figures import change_in_words, direction, figure_line, number, under, with_interval
+from evaldocket.views.figures import change_in_words, direction, figure_line, in_words, number, under, with_interval
 from evaldocket.views.holdout import draw_examples, draw_holdout
 from evaldocket.views.lines import Line, Page, fit, plural
 
@@ -20,6 +20,44 @@ _NO_PROOF = {
     PICKED: "The filter picks outputs by their grades or labels, so these figures cannot make a grader trusted.",
 }
 _LISTED = 12
+# By bar: what the grader does, what it must do, and what is unknown where there is no figure.
+_SENTENCES = {
+    "TNR": ("catches {} of what people fail", "catch {}", "How much it catches of what people fail"),
+    "TPR": ("passes {} of what people pass", "pass {}", "How much it passes of what people pass"),
+    "accuracy": ("gives people's answer {} of the time", "do so {} of the time", "How often it gives people's answer"),
+    "Spearman": ("ranks outputs as people do with a correlation of {}", "reach {}", "How well it ranks outputs"),
+    "abstention": ("declines to answer {} of the time", "stay within {}", "How often it declines to answer"),
+    "errors": ("gives no usable answer {} of the time", "stay within {}", "How often it gives no usable answer"),
+}
+_OF_AN_OPTION = {
+    "TNR": ("leaves this option off {} of the time that people do", "reach {}", "How often it rightly leaves it off"),
+    "TPR": ("chooses this option {} of the time that people do", "reach {}", "How often it rightly chooses it"),
+}
+
+
+def bar_in_words(bar: Bar, *, of_option: bool = False) -> str:
+    """What the grader does, what it must do, and whether that is shown."""
+    does, must, unknown = (_SENTENCES | _OF_AN_OPTION if of_option else _SENTENCES)[bar.name]
+    figure = bar.figure
+    if figure.value is None:
+        return f"{unknown} is not known: {figure.reason}."
+    value, wanted = in_words(figure), f"{100 * bar.bar:g}%"
+    if bar.name == "Spearman":
+        ends = "" if figure.low is None or figure.high is None else f" ({number(figure.low)} to {number(figure.high)})"
+        value, wanted = number(figure.value) + ends, f"{bar.bar:g}"
+    shown = {True: ".", False: ", and falls short.", None: ", and the evidence does not yet settle that."}[bar.cleared]
+    return f"The grader {does.format(value)}. It must {must.format(wanted)}{shown}"
+
+
+def trust_basis(each: Calibrated) -> str:
+    """Which labels a grader's trust rests on, and what keeps them from proving it."""
+    trust = each.trust
+    if not trust.runs:
+        return "People have not yet labelled a sample of what it graded."
+    held = ", in the holdout: cases that were set aside to test graders" * (trust.rests_on == HOLDOUT)
+    runs = ", ".join(run.name for run in trust.runs[:5]) + " and others" * (len(trust.runs) > 5)
+    caveat = _NO_PROOF.get(trust.rests_on, "")
+    return f"This rests on people's labels of {runs}{under(each.filter)}{held}. {caveat}".strip()
 
 
 def draw_calibration(page: Page, calibration: Calibration, only: Calibrated | None = None) -> None:

@@ -37,6 +37,23 @@ def _sections(decided: Decision) -> dict[str, list[Reason]]:
     return {level: [reason for reason in reasons if reason.check.level == level] for level in _HEADINGS}
 
 
+def without_commands(text: str) -> str:
+    """The text for a reader with no terminal: without its sentences that say what to type."""
+    sentences = re.split(r"(?<=\.) (?=[A-Z`])", text)
+    return " ".join(each for each in sentences if not re.search(r"`(evaldocket |gate: )", each))
+
+
+def plain_reasons(decided: Decision) -> dict[str, list[str]]:
+    """By level, for a reader with no terminal."""
+
+    def said(reason: Reason) -> str:
+        if reason.check.kind == "no baseline":
+            return "No earlier version was compared, so this says nothing about regressions."
+        return without_commands(reason.text) or reason.text
+
+    return {level: list(map(said, reasons)) for level, reasons in _sections(decided).items()}
+
+
 def gate_json(decided: Decision, store: str | None) -> dict[str, Json]:
     sections = _sections(decided)
 

@@ -76,8 +76,8 @@ def means_in_words(judged: Judged) -> list[str]:
 def level_in_words(judged: Judged) -> str:
     if (level := judged.level) is None:
         return "`evaldocket agreement` says how often each option is chosen."
-    name = "The mean" if judged.criterion.kind == NUMBER else "The win rate of a"
+    name = "The win rate of {a} against {b}".format_map(judged.sides) if judged.sides else "The mean"
     if level.value is None:
         return f"{name} by people's labels is undefined: {level.reason}."
     said = f"{number(level.value)} {limits(level, number)}" if judged.criterion.kind == NUMBER else in_words(level)
-    return f"{name} is {said}, by people's labels. {judged.sides}".strip()
+    return f"{name} is {said}, by people's labels." + " A tie counts as half a win." * bool(judged.sides)

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from evaldocket.calibrating.agreement import Row, Subject, leading, led_by
+from evaldocket.calibrating.trust import Trust
 from evaldocket.measure.figure import Figure
 from evaldocket.rubrics.contract.kinds import CHOICE, NUMBER, PAIR
 from evaldocket.scoring import scorecard
@@ -67,11 +68,27 @@ def levels(judged: Judged) -> Plot | None:
             Dot(name, each.passes.figure, f"{plural(each.abstained, 'abstention')}, {plural(each.errors, 'error')}")
             for name, each in judged.graders.items()
         )
-        return Plot([Dot("true, from labels", judged.pass_rate), *graders])
+        return Plot([Dot("by people's labels", judged.pass_rate), *graders])
     if judged.level and judged.criterion.kind == NUMBER:
         low, high = judged.criterion.range or (0, 1)
         return Plot([Dot("mean", judged.level)], low, high, figures.number)
-    return Plot([Dot("win rate of a", judged.level, "a tie is half")], whole=0.5) if judged.level else None
+    return Plot([Dot(f"{judged.sides['a']} wins", judged.level, "a tie is half")], whole=0.5) if judged.level else None
+
+
+def options(subjects: list[Subject], judged: Judged) -> Plot:
+    """How often people choose each option of a question that takes several."""
+    own = (each for each in subjects if each.criterion == judged.criterion)
+    return Plot(
+        [Dot(each.option, each.rows[0].pass_rate, plural(each.rows[0].labels, "label")) for each in own if each.option]
+    )
+
+
+def of_trust(trust: Trust, option: str | None) -> Plot:
+    named = {"TNR": "fails caught (TNR)", "TPR": "passes kept (TPR)", "accuracy": "accuracy"}
+    named |= {"TNR": "rightly left off (TNR)", "TPR": "rightly chosen (TPR)"} if option else {}
+    bars = [bar for name in named for bar in trust.bars if bar.name == name and bar.figure.value is not None]
+    dots = [Dot(named[bar.name], bar.figure, f"must reach {100 * bar.bar:g}%") for bar in bars]
+    return Plot(dots, whole=bars[0].bar if len({bar.bar for bar in bars}) == 1 else None)
 
 
 def of_grader(subject: Subject, row: Row) -> Iterator[Plot]:
@@ -80,15 +97,12 @@ def of_grader(subject: Subject, row: Row) -> Iterator[Plot]:
     source = row.agreement if row.agreement.estimated.accuracy.value is None else row.agreement.estimated
     scored, beyond = scores.scored(row)[0], []
     if led_by(row) == "accuracy":
-        shares = [Dot("TPR", source.tpr, "of people's passes"), Dot("TNR", source.tnr, "of people's fails")]
         pairs = {"contradicted": "contradicts itself", "prefers_longer": "prefers the longer"}
         pairs |= {"people_prefer_longer": "people prefer the longer"}
         extra = [
             Dot(pairs[name], row.agreement.estimated.pairs[name]) for name in pairs if subject.criterion.kind == PAIR
         ]
-        yield Plot(
-            [*shares * bool(subject.criterion.passing or subject.option), Dot("accuracy", source.accuracy), *extra]
-        )
+        yield Plot([Dot("accuracy", source.accuracy, "as labelled" * (source is row.agreement)), *extra])
         beyond.append(Dot("kappa", source.kappa, "beyond chance"))
     beyond += [Dot(scores.NAMES[name], each) for name, each in scored.items() if name != "mae"]
     yield _numbers([*beyond, Dot("alpha among people", subject.reviewers.alpha)])

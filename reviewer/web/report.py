@@ -1,30 +1,112 @@
-"""A scorecard and its graders' agreement as a page, with no script."""
+"""The report as a web page with no script: the release decision, how far to trust each grader, and the figures."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from evaldocket.calibrating.agreement import led_by, measure_agreement
+from evaldocket.calibrating.agreement import Measured, Row, Subject, led_by, measure_agreement
+from evaldocket.calibrating.calibration import Calibrated, Calibration, calibrate
+from evaldocket.calibrating.trust import HOLDOUT
 from evaldocket.desk.files import writing
 from evaldocket.desk.setting import Desk
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.scoring.gate import gate
 from evaldocket.scoring.scorecard import Scorecard
-from evaldocket.views import agreement, figures, report, scores, usage
+from evaldocket.views import figures, report, scores, usage
+from evaldocket.views.calibration import bar_in_words, trust_basis
 from evaldocket.views.case import resting_on
+from evaldocket.views.gate import plain_reasons, without_commands
 from evaldocket.views.holdout import holdout_in_words
 from evaldocket.views.lines import plural
 from evaldocket.web import pages, plots
 
+_WIDTH = 0.1  # Of the pass rate's interval that `calibrate` plans labels for. The page does not show the plan.
+
+
+@dataclass(frozen=True)
+class GraderSection:
+    """One grader on one question."""
+
+    subject: Subject
+    row: Row
+    calibrated: Calibrated
+    names: dict[str, str]  # What the page calls an answer, where that is not the answer itself.
+
+    @property
+    def bars(self) -> list[tuple[bool | None, str]]:
+        """Whether each bar is cleared, and its sentence. What it catches matters most, so that comes first."""
+        bars = sorted(self.calibrated.trust.bars, key=lambda bar: bar.name != "TNR")
+        return [(bar.cleared, bar_in_words(bar, of_option=bool(self.subject.option))) for bar in bars]
+
+    @property
+    def counted(self) -> str:
+        """The rates that a reader gets by counting in the table, and why they are not the ones that lead."""
+        trust, counts = self.calibrated.trust, self.row.agreement
+        if counts is None:
+            return ""
+        plain = {"TNR": counts.tnr.value, "TPR": counts.tpr.value, "accuracy": counts.accuracy.value}
+        led = {bar.name: bar.figure.value for bar in trust.bars}
+        rates = {name: value for name, value in plain.items() if name in led and value is not None}
+        if all((own := led[name]) is not None and abs(own - value) < 0.005 for name, value in rates.items()):
+            return ""
+        said = " and ".join(f"{name} {figures.percent(value)}" for name, value in rates.items())
+        if all(led[name] is None for name in rates):
+            return f"Counting the labelled outputs gives {said}, but these are no fair sample, so that may be far off."
+        why = []
+        if counts.estimated.sample < counts.estimated.outputs:
+            why.append(
+                "weight each label by the outputs that it stands for, since the grader's verdicts are not all "
+                "checked equally often"
+            )
+        why += ["use only the holdout"] * (trust.rests_on == HOLDOUT)
+        why += ["draw on other runs"] * ([run.name for run in trust.runs] != [self.subject.run])
+        because = ", and ".join(why) or "use only the labels that make a fair sample"
+        return f"Simply counting the labelled outputs gives {said}. The figures above differ because they {because}."
+
 
 def write_web_page(desk: Desk, card: Scorecard, by: Sequence[str], path: Path) -> None:
+    measured = measure_agreement(desk.store, card.filter, by=by or list(card.slices))
+    try:
+        decided, refusal = gate(desk.store, card.filter, None, None), ""
+    except DocketError as error:  # Such as runs with different checks, whose figures can still be shown.
+        decided, refusal = None, str(error)
+    calibration = calibrate(desk.store, card.filter, None, by, _WIDTH)
+    holdout, looks = calibration.holdout, ""
+    if holdout and card.holdout and (new := holdout.scored - card.holdout.scored):
+        versions = plural(new, "grader version")
+        looks = f"Making this page scored {versions} on the holdout for the first time. That is logged."
+    warnings = [
+        each for each in dict.fromkeys([*measured.warnings, *calibration.warnings]) if each not in card.warnings
+    ]
+    helpers = (led_by, resting_on, holdout_in_words, plural, trust_basis, without_commands)
     page = pages.rendered(
         "report.html",
-        **{each.__name__: each for each in (led_by, resting_on, holdout_in_words, plural)},
-        **{each.__name__.rpartition(".")[2]: each for each in (agreement, figures, plots, report, scores, usage)},
+        **{each.__name__: each for each in helpers},
+        **{each.__name__.rpartition(".")[2]: each for each in (figures, plots, report, scores, usage)},
         card=card,
-        measured=measure_agreement(desk.store, card.filter, by=by or list(card.slices)),
+        measured=measured,
+        decision=decided and decided.decision,
+        reasons=decided and plain_reasons(decided),
+        refusal=refusal,
+        graders=list(_graders(card, measured, calibration)),
+        holdout=holdout,
+        looks=looks,
+        warnings=[*card.warnings, *warnings],
         made=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime()),
         style=pages.source("look.css", "report.css"),
     )
     with writing(path) as file:
         file.write(page)
-    desk.warn(f"Wrote {path}.")
+    for message in filter(None, [*warnings, looks, f"Wrote {path}."]):
+        desk.warn(message)
+
+
+def _graders(card: Scorecard, measured: Measured, calibration: Calibration) -> Iterator[GraderSection]:
+    found = {(each.criterion, each.option, each.grader): each for each in calibration.graders}
+    for subject in measured.subjects:
+        sides = next((each.sides for each in card.criteria if each.criterion == subject.criterion), {})
+        names = {"pass": "yes", "fail": "no"} if subject.option else sides
+        for row in subject.rows:
+            if row.slice is None and (calibrated := found.get((subject.name, subject.option, row.grader or ""))):
+                yield GraderSection(subject, row, calibrated, names)

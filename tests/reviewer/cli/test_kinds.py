@@ -131,7 +131,7 @@ def test_two_runs_become_pairs_with_random_sides_and_a_win_rate(cli, docket):
     assert docket.agreement(run="duel")["graders"][0]["estimated"]["win_rate"]["value"] == pytest.approx(29.5 / 30)
     assert next(docket.records("run:duel"))["slices"] == {"topic": "t"}
     for shown in (repr(docket.report(run="duel", html="r.html")), Path("r.html").read_text()):
-        assert "The win rate of a is 98%" in shown and "a is new and b is old" in " ".join(shown.split())
+        assert "The win rate of new against old is 98%" in shown and "rate of a" not in shown
 
 
 def test_a_grader_is_asked_in_both_orders_and_its_taste_for_length_shows(docket):

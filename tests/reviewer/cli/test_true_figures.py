@@ -109,7 +109,7 @@ def test_a_report_on_outputs_that_nothing_checked_says_so(cli, rubric):
     Path("r.yaml").write_text("{name: x, criteria: [{id: q, question: 'Well?'}]}")
     cli("import", write_lines("log.jsonl", [{"input": n, "output": "a", "area": n % 2} for n in range(4)]), *rubric)
     for text in (cli("report", "--by", "area", "--html", "r.html").out + cli("report").out, Path("r.html").read_text()):
-        assert "Nothing checked these outputs" in text and "0.0%" not in text
+        assert "Nothing checked these outputs" in text and "0.0%" not in text.replace("100.0%", "")
     card = cli("report", "--json").json
     assert (card["unchecked"], card["failing"]["value"]) == (4, None)
     assert all(row["value"] is None for name in ("faults", "severities") for row in card[name].values())
