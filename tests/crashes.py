@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 from evaldocket import Docket
 from evaldocket.store.engine.database import Store
-from evaldocket.store.engine.tables import answers, outputs, tasks, votes
+from evaldocket.store.models import answers, outputs, tasks, votes
 from tests.support import fill, refund, staffed
 
 REVIEWERS = 8

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, insert, select
 
 from evaldocket.store.engine.columns import insert_rows
-from evaldocket.store.engine.tables import covered, decisions
+from evaldocket.store.models import covered, decisions
 
 CONFIRM, UNDO = "confirm", "undo"
 REJECTIONS = {

@@ -8,8 +8,8 @@ from sqlalchemy import Connection, bindparam, func, select, update
 
 from evaldocket.rubrics.contract.criteria import CANT_TELL
 from evaldocket.rubrics.contract.kinds import Kind
-from evaldocket.store.engine.tables import answers, aside, criteria, tasks, votes
 from evaldocket.store.groups.catalog import read_criterion
+from evaldocket.store.models import answers, aside, criteria, tasks, votes
 
 RULE, UNRULE = "rule", "unrule"
 RULING, UNCLEAR, INHERITED = "ruling", "unclear", "inherited"

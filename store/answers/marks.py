@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, insert, select
 
-from evaldocket.store.engine.tables import aside, step_marks
+from evaldocket.store.models import aside, step_marks
 
 
 class WrongStep(NamedTuple):

@@ -10,9 +10,9 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Note
 from evaldocket.store.answers.votes import DEFER, NOTE, VOTE
 from evaldocket.store.engine import redaction
-from evaldocket.store.engine.columns import AnyText, insert_rows
-from evaldocket.store.engine.tables import answers, notes, outputs, readings, votes
+from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.engine.words import Phrase
+from evaldocket.store.models import AnyText, answers, notes, outputs, readings, votes
 
 
 class Written(NamedTuple):

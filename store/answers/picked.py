@@ -5,7 +5,7 @@ from sqlalchemy import Connection, select
 from evaldocket.store.answers import votes
 from evaldocket.store.answers.votes import TaskKey
 from evaldocket.store.engine.columns import insert_rows
-from evaldocket.store.engine.tables import picked, tasks
+from evaldocket.store.models import picked, tasks
 
 
 def label(db: Connection, output_ids: list[int], criterion_id: int, reviewer: str, verdict: str) -> int:

@@ -13,7 +13,7 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import IMPORTED, MAX_PLAIN
 from evaldocket.store.engine import redaction
 from evaldocket.store.engine.columns import insert_rows
-from evaldocket.store.engine.tables import outputs, tag_changes, tag_events, tags
+from evaldocket.store.models import outputs, tag_changes, tag_events, tags
 
 
 class Given(NamedTuple):

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 from evaldocket.rubrics.contract.criteria import CANT_TELL
 from evaldocket.store.answers.labels import RULE, UNRULE, rulings_that_stand, settle
 from evaldocket.store.engine.database import upsert
-from evaldocket.store.engine.tables import answers, steps, tasks, votes
+from evaldocket.store.models import answers, steps, tasks, votes
 
 VOTE, DEFER, NOTE, LOOK, UNDO, REDO, PRACTICE = "vote", "defer", "note", "look", "undo", "redo", "practice"
 _copy = votes.alias()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from evaldocket.store.engine.tables import settings
+from evaldocket.store.models import settings
 
 _PREFIX = "purged-"
 

@@ -8,8 +8,8 @@ from sqlalchemy import Connection, Table, delete, func, insert, select
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.store.engine import fulltext
 from evaldocket.store.engine.database import Store
-from evaldocket.store.engine.tables import metadata, runs
 from evaldocket.store.engine.widening import Widener
+from evaldocket.store.models import metadata, runs
 
 _ROWS, _BYTES = 1000, 8 * 2**20
 

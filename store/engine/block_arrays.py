@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Integer, Select, case, cast, delete, func, in
 from evaldocket.rubrics.record import STOPS
 from evaldocket.store.engine.arrays import Ints, columns_of
 from evaldocket.store.engine.blocks import OF_OUTPUTS, span
-from evaldocket.store.engine.tables import blocks, criteria, outputs, tasks
+from evaldocket.store.models import blocks, criteria, outputs, tasks
 
 UNKNOWN = -1
 _HEAD = struct.Struct("<qqB")  # A column's least and most, and the bytes of each item, which counts from the least.

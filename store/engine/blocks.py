@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection, delete, func, select
 
-from evaldocket.store.engine.tables import blocks, outputs
+from evaldocket.store.models import blocks, outputs
 
 SIZE = 4096
 OF_OUTPUTS = 0  # In place of a criterion's id.

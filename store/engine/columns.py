@@ -1,44 +1,16 @@
-"""The column type that holds any text, and bulk statements that respect it."""
+"""Bulk inserts and look-ups that escape text as its columns do."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Connection, Dialect, Table, Text, TypeDecorator
+from sqlalchemy import Connection, Table
 
-# PostgreSQL refuses NUL and SQLite's driver half a surrogate pair. Each becomes U+001A and four hex digits.
-_UNSTORABLE = re.compile("[\x00\x1a\ud800-\udfff]")
+from evaldocket.store.models import AnyText, escape, unescape
+
 ROW_FILTER = "row_filter"  # The execution option that names a function through which `insert_rows` sends its rows.
 _TOGETHER = 50  # Rows in one statement.
-_ESCAPED = re.compile("\x1a([0-9a-f]{4})")
-
-
-def escape(text: str | None) -> str | None:
-    if text is None or text.isprintable():
-        return text
-    return _UNSTORABLE.sub(lambda found: f"\x1a{ord(found[0]):04x}", text)
-
-
-def unescape(text: str | None) -> str | None:
-    if text is None or "\x1a" not in text:
-        return text
-    return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), text)
-
-
-class AnyText(TypeDecorator[str]):
-    impl = Text
-    cache_ok = True
-
-    def load_dialect_impl(self, dialect: Dialect) -> Text:
-        return Text(collation="C" if dialect.name == "postgresql" else None)  # So that both databases sort alike.
-
-    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return escape(value)
-
-    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
-        return unescape(value)
 
 
 def insert_rows(db: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -18,7 +18,7 @@ from evaldocket.store.engine import blocks, errands, fulltext, redaction
 from evaldocket.store.engine.errors import READ_ONLY, DeletedError, NoStoreError, ReadOnlyError, StoreError, not_a_store
 from evaldocket.store.engine.postgres import Postgres
 from evaldocket.store.engine.sqlite import Copy, SQLite
-from evaldocket.store.engine.tables import metadata, settings, strata
+from evaldocket.store.models import metadata, settings, strata
 
 __all__ = ["FORMAT", "Connection", "NoStoreError", "Store", "StoreError", "new_salt", "upsert"]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, insert, select, update
 
-from evaldocket.store.engine.tables import journal
+from evaldocket.store.models import journal
 
 
 class Entry(NamedTuple):

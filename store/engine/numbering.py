@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, Table, func, select
 
 from evaldocket.store.engine.database import upsert
-from evaldocket.store.engine.tables import settings
+from evaldocket.store.models import settings
 
 
 def next_id(db: Connection, table: Table) -> int:

@@ -5,9 +5,8 @@ from pathlib import Path
 from sqlalchemy import Connection, LargeBinary, create_engine, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError
 
-from evaldocket.store.engine.columns import AnyText
 from evaldocket.store.engine.errors import FULL, LOCKED, READ_ONLY, StoreError
-from evaldocket.store.engine.tables import declare_for_postgres, metadata
+from evaldocket.store.models import AnyText, declare_for_postgres, metadata
 
 _WRITERS = 0x45564454  # The advisory lock that votes share, and that every other writer takes alone.
 # A connection that went silent must fail while the reviewer is still looking.

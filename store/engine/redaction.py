@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Engine, Insert, Table, Update, event, insert,
 
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, pack, unpack
-from evaldocket.store.engine import tables as t
+from evaldocket.store import models as t
 from evaldocket.store.engine.columns import ROW_FILTER, rows_with
 
 if TYPE_CHECKING:  # Most stores redact nothing, and need not wait for it to load.

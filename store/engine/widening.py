@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, inspect
 
-from evaldocket.store.engine.columns import AnyText, escape
+from evaldocket.store.models import AnyText, escape
 
 _WIDEST = 2600
 

@@ -9,11 +9,11 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, except_, func, 
 from evaldocket.rubrics.contract.criteria import finding_criterion
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import digest, pack, unpack
+from evaldocket.store import models as t
 from evaldocket.store.answers import decisions
 from evaldocket.store.answers.labels import INHERITED, RULING, SOURCE_LABEL
 from evaldocket.store.answers.votes import CAST
 from evaldocket.store.engine import aliases, fulltext, numbering
-from evaldocket.store.engine import tables as t
 from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.erasing.tombstones import ERASED_REPLY, PURGED
 from evaldocket.store.groups.catalog import Run

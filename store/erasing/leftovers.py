@@ -11,8 +11,8 @@ from sqlalchemy import Column, Connection, Executable, delete, except_, select, 
 from evaldocket.rubrics.contract.criteria import finding_criterion
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import digest, pack, unpack
+from evaldocket.store import models as t
 from evaldocket.store.engine import aliases
-from evaldocket.store.engine import tables as t
 from evaldocket.store.engine.words import Phrase, readable
 from evaldocket.store.erasing.scan import Needle, as_read, texts_of
 from evaldocket.store.erasing.tombstones import ERASED_REPLY

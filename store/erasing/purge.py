@@ -12,7 +12,12 @@ from evaldocket.rubrics.values import pack, unpack
 from evaldocket.store.answers.labels import settle
 from evaldocket.store.engine import aliases, fulltext, journal
 from evaldocket.store.engine.database import Store, upsert
-from evaldocket.store.engine.tables import (
+from evaldocket.store.erasing import leftovers, refused_lines, tombstones
+from evaldocket.store.erasing.leftovers import Edit, Sought
+from evaldocket.store.erasing.scan import Needle, scan
+from evaldocket.store.erasing.tombstones import ERASED_REPLY, PURGED
+from evaldocket.store.groups import catalog, splits
+from evaldocket.store.models import (
     bodies,
     decisions,
     findings,
@@ -34,11 +39,6 @@ from evaldocket.store.engine.tables import (
     trials,
     votes,
 )
-from evaldocket.store.erasing import leftovers, refused_lines, tombstones
-from evaldocket.store.erasing.leftovers import Edit, Sought
-from evaldocket.store.erasing.scan import Needle, scan
-from evaldocket.store.erasing.tombstones import ERASED_REPLY, PURGED
-from evaldocket.store.groups import catalog, splits
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
 

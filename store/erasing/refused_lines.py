@@ -13,8 +13,8 @@ from sqlalchemy import Connection, select
 
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import SLICE_PREFIX, Filter, Term
+from evaldocket.store import models as t
 from evaldocket.store.engine import redaction
-from evaldocket.store.engine import tables as t
 from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.erasing.scan import Needle, as_read
 

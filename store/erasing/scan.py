@@ -12,8 +12,8 @@ from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.redaction.kinds import FINDERS
 from evaldocket.rubrics.redaction.redactor import Redactor
 from evaldocket.rubrics.values import Json, unpack
+from evaldocket.store import models as t
 from evaldocket.store.engine import redaction
-from evaldocket.store.engine import tables as t
 from evaldocket.store.engine.words import BREAK, Phrase, readable, spaced, words
 from evaldocket.store.erasing.encodings import readings
 

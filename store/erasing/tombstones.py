@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import pack
 from evaldocket.store.engine.columns import insert_rows, rows_with
-from evaldocket.store.engine.tables import tombstones
+from evaldocket.store.models import tombstones
 
 PURGED = "(purged)"
 ERASED_REPLY = pack({"text": PURGED})

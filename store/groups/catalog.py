@@ -15,7 +15,7 @@ from evaldocket.rubrics.record import MAX_NAME
 from evaldocket.rubrics.values import Json, digest, pack, unpack
 from evaldocket.store.engine import numbering
 from evaldocket.store.engine.database import upsert
-from evaldocket.store.engine.tables import criteria, properties, rubrics, run_criteria, runs
+from evaldocket.store.models import criteria, properties, rubrics, run_criteria, runs
 
 if TYPE_CHECKING:
     from evaldocket.rubrics.contract.rubric import Rubric

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, select
 from evaldocket.rubrics.checks.needs import Seen
 from evaldocket.rubrics.file_reads import WRITTEN, changed
 from evaldocket.rubrics.record import MAX_NAME, Record
-from evaldocket.store.engine.tables import run_facts
+from evaldocket.store.models import run_facts
 
 Fact = tuple[str, str, str]  # A kind, a name and a value.
 

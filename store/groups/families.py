@@ -6,8 +6,8 @@ from sqlalchemy import Connection, func, select, update
 
 from evaldocket.store.engine import aliases, blocks
 from evaldocket.store.engine.columns import insert_rows, rows_with
-from evaldocket.store.engine.tables import cases, family_names, outputs
 from evaldocket.store.groups import splits
+from evaldocket.store.models import cases, family_names, outputs
 
 
 def assign(db: Connection, members: Sequence[tuple[int, bytes, str | None]]) -> list[int]:

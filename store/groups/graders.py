@@ -8,8 +8,8 @@ from sqlalchemy import Connection, delete, select
 from evaldocket.store.engine import journal
 from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.engine.database import Store
-from evaldocket.store.engine.tables import cases, grader_examples, outputs, retired
 from evaldocket.store.groups.splits import LOOK
+from evaldocket.store.models import cases, grader_examples, outputs, retired
 
 REGRADED = "grade --fresh"
 _PATIENCE = 5.0  # A report is not held up for long by a store that somebody else has locked.

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select, union
 
 from evaldocket.rubrics.filters import ANY, FilterError
 from evaldocket.rubrics.values import unpack
-from evaldocket.store.engine.tables import (
+from evaldocket.store.models import (
     answers,
     findings,
     grades,

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, insert, select
 
 from evaldocket.rubrics.values import Json, pack, unpack
-from evaldocket.store.engine.tables import panels
+from evaldocket.store.models import panels
 
 
 def keep(db: Connection, definition: bytes, grader: str, fitted: dict[str, Json]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from sqlalchemy import Connection, select
 
 from evaldocket.store.engine.database import upsert
-from evaldocket.store.engine.tables import files_read
+from evaldocket.store.models import files_read
 
 
 def of_version(db: Connection, version: str) -> dict[str, dict[str, str]]:

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from evaldocket.rubrics.filters import ANY, KEYS, NOTE, SLICE_PREFIX, WHERE, Filter, FilterError, Term
-from evaldocket.store.engine.tables import outputs, slices
+from evaldocket.store.models import outputs, slices
 
 _VALUES_OFFERED = 8
 

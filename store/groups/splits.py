@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, func, select, update
 from evaldocket.store.engine import journal
 from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.engine.database import Store
-from evaldocket.store.engine.tables import cases, criteria, outputs, runs, shrinks, splits, tasks, votes
+from evaldocket.store.models import cases, criteria, outputs, runs, shrinks, splits, tasks, votes
 
 TRAIN, DEV, HOLDOUT, CONTAMINATED = "train", "dev", "holdout", "contaminated"
 SPLITS, SEALED = (TRAIN, DEV, HOLDOUT), (HOLDOUT, CONTAMINATED)

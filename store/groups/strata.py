@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Select, false, select
 
-from evaldocket.store.engine.tables import imports, run_criteria, runs, strata, tasks
+from evaldocket.store.models import imports, run_criteria, runs, strata, tasks
 
 HELD = (run_criteria.c.run_id == strata.c.run_id) & (run_criteria.c.criterion_id == strata.c.criterion_id)
 # The task's question has not been replaced by a newer version.

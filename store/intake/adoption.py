@@ -10,11 +10,11 @@ from evaldocket.rubrics.values import unpack
 from evaldocket.store.answers import votes
 from evaldocket.store.answers.labels import RULE, settle
 from evaldocket.store.engine.columns import insert_rows
-from evaldocket.store.engine.tables import answers, grades, outputs, tasks
 from evaldocket.store.groups.catalog import RunCriterion
 from evaldocket.store.intake.grading import ASKED
 from evaldocket.store.intake.placement import bring_forward
 from evaldocket.store.intake.shapes import GradeRow
+from evaldocket.store.models import answers, grades, outputs, tasks
 from evaldocket.store.queries import cases
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from sqlalchemy import Connection, insert, select
 from evaldocket.rubrics.checks.gold import Counts, as_value
 from evaldocket.rubrics.values import Json, digest
 from evaldocket.store.engine.columns import insert_rows
-from evaldocket.store.engine.tables import field_counts, field_sets
 from evaldocket.store.intake.shapes import FieldCountRow
+from evaldocket.store.models import field_counts, field_sets
 
 
 def set_ids(db: Connection, compared: Sequence[Counts]) -> list[int | None]:

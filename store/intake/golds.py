@@ -11,10 +11,10 @@ from evaldocket.rubrics.contract.policy import gold_in, properties_in
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import Json, canonical, pack, unpack
 from evaldocket.store.engine import blocks, redaction
-from evaldocket.store.engine.tables import bodies, gold_edits, outputs
 from evaldocket.store.groups import catalog
 from evaldocket.store.intake import field_sets
 from evaldocket.store.intake.placement import Placed, Placer
+from evaldocket.store.models import bodies, gold_edits, outputs
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.cases import Case
 

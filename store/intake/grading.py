@@ -8,9 +8,9 @@ from evaldocket.rubrics.contract.criteria import ERROR
 from evaldocket.rubrics.record import Grade
 from evaldocket.rubrics.values import pack
 from evaldocket.store.engine.columns import insert_rows
-from evaldocket.store.engine.tables import grades, outputs, run_criteria
 from evaldocket.store.intake.placement import Placed, Placer
 from evaldocket.store.intake.shapes import GradeRow
+from evaldocket.store.models import grades, outputs, run_criteria
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
 

@@ -6,9 +6,9 @@ from sqlalchemy import Connection, select, update
 
 from evaldocket.rubrics.values import unpack
 from evaldocket.store.engine.columns import insert_rows
-from evaldocket.store.engine.tables import imported_steps, outputs
 from evaldocket.store.intake.incoming import Incoming
 from evaldocket.store.intake.shapes import StepRow
+from evaldocket.store.models import imported_steps, outputs
 
 
 def contents(db: Connection, run_id: int, names: Collection[str]) -> dict[tuple[str, int], bytes]:

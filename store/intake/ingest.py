@@ -24,7 +24,13 @@ from evaldocket.store.answers import notes, tags, votes
 from evaldocket.store.answers.labels import settle
 from evaldocket.store.engine import aliases, fulltext, numbering, redaction
 from evaldocket.store.engine.columns import insert_rows, rows_with
-from evaldocket.store.engine.tables import (
+from evaldocket.store.erasing import tombstones
+from evaldocket.store.groups import catalog, facts, families, splits
+from evaldocket.store.intake import field_sets, imported_steps
+from evaldocket.store.intake.incoming import Checked, Identity, Incoming, digests_of
+from evaldocket.store.intake.placement import Placed, Placer, bring_forward
+from evaldocket.store.intake.shapes import BodyRow, GradeRow, OutputRow, SliceRow
+from evaldocket.store.models import (
     answers,
     bodies,
     criteria,
@@ -36,13 +42,7 @@ from evaldocket.store.engine.tables import (
     slices,
     tasks,
 )
-from evaldocket.store.engine.tables import votes as votes_table
-from evaldocket.store.erasing import tombstones
-from evaldocket.store.groups import catalog, facts, families, splits
-from evaldocket.store.intake import field_sets, imported_steps
-from evaldocket.store.intake.incoming import Checked, Identity, Incoming, digests_of
-from evaldocket.store.intake.placement import Placed, Placer, bring_forward
-from evaldocket.store.intake.shapes import BodyRow, GradeRow, OutputRow, SliceRow
+from evaldocket.store.models import votes as votes_table
 from evaldocket.store.queries import cases
 from evaldocket.store.trials import tokens
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from sqlalchemy import Connection, select
 
 from evaldocket.store.answers.labels import INHERITED
-from evaldocket.store.engine.tables import criteria, outputs, tasks
 from evaldocket.store.groups import catalog
+from evaldocket.store.models import criteria, outputs, tasks
 
 
 def sources(db: Connection, output_ids: list[int]) -> dict[int, dict[int, int]]:

@@ -15,11 +15,11 @@ from evaldocket.rubrics.values import Json, pack
 from evaldocket.store.answers.labels import UPDATE_TASK, settle
 from evaldocket.store.engine import blocks
 from evaldocket.store.engine.columns import insert_rows
-from evaldocket.store.engine.tables import findings, grades, outputs, strata, tasks
 from evaldocket.store.groups import catalog
 from evaldocket.store.groups.catalog import RunCriterion
 from evaldocket.store.intake import inheritance
 from evaldocket.store.intake.shapes import FindingRow, TaskRow
+from evaldocket.store.models import findings, grades, outputs, strata, tasks
 
 _GROW = update(strata).where(strata.c.id == bindparam("stratum")).values(size=strata.c.size + bindparam("by"))
 

@@ -12,13 +12,13 @@ from evaldocket.rubrics.reassessment import changed_checks, reassessed
 from evaldocket.rubrics.values import pack, unpack
 from evaldocket.store.engine import blocks
 from evaldocket.store.engine.database import Store, upsert
-from evaldocket.store.engine.tables import bodies, field_counts, outputs, runs, settings, slices, tasks
 from evaldocket.store.groups import catalog, facts
 from evaldocket.store.groups.catalog import Run
 from evaldocket.store.intake import adoption, field_sets, regrading
 from evaldocket.store.intake.incoming import slices_of
 from evaldocket.store.intake.ingest import add_slices, count_outputs
 from evaldocket.store.intake.placement import Placed, Placer
+from evaldocket.store.models import bodies, field_counts, outputs, runs, settings, slices, tasks
 from evaldocket.store.queries import cases
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from sqlalchemy import Connection, bindparam, select, update
 
 from evaldocket.rubrics.contract.criteria import Criterion
 from evaldocket.rubrics.values import unpack
-from evaldocket.store.engine.tables import grades, outputs
 from evaldocket.store.groups import catalog
 from evaldocket.store.intake.placement import Placed, Placer
+from evaldocket.store.models import grades, outputs
 from evaldocket.store.queries import cases
 
 _PAGE = 1000

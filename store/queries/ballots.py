@@ -10,7 +10,7 @@ from evaldocket.store.answers.labels import RULE, RULING, UNRULE, rulings_that_s
 from evaldocket.store.answers.votes import CAST, PRACTICE
 from evaldocket.store.engine import journal
 from evaldocket.store.engine.database import Store
-from evaldocket.store.engine.tables import answers, aside, outputs, tasks, votes
+from evaldocket.store.models import answers, aside, outputs, tasks, votes
 from evaldocket.store.queries.selection import Selection
 
 

@@ -17,7 +17,9 @@ from evaldocket.store.answers.labels import RULE, rulings_that_stand
 from evaldocket.store.answers.notes import OWN, Written
 from evaldocket.store.answers.votes import DEFER, LOOK, NOTE, PRACTICE, VOTE, TaskKey
 from evaldocket.store.engine.errors import DeletedError
-from evaldocket.store.engine.tables import (
+from evaldocket.store.groups import splits
+from evaldocket.store.groups.catalog import read_criterion, read_property
+from evaldocket.store.models import (
     answers,
     aside,
     bodies,
@@ -35,8 +37,6 @@ from evaldocket.store.engine.tables import (
     tasks,
     votes,
 )
-from evaldocket.store.groups import splits
-from evaldocket.store.groups.catalog import read_criterion, read_property
 
 PAGE_BYTES = 8 * 2**20
 _REVEALING = (VOTE, LOOK, RULE, PRACTICE)

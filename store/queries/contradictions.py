@@ -4,7 +4,7 @@ from sqlalchemy import ColumnElement, Double, case, cast, func
 
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, Criterion
 from evaldocket.rubrics.contract.kinds import Number
-from evaldocket.store.engine.tables import grades, tasks
+from evaldocket.store.models import grades, tasks
 
 DECIDED = grades.c.verdict.not_in([ABSTAIN, ERROR])
 

@@ -11,7 +11,10 @@ from evaldocket.rubrics.values import Json
 from evaldocket.store.answers.labels import COUNTED
 from evaldocket.store.answers.votes import CAST
 from evaldocket.store.engine import journal
-from evaldocket.store.engine.tables import (
+from evaldocket.store.groups import catalog, splits
+from evaldocket.store.groups.slicing import slice_names
+from evaldocket.store.groups.strata import CURRENT, SERVED
+from evaldocket.store.models import (
     answers,
     criteria,
     findings,
@@ -25,9 +28,6 @@ from evaldocket.store.engine.tables import (
     tags,
     tasks,
 )
-from evaldocket.store.groups import catalog, splits
-from evaldocket.store.groups.slicing import slice_names
-from evaldocket.store.groups.strata import CURRENT, SERVED
 from evaldocket.store.queries.contradictions import DECIDED
 from evaldocket.store.queries.selection import Selection
 

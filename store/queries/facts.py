@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.record import STOPS
 from evaldocket.store.engine.arrays import Ints, columns_of, grouped
-from evaldocket.store.engine.tables import field_counts, findings, gold_edits, outputs
+from evaldocket.store.models import field_counts, findings, gold_edits, outputs
 from evaldocket.store.queries import states
 from evaldocket.store.queries.reach import Reach, among
 from evaldocket.store.queries.selection import Selection

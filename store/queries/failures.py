@@ -7,7 +7,7 @@ from evaldocket.rubrics.checks.gold import GOLD_CODES
 from evaldocket.rubrics.contract.criteria import CHECK_WRONG, FAIL, OUT_OF_DOMAIN
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import any_position
-from evaldocket.store.engine.tables import bodies, criteria, findings, grades, outputs, tasks
+from evaldocket.store.models import bodies, criteria, findings, grades, outputs, tasks
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.cases import Case
 from evaldocket.store.queries.selection import Selection

@@ -16,7 +16,10 @@ from evaldocket.store.answers.labels import COUNTED
 from evaldocket.store.answers.votes import CAST
 from evaldocket.store.engine.arrays import Ints, columns_of, grouped
 from evaldocket.store.engine.block_arrays import Packed
-from evaldocket.store.engine.tables import (
+from evaldocket.store.groups.slicing import find_slice, in_slice, slice_names
+from evaldocket.store.groups.splits import HOLDOUT
+from evaldocket.store.models import (
+    TOUCHED,
     answers,
     findings,
     grades,
@@ -29,9 +32,6 @@ from evaldocket.store.engine.tables import (
     tags,
     tasks,
 )
-from evaldocket.store.engine.tables.of_reviews import TOUCHED
-from evaldocket.store.groups.slicing import find_slice, in_slice, slice_names
-from evaldocket.store.groups.splits import HOLDOUT
 from evaldocket.store.queries.counts import BUILT_IN_SLICES
 from evaldocket.store.queries.reach import Reach, among
 

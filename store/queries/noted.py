@@ -7,8 +7,8 @@ from sqlalchemy import ColumnElement, Connection, Select, func, select, union_al
 from evaldocket.rubrics.record import IMPORTED
 from evaldocket.store.answers import notes
 from evaldocket.store.answers.notes import Written
-from evaldocket.store.engine.tables import answers, imports, outputs, readings, runs, tag_changes, tag_events, tags
 from evaldocket.store.groups.splits import SEALED
+from evaldocket.store.models import answers, imports, outputs, readings, runs, tag_changes, tag_events, tags
 from evaldocket.store.queries.selection import Selection
 
 _READABLE = (

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, func, literal_column, select
 
 from evaldocket.rubrics.filters import FilterError, Term, moment_of
-from evaldocket.store.engine.tables import INDEXED_TOGETHER, outputs
+from evaldocket.store.models import INDEXED_TOGETHER, outputs
 
 RANGED = ("since", "until", "slower")
 _BLOCK: ColumnElement[int] = outputs.c.id.op("/")(literal_column(str(INDEXED_TOGETHER)))

@@ -9,8 +9,8 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from evaldocket.store.engine import blocks
 from evaldocket.store.engine.arrays import Ints, columns_of
 from evaldocket.store.engine.block_arrays import Packed
-from evaldocket.store.engine.tables import outputs
 from evaldocket.store.groups import catalog, splits
+from evaldocket.store.models import outputs
 from evaldocket.store.queries.selection import Selection
 
 

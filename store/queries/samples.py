@@ -5,9 +5,9 @@ from operator import itemgetter
 
 from sqlalchemy import Connection, select
 
-from evaldocket.store.engine.tables import cases, findings, grades, outputs, tasks
 from evaldocket.store.groups.splits import SEALED
 from evaldocket.store.groups.strata import SERVED
+from evaldocket.store.models import cases, findings, grades, outputs, tasks
 from evaldocket.store.queries.contradictions import DECIDED
 from evaldocket.store.queries.selection import Selection
 

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, Select, bindparam, func, select
 
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import unpack
-from evaldocket.store.engine.tables import bodies, journal, outputs
+from evaldocket.store.models import bodies, journal, outputs
 
 _STAMP = select(*(select(func.max(table.c.id)).scalar_subquery() for table in (outputs, journal)))
 _REMEMBERED = 4

@@ -16,7 +16,10 @@ from evaldocket.store.answers import notes
 from evaldocket.store.answers.labels import INHERITED, RULING, UNCLEAR
 from evaldocket.store.engine import fulltext
 from evaldocket.store.engine.database import Store
-from evaldocket.store.engine.tables import (
+from evaldocket.store.groups import catalog, families, naming, splits
+from evaldocket.store.groups.slicing import find_slice, in_slice, is_expression, searches_notes
+from evaldocket.store.groups.strata import HELD
+from evaldocket.store.models import (
     criteria,
     field_counts,
     findings,
@@ -28,9 +31,6 @@ from evaldocket.store.engine.tables import (
     tags,
     tasks,
 )
-from evaldocket.store.groups import catalog, families, naming, splits
-from evaldocket.store.groups.slicing import find_slice, in_slice, is_expression, searches_notes
-from evaldocket.store.groups.strata import HELD
 from evaldocket.store.queries import cases, ranges, scanning, states
 from evaldocket.store.queries.contradictions import DECIDED, contradicts
 

@@ -9,8 +9,7 @@ from evaldocket.rubrics.contract.criteria import REAL
 from evaldocket.rubrics.filters import ANY, Filter, code_and_place
 from evaldocket.rubrics.values import unpack
 from evaldocket.store.answers import decisions
-from evaldocket.store.engine.tables import covered, findings, outputs, shrinks, strata, tasks
-from evaldocket.store.engine.tables.of_outputs import NOT_VALID
+from evaldocket.store.models import NOT_VALID, covered, findings, outputs, shrinks, strata, tasks
 
 _UNANSWERED = outputs.c.stop.is_not(None) & (outputs.c.stop == "error")
 _CONDITIONS = {

@@ -10,8 +10,8 @@ from evaldocket.rubrics.values import Json, unpack
 from evaldocket.store.answers.labels import COUNTED
 from evaldocket.store.answers.votes import CAST
 from evaldocket.store.engine.database import Store
-from evaldocket.store.engine.tables import answers, criteria, imported_steps, outputs, rubrics, runs, tasks, votes
 from evaldocket.store.groups import catalog, families
+from evaldocket.store.models import answers, criteria, imported_steps, outputs, rubrics, runs, tasks, votes
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
 

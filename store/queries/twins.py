@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from evaldocket.store.engine.tables import outputs
+from evaldocket.store.models import outputs
 from evaldocket.store.queries import cases
 
 

@@ -4,10 +4,10 @@ from sqlalchemy import Connection, Select, func, select, tuple_
 
 from evaldocket.store.answers.labels import INHERITED, RULING
 from evaldocket.store.answers.votes import TaskKey
-from evaldocket.store.engine.tables import answers, grades, outputs, packets, tasks
 from evaldocket.store.groups import catalog
 from evaldocket.store.groups.splits import SEALED
 from evaldocket.store.groups.strata import SERVED
+from evaldocket.store.models import answers, grades, outputs, packets, tasks
 from evaldocket.store.queries.contradictions import contradicts
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.queue import holds, leases

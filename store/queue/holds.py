@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, inser
 from evaldocket.store.answers.votes import TaskKey
 from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.engine.database import upsert
-from evaldocket.store.engine.tables import holds, packets, settings, tasks
+from evaldocket.store.models import holds, packets, settings, tasks
 
 OUT, BACK, LEFT_OUT = "out", "back", "left out"
 

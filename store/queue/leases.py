@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, func, select, update
 
 from evaldocket.store.engine.database import upsert
-from evaldocket.store.engine.tables import answers, leases, packets, tasks
+from evaldocket.store.models import answers, leases, packets, tasks
 from evaldocket.store.queue.holds import HOLDING
 
 SECONDS = 300

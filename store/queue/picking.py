@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, select
 
 from evaldocket.rubrics.filters import Filter
 from evaldocket.store.engine.database import Store
-from evaldocket.store.engine.tables import outputs
+from evaldocket.store.models import outputs
 from evaldocket.store.queue.serving import Queue, Served
 
 _RUN = select(outputs.c.run_id).where(outputs.c.id == bindparam("output"))

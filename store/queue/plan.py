@@ -7,9 +7,9 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 from evaldocket.rubrics.checks.findings import SEVERITIES
 from evaldocket.rubrics.contract.criteria import ABSTAIN, REAL
 from evaldocket.rubrics.values import unpack
-from evaldocket.store.engine.tables import answers, run_criteria, strata, tasks
 from evaldocket.store.groups import panels
 from evaldocket.store.groups.strata import served_strata
+from evaldocket.store.models import answers, run_criteria, strata, tasks
 from evaldocket.store.queue import holds, leases
 from evaldocket.store.queue.turns import Kind, Pool, Stratum, kinds_in_turn, next_pool
 

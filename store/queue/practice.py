@@ -4,9 +4,9 @@ from sqlalchemy import Select, func, literal_column, select
 
 from evaldocket.store.answers import votes
 from evaldocket.store.answers.votes import TaskKey
-from evaldocket.store.engine.tables import outputs, tasks
-from evaldocket.store.engine.tables import votes as history
 from evaldocket.store.groups.strata import CURRENT
+from evaldocket.store.models import outputs, tasks
+from evaldocket.store.models import votes as history
 from evaldocket.store.queue.serving import PATIENCE, Progress, Queue, Served
 
 

@@ -8,7 +8,7 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.store.answers import notes
 from evaldocket.store.engine.database import Store
-from evaldocket.store.engine.tables import readings
+from evaldocket.store.models import readings
 from evaldocket.store.queries import cases, noted
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.queue.picking import Picker

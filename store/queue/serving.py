@@ -15,8 +15,8 @@ from evaldocket.store.answers import votes
 from evaldocket.store.answers.votes import TaskKey
 from evaldocket.store.engine.database import Store, StoreError
 from evaldocket.store.engine.errors import DeletedError
-from evaldocket.store.engine.tables import answers, imports, journal, outputs, runs, strata, tasks
 from evaldocket.store.groups.strata import SERVED, served_strata
+from evaldocket.store.models import answers, imports, journal, outputs, runs, strata, tasks
 from evaldocket.store.queries import cases, states
 from evaldocket.store.queries.cases import Case, Question
 from evaldocket.store.queries.selection import Selection

@@ -7,8 +7,8 @@ from sqlalchemy import Connection, Pool, func, insert, select
 
 from evaldocket.rubrics.values import Json, pack, unpack
 from evaldocket.store.engine import redaction
-from evaldocket.store.engine.tables import trials
 from evaldocket.store.erasing import tombstones
+from evaldocket.store.models import trials
 
 _REMEMBERED = 5000
 # The raw replies that were stored redacted, by each trial's id and time, for as long as their store is open.

@@ -13,8 +13,8 @@ from evaldocket.rubrics.values import Json, digest, pack, unpack
 from evaldocket.store.engine import redaction
 from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.engine.database import Store
-from evaldocket.store.engine.tables import calls, runs
 from evaldocket.store.erasing import tombstones
+from evaldocket.store.models import calls, runs
 from evaldocket.store.queries.cases import PAGE_BYTES
 
 

@@ -11,7 +11,8 @@ from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json, digest, pack, unpack
 from evaldocket.store.engine import numbering, redaction
 from evaldocket.store.engine.database import upsert
-from evaldocket.store.engine.tables import (
+from evaldocket.store.groups import catalog, families
+from evaldocket.store.models import (
     decisions,
     outputs,
     properties,
@@ -21,7 +22,6 @@ from evaldocket.store.engine.tables import (
     step_trials,
     trials,
 )
-from evaldocket.store.groups import catalog, families
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.trials import cache
 

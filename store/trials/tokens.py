@@ -7,7 +7,7 @@ from sqlalchemy import Connection, func, select
 
 from evaldocket.rubrics.values import Json, unpack
 from evaldocket.store.engine.columns import insert_rows
-from evaldocket.store.engine.tables import cached_tokens, outputs
+from evaldocket.store.models import cached_tokens, outputs
 from evaldocket.store.queries.selection import Selection
 
 CACHED = ("cache_read", "cache_write", "cache_write_1h")

@@ -6,7 +6,8 @@ from sqlalchemy import delete, select
 from evaldocket.rubrics.contract.rubric import load_rubric
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.record import STOPS
-from evaldocket.store.engine import backup, blocks, tables
+from evaldocket.store import models
+from evaldocket.store.engine import backup, blocks
 from evaldocket.store.engine.database import Store
 from evaldocket.store.erasing.deletion import delete_run
 from evaldocket.store.groups import catalog
@@ -43,8 +44,8 @@ def rows(columns):
 
 def assert_equals_a_recount(store):
     with store.read() as db:
-        stored = {row.id: row for row in db.execute(select(tables.outputs))}
-        tasks = db.execute(select(tables.tasks).order_by(tables.tasks.c.position)).all()
+        stored = {row.id: row for row in db.execute(select(models.outputs))}
+        tasks = db.execute(select(models.tasks).order_by(models.tasks.c.position)).all()
         for text in ("", "run:one", "-id:c6"):
             selection = Selection(db, Filter.parse(text))
             keys = {n: (n, stored[n].run_id, stored[n].family_id) for n in selection.page(db, 99)}
@@ -67,7 +68,7 @@ def assert_equals_a_recount(store):
 
 def kept(store):
     with store.read() as db:
-        return set(db.scalars(select(tables.blocks.c.number)))
+        return set(db.scalars(select(models.blocks.c.number)))
 
 
 def test_blocks_equal_a_recount_after_each_kind_of_write(store, tmp_path):
@@ -109,7 +110,7 @@ def test_blocks_are_made_after_a_long_job_and_never_by_reading(location, tmp_pat
         assert kept(store) == {0, 1, 2}
         assert_equals_a_recount(store)
         with store.write() as db:
-            db.execute(delete(tables.blocks))
+            db.execute(delete(models.blocks))
     with Store.open(location) as store:
         assert_equals_a_recount(store)
     with Store.open(location) as store, Store.open(tmp_path / "copy.db") as copy:

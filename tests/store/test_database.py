@@ -1,5 +1,7 @@
 import re
 import sqlite3
+import subprocess
+import sys
 import threading
 from contextlib import closing
 
@@ -8,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import NullPool, create_engine, inspect
 
-from evaldocket.store.engine.columns import AnyText
 from evaldocket.store.engine.database import FORMAT, Store, StoreError
 from evaldocket.store.engine.migrations import upgrade
+from evaldocket.store.models import AnyText
 
 
 def spelled(part):
@@ -86,3 +88,30 @@ def test_another_programs_database_is_refused_untouched(tmp_path, journal):
     with closing(sqlite3.connect(tmp_path / "s.db")) as other:
         other.executescript(f"PRAGMA journal_mode={journal}; CREATE TABLE settings (name, value)")
     refused_untouched(tmp_path / "s.db", "not an evaldocket store")
+
+
+USERS_TABLES = """
+from sqlmodel import Field, Session, SQLModel, create_engine, select
+
+class Run(SQLModel, table=True):
+    __tablename__ = "runs"
+    id: int = Field(primary_key=True)
+
+from evaldocket.store.engine.database import Store
+
+class Vote(SQLModel, table=True):
+    __tablename__ = "votes"
+    id: int = Field(primary_key=True)
+
+Store.open("ours.db", create=True).close()
+SQLModel.metadata.create_all(engine := create_engine("sqlite://"))
+with Session(engine) as session:
+    session.add(Run(id=7))
+    print(*SQLModel.metadata.tables, session.exec(select(Run)).one().id)
+"""
+
+
+def test_a_users_sqlmodel_tables_may_have_the_same_names(tmp_path):
+    command = [sys.executable, "-W", "error", "-c", USERS_TABLES]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("runs votes 7\n", "")

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import func, select
 
 from evaldocket.store.engine.errors import DeletedError
-from evaldocket.store.engine.tables import metadata, outputs
+from evaldocket.store.models import metadata, outputs
 from tests.support import REFUND, cast, fill, queue_for, refund, simulated_target, unauthorized, work
 
 

@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy import select
 
-from evaldocket.store.engine.tables import outputs
+from evaldocket.store.models import outputs
 from tests.support import fill
 
 

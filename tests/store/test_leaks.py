@@ -9,9 +9,9 @@ from sqlalchemy import insert, select, text
 
 from evaldocket import Docket
 from evaldocket.rubrics.values import digest
+from evaldocket.store import models as t
 from evaldocket.store.answers import decisions, votes
 from evaldocket.store.engine import journal
-from evaldocket.store.engine import tables as t
 from evaldocket.store.engine.database import Store
 from evaldocket.store.erasing import purge
 from evaldocket.store.intake import golds

@@ -16,8 +16,8 @@ from hypothesis.stateful import (
 from sqlalchemy import update
 
 from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.store import models
 from evaldocket.store.answers import votes
-from evaldocket.store.engine import tables
 from evaldocket.store.groups import catalog
 from evaldocket.store.intake.recheck import recheck
 from evaldocket.store.queries import cases
@@ -40,13 +40,13 @@ class Team(RuleBasedStateMachine):
 
     def teardown(self):
         with self.store.write() as db:
-            for table in reversed(tables.metadata.sorted_tables):
-                if table is tables.outputs:
+            for table in reversed(models.metadata.sorted_tables):
+                if table is models.outputs:
                     sqlite = db.dialect.name == "sqlite"
                     db.exec_driver_sql(
                         "INSERT INTO search (search) VALUES ('delete-all')" if sqlite else "DELETE FROM search"
                     )
-                if table is not tables.settings:
+                if table is not models.settings:
                     db.execute(table.delete())
 
     def expected(self, task):
@@ -108,7 +108,7 @@ class Team(RuleBasedStateMachine):
     def expire(self):
         self.leases.clear()
         with self.store.write() as db:
-            db.execute(update(tables.leases).values(expires=0))
+            db.execute(update(models.leases).values(expires=0))
 
     @rule(n=st.integers(0, 2), verdict=st.sampled_from(["pass", "fail", None]))
     def adjudicate(self, n, verdict):

@@ -6,9 +6,8 @@ from sqlalchemy import Boolean, LargeBinary, func, insert, select, text, update
 
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import pack, unpack
-from evaldocket.store.engine.columns import AnyText
-from evaldocket.store.engine.tables import calls, metadata, outputs
 from evaldocket.store.erasing import purge
+from evaldocket.store.models import AnyText, calls, metadata, outputs
 from tests.support import REFUND, cast, fill, queue_for, refund, rule, simulated_target, unauthorized, work, write_lines
 
 # Every other column of text or bytes gets a marker, so a new one must be purged, or be listed here with its reason.

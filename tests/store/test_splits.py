@@ -3,7 +3,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from evaldocket.store.engine.tables import outputs
+from evaldocket.store.models import outputs
 from tests.support import REFUND, fill, queue_for, refund, simulated_target, unauthorized, work, write_lines
 
 

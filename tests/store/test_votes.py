@@ -3,7 +3,7 @@ from sqlalchemy import select
 
 from evaldocket.rubrics.contract.criteria import Criterion
 from evaldocket.store.answers.labels import Given, standing
-from evaldocket.store.engine.tables import votes
+from evaldocket.store.models import votes
 from tests.support import fill, queue_for, refund, work
 
 

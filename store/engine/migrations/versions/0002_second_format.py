@@ -9,7 +9,7 @@ from alembic import op
 from evaldocket.rubrics.record import IMPORTED, Record
 from evaldocket.rubrics.values import unpack
 from evaldocket.store.engine import block_arrays, blocks, fulltext
-from evaldocket.store.engine.columns import escape
+from evaldocket.store.models import escape
 
 revision = "2"
 down_revision = "1"
