@@ -14,6 +14,7 @@ from textual import events
 _FIRST_DELAY = (0.14, 1.05)
 _REPEAT = (0.012, 0.11)
 _RELEASED = 0.25
+_SUSPECT = 3  # With so many quick repeats, look again: a stall can hide the first delay.
 
 
 class Repeats:
@@ -21,6 +22,7 @@ class Repeats:
         self._arrived: deque[events.Key] = deque(maxlen=1000)
         self._last: events.Key | None = None
         self._held = False
+        self._quick = 0  # Of the same key in a row, how many came at a repeat's pace.
 
     def arrived(self, event: events.Key) -> None:
         """Note a key that is waiting for its turn."""
@@ -33,7 +35,10 @@ class Repeats:
             self._arrived.popleft()
         gap = event.time - last.time if last and last.key == event.key else float("inf")
         self._held = self._held and gap < _RELEASED
-        if matters and not self._held and _FIRST_DELAY[0] <= gap <= _FIRST_DELAY[1]:
+        quick = _REPEAT[0] <= gap <= _REPEAT[1]
+        self._quick = self._quick + quick if gap <= _FIRST_DELAY[1] else 0
+        suspect = _FIRST_DELAY[0] <= gap <= _FIRST_DELAY[1] or (quick and self._quick == _SUSPECT)
+        if matters and suspect and not self._held:
             await asyncio.sleep(event.time + _REPEAT[1] - monotonic())
             soon = [each for each in self._arrived if each.time - event.time <= _REPEAT[1]]
             alike = all(each.key == event.key for each in soon)

@@ -155,8 +155,12 @@ class JudgingScreen(ExhibitScreen):
         digit, self._digit = self._digit, None
         character = (event.character or "") if isinstance(event, events.Key) else ""
         if digit and character in _DECIMAL_MARKS and (character != "." or event.time - digit[1] < _DECIMAL_SECONDS):
-            self.take_back()
-            self._ask_number(digit[0] + character.replace("。", "."))
+            begun = digit[0] + character.replace("。", ".")
+            if self.work.practice and not self._submit:  # The ruling has been shown. The prompt takes the other digits.
+                self.ask(f"Practice kept {digit[0]}. Start a decimal with enter. Not saved:", begun, lambda _: None)
+            else:
+                self.take_back()
+                self._ask_number(begun)
             return
         typing = self.served and not self._submit and asking.is_typed(self.served.question.criterion)
         if typing and isinstance(event, events.Key) and (character.isdecimal() or character in (".", "-")):

@@ -33,6 +33,7 @@ def held(delay, rate):
         (held(0.25, 60), 1),
         (held(0.66, 11), 1),
         ([*held(0.5, 30), 1.3], 2),
+        ([n / 30 for n in range(12)], 3),  # The first delay was lost, as over a slow connection.
         ([0, 0.3, 0.45, 0.6, 0.75], 5),
         ([0, 0.5, 0.5001, 0.5002], 4),
     ],
@@ -90,3 +91,31 @@ async def test_leaving_ticks_unsaved_asks_first(store, opened, votes, tmp_path, 
 )
 def test_numbers_are_read_in_any_script(written, number):
     assert number_in(written) == number
+
+
+async def test_quitting_with_half_a_note_asks_first(store, opened):
+    fill(store, plain(2), rubric=None)
+    async with opened() as app:
+        await app.app.read_on()
+        assert "Your note is not saved" in await app.keys("too long", "<ctrl+q>")
+        assert "Noted" in await app.keys("<enter>")
+
+
+async def test_a_decimal_changes_one_vote_in_an_opened_case(store, opened, votes, tmp_path):
+    fill(store, plain(1), rubric=rubric(tmp_path, SCALE))
+    async with opened() as app:
+        await app.keys("2", "C")
+        await app.keys("<enter>", "2.", "<escape>")
+        assert [vote["verdict"] for vote in votes()] == [2]
+        await app.keys("3.5", "<enter>")
+    assert [vote["verdict"] for vote in votes()] == [3.5]
+
+
+async def test_a_decimal_in_practice_is_one_answer(store, opened, tmp_path):
+    fill(store, plain(2), rubric=rubric(tmp_path, SCALE))
+    async with opened() as app:
+        await app.keys("..", "D", "4why", "<enter>", "4why", "<enter>")
+    async with opened(reviewer="new", practice=True) as app:
+        assert "Practice kept 3" in await app.keys("3.5")
+        text = await app.keys("<enter>")
+        assert "The ruling on" in text and "(practice)" in text
