@@ -41,7 +41,8 @@ def test_a_grader_that_misses_failures_is_not_trusted(cli):
 def test_a_first_look_at_the_holdout_is_logged_and_said(cli):
     cli("import", write_lines("log.jsonl", graded(100, wrong=range(0, 100, 7))))
     cli("split")
-    assert "for the first time" not in "".join(page_text(cli, "--filter", "split:dev"))
+    on_dev = "".join(page_text(cli, "--filter", "split:dev"))
+    assert "for the first time" not in on_dev and "This covers only the outputs under split:dev" in on_dev
     text, said = page_text(cli)
     assert "for the first time" in text and "for the first time" in said and "Scored for 1 grader version" in text
     assert "differ because they use only the holdout" in text
