@@ -134,9 +134,14 @@ def as_the_first_release_had_it(path, url):
 
 KILLED_MIDWAY = """
 import os, sys
-from evaldocket.store.engine import database, fulltext
-index = fulltext.index
-fulltext.index = lambda *given: (index(*given), os.kill(os.getpid(), 9))
+from sqlalchemy import Engine, event
+from evaldocket.store.engine import database
+
+@event.listens_for(Engine, "after_cursor_execute")
+def kill(db, cursor, statement, *_):
+    if statement.startswith("INSERT INTO search"):
+        os.kill(os.getpid(), 9)
+
 database.Store.open(sys.argv[1])
 """
 

@@ -1,15 +1,18 @@
+import ast
 import re
 import sqlite3
 import subprocess
 import sys
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import NullPool, create_engine, inspect
 
+from evaldocket.store.engine import migrations
 from evaldocket.store.engine.database import FORMAT, Store, StoreError
 from evaldocket.store.engine.migrations import upgrade
 from evaldocket.store.models import AnyText
@@ -38,6 +41,15 @@ def test_a_new_store_is_just_what_the_migrations_build(store, database, request,
     with engine.begin() as migrated, store.read() as created:
         upgrade(migrated)
         assert layout(migrated) == layout(created)
+
+
+def test_a_migration_imports_no_live_code():
+    files = list(Path(migrations.__file__).parent.glob("versions/0*.py"))
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
+    names = [each.name for node in nodes if isinstance(node, ast.Import) for each in node.names]
+    names += ["." * node.level + (node.module or "") for node in nodes if isinstance(node, ast.ImportFrom)]
+    assert len(files) == FORMAT
+    assert {name.partition(".")[0] for name in names} - sys.stdlib_module_names == {"alembic", "sqlalchemy"}
 
 
 @given(st.text(st.sampled_from("a0f\x00\x1a\ud800\udfff\né")))
@@ -97,6 +109,7 @@ class Run(SQLModel, table=True):
     __tablename__ = "runs"
     id: int = Field(primary_key=True)
 
+from evaldocket.store.engine import migrations
 from evaldocket.store.engine.database import Store
 
 class Vote(SQLModel, table=True):
