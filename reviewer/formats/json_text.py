@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TextIO
 
-import jiter
-
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.values import MAX_INTEGER_DIGITS, MAX_NESTING, Json, dumps, nested_deeper
 
@@ -21,13 +19,9 @@ _UNSAFE = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud8
 def parse(text: str) -> Json:
     """The value of a text. Raises JSONDecodeError where it is not JSON, and RecordError where it is refused."""
     try:
-        value = jiter.from_json(text.encode(), catch_duplicate_keys=True, cache_mode="keys")
-    except ValueError:
-        # jiter is the faster, but stops at half a surrogate pair or a bare control character, which logs hold.
-        try:
-            value = _LENIENT.decode(text)
-        except RecursionError:
-            raise RecordError(TOO_DEEP) from None
+        value = _LENIENT.decode(text)
+    except RecursionError:
+        raise RecordError(TOO_DEEP) from None
     if text.count("[") + text.count("{") > MAX_NESTING and nested_deeper(value):
         raise RecordError(TOO_DEEP)
     return value

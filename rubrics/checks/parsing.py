@@ -1,27 +1,40 @@
 """Strict parsing: a response is exactly one JSON value, or the error says what it is instead and where."""
 
+import json
 import math
 import re
 from dataclasses import dataclass
-
-import jiter
 
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import MAX_INTEGER_DIGITS, MAX_NESTING, Json, nested_deeper, pointer, walk
 
 _SPACE = " \t\r\n"
 _FENCE = "```"
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
-_TOKEN = re.compile(_STRING + r"|[\[\]{}]|-?\d[\d.eE+-]*")
-_NOT_FINITE = re.compile(r"-?(?:NaN|Infinity)\b")
+_TOKEN = re.compile(
+    r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<key>[ \t\r\n]*:)?|".*|[\[\]{}]|NaN|-?Infinity'
+    r"|-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?",
+    re.DOTALL,
+)
 _OPENING = re.compile(r"[{\[]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_JITER_ERROR = re.compile(r"(.*) at line (\d+) column (\d+)", re.DOTALL)
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(?P<half>\\ud[89a-f]..)|\\.", re.IGNORECASE)
+# What is left of a value, a number or an escape that the end of the text cut short.
+_CUT_VALUE = re.compile(r"(?:-|t|tr|tru|f|fa|fal|fals|n|nu|nul)\Z")
+_CUT_NUMBER = re.compile(r"(?<=[0-9])(?:\.|[eE][+-]?)\Z")
+_CUT_ESCAPE = re.compile(r"u[0-9a-fA-F]{0,4}\Z")
+_BAD_NUMBER = re.compile(r"(?<=[0-9])[0-9.eE]")
 _TOO_MANY_DIGITS = 10**MAX_INTEGER_DIGITS
 
 _TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 _TOO_LONG = f"an integer of more than {MAX_INTEGER_DIGITS:,} digits"
 _HALF_A_PAIR = "half a surrogate pair, which is not a character"
+_MALFORMED = {  # By how the parser's own message starts.
+    "Expecting property name": "key must be a string",
+    "Expecting ':'": "expected `:`",
+    "Expecting ','": "expected `,` or a closing bracket",
+    "Invalid \\": "invalid escape",
+}
 
 
 class ParseError(DocketError):
@@ -43,16 +56,16 @@ class Flaw:
 
 
 def parse_strictly(raw: str) -> Json:
+    if not raw.isascii() and (half := _SURROGATE.search(raw)):
+        raise ParseError(_HALF_A_PAIR, half.start())
     try:
-        encoded = raw.encode()
-    except UnicodeEncodeError as error:
-        raise ParseError(_HALF_A_PAIR, error.start) from None
-    try:
-        value = jiter.from_json(encoded, allow_inf_nan=False, catch_duplicate_keys=True)
-    except ValueError as error:
-        raise _explain(raw, *_locate(str(error), encoded)) from None
-    # jiter reads 1e999 as infinity, and allows one level more than we do.
-    if not _within_limits(value, MAX_NESTING) and (fault := _first_past_limits(raw)):
+        value = _STRICT.decode(raw)
+    except json.JSONDecodeError as error:
+        raise _first_fault(raw[: error.pos]) or _explain(raw, error.msg, error.pos) from None
+    except (ValueError, RecursionError):  # Neither says where.
+        raise _first_fault(raw) or ParseError(_TOO_DEEP, 0) from None
+    too_deep = len(raw) > 2 * MAX_NESTING and raw.count("[") + raw.count("{") > MAX_NESTING and nested_deeper(value)
+    if (too_deep or _ESCAPED_SURROGATE.search(raw)) and (fault := _first_fault(raw)):
         raise fault
     return value
 
@@ -70,46 +83,56 @@ def flaw_in(value: Json) -> Flaw | None:
     return None
 
 
-def _within_limits(value: Json, levels: int) -> bool:
-    kind = type(value)
-    if kind is not dict and kind is not list:
-        return kind is not float or math.isfinite(value)
-    for item in value.values() if kind is dict else value:
-        if type(item) is not str and type(item) is not int and not _within_limits(item, levels - 1):
-            return False
-    return levels > 0
+def _finite(number: str) -> float:
+    if not math.isfinite(value := float(number)):
+        raise ValueError(number)
+    return value
 
 
-def _first_past_limits(raw: str) -> ParseError | None:
-    depth = 0
+def _integer(digits: str) -> int:
+    if len(digits.lstrip("-")) > MAX_INTEGER_DIGITS:
+        raise ValueError(_TOO_LONG)
+    return int(digits)
+
+
+def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    if len(value := dict(pairs)) < len(pairs):
+        raise ValueError("duplicate key")
+    return value
+
+
+_STRICT = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, parse_int=_integer, object_pairs_hook=_object)
+
+
+def _first_fault(raw: str) -> ParseError | None:
+    """The first thing that Python's grammar allows and strict parsing does not. The text is well formed up to there."""
+    keys: list[set[str]] = []  # Of each open object or list.
     for found in _TOKEN.finditer(raw):
-        token = found[0]
-        if token in "[]{}":
-            depth += 1 if token in "[{" else -1
-            if depth > MAX_NESTING:
-                return ParseError(_TOO_DEEP, found.start())
-        elif token[0] != '"' and _overflows(token):
-            too_long = token.lstrip("-").isdecimal()
-            return ParseError(_TOO_LONG if too_long else "a number so large that it reads as infinity", found.start())
+        token, at = found["string"] or found[0], found.start()
+        if found["string"]:
+            if half := next((each for each in _ESCAPE.finditer(token) if each["half"]), None):
+                return ParseError(_HALF_A_PAIR, at + half.end())
+            if found["key"]:
+                if (key := json.loads(token)) in keys[-1]:
+                    return ParseError(f"duplicate key {token[:80]}", at)
+                keys[-1].add(key)
+        elif token in "[{":
+            keys.append(set())
+            if len(keys) > MAX_NESTING:
+                return ParseError(_TOO_DEEP, at)
+        elif token in "]}":
+            keys.pop()
+        elif token[0] != '"' and (fault := _number_fault(token)):
+            return ParseError(fault, at)
     return None
 
 
-def _overflows(number: str) -> bool:
-    if (digits := number.lstrip("-")).isdecimal():
-        return len(digits) > MAX_INTEGER_DIGITS
-    try:
-        return math.isinf(float(number))
-    except ValueError:
-        return False
-
-
-def _locate(complaint: str, encoded: bytes) -> tuple[str, int]:
-    """jiter's reason, and its line and column, which count bytes from 1, as the index of a character."""
-    found = _JITER_ERROR.fullmatch(complaint)
-    if not found:
-        return complaint, 0
-    line_start = len(encoded) - len(encoded.split(b"\n", int(found[2]) - 1)[-1])
-    return found[1], len(encoded[: max(line_start + int(found[3]) - 1, 0)].decode(errors="ignore"))
+def _number_fault(number: str) -> str | None:
+    if (digits := number.lstrip("-")).isalpha():
+        return f"{number} is not a JSON number"
+    if digits.isdecimal():
+        return _TOO_LONG if len(digits) > MAX_INTEGER_DIGITS else None
+    return "a number so large that it reads as infinity" if math.isinf(float(number)) else None
 
 
 def _explain(raw: str, reason: str, at: int) -> ParseError:
@@ -120,15 +143,12 @@ def _explain(raw: str, reason: str, at: int) -> ParseError:
         return ParseError("a code fence around the JSON", start)
     if raw[start] == "\ufeff":
         return ParseError("a byte-order mark before the JSON", start)
-    if reason.startswith(("recursion limit", "number out of range")) and (fault := _first_past_limits(raw)):
-        return fault
-    number_at = at - 1 if raw[at - 1 : at] == "-" else at
-    if reason.startswith(("expected value", "invalid number")) and (word := _NOT_FINITE.match(raw, number_at)):
-        return ParseError(f"{word[0]} is not a JSON number", number_at)
-    if reason.startswith("EOF"):
+    cut = _CUT_VALUE if reason == "Expecting value" else _CUT_ESCAPE if "uXXXX" in reason else _CUT_NUMBER
+    if at == len(raw) or reason.startswith("Unterminated") or cut.match(raw, at):
         return ParseError("the JSON is cut off before its end", len(raw))
 
-    trailing = reason == "trailing characters"
+    bad_number = reason.startswith(("Extra data", "Expecting ','")) and _BAD_NUMBER.match(raw, at)
+    trailing = reason == "Extra data" and not bad_number
     if raw[start] not in "{[" and (trailing or raw[start] != '"'):
         if _OPENING.search(raw, at):
             fenced = ", and a code fence" if _FENCE in raw else ""
@@ -139,15 +159,11 @@ def _explain(raw: str, reason: str, at: int) -> ParseError:
         if raw.startswith(_FENCE, at):
             return ParseError("a code fence after the JSON", at)
         return ParseError("a second payload after the first" if raw[at] in "{[" else "text after the JSON", at)
-    if reason.startswith("Detected duplicate key"):
-        return _duplicate_key(raw, at)
-    if "surrogate" in reason or "end of hex escape" in reason:
-        return ParseError(_HALF_A_PAIR, at)
-    if reason.startswith("control character"):
+    if reason.startswith("Invalid control"):
         return ParseError("a line break or other control character inside a string, not escaped", at)
-    return ParseError(f"malformed JSON: {reason}", at)
-
-
-def _duplicate_key(raw: str, after_colon: int) -> ParseError:
-    *_, key = re.compile(_STRING).finditer(raw, 0, after_colon)
-    return ParseError(f"duplicate key {key[0][:80]}", key.start())
+    if "trailing comma" in reason:  # Python 3.13 points at the comma, and earlier versions at what follows it.
+        at = len(raw) - len(raw[at + 1 :].lstrip(_SPACE))
+    if raw[at] in "]}" and raw[:at].rstrip(_SPACE).endswith(","):
+        return ParseError("malformed JSON: trailing comma", at)
+    said = next((ours for theirs, ours in _MALFORMED.items() if reason.startswith(theirs)), "expected value")
+    return ParseError(f"malformed JSON: {'invalid number' if bad_number else said}", at)
