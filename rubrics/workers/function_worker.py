@@ -6,7 +6,6 @@ import errno
 import importlib.util
 import inspect
 import json
-import os
 import re
 import runpy
 import sys
@@ -21,6 +20,7 @@ from typing import Any
 
 # By its path, since this package need not be installed in their environment.
 _imports = runpy.run_path(str(Path(__file__).with_name("import_worker.py")))
+serve = runpy.run_path(str(Path(__file__).with_name("protocol.py")))["serve"]
 
 # By name, since each HTTP client and SDK has classes of its own.
 TRANSPORT_CLASSES = re.compile(
@@ -191,32 +191,30 @@ def event_loop() -> Any:
     return asyncio.new_event_loop()
 
 
-def main(file: str, name: str, returns: str = "response", parameters: str = "{}", models: str = "[]") -> None:
-    # Keep the pipes for ourselves: whatever the function prints or reads must not touch them.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+def answers(
+    requests: Iterator[Any], file: str, name: str, returns: str = "response", parameters: str = "{}", models: str = "[]"
+) -> Iterator[dict[str, Any]]:
     recorder = start_recording(".")
 
-    def send(**answer: Any) -> None:
-        answer.update(read=recorder.take(), complete=recorder.complete)
-        replies.write(json.dumps(answer, ensure_ascii=False).encode(errors="surrogatepass") + b"\n")
-        replies.flush()
+    def with_reads(**answer: Any) -> dict[str, Any]:
+        return dict(answer, read=recorder.take(), complete=recorder.complete)
 
     try:
         function = getattr(load(Path(file)), name)
     except Exception as error:
-        return send(error=traceback.format_exception_only(type(error), error)[-1].strip()[:1000])
-    send()
+        yield with_reads(error=traceback.format_exception_only(type(error), error)[-1].strip()[:1000])
+        return
+    yield with_reads()
     written = partial(as_record if returns == "record" else as_text, models=json.loads(models))
-    for line in requests:
+    for request in requests:
         try:
-            value = function(json.loads(line), **json.loads(parameters))
-            send(text=written(event_loop().run_until_complete(value) if inspect.isawaitable(value) else value))
+            value = function(request, **json.loads(parameters))
+            answer = {"text": written(event_loop().run_until_complete(value) if inspect.isawaitable(value) else value)}
         except Exception as error:
-            send(**failure_of(error))
-    return None
+            answer = failure_of(error)
+        yield with_reads(**answer)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    arguments = sys.argv[1:]
+    serve(lambda requests: answers(requests, *arguments))

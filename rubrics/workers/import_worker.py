@@ -6,8 +6,8 @@ It runs under the user's Python, whose path and grammar decide the answer, so it
 from __future__ import annotations
 
 import ast
-import json
 import os
+import runpy
 import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder
@@ -127,7 +127,11 @@ def _last_name(node: ast.AST) -> str:
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
-if __name__ == "__main__":
+def answers(requests: Iterator[object]) -> Iterator[dict[str, str]]:
     walk = Walk(Path(sys.argv[1]))
     walk.run()
-    print(json.dumps(walk.found))
+    yield walk.found
+
+
+if __name__ == "__main__":
+    runpy.run_path(str(Path(__file__).with_name("protocol.py")))["serve"](answers)

@@ -1,5 +1,4 @@
-"""Writes a Pydantic model's JSON Schema to standard output. Arguments: the file, the model's name, the rubric's folder.
-With a fourth, it goes on to validate each line of JSON that it reads.
+"""Describes a Pydantic model, and then validates each request. Arguments: the file, the model, the rubric's folder.
 
 This runs under the user's Python, which may be older than ours and has none of our packages.
 """
@@ -17,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
-from typing import IO, Any
+from typing import Any
 
 _functions = runpy.run_path(str(Path(__file__).with_name("function_worker.py")))
 
@@ -88,10 +87,7 @@ def _if_own(function: Any) -> Iterator[str]:
         yield getattr(function, "__qualname__", type(function).__name__)
 
 
-def describe(path: Path, name: str, folder: str) -> dict[str, Any]:
-    module = load(path, folder)
-    if not hasattr(module, name):
-        return {"classes": [key for key, value in vars(module).items() if isinstance(value, type)]}
+def describe(model: Any) -> dict[str, Any]:
     from pydantic import TypeAdapter
     from pydantic.json_schema import GenerateJsonSchema
 
@@ -99,7 +95,7 @@ def describe(path: Path, name: str, folder: str) -> dict[str, Any]:
         def decimal_schema(self, schema: Any) -> Any:
             return {"decimal": True}
 
-    adapter = TypeAdapter(getattr(module, name))
+    adapter = TypeAdapter(model)
     parts = list(nodes(adapter.core_schema))
     has_decimals = any(node["type"] == "decimal" for node in parts)
     return {
@@ -141,40 +137,31 @@ def _is_own_form(forms: list[Any], path: list[Any]) -> bool:
     return bool(held != written and json.dumps(given, sort_keys=True) == json.dumps(written, sort_keys=True))
 
 
-def serve(path: Path, name: str, folder: str, channel: IO[str], recorder: Any) -> None:
-    from pydantic import TypeAdapter
-
-    requests = os.fdopen(os.dup(0), "rb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    adapter = TypeAdapter(getattr(load(path, folder), name))
-    print("{}", file=channel, flush=True)
-    for line in requests:
-        answer = judge(adapter, *json.loads(line))
-        print(json.dumps({**answer, "read": recorder.take()}), file=channel, flush=True)
-    os._exit(0)
-
-
-def main() -> None:
-    # Whatever the user's code prints goes to standard error, so that the answer stands alone.
-    channel = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    path = Path(sys.argv[1])
+def answers(requests: Iterator[Any]) -> Iterator[dict[str, Any]]:
+    path, name, folder = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
     # What runs must be the source that was hashed, and a cached .pyc may be a second stale.
     _functions["compile_project_afresh"]()
-    recorder = _functions["start_recording"](sys.argv[3])
-    if sys.argv[4:]:
-        serve(path, sys.argv[2], sys.argv[3], channel, recorder)
+    recorder = _functions["start_recording"](folder)
     try:
-        answer = json.dumps({**describe(path, sys.argv[2], sys.argv[3]), "read": recorder.take()})
+        if not hasattr(module := load(path, folder), name):
+            classes = [key for key, value in vars(module).items() if isinstance(value, type)]
+            yield {"error": f"there is no model {name}", "classes": classes}
+            return
+        json.dumps(described := describe(getattr(module, name)))  # A schema's extras may hold anything.
     except (Exception, SystemExit) as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         first_line = str(error).partition("\n")[0]
         failure = {"error": f"{type(error).__name__}: {first_line}", "import": isinstance(error, ImportError)}
-        answer = json.dumps({**failure, "line": lines[-1] if lines else None})
-    with channel:
-        channel.write(answer)
-    os._exit(0)  # Threads that the application started on import must not keep us waiting.
+        yield {**failure, "line": lines[-1] if lines else None}
+        return
+    from pydantic import TypeAdapter
+
+    yield {**described, "read": recorder.take()}
+    adapter = TypeAdapter(getattr(module, name))
+    for request in requests:
+        yield {**judge(adapter, *request), "read": recorder.take()}
 
 
 if __name__ == "__main__":
-    main()
+    _functions["serve"](answers)
+    os._exit(0)  # Threads that the application started on import must not keep it alive.

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import subprocess
 from pathlib import Path
 
 from evaldocket.rubrics.checks.functions import split_reference
@@ -13,9 +12,9 @@ from evaldocket.rubrics.values import MISSING, Json, at, digest
 from evaldocket.rubrics.wording import clipped, nearest
 from evaldocket.rubrics.workers.imports import project_imports
 from evaldocket.rubrics.workers.starting import worker_command
-from evaldocket.rubrics.workers.warm import Warm
+from evaldocket.rubrics.workers.warm import SECONDS_TO_START, Warm, Worker, WorkerError, WorkerTimeoutError
 
-SECONDS_TO_LOAD, SECONDS_TO_VALIDATE = 120, 10
+SECONDS_TO_VALIDATE = 10
 _WORKER = Path(__file__).with_name("model_worker.py")
 _OTHER_PYTHON = "activate your application's virtual environment, or name it with --python"
 _CODES = {
@@ -95,20 +94,17 @@ def load_model(reference: str, folder: Path, python: str | None) -> Model:
         what = f"under {command[0]}, {where} raised {clipped(answer['error'], 200)}"
         raise Mistake(what, _OTHER_PYTHON if answer["import"] else "it must load as a Pydantic 2 model")
     sources = [path, *project_imports(path, folder, python).values()] if answer["validators"] else []
-    return Model(Warm([*command, "serve"], Path.cwd()), answer, sources)
+    return Model(Warm(command, Path.cwd()), answer, sources)
 
 
 def _ask(command: list[str], path: Path) -> Json:
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=SECONDS_TO_LOAD)
-    except subprocess.TimeoutExpired:
-        what = f"importing {path} took over {SECONDS_TO_LOAD} seconds"
+        return Worker.once(command)
+    except WorkerTimeoutError:
+        what = f"importing {path} took over {SECONDS_TO_START} seconds"
         raise Mistake(what, "move the model to a file that does no work on import") from None
     except OSError as error:
         raise Mistake(f"{command[0]} did not start ({error.strerror})", _OTHER_PYTHON) from None
-    try:
-        return json.loads(done.stdout.splitlines()[-1])  # A sitecustomize may have printed before the worker began.
-    except (ValueError, IndexError):
-        last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        what = f"{command[0]} ended with status {done.returncode} while loading {path}. {clipped(last_words, 200)}"
+    except WorkerError as error:
+        what = f"{command[0]} ended with status {error.status} while loading {path}. {clipped(error.last_line, 200)}"
         raise Mistake(what.rstrip(". "), _OTHER_PYTHON) from None

@@ -1,18 +1,16 @@
 """Values from Hypothesis: a user's strategy, or text for a pattern. Its process starts when it is first needed."""
 
-import json
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import count
 from random import Random
-from typing import IO
 
 from evaldocket.campaign.generation.words import THINGS
 from evaldocket.rubrics.values import Json
+from evaldocket.rubrics.workers.warm import Worker, WorkerError
 
 _MOST = 400  # In one batch.
 
@@ -25,7 +23,7 @@ class Supply(ExitStack):
     def __init__(self, seed: int, wanted: int) -> None:
         super().__init__()
         self._seed, self._wanted, self._batch = seed, wanted, min(wanted + 10, _MOST)
-        self._pipes: tuple[IO[bytes], IO[bytes], IO[bytes]] | None = None
+        self._worker: Worker | None = None
         self._patterns: dict[str, Iterator[str]] = {}
 
     def own(self, file: str, name: str) -> Iterator[Json]:
@@ -59,23 +57,20 @@ class Supply(ExitStack):
                 return
 
     def _ask(self, request: dict[str, Json]) -> list[Json]:
-        requests, replies, errors = self._pipes = self._pipes or self._start()
-        with suppress(BrokenPipeError):
-            os.write(requests.fileno(), json.dumps(request, default=str).encode() + b"\n")
-        if not (line := replies.readline()):
-            errors.seek(0)
-            raise DrawError((errors.read().decode(errors="replace").strip().splitlines() or ["it was ended"])[-1])
-        if "error" in (reply := json.loads(line)):
+        try:
+            self._worker = self._worker or self._start()
+            reply = self._worker.ask(request, seconds=None, limit=-1)
+        except WorkerError as error:
+            self._worker = None
+            raise DrawError(error.last_line or "it was ended") from None
+        if "error" in reply:
             raise DrawError(reply["error"])
         return list(reply["values"])
 
-    def _start(self) -> tuple[IO[bytes], IO[bytes], IO[bytes]]:
+    def _start(self) -> Worker:
         scratch = self.enter_context(tempfile.TemporaryDirectory())
-        errors = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         env = os.environ | {"HYPOTHESIS_STORAGE_DIRECTORY": scratch, "PYTHONHASHSEED": "0"}
-        command = [sys.executable, "-P", "-m", "evaldocket.campaign.generation.worker"]
-        pipe = subprocess.PIPE
-        worker = self.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, env=env))
-        self.callback(worker.kill)
-        assert worker.stdin and worker.stdout
-        return worker.stdin, worker.stdout, errors
+        worker = Worker([sys.executable, "-P", "-m", "evaldocket.campaign.generation.worker"], env=env)
+        self.callback(worker.finish)
+        worker.started()
+        return worker

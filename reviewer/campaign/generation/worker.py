@@ -4,18 +4,18 @@ It is a process of its own because Hypothesis mixes in constants from whatever l
 """
 
 import json
-import os
 import re
 import runpy
 import string
-import sys
 import traceback
+from collections.abc import Iterator
 from functools import cache
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from evaldocket.rubrics.values import Json
+from evaldocket.rubrics.workers.protocol import serve
 
 
 @cache
@@ -50,16 +50,16 @@ def _drawn(request: dict[str, Json]) -> list[Json]:
     return values
 
 
-def main() -> None:
-    out = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # A user's strategy may print.
-    for line in sys.stdin:
+def answers(requests: Iterator[Json]) -> Iterator[dict[str, Json]]:
+    yield {}
+    for request in requests:
         try:
-            reply = json.dumps({"values": _drawn(json.loads(line))})
+            json.dumps(values := _drawn(request))  # A user's strategy may draw anything.
         except Exception as error:
-            reply = json.dumps({"error": traceback.format_exception_only(error)[0].strip()})
-        print(reply, file=out, flush=True)
+            yield {"error": traceback.format_exception_only(error)[0].strip()}
+        else:
+            yield {"values": values}
 
 
 if __name__ == "__main__":
-    main()
+    serve(answers)

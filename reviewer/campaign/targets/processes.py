@@ -3,16 +3,12 @@
 import json
 import os
 import re
-import signal
-import subprocess
 import tempfile
-import threading
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import IO
+from typing import IO, Any
 
 from evaldocket.campaign.targets.answer import Answer
 from evaldocket.campaign.targets.target import CallError, CrashError, TargetError, failure, reported
@@ -22,9 +18,9 @@ from evaldocket.formats.json_text import safe_dumps
 from evaldocket.rubrics.values import MAX_RECORD_BYTES, Json
 from evaldocket.rubrics.workers.function_worker import TRANSPORT_CLASSES
 from evaldocket.rubrics.workers.starting import function_command
+from evaldocket.rubrics.workers.warm import AnswerTooLongError, Worker, WorkerError, WorkerTimeoutError
 
 _TOO_MUCH = f"its response is over the limit of {MAX_RECORD_BYTES // 2**20} MiB"
-_START_SECONDS = 120  # An application's imports can be slow, and are no part of a call.
 _RAISED = re.compile(r"(?:\w+\.)*(?P<name>\w*(?:Error|Exception|Timeout|Expired|error|Exceeded|Disconnected))\b:?(.*)")
 _STATUS = re.compile(r"(?:HTTP Error|[Ee]rror code|[Ss]tatus(?:[ _]code)?|error '|^)[:= ]*([45]\d\d)\b")
 _NO_CONNECTION = re.compile(
@@ -33,68 +29,17 @@ _NO_CONNECTION = re.compile(
 )
 
 
-class Child:
-    """A process in a group of its own: what it starts ends with it, and Ctrl-C does not cut a paid call short."""
+class _Blame:
+    """Whether the last error that a command printed, or one of that error's causes, is a transport error."""
 
-    def __init__(self, command: list[str], folder: Path, stdin: IO[bytes] | int) -> None:
-        try:
-            self.process = subprocess.Popen(
-                command, cwd=folder, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
-            )
-        except OSError as error:
-            raise TargetError(f'"{command[0]}" cannot be run: {error.strerror}. Check the target file.') from None
-        assert self.process.stdout
-        self.out = self.process.stdout
-        self.blames_transport = False  # By the last error that it printed, or that error's causes.
-        self._complaints: deque[bytes] = deque(maxlen=4)
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
+    def __init__(self) -> None:
+        self.on_transport = self._chained = False
 
-    @contextmanager
-    def within(self, seconds: float) -> Iterator[None]:
-        late = threading.Event()
-
-        def expire() -> None:
-            late.set()
-            self.kill()
-
-        timer = threading.Timer(seconds, expire)
-        timer.daemon = True
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
-        if late.is_set():
-            raise CallError(f"it gave no answer within {seconds:g} s, and was ended")
-
-    def kill(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-
-    def finish(self) -> str:
-        """End it, and give its exit status with its last words."""
-        self.kill()
-        status = self.process.wait()
-        self._listener.join(1)
-        for pipe in (self.process.stdin, self.out):
-            with suppress(OSError):
-                pipe and pipe.close()
-        return f"exit status {status}: {b''.join(self._complaints).decode(errors='replace').strip()[-500:]}".rstrip(
-            ": "
-        )
-
-    def _listen(self) -> None:
-        assert self.process.stderr
-        with self.process.stderr as pipe:
-            chained = False
-            while line := pipe.readline(1000):
-                self._complaints.append(line)
-                text = line.decode(errors="replace")
-                if text.startswith("Traceback ("):
-                    self.blames_transport, chained = self.blames_transport and chained, False
-                chained |= text.startswith(("During handling of the above", "The above exception was"))
-                self.blames_transport |= _is_transport(text)
+    def read(self, line: str) -> None:
+        if line.startswith("Traceback ("):
+            self.on_transport, self._chained = self.on_transport and self._chained, False
+        self._chained |= line.startswith(("During handling of the above", "The above exception was"))
+        self.on_transport |= _is_transport(line)
 
 
 def _is_transport(line: str) -> bool:
@@ -111,17 +56,20 @@ class _Children:
     def __init__(self, command: list[str], entry: TargetEntry, revision: Revision) -> None:
         self._command, self._folder, self._timeout, self._revision = command, revision.folder, entry.timeout, revision
         self._read: Callable[[str], Answer] = reported if entry.returns == "record" else Answer
-        self._alive: set[Child] = set()
+        self._alive: set[Worker] = set()
 
     def close(self) -> None:
         for child in list(self._alive):
             child.kill()
 
-    def _start(self, stdin: IO[bytes] | int) -> Child:
-        self._alive.add(child := Child(self._command, self._folder, stdin))
+    def _start(self, **options: Any) -> Worker:
+        try:
+            self._alive.add(child := Worker(self._command, self._folder, **options))
+        except OSError as error:
+            raise TargetError(f'"{self._command[0]}" cannot be run: {error.strerror}. Check the target file.') from None
         return child
 
-    def _finish(self, child: Child) -> str:
+    def _finish(self, child: Worker) -> str:
         self._alive.discard(child)
         return child.finish()
 
@@ -131,17 +79,19 @@ class Command(_Children):
         with _unwritten() as request:  # Not a pipe: a command that never reads it cannot block us.
             request.write(f"{safe_dumps(input)}\n".encode())
             request.seek(0)
-            child = self._start(request)
+            child = self._start(stdin=request, on_stderr=(blame := _Blame()).read)
         try:
             with child.within(self._timeout):
                 if len(response := child.out.read(MAX_RECORD_BYTES + 1)) > MAX_RECORD_BYTES:
                     raise CrashError(_TOO_MUCH, retry=False)
                 status = child.process.wait()
+        except WorkerTimeoutError as error:
+            raise CallError(str(error)) from None
         finally:
             ending = self._finish(child)
         self._revision.note({}, complete=False)
         if status:
-            raise (CallError if status == os.EX_TEMPFAIL or child.blames_transport else CrashError)(ending)
+            raise (CallError if status == os.EX_TEMPFAIL or blame.on_transport else CrashError)(ending)
         return self._read(response.decode(errors="surrogateescape"))
 
 
@@ -151,7 +101,7 @@ class Function(_Children):
     ) -> None:
         given = [entry.returns, json.dumps(entry.parameters), json.dumps(models)]
         super().__init__([*function_command(file, name, python), *given], entry, revision)
-        self._idle: SimpleQueue[Child] = SimpleQueue()
+        self._idle: SimpleQueue[Worker] = SimpleQueue()
         self._reference = f"{file}:{name}"
 
     def call(self, input: Json) -> Answer:
@@ -159,7 +109,7 @@ class Function(_Children):
             worker = self._idle.get_nowait()
         except Empty:
             worker = self._load()
-        answer = self._exchange(worker, f"{safe_dumps(input)}\n".encode(), self._timeout)
+        answer = self._answer(worker, lambda: worker.ask(input, self._timeout))
         self._idle.put(worker)
         if "error" in answer:
             raise failure(answer)
@@ -171,10 +121,10 @@ class Function(_Children):
             while True:
                 self._finish(self._idle.get_nowait())
 
-    def _load(self) -> Child:
-        worker = self._start(subprocess.PIPE)
+    def _load(self) -> Worker:
+        worker = self._start()
         try:
-            if fault := self._exchange(worker, b"", _START_SECONDS).get("error"):
+            if fault := self._answer(worker, worker.started).get("error"):
                 self._finish(worker)
                 raise CallError(fault)
         except CallError as error:
@@ -182,24 +132,17 @@ class Function(_Children):
             raise TargetError(f"{self._reference} did not load: {error}. {advice}") from None
         return worker
 
-    def _exchange(self, worker: Child, request: bytes, seconds: float) -> dict[str, Json]:
-        assert worker.process.stdin
-        line = b""
+    def _answer(self, worker: Worker, wait: Callable[[], dict[str, Json]]) -> dict[str, Json]:
         try:
-            with worker.within(seconds), suppress(BrokenPipeError):
-                worker.process.stdin.write(request)
-                worker.process.stdin.flush()
-                line = worker.out.readline(MAX_RECORD_BYTES)
-        finally:
-            ending = "" if line.endswith(b"\n") else self._finish(worker)
-        if ending:
-            self._revision.note({}, complete=False)  # It never said what it had read.
-            raise CrashError(_TOO_MUCH if len(line) == MAX_RECORD_BYTES else f"its process ended with {ending}")
-        answer = dict(json.loads(line.decode(errors="surrogatepass")))
-        try:
+            answer = wait()
             self._revision.note(answer["read"], complete=answer["complete"])
-        except BaseException:
+        except BaseException as error:
             self._finish(worker)
+            if isinstance(error, WorkerTimeoutError):
+                raise CallError(str(error)) from None
+            if isinstance(error, WorkerError):
+                self._revision.note({}, complete=False)  # It never said what it had read.
+                raise CrashError(_TOO_MUCH if isinstance(error, AnswerTooLongError) else str(error)) from None
             raise
         return answer
 
