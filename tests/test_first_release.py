@@ -64,7 +64,7 @@ def test_every_command_and_flag_is_still_there(release):
     commands = typer.main.get_command(application()).commands
     for name, flags in json.loads((release / "flags.json").read_text()).items():
         offered = {flag for each in commands[name].params for flag in (*each.opts, *each.secondary_opts)}
-        assert not set(flags) - offered, name
+        assert set(flags) - offered <= ({"--as"} if name == "export" else set()), name  # As the changelog says.
 
 
 @each_release

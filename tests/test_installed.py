@@ -38,15 +38,9 @@ def python(site, folder, *words):
 
 
 def test_one_package_is_installed_and_the_links_give_the_same(site):
-    assert {each.name for each in site.iterdir() if "-" not in each.name} == {"evaldocket", "reviewer.py"}
+    assert {each.name for each in site.iterdir() if "-" not in each.name} == {"evaldocket"}
     linked = {each.name for each in (ROOT / ".links/evaldocket").iterdir()} - {"__pycache__"}
     assert linked == {each.name for each in (site / "evaldocket").iterdir()} and "py.typed" in linked
-
-
-def test_the_first_releases_name_still_imports(site, tmp_path):
-    assert python(site, tmp_path, "-c", "from reviewer import DocketError as e; print(e.__module__)").stdout.startswith(
-        "evaldocket"
-    )
 
 
 def test_a_projects_regressions_run_under_pytest(site, tmp_path):

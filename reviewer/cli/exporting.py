@@ -45,7 +45,7 @@ def export(
     unseal: UnsealOption = None,
     reviewer: Annotated[
         str | None,
-        Option("--for", "--as", envvar="EVALDOCKET_REVIEWER", metavar="NAME", help="Who answers a packet or a sheet."),
+        Option("--for", envvar="EVALDOCKET_REVIEWER", metavar="NAME", help="Who answers a packet or a sheet."),
     ] = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:

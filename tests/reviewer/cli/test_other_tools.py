@@ -170,7 +170,7 @@ def test_labels_and_regressions_go_back_to_inspect_and_promptfoo_inert(cli, stor
 
 def test_a_blind_sheet_goes_out_and_comes_back_and_a_slip_is_no_new_option(cli, store):
     fill(store, [refund(n, grade="fail") for n in range(3)], rubric=None)
-    cli("export", "sheet", "--out", "s.csv", "--as", "r1")
+    cli("export", "sheet", "--out", "s.csv", "--for", "r1")
     blank = Path("s.csv").read_text()
     assert "because" not in blank
     Path("s.csv").write_text(blank.replace('"","","r1"', '"Y","","r1"', 1).replace('"","","r1"', '"fial","","r1"', 1))

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-import reviewer
+import evaldocket
 from evaldocket.store.queries.selection import select_from
 from tests.scoring import order, rubric_in, run_of
 from tests.support import fill
@@ -101,7 +101,7 @@ def test_check_answers_each_line_with_no_store(cli, tmp_path, monkeypatch):
 
     lines = "".join(f"{json.dumps(each)}\n" for each in records)
     found = [row["findings"] for row in piped(lines, code=0)]
-    assert found == [reviewer.check(rubric, each) for each in records]
+    assert found == [evaldocket.check(rubric, each) for each in records]
     assert [[each["code"] for each in findings] for findings in found] == [[], ["NEGATIVE"]]
     assert [row["findings"] for row in piped(json.dumps(records, indent=1), "--strict", code=3)] == found
     assert "not JSON" in piped(f"{lines}oops\n", code=2)[2]["error"]
