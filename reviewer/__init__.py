@@ -1,25 +1,27 @@
-"""evaldocket's Python API is what this module exports. Everything else is internal."""
+"""evaldocket's Python API is what this module exports, and `evaldocket.events`. Everything else is internal."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from evaldocket.api.asserting import assert_passes
-    from evaldocket.api.docket import Docket
-    from evaldocket.api.results import Result
     from evaldocket.campaign.targets.answer import Answer
+    from evaldocket.docket import Docket
+    from evaldocket.events import Stopped
+    from evaldocket.results import Result
     from evaldocket.reviewing.tasks import Task
     from evaldocket.rubrics.errors import DocketError
     from evaldocket.scoring.checking import check
 
-__all__ = ["Answer", "Docket", "DocketError", "Result", "Task", "assert_passes", "check"]
+__all__ = ["Answer", "Docket", "DocketError", "Result", "Stopped", "Task", "assert_passes", "check"]
 
 # Imported on first use, so that `evaldocket --help` loads no database library.
 _HOMES = {
     "Answer": "campaign.targets.answer",
-    "Docket": "api.docket",
+    "Docket": "docket",
     "DocketError": "rubrics.errors",
-    "Result": "api.results",
+    "Result": "results",
+    "Stopped": "events",
     "Task": "reviewing.tasks",
     "assert_passes": "api.asserting",
     "check": "scoring.checking",

@@ -21,7 +21,7 @@ class Mistake(Exception):
         self.what, self.remedy, self.inside = what, remedy, inside
 
 
-def within(name: str, value: float | None, low: float, high: float = float("inf")) -> None:
-    if value is not None and not low <= value <= high:
-        wanted = f"{low:,g} or more" if high == float("inf") else f"from {low:,g} to {high:,g}"
+def within(name: str, value: float | None, low: float, high: float | None) -> None:
+    if value is not None and not low <= value <= (float("inf") if high is None else high):
+        wanted = f"{low:,} or more" if high is None else f"from {low:,} to {high:,}"
         raise DocketError(f"{name} is {value}. Give a number {wanted}.")

@@ -34,7 +34,7 @@ def survive(location, folder, kills):
     with Store.open(location, create=True) as store:
         fill(store, map(refund, range(200 + kills * 20)), rubric=staffed(folder, "votes_needed: 3"))
     context, rng, log = multiprocessing.get_context("forkserver"), random.Random(0), Path(folder, "acknowledged")
-    context.set_forkserver_preload([__name__, "evaldocket.api.docket"])
+    context.set_forkserver_preload([__name__, "evaldocket.docket"])
 
     def start(n):
         (process := context.Process(target=vote_until_killed, args=(location, f"r{n}", log))).start()

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from evaldocket.api.basis import PathName
+from evaldocket.flags import PathName
 from evaldocket.scoring.checking import check
 from evaldocket.views.outcomes import failure_lines
 

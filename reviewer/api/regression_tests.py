@@ -9,7 +9,8 @@ import pytest
 
 from evaldocket.campaign.regress import FIXED, Regression
 from evaldocket.campaign.retesting import Bench
-from evaldocket.desk.setting import DEFAULT_STORE, Desk
+from evaldocket.desk.setting import Desk
+from evaldocket.flags import DEFAULT_STORE
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.inert import one_line
 from evaldocket.views.outcomes import unfixed_lines

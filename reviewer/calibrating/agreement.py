@@ -19,7 +19,7 @@ from evaldocket.measure.sheet import NONE, Ints
 from evaldocket.measure.stand_in import EPSILON, Contests, StandIn
 from evaldocket.rubrics.contract.criteria import Criterion
 from evaldocket.rubrics.contract.kinds import NUMBER, PAIR
-from evaldocket.rubrics.errors import DocketError, within
+from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import ANY, Filter, slice_key
 from evaldocket.rubrics.values import Json
 from evaldocket.store.engine.database import Store
@@ -95,7 +95,6 @@ def measure_agreement(
     shown: Callable[[list[Subject]], tuple[str, str | None] | None] | None = None,
 ) -> Measured:
     """A front that shows one criterion and grader says which with `shown`. Only that is a look at the holdout."""
-    within("epsilon", epsilon, 0, 1)
     with store.read() as db:
         slices = dict(judged.slice_members(db, name) for name in by)
         subjects, scored = [], set[tuple[str, str]]()

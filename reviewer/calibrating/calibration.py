@@ -20,7 +20,6 @@ from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Ints
 from evaldocket.rubrics.contract.entries import TrustEntry
 from evaldocket.rubrics.contract.kinds import NUMBER
 from evaldocket.rubrics.contract.policy import trust_bars
-from evaldocket.rubrics.errors import within
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json
 from evaldocket.store.engine.database import Store
@@ -110,7 +109,6 @@ def calibrate(
 
     A front that shows one grader says which with `shown`. Only that one is logged as a look at the holdout.
     """
-    within("width", width, 0.001, 1)
     with store.read() as db:
         named = [catalog.find_run(db, name).id for name in chosen.values("run")]
         slices = dict(judged.slice_members(db, name) for name in by or counts.likely_slices(db))

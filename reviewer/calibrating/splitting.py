@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 
-from evaldocket.rubrics.errors import DocketError, within
+from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import Json
 from evaldocket.store.engine import journal
 from evaldocket.store.engine.database import Store
@@ -26,8 +26,6 @@ class Dealt:
 
 def split(store: Store, who: str, dev: float, holdout: float, seed: int) -> Dealt:
     """Assign the families that have no split yet."""
-    within("dev", dev, 0, 1)
-    within("holdout", holdout, 0, 1)
     if (train := round(1 - dev - holdout, 9)) < 0:
         raise DocketError("--dev and --holdout add up to more than 1. Lower one.")
     shares = dict(zip(splits.SPLITS, (train, dev, holdout), strict=True))

@@ -14,7 +14,7 @@ from evaldocket.formats.source import ReadOptions
 from evaldocket.importing.importer import CORRECTED
 from evaldocket.rubrics.checks.layers import CRASH
 from evaldocket.rubrics.contract.rubric import Rubric
-from evaldocket.rubrics.errors import DocketError, within
+from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.inert import one_line
 from evaldocket.rubrics.redaction.redactor import Redactor
@@ -64,8 +64,6 @@ def run(desk: Desk, asked: RunRequest) -> Ran | Swept:
         raise DocketError(
             "Name one source of inputs: --generate N, --inputs FILE, or --from-run NAME (with --mutate and --filter)."
         )
-    for name, low, high in (("generate", 1, 100_000), ("mutate", 1, 100_000), ("repeat", 1, 1000), ("invalid", 0, 1)):
-        within(name, getattr(asked, name), low, high)
     rubric = desk.rubric(asked.rubric)
     with variants_at(desk, asked.target, rubric) as variants:
         source, withheld = _inputs(desk, asked, rubric), None
@@ -115,8 +113,7 @@ def _finish(desk: Desk, asked: RunRequest, running: Running, whose: str = "") ->
     with desk.store.read() as db:
         discreet = asked.sealed or bool(asked.from_run and splits.any_sealed(db))
     try:
-        with desk.listener.progress() as progress:
-            running.run(progress, desk.listener.stopping, discreet=discreet)
+        running.run(desk.progress, desk.stopping, discreet=discreet)
     except TargetError as error:  # It may quote an input.
         raise TargetError(running.withheld.redactor.text(str(error))) if running.withheld else error from None
     with desk.store.read() as db:

@@ -9,7 +9,7 @@ from evaldocket.campaign.regress import FIXED, Regression, Result, regress, stor
 from evaldocket.desk.files import writing
 from evaldocket.desk.setting import Desk
 from evaldocket.formats.junit import TestCase, write_junit
-from evaldocket.rubrics.errors import DocketError, within
+from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import plural
 
@@ -39,8 +39,7 @@ class Retested:
         return {"regressions": [result.to_json() for result in self.results], "sealed": self.sealed}
 
 
-def retest(desk: Desk, asked: RegressRequest, on_each: Callable[[Result], None] = lambda result: None) -> Retested:
-    within("trials", asked.trials, 1)
+def retest(desk: Desk, asked: RegressRequest, on_each: Callable[[Result], object]) -> Retested:
     rubric, results = desk.rubric(asked.rubric), []
     cases, sealed = (Regression.read(asked.file), 0) if asked.file else stored(desk.unsealed(asked.unseal, "regress"))
     if sealed:

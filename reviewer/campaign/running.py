@@ -15,7 +15,7 @@ from evaldocket.campaign.opening import FailingAlikeError, Opening
 from evaldocket.campaign.targets import Reply, Target
 from evaldocket.campaign.targets.versions import some_of
 from evaldocket.campaign.withholding import Withheld
-from evaldocket.desk.listening import Progress
+from evaldocket.events import OnProgress
 from evaldocket.importing.preparing import Accepted, prepare
 from evaldocket.importing.run_criteria import RunCriteria
 from evaldocket.rubrics.contract.rubric import Rubric
@@ -85,7 +85,7 @@ class Running:
                 self._import_id(db)
             self.purged = calls.plan(self._store, run_id, batches)
 
-    def run(self, progress: Progress, on_stop: Callable[[int], None], *, discreet: bool = False) -> None:
+    def run(self, progress: OnProgress, on_stop: Callable[[int], None], *, discreet: bool = False) -> None:
         with self._store.read() as db:
             run_id = catalog.find_run(db, self._name).id
             stored, (left, answered) = ingest.count_outputs(db, run_id), calls.count(db, run_id)

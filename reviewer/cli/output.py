@@ -1,19 +1,19 @@
-"""Printing. Results go to standard output; progress, warnings and errors to standard error. All of it is inert."""
+"""Printing. Results go to standard output; progress, warnings and errors to standard error. All of it is sanitized."""
 
+import json
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn, Self
 
-from evaldocket.desk.listening import Listener
+from evaldocket.events import Confirmation, Event, Finished, Notice, Progress, Stopping
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.inert import inert, one_line
 
 if TYPE_CHECKING:
-    from evaldocket.views.lines import Page
+    import rich.progress
 
-T = TypeVar("T")
-HOLD, ESCALATE = 3, 4  # Exit codes.
+    from evaldocket.results import Result
+    from evaldocket.views.lines import Page
 
 _STYLES = {
     "heading": "bold cyan",
@@ -37,35 +37,30 @@ def warn(*lines: str) -> None:
         print(inert(line), file=sys.stderr)
 
 
-def warn_of_stopping(calls: int) -> None:
-    warn(f"Stopping once the {calls} in flight are stored; Ctrl-C again gives them up. The same command resumes.")
-
-
 def fail(message: str) -> NoReturn:
     warn(message)
     sys.exit(2)
 
 
-def print_json(value: Any) -> None:
-    import json
-
+def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
-def confirm(what: list[str]) -> None:
-    warn(*what, "Type yes to go on:")
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise DocketError("Nothing was erased. In a script, add --yes.")
-
-
-def show(result: T, draw: Callable[["Page", T], None], *, json: bool = False) -> None:
+def print_result(result: "Result", *, json: bool) -> None:
+    """Print it, and exit with its status if that is not 0."""
+    printed = result._printed
     if json:
-        print_json(result.to_json() if hasattr(result, "to_json") else result)
+        warn(*printed.caveats)
+        print_json(result.to_dict())
+    elif callable(printed.body):
+        _print_page(printed.body)
     else:
-        print_page(lambda page: draw(page, result))
+        say(*printed.body)
+    if printed.status:
+        sys.exit(printed.status)
 
 
-def print_page(draw: Callable[["Page"], None]) -> None:
+def _print_page(draw: Callable[["Page"], None]) -> None:
     from rich.console import Console
     from rich.text import Text
 
@@ -80,29 +75,57 @@ def print_page(draw: Callable[["Page"], None]) -> None:
         console.print(text)
 
 
-@contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+class Terminal:
+    """Shows a job's events. When `quiet`, standard output is left to the JSON."""
 
-    console = Console(stderr=True)
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task, doing = bar.add_task("Starting", total=None), ""
+    def __init__(self, *, quiet: bool) -> None:
+        self._quiet, self._doing = quiet, ""
+        self._bar: rich.progress.Progress | None = None
 
-        def show(what: str, done: int, total: int) -> None:
-            nonlocal doing
-            if what != doing:
-                doing = what
-                bar.reset(task, description=one_line(what, 60), total=total)
-            bar.update(task, completed=done, total=total)
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Progress):
+            return self._advance(event)
+        self._hide_bar()
+        match event:
+            case Notice(message):
+                warn(message)
+            case Finished(_, lines) if not self._quiet:
+                say(*lines)
+            case Stopping(calls):
+                again = "Ctrl-C again gives them up. The same command resumes."
+                warn(f"Stopping once the {calls} in flight are stored; {again}")
+            case Confirmation(lines):
+                warn(*lines, "Type yes to go on:")
+                if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                    raise DocketError("Nothing was erased. In a script, add --yes.")
+                event.confirm()
+        return None
 
-        yield show
+    def __enter__(self) -> Self:
+        return self
 
+    def __exit__(self, *_: object) -> None:
+        self._hide_bar()
 
-class Terminal(Listener):
-    def warn(self, *lines: str) -> None:
-        warn(*lines)
+    def _advance(self, event: Progress) -> None:
+        if not sys.stderr.isatty():
+            return
+        if self._bar is None:
+            from rich import progress
+            from rich.console import Console
 
-    progress = staticmethod(progress_bar)
-    stopping = staticmethod(warn_of_stopping)
+            name = progress.TextColumn("{task.description}", markup=False)
+            columns = (name, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn())
+            self._bar, self._doing = progress.Progress(*columns, console=Console(stderr=True), transient=True), ""
+            self._bar.add_task(one_line(event.what, 60))
+            self._bar.start()
+        (task,) = self._bar.task_ids
+        if event.what != self._doing:
+            self._doing = event.what
+            self._bar.reset(task, description=one_line(event.what, 60), total=event.total)
+        self._bar.update(task, completed=event.done, total=event.total)
+
+    def _hide_bar(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None

@@ -1,36 +1,98 @@
-"""Where a job is done: on which store, by whom, and who hears of it."""
+"""What a job runs with: its store, who is acting, and who hears of its progress."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from evaldocket.desk.identity import reviewer_named
-from evaldocket.desk.listening import Listener
+from evaldocket.events import Confirmation, Event, Finished, Notice, OnEvent, Progress, Stopping
 from evaldocket.rubrics.errors import DocketError
 
 if TYPE_CHECKING:  # A job that needs no store, or no rubric, must not wait for their libraries to load.
+    from evaldocket.results import Drawing, Result
     from evaldocket.rubrics.contract.rubric import Rubric
     from evaldocket.rubrics.filters import Filter
     from evaldocket.store.engine.database import Store
 
-DEFAULT_STORE = "evaldocket.db"
+Part = TypeVar("Part")
+Returned = TypeVar("Returned", bound="Result")
+
+
+class Interrupted(KeyboardInterrupt):
+    """An event stopped the job. It unwinds as Ctrl-C does, which every job already survives."""
+
+
+class LazyStore:
+    """A store that is opened when it is first asked for. One that is given open is left open."""
+
+    def __init__(self, store: "str | Path | Store") -> None:
+        self.store = None if isinstance(store, str | Path) else store
+        self.location = str(store) if self.store is None else None
+
+    def opened(self, *, create: bool = False, salt: str | None = None) -> "Store":
+        """Raises `NoStoreError` where there is none, unless it may `create` one."""
+        from evaldocket.store.engine.database import Store
+
+        if self.store is None:
+            self.store = Store.open(self.location or "", create=create, salt=salt)
+        return self.store
+
+    def close(self) -> None:
+        if self.store and self.location is not None:
+            self.store.close()
 
 
 class Desk:
-    """Opens its store when first asked, and closes what it opened. One that is given a store leaves it open."""
+    """One job's store, reviewer and interpreter, and the way that its events go out."""
 
     def __init__(
         self,
-        store: "str | Path | Store",
-        listener: Listener | None = None,
+        store: "str | Path | Store | LazyStore",
+        on_event: OnEvent | None = None,
         *,
         reviewer: str | None = None,
         python: str | None = None,
     ) -> None:
-        self.listener, self.python = listener or Listener(), python
-        self.warn, self.warnings = self.listener.warn, self.listener.warnings
+        self._lazy, self._on_event = store if isinstance(store, LazyStore) else LazyStore(store), on_event
+        self.opened, self.python = self._lazy.opened, python
         self.reviewer = reviewer  # As given; `who` falls back on the login name.
-        self._store = None if isinstance(store, str | Path) else store
-        self.location = str(store) if self._store is None else None
+        self.warnings: list[str] = []
+        self._sent: list[str] = []
+
+    def warn(self, *lines: str) -> None:
+        for line in lines:
+            self.warnings.append(line)
+            self._emit(Notice(line))
+
+    def progress(self, what: str, done: int, total: int) -> None:
+        self._emit(Progress(what, done, total))
+
+    def finished(self, part: Part, lines: Iterable[str]) -> Part:
+        event = Finished(part, list(lines))
+        self._sent += event.lines
+        self._emit(event)
+        return part
+
+    def stopping(self, calls: int) -> None:
+        if self._on_event:  # It is too late for this one to stop anything.
+            self._on_event(Stopping(calls))
+
+    def confirm(self, lines: list[str]) -> None:
+        self._emit(asked := Confirmation(lines))
+        if not asked.confirmed:
+            raise DocketError("\n".join([*lines, "Nothing was erased; to go on, pass yes=True."]))
+
+    def result(self, result: Returned, body: "Drawing" = (), **printing: Any) -> Returned:
+        """The result, with how it prints and all that this job has said. `printing` is other fields of `Printed`."""
+        from evaldocket.results import Printed
+
+        return result._with(Printed(body if callable(body) else list(body), self.warnings, self._sent, **printing))
+
+    def _emit(self, event: Event) -> None:
+        if self._on_event:
+            self._on_event(event)
+            if event.stops:
+                raise Interrupted
 
     @property
     def who(self) -> str:
@@ -38,9 +100,9 @@ class Desk:
         from evaldocket.store.groups.naming import reviewer_meant
 
         name = reviewer_named(self.reviewer)
-        if self._store is None:
+        if self._lazy.store is None:
             return name
-        with self._store.read() as db:
+        with self.store.read() as db:
             known = reviewer_meant(db, name.strip())
         if known != name.strip() and (said := f'"{name}" is "{known}" in this store.') not in self.warnings:
             self.warn(said)
@@ -49,14 +111,6 @@ class Desk:
     @property
     def store(self) -> "Store":
         return self.opened()
-
-    def opened(self, *, create: bool = False, salt: str | None = None) -> "Store":
-        """Raises `NoStoreError` where there is none, unless it may `create` one."""
-        from evaldocket.store.engine.database import Store
-
-        if self._store is None:
-            self._store = Store.open(self.location or "", create=create, salt=salt)
-        return self._store
 
     def unsealed(self, reason: str | None, command: str) -> "Store":
         """With a reason, which is logged first, a way into the store that reaches the holdout too."""
@@ -85,12 +139,8 @@ class Desk:
         self.warn(*(f"Warning: {warning}" for warning in rubric.warnings))
         return rubric
 
-    def close(self) -> None:
-        if self._store and self.location is not None:
-            self._store.close()
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        self._lazy.close()

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evaldocket.desk.listening import Progress
 from evaldocket.desk.setting import Desk
+from evaldocket.events import OnProgress
 from evaldocket.formats import answers
 from evaldocket.formats.source import Entry, ReadOptions
 from evaldocket.importing import returning
@@ -86,14 +86,14 @@ def _silent(what: str, done: int, total: int) -> None:
 
 def import_outputs(desk: Desk, request: ImportRequest) -> Imported:
     rubric = desk.rubric(request.rubric) if request.rubric else None
-    with desk.listener.progress() as progress, ExitStack() as stack:
-        imported = _import(desk, request, rubric, stack, progress)
+    with ExitStack() as stack:
+        imported = _import(desk, request, rubric, stack, desk.progress)
     desk.warn(*imported.warnings)
     return imported
 
 
 def _import(
-    desk: Desk, request: ImportRequest, rubric: "Rubric | None", stack: ExitStack, progress: Progress
+    desk: Desk, request: ImportRequest, rubric: "Rubric | None", stack: ExitStack, progress: OnProgress
 ) -> Imported:
     try:
         store = desk.store
@@ -184,7 +184,7 @@ def _count(preview: Preview, rubric: "Rubric | None", accepted: list[Accepted]) 
         )
 
 
-def _watched(file: File, entries: Iterator[Entry], progress: Progress) -> Iterator[Entry]:
+def _watched(file: File, entries: Iterator[Entry], progress: OnProgress) -> Iterator[Entry]:
     for n, entry in enumerate(entries):
         if n % 250 == 0:
             progress(f"Reading {file.source.name}", file.source.file.tell(), file.size)
@@ -202,7 +202,7 @@ def _refuse_unless_whole(survey: Survey, refusals: Refusals, skip_bad: bool, not
 
 
 def _write(
-    store: Store, survey: Survey, spool: Spool, sources: str, imported: Imported, progress: Progress, sampled: bool
+    store: Store, survey: Survey, spool: Spool, sources: str, imported: Imported, progress: OnProgress, sampled: bool
 ) -> None:
     rubric, scales = survey.rubric, survey.scales
     import_id = _begin(store, survey, sources, imported)

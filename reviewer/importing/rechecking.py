@@ -27,8 +27,7 @@ def recheck(desk: Desk, rubric: Path, run: str | None) -> Iterator[RecheckedRun]
         named = catalog.find_run(db, run)  # It also refuses a store with no run.
         runs = [named] if run else catalog.list_runs(db)[::-1]  # Labels pass forward.
     for each in runs:
-        with desk.listener.progress() as progress:
-            done = apply(store, each, contract, progress)
+        done = apply(store, each, contract, desk.progress)
         with store.write() as db:
             link_lineages(db, each.id, contract, again=True)
         with store.read() as db:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from evaldocket.reviewing import noting
 from evaldocket.reviewing.orders import QUEUE, queue_in
 from evaldocket.reviewing.sight import gives_away
-from evaldocket.rubrics.contract.criteria import CANT_TELL
+from evaldocket.rubrics.contract.criteria import CANT_TELL, Criterion
 from evaldocket.rubrics.contract.kinds import CHOICE, PAIR, other_side
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
@@ -47,22 +47,20 @@ class Tasks:
         self._queues: dict[str, Queue] = {}
         self._asked: dict[str, tuple[Filter, str]] = {}  # The filter and order of each queue.
 
-    def next(self, reviewer: str, chosen: Filter, order: str = QUEUE) -> Task | None:
+    def next(self, reviewer: str, filter: str, order: str) -> Task | None:
+        chosen = Filter.parse(filter)
         with self._lock:
             served = (queue := self._queue(reviewer := self._meant(reviewer), (chosen, order))).next()
             # The vote may come under another filter, or from another process, so the store must remember.
             if served and gives_away(queue.filter, served.case, reviewer) and not served.question.looked(reviewer):
                 with self._store.write(patience=PATIENCE, alone=False) as db:
                     record_look(db, served.question.key, reviewer)
-        return _task(served, reviewer) if served else None
+        return task_of(served, reviewer) if served else None
 
     def vote(self, task: Task, verdict: object, note: str) -> None:
-        written = dumps(list(verdict)) if isinstance(verdict, list | tuple | set) else str(verdict)
         with self._lock:
             served = (queue := self._queue(task.reviewer)).load(task._key)
-            if (option := served.question.criterion.vote(written)) is None:
-                wanted = f"{served.question.criterion.answers.wanted}, {CANT_TELL}"
-                raise DocketError(f'"{verdict}" is not an option of "{task.criterion}". Use {wanted}.')
+            option = option_for(served.question.criterion, verdict)
             queue.answer(
                 served, other_side(option) if served.question.swapped_for(task.reviewer) else option, note=note
             )
@@ -73,7 +71,13 @@ class Tasks:
             if served.question.verdict_of(task.reviewer) is None:
                 queue.answer(served, None, note=note)
 
-    def note(self, task: Task, typed: noting.Typed, *, finishing: bool) -> None:
+    def note(self, task: Task, text: str, pointer: str) -> None:
+        self._keep(task, noting.Typed(text.strip(), pointer), finishing=True)
+
+    def tag(self, task: Task, tags: tuple[str, ...]) -> None:
+        self._keep(task, noting.Typed("", tags=" ".join(tags)), finishing=False)
+
+    def _keep(self, task: Task, typed: noting.Typed, *, finishing: bool) -> None:
         with self._lock:
             case = (queue := self._queue(task.reviewer)).load(task._key).case
             noting.keep(self._store, case, queue.reviewer, typed, read=finishing and isinstance(queue, Pass))
@@ -101,12 +105,21 @@ class Tasks:
         return self._queues[reviewer]
 
 
-def _task(served: Served, reviewer: str) -> Task:
+def option_for(criterion: Criterion, verdict: object) -> str:
+    """A verdict from Python, as the store writes it."""
+    written = dumps(list(verdict)) if isinstance(verdict, list | tuple | set) else str(verdict)
+    if (option := criterion.vote(written)) is None:
+        wanted = f"{criterion.answers.wanted}, {CANT_TELL}"
+        raise DocketError(f'"{verdict}" is not an option of "{criterion.id}". Use {wanted}.')
+    return option
+
+
+def task_of(served: Served, reviewer: str, *, shuffled: bool = True) -> Task:
     record, question = served.case.record, served.question
     criterion, finding = question.criterion, question.finding
     shown = criterion.shows or ("input", "output", "steps", "contexts")
     sides = [record.output, record.versus["output"] if record.versus and criterion.kind == PAIR else None]
-    output, versus = sides[::-1] if question.swapped_for(reviewer) else sides
+    output, versus = sides[::-1] if shuffled and question.swapped_for(reviewer) else sides
     return Task(
         run=served.case.run,
         id=record.id or "",

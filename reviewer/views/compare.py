@@ -87,3 +87,10 @@ def _spread(page: Page, found: Comparisons) -> None:
             values = "".join(share(figure.value).rjust(8) for figure in row.figures)
             width = UNDEFINED if row.width is None else f"{100 * row.width:.1f}"
             page.add([(fit(row.name, first), "plain"), (values, "plain"), (width.rjust(8), "strong")])
+
+
+def draw_compared(page: Page, found: Comparisons) -> None:
+    """Outside the app, it ends with the way to the cases."""
+    draw_comparisons(page, found)
+    if any(each.paired for each in found.pairs):
+        page.say("To see the cases side by side: `evaldocket review --screen report`, then =.")

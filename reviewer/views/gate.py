@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from evaldocket.desk.setting import DEFAULT_STORE
+from evaldocket.flags import DEFAULT_STORE
 from evaldocket.rubrics.inert import inert, one_line
 from evaldocket.rubrics.values import Json
 from evaldocket.scoring.deciding import ESCALATE, FOUND, HOLD, PASSED, SHIP, SKIPPED, WAIVED, WARN, Check

@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # Each of these loads libraries that the others' commands do 
     from evaldocket.campaign.retesting import Retested
     from evaldocket.campaign.shrinking.budgeting import Shrunk
     from evaldocket.campaign.shrinking.causes import Ledger
+    from evaldocket.campaign.shrinking.shrinker import Shrinks
     from evaldocket.importing.pairing import Paired
     from evaldocket.importing.rechecking import RecheckedRun
     from evaldocket.keeping.erasing import Purged
@@ -102,6 +103,15 @@ def shrunk_lines(shrunk: "Shrunk") -> Iterator[str]:
             yield f"  cause  {clipped(cause.condition, 2000)}"
     yield from (f"  A different failure turned up. Shrink it with --case '{name}'." for name in shrunk.met)
     yield ""
+
+
+def shrinks_lines(found: "Shrinks", review: str) -> Iterator[str]:
+    """`review` is the command that opens the app on them."""
+    if found.done:
+        offered = any(shrunk.replayed[0] or not shrunk.replayed[1] for shrunk in found.done)
+        yield from cause_lines(found.ledger)
+        spent = plural(sum(shrunk.calls for shrunk in found.done), "call")
+        yield f"{spent} spent." + f" To confirm: `{review}`, then S." * offered
 
 
 def cause_lines(ledger: "Ledger") -> Iterator[str]:

@@ -65,6 +65,8 @@ def decision_lines(group: Group, width: int) -> Iterator[Line]:
             f"Confirmed: {decision.explanation}"
             if decision.act == CONFIRM
             else f"Rejected as {REJECTIONS[decision.act]}"
+            if decision.act in REJECTIONS
+            else f"Rejected: {decision.explanation}"
         )
         excuse = f" (despite a failed check: {decision.excuse})" if decision.excuse else ""
         yield from wrap([(said + excuse, "strong"), (f" · {decision.reviewer}", "dim")], width)

@@ -10,6 +10,7 @@ from evaldocket.store.engine.columns import insert_rows
 from evaldocket.store.models import covered, decisions
 
 CONFIRM, UNDO = "confirm", "undo"
+REJECT = "reject"  # For a reason that is none of these, and stands in the explanation.
 REJECTIONS = {
     "out_of_domain": "out of domain",
     "different_bug": "a different bug",

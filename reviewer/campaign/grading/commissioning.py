@@ -55,9 +55,10 @@ def grade(desk: Desk, asked: GradeRequest) -> Iterator[Graded]:
         judge = load_grader(asked.grader, each, desk.python)
         desk.warn(*(f"Warning: {text}" for text in judge.target.warnings))
         on_start = partial(_announce, desk, judge, selection.filter, asked.fresh)
-        with judge.target, desk.listener.progress() as progress:
-            stopping = desk.listener.stopping
-            done = marking.grade(store, judge, run, selection, progress, stopping, fresh=asked.fresh, on_start=on_start)
+        with judge.target:
+            done = marking.grade(
+                store, judge, run, selection, desk.progress, desk.stopping, fresh=asked.fresh, on_start=on_start
+            )
         yield done
         desk.warn(*_troubles(done, fresh=asked.fresh))
 

@@ -12,7 +12,7 @@ from evaldocket.campaign.grading.grader import Grader
 from evaldocket.campaign.opening import Opening
 from evaldocket.campaign.targets import Reply
 from evaldocket.campaign.targets.versions import some_of
-from evaldocket.desk.listening import Progress
+from evaldocket.events import OnProgress
 from evaldocket.rubrics.contract.criteria import ERROR, Criterion, is_number
 from evaldocket.rubrics.contract.kinds import NUMBER, PAIR
 from evaldocket.rubrics.errors import DocketError
@@ -132,7 +132,7 @@ def grade(
     grader: Grader,
     run: Run,
     selection: Selection,
-    progress: Progress,
+    progress: OnProgress,
     on_stop: Callable[[int], None],
     *,
     fresh: bool = False,

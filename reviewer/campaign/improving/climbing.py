@@ -14,8 +14,8 @@ from evaldocket.campaign.grading.marking import identify, replies_to
 from evaldocket.campaign.improving import lessons
 from evaldocket.campaign.improving.lessons import Lesson
 from evaldocket.campaign.targets import Reply, Target
-from evaldocket.desk.listening import Progress
 from evaldocket.desk.setting import Desk
+from evaldocket.events import OnProgress
 from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR
 from evaldocket.rubrics.contract.kinds import PAIR
 from evaldocket.rubrics.errors import DocketError
@@ -46,7 +46,7 @@ class Version:
 
 
 class Climb:
-    def __init__(self, desk: Desk, grader: Grader, writer: Target | None, budget: int, progress: Progress) -> None:
+    def __init__(self, desk: Desk, grader: Grader, writer: Target | None, budget: int, progress: OnProgress) -> None:
         self._desk, self._writer, self._budget, self._progress = desk, writer, budget, progress
         self._cost = 2 if grader.criterion.kind == PAIR else 1
         self.old = self.best = Version(grader)
@@ -143,7 +143,7 @@ class Climb:
 
         found = {each: each.stored[grader.name] for each in cases if grader.name in each.stored}
         lacking = [each for each in cases if each not in found]
-        with closing(in_parallel(grader.target, call, lacking, self._desk.listener.stopping)) as answered:
+        with closing(in_parallel(grader.target, call, lacking, self._desk.stopping)) as answered:
             for lesson, replies, paid in answered:
                 self.counted, self.paid = self.counted + self._cost, self.paid + paid
                 self._progress("Trying versions", self.counted, self._budget)

@@ -96,8 +96,7 @@ def improve(desk: Desk, asked: ImproveRequest) -> Improved:
         if rubric.redact:
             with desk.store.write() as db:
                 redaction.extend(db, catalog.find_run(db, None).id, rubric.redact)  # Cached replies belong to no run.
-        progress = stack.enter_context(desk.listener.progress())
-        climb = Climb(desk, grader, writer and stack.enter_context(writer), asked.budget, progress)
+        climb = Climb(desk, grader, writer and stack.enter_context(writer), asked.budget, desk.progress)
         climb.run(train, dev)
     _write(asked, climb.best, grader)
     return _result(asked, climb)

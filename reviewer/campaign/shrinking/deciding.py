@@ -1,12 +1,15 @@
 """A reviewer's decisions on shrinks, and the steps that they are made on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from evaldocket.campaign.shrinking.confirming import Group, objections
+from evaldocket.campaign.shrinking.confirming import Group, groups, objections
+from evaldocket.desk.setting import Desk
 from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.values import Json
 from evaldocket.store.answers import decisions
-from evaldocket.store.answers.decisions import CONFIRM, REJECTIONS, Decision
+from evaldocket.store.answers.decisions import CONFIRM, REJECT, REJECTIONS, Decision
 from evaldocket.store.engine.database import Store
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
@@ -55,6 +58,58 @@ class Decider:
             undone = self._undone[-1]
             decisions.cover(db, decisions.decide(db, *undone[1:]), decisions.covered_by(db, undone.id))
         return self._undone.pop()
+
+
+@dataclass(frozen=True)
+class ShrunkCase:
+    """The smallest input that was found for a failure, as a program sees it."""
+
+    run: str
+    id: str
+    code: str
+    pointer: str
+    input: Json
+    output: Json  # A reply to `input` that failed.
+    original: Json  # The input that it was cut from.
+    cause: str | None
+    objections: list[str]  # The checks that it fails, such as being outside the domain.
+    state: str  # "undecided", "confirmed" or "rejected".
+    _group: Group = field(repr=False)
+    _step: Step = field(repr=False)
+
+
+def shrunk_cases(store: Store) -> Iterator[ShrunkCase]:
+    for group in groups(store):
+        shrink, decision = group.shrink, group.decision
+        line = ancestry(steps_of(store, group), decision.step_id if decision else shrink.result_id)
+        yield ShrunkCase(
+            shrink.run,
+            shrink.name,
+            *shrink.failure,
+            input=(step := line[-1]).input,
+            output=step.shown.output if step.shown else None,
+            original=line[0].input,
+            cause=shrink.cause.condition if shrink.cause else None,
+            objections=objections(shrink, step),
+            state="undecided" if decision is None else "confirmed" if decision.act == CONFIRM else "rejected",
+            _group=group,
+            _step=step,
+        )
+
+
+def confirm(desk: Desk, case: ShrunkCase, explanation: str, despite: str) -> None:
+    """With no explanation, it has the words of the rule that it breaks."""
+    if case.objections and not despite.strip():
+        raise DocketError(f"{case.id} fails a check ({case.objections[0]}). To confirm it anyway, give despite=REASON.")
+    explanation = explanation.strip() or case._group.shrink.property.says or case.code
+    Decider(desk.store, desk.who).decide(case._group, case._step, CONFIRM, explanation, despite.strip())
+
+
+def reject(desk: Desk, case: ShrunkCase, reason: str) -> None:
+    if not (reason := reason.strip()):
+        raise DocketError(f"Give the reason: {', '.join(REJECTIONS)}, or your own words.")
+    act, explanation = (reason, "") if reason in REJECTIONS else (REJECT, reason)
+    Decider(desk.store, desk.who).decide(case._group, case._step, act, explanation)
 
 
 def steps_of(store: Store, group: Group) -> dict[int, Step]:

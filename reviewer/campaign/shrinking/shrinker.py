@@ -19,7 +19,6 @@ from evaldocket.campaign.shrinking.causes import Job, Ledger
 from evaldocket.campaign.shrinking.session import BUDGET, Session, Workshop
 from evaldocket.desk.setting import Desk
 from evaldocket.rubrics.checks.gold import GOLD_CODES
-from evaldocket.rubrics.errors import within
 from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import plural
 from evaldocket.store.trials import cache
@@ -53,9 +52,7 @@ class Shrinks:
         return {"shrinks": [shrunk.to_json() for shrunk in self.done], "left": self.left} | self.ledger.to_json()
 
 
-def shrink(desk: Desk, asked: ShrinkRequest, on_each: Callable[[Shrunk], None] = lambda shrunk: None) -> Shrinks:
-    within("budget", asked.budget, 0)
-    within("per_code", asked.per_code, 1)
+def shrink(desk: Desk, asked: ShrinkRequest, on_each: Callable[[Shrunk], object]) -> Shrinks:
     rubric, store = desk.rubric(asked.rubric), desk.unsealed(asked.unseal, "shrink")
     with (
         target_at(desk, asked.target, rubric) as target,
@@ -73,26 +70,25 @@ def shrink(desk: Desk, asked: ShrinkRequest, on_each: Callable[[Shrunk], None] =
             )
         else:
             desk.warn("Nothing was shrunk: the run has no finding that can be, dismissed and sealed ones aside.")
-        with desk.listener.progress() as progress:
 
-            def show(session: Session) -> None:
-                progress(f"{session.failure} in {session.record.id}", session.calls, session.budget)
+        def show(session: Session) -> None:
+            desk.progress(f"{session.failure} in {session.record.id}", session.calls, session.budget)
 
-            named = asked.case is not None
-            for shrunk in shrink_all(
-                workshop,
-                jobs if most else (),
-                most,
-                asked.pin,
-                show,
-                ledger=ledger,
-                expected=expected,
-                even_noise=named,
-            ):
-                if shrunk.job.record.redacted and not any(each.job.record.redacted for each in done):
-                    desk.warn("Some cases were redacted. The target is sent the placeholders, and may pass on them.")
-                done.append(shrunk)
-                on_each(shrunk)
+        named = asked.case is not None
+        for shrunk in shrink_all(
+            workshop,
+            jobs if most else (),
+            most,
+            asked.pin,
+            show,
+            ledger=ledger,
+            expected=expected,
+            even_noise=named,
+        ):
+            if shrunk.job.record.redacted and not any(each.job.record.redacted for each in done):
+                desk.warn("Some cases were redacted. The target is sent the placeholders, and may pass on them.")
+            done.append(shrunk)
+            on_each(shrunk)
     if left := sum(1 for _ in jobs):
         again = "Without --fresh, the" if asked.fresh else "The"
         desk.warn(f"The budget is spent, with {plural(left, 'failure')} left. {again} same command goes on from here.")

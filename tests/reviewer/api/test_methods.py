@@ -1,7 +1,6 @@
 """The whole product from Python, as a notebook uses it."""
 
 import asyncio
-import inspect
 import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,10 +11,6 @@ from typer.main import get_command
 from evaldocket import Docket, DocketError, assert_passes
 from evaldocket.cli import application
 from tests.support import REFUND, refund, unauthorized, write_lines
-
-RENAMED = {"import": "add", "close": "close_run"}
-KEYWORDS = {"with_": "writer"}
-ONLY_AT_A_TERMINAL = {"store", "json", "no_open"}
 
 
 @pytest.fixture
@@ -32,14 +27,15 @@ def labelled(size=12):
     ]
 
 
-def test_each_command_is_a_method_with_its_flags_as_keywords():
-    commands = get_command(application()).commands
-    for name in commands.keys() - {"review", "check", "demo"}:
-        offered = inspect.signature(getattr(Docket, RENAMED.get(name, name))).parameters
-        for flag in (each for each in commands[name].params if each.opts[0].startswith("--")):
-            if flag.name not in ONLY_AT_A_TERMINAL:
-                default = offered[KEYWORDS.get(flag.name, flag.name)].default
-                assert default in (flag.default, inspect.Parameter.empty), (name, flag.name)
+def test_the_help_lists_every_command_under_its_task(cli):
+    listed = cli("--help").out
+    assert listed.index("Get outputs in:") < listed.index("  import ") < listed.index("Decide on a release:")
+    assert all(f"\n  {name} " in listed for name in get_command(application()).commands)
+
+
+def test_a_flags_bounds_hold_in_python_too(docket):
+    with pytest.raises(DocketError, match=r"repeat is 0\. Give a number from 1 to 1,000\."):
+        docket.run(rubric=REFUND, target=str, run="r", generate=1, repeat=0)
 
 
 def test_to_dict_is_what_json_prints(cli, docket):

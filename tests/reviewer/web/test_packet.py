@@ -119,8 +119,9 @@ def on_a_phone(browser, docket):
         lines = page.locator(".text:has-text('iPhone') > div")
         assert lines.evaluate_all("lines => lines.map(line => getComputedStyle(line).direction)") == ["rtl", "ltr"]
         page.locator("#jumps").get_by_text("↑ Input").click()
-        top = page.evaluate("scrollY")
-        page.get_by_role("button", name="Note").click()
+        page.locator("#jumps").get_by_text("↓ Votes").wait_for()
+        top, box = page.evaluate("scrollY"), page.get_by_role("button", name="Note").bounding_box()
+        page.touchscreen.tap(box["x"] + 9, box["y"] + 9)  # Playwright's own click may scroll.
         press(page, "a reason that is typed")
         assert page.evaluate("scrollY") == top
         box = page.get_by_role("button", name="tie").bounding_box()

@@ -1,0 +1,994 @@
+"""The application layer: a method for each thing that a user can do.
+
+A method that is marked `@command` is also a command of the CLI, which takes its flags from the signature and its help
+from the docstring. Each imports its feature when it is called, so that a command loads only what it uses.
+"""
+
+import os
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from datetime import date
+from functools import cached_property, wraps
+from inspect import signature
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, NamedTuple, Self, TypeVar, cast
+
+from evaldocket import flags
+from evaldocket.desk.setting import Desk, Interrupted, LazyStore
+from evaldocket.events import OnEvent, Stopped
+from evaldocket.flags import DEFAULT_STORE, Flag, Names, PathName, TargetLike
+from evaldocket.rubrics.errors import within
+
+if TYPE_CHECKING:
+    from evaldocket.campaign.equipping import TargetSource
+    from evaldocket.campaign.shrinking.deciding import ShrunkCase
+    from evaldocket.results import Exported, Result, Written
+    from evaldocket.reviewing.promoting import Promoted
+    from evaldocket.reviewing.ruling import Dispute
+    from evaldocket.reviewing.sitting import Sitting
+    from evaldocket.reviewing.tasks import Task, Tasks
+    from evaldocket.store.engine.database import Store
+
+HOLD, ESCALATE = 3, 4  # Exit statuses.
+
+# The headings of `--help`, in order.
+GROUPS = START, REVIEW, TRUST, TEST, DECIDE, ADMIN = (
+    "Get outputs in",
+    "Review them",
+    "Measure and improve a grader",
+    "Run and debug your system",
+    "Decide on a release",
+    "Look after a store",
+)
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class Command(NamedTuple):
+    group: str
+    function: Callable[..., Any]  # It takes the docket first.
+
+
+COMMANDS: dict[str, Command] = {}
+
+
+def command(group: str, name: str | None = None) -> Callable[[Method], Method]:
+    """Offer a method on the command line. In Python too, its numbers must lie within their flags' bounds."""
+
+    def offer(method: Method) -> Method:
+        @wraps(method)
+        def checked(*args: Any, **keywords: Any) -> Any:
+            for each in signature(method).parameters.values():
+                for flag in getattr(each.annotation, "__metadata__", ()):
+                    if flag.low is not None:
+                        within(each.name, keywords.get(each.name), flag.low, flag.high)
+            try:
+                return method(*args, **keywords)
+            except Interrupted:
+                raise Stopped("The job was stopped. What it had stored is kept.") from None
+
+        COMMANDS[name or method.__name__] = Command(group, checked)
+        return cast(Method, checked)
+
+    return offer
+
+
+class Docket:
+    """A store, and everything that can be done with it. Safe to share between threads."""
+
+    def __init__(self, store: "PathName | Store" = DEFAULT_STORE, *, on_event: OnEvent | None = None) -> None:
+        """The store is opened when it is first needed. `on_event` hears of every job that is given no other."""
+        self._store, self._on_event = LazyStore(Path(store) if isinstance(store, os.PathLike) else store), on_event
+
+    @classmethod
+    def open(cls, store: PathName = DEFAULT_STORE, *, create: bool = False, on_event: OnEvent | None = None) -> Self:
+        """Open a SQLite file or a PostgreSQL URL. Raises `DocketError` where there is none, unless it may `create`."""
+        docket = cls(store, on_event=on_event)
+        docket._store.opened(create=create)
+        docket._tasks  # noqa: B018  Made now, so that two threads cannot each make one.
+        return docket
+
+    @property
+    def name(self) -> str:
+        """The store's path, or its URL without the password."""
+        return self._store.opened().name
+
+    def close(self) -> None:
+        if "_tasks" in vars(self):
+            self._tasks.close()
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Docket({self.name!r})"
+
+    def _context(self, reviewer: str | None = None, python: str | None = None, on_event: OnEvent | None = None) -> Desk:
+        """One for each call, so that threads do not hear each other's warnings."""
+        return Desk(self._store, on_event or self._on_event, reviewer=reviewer, python=python)
+
+    @cached_property
+    def _tasks(self) -> "Tasks":
+        from evaldocket.reviewing.tasks import Tasks
+
+        return Tasks(self._store.opened())
+
+    # Getting outputs in
+
+    def demo(self, *, scenario: flags.Scenario = "refund", files: flags.DemoFiles = None) -> "Result":
+        """Fill an empty store with simulated cases."""
+        from evaldocket import demo
+
+        desk = self._context()
+        demo.build(desk.opened(create=True), scenario)
+        if files and (copied := demo.copy_files(Path(files), scenario)):
+            desk.finished(copied, [f"Wrote {', '.join(map(str, copied))}."])
+        return self.status()
+
+    @command(START)
+    def init(
+        self,
+        *,
+        schema: Annotated[str | None, Flag("Your output's JSON Schema, or file.py:Model.", "FILE")] = None,
+        python: flags.Python = None,
+    ) -> "Written":
+        """Write a commented starter rubric.yaml in this folder."""
+        from evaldocket.keeping import beginning
+        from evaldocket.results import Written
+
+        path = beginning.init(desk := self._context(python=python), schema)
+        onward = f"Wrote {path}. Edit it, then: evaldocket import FILE --rubric {path}"
+        return desk.result(Written(path=str(path)), [onward])
+
+    @command(START, "import")
+    def add(
+        self,
+        rows: Annotated[
+            Iterable[Mapping[str, Any]] | PathName | Iterable[PathName] | Any,
+            Flag("Files, or - for standard input.", "FILE...", absent=["-"]),
+        ],
+        *,
+        rubric: flags.MaybeRubric = None,
+        run: Annotated[str | None, Flag("The run's name. Default: the file's stem.", "NAME")] = None,
+        format: Annotated[str | None, Flag("The format, where it is not recognised.", "NAME")] = None,
+        map: flags.Map = None,
+        encoding: flags.Encoding = "utf-8",
+        skip_bad: Annotated[bool, Flag("Take the sound records, and save the refused ones.")] = False,
+        dry_run: Annotated[bool, Flag("Show what was recognised, and store nothing.")] = False,
+        threshold: Annotated[
+            Names | float, Flag("A bare score of at least X is a pass. Repeatable.", "[CRITERION=]X")
+        ] = None,
+        sheet: Annotated[str | None, Flag("The sheet of a workbook.", "NAME")] = None,
+        random_sample: Annotated[
+            bool, Flag("The cases with votes were drawn at random, so estimates may use them.")
+        ] = False,
+        records: Annotated[str | None, Flag("The dotted path to the array of records in a JSON file.", "PATH")] = None,
+        hide: Annotated[Names, Flag("Keep a field from reviewers, graders and search. Repeatable.", "FIELD")] = None,
+        by: Annotated[Names, Flag("Make a slice of a plain field of the input. Repeatable.", "FIELD")] = None,
+        redact: Annotated[
+            Names, Flag("Replace email, phone, card, iban, ip, secret or re:PATTERN. Repeatable.", "KIND")
+        ] = None,
+        python: flags.Python = None,
+        on_event: OnEvent | None = None,
+    ) -> "Result":
+        """Check outputs against a rubric, and store them with their grades and votes. Other tools' logs are recognised.
+
+        `rows` is dictionaries, a data frame, a file's path, or a list of paths.
+        """
+        from evaldocket.api.frames import rows_of
+        from evaldocket.importing.importer import ImportRequest, import_outputs
+        from evaldocket.views.preview import draw_imported
+
+        given: Any = [rows] if isinstance(rows, str | os.PathLike) else rows
+        are_files = isinstance(given, list | tuple) and all(isinstance(each, str | os.PathLike) for each in given)
+        files = [os.fspath(each) for each in given] if are_files else []
+        asked = ImportRequest(
+            files=files,
+            rows=None if files else rows_of(given),
+            run=run,
+            rubric=_path(rubric),
+            format=format,
+            map=_mapped(map),
+            encoding=encoding,
+            skip_bad=skip_bad,
+            dry_run=dry_run,
+            threshold=_names(str(threshold) if isinstance(threshold, int | float) else threshold),
+            sheet=sheet,
+            random_sample=random_sample,
+            records=records,
+            hide=_names(hide),
+            redact=_names(redact),
+            by=_names(by),
+        )
+        done = import_outputs(desk := self._context(python=python, on_event=on_event), asked)
+        return desk.result(_untyped(done.to_json()), lambda page: draw_imported(page, done))
+
+    @command(START)
+    def recheck(
+        self,
+        *,
+        rubric: flags.Rubric,
+        run: Annotated[str | None, Flag("The run. Default: every run.", "NAME", names_a_run=True)] = None,
+        python: flags.Python = None,
+        on_event: OnEvent | None = None,
+    ) -> "Result":
+        """Apply another rubric to stored outputs, keeping their votes."""
+        from dataclasses import asdict
+
+        from evaldocket.importing.rechecking import recheck
+        from evaldocket.views.outcomes import rechecked_lines
+
+        desk = self._context(python=python, on_event=on_event)
+        done = [desk.finished(each, rechecked_lines(each)) for each in recheck(desk, Path(rubric), run)]
+        return desk.result(_untyped({"runs": [asdict(each) for each in done]}))
+
+    @command(START)
+    def status(self, *, filter: flags.Filter = "") -> "Result":
+        """Count what the store holds."""
+        from evaldocket.keeping import holdings
+        from evaldocket.views.status import draw_status
+
+        counted = holdings.status(desk := self._context(), filter)
+        return desk.result(_untyped(counted), lambda page: draw_status(page, counted))
+
+    def check(self, rubric: PathName, record: dict[str, Any], *, python: str | None = None) -> list[dict[str, Any]]:
+        """The findings for one record. Nothing is stored."""
+        from evaldocket.scoring import checking
+
+        return checking.check(Path(rubric), record, python=python)
+
+    def check_stream(
+        self,
+        rubric: PathName,
+        stream: BinaryIO,
+        *,
+        map: flags.Map = None,
+        encoding: str = "utf-8",
+        python: str | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        """For each record as it comes, its findings, or the `error` that kept it from being read. Nothing is stored."""
+        from evaldocket.formats.source import ReadOptions
+        from evaldocket.scoring import checking
+
+        options = ReadOptions(None, _mapped(map), encoding)
+        return checking.check_stream(self._context(python=python), Path(rubric), stream, options)
+
+    # Reviewing
+
+    def review_session(
+        self,
+        *,
+        reviewer: str | None = None,
+        rubric: PathName | None = None,
+        target: PathName | None = None,
+        unseal: str | None = None,
+        python: str | None = None,
+    ) -> AbstractContextManager["Sitting"]:
+        """What the app runs on. With a target and a rubric, it can replay and edit shrinks."""
+        from evaldocket.reviewing.sitting import sit
+
+        return sit(self._context(reviewer, python), rubric=_path(rubric), target=_path(target), unseal=unseal)
+
+    def next(self, reviewer: str, *, filter: str = "", order: str = "queue") -> "Task | None":
+        """The task that the Review screen would show, or None when nothing is left."""
+        return self._tasks.next(reviewer, filter, order)
+
+    def vote(self, task: "Task", verdict: object, note: str = "") -> None:
+        """Cast or change a vote: one of `task.options`, or "cant_tell". It is on disk when this returns."""
+        self._tasks.vote(task, verdict, note)
+
+    def defer(self, task: "Task", note: str = "") -> None:
+        """Put the task off until everything else is answered. A vote already cast on it stands."""
+        self._tasks.defer(task, note)
+
+    def undo(self, reviewer: str) -> bool:
+        """Take back the reviewer's last answer. False where there is none."""
+        return self._tasks.undo(reviewer)
+
+    def note(self, task: "Task", text: str = "", *, pointer: str = "") -> None:
+        """Write a note, with no vote. In the varied order this finishes the task, and no text means "nothing wrong"."""
+        self._tasks.note(task, text, pointer)
+
+    def tag(self, task: "Task", *tags: str) -> None:
+        """Add tags to the task's output."""
+        self._tasks.tag(task, tags)
+
+    def rename_tag(self, tag: str, name: str, *, reviewer: str | None = None) -> int:
+        """Rename a tag, or merge it into another. Returns how many outputs changed."""
+        from evaldocket.reviewing.notebook import Notebook
+
+        desk = self._context(reviewer)
+        return Notebook(desk.store, desk.who, desk.filter("")).rename(tag, name)
+
+    def remove_tag(self, tag: str, *, reviewer: str | None = None) -> int:
+        """Take a tag off every output. Returns how many changed."""
+        from evaldocket.reviewing.notebook import Notebook
+
+        desk = self._context(reviewer)
+        return Notebook(desk.store, desk.who, desk.filter("")).remove(tag)
+
+    def promote(
+        self,
+        tag: str,
+        question: str,
+        *,
+        rubric: PathName = "rubric.yaml",
+        filter: str = "",
+        reviewer: str | None = None,
+        python: str | None = None,
+    ) -> "Promoted":
+        """Make a tag a criterion of the rubric, which its outputs fail. A good output passes `question`."""
+        from evaldocket.reviewing.promoting import promote
+
+        desk = self._context(reviewer, python)
+        return promote(desk, desk.filter(filter), tag, question, Path(rubric))
+
+    def set_gold(self, run: str, id: str, pointer: str, value: Any, *, reviewer: str | None = None) -> int:
+        """Correct the gold at a JSON Pointer, or all of it with "". Returns how many outputs shared it and changed."""
+        from evaldocket.reviewing.gold_edits import set_gold_at
+
+        return set_gold_at(self._context(reviewer), run, id, pointer, value)
+
+    def disputes(
+        self, *, filter: str = "", against_grader: bool = False, reviewer: str | None = None
+    ) -> Iterator["Dispute"]:
+        """The questions that wait for a ruling. With `against_grader`, also labels that a grade contradicts."""
+        from evaldocket.reviewing.ruling import disputes
+
+        return disputes(self._context(reviewer), filter, against_grader=against_grader)
+
+    def rule(self, dispute: "Dispute", verdict: object, *, reason: str, reviewer: str | None = None) -> None:
+        """Settle a dispute with one of its options, or with None if the question itself is unclear."""
+        from evaldocket.reviewing.ruling import rule_on
+
+        rule_on(self._context(dispute.reviewer if reviewer is None else reviewer), dispute, verdict, reason)
+
+    @command(REVIEW)
+    def notes(self, *, filter: flags.Filter = "") -> "Result":
+        """List notes and tags, with groups of like notes. A filter's plain words search the notes."""
+        from evaldocket.reviewing.notebook import Notebook
+        from evaldocket.views.notes import draw_notes
+
+        desk = self._context()
+        found = Notebook(desk.store, "", desk.filter(filter)).overview().grouped()
+        return desk.result(_untyped(found.to_json()), lambda page: draw_notes(page, found))
+
+    @command(REVIEW)
+    def reviewers(
+        self,
+        *,
+        set_aside: Annotated[str | None, Flag("Stop counting this reviewer's votes.", "NAME")] = None,
+        restore: Annotated[str | None, Flag("Count them again.", "NAME")] = None,
+        recall: Annotated[str | None, Flag("Call back this packet, or a reviewer's.", "PACKET")] = None,
+        reason: flags.Reason = "",
+        filter: flags.Filter = "",
+        reviewer: flags.Reviewer = None,
+    ) -> "Result":
+        """Show each reviewer's votes, pace and agreement, and the packets that are out."""
+        from evaldocket.reviewing import team
+        from evaldocket.views.team import draw_team
+
+        team.set_aside(desk := self._context(reviewer), reason, aside=set_aside, restore=restore)
+        team.call_back(desk, recall, reason)
+        found = team.team_of(desk.store, desk.filter(filter))
+        return desk.result(_untyped(found.to_json()), lambda page: draw_team(page, found))
+
+    @command(REVIEW)
+    def pair(
+        self,
+        a: Annotated[str, Flag("The run whose win rate is given.", "RUN_A", names_a_run=True)],
+        b: Annotated[str, Flag("The run that it is set against.", "RUN_B", names_a_run=True)],
+        *,
+        run: Annotated[str, Flag("A name for the new run of pairs.", "NAME")],
+        criterion: Annotated[str | None, Flag("The question. Default: which is better?", "NAME")] = None,
+        rubric: Annotated[PathName | None, Flag("Take the question from this rubric.", "FILE")] = None,
+        python: flags.Python = None,
+    ) -> "Result":
+        """Set two runs' outputs side by side, for reviewers to say which is better."""
+        from evaldocket.importing import pairing
+        from evaldocket.views.outcomes import paired
+
+        made = pairing.pair(desk := self._context(python=python), a, b, run, criterion, _path(rubric))
+        return desk.result(_untyped(vars(made)), [paired(made)])
+
+    def records(self, filter: str = "", *, unseal: str | None = None) -> Iterator[dict[str, Any]]:
+        """The outputs that match, each as a plain dictionary with its grades and votes. The holdout is left out."""
+        from evaldocket.exporting.exporter import ExportRequest, exported
+
+        return iter(exported(self._context(), ExportRequest(what="records", filter=filter, unseal=unseal)))
+
+    @command(REVIEW)
+    def export(
+        self,
+        what: Annotated[
+            Literal["records", "votes", "packet", "sheet", "calibration", "examples", "regressions", "grader"],
+            Flag("What to write."),
+        ],
+        *,
+        out: Annotated[PathName | None, Flag("Default: standard output.", "FILE", absent="-")] = None,
+        format: Annotated[
+            Literal["jsonl", "csv", "inspect", "promptfoo", "openai"] | None,
+            Flag("Default: csv for a .csv file, else jsonl."),
+        ] = None,
+        filter: flags.Filter = "",
+        split: Annotated[Literal["train", "dev", "holdout"] | None, Flag("Only this split.")] = None,
+        manifest: Annotated[
+            PathName | None, Flag("For calibration. Default: NAME.manifest.json beside --out.", "FILE")
+        ] = None,
+        per_label: Annotated[int, Flag("For examples: the most of each label.", "N", low=1)] = 3,
+        count: Annotated[
+            int | None, Flag("For a packet or a sheet: take and hold the queue's next N cases.", "N")
+        ] = None,
+        until: Annotated[str | date | None, Flag("Hold them through this day. Default: a week.", "DATE")] = None,
+        criterion: flags.Criterion = None,
+        grader: Annotated[PathName | None, Flag("For grader: the file to write for OpenAI Graders.", "FILE")] = None,
+        rubric: flags.MaybeRubric = None,
+        unseal: flags.Unseal = None,
+        reviewer: Annotated[
+            str | None,
+            Flag("Who answers a packet or a sheet.", "NAME", ("--for",), envvar="EVALDOCKET_REVIEWER"),
+        ] = None,
+    ) -> "Exported":
+        """Write out records, votes, a packet or sheet to label, a calibration set, examples, regressions or a grader.
+
+        With no `out`, loop over the result for its rows. "-" is standard output.
+        """
+        from evaldocket.exporting import exporter
+        from evaldocket.results import Exported
+        from evaldocket.rubrics.wording import plural
+
+        asked = exporter.ExportRequest(
+            what=what,
+            out=None if out == "-" else _path(out),
+            format=format,
+            filter=filter,
+            split=split,
+            manifest=_path(manifest),
+            per_label=per_label,
+            count=count,
+            until=None if until is None else str(until),
+            criterion=criterion,
+            grader=_path(grader),
+            rubric=_path(rubric),
+            unseal=unseal,
+        )
+        desk = self._context(reviewer)
+        if what == "packet":
+            from evaldocket.web.packet import write_packet
+
+            return desk.result(Exported(count=write_packet(desk, asked)))
+        if out is not None:
+            return desk.result(Exported(count=exporter.export(desk, asked)))
+        rows = list(exporter.exported(desk, asked))
+        return desk.result(Exported(count=len(rows), rows=rows), [f"{plural(len(rows), 'row')}."])
+
+    # Graders
+
+    @command(TRUST)
+    def grade(
+        self,
+        *,
+        rubric: flags.Rubric,
+        grader: Annotated[TargetLike, Flag("The grader's target file.", "FILE")],
+        version: str | None = None,
+        run: flags.Run = None,
+        criterion: flags.Criterion = None,
+        filter: flags.Filter = "",
+        fresh: Annotated[bool, Flag("Bypass the cache, and replace this version's grades.")] = False,
+        unseal: flags.Unseal = None,
+        python: flags.Python = None,
+        on_event: OnEvent | None = None,
+    ) -> "Result":
+        """Have a grader answer the rubric's criteria on a run, one criterion a call. The same command resumes."""
+        from evaldocket.campaign.grading import commissioning
+        from evaldocket.views.outcomes import graded
+
+        asked = commissioning.GradeRequest(
+            rubric=Path(rubric),
+            grader=_target(grader, version),
+            run=run,
+            criterion=criterion,
+            filter=filter,
+            fresh=fresh,
+            unseal=unseal,
+        )
+        desk = self._context(python=python, on_event=on_event)
+        done = [desk.finished(each, [graded(each)]) for each in commissioning.grade(desk, asked)]
+        status = ESCALATE if any(each.only_errors for each in done) else 0
+        return desk.result(_untyped({"graded": [each.to_json() for each in done]}), status=status)
+
+    @command(TRUST)
+    def agreement(
+        self,
+        *,
+        run: Annotated[
+            str | None, Flag("Only this run. Otherwise estimates are for the newest.", "NAME", names_a_run=True)
+        ] = None,
+        criterion: flags.Criterion = None,
+        grader: flags.GraderName = None,
+        by: flags.By = None,
+        filter: flags.Filter = "",
+        epsilon: Annotated[float, Flag("How much worse than a reviewer a stand-in may be.", "E", low=0, high=1)] = 0.1,
+    ) -> "Result":
+        """Say how well each grader agrees with people, and they with each other."""
+        from evaldocket.calibrating.agreement import measure_agreement
+        from evaldocket.views.agreement import draw_agreement, table_of
+
+        desk = self._context()
+        chosen = desk.filter(filter, run=run, criterion=criterion)
+        found = measure_agreement(desk.store, chosen, grader, _names(by), epsilon=epsilon)
+        return desk.result(
+            _untyped(found.to_json()),
+            lambda page: draw_agreement(page, found),
+            table=lambda: table_of(found),
+            caveats=found.warnings,
+        )
+
+    @command(TRUST)
+    def calibration(
+        self,
+        *,
+        run: flags.Run = None,
+        criterion: flags.Criterion = None,
+        grader: flags.GraderName = None,
+        by: flags.By = None,
+        width: Annotated[float, Flag("The interval's width to aim at.", "W", low=0.001, high=1)] = 0.1,
+        filter: flags.Filter = "",
+        retire: Annotated[str | None, Flag("Leave this grader out of reports and gates.", "NAME")] = None,
+        restore: Annotated[str | None, Flag("Bring a retired grader back.", "NAME")] = None,
+        reason: flags.Reason = "",
+        reviewer: flags.Reviewer = None,
+    ) -> "Result":
+        """Say whether a grader can be trusted, what the true pass rate is, and where more labels are needed."""
+        from evaldocket.calibrating import retiring
+        from evaldocket.calibrating.calibration import calibrate
+        from evaldocket.views.calibration import draw_calibration
+
+        retiring.retire(desk := self._context(reviewer), reason, retire=retire, restore=restore)
+        chosen = desk.filter(filter, run=run, criterion=criterion)
+        found = calibrate(desk.store, chosen, grader, _names(by), width, reviewer)
+        return desk.result(_untyped(found.to_json()), lambda page: draw_calibration(page, found))
+
+    @command(TRUST)
+    def discover(
+        self,
+        *,
+        run: flags.Run = None,
+        criterion: flags.Criterion = None,
+        grader: Annotated[str | None, Flag("Only where this grader errs.", "NAME")] = None,
+        filter: flags.Filter = "",
+    ) -> "Result":
+        """Find weak slices that nobody named: where a grader errs, or the system fails."""
+        from evaldocket.calibrating import discovery
+        from evaldocket.views.discovery import draw_discovery
+
+        desk = self._context()
+        found = discovery.discover(desk.store, desk.filter(filter, run=run, criterion=criterion), grader)
+        return desk.result(_untyped(found.to_json()), lambda page: draw_discovery(page, found))
+
+    @command(TRUST)
+    def split(
+        self,
+        *,
+        dev: Annotated[float, Flag("Of the families.", "SHARE", low=0, high=1)] = 0.3,
+        holdout: Annotated[float, Flag("The rest go to train.", "SHARE", low=0, high=1)] = 0.3,
+        seed: Annotated[int, Flag("Default: 0.", "S", low=0, high=2**32 - 1)] = 0,
+        reviewer: flags.Reviewer = None,
+    ) -> "Result":
+        """Assign whole families to train, dev and a sealed holdout, for good. Run it again for later families."""
+        from evaldocket.calibrating import splitting
+        from evaldocket.views.outcomes import dealt_lines
+
+        desk = self._context(reviewer)
+        dealt = splitting.split(desk.store, desk.who, dev, holdout, seed)
+        return desk.result(_untyped(dealt.to_json()), dealt_lines(dealt))
+
+    @command(TRUST)
+    def improve(
+        self,
+        *,
+        rubric: flags.Rubric,
+        grader: Annotated[PathName, Flag("The grader's target file.", "FILE")],
+        budget: Annotated[int, Flag("The most calls in all, of the grader and the writer.", "CALLS", low=1)],
+        out: Annotated[PathName, Flag("The new grader file.", "FILE")],
+        writer: Annotated[
+            TargetLike | None,
+            Flag("The model that rewrites guidance. Default: examples only.", "TARGET", ("--with",)),
+        ] = None,
+        version: str | None = None,
+        criterion: flags.Criterion = None,
+        filter: flags.Filter = "",
+        python: flags.Python = None,
+        on_event: OnEvent | None = None,
+    ) -> "Result":
+        """Make a better grader from its mistakes on train, chosen on dev. The holdout is not touched.
+
+        `version` is that of a writer that is a function.
+        """
+        from evaldocket.campaign.improving import improver
+        from evaldocket.views.improvement import draw_improved
+
+        asked = improver.ImproveRequest(
+            rubric=Path(rubric),
+            grader=Path(grader),
+            writer=None if writer is None else _target(writer, version),
+            budget=budget,
+            out=Path(out),
+            criterion=criterion,
+            filter=filter,
+        )
+        done = improver.improve(desk := self._context(python=python, on_event=on_event), asked)
+        return desk.result(_untyped(done.to_json()), lambda page: draw_improved(page, done))
+
+    @command(TRUST)
+    def bridge(
+        self,
+        old: Annotated[str, Flag("A grader: NAME, or NAME@VERSION.", "OLD")],
+        new: Annotated[str, Flag("The one to replace it.", "NEW")],
+        *,
+        run: flags.Run = None,
+        criterion: flags.Criterion = None,
+        filter: flags.Filter = "",
+    ) -> "Result":
+        """Compare two graders, or two versions of one, on the same labels."""
+        from evaldocket.calibrating import bridging
+        from evaldocket.views.calibration import draw_bridges
+
+        desk = self._context()
+        found = bridging.bridge(desk.store, desk.filter(filter, run=run, criterion=criterion), old, new)
+        return desk.result(_untyped(found.to_json()), lambda page: draw_bridges(page, found))
+
+    # Running a target
+
+    @command(TEST)
+    def run(
+        self,
+        *,
+        rubric: flags.Rubric,
+        target: flags.Target,
+        run: Annotated[str, Flag("The run's name. The same command resumes it.", "NAME")],
+        version: str | None = None,
+        generate: Annotated[int | None, Flag("Generate this many inputs.", "N", low=1, high=100_000)] = None,
+        invalid: Annotated[float, Flag("Of those, invalid on purpose.", "SHARE", low=0, high=1)] = 0.1,
+        seed: Annotated[int, Flag("For --generate and --mutate. Default: 0.", "S")] = 0,
+        inputs: Annotated[PathName | None, Flag("Take the inputs from records without output.", "FILE")] = None,
+        map: flags.Map = None,
+        encoding: flags.Encoding = "utf-8",
+        from_run: Annotated[str | None, Flag("Take the inputs of an earlier run.", "NAME", names_a_run=True)] = None,
+        mutate: Annotated[
+            int | None, Flag("With --from-run, make this many variants.", "N", low=1, high=100_000)
+        ] = None,
+        filter: flags.Filter = "",
+        repeat: Annotated[int, Flag("Calls for each input.", "K", low=1, high=1000)] = 1,
+        sealed: Annotated[bool, Flag("Put the whole run into the holdout.")] = False,
+        python: flags.Python = None,
+        on_event: OnEvent | None = None,
+    ) -> "Result":
+        """Call a target on generated or given inputs, and check and store what it answers. Each variant is a run.
+
+        A function's answers are cached, and its run can be resumed, only if it is given a `version`.
+        """
+        from evaldocket.campaign import launching
+        from evaldocket.views.ran import draw_ran
+
+        asked = launching.RunRequest(
+            rubric=Path(rubric),
+            target=_target(target, version),
+            run=run,
+            generate=generate,
+            invalid=invalid,
+            seed=seed,
+            inputs=_path(inputs),
+            map=_mapped(map),
+            encoding=encoding,
+            from_run=from_run,
+            mutate=mutate,
+            filter=filter,
+            repeat=repeat,
+            sealed=sealed,
+        )
+        ran = launching.run(desk := self._context(python=python, on_event=on_event), asked)
+        status = ESCALATE if ran.unanswered else 0
+        return desk.result(_untyped(ran.to_json()), lambda page: draw_ran(page, ran), status=status)
+
+    @command(TEST)
+    def coverage(self, *, run: flags.Run = None, filter: flags.Filter = "") -> "Result":
+        """Say which kinds of input a run reached, and which it never did."""
+        from evaldocket.campaign.coverage import coverage
+        from evaldocket.views.coverage import draw_coverage
+
+        desk = self._context()
+        covered = coverage(desk.store, run, desk.filter(filter))
+        return desk.result(_untyped(covered), lambda page: draw_coverage(page, covered))
+
+    @command(TEST)
+    def shrink(
+        self,
+        *,
+        rubric: flags.Rubric,
+        target: flags.Target,
+        version: str | None = None,
+        run: flags.Run = None,
+        case: Annotated[str | None, Flag("Shrink only this case.", "ID")] = None,
+        pin: Annotated[Names, Flag("Keep this part of the input. Repeatable.", "POINTER")] = None,
+        budget: Annotated[int | None, Flag("Calls in all. Default: 400 a code.", "CALLS", low=0)] = None,
+        per_code: Annotated[
+            int | None, Flag("Failures to take of each code. Default: until all are explained.", "N", low=1)
+        ] = None,
+        reference: Annotated[
+            TargetLike | None, Flag("It gives the gold, so a wrong value can shrink.", "TARGET")
+        ] = None,
+        fresh: Annotated[bool, Flag("Make every call anew, whatever the cache holds.")] = False,
+        grader: flags.AlsoGrader = None,
+        criterion: flags.Criterion = None,
+        unseal: flags.Unseal = None,
+        python: flags.Python = None,
+        on_event: OnEvent | None = None,
+    ) -> "Result":
+        """Replay a run's failures, cut each down to the smallest input that shows it, and say what causes it."""
+        from evaldocket.campaign.shrinking import shrinker
+        from evaldocket.views.outcomes import shrinks_lines, shrunk_lines
+
+        asked = shrinker.ShrinkRequest(
+            rubric=Path(rubric),
+            target=_target(target, version),
+            run=run,
+            case=case,
+            pin=_names(pin),
+            budget=budget,
+            per_code=per_code,
+            reference=None if reference is None else _target(reference, version and f"reference {version}"),
+            fresh=fresh,
+            grader=None if grader is None else _target(grader, version),
+            criterion=criterion,
+            unseal=unseal,
+        )
+        desk = self._context(python=python, on_event=on_event)
+        found = shrinker.shrink(desk, asked, lambda each: desk.finished(each, shrunk_lines(each)))
+        replay = [] if callable(target) else ["--rubric", os.fspath(rubric), "--target", os.fspath(target)]
+        return desk.result(
+            _untyped(found.to_json()), shrinks_lines(found, shlex.join(["evaldocket", "review", *replay]))
+        )
+
+    def shrinks(self) -> Iterator["ShrunkCase"]:
+        """The shrunk cases, most severe first, each with what was decided on it. Like ones come once."""
+        from evaldocket.campaign.shrinking.deciding import shrunk_cases
+
+        return shrunk_cases(self._store.opened())
+
+    def confirm(
+        self, shrink: "ShrunkCase", *, explanation: str = "", despite: str = "", reviewer: str | None = None
+    ) -> None:
+        """Make a shrunk case a regression. One that has `objections` needs a reason, in `despite`."""
+        from evaldocket.campaign.shrinking.deciding import confirm
+
+        confirm(self._context(reviewer), shrink, explanation, despite)
+
+    def reject(self, shrink: "ShrunkCase", *, reason: str, reviewer: str | None = None) -> None:
+        """Turn a shrunk case down as "out_of_domain", "different_bug", "flaky" or "duplicate", or in your own words."""
+        from evaldocket.campaign.shrinking.deciding import reject
+
+        reject(self._context(reviewer), shrink, reason)
+
+    @command(TEST)
+    def regress(
+        self,
+        file: Annotated[PathName | None, Flag("From `export regressions`. Default: the store's.", "[FILE]")] = None,
+        *,
+        rubric: flags.Rubric,
+        target: flags.Target,
+        trials: Annotated[int, Flag("The most trials for one case.", "N", low=1)] = 100,
+        junit: Annotated[PathName | None, Flag("Also write JUnit XML.", "FILE")] = None,
+        grader: flags.AlsoGrader = None,
+        criterion: flags.Criterion = None,
+        unseal: flags.Unseal = None,
+        python: flags.Python = None,
+        on_event: OnEvent | None = None,
+    ) -> "Result":
+        """Run confirmed regressions against a target. Exits 3 unless all are fixed, with no new failure."""
+        from evaldocket.campaign.retesting import RegressRequest, retest
+        from evaldocket.views.outcomes import regression_lines, retested
+
+        asked = RegressRequest(
+            rubric=Path(rubric),
+            target=_target(target, None),
+            file=_path(file),
+            trials=trials,
+            junit=_path(junit),
+            grader=None if grader is None else _target(grader, None),
+            criterion=criterion,
+            unseal=unseal,
+        )
+        desk = self._context(python=python, on_event=on_event)
+        done = retest(desk, asked, lambda each: desk.finished(each, regression_lines(each)))
+        status = HOLD if done.fixed < len(done.results) else 0
+        return desk.result(_untyped(done.to_json()), [retested(done)], status=status)
+
+    # Scores and the release decision
+
+    @command(DECIDE)
+    def report(
+        self,
+        *,
+        run: flags.Run = None,
+        by: flags.By = None,
+        filter: flags.Filter = "",
+        html: Annotated[PathName | None, Flag("Write one self-contained web page instead.", "FILE")] = None,
+    ) -> "Result":
+        """Score a run: validity, field accuracy, failure rates, latency and criteria."""
+        from evaldocket.scoring.scorecard import scorecard
+        from evaldocket.views.report import draw_report
+
+        desk = self._context()
+        card = scorecard(desk.store, desk.filter(filter, run=run), _names(by))
+        if html:
+            from evaldocket.web.report import write_web_page
+
+            write_web_page(desk, card, _names(by), Path(html))
+        return desk.result(_untyped(card.to_json()), [] if html else lambda page: draw_report(page, card))
+
+    @command(DECIDE)
+    def compare(
+        self,
+        baseline: Annotated[
+            str, Flag('A run, or a filter such as "since:14d until:7d".', "BASELINE", names_a_run=True)
+        ],
+        *candidates: Annotated[str, Flag("One or more of the same.", "CANDIDATE...", names_a_run=True)],
+        by: flags.By = None,
+        filter: flags.Filter = "",
+        paired: Annotated[
+            bool | None, Flag("Default: paired if half of the smaller side pairs.", spelled=("--paired/--unpaired",))
+        ] = None,
+    ) -> "Result":
+        """Compare runs on identical inputs: what changed, what broke and what was fixed."""
+        from evaldocket.scoring import comparing
+        from evaldocket.views.compare import draw_compared
+
+        desk = self._context()
+        found = comparing.compare(desk.store, [baseline, *candidates], desk.filter(filter), _names(by), pairing=paired)
+        return desk.result(_untyped(found.to_json()), lambda page: draw_compared(page, found))
+
+    @command(DECIDE)
+    def gate(
+        self,
+        *,
+        run: flags.Run = None,
+        baseline: Annotated[
+            str | None, Flag("A run, or a filter, to look for regressions against.", "NAME", names_a_run=True)
+        ] = None,
+        rubric: flags.MaybeRubric = None,
+        filter: flags.Filter = "",
+        markdown: Annotated[bool, Flag("Print Markdown, for a pull request.")] = False,
+        python: flags.Python = None,
+    ) -> "Result":
+        """Say ship, hold or escalate, and why. Exits 0, 3 or 4. The policy is --rubric's, or else the run's own."""
+        from evaldocket.scoring.gate import gate
+        from evaldocket.views import gate as text
+
+        desk, where = self._context(python=python), self._store.location
+        policy = desk.rubric(Path(rubric)) if rubric else None
+        decided = gate(desk.store, desk.filter(filter, run=run), baseline, policy)
+        return desk.result(
+            _untyped(text.gate_json(decided, where)),
+            "\n".join(text.markdown(decided, where)).split("\n")
+            if markdown
+            else lambda page: text.draw_gate(page, decided, where),
+            status={"ship": 0, "hold": HOLD}.get(decided.decision, ESCALATE),
+        )
+
+    # Looking after a store
+
+    @command(ADMIN, "close")
+    def close_run(
+        self,
+        run: Annotated[str, Flag("The run.", "NAME", ("--run",), names_a_run=True)],
+        *,
+        reopen: Annotated[bool, Flag("Put it back.")] = False,
+        reviewer: flags.Reviewer = None,
+    ) -> "Result":
+        """Take a run out of the queue. Its labels and figures stay."""
+        from evaldocket.keeping import holdings
+        from evaldocket.results import Result
+
+        holdings.close_run(desk := self._context(reviewer), run, reopen=reopen)
+        return desk.result(Result(), [f"{run} is {'in the queue again' if reopen else 'closed'}."])
+
+    @command(ADMIN)
+    def backup(
+        self, file: Annotated[PathName, Flag("A new file.", "FILE")], *, reviewer: flags.Reviewer = None
+    ) -> "Written":
+        """Write a consistent SQLite copy of the store, history included, while people work."""
+        from evaldocket.keeping import backups
+        from evaldocket.results import Written
+
+        backups.backup(desk := self._context(reviewer), Path(file))
+        return desk.result(Written(path=os.fspath(file)), [f"Wrote {file}."])
+
+    @command(ADMIN)
+    def restore(
+        self, file: Annotated[PathName, Flag("From `backup`.", "FILE")], *, reviewer: flags.Reviewer = None
+    ) -> "Written":
+        """Load a backup into an empty store of either kind."""
+        from evaldocket.keeping import backups
+        from evaldocket.results import Written
+
+        name = backups.restore(desk := self._context(reviewer), Path(file))
+        return desk.result(Written(path=name), [f"Restored {file} into {name}."])
+
+    @command(ADMIN)
+    def purge(
+        self,
+        *,
+        filter: Annotated[str, Flag("The outputs to erase. Words are sought in all their text.", "EXPR")],
+        reason: flags.Reason = "",
+        yes: flags.Yes = False,
+        reviewer: flags.Reviewer = None,
+    ) -> "Result":
+        """Erase the text of some cases for good, with their notes, reasons and shrinks. Labels and counts stay.
+
+        Without `yes`, it raises an error that says what would go.
+        """
+        from dataclasses import asdict
+
+        from evaldocket.keeping import erasing
+        from evaldocket.views.outcomes import purged
+
+        done = erasing.purge(desk := self._context(reviewer), filter, reason, None if yes else desk.confirm)
+        return desk.result(_untyped(asdict(done)), [purged(done)])
+
+    @command(ADMIN)
+    def delete(
+        self, *, run: flags.NamedRun, reason: flags.Reason = "", yes: flags.Yes = False, reviewer: flags.Reviewer = None
+    ) -> "Result":
+        """Delete a run for good, with its votes and regressions. It first says what will go.
+
+        Without `yes`, it raises an error that says what would go.
+        """
+        from evaldocket.keeping import erasing
+
+        done = erasing.delete(desk := self._context(reviewer), run, reason, None if yes else desk.confirm)
+        return desk.result(_untyped(done.to_json()), done.lines(past=True))
+
+    @command(ADMIN)
+    def log(self) -> "Result":
+        """List the backups, purges, looks at the holdout and other acts on the whole store."""
+        from evaldocket.keeping import holdings
+        from evaldocket.views.outcomes import log_lines
+
+        entries = holdings.log(desk := self._context())
+        return desk.result(_untyped(entries), log_lines(entries))
+
+    def run_names(self) -> list[str]:
+        """The store's runs, newest first."""
+        from evaldocket.keeping import holdings
+
+        return holdings.run_names(self._context())
+
+
+def _untyped(data: dict[str, Any]) -> "Result":
+    from evaldocket.results import Untyped
+
+    return Untyped.of(data)
+
+
+def _names(given: Names) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
+
+
+def _mapped(given: Names | Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(map("=".join, given.items())) if isinstance(given, Mapping) else _names(given)
+
+
+def _path(given: PathName | None) -> Path | None:
+    return None if given is None else Path(given)
+
+
+def _target(given: TargetLike, version: str | None) -> "TargetSource":
+    from evaldocket.campaign.targets.in_process import InProcess
+
+    return InProcess(given, version) if callable(given) else Path(given)
