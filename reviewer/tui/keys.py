@@ -91,12 +91,6 @@ ACTIONS: dict[str, Action] = {
 }
 TABS = ("review", "cases", "agreement", "shrinks", "disputes", "calibration", "report", "notes")
 DECIDING = ("answer", "unsure", "defer", "open", "undo", "redo", "accept")  # Held down, these count once.
-# Newer than some users' settings, so their keys give way to those.
-_YIELDING = (
-    *("unsure", "step", "step_back", "turn", "turn_back", "call", "call_back", "error"),
-    *("fold", "fold_all", "find", "find_next", "outline", "wrong", "order"),
-    *("note_at", "tick", "rename", "untag", "promote", "notes"),
-)
 _GLYPHS = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
 _chosen: dict[str, tuple[str, ...]] = {}
 _by_key: dict[str, str] = {}
@@ -107,11 +101,14 @@ def keys_of(name: str) -> tuple[str, ...]:
 
 
 def remap(chosen: dict[str, tuple[str, ...]]) -> None:
-    """Give some actions other keys. Raises ValueError if a key would then have two meanings."""
+    """Give some actions other keys, which outrank the defaults. Raises ValueError if two are given the same key."""
     taken, meanings = {key for own in chosen.values() for key in own}, dict[str, str]()
-    chosen = {name: tuple(key for key in ACTIONS[name].keys if key not in taken) for name in _YIELDING} | chosen
     for name, action in ACTIONS.items():
-        for key in chosen.get(name, action.keys):
+        if name not in chosen and taken.intersection(action.keys):
+            left = tuple("" if key in taken else key for key in action.keys)
+            # An answer goes by its key's place, so a lost one leaves a gap.
+            chosen = chosen | {name: left if name == "answer" else tuple(filter(None, left))}
+        for key in filter(None, chosen.get(name, action.keys)):
             if (other := meanings.setdefault(key, name)) != name:
                 raise ValueError(f'"{key}" would mean both {other} and {name}; give one of them another key')
     for table, content in ((_chosen, chosen), (_by_key, meanings)):
@@ -131,7 +128,7 @@ def action_for(key: str, character: str | None) -> tuple[str, int] | None:
 def shown(name: str, *, every: bool = False) -> str:
     """An action's key, or all of its keys, as people are told it."""
     if name == "answer":
-        return " ".join(_chosen.get(name, ("1-9", "0")))
+        return " ".join(filter(None, _chosen.get(name, ("1-9", "0"))))
     return " ".join(_GLYPHS.get(key, key) for key in keys_of(name)[: None if every else 1])
 
 

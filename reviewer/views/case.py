@@ -88,7 +88,8 @@ def keyed(options: Sequence[str], digits: Sequence[str]) -> dict[str, str]:
     numbers = {option: own.pop(float(option), None) for option in options if is_number(option)}
     free = (key for key in digits[:-1] if key not in numbers.values())
     found = {key: option for option in options if (key := numbers[option] if option in numbers else next(free, None))}
-    found.setdefault(digits[-1], CANT_TELL)
+    if digits[-1]:
+        found.setdefault(digits[-1], CANT_TELL)
     return found
 
 

@@ -10,6 +10,7 @@ import pytest
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.tui import keys
 from evaldocket.tui.settings import apply_settings
+from evaldocket.views.case import keyed
 from tests.support import fill, refund
 from tests.terminal import Terminal
 
@@ -78,7 +79,7 @@ def test_keys_can_be_remapped_and_the_screen_says_so(command, store, location, s
 @pytest.mark.parametrize(
     ("written", "said"),
     [
-        ('[keys]\nundo = "z"', "both undo and zoom"),
+        ('[keys]\nundo = "z"\nzoom = "z"', "both undo and zoom"),
         ('[keys]\nudno = "Z"', 'did you mean "undo"'),
         ('[keys]\nundo = "control z"', "is no key"),
         ('theme = "lihgt"', 'did you mean "light"'),
@@ -92,10 +93,20 @@ def test_a_mistake_in_the_settings_is_named_and_changes_nothing(settings, writte
     assert keys.shown("undo") == "u"
 
 
-def test_a_users_key_outranks_a_newer_default(settings):
-    settings.write_text('[keys]\nundo = "."')
+def test_a_users_key_outranks_every_default(settings):
+    for name, action in keys.ACTIONS.items():
+        mine = "redo" if name == "undo" else "undo"
+        for key in action.keys:
+            settings.write_text(f'[keys]\n{mine} = "{key}"')
+            apply_settings()
+            assert keys.action_for(key, None) == (mine, 1) and key not in keys.keys_of(name)
+
+
+def test_a_digit_that_is_taken_moves_no_other_answer(settings):
+    settings.write_text('[keys]\nundo = ["1", "0"]')
     apply_settings()
-    assert keys.action_for("full_stop", ".") == ("undo", 1)
+    assert keys.action_for("2", "2") == ("answer", 2) and keys.action_for("f9", None) is None
+    assert keyed(["pass", "fail"], keys.keys_of("answer")) == {"2": "fail"}
 
 
 def test_settings_that_are_named_must_exist(settings):
