@@ -31,7 +31,13 @@ CODES = {"ship": 0, "hold": 3, "escalate": 4}
 def gated(cli, decision, *words):
     decided = cli("gate", "--json", *words, code=CODES[decision]).json
     assert decided["decision"] == decision
-    return " ".join(decided["reasons"] + decided["warnings"])
+    return said_at(decided, "hold", "escalate", "found", "warn")
+
+
+def said_at(decided, *levels):
+    """The gate's sentences of these levels, each with its command."""
+    found = [each for level in levels for each in decided["details"] if each["level"] == level]
+    return " ".join(each["text"] + (f" See: {each['command']}" if each["command"] else "") for each in found)
 
 
 def listed(store, command):

@@ -49,8 +49,6 @@ def checks_of(evidence: Evidence, policy: GateEntry) -> list[Check]:
     ]
     if not evidence.outputs:
         return [*checks, Check("empty", ESCALATE)]
-    if policy.evidence == "point":
-        checks.append(Check("point", WARN))
     if evidence.filter.picks_by_result:
         checks.append(Check("picked", WARN, str(evidence.filter)))
     if evidence.unapplied:
@@ -155,7 +153,7 @@ def _criteria(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
         if found.disputes:
             disputed = found.filter.plus("is", "disputed")
             yield Check("disputes", ESCALATE, found.name, Figure(found.disputes), 0, disputed, "disputes")
-        yield from (_by_point if policy.evidence == "point" else _by_interval)(found, floor)
+        yield from _by_interval(found, floor)
     critical = {name_key(each.name) for each in evidence.critical}
     yield from (Check("ungated", SKIPPED, name) for name in evidence.ungated if name_key(name) not in critical)
 
@@ -220,23 +218,6 @@ def _contradicts(found: Judgement, rate: Limits, floor: float, reached: bool) ->
     labels = limits_of(found.strata, Z)
     apart = labels.high < rate.low - ROUNDING if reached else labels.low > rate.high + ROUNDING
     return apart or limits_of(found.strata, 0).against(floor) is (not reached)
-
-
-def _by_point(found: Judgement, floor: float) -> Iterator[Check]:
-    """The rule of point values: labels if they allow an estimate, and otherwise a trusted grader's own rate."""
-    figure, cases, grader = found.estimate, found.failed, found.grader
-    by = f"people's labels on {sum(each.sample for each in found.strata):,} of {found.outputs:,}"
-    yield from _distrust(found, ESCALATE)
-    if figure.value is None and grader and grader.conclusion == TRUSTED:
-        figure, by, cases = grader.passed, f"{grader.name} on {grader.decided:,}", grader.failed
-        if 2 * grader.decided < found.outputs:
-            yield Check("decided few", ESCALATE, found.name, cases=found.filter, facts={"grader": grader})
-    if figure.value is None:
-        yield Check("no rate", ESCALATE, found.name, figure, floor, found.filter, "review")
-    elif figure.value >= floor - ROUNDING:
-        yield Check("point value", PASSED, found.name, figure, floor, facts={"by": by})
-    else:
-        yield Check("point value", HOLD, found.name, figure, floor, cases, facts={"by": by})
 
 
 def _distrust(found: Judgement, level: str) -> Iterator[Check]:

@@ -25,7 +25,6 @@ class Decision:
     subject: str
     baseline: str | None
     outputs: int
-    evidence: str  # The rule for estimated rates: interval or point.
     checks: list[Check]
     holdout: splits.Holdout | None
 
@@ -68,4 +67,4 @@ def gate(store: Store, chosen: Filter, baseline: str | None, rubric: "Rubric | N
     scored = [each.grader.name for each in found.judgements.values() if each.grader and each.grader.looked]
     looked = after_scoring(store, scored, "gate", None)
     checks += [Check("look", WARN, warning) for warning in looked.warnings]
-    return Decision(side.name, baseline, found.outputs, policy.evidence, checks, looked.holdout)
+    return Decision(side.name, baseline, found.outputs, checks, looked.holdout)

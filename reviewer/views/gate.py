@@ -55,12 +55,6 @@ def plain_reasons(decided: Decision) -> dict[str, list[str]]:
 
 
 def gate_json(decided: Decision, store: str | None) -> dict[str, Json]:
-    sections = _sections(decided)
-
-    def said(*levels: str) -> list[str]:
-        found = [(reason.text, _command(reason.check, store)) for level in levels for reason in sections[level]]
-        return [f"{text} See: {command}" if command else text for text, command in found]
-
     details = [
         {"level": each.check.level, "text": each.text, "command": _command(each.check, store)}
         for each in reasons_of(decided.checks)
@@ -71,17 +65,7 @@ def gate_json(decided: Decision, store: str | None) -> dict[str, Json]:
         for each in decided.checks
         if each.bar is not None
     ]
-    return {
-        "decision": decided.decision,
-        "reasons": said(HOLD, ESCALATE, FOUND),
-        "waived": said(WAIVED),
-        "warnings": said(WARN),
-        "not_evaluated": said(SKIPPED),
-        "outputs": decided.outputs,
-        "evidence": decided.evidence,
-        "details": details,
-        "checks": checks,
-    }
+    return {"decision": decided.decision, "outputs": decided.outputs, "details": details, "checks": checks}
 
 
 def _subject(decided: Decision) -> str:

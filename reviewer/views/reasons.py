@@ -25,8 +25,6 @@ _PLAIN = {
     "other gold": "{name}",
     "look": "{name}",
     "empty": "The run is empty: no output was evaluated.",
-    "point": "The rubric asks for `evidence: point`, so a criterion meets its floor by its point value, however few "
-    "labels that rests on.",
     "picked": "The filter {name} picks outputs by how they did, so this says nothing about the others.",
     "unapplied": "The run was never checked against the rubric's {name}. `evaldocket recheck --rubric FILE` does that.",
     "policy only": "Only the policy of {name} was used. `evaldocket recheck` applies its checks.",
@@ -191,11 +189,6 @@ def _untrusted(check: Check) -> str:
     return f"The grader of {check.name} is not trusted: {grader.name}{why}."
 
 
-def _point_value(check: Check) -> str:
-    side = "which reaches" if check.level == PASSED else "under"
-    return f"{check.name} passes {_value(check)} by {check.facts['by']}, {side} {_bar(check)}."
-
-
 def _from_to(check: Check) -> str:
     each = check.facts["difference"]
     return f"from {each.before.value:.1%} to {each.after.value:.1%}"
@@ -242,7 +235,6 @@ _WORDS: dict[str, Callable[[Check], str]] = {
     "labels": _labels,
     "unsettled": _unsettled,
     "untrusted": _untrusted,
-    "point value": _point_value,
     "inconclusive": _inconclusive,
     "no regression": _no_regression,
     "transport": lambda c: f"Transport errors are {_value(c)}, over {_bar(c)}.",
@@ -252,8 +244,6 @@ _WORDS: dict[str, Callable[[Check], str]] = {
         f"The grader of record for {c.name}, {c.facts['grader']}, is retired or has graded nothing here. "
         "`evaldocket grade` runs it, and `evaldocket calibration --restore NAME` brings it back."
     ),
-    "decided few": lambda c: f"{c.facts['grader'].name} decided {c.name} for under half of the valid outputs.",
-    "no rate": lambda c: f"{c.name} has no pass rate: {c.figure and c.figure.reason}.",
     "fall": lambda c: f"Validity fell by {-100 * _number(c):.3g} points, more than {100 * (c.bar or 0):g}.",
     "extra fields": lambda c: f"Extra fields rose {_from_to(c)}.",
     "regression": lambda c: f"Regression: {c.name} went {_from_to(c)}{' failing' * c.facts['difference'].of_failures}.",

@@ -151,7 +151,7 @@ class GateEntry(Entry):
 
     noun = "gate section"
     required = ()
-    evidence: Literal["interval", "point"] = "interval"
+    evidence: Literal["interval", "point"] = "interval"  # Ignored. Stored rubrics that have it must still open.
     validity: Share = 0.99
     field_accuracy: Share = 0.9
     fields: dict[str, Share] = {}

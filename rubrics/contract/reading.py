@@ -109,6 +109,8 @@ class Reading:
             read_entry(FieldEntry, self.file, ("fields", name), written or {})
             self._doubt_pointer(("fields", name), name)
         gate, _ = read_entry(GateEntry, self.file, ("gate",), self.top.gate)
+        if gate.evidence == "point":
+            self.file.warn(("gate", "evidence"), '"evidence: point" is ignored, and intervals decide; remove it')
         for name in gate.fields:
             self._doubt_pointer(("gate", "fields", name), name)
         known = {name_key(each.id): each for each in self.criteria}

@@ -17,7 +17,7 @@ from tests.support import fill, queue_for, work
 FLOOR = 0.8
 
 
-def stopped(seed, outputs, passing, right=None, family=1, evidence="interval"):
+def stopped(seed, outputs, passing, right=None, family=1):
     """The first decision that is not to escalate, and the labels that it took. The grader is `right` so often."""
     rng = np.random.default_rng(seed)
     passes = np.arange(outputs) < passing  # In families, the failures all lie together.
@@ -26,12 +26,12 @@ def stopped(seed, outputs, passing, right=None, family=1, evidence="interval"):
         order(n, family=n // family, **{"grade.good.judge": bool(graded[n])} if right else {}) for n in range(outputs)
     )
     with TemporaryDirectory() as folder, Store.open(f"{folder}/store.db", create=True, salt=str(seed)) as store:
-        fill(store, records, rubric=rubric_in(folder, f"gate: {{evidence: {evidence}, criteria: {{good: {FLOOR}}}}}"))
+        fill(store, records, rubric=rubric_in(folder, f"gate: {{criteria: {{good: {FLOOR}}}}}"))
         queue, labels = queue_for(store), 0
         while work(queue, lambda served: "pass" if passes[served.case.record.input] else "fail", most=1):
             labels += 1
             decision = gate(store, Filter(), None, None).decision
-            if decision == "ship" or (decision == "hold" and evidence == "interval"):
+            if decision != "escalate":
                 return decision, labels
         return decision, labels
 
@@ -46,8 +46,6 @@ def measure():
         ):
             ships = [each == "ship" for each, _ in pool.map(partial(stopped, **under, **options), range(trials))]
             yield Row(f"ships at 79.5%, {what}", f"{np.mean(ships):.1%} of {trials}", "≤ 5%", np.mean(ships) <= 0.05)
-        ships = [each == "ship" for each, _ in pool.map(partial(stopped, **under, evidence="point"), range(40))]
-        yield Row("the same under evidence: point", f"{np.mean(ships):.1%} of 40", "none set", True)
         for what, options in (("no grader", {}), ("a grader right 90%", {"right": 0.9})):
             ended = pool.map(partial(stopped, outputs=1000, passing=950, **options), range(40))
             labels = median(count if decision == "ship" else np.inf for decision, count in ended)

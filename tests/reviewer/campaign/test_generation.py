@@ -8,6 +8,7 @@ from evaldocket.campaign.generation import generate, words
 from evaldocket.campaign.generation.formats import FORMATS
 from evaldocket.rubrics.contract.rubric import load_rubric
 from evaldocket.rubrics.errors import DocketError
+from tests.scoring import said_at
 from tests.support import fill
 
 DATED = {
@@ -140,4 +141,4 @@ def test_the_report_counts_invalid_requests_wrongly_accepted(cli, store, rubric)
     assert (card["wrongly_accepted"]["count"], card["wrongly_accepted"]["of"], card["codes"]["ACCEPTED"]) == (2, 5, 2)
     assert len(cli("export", "records", "--filter", card["wrongly_accepted"]["filter"]).rows) == 2
     assert "Neither refused nor accepted: 1 invalid request" in cli("report").out
-    assert "ACCEPTED" in " ".join(cli("gate", "--json", code=3).json["reasons"])
+    assert "ACCEPTED" in said_at(cli("gate", "--json", code=3).json, "hold", "found")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.scoring import gated, listed, order, rubric_in, run_of
+from tests.scoring import gated, listed, order, rubric_in, run_of, said_at
 from tests.support import fill, queue_for, work
 
 FLOOR = "gate: {criteria: {good: 0.9}}"
@@ -49,16 +49,17 @@ def test_one_failing_label_does_not_hold_but_a_few_do(cli, store, tmp_path):
     gated(cli, "hold")
 
 
-def test_the_old_rule_can_be_asked_for_and_says_so(cli, store, tmp_path):
+def test_a_rubric_that_asks_for_point_values_is_judged_by_intervals(cli, store, tmp_path):
     fill(store, map(order, range(100)), rubric=rubric_in(tmp_path, "gate: {evidence: point, criteria: {good: 0.9}}"))
     work(queue_for(store), passing, most=1)
-    assert "evidence: point" in gated(cli, "ship")
+    assert "is not settled" in gated(cli, "escalate")
+    assert '"evidence: point" is ignored' in cli("gate", "--rubric", tmp_path / "rubric.yaml", code=4).err
 
 
 @pytest.mark.parametrize(("good", "decision"), [(0.9, "ship"), (0.89, "hold")])
 def test_with_everything_labelled_the_count_decides_and_a_bad_grader_only_warns(cli, store, tmp_path, good, decision):
     fill(store, judged(100, passing=good, fooled=1, labelled=True), rubric=rubric_in(tmp_path, FLOOR))
-    assert "not trusted: judge" in " ".join(cli("gate", "--json", code=3 * (good < 0.9)).json["warnings"])
+    assert "not trusted: judge" in said_at(cli("gate", "--json", code=3 * (good < 0.9)).json, "warn")
     gated(cli, decision)
 
 

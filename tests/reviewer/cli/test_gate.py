@@ -18,7 +18,9 @@ def test_the_policy_overrides_the_defaults_and_what_was_skipped_is_listed(cli, s
     fill(store, run_of(95, 80), "<b>@all", rubric_in(tmp_path))
     decided = cli("gate", "--json", code=3).json
     assert [listed(store, each["command"]) for each in decided["details"] if each["level"] == "hold"] == [5, 15]
-    assert [each.split(":")[0] for each in decided["not_evaluated"]] == ["The criterion good", "Regressions"]
+    assert list(decided) == ["decision", "outputs", "details", "checks"]
+    skipped = [each["text"] for each in decided["details"] if each["level"] == "not evaluated"]
+    assert [each.split(":")[0] for each in skipped] == ["The criterion good", "Regressions"]
     assert cli("gate", "--markdown", code=3).out.startswith("## Hold: \\<b\\>@&#8203;all")
     gated(cli, "ship", "--rubric", rubric_in(tmp_path, "gate: {validity: 0.95, fields: {a: 0.8}}"))
 
@@ -81,8 +83,6 @@ def test_a_gated_criterion_needs_a_trusted_grader_its_floor_and_no_dispute(cli, 
     gated(cli, "ship")
     graded("tonight", 69, 200)
     assert "which does not settle 70%" in gated(cli, "escalate")
-    point = rubric_in(tmp_path, "gate: {evidence: point, criteria: {good: 0.7}}")
-    assert "good passes 69.0% by judge on 100, under 70%" in gated(cli, "hold", "--rubric", point)
     gated(cli, "ship", "--run", "unlabelled")
     split = [order(n, **{"vote.good.r1": "pass", "vote.good.r2": "pass" if n else "fail"}) for n in range(9)]
     fill(store, split, "split", tmp_path / "rubric.yaml")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.scoring import gated
+from tests.scoring import gated, said_at
 from tests.support import write_lines
 
 LOOKUP_FIRST = 'steps.all(s, s.name != "{}" || "get_order" in s.earlier_tools)'
@@ -113,7 +113,7 @@ def test_a_misspelt_keyword_is_not_a_check_that_passed(cli, schema, why):
 def test_a_lesser_rule_with_nothing_to_look_at_is_not_called_passed(cli):
     load(cli, [{}], properties=[{"code": "RULE", "holds": LOOKUP_FIRST.format("refund")}])
     decided = cli("gate", "--json").json
-    assert "RULE was not evaluated" in " ".join(decided["not_evaluated"])
+    assert "RULE was not evaluated" in said_at(decided, "not evaluated")
     assert "RULE" not in [each["name"] for each in decided["checks"]]
 
 
