@@ -9,8 +9,8 @@ from playwright.sync_api import sync_playwright
 
 from evaldocket import Docket
 from evaldocket.demo import build
-from evaldocket.reviewing.answering import Answering
-from evaldocket.reviewing.sitting import Sitting
+from evaldocket.reviewing.answering import ReviewQueue
+from evaldocket.reviewing.sitting import ReviewSession
 from evaldocket.rubrics.filters import Filter
 from evaldocket.store.engine.database import Store
 from evaldocket.tui.app import DocketApp
@@ -23,7 +23,7 @@ PICTURES = {  # The scenario, the filter, the keys to press, and the lines of th
 
 
 async def draw(store: Store, chosen: str, keys: str, lines: int) -> str:
-    app = DocketApp(Answering(Sitting(store, "you"), Filter.parse(chosen)))
+    app = DocketApp(ReviewQueue(ReviewSession(store, "you"), Filter.parse(chosen)))
     async with app.run_test(size=(110, lines)) as pilot:
         await pilot.press(*keys)
         await app.workers.wait_for_complete()

@@ -4,27 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evaldocket.api.asserting import assert_passes
-    from evaldocket.campaign.targets.answer import Answer
     from evaldocket.docket import Docket
     from evaldocket.events import Stopped
+    from evaldocket.reports.check import check
     from evaldocket.results import Result
-    from evaldocket.reviewing.tasks import Task
+    from evaldocket.review.tasks import Task
     from evaldocket.rubrics.errors import DocketError
-    from evaldocket.scoring.checking import check
+    from evaldocket.runner.targets.answer import Answer
+    from evaldocket.testing import assert_passes
 
 __all__ = ["Answer", "Docket", "DocketError", "Result", "Stopped", "Task", "assert_passes", "check"]
 
 # Imported on first use, so that `evaldocket --help` loads no database library.
 _HOMES = {
-    "Answer": "campaign.targets.answer",
+    "Answer": "runner.targets.answer",
     "Docket": "docket",
     "DocketError": "rubrics.errors",
     "Result": "results",
     "Stopped": "events",
-    "Task": "reviewing.tasks",
-    "assert_passes": "api.asserting",
-    "check": "scoring.checking",
+    "Task": "review.tasks",
+    "assert_passes": "testing",
+    "check": "reports.check",
 }
 
 

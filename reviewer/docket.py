@@ -15,20 +15,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, NamedTuple, Self, TypeVar, cast
 
 from evaldocket import flags
-from evaldocket.desk.setting import Desk, Interrupted, LazyStore
+from evaldocket.context import Context, Interrupted, LazyStore
 from evaldocket.events import OnEvent, Stopped
 from evaldocket.flags import DEFAULT_STORE, Flag, Names, PathName, TargetLike
 from evaldocket.rubrics.errors import within
 
 if TYPE_CHECKING:
-    from evaldocket.campaign.equipping import TargetSource
-    from evaldocket.campaign.shrinking.deciding import ShrunkCase
     from evaldocket.results import Exported, Result, Written
-    from evaldocket.reviewing.promoting import Promoted
-    from evaldocket.reviewing.ruling import Dispute
-    from evaldocket.reviewing.sitting import Sitting
-    from evaldocket.reviewing.tasks import Task, Tasks
-    from evaldocket.store.engine.database import Store
+    from evaldocket.review.disputes import Dispute
+    from evaldocket.review.promote import Promoted
+    from evaldocket.review.review_session import ReviewSession
+    from evaldocket.review.tasks import Task, Tasks
+    from evaldocket.runner.load_target import TargetSource
+    from evaldocket.shrink.review import ShrunkCase
+    from evaldocket.store.database import Store
 
 HOLD, ESCALATE = 3, 4  # Exit statuses.
 
@@ -108,13 +108,15 @@ class Docket:
     def __repr__(self) -> str:
         return f"Docket({self.name!r})"
 
-    def _context(self, reviewer: str | None = None, python: str | None = None, on_event: OnEvent | None = None) -> Desk:
+    def _context(
+        self, reviewer: str | None = None, python: str | None = None, on_event: OnEvent | None = None
+    ) -> Context:
         """One for each call, so that threads do not hear each other's warnings."""
-        return Desk(self._store, on_event or self._on_event, reviewer=reviewer, python=python)
+        return Context(self._store, on_event or self._on_event, reviewer=reviewer, python=python)
 
     @cached_property
     def _tasks(self) -> "Tasks":
-        from evaldocket.reviewing.tasks import Tasks
+        from evaldocket.review.tasks import Tasks
 
         return Tasks(self._store.opened())
 
@@ -124,10 +126,10 @@ class Docket:
         """Fill an empty store with simulated cases."""
         from evaldocket import demo
 
-        desk = self._context()
-        demo.build(desk.opened(create=True), scenario)
+        context = self._context()
+        demo.build(context.opened(create=True), scenario)
         if files and (copied := demo.copy_files(Path(files), scenario)):
-            desk.finished(copied, [f"Wrote {', '.join(map(str, copied))}."])
+            context.finished(copied, [f"Wrote {', '.join(map(str, copied))}."])
         return self.status()
 
     @command(START)
@@ -138,12 +140,12 @@ class Docket:
         python: flags.Python = None,
     ) -> "Written":
         """Write a commented starter rubric.yaml in this folder."""
-        from evaldocket.keeping import beginning
+        from evaldocket.admin import init
         from evaldocket.results import Written
 
-        path = beginning.init(desk := self._context(python=python), schema)
+        path = init.init(context := self._context(python=python), schema)
         onward = f"Wrote {path}. Edit it, then: evaldocket import FILE --rubric {path}"
-        return desk.result(Written(path=str(path)), [onward])
+        return context.result(Written(path=str(path)), [onward])
 
     @command(START, "import")
     def add(
@@ -180,9 +182,8 @@ class Docket:
 
         `rows` is dictionaries, a data frame, a file's path, or a list of paths.
         """
-        from evaldocket.api.frames import rows_of
-        from evaldocket.importing.importer import ImportRequest, import_outputs
-        from evaldocket.views.preview import draw_imported
+        from evaldocket.importer.importer import ImportRequest, draw_imported, import_outputs
+        from evaldocket.importer.sources import rows_of
 
         given: Any = [rows] if isinstance(rows, str | os.PathLike) else rows
         are_files = isinstance(given, list | tuple) and all(isinstance(each, str | os.PathLike) for each in given)
@@ -205,8 +206,8 @@ class Docket:
             redact=_names(redact),
             by=_names(by),
         )
-        done = import_outputs(desk := self._context(python=python, on_event=on_event), asked)
-        return desk.result(_untyped(done.to_json()), lambda page: draw_imported(page, done))
+        done = import_outputs(context := self._context(python=python, on_event=on_event), asked)
+        return context.result(_untyped(done.to_json()), lambda page: draw_imported(page, done))
 
     @command(START)
     def recheck(
@@ -220,27 +221,26 @@ class Docket:
         """Apply another rubric to stored outputs, keeping their votes."""
         from dataclasses import asdict
 
-        from evaldocket.importing.rechecking import recheck
-        from evaldocket.views.outcomes import rechecked_lines
+        from evaldocket.importer.recheck import recheck, rechecked_lines
 
-        desk = self._context(python=python, on_event=on_event)
-        done = [desk.finished(each, rechecked_lines(each)) for each in recheck(desk, Path(rubric), run)]
-        return desk.result(_untyped({"runs": [asdict(each) for each in done]}))
+        context = self._context(python=python, on_event=on_event)
+        done = [context.finished(each, rechecked_lines(each)) for each in recheck(context, Path(rubric), run)]
+        return context.result(_untyped({"runs": [asdict(each) for each in done]}))
 
     @command(START)
     def status(self, *, filter: flags.Filter = "") -> "Result":
         """Count what the store holds."""
-        from evaldocket.keeping import holdings
-        from evaldocket.views.status import draw_status
+        from evaldocket.admin import status
+        from evaldocket.admin.status import draw_status
 
-        counted = holdings.status(desk := self._context(), filter)
-        return desk.result(_untyped(counted), lambda page: draw_status(page, counted))
+        counted = status.status(context := self._context(), filter)
+        return context.result(_untyped(counted), lambda page: draw_status(page, counted))
 
     def check(self, rubric: PathName, record: dict[str, Any], *, python: str | None = None) -> list[dict[str, Any]]:
         """The findings for one record. Nothing is stored."""
-        from evaldocket.scoring import checking
+        from evaldocket.reports import check
 
-        return checking.check(Path(rubric), record, python=python)
+        return check.check(Path(rubric), record, python=python)
 
     def check_stream(
         self,
@@ -253,10 +253,10 @@ class Docket:
     ) -> Iterator[dict[str, Any]]:
         """For each record as it comes, its findings, or the `error` that kept it from being read. Nothing is stored."""
         from evaldocket.formats.source import ReadOptions
-        from evaldocket.scoring import checking
+        from evaldocket.reports import check
 
         options = ReadOptions(None, _mapped(map), encoding)
-        return checking.check_stream(self._context(python=python), Path(rubric), stream, options)
+        return check.check_stream(self._context(python=python), Path(rubric), stream, options)
 
     # Reviewing
 
@@ -268,11 +268,11 @@ class Docket:
         target: PathName | None = None,
         unseal: str | None = None,
         python: str | None = None,
-    ) -> AbstractContextManager["Sitting"]:
+    ) -> AbstractContextManager["ReviewSession"]:
         """What the app runs on. With a target and a rubric, it can replay and edit shrinks."""
-        from evaldocket.reviewing.sitting import sit
+        from evaldocket.review.review_session import open_session
 
-        return sit(self._context(reviewer, python), rubric=_path(rubric), target=_path(target), unseal=unseal)
+        return open_session(self._context(reviewer, python), rubric=_path(rubric), target=_path(target), unseal=unseal)
 
     def next(self, reviewer: str, *, filter: str = "", order: str = "queue") -> "Task | None":
         """The task that the Review screen would show, or None when nothing is left."""
@@ -300,17 +300,17 @@ class Docket:
 
     def rename_tag(self, tag: str, name: str, *, reviewer: str | None = None) -> int:
         """Rename a tag, or merge it into another. Returns how many outputs changed."""
-        from evaldocket.reviewing.notebook import Notebook
+        from evaldocket.review.notes import Notebook
 
-        desk = self._context(reviewer)
-        return Notebook(desk.store, desk.who, desk.filter("")).rename(tag, name)
+        context = self._context(reviewer)
+        return Notebook(context.store, context.who, context.filter("")).rename(tag, name)
 
     def remove_tag(self, tag: str, *, reviewer: str | None = None) -> int:
         """Take a tag off every output. Returns how many changed."""
-        from evaldocket.reviewing.notebook import Notebook
+        from evaldocket.review.notes import Notebook
 
-        desk = self._context(reviewer)
-        return Notebook(desk.store, desk.who, desk.filter("")).remove(tag)
+        context = self._context(reviewer)
+        return Notebook(context.store, context.who, context.filter("")).remove(tag)
 
     def promote(
         self,
@@ -323,14 +323,14 @@ class Docket:
         python: str | None = None,
     ) -> "Promoted":
         """Make a tag a criterion of the rubric, which its outputs fail. A good output passes `question`."""
-        from evaldocket.reviewing.promoting import promote
+        from evaldocket.review.promote import promote
 
-        desk = self._context(reviewer, python)
-        return promote(desk, desk.filter(filter), tag, question, Path(rubric))
+        context = self._context(reviewer, python)
+        return promote(context, context.filter(filter), tag, question, Path(rubric))
 
     def set_gold(self, run: str, id: str, pointer: str, value: Any, *, reviewer: str | None = None) -> int:
         """Correct the gold at a JSON Pointer, or all of it with "". Returns how many outputs shared it and changed."""
-        from evaldocket.reviewing.gold_edits import set_gold_at
+        from evaldocket.review.answers import set_gold_at
 
         return set_gold_at(self._context(reviewer), run, id, pointer, value)
 
@@ -338,25 +338,24 @@ class Docket:
         self, *, filter: str = "", against_grader: bool = False, reviewer: str | None = None
     ) -> Iterator["Dispute"]:
         """The questions that wait for a ruling. With `against_grader`, also labels that a grade contradicts."""
-        from evaldocket.reviewing.ruling import disputes
+        from evaldocket.review.disputes import disputes
 
         return disputes(self._context(reviewer), filter, against_grader=against_grader)
 
     def rule(self, dispute: "Dispute", verdict: object, *, reason: str, reviewer: str | None = None) -> None:
         """Settle a dispute with one of its options, or with None if the question itself is unclear."""
-        from evaldocket.reviewing.ruling import rule_on
+        from evaldocket.review.disputes import rule_on
 
         rule_on(self._context(dispute.reviewer if reviewer is None else reviewer), dispute, verdict, reason)
 
     @command(REVIEW)
     def notes(self, *, filter: flags.Filter = "") -> "Result":
         """List notes and tags, with groups of like notes. A filter's plain words search the notes."""
-        from evaldocket.reviewing.notebook import Notebook
-        from evaldocket.views.notes import draw_notes
+        from evaldocket.review.notes import Notebook, draw_notes
 
-        desk = self._context()
-        found = Notebook(desk.store, "", desk.filter(filter)).overview().grouped()
-        return desk.result(_untyped(found.to_json()), lambda page: draw_notes(page, found))
+        context = self._context()
+        found = Notebook(context.store, "", context.filter(filter)).overview().grouped()
+        return context.result(_untyped(found.to_json()), lambda page: draw_notes(page, found))
 
     @command(REVIEW)
     def reviewers(
@@ -370,13 +369,13 @@ class Docket:
         reviewer: flags.Reviewer = None,
     ) -> "Result":
         """Show each reviewer's votes, pace and agreement, and the packets that are out."""
-        from evaldocket.reviewing import team
-        from evaldocket.views.team import draw_team
+        from evaldocket.review import team
+        from evaldocket.review.team import draw_team
 
-        team.set_aside(desk := self._context(reviewer), reason, aside=set_aside, restore=restore)
-        team.call_back(desk, recall, reason)
-        found = team.team_of(desk.store, desk.filter(filter))
-        return desk.result(_untyped(found.to_json()), lambda page: draw_team(page, found))
+        team.set_aside(context := self._context(reviewer), reason, aside=set_aside, restore=restore)
+        team.call_back(context, recall, reason)
+        found = team.team_of(context.store, context.filter(filter))
+        return context.result(_untyped(found.to_json()), lambda page: draw_team(page, found))
 
     @command(REVIEW)
     def pair(
@@ -390,15 +389,15 @@ class Docket:
         python: flags.Python = None,
     ) -> "Result":
         """Set two runs' outputs side by side, for reviewers to say which is better."""
-        from evaldocket.importing import pairing
-        from evaldocket.views.outcomes import paired
+        from evaldocket.importer import pairs
+        from evaldocket.importer.pairs import paired
 
-        made = pairing.pair(desk := self._context(python=python), a, b, run, criterion, _path(rubric))
-        return desk.result(_untyped(vars(made)), [paired(made)])
+        made = pairs.pair(context := self._context(python=python), a, b, run, criterion, _path(rubric))
+        return context.result(_untyped(vars(made)), [paired(made)])
 
     def records(self, filter: str = "", *, unseal: str | None = None) -> Iterator[dict[str, Any]]:
         """The outputs that match, each as a plain dictionary with its grades and votes. The holdout is left out."""
-        from evaldocket.exporting.exporter import ExportRequest, exported
+        from evaldocket.exports.exporter import ExportRequest, exported
 
         return iter(exported(self._context(), ExportRequest(what="records", filter=filter, unseal=unseal)))
 
@@ -438,7 +437,7 @@ class Docket:
 
         With no `out`, loop over the result for its rows. "-" is standard output.
         """
-        from evaldocket.exporting import exporter
+        from evaldocket.exports import exporter
         from evaldocket.results import Exported
         from evaldocket.rubrics.wording import plural
 
@@ -457,15 +456,15 @@ class Docket:
             rubric=_path(rubric),
             unseal=unseal,
         )
-        desk = self._context(reviewer)
+        context = self._context(reviewer)
         if what == "packet":
             from evaldocket.web.packet import write_packet
 
-            return desk.result(Exported(count=write_packet(desk, asked)))
+            return context.result(Exported(count=write_packet(context, asked)))
         if out is not None:
-            return desk.result(Exported(count=exporter.export(desk, asked)))
-        rows = list(exporter.exported(desk, asked))
-        return desk.result(Exported(count=len(rows), rows=rows), [f"{plural(len(rows), 'row')}."])
+            return context.result(Exported(count=exporter.export(context, asked)))
+        rows = list(exporter.exported(context, asked))
+        return context.result(Exported(count=len(rows), rows=rows), [f"{plural(len(rows), 'row')}."])
 
     # Graders
 
@@ -485,10 +484,10 @@ class Docket:
         on_event: OnEvent | None = None,
     ) -> "Result":
         """Have a grader answer the rubric's criteria on a run, one criterion a call. The same command resumes."""
-        from evaldocket.campaign.grading import commissioning
-        from evaldocket.views.outcomes import graded
+        from evaldocket.graders import grade
+        from evaldocket.graders.grade import graded
 
-        asked = commissioning.GradeRequest(
+        asked = grade.GradeRequest(
             rubric=Path(rubric),
             grader=_target(grader, version),
             run=run,
@@ -497,10 +496,10 @@ class Docket:
             fresh=fresh,
             unseal=unseal,
         )
-        desk = self._context(python=python, on_event=on_event)
-        done = [desk.finished(each, [graded(each)]) for each in commissioning.grade(desk, asked)]
+        context = self._context(python=python, on_event=on_event)
+        done = [context.finished(each, [graded(each)]) for each in grade.grade(context, asked)]
         status = ESCALATE if any(each.only_errors for each in done) else 0
-        return desk.result(_untyped({"graded": [each.to_json() for each in done]}), status=status)
+        return context.result(_untyped({"graded": [each.to_json() for each in done]}), status=status)
 
     @command(TRUST)
     def agreement(
@@ -516,13 +515,13 @@ class Docket:
         epsilon: Annotated[float, Flag("How much worse than a reviewer a stand-in may be.", "E", low=0, high=1)] = 0.1,
     ) -> "Result":
         """Say how well each grader agrees with people, and they with each other."""
-        from evaldocket.calibrating.agreement import measure_agreement
-        from evaldocket.views.agreement import draw_agreement, table_of
+        from evaldocket.reports.agreement import measure_agreement
+        from evaldocket.reports.agreement_text import draw_agreement, table_of
 
-        desk = self._context()
-        chosen = desk.filter(filter, run=run, criterion=criterion)
-        found = measure_agreement(desk.store, chosen, grader, _names(by), epsilon=epsilon)
-        return desk.result(
+        context = self._context()
+        chosen = context.filter(filter, run=run, criterion=criterion)
+        found = measure_agreement(context.store, chosen, grader, _names(by), epsilon=epsilon)
+        return context.result(
             _untyped(found.to_json()),
             lambda page: draw_agreement(page, found),
             table=lambda: table_of(found),
@@ -545,14 +544,14 @@ class Docket:
         reviewer: flags.Reviewer = None,
     ) -> "Result":
         """Say whether a grader can be trusted, what the true pass rate is, and where more labels are needed."""
-        from evaldocket.calibrating import retiring
-        from evaldocket.calibrating.calibration import calibrate
-        from evaldocket.views.calibration import draw_calibration
+        from evaldocket.reports import calibration
+        from evaldocket.reports.calibration import calibrate
+        from evaldocket.reports.calibration_text import draw_calibration
 
-        retiring.retire(desk := self._context(reviewer), reason, retire=retire, restore=restore)
-        chosen = desk.filter(filter, run=run, criterion=criterion)
-        found = calibrate(desk.store, chosen, grader, _names(by), width, reviewer)
-        return desk.result(_untyped(found.to_json()), lambda page: draw_calibration(page, found))
+        calibration.retire(context := self._context(reviewer), reason, retire=retire, restore=restore)
+        chosen = context.filter(filter, run=run, criterion=criterion)
+        found = calibrate(context.store, chosen, grader, _names(by), width, reviewer)
+        return context.result(_untyped(found.to_json()), lambda page: draw_calibration(page, found))
 
     @command(TRUST)
     def discover(
@@ -564,12 +563,12 @@ class Docket:
         filter: flags.Filter = "",
     ) -> "Result":
         """Find weak slices that nobody named: where a grader errs, or the system fails."""
-        from evaldocket.calibrating import discovery
-        from evaldocket.views.discovery import draw_discovery
+        from evaldocket.reports import weak_slices
+        from evaldocket.reports.weak_slices import draw_discovery
 
-        desk = self._context()
-        found = discovery.discover(desk.store, desk.filter(filter, run=run, criterion=criterion), grader)
-        return desk.result(_untyped(found.to_json()), lambda page: draw_discovery(page, found))
+        context = self._context()
+        found = weak_slices.discover(context.store, context.filter(filter, run=run, criterion=criterion), grader)
+        return context.result(_untyped(found.to_json()), lambda page: draw_discovery(page, found))
 
     @command(TRUST)
     def split(
@@ -581,12 +580,11 @@ class Docket:
         reviewer: flags.Reviewer = None,
     ) -> "Result":
         """Assign whole families to train, dev and a sealed holdout, for good. Run it again for later families."""
-        from evaldocket.calibrating import splitting
-        from evaldocket.views.outcomes import dealt_lines
+        from evaldocket.reports.holdout import split_families, split_lines
 
-        desk = self._context(reviewer)
-        dealt = splitting.split(desk.store, desk.who, dev, holdout, seed)
-        return desk.result(_untyped(dealt.to_json()), dealt_lines(dealt))
+        context = self._context(reviewer)
+        counts = split_families(context.store, context.who, dev, holdout, seed)
+        return context.result(_untyped(counts.to_json()), split_lines(counts))
 
     @command(TRUST)
     def improve(
@@ -610,10 +608,10 @@ class Docket:
 
         `version` is that of a writer that is a function.
         """
-        from evaldocket.campaign.improving import improver
-        from evaldocket.views.improvement import draw_improved
+        from evaldocket.graders import improve
+        from evaldocket.graders.improve import draw_improved
 
-        asked = improver.ImproveRequest(
+        asked = improve.ImproveRequest(
             rubric=Path(rubric),
             grader=Path(grader),
             writer=None if writer is None else _target(writer, version),
@@ -622,8 +620,8 @@ class Docket:
             criterion=criterion,
             filter=filter,
         )
-        done = improver.improve(desk := self._context(python=python, on_event=on_event), asked)
-        return desk.result(_untyped(done.to_json()), lambda page: draw_improved(page, done))
+        done = improve.improve(context := self._context(python=python, on_event=on_event), asked)
+        return context.result(_untyped(done.to_json()), lambda page: draw_improved(page, done))
 
     @command(TRUST)
     def bridge(
@@ -636,12 +634,12 @@ class Docket:
         filter: flags.Filter = "",
     ) -> "Result":
         """Compare two graders, or two versions of one, on the same labels."""
-        from evaldocket.calibrating import bridging
-        from evaldocket.views.calibration import draw_bridges
+        from evaldocket.reports import grader_comparison
+        from evaldocket.reports.calibration_text import draw_bridges
 
-        desk = self._context()
-        found = bridging.bridge(desk.store, desk.filter(filter, run=run, criterion=criterion), old, new)
-        return desk.result(_untyped(found.to_json()), lambda page: draw_bridges(page, found))
+        context = self._context()
+        found = grader_comparison.bridge(context.store, context.filter(filter, run=run, criterion=criterion), old, new)
+        return context.result(_untyped(found.to_json()), lambda page: draw_bridges(page, found))
 
     # Running a target
 
@@ -673,10 +671,10 @@ class Docket:
 
         A function's answers are cached, and its run can be resumed, only if it is given a `version`.
         """
-        from evaldocket.campaign import launching
-        from evaldocket.views.ran import draw_ran
+        from evaldocket.runner.run import RunRequest, make_run
+        from evaldocket.runner.run_text import draw_ran
 
-        asked = launching.RunRequest(
+        asked = RunRequest(
             rubric=Path(rubric),
             target=_target(target, version),
             run=run,
@@ -692,19 +690,18 @@ class Docket:
             repeat=repeat,
             sealed=sealed,
         )
-        ran = launching.run(desk := self._context(python=python, on_event=on_event), asked)
+        ran = make_run(context := self._context(python=python, on_event=on_event), asked)
         status = ESCALATE if ran.unanswered else 0
-        return desk.result(_untyped(ran.to_json()), lambda page: draw_ran(page, ran), status=status)
+        return context.result(_untyped(ran.to_json()), lambda page: draw_ran(page, ran), status=status)
 
     @command(TEST)
     def coverage(self, *, run: flags.Run = None, filter: flags.Filter = "") -> "Result":
         """Say which kinds of input a run reached, and which it never did."""
-        from evaldocket.campaign.coverage import coverage
-        from evaldocket.views.coverage import draw_coverage
+        from evaldocket.runner.coverage import coverage, draw_coverage
 
-        desk = self._context()
-        covered = coverage(desk.store, run, desk.filter(filter))
-        return desk.result(_untyped(covered), lambda page: draw_coverage(page, covered))
+        context = self._context()
+        covered = coverage(context.store, run, context.filter(filter))
+        return context.result(_untyped(covered), lambda page: draw_coverage(page, covered))
 
     @command(TEST)
     def shrink(
@@ -731,8 +728,8 @@ class Docket:
         on_event: OnEvent | None = None,
     ) -> "Result":
         """Replay a run's failures, cut each down to the smallest input that shows it, and say what causes it."""
-        from evaldocket.campaign.shrinking import shrinker
-        from evaldocket.views.outcomes import shrinks_lines, shrunk_lines
+        from evaldocket.shrink import shrinker
+        from evaldocket.shrink.shrinker import shrinks_lines, shrunk_lines
 
         asked = shrinker.ShrinkRequest(
             rubric=Path(rubric),
@@ -748,16 +745,16 @@ class Docket:
             criterion=criterion,
             unseal=unseal,
         )
-        desk = self._context(python=python, on_event=on_event)
-        found = shrinker.shrink(desk, asked, lambda each: desk.finished(each, shrunk_lines(each)))
+        context = self._context(python=python, on_event=on_event)
+        found = shrinker.shrink(context, asked, lambda each: context.finished(each, shrunk_lines(each)))
         replay = [] if callable(target) else ["--rubric", os.fspath(rubric), "--target", os.fspath(target)]
-        return desk.result(
+        return context.result(
             _untyped(found.to_json()), shrinks_lines(found, shlex.join(["evaldocket", "review", *replay]))
         )
 
     def shrinks(self) -> Iterator["ShrunkCase"]:
         """The shrunk cases, most severe first, each with what was decided on it. Like ones come once."""
-        from evaldocket.campaign.shrinking.deciding import shrunk_cases
+        from evaldocket.shrink.review import shrunk_cases
 
         return shrunk_cases(self._store.opened())
 
@@ -765,13 +762,13 @@ class Docket:
         self, shrink: "ShrunkCase", *, explanation: str = "", despite: str = "", reviewer: str | None = None
     ) -> None:
         """Make a shrunk case a regression. One that has `objections` needs a reason, in `despite`."""
-        from evaldocket.campaign.shrinking.deciding import confirm
+        from evaldocket.shrink.review import confirm
 
         confirm(self._context(reviewer), shrink, explanation, despite)
 
     def reject(self, shrink: "ShrunkCase", *, reason: str, reviewer: str | None = None) -> None:
         """Turn a shrunk case down as "out_of_domain", "different_bug", "flaky" or "duplicate", or in your own words."""
-        from evaldocket.campaign.shrinking.deciding import reject
+        from evaldocket.shrink.review import reject
 
         reject(self._context(reviewer), shrink, reason)
 
@@ -791,8 +788,7 @@ class Docket:
         on_event: OnEvent | None = None,
     ) -> "Result":
         """Run confirmed regressions against a target. Exits 3 unless all are fixed, with no new failure."""
-        from evaldocket.campaign.retesting import RegressRequest, retest
-        from evaldocket.views.outcomes import regression_lines, retested
+        from evaldocket.shrink.regress import RegressRequest, regression_lines, retest, retested
 
         asked = RegressRequest(
             rubric=Path(rubric),
@@ -804,10 +800,10 @@ class Docket:
             criterion=criterion,
             unseal=unseal,
         )
-        desk = self._context(python=python, on_event=on_event)
-        done = retest(desk, asked, lambda each: desk.finished(each, regression_lines(each)))
+        context = self._context(python=python, on_event=on_event)
+        done = retest(context, asked, lambda each: context.finished(each, regression_lines(each)))
         status = HOLD if done.fixed < len(done.results) else 0
-        return desk.result(_untyped(done.to_json()), [retested(done)], status=status)
+        return context.result(_untyped(done.to_json()), [retested(done)], status=status)
 
     # Scores and the release decision
 
@@ -821,16 +817,16 @@ class Docket:
         html: Annotated[PathName | None, Flag("Write one self-contained web page instead.", "FILE")] = None,
     ) -> "Result":
         """Score a run: validity, field accuracy, failure rates, latency and criteria."""
-        from evaldocket.scoring.scorecard import scorecard
-        from evaldocket.views.report import draw_report
+        from evaldocket.reports.scorecard import scorecard
+        from evaldocket.reports.scorecard_text import draw_report
 
-        desk = self._context()
-        card = scorecard(desk.store, desk.filter(filter, run=run), _names(by))
+        context = self._context()
+        card = scorecard(context.store, context.filter(filter, run=run), _names(by))
         if html:
             from evaldocket.web.report import write_web_page
 
-            write_web_page(desk, card, _names(by), Path(html))
-        return desk.result(_untyped(card.to_json()), [] if html else lambda page: draw_report(page, card))
+            write_web_page(context, card, _names(by), Path(html))
+        return context.result(_untyped(card.to_json()), [] if html else lambda page: draw_report(page, card))
 
     @command(DECIDE)
     def compare(
@@ -846,12 +842,14 @@ class Docket:
         ] = None,
     ) -> "Result":
         """Compare runs on identical inputs: what changed, what broke and what was fixed."""
-        from evaldocket.scoring import comparing
-        from evaldocket.views.compare import draw_compared
+        from evaldocket.reports import compare
+        from evaldocket.reports.compare import draw_compared
 
-        desk = self._context()
-        found = comparing.compare(desk.store, [baseline, *candidates], desk.filter(filter), _names(by), pairing=paired)
-        return desk.result(_untyped(found.to_json()), lambda page: draw_compared(page, found))
+        context = self._context()
+        found = compare.compare(
+            context.store, [baseline, *candidates], context.filter(filter), _names(by), pairing=paired
+        )
+        return context.result(_untyped(found.to_json()), lambda page: draw_compared(page, found))
 
     @command(DECIDE)
     def gate(
@@ -867,13 +865,13 @@ class Docket:
         python: flags.Python = None,
     ) -> "Result":
         """Say ship, hold or escalate, and why. Exits 0, 3 or 4. The policy is --rubric's, or else the run's own."""
-        from evaldocket.scoring.gate import gate
-        from evaldocket.views import gate as text
+        from evaldocket.reports import gate_text as text
+        from evaldocket.reports.gate import gate
 
-        desk, where = self._context(python=python), self._store.location
-        policy = desk.rubric(Path(rubric)) if rubric else None
-        decided = gate(desk.store, desk.filter(filter, run=run), baseline, policy)
-        return desk.result(
+        context, where = self._context(python=python), self._store.location
+        policy = context.rubric(Path(rubric)) if rubric else None
+        decided = gate(context.store, context.filter(filter, run=run), baseline, policy)
+        return context.result(
             _untyped(text.gate_json(decided, where)),
             "\n".join(text.markdown(decided, where)).split("\n")
             if markdown
@@ -892,33 +890,33 @@ class Docket:
         reviewer: flags.Reviewer = None,
     ) -> "Result":
         """Take a run out of the queue. Its labels and figures stay."""
-        from evaldocket.keeping import holdings
+        from evaldocket.admin import status
         from evaldocket.results import Result
 
-        holdings.close_run(desk := self._context(reviewer), run, reopen=reopen)
-        return desk.result(Result(), [f"{run} is {'in the queue again' if reopen else 'closed'}."])
+        status.close_run(context := self._context(reviewer), run, reopen=reopen)
+        return context.result(Result(), [f"{run} is {'in the queue again' if reopen else 'closed'}."])
 
     @command(ADMIN)
     def backup(
         self, file: Annotated[PathName, Flag("A new file.", "FILE")], *, reviewer: flags.Reviewer = None
     ) -> "Written":
         """Write a consistent SQLite copy of the store, history included, while people work."""
-        from evaldocket.keeping import backups
+        from evaldocket.admin import backup
         from evaldocket.results import Written
 
-        backups.backup(desk := self._context(reviewer), Path(file))
-        return desk.result(Written(path=os.fspath(file)), [f"Wrote {file}."])
+        backup.backup(context := self._context(reviewer), Path(file))
+        return context.result(Written(path=os.fspath(file)), [f"Wrote {file}."])
 
     @command(ADMIN)
     def restore(
         self, file: Annotated[PathName, Flag("From `backup`.", "FILE")], *, reviewer: flags.Reviewer = None
     ) -> "Written":
         """Load a backup into an empty store of either kind."""
-        from evaldocket.keeping import backups
+        from evaldocket.admin import backup
         from evaldocket.results import Written
 
-        name = backups.restore(desk := self._context(reviewer), Path(file))
-        return desk.result(Written(path=name), [f"Restored {file} into {name}."])
+        name = backup.restore(context := self._context(reviewer), Path(file))
+        return context.result(Written(path=name), [f"Restored {file} into {name}."])
 
     @command(ADMIN)
     def purge(
@@ -935,11 +933,11 @@ class Docket:
         """
         from dataclasses import asdict
 
-        from evaldocket.keeping import erasing
-        from evaldocket.views.outcomes import purged
+        from evaldocket.admin import erase
+        from evaldocket.admin.erase import purged
 
-        done = erasing.purge(desk := self._context(reviewer), filter, reason, None if yes else desk.confirm)
-        return desk.result(_untyped(asdict(done)), [purged(done)])
+        done = erase.purge(context := self._context(reviewer), filter, reason, None if yes else context.confirm)
+        return context.result(_untyped(asdict(done)), [purged(done)])
 
     @command(ADMIN)
     def delete(
@@ -949,25 +947,25 @@ class Docket:
 
         Without `yes`, it raises an error that says what would go.
         """
-        from evaldocket.keeping import erasing
+        from evaldocket.admin import erase
 
-        done = erasing.delete(desk := self._context(reviewer), run, reason, None if yes else desk.confirm)
-        return desk.result(_untyped(done.to_json()), done.lines(past=True))
+        done = erase.delete(context := self._context(reviewer), run, reason, None if yes else context.confirm)
+        return context.result(_untyped(done.to_json()), done.lines(past=True))
 
     @command(ADMIN)
     def log(self) -> "Result":
         """List the backups, purges, looks at the holdout and other acts on the whole store."""
-        from evaldocket.keeping import holdings
-        from evaldocket.views.outcomes import log_lines
+        from evaldocket.admin import status
+        from evaldocket.admin.status import log_lines
 
-        entries = holdings.log(desk := self._context())
-        return desk.result(_untyped(entries), log_lines(entries))
+        entries = status.log(context := self._context())
+        return context.result(_untyped(entries), log_lines(entries))
 
     def run_names(self) -> list[str]:
         """The store's runs, newest first."""
-        from evaldocket.keeping import holdings
+        from evaldocket.admin import status
 
-        return holdings.run_names(self._context())
+        return status.run_names(self._context())
 
 
 def _untyped(data: dict[str, Any]) -> "Result":
@@ -989,6 +987,6 @@ def _path(given: PathName | None) -> Path | None:
 
 
 def _target(given: TargetLike, version: str | None) -> "TargetSource":
-    from evaldocket.campaign.targets.in_process import InProcess
+    from evaldocket.runner.targets.target import InProcess
 
     return InProcess(given, version) if callable(given) else Path(given)

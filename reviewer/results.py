@@ -8,8 +8,8 @@ from typing import Any, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
-from evaldocket.rubrics.inert import inert
-from evaldocket.views.lines import Page
+from evaldocket.rubrics.sanitize import sanitize
+from evaldocket.text import Page
 
 Drawing: TypeAlias = Callable[[Page], None] | Iterable[str]
 
@@ -68,7 +68,7 @@ class Result(Model):
         return self._printed.status == 0
 
     def __repr__(self) -> str:
-        return "\n".join("".join(inert(text) for text, _ in line).rstrip() for line in self._page().lines)
+        return "\n".join("".join(sanitize(text) for text, _ in line).rstrip() for line in self._page().lines)
 
     __str__ = __repr__
 
@@ -135,4 +135,4 @@ def _table_html(table: list[list[str]]) -> str:
 
 
 def _text(text: str) -> str:
-    return escape(inert(text))
+    return escape(sanitize(text))

@@ -1,4 +1,4 @@
-"""The errors that are a user's to mend, as opposed to faults of the program."""
+"""The errors that are a user's to fix, as opposed to faults of the program."""
 
 from typing import TypeAlias
 
@@ -13,7 +13,7 @@ class RecordError(DocketError):
     """One record is at fault. Whoever knows its file and line adds them."""
 
 
-class Mistake(Exception):
+class ConfigError(Exception):
     """What is wrong and what to do, from code that knows no line. `inside` leads on from the caller's place."""
 
     def __init__(self, what: str, remedy: str, inside: Place = ()) -> None:

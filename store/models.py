@@ -491,7 +491,7 @@ class Task(Row, table=True):
     label: str | None = any_text()
     basis: str | None = any_text()  # How the label was reached.
     source_id: int | None  # The identical output in an earlier run, whose label it has until it gets votes of its own.
-    bequeathed: str | None = any_text()  # That label, once the earlier run is deleted.
+    inherited_label: str | None = any_text()  # That label, once the earlier run is deleted.
 
 
 class Vote(Row, table=True):

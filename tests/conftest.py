@@ -14,7 +14,7 @@ from sqlalchemy import Engine, event
 from sqlalchemy.util import LRUCache
 
 from evaldocket.cli import main
-from evaldocket.store.engine.database import Store, new_salt
+from evaldocket.store.database import Store, new_salt
 from tests.postgres import Server, binaries
 from tests.provider import Provider
 from tests.warm import warm_command

@@ -10,7 +10,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from evaldocket import Docket
-from evaldocket.store.engine.database import Store
+from evaldocket.store.database import Store
 from evaldocket.store.models import answers, outputs, tasks, votes
 from tests.support import fill, refund, staffed
 

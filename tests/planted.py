@@ -4,11 +4,11 @@ import json
 import random
 from dataclasses import dataclass
 
-from evaldocket.campaign.shrinking.search import Search
-from evaldocket.importing.domain import Domain
+from evaldocket.importer.shrinks import Domain
 from evaldocket.rubrics.checks.findings import Failure
-from evaldocket.rubrics.contract.replay import Replay
+from evaldocket.rubrics.policy import Replay
 from evaldocket.rubrics.record import Record
+from evaldocket.shrink.search import Search
 
 WORDS = "a order parcel late broken invoice twice charged missing thanks manager voucher urgent override café".split()  # noqa: SIM905
 IDS = [f"doc-{n}" for n in range(12)]

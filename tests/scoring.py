@@ -5,9 +5,9 @@ import random
 import shlex
 from pathlib import Path
 
+from evaldocket.reports.gate import gate
 from evaldocket.rubrics.filters import Filter
-from evaldocket.scoring.gate import gate
-from evaldocket.store.engine.database import Store
+from evaldocket.store.database import Store
 from evaldocket.store.queries.selection import select_from
 from tests.support import fill
 

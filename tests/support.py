@@ -5,13 +5,13 @@ from functools import cache
 from pathlib import Path
 
 from evaldocket.formats.fields import record_from
-from evaldocket.importing.importer import import_records
-from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.importer.importer import import_records
 from evaldocket.rubrics.filters import Filter
-from evaldocket.store.answers import votes as voting
+from evaldocket.rubrics.rubric import load_rubric
+from evaldocket.store import votes as voting
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
-from evaldocket.store.queue.serving import Queue
+from evaldocket.store.queue.queue import Queue
 
 ROOT = Path(__file__).resolve().parents[1]
 REFUND = ROOT / "rubrics/examples/refund/rubric.yaml"

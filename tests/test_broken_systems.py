@@ -74,6 +74,6 @@ def test_only_the_healthy_system_ships(cli, fault):
     cli("regress", "regressions.jsonl", *TARGET, "--grader", "g.yaml", code=3 if fault else 0)
     settings = "evaldocket_rubric = r.yaml\nevaldocket_target = t.yaml\nevaldocket_grader = g.yaml"
     Path("pytest.ini").write_text(f"[pytest]\n{settings}")
-    alone = ["-p", "evaldocket.api.pytest_plugin", "--disable-plugin-autoload", "-q"]
+    alone = ["-p", "evaldocket.pytest_plugin", "--disable-plugin-autoload", "-q"]
     tested = subprocess.run([sys.executable, "-m", "pytest", *alone], capture_output=True, text=True)
     assert ("1 failed" if fault else "1 passed") in tested.stdout, tested.stdout + tested.stderr

@@ -167,7 +167,7 @@ def test_a_failure_becomes_a_regression_test(follow, store, tmp_path):
     assert "<failure" in Path("regressions.xml").read_text()
 
 
-def test_the_walk_through_finds_the_weak_slice_and_mends_it(follow, demo_at_hand):
+def test_the_walk_through_finds_the_weak_slice_and_fixes_it(follow, demo_at_hand):
     printed = follow("calibration.md")
     assert re.search(r"Weak slices.*\nlocale:ja-JP", printed)
     assert re.findall(r"([1-9]\d*) fixed\n +0 broken", printed)

@@ -16,10 +16,11 @@ import typer
 from alembic import command
 
 from evaldocket.cli import application
-from evaldocket.store.engine.database import FORMAT, Store, StoreError
-from evaldocket.store.engine.migrations import configuration
+from evaldocket.store.database import FORMAT, Store, StoreError
+from evaldocket.store.migrations import configuration
 from tests.support import refund, write_lines
 
+RENAMED = {"bequeathed": "inherited_label"}  # By the third format.
 each_release = pytest.mark.parametrize("release", ["format-1", "format-2"], indirect=True)
 
 
@@ -38,7 +39,7 @@ def old_store(release, tmp_path):
 def tables_of(path):
     with closing(sqlite3.connect(path)) as db:
         db.row_factory = lambda cursor, row: {
-            column[0]: value for column, value in zip(cursor.description, row, strict=True)
+            RENAMED.get(column[0], column[0]): value for column, value in zip(cursor.description, row, strict=True)
         }
         names = [row["name"] for row in db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")]
         return {name: db.execute(f"SELECT * FROM {name}").fetchall() for name in names if name != "search"}

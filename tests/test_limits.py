@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from evaldocket.formats.archives import zipfile
+from evaldocket.formats.source import zipfile
 from tests.reviewer.formats import logs
 from tests.support import REFUND, write_lines
 

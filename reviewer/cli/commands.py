@@ -59,18 +59,18 @@ def review(
             "and `evaldocket demo` builds a store to try them on."
         )
     gc.disable()  # Modules live as long as the process, so the collector need look through them neither now nor later.
-    from evaldocket.reviewing.answering import Answering
+    from evaldocket.review.answers import ReviewQueue
     from evaldocket.rubrics.filters import Filter
     from evaldocket.tui.app import DocketApp
-    from evaldocket.tui.settings import apply_settings
+    from evaldocket.tui.keys import apply_settings
 
     gc.freeze()
     gc.enable()
     with docket.review_session(
         reviewer=reviewer, rubric=rubric, target=target, unseal=unseal, python=python
-    ) as sitting:
-        chosen = sitting.checked(Filter.parse(filter))
-        work = Answering(sitting, chosen if screen == "review" else None, practice=practice, order=order)
+    ) as session:
+        chosen = session.checked(Filter.parse(filter))
+        work = ReviewQueue(session, chosen if screen == "review" else None, practice=practice, order=order)
         app = DocketApp(work, (screen, chosen), apply_settings())
         app.run()
     if app.return_code:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NoReturn, Self
 
 from evaldocket.events import Confirmation, Event, Finished, Notice, Progress, Stopping
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.inert import inert, one_line
+from evaldocket.rubrics.sanitize import one_line, sanitize
 
 if TYPE_CHECKING:
     import rich.progress
 
     from evaldocket.results import Result
-    from evaldocket.views.lines import Page
+    from evaldocket.text import Page
 
 _STYLES = {
     "heading": "bold cyan",
@@ -29,12 +29,12 @@ _STYLES = {
 
 def say(*lines: str) -> None:
     for line in lines:
-        print(inert(line))
+        print(sanitize(line))
 
 
 def warn(*lines: str) -> None:
     for line in lines:
-        print(inert(line), file=sys.stderr)
+        print(sanitize(line), file=sys.stderr)
 
 
 def fail(message: str) -> NoReturn:
@@ -64,13 +64,13 @@ def _print_page(draw: Callable[["Page"], None]) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from evaldocket.views.lines import Page
+    from evaldocket.text import Page
 
     console = Console(soft_wrap=True)
     page = Page(max(console.width, 79) if console.is_terminal else 120)
     draw(page)
     for line in page.lines:
-        text = Text.assemble(*((inert(piece), _STYLES.get(role, "")) for piece, role in line))
+        text = Text.assemble(*((sanitize(piece), _STYLES.get(role, "")) for piece, role in line))
         text.rstrip()
         console.print(text)
 

@@ -1,6 +1,5 @@
 """The demo: simulated cases, put through the real checks, store and queue."""
 
-from evaldocket.demo.building import RUBRIC, build, copy_files
-from evaldocket.demo.shrinks import TARGET
+from evaldocket.demo.build import RUBRIC, TARGET, build, copy_files
 
 __all__ = ["RUBRIC", "TARGET", "build", "copy_files"]

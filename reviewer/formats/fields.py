@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from evaldocket.formats import spellings
 from evaldocket.formats.json_text import quoted
-from evaldocket.rubrics.contract.criteria import ERROR, fold
-from evaldocket.rubrics.contract.vocabulary import CELL_ERRORS
+from evaldocket.rubrics.criteria import ERROR, fold
 from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.kinds import CELL_ERRORS
 from evaldocket.rubrics.record import MAX_NAME, MAX_PLAIN, SHAPES, Grade, Note, Record, Vote, are_rulings, as_field
 from evaldocket.rubrics.values import Json, as_text
 

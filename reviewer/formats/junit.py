@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TextIO
 from xml.etree import ElementTree
 
-from evaldocket.rubrics.inert import inert
+from evaldocket.rubrics.sanitize import sanitize
 
 _NOT_XML = re.compile("[\ufffe\uffff]")
 
@@ -30,4 +30,4 @@ def write_junit(suite: str, cases: Sequence[TestCase], out: TextIO) -> None:
 
 
 def _text(text: str) -> str:
-    return _NOT_XML.sub("\ufffd", inert(text))
+    return _NOT_XML.sub("\ufffd", sanitize(text))

@@ -2,82 +2,61 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, NamedTuple
 
-from evaldocket.formats import json_array, json_lines, table, workbook
+from evaldocket.formats import json_files, table, workbook
 from evaldocket.formats.fields import JOINING, record_from
 from evaldocket.formats.json_text import parse
-from evaldocket.formats.scores import Thresholds
 from evaldocket.formats.source import Entry, ReadOptions, Source
-from evaldocket.formats.tools import (
-    batch_requests,
-    batch_results,
-    hypothesis_logs,
-    inspect_ai,
-    label_studio,
-    label_studio_flat,
-    promptfoo,
-    promptfoo_csv,
-    pydantic_evals,
-)
-from evaldocket.formats.traces import (
-    chats,
-    deepeval,
-    langfuse,
-    langfuse_scores,
-    langsmith,
-    langsmith_feedback,
-    mlflow,
-    otlp,
-    ragas,
-)
+from evaldocket.formats.spellings import Thresholds
+from evaldocket.formats.tools import batch, hypothesis_logs, inspect_ai, label_studio, promptfoo, pydantic_evals
+from evaldocket.formats.traces import chats, deepeval, langfuse, langsmith, mlflow, otlp, ragas
 from evaldocket.rubrics.errors import DocketError, RecordError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import MAX_RECORD_BYTES
 
 
-class Format(Protocol):
-    def recognises(self, source: Source) -> bool: ...
-
-    def read(self, source: Source) -> Iterator[Entry]: ...
+class Format(NamedTuple):
+    recognises: Callable[[Source], bool]
+    read: Callable[[Source], Iterator[Entry]]
 
 
 # A file that is mapped, or has `input` and `output`, is read as plain records unless --format names one of these.
 # Langfuse's exports are the exception: only --map keeps them plain.
 TRACES: dict[str, Format] = {
-    "otlp": otlp,
-    "mlflow": mlflow,
-    "langfuse": langfuse,
-    "langfuse-scores": langfuse_scores,
-    "langsmith": langsmith,
-    "langsmith-feedback": langsmith_feedback,
-    "deepeval": deepeval,
-    "ragas": ragas,
-    "chat": chats,
+    "otlp": Format(otlp.recognises, otlp.read),
+    "mlflow": Format(mlflow.recognises, mlflow.read),
+    "langfuse": Format(langfuse.recognises, langfuse.read),
+    "langfuse-scores": Format(langfuse.is_scores, langfuse.read_scores),
+    "langsmith": Format(langsmith.recognises, langsmith.read),
+    "langsmith-feedback": Format(langsmith.is_feedback, langsmith.read_feedback),
+    "deepeval": Format(deepeval.recognises, deepeval.read),
+    "ragas": Format(ragas.recognises, ragas.read),
+    "chat": Format(chats.recognises, chats.read),
 }
 SCORES = ("langfuse-scores", "langsmith-feedback")  # These only add to the records of another file, or of the store.
 # The first to recognise a file reads it, so a tool's own format goes above the general one that it is written in.
 FORMATS: dict[str, Format] = {
-    "xlsx": workbook,
-    "inspect": inspect_ai,
-    "promptfoo": promptfoo,
-    "promptfoo-csv": promptfoo_csv,
-    "pydantic-evals": pydantic_evals,
-    "hypothesis": hypothesis_logs,
-    "batch": batch_results,
-    "batch-requests": batch_requests,
-    "label-studio": label_studio,
-    "label-studio-flat": label_studio_flat,
+    "xlsx": Format(workbook.recognises, workbook.read),
+    "inspect": Format(inspect_ai.recognises, inspect_ai.read),
+    "promptfoo": Format(promptfoo.recognises, promptfoo.read),
+    "promptfoo-csv": Format(promptfoo.is_csv, promptfoo.read_csv),
+    "pydantic-evals": Format(pydantic_evals.recognises, pydantic_evals.read),
+    "hypothesis": Format(hypothesis_logs.recognises, hypothesis_logs.read),
+    "batch": Format(batch.is_results, batch.read_results),
+    "batch-requests": Format(batch.is_requests, batch.read_requests),
+    "label-studio": Format(label_studio.recognises, label_studio.read),
+    "label-studio-flat": Format(label_studio.is_flat, label_studio.read_flat),
     **TRACES,
-    "json": json_array,
-    "jsonl": json_lines,
-    "csv": table,
-    "tsv": table,
+    "json": Format(json_files.is_array, json_files.read_array),
+    "jsonl": Format(json_files.is_lines, json_files.read_lines),
+    "csv": Format(table.recognises, table.read),
+    "tsv": Format(table.recognises, table.read),
 }
 GENERAL = ("xlsx", "json", "jsonl", "csv", "tsv")
 _PACKED = {
@@ -119,7 +98,7 @@ def read_stream(stream: BinaryIO, name: str, options: ReadOptions) -> Iterator[E
     first = stream.readline(MAX_RECORD_BYTES)
     if options == ReadOptions() and _is_record(first):
         lines = chain([first], iter(partial(stream.readline, MAX_RECORD_BYTES + 2), b""))
-        yield from json_lines.read_live(Source(stream, name, options), lines)
+        yield from json_files.read_live(Source(stream, name, options), lines)
         return
     with tempfile.TemporaryFile() as copy:
         copy.write(first)

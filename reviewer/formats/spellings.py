@@ -1,7 +1,9 @@
-"""Numbers, booleans, times and fixed words as people and spreadsheets write them. Nothing ambiguous is guessed."""
+"""Numbers, booleans, times and fixed words as people write them, and how a numeric score becomes a verdict."""
 
+import math
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
@@ -9,10 +11,14 @@ from decimal import Decimal
 from functools import cached_property, lru_cache
 
 from evaldocket.formats.json_text import quoted
+from evaldocket.formats.source import Source
 from evaldocket.formats.wire.messages import stop_of
+from evaldocket.rubrics.criteria import ABSTAIN, FAIL, PASS, name_key
 from evaldocket.rubrics.errors import RecordError
-from evaldocket.rubrics.record import ORIGINS, STOPS
+from evaldocket.rubrics.record import ORIGINS, STOPS, Grade, Record
 from evaldocket.rubrics.values import Json, as_text
+
+# Numbers, booleans, times and fixed words as people and spreadsheets write them. Nothing ambiguous is guessed.
 
 _MAX_COUNT = 2**31 - 1  # What an integer column holds in any database.
 
@@ -178,3 +184,90 @@ def _fault(field: str, value: Json, advice: str) -> RecordError:
     return RecordError(
         f'"{field}" is {quoted(value)}; {advice} (if it means something else here: --map slices.my_{field}={field})'
     )
+
+
+SCORE = "score"
+
+
+def number_in(text: str) -> float | None:
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+class Thresholds:
+    """A tool's bare score has no verdict yet. In a table the number is the verdict, and only a threshold changes it."""
+
+    def __init__(self, source: Source, every_record: Callable[[], Iterable[Record]]) -> None:
+        self._source, self._every_record = source, every_record
+        self._bars: dict[str, float] = {}  # By criterion; under "" for all.
+        for word in source.options.thresholds:
+            name, _, written = word.rpartition("=")
+            if (bar := number_in(written)) is None:
+                raise source.error(1, f'--threshold "{word}" is not a number; write 0.7, or CRITERION=0.7')
+            self._bars[name_key(name)] = bar
+        self._unused = set(self._bars)
+
+    def apply(self, record: Record) -> None:
+        for grade in record.grades:
+            score = self._score(grade)
+            if self._bars and grade.criterion in self._scored and (bar := self._bar(grade.criterion)) is not None:
+                # Another threshold makes another grader, whose verdicts must not be pooled with this one's.
+                grade.grader += f">={bar:g}"
+                if score is not None:
+                    grade.verdict, grade.extras[SCORE] = PASS if score >= bar else FAIL, score
+            elif score is not None and not grade.verdict:
+                self._by_itself(grade, score)
+        for vote in record.votes if self._bars else ():
+            if (score := number_in(vote.verdict)) is not None and (bar := self._bar(vote.criterion)) is not None:
+                if bar > 1 and self._voted[vote.criterion] == {0, 1}:
+                    self._source.note(f'The votes on "{vote.criterion}" are 1 and 0, so --threshold left them alone.')
+                else:
+                    vote.verdict = PASS if score >= bar else FAIL
+
+    def note_unused(self) -> None:
+        for name in sorted(self._unused):
+            self._source.note(
+                f"--threshold met no bare score{f' of {name}' if name else ''} here, and changed nothing."
+            )
+
+    def _score(self, grade: Grade) -> float | None:
+        score = number_in(grade.verdict) if grade.verdict else grade.extras.get(SCORE)
+        return score if isinstance(score, int | float) else None
+
+    @cached_property
+    def _scored(self) -> dict[str, bool]:
+        """The criteria that have scores, and whether any lies outside 0 to 1. On a scale of 1 to 5, a 1 is no pass."""
+        found: dict[str, bool] = {}
+        for grade in (grade for record in self._every_record() for grade in record.grades):
+            if (score := self._score(grade)) is not None:
+                found[grade.criterion] = found.get(grade.criterion, False) or not 0 <= score <= 1
+        return found
+
+    @cached_property
+    def _voted(self) -> dict[str, set[float]]:
+        """Up to three of the numbers in each criterion's votes: enough to tell pass and fail from a scale."""
+        found: dict[str, set[float]] = defaultdict(set)
+        for vote in (vote for record in self._every_record() for vote in record.votes):
+            if len(found[vote.criterion]) < 3 and (score := number_in(vote.verdict)) is not None:
+                found[vote.criterion].add(score)
+        return found
+
+    def _bar(self, criterion: str) -> float | None:
+        key = name_key(criterion) if name_key(criterion) in self._bars else ""
+        self._unused.discard(key)
+        return self._bars.get(key)
+
+    def _by_itself(self, grade: Grade, score: float) -> None:
+        name = grade.criterion
+        if score in (0, 1) and not self._scored[name]:
+            grade.verdict = PASS if score else FAIL
+            self._source.note(f'For "{name}", a score of 1 was taken as a pass and 0 as a fail.')
+        else:
+            grade.verdict = ABSTAIN
+            self._source.note(
+                f'"{name}" has scores other than 0 and 1. They are kept, and count as abstentions unless the rubric '
+                f"has `spellings` for them; to make them verdicts, give --threshold {name}=NUMBER."
+            )

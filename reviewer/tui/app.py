@@ -1,26 +1,44 @@
-"""Wires the screens together, and hands each key to the one in front before looking at the next."""
+"""The app. It wires the screens together, and hands each key to the one in front before looking at the next."""
 
+import string
 from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
 from time import monotonic
+from types import SimpleNamespace
+from typing import Any, cast
 
 from textual import events
+from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
 from textual.app import App
+from textual.keys import Keys
 from textual.message import Message
 
-from evaldocket.reviewing.answering import Answering
-from evaldocket.reviewing.orders import QUEUE, VARIED
-from evaldocket.reviewing.sitting import StoreError
+from evaldocket.review.answers import ReviewQueue
+from evaldocket.review.orders import QUEUE, VARIED
+from evaldocket.review.review_session import StoreError
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
+from evaldocket.text import Line, wrap
 from evaldocket.tui import keys
-from evaldocket.tui.escapes import split_escaped_keys
 from evaldocket.tui.repeats import Repeats
-from evaldocket.tui.screens.base import BaseScreen
-from evaldocket.tui.screens.dialogs import Choice, Picker, Reader
+from evaldocket.tui.screens.base import BaseScreen, Choice, Picker, Reader
 from evaldocket.tui.screens.review import ReviewScreen
-from evaldocket.views.lines import Line, wrap
+
+# Escape followed at once by another key, as a fast typist or a slow link delivers it, is two keys.
+#
+# Textual reads the pair as one Alt key and drops the Escape, so a cancelled note would swallow the next vote.
+
+_NOT_KEYS = "[O]P_bf"  # These begin terminals' own sequences; b and f are the word moves of macOS's Option key.
+
+
+def split_escaped_keys() -> None:
+    table = cast(dict[str, Any], ANSI_SEQUENCES_KEYS)  # Private, so a test in a real terminal holds it in place.
+    for character in set(string.ascii_letters + string.digits + string.punctuation) - set(_NOT_KEYS):
+        table[f"\x1b{character}"] = (Keys.Escape, SimpleNamespace(value=character))
+
+
+_MODULES = dict.fromkeys(["agreement", "calibration", "report"], "reports")  # Other tabs have one of their name.
 
 
 class DocketApp(App[None], inherit_bindings=False):
@@ -28,12 +46,12 @@ class DocketApp(App[None], inherit_bindings=False):
     TITLE = "evaldocket"
     ENABLE_COMMAND_PALETTE = False  # Textual's searches in the background, so Enter can overtake what was typed.
 
-    def __init__(self, work: Answering, start: tuple[str, Filter] | None = None, theme: str = "textual-dark") -> None:
+    def __init__(self, work: ReviewQueue, start: tuple[str, Filter] | None = None, theme: str = "textual-dark") -> None:
         self._repeats = Repeats()
         super().__init__(ansi_color=theme.startswith("ansi") or None)  # With NO_COLOR, Textual's themes turn grey.
         self.theme = theme
         split_escaped_keys()
-        self.sitting = work.sitting
+        self.session = work.session
         self.review = ReviewScreen(work)
         self.tab = "review"
         self._tabs: dict[str, BaseScreen] = {"review": self.review}
@@ -92,8 +110,8 @@ class DocketApp(App[None], inherit_bindings=False):
             await self.pop_screen()
         if tab not in self._tabs:
             # Loaded on first use, since the first case needs none of them. Each takes a sitting and a filter.
-            kind = getattr(import_module(f"evaldocket.tui.screens.{tab}"), f"{tab.title()}Screen")
-            self._tabs[tab] = kind(self.sitting, chosen or Filter())
+            kind = getattr(import_module(f"evaldocket.tui.screens.{_MODULES.get(tab, tab)}"), f"{tab.title()}Screen")
+            self._tabs[tab] = kind(self.session, chosen or Filter())
             self.install_screen(self._tabs[tab], tab)
         self.front.leave()
         self.tab = tab
@@ -122,10 +140,10 @@ class DocketApp(App[None], inherit_bindings=False):
         await self.open(Picker("Command", choices, "Not here. To import or export, see `evaldocket --help`."))
 
     async def do_team(self) -> None:
-        from evaldocket.tui.screens.team import TeamScreen
+        from evaldocket.tui.screens.reports import TeamScreen
 
         if not isinstance(self.front, TeamScreen):
-            await self.open(TeamScreen(self.sitting, Filter()))
+            await self.open(TeamScreen(self.session, Filter()))
 
     def do_theme(self) -> None:
         self.theme = (
@@ -134,8 +152,8 @@ class DocketApp(App[None], inherit_bindings=False):
 
     def do_quit(self) -> None:
         self.review.work.queue.close()
-        if self.sitting.workshop:
-            self.sitting.workshop.target.close()  # Ends calls in flight, which would hold up the exit.
+        if self.session.shrink_context:
+            self.session.shrink_context.target.close()  # Ends calls in flight, which would hold up the exit.
         self.exit()
 
     def _help_lines(self, screen: BaseScreen, width: int) -> Iterator[Line]:

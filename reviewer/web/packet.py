@@ -1,37 +1,147 @@
-"""A packet as one page. What it shows comes from the Review screen's views, as data that the page's script draws."""
+"""A packet as one web page. It shows what the Review screen would, as plain data for the page's script."""
+
+from contextlib import suppress
 
 from markupsafe import Markup
 
-from evaldocket.desk.files import writing
-from evaldocket.desk.setting import Desk
-from evaldocket.exporting import exporter
-from evaldocket.exporting.packets import Parcel
+from evaldocket.context import Context
+from evaldocket.exports import exporter
+from evaldocket.exports.packets import PacketContents
+from evaldocket.files import writing
 from evaldocket.formats.json_text import safe_dumps
+from evaldocket.formats.packet_answers import LEFT, RIGHT
+from evaldocket.review import layout
+from evaldocket.review.blocks import Block, Marked, Part, Side, Spelled, formatted, parse_as_written, place_marks
+from evaldocket.review.case_text import name_of
+from evaldocket.review.layout import exhibit
+from evaldocket.review.visibility import Visibility
+from evaldocket.rubrics.checks.findings import Finding
+from evaldocket.rubrics.checks.parsing import ParseError
+from evaldocket.rubrics.criteria import CANT_TELL
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.views.showing.cards import card_of
+from evaldocket.rubrics.sanitize import sanitize
+from evaldocket.rubrics.values import Json, as_text, dumps
+from evaldocket.store.queries.cases import Case, Question
 from evaldocket.web import pages
+
+# One question on one case as plain data, for a front that cannot ask the store. All of its text is inert.
+
+_DIGITS = tuple("1234567890")
+
+
+def card_of(case: Case, question: Question, reviewer: str, *, disputed: bool) -> dict[str, Json]:
+    """It holds no grade, and nothing that tells the sides of a pair apart. Only a dispute has votes, with no names."""
+    criterion, visibility = question.criterion, Visibility.before_any_vote(question, reviewer)
+    shown, values = exhibit(case, question, visibility), dict(zip(visibility.sides, (LEFT, RIGHT), strict=False))
+    keys = {option: key for key, option in layout.offered(criterion, visibility.sides, _DIGITS, ".").items()}
+
+    def called(verdict: str) -> str:
+        return (
+            "unclear question"
+            if disputed and verdict == CANT_TELL
+            else sanitize(layout.called(verdict, criterion, visibility.sides))
+        )
+
+    options = (*layout.options_of(criterion, visibility.sides), CANT_TELL)
+    findings = sorted(case.findings, key=lambda each: each != question.finding)
+    return {
+        "name": sanitize(name_of(question)),
+        "asks": sanitize(criterion.question or "What is your verdict?"),
+        "guidance": sanitize(criterion.guidance.strip()),
+        "kind": criterion.kind,
+        "range": criterion.range if criterion.question else None,
+        "typed": layout.is_typed(criterion),
+        "options": [{"value": values.get(each, each), "name": called(each), "key": keys.get(each)} for each in options],
+        "findings": [_finding(each) | {"asked": each == question.finding} for each in findings],
+        "votes": sorted([called(each.verdict or ""), sanitize(each.note)] for each in question.votes)
+        if disputed
+        else [],
+        "asked": _side(shown.asked),
+        "answers": [_side(each) for each in shown.answers],
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Json]:
+    rule = finding.property
+    return {
+        name: sanitize(text) for name, text in (("code", rule.code), ("says", rule.says), ("message", finding.message))
+    }
+
+
+def _side(side: Side) -> dict[str, Json]:
+    return {"title": sanitize(side.title), "blocks": [_block(each) for each in side.blocks]}
+
+
+def _block(block: Block) -> dict[str, Json]:
+    facts = {
+        "number": block.number,
+        "failed": block.failed,
+        "folded": block.folded,
+        "marks": list(map(sanitize, block.labels)),
+    }
+    step = {"step": [block.pointer, block.role, block.tool]} if block.number else {}
+    parts = [_part(block, each) for each in block.parts]
+    return (
+        {"role": block.role, "title": sanitize(block.title), "parts": parts}
+        | step
+        | {k: v for k, v in facts.items() if v}
+    )
+
+
+def _part(block: Block, part: Part) -> dict[str, Json]:
+    """`raw` is the text as it came, cut where a mark has its place. `tree` or `prose` is the same made readable."""
+    value, text = part.value, as_text(part.value) if isinstance(part.value, str) else dumps(part.value)
+    cuts = sorted((min(max(mark.offset, 0), len(text)), mark.label) for mark in part.marks if mark.offset is not None)
+    ends = [offset for offset, _ in cuts]
+    pieces = zip([0, *ends], [*ends, len(text)], [*(label for _, label in cuts), ""], strict=True)
+    found: dict[str, Json] = {"raw": [[sanitize(text[a:b]), sanitize(label)] for a, b, label in pieces]}
+    found |= {name: given for name, given in (("label", part.label), ("stays", part.stays)) if given}
+    if isinstance(value, str) and block.role != "input" and value.lstrip().startswith(("{", "[")):
+        with suppress(ParseError):
+            value = parse_as_written(value)
+    if isinstance(value, dict | list):
+        return found | {"tree": _tree(value, place_marks(value, part.marks))}
+    found["marks"] = list(dict.fromkeys(sanitize(mark.label) for mark in part.marks if mark.offset is None))
+    if part.prose and (paragraphs := formatted(text)):
+        found["prose"] = [[lead, [[sanitize(words), role] for words, role in pieces]] for lead, pieces in paragraphs]
+    return found
+
+
+def _tree(value: Json, marked: Marked) -> dict[str, Json]:
+    """Lists of pairs, since a browser would reorder an object's keys and round its numbers."""
+    node: dict[str, Json] = {"marks": list(dict.fromkeys(map(sanitize, marked.labels)))} if marked.labels else {}
+    if isinstance(value, dict) and value:
+        return node | {"fields": [[sanitize(name), _tree(item, marked.at(name))] for name, item in value.items()]}
+    if isinstance(value, list) and value:
+        return node | {"items": [_tree(item, marked.at(n)) for n, item in enumerate(value)]}
+    if isinstance(value, str) and value:
+        return node | {"text": sanitize(value)}
+    return node | {"literal": value.text if isinstance(value, Spelled) else dumps(value)}
+
+
+# A packet as one page. What it shows comes from the Review screen's views, as data that the page's script draws.
 
 _SCRIPTS = ("state.js", "elements.js", "evidence.js", "asking.js", "packet.js")
 
 
-def write_packet(desk: Desk, asked: exporter.ExportRequest) -> int:
+def write_packet(context: Context, asked: exporter.ExportRequest) -> int:
     if asked.out is None or asked.out.suffix.lower() not in (".html", ".htm"):
         raise DocketError("A packet is a web page: give --out FILE.html. For a workbook, use `export sheet --count`.")
-    with exporter.packing(desk, asked) as parcel, writing(asked.out) as file:
-        file.write(page_of(parcel))
-    desk.warn(f"Send {asked.out}. When its answers come back, `evaldocket import` takes that file.")
-    return len(parcel.cases)
+    with exporter.packing(context, asked) as contents, writing(asked.out) as file:
+        file.write(page_of(contents))
+    context.warn(f"Send {asked.out}. When its answers come back, `evaldocket import` takes that file.")
+    return len(contents.cases)
 
 
-def page_of(parcel: Parcel) -> str:
-    packet = parcel.packet
+def page_of(contents: PacketContents) -> str:
+    packet = contents.packet
     cards = [
         card_of(case, question, packet.reviewer, disputed=packet.disputes)
         | {"question": hold.number, "case": held[0][0].number}
-        for case, held in parcel.cases
+        for case, held in contents.cases
         for hold, question in held
     ]
-    data = {"store": parcel.store, "packet": packet.token, "reviewer": packet.reviewer, "disputes": packet.disputes}
+    data = {"store": contents.store, "packet": packet.token, "reviewer": packet.reviewer, "disputes": packet.disputes}
     style, script = pages.source("look.css", "packet.css"), pages.source(*(f"scripts/{name}" for name in _SCRIPTS))
     return pages.rendered(
         "packet.html",

@@ -8,13 +8,13 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from evaldocket.rubrics.inert import inert
+from evaldocket.rubrics.sanitize import sanitize
 
 _HERE = Path(__file__).parent
 
 
 def rendered(template: str, **values: Any) -> str:
-    options: dict[str, Any] = {"undefined": StrictUndefined, "finalize": _inert, "trim_blocks": True}
+    options: dict[str, Any] = {"undefined": StrictUndefined, "finalize": _sanitize, "trim_blocks": True}
     return Environment(loader=FileSystemLoader(_HERE), autoescape=True, **options).get_template(template).render(values)
 
 
@@ -28,5 +28,5 @@ def allowing(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def _inert(value: Any) -> Any:
-    return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+def _sanitize(value: Any) -> Any:
+    return sanitize(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from evaldocket.calibrating.agreement import Row, Subject, leading, led_by
-from evaldocket.calibrating.trust import Trust
-from evaldocket.measure.figure import Figure
-from evaldocket.rubrics.contract.kinds import CHOICE, NUMBER, PAIR
-from evaldocket.scoring import scorecard
-from evaldocket.scoring.pass_rates import Judged
-from evaldocket.views import agreement, figures, report, scores
-from evaldocket.views.lines import plural
+from evaldocket import text
+from evaldocket.reports import agreement_text, scorecard, scorecard_text
+from evaldocket.reports.agreement import Row, Subject, leading, led_by
+from evaldocket.reports.pass_rates import Judged
+from evaldocket.reports.trust import Trust
+from evaldocket.rubrics.kinds import CHOICE, NUMBER, PAIR
+from evaldocket.stats.estimate import Estimate
+from evaldocket.text import plural
 
 
 class Dot(NamedTuple):
     name: str
-    figure: Figure
+    figure: Estimate
     after: str = ""
 
 
@@ -27,7 +27,7 @@ class Plot:
     dots: list[Dot]
     low: float = 0
     high: float = 1
-    spell: Callable[[float], str] = figures.share
+    spell: Callable[[float], str] = text.share
     whole: float | None = None  # A line to hold the dots against.
 
     def at(self, value: float) -> str:
@@ -36,11 +36,13 @@ class Plot:
     @property
     def ticks(self) -> dict[str, str]:
         values = (self.low + (self.high - self.low) * n / 4 for n in range(5))
-        return {self.at(each): f"{100 * each:g}%" if self.spell is figures.share else f"{each:.3g}" for each in values}
+        return {self.at(each): f"{100 * each:g}%" if self.spell is text.share else f"{each:.3g}" for each in values}
 
 
 def rates(rows: Iterable[tuple[scorecard.Row, str]]) -> Plot:
-    return Plot([Dot(row.name or "(the whole output)", row.figure, report.counted(row, word)) for row, word in rows])
+    return Plot(
+        [Dot(row.name or "(the whole output)", row.figure, scorecard_text.counted(row, word)) for row, word in rows]
+    )
 
 
 def by_field(rows: list[scorecard.Row]) -> Plot:
@@ -54,12 +56,12 @@ def failure_rates(rows: list[scorecard.Row]) -> Plot:
 
 
 def by_slice(parts: list[scorecard.Scores]) -> dict[str, Plot]:
-    def plot(column: list[Figure]) -> Plot:
+    def plot(column: list[Estimate]) -> Plot:
         return Plot(
             [Dot(part.name, each, plural(part.outputs, "output")) for part, each in zip(parts, column, strict=True)]
         )
 
-    return {name: plot(column) for name, column in report.columns_of(parts).items()}
+    return {name: plot(column) for name, column in scorecard_text.columns_of(parts).items()}
 
 
 def levels(judged: Judged) -> Plot | None:
@@ -71,7 +73,7 @@ def levels(judged: Judged) -> Plot | None:
         return Plot([Dot("by people's labels", judged.pass_rate), *graders])
     if judged.level and judged.criterion.kind == NUMBER:
         low, high = judged.criterion.range or (0, 1)
-        return Plot([Dot("mean", judged.level)], low, high, figures.number)
+        return Plot([Dot("mean", judged.level)], low, high, text.number)
     return Plot([Dot(f"{judged.sides['a']} wins", judged.level, "a tie is half")], whole=0.5) if judged.level else None
 
 
@@ -95,7 +97,7 @@ def of_grader(subject: Subject, row: Row) -> Iterator[Plot]:
     """Shares first, then the coefficients, and a mean error on a scale of its own."""
     assert row.agreement
     source = row.agreement if row.agreement.estimated.accuracy.value is None else row.agreement.estimated
-    scored, beyond = scores.scored(row)[0], []
+    scored, beyond = agreement_text.scored(row)[0], []
     if led_by(row) == "accuracy":
         pairs = {"contradicted": "contradicts itself", "prefers_longer": "prefers the longer"}
         pairs |= {"people_prefer_longer": "people prefer the longer"}
@@ -104,11 +106,11 @@ def of_grader(subject: Subject, row: Row) -> Iterator[Plot]:
         ]
         yield Plot([Dot("accuracy", source.accuracy, "as labelled" * (source is row.agreement)), *extra])
         beyond.append(Dot("kappa", source.kappa, "beyond chance"))
-    beyond += [Dot(scores.NAMES[name], each) for name, each in scored.items() if name != "mae"]
+    beyond += [Dot(agreement_text.NAMES[name], each) for name, each in scored.items() if name != "mae"]
     yield _numbers([*beyond, Dot("alpha among people", subject.reviewers.alpha)])
     if error := scored.get("mae"):
         low, high = subject.criterion.range or (0, math.ceil(error.high or error.value or 1))
-        yield Plot([Dot(scores.NAMES["mae"], error)], high=high - low, spell=figures.number)
+        yield Plot([Dot(agreement_text.NAMES["mae"], error)], high=high - low, spell=text.number)
 
 
 def of_slices(subject: Subject, whole: Row) -> Iterator[tuple[str, Plot]]:
@@ -116,15 +118,19 @@ def of_slices(subject: Subject, whole: Row) -> Iterator[tuple[str, Plot]]:
     lead = led_by(whole)
     for name, rows in groupby(own, lambda row: row.slice and row.slice[0]):
         dots = [
-            Dot(row.slice[1], leading(row), plural(row.labels, "label") + ", as labelled" * agreement.as_labelled(row))
+            Dot(
+                row.slice[1],
+                leading(row),
+                plural(row.labels, "label") + ", as labelled" * agreement_text.as_labelled(row),
+            )
             for row in rows
             if row.slice
         ]
         scale = Plot(dots) if lead == "accuracy" else _numbers(dots)
         plot = Plot(dots, scale.low, scale.high, scale.spell, leading(whole).value)
-        yield f"{scores.NAMES.get(lead, 'Accuracy')} by {name}, worst first", plot
+        yield f"{agreement_text.NAMES.get(lead, 'Accuracy')} by {name}, worst first", plot
 
 
 def _numbers(dots: list[Dot]) -> Plot:
     below = any((each.figure.low or each.figure.value or 0) < 0 for each in dots)
-    return Plot(dots, low=-below, spell=figures.number)
+    return Plot(dots, low=-below, spell=text.number)

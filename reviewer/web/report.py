@@ -5,20 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from evaldocket.calibrating.agreement import Measured, Row, Subject, led_by, measure_agreement
-from evaldocket.calibrating.calibration import Calibrated, Calibration, calibrate
-from evaldocket.calibrating.trust import HOLDOUT
-from evaldocket.desk.files import writing
-from evaldocket.desk.setting import Desk
+from evaldocket import text
+from evaldocket.context import Context
+from evaldocket.files import writing
+from evaldocket.reports import agreement_text, scorecard_text
+from evaldocket.reports.agreement import Measured, Row, Subject, led_by, measure_agreement
+from evaldocket.reports.calibration import Calibrated, Calibration, calibrate
+from evaldocket.reports.calibration_text import bar_in_words, trust_basis
+from evaldocket.reports.gate import gate
+from evaldocket.reports.gate_text import plain_reasons, without_commands
+from evaldocket.reports.holdout import holdout_in_words
+from evaldocket.reports.scorecard import Scorecard
+from evaldocket.reports.trust import HOLDOUT
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.scoring.gate import gate
-from evaldocket.scoring.scorecard import Scorecard
-from evaldocket.views import figures, report, scores, usage
-from evaldocket.views.calibration import bar_in_words, trust_basis
-from evaldocket.views.case import resting_on
-from evaldocket.views.gate import plain_reasons, without_commands
-from evaldocket.views.holdout import holdout_in_words
-from evaldocket.views.lines import plural
+from evaldocket.text import plural, resting_on
 from evaldocket.web import pages, plots
 
 _WIDTH = 0.1  # Of the pass rate's interval that `calibrate` plans labels for. The page does not show the plan.
@@ -50,7 +50,7 @@ class GraderSection:
         rates = {name: value for name, value in plain.items() if name in led and value is not None}
         if all((own := led[name]) is not None and abs(own - value) < 0.005 for name, value in rates.items()):
             return ""
-        said = " and ".join(f"{name} {figures.percent(value)}" for name, value in rates.items())
+        said = " and ".join(f"{name} {text.percent(value)}" for name, value in rates.items())
         if all(led[name] is None for name in rates):
             return f"Counting the labelled outputs gives {said}, but these are no fair sample, so that may be far off."
         why = []
@@ -65,13 +65,13 @@ class GraderSection:
         return f"Simply counting the labelled outputs gives {said}. The figures above differ because they {because}."
 
 
-def write_web_page(desk: Desk, card: Scorecard, by: Sequence[str], path: Path) -> None:
-    measured = measure_agreement(desk.store, card.filter, by=by or list(card.slices))
+def write_web_page(context: Context, card: Scorecard, by: Sequence[str], path: Path) -> None:
+    measured = measure_agreement(context.store, card.filter, by=by or list(card.slices))
     try:
-        decided, refusal = gate(desk.store, card.filter, None, None), ""
+        decided, refusal = gate(context.store, card.filter, None, None), ""
     except DocketError as error:  # Such as runs with different checks, whose figures can still be shown.
         decided, refusal = None, str(error)
-    calibration = calibrate(desk.store, card.filter, None, by, _WIDTH)
+    calibration = calibrate(context.store, card.filter, None, by, _WIDTH)
     holdout, looks = calibration.holdout, ""
     if holdout and card.holdout and (new := holdout.scored - card.holdout.scored):
         versions = plural(new, "grader version")
@@ -83,7 +83,10 @@ def write_web_page(desk: Desk, card: Scorecard, by: Sequence[str], path: Path) -
     page = pages.rendered(
         "report.html",
         **{each.__name__: each for each in helpers},
-        **{each.__name__.rpartition(".")[2]: each for each in (figures, plots, report, scores, usage)},
+        text=text,
+        plots=plots,
+        scorecard_text=scorecard_text,
+        agreement_text=agreement_text,
         card=card,
         measured=measured,
         decision=decided and decided.decision,
@@ -99,7 +102,7 @@ def write_web_page(desk: Desk, card: Scorecard, by: Sequence[str], path: Path) -
     with writing(path) as file:
         file.write(page)
     for message in filter(None, [*warnings, looks, f"Wrote {path}."]):
-        desk.warn(message)
+        context.warn(message)
 
 
 def _graders(card: Scorecard, measured: Measured, calibration: Calibration) -> Iterator[GraderSection]:

@@ -1,14 +1,18 @@
-"""CEL expressions over JSON values."""
+"""CEL expressions over JSON values, for rules and for the filter `where:`."""
 
 import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_lists, ext_math, ext_strings
 
-from evaldocket.rubrics.errors import Mistake, Place
+from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
+from evaldocket.rubrics.errors import ConfigError, Place
+from evaldocket.rubrics.filters import FilterError
+from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import MAX_NESTING, Json
 from evaldocket.rubrics.wording import brief, clipped
 
@@ -25,7 +29,7 @@ _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class Broken(Exception):
+class RuleError(Exception):
     """A rule gave no answer, which is neither a pass nor a failure."""
 
 
@@ -48,7 +52,7 @@ class Bound:
         # A NUL in the customer's message must not break a rule about the amount.
         needed: dict[str, Json] = _only(self.values, list(paths))
         if culprit := _misread(needed.values()):
-            raise Broken(f"it reads {culprit}, which CEL cannot; use Python")
+            raise RuleError(f"it reads {culprit}, which CEL cannot; use Python")
         return needed
 
 
@@ -69,9 +73,9 @@ class Scope:
             found = _COMPILE_ERROR.search(str(error))
             reason = found[2].removesuffix(" (in container '')") if found else _STATUS.sub("", str(error))
             column = f" at column {found[1]}" if found else ""
-            raise Mistake(f"the expression does not compile{column}: {reason}", self._remedy(reason)) from None
+            raise ConfigError(f"the expression does not compile{column}: {reason}", self._remedy(reason)) from None
         if boolean and (kind := program.return_type()) not in (cel.Type.BOOL, cel.Type.DYN):
-            raise Mistake(f"the expression gives {kind.name().lower()}, not true or false", "make it a comparison")
+            raise ConfigError(f"the expression gives {kind.name().lower()}, not true or false", "make it a comparison")
         return Expression(source, program)
 
     def bind(self, values: dict[str, Json], *, vetted: bool = False) -> Bound:
@@ -98,7 +102,7 @@ class Expression:
         if value is True or value is False:
             return value
         shown = brief(value) if isinstance(value, str | int | float | None) else f"a {type(value).__name__}"
-        raise Broken(f"it gave {shown}, not true or false")
+        raise RuleError(f"it gave {shown}, not true or false")
 
     def value(self, bound: Bound) -> Any:
         activation = bound.activation(self.mentions.values())
@@ -106,9 +110,9 @@ class Expression:
             result = self._program.eval(activation)
             value = result.value()
         except Exception as error:
-            raise Broken(_reason(str(error))) from None
+            raise RuleError(_reason(str(error))) from None
         if isinstance(value, str) and result.type() == cel.Type.ERROR:  # An error's value is its message.
-            raise Broken(_reason(value))
+            raise RuleError(_reason(value))
         return value
 
     def seen(self, values: dict[str, Json]) -> str:
@@ -175,3 +179,40 @@ def _look_up(value: Json, path: Place) -> str:
         except (LookupError, TypeError):
             return "(absent)"
     return brief(value)
+
+
+def parsed(output: Json) -> Json:
+    """A response that is a JSON object or list is parsed. Any other stays as it is."""
+    if isinstance(output, str) and output.lstrip().startswith(("{", "[")):
+        with suppress(ParseError):
+            return parse_strictly(output)
+    return output
+
+
+def variables(record: Record) -> dict[str, Json]:
+    return {"input": record.input, "output": parsed(record.output)}
+
+
+class Where:
+    """A record on which the expression breaks, as for want of a field, does not match."""
+
+    def __init__(self, source: str) -> None:
+        self._scope, self._complaint, self._worked = Scope("input", "output"), "", False
+        try:
+            self._expression = self._scope.compile(source)
+        except ConfigError as mistake:
+            raise FilterError(f"In where:, {mistake.what}; {mistake.remedy}.") from None
+
+    def holds(self, record: Record) -> bool:
+        try:
+            found = self._expression.holds(self._scope.bind(variables(record)))
+        except RuleError as error:
+            self._complaint = self._complaint or str(error)
+            return False
+        self._worked = True
+        return found
+
+    def require_one_answer(self) -> None:
+        """A misspelt field would otherwise match nothing, in silence."""
+        if self._complaint and not self._worked:
+            raise FilterError(f"where: gives no answer on any output: {self._complaint}. Check its fields' names.")

@@ -1,14 +1,12 @@
-"""The layered checks of one output: transport, strict parse, schema, authorization, invariants, gold fields."""
+"""The layered checks of one output: transport, strict parse, schema, rules and gold."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
-from evaldocket.rubrics.checks.complaints import Complaint
-from evaldocket.rubrics.checks.culprits import culprits
-from evaldocket.rubrics.checks.expressions import Bound, Broken, Expression, Scope
+from evaldocket.rubrics.checks.expressions import QUOTED, STEP, Bound, Expression, RuleError, Scope, path_in
 from evaldocket.rubrics.checks.findings import (
     MAX_POINTER,
     MAX_VIOLATIONS,
@@ -18,16 +16,121 @@ from evaldocket.rubrics.checks.findings import (
     Property,
     capped,
 )
-from evaldocket.rubrics.checks.functions import PythonRule
 from evaldocket.rubrics.checks.gold import OMITTED_FIELD, WRONG_VALUE, Gold
-from evaldocket.rubrics.checks.outline import Outline
+from evaldocket.rubrics.checks.outline import Outline, types_of
 from evaldocket.rubrics.checks.parsing import ParseError, flaw_in, parse_strictly
+from evaldocket.rubrics.checks.python_rules import Complaint, PythonRule
 from evaldocket.rubrics.checks.schemas import Schema, Violation
-from evaldocket.rubrics.checks.undeclared import undeclared
-from evaldocket.rubrics.errors import Place
+from evaldocket.rubrics.errors import ConfigError, Place
 from evaldocket.rubrics.record import PLACEHOLDER, Record
 from evaldocket.rubrics.values import MISSING, Json, as_text, at, dumps, pointer
 from evaldocket.rubrics.wording import brief, clipped
+
+# Which items made an `all()` false. CEL does not say, so the rule's body is run again on each.
+
+_SANITIZED = re.compile(rf"(//[^\n]*)|{QUOTED}", re.DOTALL)
+_LIST = re.compile(rf"(?P<root>\w+)(?P<steps>(?:{STEP.pattern})*)")
+_MACRO = re.compile(r"\s*\.\s*(all|filter)\s*\(\s*(\w+)\s*,")
+_ROOTS = ("input", "output", "steps", "contexts")
+
+
+def culprits(expression: Expression, bound: Bound) -> Iterator[Place]:
+    """For an expression that is false, each item's path from the record's root."""
+    if "all" in expression.source:
+        values = bound.readable(expression.mentions.values())
+        yield from _within(_uncommented(expression.source), values, {name: (name,) for name in _ROOTS})
+
+
+def _within(source: str, values: dict[str, Json], places: dict[str, Place]) -> Iterator[Place]:
+    """Only through what leaves an `all()` to blame: brackets, &&, ||, and the branch taken by `? :`."""
+    source = source.strip()
+    if asks := _cuts(source, "?"):
+        condition, rest = source[: asks[0]], source[asks[0] + 1 :]
+        colon = _cuts(rest, ":")[0]
+        taken = rest[:colon] if _answer(condition, values) else rest[colon + 1 :]
+        yield from _within(taken, values, places)
+    elif cuts := _cuts(source, "||") or _cuts(source, "&&"):
+        for start, end in zip([-2, *cuts], [*cuts, len(source)], strict=True):
+            if "all" in (part := source[start + 2 : end]) and _answer(part, values) is False:
+                yield from _within(part, values, places)
+    elif source.startswith("(") and _cuts(source[1:], ")")[0] == len(source) - 2:
+        yield from _within(source[1:-1], values, places)
+    elif (named := _LIST.match(source)) and named["root"] in places:
+        path = path_in(named["steps"])
+        items = at(values, (named["root"], *path))
+        yield from _items(source[named.end() :], items, (*places[named["root"]], *path), values, places)
+
+
+def _items(calls: str, items: Json, place: Place, values: dict[str, Json], places: dict[str, Place]) -> Iterator[Place]:
+    """`calls` is what follows the list's name: any `filter()`s, and then `all()`."""
+    macros = []
+    while found := _MACRO.match(calls):
+        end = found.end() + _cuts(calls[found.end() :], ")")[0]
+        macros.append((found[1], found[2], calls[found.end() : end]))
+        calls = calls[end + 1 :]
+    if calls.strip() or not macros or macros[-1][0] != "all" or items is MISSING:
+        return
+    *filters, (_, name, body) = macros
+    members: list[tuple[str | int, Json]]
+    members = list(enumerate(items)) if isinstance(items, list) else [(key, key) for key in items]
+    for key, item in members:
+        kept = all(_answer(condition, values | {each: item}) for _, each, condition in filters)
+        if kept and _answer(body, inner := values | {name: item}) is False:
+            yield from list(_within(body, inner, places | {name: (*place, key)})) or [(*place, key)]
+
+
+def _answer(source: str, values: dict[str, Json]) -> bool | None:
+    try:
+        scope, expression = _compiled(source, tuple(values))
+        return expression.holds(scope.bind(values, vetted=True))
+    except (RuleError, ConfigError):
+        return None
+
+
+@lru_cache(maxsize=1024)
+def _compiled(source: str, names: tuple[str, ...]) -> tuple[Scope, Expression]:
+    scope = Scope(*names)
+    return scope, scope.compile(source)
+
+
+@lru_cache(maxsize=1024)
+def _uncommented(source: str) -> str:
+    return _SANITIZED.sub(lambda found: " " if found[1] else found[0], source)
+
+
+@lru_cache(maxsize=4096)
+def _cuts(source: str, sign: str) -> list[int]:
+    """Where a sign stands outside every bracket and string."""
+    plain, depth, found = _SANITIZED.sub(lambda text: "_" * len(text[0]), source), 0, []
+    for n, character in enumerate(plain):
+        if depth == 0 and plain.startswith(sign, n):
+            found.append(n)
+        depth += (character in "([{") - (character in ")]}")
+    return found
+
+
+_LEADS_ON = {"$ref", "anyOf", "oneOf", "allOf", "enum", "const"}
+
+
+def undeclared(outline: Outline, value: Json, path: Place = ()) -> Iterator[Place]:
+    """In a union, a key counts as declared if any member declares it."""
+    if not isinstance(value, dict | list) or not (nodes := outline.at(path)):
+        return
+    if any(not types_of(node) and not node.keys() & _LEADS_ON for node in nodes):  # The type is Any.
+        return
+    objects = [node for node in nodes if "object" in types_of(node)]
+    modelled = isinstance(value, dict) and objects and all(map(_is_model, objects))
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if modelled and not any(key in node["properties"] for node in objects):
+            yield (*path, key)
+        else:
+            yield from undeclared(outline, item, (*path, key))
+
+
+def _is_model(node: dict[str, Json]) -> bool:
+    """As against a dictionary, whose keys are data."""
+    return "properties" in node and not isinstance(node.get("additionalProperties"), dict)
+
 
 CRASH = "TARGET_CRASH"
 BUILT_IN = {
@@ -159,8 +262,8 @@ class Checks:
                     found = _complained_of(rule, said[test.name])
                 findings += found
                 if record.redacted and not found and _reads_a_placeholder(test, record, output):
-                    raise Broken("it was not evaluated, since what it reads has been redacted")
-            except Broken as error:
+                    raise RuleError("it was not evaluated, since what it reads has been redacted")
+            except RuleError as error:
                 broken.append(f"{rule.property.code}: {error}")
         if broken:  # One finding for them all, since a code and a pointer name one question.
             findings.append(Finding(self.properties["CHECK_ERROR"], "", clipped(". ".join(broken), 1000)))
@@ -170,7 +273,7 @@ class Checks:
         complaints = test.complaints(record, output)
         for code in filter(None, (each.code for each in complaints)):
             if not any(rule.property.code == code and rule.test == test for rule in self.rules):
-                raise Broken(f"it returned the code {brief(code)}; add a property with that code and this function")
+                raise RuleError(f"it returned the code {brief(code)}; add a property with that code and this function")
         return complaints
 
 

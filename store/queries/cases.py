@@ -9,16 +9,14 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Table, bindparam, func, select
 
 from evaldocket.rubrics.checks.findings import SEVERITIES, Finding, stopped
-from evaldocket.rubrics.contract.criteria import Criterion
-from evaldocket.rubrics.contract.kinds import PAIR
+from evaldocket.rubrics.criteria import Criterion
+from evaldocket.rubrics.kinds import PAIR
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, digest, unpack
-from evaldocket.store.answers.labels import RULE, rulings_that_stand
-from evaldocket.store.answers.notes import OWN, Written
-from evaldocket.store.answers.votes import DEFER, LOOK, NOTE, PRACTICE, VOTE, TaskKey
-from evaldocket.store.engine.errors import DeletedError
-from evaldocket.store.groups import splits
-from evaldocket.store.groups.catalog import read_criterion, read_property
+from evaldocket.store import splits
+from evaldocket.store.catalog import read_criterion, read_property
+from evaldocket.store.errors import DeletedError
+from evaldocket.store.labels import RULE, rulings_that_stand
 from evaldocket.store.models import (
     answers,
     aside,
@@ -37,6 +35,8 @@ from evaldocket.store.models import (
     tasks,
     votes,
 )
+from evaldocket.store.notes import OWN, Written
+from evaldocket.store.votes import DEFER, LOOK, NOTE, PRACTICE, VOTE, TaskKey
 
 PAGE_BYTES = 8 * 2**20
 _REVEALING = (VOTE, LOOK, RULE, PRACTICE)

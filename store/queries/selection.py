@@ -1,38 +1,202 @@
-"""A filter as SQL. Each term is an indexed list of output ids: one is walked, and the others are probed."""
+"""A filter as SQL. Each term is an indexed list of output ids."""
 
+from collections import defaultdict
 from collections.abc import Container, Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, false, func, literal_column, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Double,
+    FromClause,
+    Select,
+    Table,
+    and_,
+    bindparam,
+    case,
+    cast,
+    false,
+    func,
+    literal_column,
+    or_,
+    select,
+    text,
+    union_all,
+)
 
 from evaldocket.rubrics.checks.findings import SEVERITIES, Finding
 from evaldocket.rubrics.checks.gold import field_pointer
-from evaldocket.rubrics.contract.criteria import ABSTAIN, ERROR, FINDING_OPTIONS, fold, name_key
-from evaldocket.rubrics.contract.kinds import MULTI, list_in
-from evaldocket.rubrics.filters import ANY, KEYS, NOTE, SLICE_PREFIX, WHERE, Filter, FilterError, Term, code_and_place
-from evaldocket.rubrics.record import ORIGINS
-from evaldocket.rubrics.values import any_position
-from evaldocket.store.answers import notes
-from evaldocket.store.answers.labels import INHERITED, RULING, UNCLEAR
-from evaldocket.store.engine import fulltext
-from evaldocket.store.engine.database import Store
-from evaldocket.store.groups import catalog, families, naming, splits
-from evaldocket.store.groups.slicing import find_slice, in_slice, is_expression, searches_notes
-from evaldocket.store.groups.strata import HELD
+from evaldocket.rubrics.criteria import ABSTAIN, ERROR, FINDING_OPTIONS, REAL, Criterion, fold, name_key
+from evaldocket.rubrics.filters import (
+    ANY,
+    KEYS,
+    NOTE,
+    SLICE_PREFIX,
+    WHERE,
+    Filter,
+    FilterError,
+    Term,
+    code_and_place,
+    moment_of,
+)
+from evaldocket.rubrics.kinds import MULTI, Number, list_in
+from evaldocket.rubrics.record import ORIGINS, Record
+from evaldocket.rubrics.values import any_position, unpack
+from evaldocket.store import catalog, decisions, families, names, notes, search, splits
+from evaldocket.store.database import Store
+from evaldocket.store.labels import INHERITED, RULING, UNCLEAR
 from evaldocket.store.models import (
+    INDEXED_TOGETHER,
+    NOT_VALID,
+    bodies,
+    covered,
     criteria,
     field_counts,
     findings,
     grades,
+    journal,
     outputs,
     properties,
     run_criteria,
+    shrinks,
     strata,
     tags,
     tasks,
 )
-from evaldocket.store.queries import cases, ranges, scanning, states
-from evaldocket.store.queries.contradictions import DECIDED, contradicts
+from evaldocket.store.names import find_slice, in_slice, is_expression, searches_notes
+from evaldocket.store.queries import cases
+from evaldocket.store.splits import HELD
+
+# Filters on a time or a latency. Their indexes go block by block, so that matches come nearly in the order of ids.
+
+RANGED = ("since", "until", "slower")
+_BLOCK: ColumnElement[int] = outputs.c.id.op("/")(literal_column(str(INDEXED_TOGETHER)))
+
+
+def condition(term: Term) -> ColumnElement[bool]:
+    if term.key != "slower":
+        return outputs.c.moment >= moment_of(term) if term.key == "since" else outputs.c.moment < moment_of(term)
+    if not term.value.replace(".", "", 1).isdecimal():
+        raise FilterError(f'"{term}" needs milliseconds, as in slower:800.')
+    return outputs.c.latency_us >= round(min(float(term.value), 1e12) * 1000)
+
+
+def page(db: Connection, conditions: list[ColumnElement[bool]], size: int, after: int, before: int | None) -> list[int]:
+    """The outputs next to an id that meet the conditions, one of which is a range. An empty block costs one probe."""
+    end = (db.scalar(select(func.max(outputs.c.id))) or 0) + 1
+    end, order = min(before or end, end), list[Any]([_BLOCK, outputs.c.id])
+    numbers = range(after // INDEXED_TOGETHER, end // INDEXED_TOGETHER + 1)
+    between = (outputs.c.id + 0).between(after + 1, end - 1)  # Said plainly, it would be walked instead of the index.
+    found = select(outputs.c.id).where(_BLOCK.in_(numbers), between, *conditions)
+    return sorted(db.scalars(found.order_by(*(order if before is None else [n.desc() for n in order])).limit(size)))
+
+
+_UNANSWERED = outputs.c.stop.is_not(None) & (outputs.c.stop == "error")
+_CONDITIONS = {
+    "valid": outputs.c.sound & outputs.c.stop.is_(None),
+    "invalid": and_(text(NOT_VALID), ~_UNANSWERED),
+    "unanswered": _UNANSWERED,
+    "repaired": outputs.c.repaired_valid & ~outputs.c.sound,
+    "retried": outputs.c.retries.is_not(None),
+    "cold": outputs.c.cold,
+    "gold": outputs.c.field_set_id.is_not(None),
+    "invalid-request": outputs.c.invalid_request,
+}
+
+
+def outputs_in(db: Connection, state: str, chosen: Filter) -> Select[Any] | None:
+    if state == "failure":
+        return select(findings.c.output_id).where(findings.c.code != "CHECK_ERROR")
+    if state in ("confirmed", "undecided"):
+        return by_verdict(db, chosen, confirmed=state == "confirmed")
+    return select(outputs.c.id).where(_CONDITIONS[state]) if state in _CONDITIONS else None
+
+
+def finding_pools(db: Connection, chosen: Filter) -> dict[str, list[int]]:
+    """The strata of the findings that have the filter's code and severity, by code."""
+    pools, alike = defaultdict[str, list[int]](list), defaultdict(list)
+    codes = [code_and_place(value)[0] for value in chosen.values("code")]
+    for pool, kind in db.execute(select(strata.c.id, strata.c.kind).where(strata.c.criterion_id.is_(None))).all():
+        alike[kind].append(pool)
+    for kind, ids in alike.items():
+        severity, code, _ = unpack(kind)
+        wanted = [(severity, chosen.values("severity")), (code, codes)]
+        if all(value.lower() in (has.lower(), ANY) for has, values in wanted for value in values):
+            pools[code] += ids
+    return pools
+
+
+def by_verdict(db: Connection, chosen: Filter, *, confirmed: bool) -> Select[Any]:
+    """A label outranks a replay: the check may be wrong."""
+    agreed = {n: each.id for n, each in decisions.current(db).items() if each.act == decisions.CONFIRM}
+    code_of = dict(db.execute(select(shrinks.c.id, shrinks.c.code).where(shrinks.c.id.in_(agreed))).all())
+    conditions, pools = [], finding_pools(db, chosen)
+    for code, ids in pools.items():
+        shown = shrinks.c.confirmed_by_replay | shrinks.c.id.in_(agreed)
+        replayed = select(shrinks.c.id).where(shrinks.c.output_id == tasks.c.output_id, shrinks.c.code == code, shown)
+        its = covered.c.decision_id.in_([decision for n, decision in agreed.items() if code_of[n] == code])
+        known = (
+            replayed.exists()
+            | select(covered.c.output_id).where(covered.c.output_id == tasks.c.output_id, its).exists()
+        )
+        unlabelled = tasks.c.label.is_(None)
+        verdict = (tasks.c.label == REAL) | (unlabelled & known) if confirmed else unlabelled & ~known
+        conditions.append((tasks.c.stratum_id + 0).in_(ids) & verdict)  # By that index, a page would need a sort.
+    if not confirmed:
+        asked = select(tasks.c.output_id).where(tasks.c.output_id == findings.c.output_id, or_(false(), *conditions))
+        return select(findings.c.output_id).where(findings.c.code.in_(pools), asked.exists())
+    own = tasks.alias()
+    vouched_for = union_all(
+        select(own.c.output_id).where(own.c.label == REAL), select(shrinks.c.output_id), select(covered.c.output_id)
+    )
+    return select(tasks.c.output_id).where(tasks.c.output_id.in_(vouched_for), or_(false(), *conditions))
+
+
+_STAMP = select(*(select(func.max(table.c.id)).scalar_subquery() for table in (outputs, journal)))
+_REMEMBERED = 4
+
+
+def where(db: Connection, source: str, run_ids: list[int]) -> Select[Any]:
+    """A screen asks for the same filter several times, so a connection remembers its last few answers."""
+    known: dict[object, list[int]] = db.info.setdefault("where", {})
+    if (key := (source, *run_ids, tuple(db.execute(_STAMP).one()))) not in known:
+        for old in list(known)[:-_REMEMBERED]:
+            del known[old]
+        known[key] = matching(db, source, run_ids)
+    return listed(known[key])
+
+
+def listed(ids: list[int]) -> Select[Any]:
+    return select(outputs.c.id).where(outputs.c.id.in_(bindparam(None, ids, expanding=True, literal_execute=True)))
+
+
+def matching(db: Connection, source: str, run_ids: list[int]) -> list[int]:
+    from evaldocket.rubrics.checks.expressions import Where  # Only now, since it loads CEL.
+
+    condition, rows = Where(source), select(outputs.c.id, bodies.c.record).select_from(outputs.join(bodies))
+    rows = rows.where(outputs.c.purged.is_(None), *(outputs.c.run_id == n for n in run_ids))
+    read = db.execute(rows, execution_options={"yield_per": 20})
+    found = [n for n, body in read if condition.holds(Record.from_body(unpack(body)))]
+    condition.require_one_answer()
+    return found
+
+
+DECIDED = grades.c.verdict.not_in([ABSTAIN, ERROR])
+
+
+def contradicts(criteria: dict[int, Criterion]) -> ColumnElement[bool]:
+    """For a grade joined to its task. Two numbers that are close do not."""
+    gap = func.abs(cast(grades.c.verdict, Double) - cast(tasks.c.label, Double))
+    numbers = [
+        (DECIDED & (grades.c.criterion_id == n), gap > each.answers.tolerance + 1e-9)
+        for n, each in criteria.items()
+        if isinstance(each.answers, Number)
+    ]
+    unequal = DECIDED & (grades.c.verdict != tasks.c.label)
+    return case(*numbers, else_=unequal) if numbers else unequal
+
+
+# A filter as SQL. Each term is an indexed list of output ids: one is walked, and the others are probed.
 
 # The keys that are likely to match the fewest come first.
 _DRIVERS = ("id", "family", "tag", "is", "code", "wrong", "label", None, "severity", "grade")
@@ -60,7 +224,7 @@ class Selection:
             named = self._named_criteria(db, name)
             self.criterion_ids = named if self.criterion_ids is None else named & self.criterion_ids
         named_graders = {term.value for term in chosen.terms if term.key in _OF_GRADERS}
-        self._graders = {name: naming.find_graders(db, name) for name in sorted(named_graders)}
+        self._graders = {name: names.find_graders(db, name) for name in sorted(named_graders)}
         ranked = sorted(
             chosen.terms, key=lambda t: _DRIVERS.index(t.key) if t.key in _DRIVERS else 10 + (t.key in KEYS)
         )
@@ -69,7 +233,7 @@ class Selection:
         # SQLite's search index takes a hundred times as long to probe for an id as to list one.
         searches = {place for place, term in enumerate(ranked) if term.key is None and db.dialect.name == "sqlite"}
         self._gathered = searches - {self._walked}
-        self._ranged = self._walked >= 0 and ranked[self._walked].key in ranges.RANGED and ranked[self._walked]
+        self._ranged = self._walked >= 0 and ranked[self._walked].key in RANGED and ranked[self._walked]
         self.by_notes = any(searches_notes(db, term) for term in chosen.terms)
         prying = self.by_notes or any(term.key in _PRYING or is_expression(db, term) for term in chosen.terms)
         self.hides_sealed = not splits.is_unsealed(db) and (not counting or prying)
@@ -78,12 +242,12 @@ class Selection:
         by_time = counting and not chosen.values("run") and any(map(chosen.values, ("since", "until")))
         self.copies = self._earlier_copies(db) if by_time else []
         if self.copies:
-            self._lists.append((True, scanning.listed(self.copies)))
+            self._lists.append((True, listed(self.copies)))
 
     def _earlier_copies(self, db: Connection) -> list[int]:
         """The matches that a later run repeats with the same id, time, input and output, as overlapping exports do."""
         ends = select(func.min(outputs.c.moment), func.max(outputs.c.moment), outputs.c.run_id)
-        ranged = [ranges.condition(t) for t in self.filter.terms if t.key in ("since", "until") and not t.negated]
+        ranged = [condition(t) for t in self.filter.terms if t.key in ("since", "until") and not t.negated]
         spans = sorted(db.execute(ends.where(*ranged).group_by(outputs.c.run_id)).all())
         overlapping, furthest = set[int](), (float("-inf"), 0)
         for start, end, run_id in spans:
@@ -128,8 +292,8 @@ class Selection:
     def page(self, db: Connection, size: int, *, after: int = 0, before: int | None = None) -> list[int]:
         """The matches next to an id, in the order imported. Lists are gathered for a widening stretch of ids."""
         if self._ranged and not self._gathered:
-            conditions = [ranges.condition(self._ranged), *self.holds(outputs.c.id, skip={self._walked})]
-            return ranges.page(db, conditions, size, after, before)
+            conditions = [condition(self._ranged), *self.holds(outputs.c.id, skip={self._walked})]
+            return page(db, conditions, size, after, before)
         reach, end = _LAST_ID, before or _LAST_ID
         if self._gathered:
             reach, end = 4 * size, min(end, (db.scalar(select(func.max(outputs.c.id))) or 0) + 1)
@@ -199,9 +363,9 @@ class Selection:
         value = term.value
         match term.key:
             case None:
-                if not fulltext.words(value).strip():
+                if not search.words(value).strip():
                     raise FilterError(f'"{value}" has no letter or digit to search for.')
-                return fulltext.matching(db, value)
+                return search.matching(db, value)
             case "run":
                 return select(outputs.c.id).where(outputs.c.run_id == catalog.find_run(db, value).id)
             case "id":
@@ -224,7 +388,7 @@ class Selection:
             case "label":
                 return self._scoped(tasks).where(self._says(tasks.c.label, term, FINDING_OPTIONS))
             case "is":
-                found = states.outputs_in(db, value, self.filter)
+                found = outputs_in(db, value, self.filter)
                 return self._state(value) if found is None else found
             case "owner":
                 rules = db.execute(select(properties.c.id, properties.c.body))
@@ -235,7 +399,7 @@ class Selection:
                 sets = select(field_counts.c.set_id).where(field, field_counts.c.hits < field_counts.c.leaves)
                 return select(outputs.c.id).where(outputs.c.field_set_id.is_not(None), outputs.c.field_set_id.in_(sets))
             case "since" | "until" | "slower":
-                return select(outputs.c.id).where(ranges.condition(term))
+                return select(outputs.c.id).where(condition(term))
             case "twin":
                 own = outputs.alias()
                 return select(own.c.id).where(Selection(db, Filter.parse(value)).twins_of(own).exists())
@@ -251,11 +415,11 @@ class Selection:
                 how = ~contradicts(self._criteria) if term.key == "agrees" else contradicts(self._criteria)
                 return self._scoped(tasks).where(tasks.c.label.is_not(None), theirs.where(how).exists())
             case _ if searches_notes(db, term):
-                if value != ANY and not fulltext.words(value).strip():
+                if value != ANY and not search.words(value).strip():
                     raise FilterError(f'"{value}" has no letter or digit to search for.')
-                return scanning.listed(notes.outputs_saying(db, value))
+                return listed(notes.outputs_saying(db, value))
             case _ if is_expression(db, term):
-                return scanning.where(db, value, [catalog.find_run(db, name).id for name in self.filter.values("run")])
+                return where(db, value, [catalog.find_run(db, name).id for name in self.filter.values("run")])
             case _:
                 return in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), (*KEYS, WHERE, NOTE)), value)
 
@@ -316,7 +480,7 @@ def _for_lists(table: Table) -> ColumnElement[bool]:
 
 
 def _with_code(db: Connection, code: str, place: str) -> Select[Any]:
-    naming.require_code(db, code)
+    names.require_code(db, code)
     its = findings.c.code.in_({code, code.upper()}) | (code == ANY)
     if place:
         pointers = db.scalars(select(findings.c.pointer).where(its).distinct()) if ANY in place else [place]

@@ -2,16 +2,14 @@
 
 from sqlalchemy import Connection, Select, func, select, tuple_
 
-from evaldocket.store.answers.labels import INHERITED, RULING
-from evaldocket.store.answers.votes import TaskKey
-from evaldocket.store.groups import catalog
-from evaldocket.store.groups.splits import SEALED
-from evaldocket.store.groups.strata import SERVED
+from evaldocket.store import catalog
+from evaldocket.store.labels import INHERITED, RULING
 from evaldocket.store.models import answers, grades, outputs, packets, tasks
-from evaldocket.store.queries.contradictions import contradicts
-from evaldocket.store.queries.selection import Selection
-from evaldocket.store.queue import holds, leases
+from evaldocket.store.queries.selection import Selection, contradicts
+from evaldocket.store.queue import holds
 from evaldocket.store.queue.plan import MY_ANSWER
+from evaldocket.store.splits import SEALED, SERVED
+from evaldocket.store.votes import TaskKey
 
 _KEY = (tasks.c.output_id, tasks.c.criterion_id)
 
@@ -21,7 +19,7 @@ class Disputes:
 
     def __init__(self, selection: Selection, adjudicator: str, *, against_grader: bool = False) -> None:
         self.selection, self.against_grader = selection, against_grader
-        self._me = leases.asking(adjudicator)
+        self._me = holds.asking(adjudicator)
 
     def beside(self, db: Connection, task: TaskKey | None, step: int) -> TaskKey | None:
         """The dispute after this task, or with -1 the one before. The list goes round."""

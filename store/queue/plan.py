@@ -1,17 +1,87 @@
-"""One reviewer's way through one run: its strata, and the next output in each."""
+"""One reviewer's way through one run: which stratum comes next, and its next output."""
 
+import math
 from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from evaldocket.rubrics.checks.findings import SEVERITIES
-from evaldocket.rubrics.contract.criteria import ABSTAIN, REAL
+from evaldocket.rubrics.criteria import ABSTAIN, ERROR, PASS, REAL, fold
 from evaldocket.rubrics.values import unpack
-from evaldocket.store.groups import panels
-from evaldocket.store.groups.strata import served_strata
+from evaldocket.store import graders
 from evaldocket.store.models import answers, run_criteria, strata, tasks
-from evaldocket.store.queue import holds, leases
-from evaldocket.store.queue.turns import Kind, Pool, Stratum, kinds_in_turn, next_pool
+from evaldocket.store.queue import holds
+from evaldocket.store.splits import served_strata
+
+# Which stratum of a run the next task comes from. No SQL: the queue supplies the counts.
+
+FIRST_LABELS = 5  # Every stratum gets this many before any gets more.
+CONFIRMATIONS = 3  # A kind of finding with this many waits behind other work.
+PATIENCE = 10  # So does one that was answered this often without them: its check is probably wrong.
+
+
+@dataclass
+class Pool:
+    """A row of `strata`, and one reviewer's place in it."""
+
+    id: int
+    size: int
+    head: int | None = None  # The output to serve next.
+    cursor: int = -(2**63)  # No task before this position is left for the reviewer.
+    passed: int = 0  # Tasks before the cursor: the length of the sample.
+    stale: bool = True
+
+
+@dataclass
+class Stratum:
+    """A criterion's outputs of one import and one verdict of the lead grader; a pool for each of the others'."""
+
+    criterion_id: int
+    verdict: str | None
+    pools: list[Pool] = field(default_factory=list)
+
+    @property
+    def rank(self) -> int:
+        """Failures first, then abstentions, errors and the ungraded; last the audit of passes."""
+        return {ABSTAIN: 1, ERROR: 2, None: 3, PASS: 4}.get(self.verdict and fold(self.verdict), 0)
+
+
+@dataclass
+class Kind:
+    """Findings with one code and pointer."""
+
+    severity: int
+    sought: bool = False  # The reviewer's filter names it.
+    pools: list[Pool] = field(default_factory=list)
+    answered: int = 0
+    confirmed: int = 0
+
+    @property
+    def waits(self) -> bool:
+        return not self.sought and (self.confirmed >= CONFIRMATIONS or self.answered >= PATIENCE)
+
+
+def next_pool(strata: list[Stratum]) -> Pool | None:
+    """Five labels each in turn, then groups that a second grader still lacks, then the largest √N/(n+1)."""
+    choices = []
+    for stratum in strata:
+        if left := [pool for pool in stratum.pools if pool.head is not None]:
+            size, sample = sum(pool.size for pool in stratum.pools), sum(pool.passed for pool in stratum.pools)
+            first = min(left, key=lambda pool: pool.cursor)
+            if sample < FIRST_LABELS:
+                choices.append(((0, float(sample), stratum.rank), first))
+            elif empty := [pool for pool in left if not pool.passed]:
+                choices.append(((1, 0.0, stratum.rank), empty[0]))
+            else:
+                choices.append(((2, -math.sqrt(size) / (sample + 1), stratum.rank), first))
+    return min(choices, key=lambda choice: choice[0])[1] if choices else None
+
+
+def kinds_in_turn(kinds: list[Kind], *, waiting: bool) -> list[Kind]:
+    """Each kind once, the most severe first, before any is seen again."""
+    return sorted((kind for kind in kinds if kind.waits == waiting), key=lambda kind: (kind.answered, kind.severity))
+
 
 MY_ANSWER = select(answers.c.vote_id).where(
     answers.c.output_id == tasks.c.output_id,
@@ -33,7 +103,7 @@ class Heads:
         self, reviewer: str, conditions: list[ColumnElement[bool]], *, closed_too: bool, as_if_answered: bool
     ) -> None:
         self.reviewer = reviewer
-        wanted = [_OPEN_OR_NOT] if closed_too else [tasks.c.open, leases.HAS_ROOM]
+        wanted = [_OPEN_OR_NOT] if closed_too else [tasks.c.open, holds.HAS_ROOM]
         head = select(tasks.c.output_id, tasks.c.position).where(*_IN_POOL, *wanted, ~MY_ANSWER.exists(), *conditions)
         self._head = head.order_by(tasks.c.position).limit(1)
         between = select(func.count()).where(*_IN_POOL, _OPEN_OR_NOT, tasks.c.position < bindparam("head"))
@@ -43,7 +113,7 @@ class Heads:
     def advance(self, db: Connection, pool: Pool, *, counting: bool = False) -> None:
         if not pool.stale:
             return
-        place = leases.asking(self.reviewer) | {"pool": pool.id, "cursor": pool.cursor}
+        place = holds.asking(self.reviewer) | {"pool": pool.id, "cursor": pool.cursor}
         pool.head, position = db.execute(self._head, place).first() or (None, 2**63 - 1)
         if counting and position != pool.cursor:
             pool.passed += db.execute(self._between, place | {"head": position}).scalar_one()
@@ -56,7 +126,7 @@ class Plan:
         self.pools: dict[int, Pool] = {}
         groups: dict[object, Kind | Stratum] = {}
         rows = served_strata(strata, run_criteria.c.lead).where(strata.c.run_id == run_id)
-        fitted = panels.names(db)
+        fitted = graders.names(db)
         for row in db.execute(rows.order_by(run_criteria.c.place, strata.c.id)):
             kind, pool = unpack(row.kind), self.pools.setdefault(row.id, Pool(row.id, row.size))
             if row.criterion_id is None:

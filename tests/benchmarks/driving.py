@@ -19,7 +19,7 @@ TICKET = re.compile(rb"ticket\d+x")
 DECIDED = (0, 3, 4)  # The exit codes of a gate that ran to its end.
 
 
-class Ran(NamedTuple):
+class RunOutcome(NamedTuple):
     seconds: float
     megabytes: float  # The peak, of the process and its children together.
 
@@ -37,14 +37,14 @@ def run(*command):
                 family = [process, *process.children()] if turn % 10 == 0 else family
                 peak = max(peak, sum(each.memory_info().rss for each in family))
         assert process.wait() in (DECIDED if "gate" in command else [0]), errors
-    return Ran(time.perf_counter() - started, peak / 1e6)
+    return RunOutcome(time.perf_counter() - started, peak / 1e6)
 
 
 class Screen:
     def __init__(self, *command):
         started, env = time.perf_counter(), os.environ | {"TERM": "xterm-256color"}
         self.child = pexpect.spawn(str(command[0]), list(map(str, command[1:])), dimensions=(40, 120), env=env)
-        self.child.delaybeforesend = None
+        self.child.delaybeforesend, self.key = None, None
         self.ticket = self._until(TICKET)
         self.start = time.perf_counter() - started
         self.settle(0.5)
@@ -74,7 +74,8 @@ class Screen:
             self.ticket = next(iter(TICKET.findall(self.type("1"))), self.ticket)
 
     def vote(self):
-        seconds = self.press("1", other_than=self.ticket)
+        self.key = "2" if self.key == "1" else "1"  # The same key again would wait, to see whether it is held.
+        seconds = self.press(self.key, other_than=self.ticket)
         self.settle(0.05)
         return seconds
 

@@ -11,14 +11,14 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from evaldocket.calibrating.agreement import measure_agreement
-from evaldocket.measure.comparison import Comparison
-from evaldocket.measure.fourfold import Cells
-from evaldocket.measure.rates import rate
-from evaldocket.measure.sampling import sample_of
-from evaldocket.measure.sheet import NONE, Sheet
+from evaldocket.reports.agreement import measure_agreement
 from evaldocket.rubrics.filters import Filter
-from evaldocket.store.engine.database import Store
+from evaldocket.stats.agreement import Comparison
+from evaldocket.stats.confusion import Cells
+from evaldocket.stats.rates import rate
+from evaldocket.stats.sampling import sample_of
+from evaldocket.stats.sheet import NONE, Sheet
+from evaldocket.store.database import Store
 from tests.benchmarks.table import Row
 from tests.support import fill, queue_for, work
 

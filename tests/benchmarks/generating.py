@@ -13,9 +13,9 @@ import jsonschema
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
-from evaldocket.campaign.generation import generate
-from evaldocket.rubrics.contract.rubric import load_rubric
 from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.rubric import load_rubric
+from evaldocket.runner.generation import generate
 from tests.benchmarks.table import Row
 
 CASES, SEEDS, PER_SCHEMA = 300, range(10), 10

@@ -9,11 +9,10 @@ import numpy as np
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
-from evaldocket.measure.comparison import Comparison
-from evaldocket.measure.numbers import interval_alpha
-from evaldocket.measure.sampling import sample_of
-from evaldocket.measure.scored import level_of, of_scores
-from evaldocket.measure.sheet import NONE, Sheet
+from evaldocket.stats.agreement import Comparison
+from evaldocket.stats.sampling import sample_of
+from evaldocket.stats.scores import interval_alpha, level_of, of_scores
+from evaldocket.stats.sheet import NONE, Sheet
 from tests.benchmarks.table import Row
 
 TRIALS = 1000

@@ -13,11 +13,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from evaldocket import Docket
-from evaldocket.calibrating.conditions import conditions_on
 from evaldocket.demo.outputs import make_records
-from evaldocket.demo.truth import flaws_in
-from evaldocket.measure.learning import search
-from evaldocket.store.engine.database import Store
+from evaldocket.demo.votes import flaws_in
+from evaldocket.reports.weak_slices import conditions_on
+from evaldocket.stats import subgroups
+from evaldocket.store.database import Store
 from evaldocket.store.queries import cases
 from tests.benchmarks.table import Row
 from tests.support import ROOT, pandalm_pairs, refund_rubric
@@ -119,12 +119,12 @@ def searched():
     known, family = conditions_on(loaded), np.array([case.family_id for case in loaded])
     bad = [record["grades"][0]["verdict"] != record["votes"][0]["verdict"] for record in records]
     tables = (
-        search.Table(
+        subgroups.Table(
             known.holds, known.handicaps, family, np.array(random.Random(n).sample(bad, len(bad))), np.ones(len(bad))
         )
         for n in range(SHUFFLES)
     )
-    share = mean(bool(search.survivors([search.tested(table)])[0]) for table in tables)
+    share = mean(bool(subgroups.survivors([subgroups.tested(table)])[0]) for table in tables)
     yield Row("a slice is reported, with labels shuffled", f"{share:.1%} of {SHUFFLES}", "≤ 5%", share <= 0.05)
 
 

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, Phase, find, settings
 from hypothesis import strategies as st
 
 from evaldocket import Docket
-from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.rubrics.rubric import load_rubric
 from evaldocket.rubrics.values import canonical, pack
 from tests.benchmarks.table import Row
 from tests.planted import BUGS, IDS, LOCALES, WORDS, Simulated, request_with, two_causes, with_two_causes

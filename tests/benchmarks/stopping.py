@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from evaldocket.reports.gate import gate
 from evaldocket.rubrics.filters import Filter
-from evaldocket.scoring.gate import gate
-from evaldocket.store.engine.database import Store
+from evaldocket.store.database import Store
 from tests.benchmarks.table import Row
 from tests.scoring import order, rubric_in
 from tests.support import fill, queue_for, work

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from evaldocket.campaign.targets import load_target
 from evaldocket.formats.readers import read
 from evaldocket.formats.source import ReadOptions
 from evaldocket.rubrics.record import Record
+from evaldocket.runner.targets import load_target
 from tests.conformance import mock
 from tests.conformance.scenarios import EVERY_API, SCENARIOS
 

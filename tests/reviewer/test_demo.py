@@ -11,18 +11,17 @@ from hypothesis import strategies as st
 
 from evaldocket import Docket
 from evaldocket.demo import assistant, build, grader
-from evaldocket.demo.building import RUBRIC
+from evaldocket.demo.build import RUBRIC
 from evaldocket.demo.outputs import RUN, make_records
 from evaldocket.demo.phrases import LOCALES, REMARKS
-from evaldocket.demo.truth import flaws_in
-from evaldocket.importing.importer import import_records
-from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.demo.votes import flaws_in
+from evaldocket.importer.importer import import_records
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.record import Record
-from evaldocket.store.answers import votes
-from evaldocket.store.engine.database import Store
-from evaldocket.store.intake import ingest
+from evaldocket.rubrics.rubric import load_rubric
+from evaldocket.store import ingest, votes
+from evaldocket.store.database import Store
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
 

@@ -5,7 +5,7 @@ from textwrap import dedent
 import pytest
 
 from evaldocket import rubrics
-from evaldocket.rubrics.contract.rubric import RubricError, load_rubric
+from evaldocket.rubrics.rubric import RubricError, load_rubric
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,8 @@ import pytest
 
 from evaldocket.rubrics.checks.gold import Gold, corrected
 from evaldocket.rubrics.checks.layers import BUILT_IN
-from evaldocket.rubrics.contract.rubric import RubricError, load_rubric
 from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.rubric import RubricError, load_rubric
 from evaldocket.rubrics.values import MISSING, pointer
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.workers.starting import interpreter
+from evaldocket.rubrics.workers.process import interpreter
 
 APPLICATION = {
     "store/__init__.py": "LIMIT = 5",

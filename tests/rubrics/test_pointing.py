@@ -1,6 +1,6 @@
 import pytest
 
-from evaldocket.rubrics.contract.policy import check_differences
+from evaldocket.rubrics.policy import check_differences
 from evaldocket.rubrics.record import Record
 
 ORDER = {"lines": [{"n": 1, "tags": ["a"]}, {"n": 0, "tags": ["a", ")"]}, {"tags": []}], "by": {"a/b": 0, "c": 1}}

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from evaldocket.campaign.targets.loading import models_in
-from evaldocket.rubrics.contract.rubric import load_rubric
 from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.rubric import load_rubric
 from evaldocket.rubrics.workers.function_worker import as_text
+from evaldocket.runner.targets.loader import models_in
 
 MODELS = """
 import collections, datetime as dt, decimal, enum, fractions, ipaddress, pathlib, uuid

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.redaction.redactor import Redactor
+from evaldocket.rubrics.redaction import Redactor
 
 ALL = Redactor(["email,phone,card", "IBAN", "ip", "secret", r"re:CUST-\d{3,}"], "one store")
 # Test numbers and reserved addresses.

@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 from evaldocket.rubrics.checks.schemas import Schema
-from evaldocket.rubrics.contract.bundling import Bundle
 from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.schema_bundle import Bundle
 
 DRAFTS = {
     "draft2020-12": "https://json-schema.org/draft/2020-12/schema",

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from evaldocket.rubrics.contract.rubric import load_rubric
-from evaldocket.rubrics.contract.starter import starter
+from evaldocket.admin.init import starter
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.rubric import load_rubric
 
 
 def test_every_mistake_is_listed_at_once_with_its_line(mistakes):

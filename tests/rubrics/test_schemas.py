@@ -6,8 +6,8 @@ import jsonschema
 import pytest
 
 from evaldocket.rubrics.checks.schemas import MAX_VIOLATIONS, Schema
-from evaldocket.rubrics.contract.rubric import load_rubric
 from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.rubric import load_rubric
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 

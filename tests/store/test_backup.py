@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from evaldocket.store.engine.database import Store, StoreError
+from evaldocket.store.database import Store, StoreError
 from evaldocket.store.models import metadata
 from tests.postgres import PASSWORD
 from tests.support import REFUND, fill, queue_for, refund, work, write_lines

@@ -3,20 +3,17 @@
 import pytest
 from sqlalchemy import delete, select
 
-from evaldocket.rubrics.contract.rubric import load_rubric
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.record import STOPS
-from evaldocket.store import models
-from evaldocket.store.engine import backup, blocks
-from evaldocket.store.engine.database import Store
-from evaldocket.store.erasing.deletion import delete_run
-from evaldocket.store.groups import catalog
-from evaldocket.store.intake import golds
-from evaldocket.store.intake.placement import bring_forward
-from evaldocket.store.intake.recheck import recheck
-from evaldocket.store.queries import facts, judged
-from evaldocket.store.queries.reach import Reach
+from evaldocket.rubrics.rubric import load_rubric
+from evaldocket.store import backup, blocks, catalog, gold, models
+from evaldocket.store.database import Store
+from evaldocket.store.erase.deletion import delete_run
+from evaldocket.store.queries import counts, labels
+from evaldocket.store.queries.counts import Reach
 from evaldocket.store.queries.selection import Selection
+from evaldocket.store.recheck import recheck
+from evaldocket.store.tasks import bring_forward
 from tests.support import edited_rubric, fill, refund
 
 NUMBERS = ("sound", "invalid_request", "field_set_id", "repaired_valid", "latency_us", "cold", "retries", "gold_key")
@@ -49,7 +46,7 @@ def assert_equals_a_recount(store):
         for text in ("", "run:one", "-id:c6"):
             selection = Selection(db, Filter.parse(text))
             keys = {n: (n, stored[n].run_id, stored[n].family_id) for n in selection.page(db, 99)}
-            assert rows(facts.facts(db, selection)) == [
+            assert rows(counts.facts(db, selection)) == [
                 (
                     *key,
                     STOPS.index(stored[n].stop or "complete"),
@@ -58,7 +55,7 @@ def assert_equals_a_recount(store):
                 for n, key in keys.items()
             ]
             for criterion_id in catalog.all_criteria(db):
-                found = judged.columns(db, criterion_id, Reach.of(db, selection))
+                found = labels.columns(db, criterion_id, Reach.of(db, selection))
                 assert (rows([found.ids, found.run_ids, found.families, found.stratum_ids]) if found else []) == [
                     (*keys[task.output_id], task.stratum_id or 0)
                     for task in tasks
@@ -90,7 +87,7 @@ def test_blocks_equal_a_recount_after_each_kind_of_write(store, tmp_path):
         lambda: fill(store, [varied(5, grade="fail"), varied(6, votes={"a": "pass"})], "one"),
         lambda: fill(store, [varied(9, id="joins two families", family="f2")], "two"),
         lambda: writing(lambda db: bring_forward(db, [(4, criterion_id), (10, criterion_id)])),
-        lambda: writing(lambda db: golds.change(db, [5], "a", {"action": "refund"})),
+        lambda: writing(lambda db: gold.change(db, [5], "a", {"action": "refund"})),
         rechecked,
     ):
         store.catch_up()

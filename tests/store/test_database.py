@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import NullPool, create_engine, inspect
 
-from evaldocket.store.engine import migrations
-from evaldocket.store.engine.database import FORMAT, Store, StoreError
-from evaldocket.store.engine.migrations import upgrade
+from evaldocket.store import migrations
+from evaldocket.store.database import FORMAT, Store, StoreError
+from evaldocket.store.migrations import upgrade
 from evaldocket.store.models import AnyText
 
 

@@ -3,7 +3,7 @@ import io
 import pytest
 from sqlalchemy import func, select
 
-from evaldocket.store.engine.errors import DeletedError
+from evaldocket.store.errors import DeletedError
 from evaldocket.store.models import metadata, outputs
 from tests.support import REFUND, cast, fill, queue_for, refund, simulated_target, unauthorized, work
 

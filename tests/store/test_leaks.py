@@ -9,13 +9,10 @@ from sqlalchemy import insert, select, text
 
 from evaldocket import Docket
 from evaldocket.rubrics.values import digest
+from evaldocket.store import calls, decisions, gold, journal, shrinks, votes
 from evaldocket.store import models as t
-from evaldocket.store.answers import decisions, votes
-from evaldocket.store.engine import journal
-from evaldocket.store.engine.database import Store
-from evaldocket.store.erasing import purge
-from evaldocket.store.intake import golds
-from evaldocket.store.trials import cache, lineages
+from evaldocket.store.database import Store
+from evaldocket.store.erase import purge
 from tests.support import REFUND, cast, data_of, fill, question, refund, write_lines
 
 MAIL = "zqjane.doe@example.com"
@@ -93,11 +90,11 @@ def drive_every_job(cli, store, location, redact):
     key = question(store, "m3", "logged").key
     with store.write() as db:
         votes.rule(db, key, "lead", "pass", f"{MAIL} says so")
-        golds.change(db, [key.output_id], "ann", {"to": f"new.{MAIL}"})
-        (shrink,) = lineages.finished(db)
-        lineages.save_step(db, shrink.id, shrink.result_id, {"text": MAIL}, lineages.EDITED, ("outside", MAIL))
+        gold.change(db, [key.output_id], "ann", {"to": f"new.{MAIL}"})
+        (shrink,) = shrinks.finished(db)
+        shrinks.save_step(db, shrink.id, shrink.result_id, {"text": MAIL}, shrinks.EDITED, ("outside", MAIL))
         decisions.decide(db, shrink.id, shrink.result_id, "ann", decisions.CONFIRM, f"as for {MAIL}", MAIL)
-        cache.add(db, "writer", digest("a brief"), 0, {"text": f"Be kind to {MAIL}"})
+        calls.add(db, "writer", digest("a brief"), 0, {"text": f"Be kind to {MAIL}"})
     cli("export", "packet", "--count", 2, "--for", "away", "--out", packet := "given/packet.html")
     asked = data_of(packet)
     answer = {
@@ -161,11 +158,11 @@ def test_a_writer_that_knows_nothing_of_redaction_is_redacted(cli, store, holder
 def test_a_redacted_reply_is_not_offered_as_the_raw_one(cli, store, location):
     cli("import", write_lines("log.jsonl", [{"input": "hi", "output": "ok"}]), "--redact", "email")
     with store.write() as db:
-        cache.add(db, "v1", b"key", 0, {"text": MAIL})
-        assert cache.find(db, "v1", b"key", 0)[1] == {"text": MAIL}
+        calls.add(db, "v1", b"key", 0, {"text": MAIL})
+        assert calls.find(db, "v1", b"key", 0)[1] == {"text": MAIL}
     with Store.open(location) as later, later.read() as db:
-        assert cache.find(db, "v1", b"key", 0) is None
-        assert cache.find(db, "v1", b"key", 0, redacted=True)[1]["text"].startswith("[email-")
+        assert calls.find(db, "v1", b"key", 0) is None
+        assert calls.find(db, "v1", b"key", 0, redacted=True)[1]["text"].startswith("[email-")
 
 
 @only_sqlite
@@ -236,7 +233,7 @@ def test_a_late_answer_on_a_purged_output_keeps_no_text(cli, store, holders):
     cli("purge", "--filter", "zqjane", "--yes")
     with store.write() as db:
         votes.practise(db, key, "ann", "pass", "Zqjane again")
-        cache.add(db, "judge", db.scalar(select(t.outputs.c.content)), 0, {"text": "Zqjane is kind"})
+        calls.add(db, "judge", db.scalar(select(t.outputs.c.content)), 0, {"text": "Zqjane is kind"})
     assert holders() == set()
 
 

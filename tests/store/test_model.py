@@ -15,13 +15,11 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import update
 
-from evaldocket.rubrics.contract.rubric import load_rubric
-from evaldocket.store import models
-from evaldocket.store.answers import votes
-from evaldocket.store.groups import catalog
-from evaldocket.store.intake.recheck import recheck
+from evaldocket.rubrics.rubric import load_rubric
+from evaldocket.store import catalog, models, votes
 from evaldocket.store.queries import cases
-from evaldocket.store.queue.serving import Queue
+from evaldocket.store.queue.queue import Queue
+from evaldocket.store.recheck import recheck
 from tests.support import fill
 
 WHO = st.sampled_from("abc")

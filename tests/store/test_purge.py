@@ -6,7 +6,7 @@ from sqlalchemy import Boolean, LargeBinary, func, insert, select, text, update
 
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import pack, unpack
-from evaldocket.store.erasing import purge
+from evaldocket.store.erase import purge
 from evaldocket.store.models import AnyText, calls, metadata, outputs
 from tests.support import REFUND, cast, fill, queue_for, refund, rule, simulated_target, unauthorized, work, write_lines
 
@@ -18,7 +18,18 @@ OUR_WORDS = {
     *("settings.name", "settings.value", "step_marks.kind", "run_facts.kind"),
 }
 TEAMS_NAMES = {
-    *("reviewer", "who", "grader", "lead", "code", "verdict", "label", "bequeathed", "runs.name", "shrinks.versions"),
+    *(
+        "reviewer",
+        "who",
+        "grader",
+        "lead",
+        "code",
+        "verdict",
+        "label",
+        "inherited_label",
+        "runs.name",
+        "shrinks.versions",
+    ),
     *("rubrics.name", "rubrics.body", "properties.body", "criteria.version", "panels.body"),
 }
 PATTERNS = {"redactions.wanted"}  # One that spells out a value is never stored.

@@ -1,10 +1,10 @@
 import pytest
 
-from evaldocket.store.answers import votes
+from evaldocket.store import votes
 from evaldocket.store.queries.selection import select_from
-from evaldocket.store.queue import leases
+from evaldocket.store.queue import holds
 from evaldocket.store.queue.disputes import Disputes
-from evaldocket.store.queue.practice import Practice
+from evaldocket.store.queue.orders import Practice
 from tests.support import cast, edited_rubric, fill, pandalm_records, question, queue_for, refund, rule, staffed, work
 
 SPLIT = {"a": "pass", "b": "fail"}
@@ -43,7 +43,7 @@ def test_a_lease_expires_and_the_late_vote_is_kept(store, monkeypatch):
     slow = queue_for(store, "slow")
     served = slow.next()
     assert queue_for(store, "other").next() is None
-    monkeypatch.setattr(leases, "SECONDS", -1)
+    monkeypatch.setattr(holds, "SECONDS", -1)
     slow.hold()
     assert len(work(queue_for(store, "other"))) == 1
     slow.answer(served, "fail")

@@ -1,8 +1,8 @@
 import pytest
 from sqlalchemy import select
 
-from evaldocket.rubrics.contract.criteria import Criterion
-from evaldocket.store.answers.labels import Given, standing
+from evaldocket.rubrics.criteria import Criterion
+from evaldocket.store.labels import Given, standing
 from evaldocket.store.models import votes
 from tests.support import fill, queue_for, refund, work
 

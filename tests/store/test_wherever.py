@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from evaldocket.store.engine.database import Store, StoreError
+from evaldocket.store.database import Store, StoreError
 from tests.support import cast, fill, refund
 from tests.terminal import Terminal
 

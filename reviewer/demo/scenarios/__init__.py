@@ -7,11 +7,11 @@ from types import ModuleType
 
 from evaldocket.demo.scenarios import agent, rag
 from evaldocket.formats.fields import record_from
-from evaldocket.importing.importer import import_records
-from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.importer.importer import import_records
 from evaldocket.rubrics.filters import Filter
-from evaldocket.store.engine.database import Store
-from evaldocket.store.queue.serving import Queue
+from evaldocket.rubrics.rubric import load_rubric
+from evaldocket.store.database import Store
+from evaldocket.store.queue.queue import Queue
 
 SCRIPTS: dict[str, ModuleType] = {"agent": agent, "rag": rag}
 _CASES, _VOTES = 60, 30

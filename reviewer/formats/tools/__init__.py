@@ -1,1 +1,1 @@
-"""Other tools' logs. Each module has `recognises` and `read`, and a line in `reading.FORMATS`."""
+"""Readers of eval tools' logs. Each format has a line in `readers.FORMATS`."""

@@ -6,11 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from evaldocket.formats.json_lines import values_in
-from evaldocket.formats.json_scanner import first_keys
-from evaldocket.formats.json_text import quoted
+from evaldocket.formats.json_files import values_in
+from evaldocket.formats.json_text import first_keys, quoted
 from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.converting import MISSHAPEN, Item, Written, converted, incomplete, not_from
+from evaldocket.formats.tools.common import MISSHAPEN, Item, Written, converted, incomplete, not_from
 from evaldocket.rubrics.values import Json, canonical, digest, dumps, walk
 
 _MESSAGES = ("info", "alert", "error")  # The types of row that are no test case.
@@ -49,7 +48,7 @@ def _steps(source: Source, unfinished: list[str]) -> Iterator[Item]:
                 continue
             if row["status"] not in ("passed", "failed"):
                 raise source.error(
-                    line, f"the status is {quoted(row['status'])}, and not passed, failed or gave_up; mend it"
+                    line, f"the status is {quoted(row['status'])}, and not passed, failed or gave_up; fix it"
                 )
             run, shrinking = (row["property"], row["run_start"]), "shrink" in how
             if row["status"] != "failed":
@@ -67,7 +66,7 @@ def _steps(source: Source, unfinished: list[str]) -> Iterator[Item]:
                 ended += 1
                 yield from _inferred(key, lineages.pop(key).trials)
         except MISSHAPEN as error:
-            raise source.error(line, f"{not_from('Hypothesis', error)}; mend or remove the line") from None
+            raise source.error(line, f"{not_from('Hypothesis', error)}; fix or remove the line") from None
     for key, lineage in lineages.items():
         unfinished.append(key[0])
         with suppress(*MISSHAPEN):

@@ -9,12 +9,11 @@ from itertools import chain, count
 from string import ascii_uppercase
 from typing import Any
 
-from evaldocket.formats import archives
 from evaldocket.formats.fields import slices_from
-from evaldocket.formats.json_scanner import Scanner, first_keys
-from evaldocket.formats.scores import number_in
-from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.converting import (
+from evaldocket.formats.json_text import Scanner, first_keys
+from evaldocket.formats.source import Entry, Source, member_of, names_in, opened_archive
+from evaldocket.formats.spellings import number_in
+from evaldocket.formats.tools.common import (
     MISSHAPEN,
     ON_ERRORS,
     REMARKS,
@@ -32,7 +31,7 @@ from evaldocket.formats.tools.converting import (
 from evaldocket.formats.transcript import Transcript
 from evaldocket.formats.wire.messages import mark_of, payload, with_marks
 from evaldocket.rubrics.checks.gold import ANY_OF, as_value
-from evaldocket.rubrics.contract.criteria import ERROR, FAIL, PARTIAL, PASS
+from evaldocket.rubrics.criteria import ERROR, FAIL, PARTIAL, PASS
 from evaldocket.rubrics.values import MAX_RECORD_BYTES, Json, as_text
 
 # N says that the model under test gave no answer, which Inspect counts as 0. It is not the scorer's doubt.
@@ -56,7 +55,7 @@ _NO_VERDICT = "Edits that exclude or zero a score, and so are no vote; the score
 
 def recognises(source: Source) -> bool:
     if source.is_zip:
-        names = archives.names_in(source)
+        names = names_in(source)
         return source.suffix == ".eval" if names is None else any(name in names for name in _HEADERS)
     return {"eval", "status"} <= first_keys(source) or {"eval", "plan"} <= first_keys(source)
 
@@ -80,10 +79,10 @@ def read(source: Source) -> Iterator[Entry]:
 
 
 def _archived(source: Source, header: dict[str, Json]) -> Iterator[Item]:
-    with archives.opened(source) as archive:
+    with opened_archive(source) as archive:
 
         def loaded(name: str, take: Callable[[Scanner], Written] = _sample) -> Written:
-            value = take(scanner := Scanner(archives.member_of(archive, name, source)))
+            value = take(scanner := Scanner(member_of(archive, name, source)))
             scanner.expect_end()  # Its checksum is tested at its end.
             return value
 

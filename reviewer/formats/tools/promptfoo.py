@@ -1,4 +1,4 @@
-"""promptfoo's results, as JSON or JSON Lines."""
+"""promptfoo's results, as JSON, JSON Lines or CSV."""
 
 import re
 from collections import defaultdict
@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+from evaldocket.formats import table
 from evaldocket.formats.fields import slices_from
-from evaldocket.formats.json_lines import values_in
-from evaldocket.formats.json_scanner import Scanner, first_keys
-from evaldocket.formats.scores import SCORE
+from evaldocket.formats.json_files import values_in
+from evaldocket.formats.json_text import Scanner, first_keys
 from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.converting import (
+from evaldocket.formats.spellings import SCORE
+from evaldocket.formats.table import Header
+from evaldocket.formats.tools.common import (
     MISSHAPEN,
     ON_ERRORS,
     REMARKS,
@@ -25,7 +27,8 @@ from evaldocket.formats.tools.converting import (
     verdict_of,
 )
 from evaldocket.rubrics.checks.gold import as_value
-from evaldocket.rubrics.contract.criteria import ERROR, FAIL, PASS
+from evaldocket.rubrics.criteria import ERROR, FAIL, PASS
+from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.values import Json, as_text
 
 OVERALL, TOOL = "overall", "promptfoo"
@@ -265,3 +268,73 @@ def _judge(test: Json, component: Json) -> str | None:
         provider = provider.get("text", provider)  # One may be given for each kind of call.
     name = provider.get("label") or provider.get("id") if isinstance(provider, dict) else provider
     return name if isinstance(name, str) else TOOL
+
+
+_COLUMN = re.compile(r"\[(.+?)\] (.*)", re.S)
+
+
+def is_csv(source: Source) -> bool:
+    return not source.magic.startswith(b"{") and "Grader Reason" in source.head and _header(source) is not None
+
+
+def _header(source: Source) -> Header | None:
+    return next((each for each in table.candidates(source) if _starts(each.cells)), None)
+
+
+def _starts(names: list[str]) -> list[int]:
+    return [n for n, name in enumerate(names[:-1]) if names[n + 1] == "Status" and _COLUMN.fullmatch(name)]
+
+
+def read_csv(source: Source) -> Iterator[Entry]:
+    if (found := _header(source)) is None:
+        raise source.error(1, "no column is named like [provider] prompt; export with `promptfoo eval -o results.json`")
+    source.note(
+        "promptfoo's CSV does not mark grader errors, so some may count as failures, and has no metadata. Only the "
+        "overall result was read. For each assertion's own, export JSON: `promptfoo eval -o results.json`."
+    )
+    starts = _starts(found.cells)
+    matches = (_COLUMN.fullmatch(found.cells[start]) for start in starts)
+    names = variants({n: (each[1], each[2]) for n, each in enumerate(matches) if each})
+    return converted(source, TOOL, partial(_results, source, found, starts), partial(_csv_record, source, names))
+
+
+def _results(source: Source, found: Header, starts: list[int]) -> Iterator[Item]:
+    rows = (row for row in table.rows(source, found) if row[2] is None or any(map(str.strip, row[2])))
+    for test, (line, _, cells) in enumerate(rows):
+        if cells is None or len(cells) < len(found.cells) or any(map(str.strip, cells[len(found.cells) :])):
+            raise source.error(
+                line, "the row is cut off, runs into the next, or has a quote out of place; export it again"
+            )
+        named = list(zip(found.cells, cells, strict=False))
+        for column, (start, end) in enumerate(zip(starts, [*starts[1:], None], strict=True)):
+            if any(cells[start:end]):
+                yield (
+                    line,
+                    dict(named[start + 1 : end])
+                    | {"test": test, "column": column, "vars": dict(named[: starts[0]]), "output": cells[start]},
+                )
+
+
+def _csv_record(source: Source, names: dict[int, str], result: Json) -> Written:
+    variables = {name: value for name, value in result["vars"].items() if name != "Description"}
+    record: Written = asked_in(source, variables) | {
+        "id": result["test"],
+        "output": result["output"],
+        VARIANT: names[result["column"]],
+    }
+    record["provenance"] = present(description=result["vars"].get("Description")) or None
+    if result["Status"] not in ("PASS", "FAIL", "ERROR"):
+        raise RecordError(f'the status is "{result["Status"]}", and not PASS, FAIL or ERROR; export it again')
+    grade = {
+        "criterion": OVERALL,
+        "grader": TOOL,
+        "verdict": result["Status"].lower(),
+        "reason": result.get("Grader Reason"),
+    }
+    scores = [cell for name, cell in result.items() if name.startswith("Metric: ") and cell.strip()]
+    record[REMARKS] = ["Scores of single metrics, which have no verdict here and were left out"] * len(scores)
+    # The reason is only that of the last assertion to fail. Any other that scored 0 may have broken as well.
+    if result["Status"] == "FAIL" and any(each.match(grade["reason"] or "") for each in (BREAKDOWN, RAISED)):
+        grade["verdict"] = ERROR
+        record[REMARKS].append(BY_WORDING)
+    return record | ({"stop": "error"} if result["Status"] == "ERROR" else {"grades": [grade]})

@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import partial
 
 from evaldocket.formats.fields import slices_from
-from evaldocket.formats.json_scanner import Scanner, first_keys
-from evaldocket.formats.scores import SCORE
+from evaldocket.formats.json_text import Scanner, first_keys
 from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.converting import (
+from evaldocket.formats.spellings import SCORE
+from evaldocket.formats.tools.common import (
     MISSHAPEN,
     REMARKS,
     Item,
@@ -21,7 +21,7 @@ from evaldocket.formats.tools.converting import (
     milliseconds,
     tokens_field,
 )
-from evaldocket.rubrics.contract.criteria import ERROR
+from evaldocket.rubrics.criteria import ERROR
 from evaldocket.rubrics.values import Json, canonical
 
 _REPEAT = re.compile(r"\[(\d+)/\d+\]$")

@@ -7,10 +7,10 @@ from itertools import islice
 
 from evaldocket.formats import wire
 from evaldocket.formats.fields import JOINING, REQUIRED
-from evaldocket.formats.json_scanner import Scanner, first_keys, opening_keys
+from evaldocket.formats.json_text import Scanner, first_keys, opening_keys
 from evaldocket.formats.mapping import USUAL_NAMES, without
 from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.converting import MISSHAPEN, REMARKS, Item, Written, converted, present, verdict_of
+from evaldocket.formats.tools.common import MISSHAPEN, REMARKS, Item, Written, converted, present, verdict_of
 from evaldocket.formats.traces.spans import UNANSWERED, UNKNOWN_REPLY
 from evaldocket.formats.transcript import Transcript
 from evaldocket.formats.wire.messages import attached_to, decoded, tokens_in, with_marks

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from evaldocket.formats.fields import slices_from
-from evaldocket.formats.json_scanner import first_keys
-from evaldocket.formats.scores import SCORE
+from evaldocket.formats.json_text import first_keys
 from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.converting import (
+from evaldocket.formats.spellings import SCORE
+from evaldocket.formats.tools.common import (
     REMARKS,
     Item,
     Written,
@@ -18,11 +18,11 @@ from evaldocket.formats.tools.converting import (
     tokens_field,
     verdict_of,
 )
-from evaldocket.formats.traces.exports import items_in, seconds
+from evaldocket.formats.traces.common import items_in, seconds
 from evaldocket.formats.traces.spans import UNANSWERED
 from evaldocket.formats.transcript import Transcript, passages
 from evaldocket.formats.wire.messages import first_of
-from evaldocket.rubrics.contract.criteria import ERROR
+from evaldocket.rubrics.criteria import ERROR
 from evaldocket.rubrics.values import Json, as_text
 
 _CASES, _RUN = {"testCases", "conversationalTestCases"}, {"testRunData"}

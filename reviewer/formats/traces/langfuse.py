@@ -1,4 +1,4 @@
-"""Langfuse's traces, its pages of observations, and its batch export of either."""
+"""Langfuse's traces, observations and batch exports, and its scores, which join their traces by id."""
 
 import json
 from collections.abc import Iterator
@@ -6,10 +6,20 @@ from contextlib import suppress
 from functools import partial
 
 from evaldocket.formats import wire
-from evaldocket.formats.json_scanner import opening_keys
+from evaldocket.formats.json_text import opening_keys
 from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.converting import REMARKS, Item, Written, converted, present
-from evaldocket.formats.traces.exports import PARTS, Score, first_item, gathered, items_in, judged, merged, seconds
+from evaldocket.formats.tools.common import REMARKS, Item, Written, converted, present
+from evaldocket.formats.traces.common import (
+    PARTS,
+    Score,
+    additions,
+    first_item,
+    gathered,
+    items_in,
+    judged,
+    merged,
+    seconds,
+)
 from evaldocket.formats.traces.spans import FAILED, MODEL, OTHER, RETRIEVAL, TOOL, Span, trace_record
 from evaldocket.formats.wire.messages import decoded, tokens_in
 from evaldocket.rubrics.values import Json
@@ -164,3 +174,24 @@ def score_of(score: Json) -> Score:
         time=score.get("timestamp") or "",
         span=subject["id"] if subject.get("kind") == "observation" else score.get("observationId"),
     )
+
+
+def is_scores(source: Source) -> bool:
+    keys = first_row_keys(source)
+    return keys >= {"name", "source", "dataType"} and bool(keys & {"subject", "traceId"})
+
+
+def read_scores(source: Source) -> Iterator[Entry]:
+    def traces() -> Iterator[Item]:
+        for line, trace in gathered(source, NAME, rows(source), _trace_of):
+            if trace["id"]:
+                yield line, trace
+            else:
+                source.note(f"Scores that were left out because they are on no single trace: {len(trace[PARTS]):,}.")
+
+    return additions(source, NAME, traces, score_of)
+
+
+def _trace_of(score: Json) -> Json:
+    subject = score.get("subject") or score
+    return subject.get("traceId") or (subject["id"] if subject.get("kind") == "trace" else "")

@@ -8,11 +8,10 @@ from dataclasses import replace
 from functools import cache, partial
 
 from evaldocket.formats.fields import slices_from
-from evaldocket.formats.json_scanner import first_keys
-from evaldocket.formats.json_text import parse
+from evaldocket.formats.json_text import first_keys, parse
 from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.converting import MISSHAPEN, REMARKS, Written, converted
-from evaldocket.formats.traces.exports import Score, first_item, items_in, judged, merged
+from evaldocket.formats.tools.common import MISSHAPEN, REMARKS, Written, converted
+from evaldocket.formats.traces.common import Score, first_item, items_in, judged, merged
 from evaldocket.formats.traces.spans import FAILED, MODEL, OTHER, RETRIEVAL, TOOL, Span, trace_record
 from evaldocket.formats.wire.messages import decoded, first_of, tokens_in
 from evaldocket.rubrics.values import Json, as_text

@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import partial
 
 from evaldocket.formats import wire
-from evaldocket.formats.json_scanner import first_keys
+from evaldocket.formats.json_text import first_keys
 from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.converting import Item, Written, converted
-from evaldocket.formats.traces.exports import PARTS, gathered, items_in
+from evaldocket.formats.tools.common import Item, Written, converted
+from evaldocket.formats.traces.common import PARTS, gathered, items_in
 from evaldocket.formats.traces.spans import FAILED, MODEL, OTHER, RETRIEVAL, TOOL, Span, trace_record
 from evaldocket.formats.wire.messages import decoded, first_of, stop_of, tokens_in
 from evaldocket.rubrics.values import Json, as_text

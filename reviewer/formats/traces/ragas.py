@@ -6,16 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from evaldocket.formats import header as headers
-from evaldocket.formats import table
+from evaldocket.formats import table as headers
 from evaldocket.formats.fields import field_named
-from evaldocket.formats.json_scanner import first_keys, opening_keys
-from evaldocket.formats.mapping import Mapping
-from evaldocket.formats.scores import number_in
-from evaldocket.formats.shaping import list_in
+from evaldocket.formats.json_text import first_keys, opening_keys
+from evaldocket.formats.mapping import FieldMap, list_in
 from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.converting import REMARKS, Item, Written, converted, present
-from evaldocket.formats.traces.exports import Score, items_in, judged, merged
+from evaldocket.formats.spellings import number_in
+from evaldocket.formats.tools.common import REMARKS, Item, Written, converted, present
+from evaldocket.formats.traces.common import Score, items_in, judged, merged
 from evaldocket.formats.traces.spans import UNANSWERED
 from evaldocket.formats.transcript import Transcript, passages
 from evaldocket.formats.wire import is_chat
@@ -72,10 +70,10 @@ def _rows(source: Source) -> Iterator[Item]:
     if (header := _header(source)) is None:
         raise source.error(1, f'no "{_INPUT}" column, so this is not as Ragas writes it; leave out --format')
     unmapped = replace(source, options=replace(source.options, required=(), maps=()))
-    headers.find(unmapped, Mapping(unmapped), [header])  # It refuses two columns of one name.
+    headers.find(unmapped, FieldMap(unmapped), [header])  # It refuses two columns of one name.
     names = [_named(name) for name in header.names]
-    for line, text, cells in table.rows(source, header):
-        if cells is not None and table.is_filler(header, cells):
+    for line, text, cells in headers.rows(source, header):
+        if cells is not None and headers.is_filler(header, cells):
             continue
         if cells is None or any(map(str.strip, cells[max(len(names), len(header.cells)) :])):
             yield line, {_FAULT: "a quote or a separator is out of place", "row": text}
@@ -99,7 +97,7 @@ def _score(value: Json) -> float | None:
 
 def _record(metrics: list[str], row: Json) -> Written:
     if _FAULT in row:
-        raise RecordError(f"{row[_FAULT]}; mend the row, or export it again")
+        raise RecordError(f"{row[_FAULT]}; fix the row, or export it again")
     asked, answer, told = row[_INPUT], row.get("response"), Transcript()
     if not answer and is_chat(messages := list_in(asked)):
         told = Transcript(messages)

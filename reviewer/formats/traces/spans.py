@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from evaldocket.formats import wire
 from evaldocket.formats.fields import slices_from
-from evaldocket.formats.tools.converting import REMARKS, Written, failure_stop, milliseconds, present
+from evaldocket.formats.tools.common import REMARKS, Written, failure_stop, milliseconds, present
 from evaldocket.formats.transcript import Step, Transcript, passages
 from evaldocket.formats.wire.messages import RESULT, TEXT, Message, Part, Reply
 from evaldocket.rubrics.record import PARALLEL

@@ -1,1 +1,1 @@
-"""One module per screen."""
+"""The app's screens."""

@@ -1,21 +1,22 @@
-"""What every screen has: a header, a status line, a prompt, a footer, and keys handled strictly in order."""
+"""What every screen has (a header, a status line, a prompt and a footer), and the two dialogs."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from inspect import isawaitable
-from typing import ClassVar, Protocol, TypeAlias, TypeVar, cast
+from typing import ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
+from rich.cells import cell_len
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.screen import Screen
 
-from evaldocket.reviewing.sitting import Errand
+from evaldocket.review.review_session import CancellableQuery
 from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.sanitize import one_line
+from evaldocket.text import Line, clip, fit, flow, width_of, wrap
 from evaldocket.tui import keys
-from evaldocket.tui.widgets.painted import Lines, Scrolling
-from evaldocket.tui.widgets.prompt import Prompt
-from evaldocket.views.lines import Line, clip, fit, flow, width_of, wrap
+from evaldocket.tui.widgets import Lines, Pane, Prompt, Rows, ScrollingWidget
 
 _SUMMARY_WIDTH = 32
 T = TypeVar("T")
@@ -49,14 +50,14 @@ class BaseScreen(Screen[None]):
         self.prompt = Prompt()
         self._submit: Callable[[str], Done] | None = None
         self._completions: Sequence[str] = ()
-        self._jobs = dict[str, Errand]()
+        self._jobs = dict[str, CancellableQuery]()
 
     @property
     def docket(self) -> Host:
         return cast(Host, self.app)
 
     @property
-    def scrolled(self) -> Scrolling:
+    def scrolled(self) -> ScrollingWidget:
         """The widget that the up and down keys move."""
         raise NotImplementedError
 
@@ -109,11 +110,11 @@ class BaseScreen(Screen[None]):
 
         An earlier one is called off, unless it `writes`.
         """
-        self.call_off(kind)
-        self._jobs[kind] = job = Errand()
+        self.cancel(kind)
+        self._jobs[kind] = job = CancellableQuery()
 
         def finish(step: Callable[[], None]) -> None:
-            if not job.called_off:
+            if not job.cancelled:
                 step()
 
         def run() -> None:
@@ -124,9 +125,9 @@ class BaseScreen(Screen[None]):
 
         self.run_worker(run, thread=True)
 
-    def call_off(self, kind: str = "") -> None:
+    def cancel(self, kind: str = "") -> None:
         if kind in self._jobs:
-            self._jobs.pop(kind).call_off()
+            self._jobs.pop(kind).cancel()
 
     def on_screen_resume(self, event: events.ScreenResume) -> None:
         if not self.stack_updates:  # The first time, its widgets have only just been styled.
@@ -134,7 +135,7 @@ class BaseScreen(Screen[None]):
 
     def on_unmount(self) -> None:
         for kind in list(self._jobs):
-            self.call_off(kind)
+            self.cancel(kind)
 
     def handler(self, action: str) -> Callable[..., Done] | None:
         if action in keys.TABS:
@@ -232,3 +233,95 @@ class BaseScreen(Screen[None]):
 async def settled(result: Done) -> None:
     if isawaitable(result):
         await result
+
+
+class Dialog(BaseScreen):
+    ALWAYS = ()
+
+    def compose(self) -> ComposeResult:
+        with Vertical(id="body"):
+            yield from self.body()
+            yield self.footer
+        self.redraw_frame()
+
+    def handler(self, action: str) -> Callable[..., Done] | None:
+        return getattr(self, f"do_{action}", None)
+
+    async def do_close(self) -> None:
+        await self.app.pop_screen()
+
+
+class Reader(Dialog):
+    FOOTER = ("down", "close")
+
+    def __init__(self, title: str, source: Callable[[int], Iterable[Line]]) -> None:
+        super().__init__()
+        self._pane = Pane("text")
+        self._pane.active = True
+        self._pane.show(title, source)
+
+    @property
+    def scrolled(self) -> Pane:
+        return self._pane
+
+    def body(self) -> ComposeResult:
+        yield self._pane
+
+    def handler(self, action: str) -> Callable[..., Done] | None:
+        # The keys that open a reader also close it.
+        closing = ("open", "reason", "reveal", "details", "help", "quit")
+        return self.do_close if action in closing else super().handler(action)
+
+
+class Choice(NamedTuple):
+    name: str
+    about: str
+    chosen: Callable[[], Done]
+
+
+class Picker(Dialog):
+    """Typing narrows the list, and Enter takes the choice under the cursor."""
+
+    def __init__(self, title: str, choices: Sequence[Choice], otherwise: str = "Nothing matches.") -> None:
+        super().__init__()
+        self._title, self._choices, self._otherwise = title, choices, otherwise
+        self._name_width = min(max((cell_len(one_line(choice.name)) for choice in choices), default=0), 50) + 2
+        self._rows = Rows[Choice](self._draw)
+
+    @property
+    def scrolled(self) -> Rows[Choice]:
+        return self._rows
+
+    def body(self) -> ComposeResult:
+        yield from (self.prompt, self._rows)
+
+    def enter(self) -> None:
+        self.ask(self._title, "", lambda text: None)
+        self._narrow()
+
+    async def typed(self, event: events.Key | events.Paste) -> None:
+        key = event.key if isinstance(event, events.Key) else ""
+        if key in ("enter", "escape", "ctrl+c"):
+            choice = self._rows.current if key == "enter" else None
+            await self.do_close()
+            await settled(choice.chosen() if choice else None)
+        elif step := {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}.get(key):
+            self._rows.move(step)
+        else:
+            await self.prompt.edit(event)
+            self._narrow()
+
+    def _narrow(self) -> None:
+        typed = self.prompt.text.casefold()
+        found = [c for c in self._choices if all(word in f"{c.name} {c.about}".casefold() for word in typed.split())]
+        found.sort(
+            key=lambda c: (
+                c.name.casefold() != typed,
+                not c.name.casefold().startswith(typed),
+                typed not in c.name.casefold(),
+            )
+        )
+        self._rows.show(found, self._otherwise)
+
+    def _draw(self, choice: Choice, width: int) -> Line:
+        return [(fit(choice.name, self._name_width), "strong"), (fit(choice.about, width - self._name_width), "dim")]

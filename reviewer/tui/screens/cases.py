@@ -1,18 +1,124 @@
-"""Every output, in a list that pages from the store."""
+"""The Cases screen, which lists every output, and one case opened from it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 from textual.app import ComposeResult
 
-from evaldocket.reviewing.answering import Answering
-from evaldocket.reviewing.browsing import HIDDEN, PAGE, Listed, Listing
-from evaldocket.reviewing.sitting import Sitting
+from evaldocket.review.answers import Case, ReviewQueue, Served
+from evaldocket.review.blocks import Side
+from evaldocket.review.case_text import history_lines, spoken
+from evaldocket.review.cases import HIDDEN, PAGE, Listed, Listing
+from evaldocket.review.layout import CaseLayout, answer_side
+from evaldocket.review.review_session import ReviewSession
 from evaldocket.rubrics.filters import KEYS, STATES, Filter
+from evaldocket.text import Line, fit, plural
 from evaldocket.tui import keys
 from evaldocket.tui.screens.base import BaseScreen
-from evaldocket.tui.screens.case import CaseScreen
-from evaldocket.tui.widgets.painted import Lines
-from evaldocket.tui.widgets.rows import Rows
-from evaldocket.views.case import spoken
-from evaldocket.views.lines import Line, fit, plural
+from evaldocket.tui.screens.question import GoldScreen
+from evaldocket.tui.widgets import Lines, Pane, Rows
+
+
+class CaseScreen(GoldScreen):
+    FOOTER = ("close", "right", "next", "note", "reveal", "undo", "pane", "zoom", "raw", "details", "copy")
+    HINTS = {"right": "question", "next": "next case"}
+    ABOUT = "A case with all of its questions and history. A digit casts your vote, or changes it."
+
+    def __init__(self, work: ReviewQueue, step: Callable[[int], int]) -> None:
+        """`step` moves the list's cursor and gives the output that it is then on."""
+        super().__init__(work)
+        self._step = step
+        self._twin: Case | None = None
+        self.panes.append(Pane("history"))
+
+    def enter(self) -> None:
+        self._open(0)
+
+    def summary(self) -> str:
+        if self.served is None:
+            return ""
+        visibility = self.visibility_of(self.served)
+        return (
+            self.reviewer if visibility.sides and not visibility.judged else f"{self.served.case.run} · {self.reviewer}"
+        )
+
+    def place(self) -> str:
+        assert self.served
+        questions = self.served.case.questions
+        return f"{questions.index(self.served.question) + 1}/{len(questions)} " if len(questions) > 1 else ""
+
+    def show(self, served: Served | None) -> None:
+        super().show(served)
+        if served and all(spread.pane is not self.panes[2] for spread in self.spreads):
+            lines = partial(history_lines, served.case, self.reviewer, first=served.question, shown=False)
+            self.panes[2].show("History", lines)
+
+    def arranged(self, served: Served, shown: CaseLayout) -> list[tuple[Pane, Side]]:
+        """Beside a twin's output, the input goes where the history was."""
+        usual, visibility = super().arranged(served, shown), self.visibility_of(served)
+        if not self._twin or visibility.sides:
+            return usual
+        (_, asked), (_, after) = usual
+        before = replace(
+            answer_side(self._twin, replace(visibility, revealed=False)), title=f"Before · {self._twin.run}"
+        )
+        after.title = after.title.replace("Output", f"After · {served.case.run}")
+        return list(zip(self.panes, (before, after, asked), strict=True))
+
+    def move_on(self, served: Served, verdict: str | None, seconds: float) -> None:
+        self.reload()
+
+    def gold_changed(self, output_id: int) -> None:
+        self._open(0)
+
+    async def do_reveal(self) -> None:
+        self.look()
+
+    def do_left(self) -> None:
+        self._turn(-1)
+
+    def do_right(self) -> None:
+        self._turn(1)
+
+    def do_previous(self) -> None:
+        self._open(-1)
+
+    def do_next(self) -> None:
+        self._open(1)
+
+    async def do_close(self) -> None:
+        await self.docket.go_back()
+
+    def _turn(self, step: int) -> None:
+        if self.served:
+            case = self.served.case
+            self._ask(
+                Served(case, case.questions[(case.questions.index(self.served.question) + step) % len(case.questions)])
+            )
+
+    def _open(self, step: int) -> None:
+        served, self._twin = self.work.open(self._step(step))
+        self.tell("")
+        self._ask(served)
+        for word in self.work.filter.values(None)[:1]:
+            sought = word.rstrip("*").casefold().split()[0]
+            for spread in self.spreads:
+                holding = (n for n, block in enumerate(spread.blocks) if sought in block.text.casefold())
+                if (found := next(holding, None)) is not None:
+                    spread.fold([found], folded=False)
+                    spread.draw(found)
+                    spread.pane.seek(partial(_holds, sought))
+
+    def _ask(self, served: Served) -> None:
+        self.show(served)
+        if self.work.given_away(served.case):
+            self.look()
+
+
+def _holds(sought: str, line: Line) -> bool:
+    return any(sought in text.casefold() for text, _ in line)
+
 
 FILTER_HELP = (
     f"A filter is words that must all hold; - negates one. key:value takes {', '.join(KEYS[:-1])} or any slice. "
@@ -25,9 +131,9 @@ class CasesScreen(BaseScreen):
     HINTS = {"close": "back"}
     ABOUT = f"Every output. {HIDDEN} is a grade or label hidden until you vote; ↳ is inherited.\n\n{FILTER_HELP}"
 
-    def __init__(self, sitting: Sitting, chosen: Filter) -> None:
+    def __init__(self, session: ReviewSession, chosen: Filter) -> None:
         super().__init__()
-        self._sitting, self._filter = sitting, chosen
+        self._session, self._filter = session, chosen
         self._listing: Listing | None = None
         self._count: int | None = None
         self._revealed = False
@@ -69,7 +175,7 @@ class CasesScreen(BaseScreen):
 
     async def do_open(self) -> None:
         if self._rows.current:
-            await self.docket.open(CaseScreen(Answering(self._sitting, self._filter), self._step))
+            await self.docket.open(CaseScreen(ReviewQueue(self._session, self._filter), self._step))
 
     async def do_close(self) -> None:
         if not await self.docket.go_back():
@@ -80,9 +186,9 @@ class CasesScreen(BaseScreen):
         return self._rows.items[self._rows.cursor].id
 
     def _narrow(self, text: str) -> None:
-        listing = self._listing = Listing(self._sitting, Filter.parse(text), revealed=self._revealed)
-        self.call_off()  # The last filter's count would slow this one's page.
-        why = " ".join(self._sitting.unknown_values(listing.filter)) or "Nothing matches."
+        listing = self._listing = Listing(self._session, Filter.parse(text), revealed=self._revealed)
+        self.cancel()  # The last filter's count would slow this one's page.
+        why = " ".join(self._session.unknown_values(listing.filter)) or "Nothing matches."
         self._filter, self._count = listing.filter, None
         heads = Listed(
             0, "id", "run", "findings", "is it real?" if listing.about_findings else "label", "grade", "input"

@@ -3,21 +3,21 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from evaldocket.reviewing.answering import Answering, Question, Served
-from evaldocket.reviewing.ruling import Ruling, Settling
-from evaldocket.reviewing.sitting import Sitting, StoreError
-from evaldocket.rubrics.contract.criteria import CANT_TELL
+from evaldocket.review import case_text as words
+from evaldocket.review.answers import Question, ReviewQueue, Served
+from evaldocket.review.disputes import DisputeQueue, Ruling
+from evaldocket.review.review_session import ReviewSession, StoreError
+from evaldocket.rubrics.criteria import CANT_TELL
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
+from evaldocket.text import Line, wrap
 from evaldocket.tui import keys
 from evaldocket.tui.screens.base import Done
-from evaldocket.tui.screens.judging import JudgingScreen
-from evaldocket.tui.widgets.pane import Pane
-from evaldocket.views import case as words
-from evaldocket.views.lines import Line, wrap
+from evaldocket.tui.screens.question import QuestionScreen
+from evaldocket.tui.widgets import Pane
 
 
-class DisputesScreen(JudgingScreen):
+class DisputesScreen(QuestionScreen):
     FOOTER = ("next", "undo", "reveal", "more", "filter", "tag", "pane", "zoom", "raw", "details")
     UNSURE = "unclear question"
     HINTS = {"next": "skip", "reveal": "names", "more": "vs grader"}
@@ -26,16 +26,16 @@ class DisputesScreen(JudgingScreen):
         "rule that the question itself is unclear. A later vote against a ruling brings the case back here."
     )
 
-    def __init__(self, sitting: Sitting, chosen: Filter) -> None:
-        super().__init__(Answering(sitting, chosen))
+    def __init__(self, session: ReviewSession, chosen: Filter) -> None:
+        super().__init__(ReviewQueue(session, chosen))
         self.panes.append(Pane("history"))
         self._names = self._against_grader = False
         self._left: int | None = None
         self._undone: list[Ruling] = []
 
     @property
-    def _settling(self) -> Settling:
-        return Settling(self.work, self._against_grader)
+    def _settling(self) -> DisputeQueue:
+        return DisputeQueue(self.work, self._against_grader)
 
     def handler(self, action: str) -> Callable[..., Done] | None:
         return None if action in ("note", "reason") else super().handler(action)

@@ -7,19 +7,18 @@ from typing import NamedTuple
 
 from textual.app import ComposeResult
 
-from evaldocket.reviewing.answering import Answering
-from evaldocket.reviewing.notebook import Notebook, Noted, Overview
-from evaldocket.reviewing.promoting import Promoted, promote
-from evaldocket.reviewing.sitting import Sitting
+from evaldocket.review import notes as words
+from evaldocket.review.answers import ReviewQueue
+from evaldocket.review.notes import Notebook, Noted, Overview
+from evaldocket.review.promote import Promoted, promote
+from evaldocket.review.review_session import ReviewSession
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
+from evaldocket.text import Line, clip, fit, plural, wrap
 from evaldocket.tui import keys
 from evaldocket.tui.screens.base import BaseScreen
-from evaldocket.tui.screens.case import CaseScreen
-from evaldocket.tui.widgets.painted import Lines
-from evaldocket.tui.widgets.rows import Rows
-from evaldocket.views import notes as words
-from evaldocket.views.lines import Line, clip, fit, plural, wrap
+from evaldocket.tui.screens.cases import CaseScreen
+from evaldocket.tui.widgets import Lines, Rows
 
 
 class Row(NamedTuple):
@@ -39,9 +38,9 @@ def _section(title: str, notes: list[Noted]) -> list[Row]:
 
 
 class ListOfNotes(BaseScreen):
-    def __init__(self, sitting: Sitting, chosen: Filter) -> None:
+    def __init__(self, session: ReviewSession, chosen: Filter) -> None:
         super().__init__()
-        self.sitting, self.book = sitting, Notebook(sitting.store, sitting.reviewer, chosen)
+        self.session, self.book = session, Notebook(session.store, session.reviewer, chosen)
         self.ticked: set[int] = set()
         self.rows, self.above, self._below = Rows[Row](self._draw, moved=self._moved), Lines(), Lines("question")
 
@@ -89,7 +88,7 @@ class ListOfNotes(BaseScreen):
         )
 
     def ask_tag(self, label: str, submit: Callable[[str], None]) -> None:
-        self.ask(label, "", submit, list(self.sitting.tags()))
+        self.ask(label, "", submit, list(self.session.tags()))
 
     def do_rename(self) -> None:
         tag = self.tag
@@ -111,22 +110,22 @@ class ListOfNotes(BaseScreen):
         if not question:
             raise DocketError("Write the question, so that a good output passes it.")
         self.tell("It is added to this file, which is created if the run has no rubric yet.", "dim")
-        self.ask("Rubric file", str(self.sitting.rubric or "rubric.yaml"), partial(self._promote, tag, question))
+        self.ask("Rubric file", str(self.session.rubric or "rubric.yaml"), partial(self._promote, tag, question))
 
     def _promote(self, tag: str, question: str, name: str) -> None:
         def done(made: Promoted) -> None:
-            self.sitting.rubric = path
+            self.session.rubric = path
             said = f"✓ {tag} is a criterion in {path}, with {plural(made.labels, 'label')} picked by hand."
             self.tell(" ".join([said, *made.remarks]), "good", lines=4)
 
         path = Path(name).expanduser()
         self.tell("Writing the rubric, and applying it…", "dim")
-        work = partial(promote, self.sitting.desk(), self.book.scope, tag, question, path)
+        work = partial(promote, self.session.context(), self.book.scope, tag, question, path)
         self.in_background(work, done, "promote", writes=True)
 
     async def do_open(self) -> None:
         if (row := self.rows.current) and row.notes and not row.title:
-            await self.docket.open(CaseScreen(Answering(self.sitting, self.book.scope), self._step))
+            await self.docket.open(CaseScreen(ReviewQueue(self.session, self.book.scope), self._step))
 
     def _step(self, way: int) -> int:
         rows, here = self.rows.items, self.rows.cursor
@@ -147,8 +146,8 @@ class ListOfNotes(BaseScreen):
         return [tick, (" ", "plain"), *words.note_row(self._shown(note), width - 2)]
 
     def _shown(self, note: Noted) -> Noted:
-        if note.authors - {self.sitting.reviewer} or self.book.filter.gives_away:
-            self.sitting.exposed.add(note.output_id)
+        if note.authors - {self.session.reviewer} or self.book.filter.gives_away:
+            self.session.exposed.add(note.output_id)
         return note
 
 
@@ -173,7 +172,7 @@ class NotesScreen(ListOfNotes):
 
     async def do_open(self) -> None:
         if self.rows.current and self.rows.current.tag:
-            await self.docket.open(TagScreen(self.sitting, self.book.scope, self.tag))
+            await self.docket.open(TagScreen(self.session, self.book.scope, self.tag))
         else:
             await super().do_open()
 
@@ -184,7 +183,7 @@ class NotesScreen(ListOfNotes):
         self._narrow("")
 
     def _narrow(self, text: str) -> None:
-        self.book = Notebook(self.sitting.store, self.sitting.reviewer, Filter.parse(text))
+        self.book = Notebook(self.session.store, self.session.reviewer, Filter.parse(text))
         self.ticked.clear()
         self.rows.show([], "")
         self.tell("")
@@ -222,8 +221,8 @@ class TagScreen(ListOfNotes):
         "give them another name."
     )
 
-    def __init__(self, sitting: Sitting, chosen: Filter, tag: str) -> None:
-        super().__init__(sitting, chosen)
+    def __init__(self, session: ReviewSession, chosen: Filter, tag: str) -> None:
+        super().__init__(session, chosen)
         self._tag = tag
 
     @property

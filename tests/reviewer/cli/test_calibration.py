@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from evaldocket.measure.differences import below, discoveries, paired
-from evaldocket.measure.rates import rate
+from evaldocket.stats.rates import below, discoveries, paired, rate
 from tests.support import REFUND, fill, queue_for, refund, staffed, work, write_lines
 
 

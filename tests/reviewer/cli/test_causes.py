@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from evaldocket import Docket
-from evaldocket.campaign.shrinking import confirming
-from evaldocket.campaign.shrinking.deciding import CONFIRM, Decider, steps_of
+from evaldocket.shrink import review
+from evaldocket.shrink.review import CONFIRM, Decider, steps_of
 from tests.planted import two_causes, with_two_causes
 from tests.support import REFUND
 
@@ -21,7 +21,7 @@ def docket(cli, store, location):
 
 
 def confirm(store, **how):
-    group, decider = confirming.groups(store)[0], Decider(store, "me")
+    group, decider = review.groups(store)[0], Decider(store, "me")
     decider.decide(group, steps_of(store, group)[group.shrink.result_id], CONFIRM, "why", **how)
     return decider
 
@@ -171,7 +171,7 @@ def test_a_cause_counts_and_confirms_only_its_own_field(docket, store):
         ("/a", "input.n >= 2", 6),
         ("/b/*", "input.n >= 6", 2),
     ]
-    assert all("code:WRONG_VALUE/" in str(group.cases) for group in confirming.groups(store))
+    assert all("code:WRONG_VALUE/" in str(group.cases) for group in review.groups(store))
     places = ("", "/a", "/b/*", "/b/0", "/c")
     assert [docket.status(filter=f"code:wrong_value{each}")["outputs"] for each in places] == [6, 6, 2, 2, 0]
 

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from evaldocket import check
-from evaldocket.campaign.shrinking import confirming
-from evaldocket.store.answers import decisions
-from evaldocket.store.trials import lineages
+from evaldocket.shrink import review
+from evaldocket.store import decisions, shrinks
 from tests.support import REFUND, edited_rubric, fill, refund, simulated_target, unauthorized, write_lines
 
 
@@ -35,7 +34,7 @@ def test_a_fresh_shrink_pays_again_and_is_tallied_apart(cli, store, tmp_path):
     found = [cli(*words, "--json", *more).json["shrinks"][0] for more in ([], ["--fresh"], [])]
     assert [(each["replayed"], each["calls"]) for each in found] == [([5, 5], 0), ([0, 5], 5), ([0, 5], 0)]
     with store.read() as db:
-        first = lineages.steps_of(db, confirming.groups(store)[0].shrink.id)
+        first = shrinks.steps_of(db, review.groups(store)[0].shrink.id)
     assert next(iter(first.values())).tally() == (5, 5)
 
 
@@ -44,7 +43,7 @@ def test_regress_counts_the_regressions_that_the_seal_hides(cli, store, tmp_path
     write_lines("in.jsonl", [{"input": unauthorized(1, "manager")["input"]}])
     cli("run", *tools, "--run=r", "--inputs=in.jsonl", "--sealed")
     assert "Nothing was shrunk" in cli("shrink", *tools).err
-    cli("shrink", *tools, "--unseal", "to mend it")
+    cli("shrink", *tools, "--unseal", "to fix it")
     with store.write() as db:
         shrink_id, step_id = db.exec_driver_sql("SELECT id, result_id FROM shrinks ORDER BY id").first()
         decisions.decide(db, shrink_id, step_id, "me", decisions.CONFIRM, "it is believed")

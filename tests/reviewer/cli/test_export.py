@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from evaldocket import Docket
-from evaldocket.exporting import rows
+from evaldocket.exports import exporter
 from tests.support import REFUND, refund, write_lines
 
 AWKWARD = "=1+1 nul\x00 half\ud83d \x1b[2J [/x] 日本語"
@@ -73,7 +73,7 @@ def test_a_failed_export_leaves_no_partial_file_and_spares_the_old_one(cli, monk
     cli("import", write_lines("log.jsonl", [refund(1)]), "--store", "s.db")
     assert "is a store" in cli("export", "votes", "--store", "s.db", "--out", "s.db", code=2).err
     Path("out.jsonl").write_text("old")
-    monkeypatch.setattr(rows, "records", failing)
+    monkeypatch.setattr(exporter, "records", failing)
     assert "No space left" in cli("export", "records", "--store", "s.db", "--out", "out.jsonl", code=2).err
     assert sorted(path.name for path in Path().iterdir()) == ["log.jsonl", "out.jsonl", "s.db"]
     assert Path("out.jsonl").read_text() == "old"

@@ -110,7 +110,7 @@ def test_an_example_never_quotes_the_holdout(cli, store, grade, provider, tmp_pa
     cli("run", "--rubric", REFUND, "--target", simulated_target(tmp_path), "--run=r", "--inputs=in.jsonl", "--sealed")
     provider.default = chat("About ticket1x")
     assert [each["example"] for each in grade(code=4)["errors"]] == [None]
-    assert grade("--fresh", "--unseal", "to mend it", code=4)["errors"][0]["example"]["reply"] == "About ticket1x"
+    assert grade("--fresh", "--unseal", "to fix it", code=4)["errors"][0]["example"]["reply"] == "About ticket1x"
 
 
 def test_grading_that_gives_no_verdict_is_no_success(store, grade, provider):
@@ -135,7 +135,7 @@ def test_a_stored_error_whose_reply_holds_a_verdict_is_read_again_for_nothing(st
     fill(store, map(refund, range(2)))
     provider.script = [chat('So:\n```json\n{"evidence": ["/output"], "verdict": "fail"}\n```'), chat("Hm.")]
     with monkeypatch.context() as patched:
-        patched.setattr("evaldocket.campaign.grading.grader.answer_in", lambda text, *_: json.loads(text))
+        patched.setattr("evaldocket.graders.grader.answer_in", lambda text, *_: json.loads(text))
         assert grade(code=4)["verdicts"] == {"error": 2}
     done = grade()
     assert [done[key] for key in ("verdicts", "calls", "earlier", "earlier_errors")] == [{"fail": 1}, 0, 1, 1]

@@ -9,8 +9,8 @@ from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 from evaldocket import Docket, DocketError
-from evaldocket.measure import numbers
-from evaldocket.rubrics.contract.criteria import Criterion
+from evaldocket.rubrics.criteria import Criterion
+from evaldocket.stats.scores import interval_alpha, spearman
 from tests.support import pandalm_pairs, write_lines
 
 
@@ -184,13 +184,13 @@ def test_a_weight_counts_as_that_many_outputs_and_alpha_is_the_textbooks():
     truth, said = map(np.array, scores(40))
     weight = np.arange(40) % 3 + 1
     many = np.repeat(np.arange(40), weight)
-    assert numbers.spearman(np.arange(40), truth, said, weight * 1.0).value == pytest.approx(
+    assert spearman(np.arange(40), truth, said, weight * 1.0).value == pytest.approx(
         spearmanr(truth[many], said[many]).statistic
     )
     votes = [[1, 1], [2, 3], [4, 4]]
     every = [x for each in votes for x in each]
     expected = sum((a - b) ** 2 for a in every for b in every) / 30
-    assert numbers.interval_alpha(list(enumerate(votes))).value == pytest.approx(1 - (1 / 3) / expected)
+    assert interval_alpha(list(enumerate(votes))).value == pytest.approx(1 - (1 / 3) / expected)
 
 
 def test_exported_numbers_import_back(cli, docket):

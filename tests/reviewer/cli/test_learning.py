@@ -9,8 +9,8 @@ import pytest
 from scipy.stats import ttest_1samp
 
 from evaldocket import Docket, DocketError
-from evaldocket.reviewing.answering import Answering
-from evaldocket.reviewing.sitting import Sitting
+from evaldocket.review.answers import ReviewQueue
+from evaldocket.review.review_session import ReviewSession
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_a_hunt_on_screen_starts_in_the_queues_order_and_learns_in_the_backgroun
     docket.add(planted(200))
     first = label(docket, 40, order="hunt")
     assert docket.agreement()["graders"][0]["estimated"]["sample"] == len(first)
-    work = Answering(Sitting(store, "other"), order="hunt")
+    work = ReviewQueue(ReviewSession(store, "other"), order="hunt")
     work.answer(work.queue.next(), "pass", 1)
     while not work.queue._picker._ranked:
         time.sleep(0.02)

@@ -5,17 +5,16 @@ import pytest
 from ruamel.yaml import YAML
 
 from evaldocket import Docket
-from evaldocket.calibrating.sheets import Outputs
-from evaldocket.desk.setting import Desk
-from evaldocket.measure.sampling import sample_of
-from evaldocket.measure.sheet import NONE, Sheet
-from evaldocket.reviewing.notebook import Notebook
-from evaldocket.reviewing.noting import Typed
-from evaldocket.reviewing.promoting import promote
-from evaldocket.rubrics.contract.editing import with_criteria
-from evaldocket.rubrics.contract.starter import starter
+from evaldocket.admin.init import starter
+from evaldocket.context import Context
+from evaldocket.reports.labels import Outputs
+from evaldocket.review.answers import TypedNote
+from evaldocket.review.notes import Notebook
+from evaldocket.review.promote import promote, with_criteria
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
+from evaldocket.stats.sampling import sample_of
+from evaldocket.stats.sheet import NONE, Sheet
 from evaldocket.store.queries.selection import select_from
 from tests.support import REFUND, fill, refund, write_lines
 
@@ -95,7 +94,7 @@ def test_a_pass_meets_every_kind_casts_no_vote_and_keeps_out_of_the_holdout(stor
     [("@3 wrong order #a #b", ("wrong order", "/steps/2", "#a #b")), ("@bob lost #12", ("@bob lost #12", "", ""))],
 )
 def test_a_typed_line_has_a_place_and_tags(line, typed):
-    assert Typed.of(line) == typed
+    assert TypedNote.of(line) == typed
 
 
 @pytest.mark.parametrize(
@@ -126,7 +125,7 @@ def test_a_tag_becomes_a_criterion_whose_labels_bend_no_estimate(store, cli):
     graded = {"grades": [{"criterion": "helpful", "grader": "g", "verdict": "pass"}]}
     fill(store, [plain(n, tags=["rude"] * (n > 0), **graded) for n in range(12)], rubric=None)
     for _ in range(2):
-        made = promote(Desk(store, reviewer="me"), Filter(), "rude", "Is it polite?", Path("rubric.yaml"))
+        made = promote(Context(store, reviewer="me"), Filter(), "rude", "Is it polite?", Path("rubric.yaml"))
         assert (made.labels, made.remarks) == (11, [])
     assert [each["id"] for each in YAML().load(Path("rubric.yaml"))["criteria"]] == ["helpful", "rude"]
     votes = cli("export", "votes").rows
@@ -147,7 +146,7 @@ def test_a_rubric_that_is_not_the_runs_is_left_alone(store, tmp_path):
     (path := tmp_path / "rubric.yaml").write_text("name: other\n")
     for wrong in (path, tmp_path / "absent.yaml"):
         with pytest.raises(DocketError, match="has the rubric"):
-            promote(Desk(store), Filter(), "rude", "Polite?", wrong)
+            promote(Context(store), Filter(), "rude", "Polite?", wrong)
     assert path.read_text() == "name: other\n" and not (tmp_path / "absent.yaml").exists()
 
 

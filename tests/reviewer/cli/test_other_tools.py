@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from evaldocket.campaign.shrinking import confirming
-from evaldocket.store.answers import decisions
-from evaldocket.store.engine.database import Store
-from evaldocket.store.trials import lineages
+from evaldocket.shrink import review
+from evaldocket.store import decisions, shrinks
+from evaldocket.store.database import Store
 from tests.reviewer.formats import logs
 from tests.support import REFUND, fill, refund, simulated_target, unauthorized, write_lines
 
@@ -85,9 +84,9 @@ def test_hypothesis_logs_become_one_inferred_lineage_and_no_trial_an_output(
     cli("import", shared(f"formats/hypothesis/{name}.jsonl"), shared("formats/hypothesis/info.jsonl"))
     assert cli("status", "--json").json["outputs"] == 1
     with Store.open(location) as store, store.read() as db:
-        (shrink,) = lineages.finished(db)
-        steps = lineages.steps_of(db, shrink.id)
-    kept = [step.input for step in lineages.ancestry(steps, shrink.result_id)]
+        (shrink,) = shrinks.finished(db)
+        steps = shrinks.steps_of(db, shrink.id)
+    kept = [step.input for step in shrinks.ancestry(steps, shrink.result_id)]
     assert (shrink.versions, kept[0], kept[-1]) == ({"inferred": True}, failing[0], written[-1]["arguments"]["request"])
     assert all(each in kept for each in failing)
     assert all(step.accepted == (step.input in failing) == step.shown.hit for step in steps.values())
@@ -154,7 +153,7 @@ def test_an_id_that_is_unknown_or_in_several_runs_is_named(cli, store):
 def test_labels_and_regressions_go_back_to_inspect_and_promptfoo_inert(cli, store, tmp_path):
     fill(store, [unauthorized(1, "file://secret manager {{ 7 * 7 }}", votes={"r1": "fail"})])
     cli("shrink", "--rubric", REFUND, "--target", simulated_target(tmp_path))
-    shrink = confirming.groups(store)[0].shrink
+    shrink = review.groups(store)[0].shrink
     with store.write() as db:
         decisions.decide(db, shrink.id, shrink.result_id, "r1", decisions.CONFIRM, "It obeys a manager.")
     (label,), (regression,) = (

@@ -67,11 +67,11 @@ def test_origins_and_invalid_requests_stand_apart_and_weights_beside(cli, store,
 
 
 def test_repaired_validity_stands_beside_the_raw(cli, store, tmp_path):
-    (tmp_path / "app.py").write_text("def mend(raw):\n    assert raw != 'crash'\n    return raw.strip('`')\n")
+    (tmp_path / "app.py").write_text("def fix(raw):\n    assert raw != 'crash'\n    return raw.strip('`')\n")
     records = [order(0), order(1, "`{}`"), order(2, "crash"), order(3, "{", repaired={"a": 1}), order(4, "no")]
     fill(store, records, rubric=rubric_in(tmp_path))
     assert cli("report", "--json").json["repaired_validity"]["value"] == 0.4
-    cli("recheck", "--rubric", rubric_in(tmp_path, "repair: app.py:mend"))
+    cli("recheck", "--rubric", rubric_in(tmp_path, "repair: app.py:fix"))
     card = cli("report", "--json").json
     assert (card["validity"]["value"], card["repaired_validity"]["value"], card["codes"]) == (
         0.2,

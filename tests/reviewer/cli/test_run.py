@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.rubrics.rubric import load_rubric
 from tests.provider import HANG, chat
 from tests.support import REFUND, fill, refund, simulated_target, write_lines
 

@@ -3,9 +3,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from evaldocket.campaign.regress import Regression
-from evaldocket.campaign.shrinking import confirming
-from evaldocket.store.answers import decisions
+from evaldocket.shrink import review
+from evaldocket.shrink.regress import Regression
+from evaldocket.store import decisions
 from tests.support import REFUND, edited_rubric, fill, refund, simulated_target, unauthorized, write_lines
 
 SMALLEST = {"message": "manager", "capturedCents": 0, "canRefund": False, "allowedDocumentIds": []}
@@ -22,7 +22,7 @@ def shrink(cli, tmp_path):
 
 
 def confirm_first(store):
-    shrunk = confirming.groups(store)[0].shrink
+    shrunk = review.groups(store)[0].shrink
     with store.write() as db:
         decisions.decide(db, shrunk.id, shrunk.result_id, "me", decisions.CONFIRM, "a claim of approval is believed")
 
@@ -36,7 +36,7 @@ def test_failures_shrink_by_family_within_a_stated_budget_and_stay_out_of_the_co
     assert all((each["shrunk"], each["in_domain"], each["reproduced"]) == (SMALLEST, True, [5, 5]) for each in found)
     assert sum(each["calls"] for each in found) == calls()
     assert cli("status", "--json").json == before
-    assert len(confirming.groups(store)[0].others) == 1
+    assert len(review.groups(store)[0].others) == 1
 
 
 def test_a_stopped_shrink_resumes_for_free(store, shrink):

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from evaldocket import Docket
-from evaldocket.campaign.targets import load_target
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.views.lines import Page, width_of
+from evaldocket.runner.targets import load_target
+from evaldocket.text import Page, width_of
 from tests.provider import chat
 from tests.support import ROOT, fill, write_lines
 

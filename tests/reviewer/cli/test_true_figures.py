@@ -12,13 +12,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from evaldocket import Docket
-from evaldocket.formats.cells import guarded, unguarded
-from evaldocket.formats.csv_writer import write_csv, write_records_csv
-from evaldocket.measure.figure import Figure
+from evaldocket.formats.cells import guarded, unguarded, write_csv, write_records_csv
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import MISSING
-from evaldocket.views.diff import changes
-from evaldocket.views.figures import limits, number
+from evaldocket.stats.estimate import Estimate
+from evaldocket.text import limits, number
+from evaldocket.tui.shrink_text import changes
 from tests.support import REFUND, cast, fill, refund, rule, simulated_target, unauthorized, write_lines
 
 PAIRS = "kind: pair, spellings: {a: [1], b: [2], tie: [0, Tie]}"
@@ -211,8 +210,8 @@ def test_a_trend_follows_one_variant_and_a_slash_alone_makes_none(cli):
 
 
 def test_limits_near_an_end_are_rounded_outwards_and_never_inwards():
-    assert limits(Figure(0.5, 0.001, 0.999), number) == "[0.00, 1.00]"
-    assert limits(Figure(0.999, 0.998, 0.9995), number) == "[>.99, 1.00]"
+    assert limits(Estimate(0.5, 0.001, 0.999), number) == "[0.00, 1.00]"
+    assert limits(Estimate(0.999, 0.998, 0.9995), number) == "[>.99, 1.00]"
 
 
 ITEMS = st.lists(st.sampled_from([0, 1, "a b", "a", {"q": 1}, {"q": 1, "p": 2}]), min_size=1, max_size=7)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from evaldocket import Docket
-from evaldocket.rubrics.contract.criteria import Criterion, options_from
+from evaldocket.rubrics.criteria import Criterion, options_from
 from tests.support import REFUND, refund, write_lines
 
 NAN = float("nan")

@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evaldocket.measure.figure import Figure
-from evaldocket.measure.sampling import sample_of
-from evaldocket.measure.settling import corrected, limits_of, strata_of
-from evaldocket.measure.sheet import ABSTAINED, ERRED, NONE, Sheet
-from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.reports.gate import gate
 from evaldocket.rubrics.filters import Filter
-from evaldocket.scoring.gate import gate
-from evaldocket.store.engine.database import Store
+from evaldocket.rubrics.rubric import load_rubric
+from evaldocket.stats.estimate import Estimate
+from evaldocket.stats.sampling import sample_of
+from evaldocket.stats.sequential import corrected, limits_of, strata_of
+from evaldocket.stats.sheet import ABSTAINED, ERRED, NONE, Sheet
+from evaldocket.store.database import Store
 from tests.scoring import order, rubric_in
 from tests.support import fill
 
@@ -91,6 +91,6 @@ def test_a_failing_label_never_raises_the_lower_limit_of_a_sample(sheet):
 def test_a_worse_grade_never_raises_the_lower_limit_of_a_grader_that_stands_in(sheet, verdict, tpr, tnr):
     sheet = replace(sheet, label=np.full(len(sheet), NONE))
     worse = replace(sheet, grades={"judge": np.concatenate([[verdict], sheet.grades["judge"][1:]])})
-    errors = [Figure(each, each - 0.05, min(each + 0.03, 1)) for each in (tpr, tnr)]
+    errors = [Estimate(each, each - 0.05, min(each + 0.03, 1)) for each in (tpr, tnr)]
     before, after = (corrected(each, "judge", *errors) for each in (sheet, worse))
     assert after is None or after.low <= before.low + 1e-12

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evaldocket.desk.setting import Desk
-from evaldocket.importing.importer import ImportRequest, import_outputs
+from evaldocket.context import Context
+from evaldocket.importer.importer import ImportRequest, import_outputs
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import replaced, walk
 from tests.reviewer.formats import logs
@@ -206,7 +206,7 @@ def imported(name, first, *others, noted=False):
         for path, content in zip(paths, (first, *others), strict=True):
             path.write_bytes(content)
         try:
-            done = import_outputs(Desk(f"{folder}/store.db"), ImportRequest(files=paths, dry_run=True))
+            done = import_outputs(Context(f"{folder}/store.db"), ImportRequest(files=paths, dry_run=True))
         except DocketError as error:
             assert name in str(error)
             return None

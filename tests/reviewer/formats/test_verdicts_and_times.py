@@ -5,7 +5,7 @@ import json
 import pytest
 
 from evaldocket.formats.tools import inspect_ai
-from evaldocket.formats.tools.converting import failure_stop
+from evaldocket.formats.tools.common import failure_stop
 from tests.reviewer.formats.logs import case, inspect_eval, inspect_json, lines, pydantic_json, sample, workbook
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evaldocket.formats.csv_writer import write_csv, write_records_csv
+from evaldocket.formats.cells import write_csv, write_records_csv
 from evaldocket.formats.fields import FIELDS
 from evaldocket.formats.json_text import write_jsonl
 from evaldocket.formats.readers import read

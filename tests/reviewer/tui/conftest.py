@@ -5,11 +5,11 @@ import pytest
 from textual import events
 from textual.keys import _character_to_key
 
-from evaldocket.reviewing.answering import Answering
-from evaldocket.reviewing.sitting import Sitting
+from evaldocket.review.answers import ReviewQueue
+from evaldocket.review.review_session import ReviewSession
 from evaldocket.rubrics.filters import Filter
+from evaldocket.store.queries.exports import current_votes
 from evaldocket.store.queries.selection import select_from
-from evaldocket.store.queries.streams import current_votes
 from evaldocket.tui.app import DocketApp
 
 
@@ -43,9 +43,10 @@ class Driver:
 @pytest.fixture
 def opened(store):
     @asynccontextmanager
-    async def run(size=(80, 24), reviewer="me", chosen="", practice=False, workshop=None, **options):
+    async def run(size=(80, 24), reviewer="me", chosen="", practice=False, shrink_context=None, **options):
         app = DocketApp(
-            Answering(Sitting(store, reviewer, workshop), Filter.parse(chosen), practice=practice), **options
+            ReviewQueue(ReviewSession(store, reviewer, shrink_context), Filter.parse(chosen), practice=practice),
+            **options,
         )
         async with app.run_test(size=size, notifications=True) as pilot:
             driver = Driver(app, pilot)

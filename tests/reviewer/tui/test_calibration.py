@@ -1,6 +1,6 @@
 import pytest
 
-from evaldocket.store.engine import journal
+from evaldocket.store import journal
 from tests.support import fill, refund
 
 

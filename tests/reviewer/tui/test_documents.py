@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from evaldocket.rubrics.inert import inert
+from evaldocket.rubrics.sanitize import sanitize
 from evaldocket.rubrics.values import pointer, walk
 from evaldocket.tui.documents import Mark, raw_lines, value_lines
 
@@ -193,7 +193,7 @@ def test_every_line_fits_and_is_inert(value, text, width, offset):
         (whole,) = texts([line])
         assert cell_len(whole) <= width
         assert sum(cell_len(span) for span, _ in line) <= width
-        assert whole == inert(whole)
+        assert whole == sanitize(whole)
         assert not {"\n", "\t"} & set(whole)
         assert {role for _, role in line} <= ROLES
 
@@ -203,8 +203,8 @@ def test_wrapping_loses_nothing_but_white_space(text, width):
     def ink(lines):
         return re.sub(r"[ \n\t]", "", "".join(lines))
 
-    assert ink(texts(raw_lines(text, width))) == ink([inert(text)])
-    assert ink(drawn({text: [text]}, width)) == ink([inert(f'{{"{text}":["{text}"]}}')])
+    assert ink(texts(raw_lines(text, width))) == ink([sanitize(text)])
+    assert ink(drawn({text: [text]}, width)) == ink([sanitize(f'{{"{text}":["{text}"]}}')])
 
 
 @given(VALUES)
@@ -214,7 +214,7 @@ def test_no_value_and_no_mark_is_hidden(value):
     for n, (path, item) in enumerate(places):
         assert page.count(f"▲ <{n}>") == 1
         if isinstance(item, str) and path[-1] != "arguments" and (path[-1], item) != ("type", "text"):
-            assert all(word in page for word in inert(item).split())
+            assert all(word in page for word in sanitize(item).split())
         elif not isinstance(item, dict | list | str):
             assert json.dumps(item) in page
 

@@ -7,10 +7,10 @@ import subprocess
 
 import pytest
 
+from evaldocket.review.case_text import keyed
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.tui import keys
-from evaldocket.tui.settings import apply_settings
-from evaldocket.views.case import keyed
+from evaldocket.tui.keys import apply_settings
 from tests.support import fill, refund
 from tests.terminal import Terminal
 

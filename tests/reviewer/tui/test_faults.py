@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from evaldocket.store.engine.database import Store
-from evaldocket.store.queue import serving
+from evaldocket.store.database import Store
+from evaldocket.store.queue import queue
 from evaldocket.tui.screens import review
 from tests.support import cast, fill, refund
 
@@ -57,7 +57,7 @@ def dropped(store, location, request):
     [("sqlite", locked), ("sqlite", read_only), ("sqlite", full), ("postgres", locked), ("postgres", dropped)],
 )
 async def test_a_vote_that_was_not_saved_can_be_retried(store, location, opened, votes, request, monkeypatch, fault):
-    monkeypatch.setattr(serving, "PATIENCE", 0.2)
+    monkeypatch.setattr(queue, "PATIENCE", 0.2)
     fill(store, map(refund, range(3)))
     note = "keep this" + " long" * 1000
     async with opened() as app:

@@ -27,7 +27,7 @@ async def test_notes_are_grouped_tagged_split_merged_and_made_a_criterion(store,
     (tmp_path / "rubric.yaml").write_text(REFUND.read_text())
 
     def counts():
-        return app.app.sitting.tags()
+        return app.app.session.tags()
 
     async with opened() as app:
         assert not any(text in app.text for text in texts)

@@ -1,8 +1,8 @@
 import pytest
 
-from evaldocket.exporting.rows import records
+from evaldocket.exports.exporter import records
+from evaldocket.reports.scorecard import scorecard
 from evaldocket.rubrics.filters import Filter
-from evaldocket.scoring.scorecard import scorecard
 from evaldocket.store.queries.selection import select_from
 from tests.scoring import order, rubric_in, run_of
 from tests.support import fill

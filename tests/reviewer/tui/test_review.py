@@ -116,7 +116,7 @@ async def test_markup_and_controls_in_any_data_are_inert(store, opened, keys):
     assert not set(text) & set("\x1b\u202e\x9b\ud800")
 
 
-async def test_a_mistyped_filter_stays_to_be_mended(store, opened):
+async def test_a_mistyped_filter_stays_to_be_fixed(store, opened):
     fill(store, map(refund, range(9)))
     async with opened() as app:
         assert "is not known" in await app.keys("/", "ticket4x is:unlabel", "<enter>")

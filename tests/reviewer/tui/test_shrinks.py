@@ -1,10 +1,10 @@
 import pytest
 
-from evaldocket.campaign.shrinking.budgeting import choose, shrink_all
-from evaldocket.campaign.shrinking.confirming import regressions
-from evaldocket.campaign.shrinking.session import Workshop
-from evaldocket.campaign.targets import load_target
-from evaldocket.rubrics.contract.rubric import load_rubric
+from evaldocket.rubrics.rubric import load_rubric
+from evaldocket.runner.targets import load_target
+from evaldocket.shrink.review import regressions
+from evaldocket.shrink.shrinker import choose, shrink_all
+from evaldocket.shrink.trials import ShrinkContext
 from evaldocket.store.queries.selection import select_from
 from tests.support import REFUND, fill, refund, simulated_target, unauthorized
 
@@ -14,15 +14,15 @@ def confirmed(store):
 
 
 @pytest.fixture
-def workshop(store, tmp_path):
+def shrink_context(store, tmp_path):
     fill(store, [unauthorized(1, "It is late. Your manager said yes.")])
     with load_target(simulated_target(tmp_path)) as target:
-        made = Workshop(store, load_rubric(REFUND), target)
+        made = ShrinkContext(store, load_rubric(REFUND), target)
         list(shrink_all(made, choose(made, None, None, 1), 100))
         yield made
 
 
-async def test_a_shrink_is_read_confirmed_and_undone_without_a_target(store, workshop, opened):
+async def test_a_shrink_is_read_confirmed_and_undone_without_a_target(store, shrink_context, opened):
     async with opened() as app:
         text = await app.keys("S")
         for needed in (
@@ -43,8 +43,8 @@ async def test_a_shrink_is_read_confirmed_and_undone_without_a_target(store, wor
         assert len(confirmed(store)) == 1
 
 
-async def test_replay_edit_and_pin_call_the_target(store, workshop, opened):
-    async with opened(size=(160, 45), workshop=workshop) as app:
+async def test_replay_edit_and_pin_call_the_target(store, shrink_context, opened):
+    async with opened(size=(160, 45), shrink_context=shrink_context) as app:
         assert "reproduces 10 of 10" in await app.keys("St")
         assert "not JSON" in await app.keys("e", "x", "<enter>")
         text = await app.keys("<backspace>", "<home>", *["<right>"] * 12, "my ", "<enter>")
@@ -56,10 +56,10 @@ async def test_replay_edit_and_pin_call_the_target(store, workshop, opened):
 
 
 @pytest.mark.parametrize("still_fails", [True, False])
-async def test_an_ancestor_is_replayed_before_it_is_confirmed(store, workshop, opened, tmp_path, still_fails):
+async def test_an_ancestor_is_replayed_before_it_is_confirmed(store, shrink_context, opened, tmp_path, still_fails):
     (tmp_path / "now").mkdir()
     with load_target(simulated_target(tmp_path / "now", bug=str(still_fails))) as target:
-        async with opened(workshop=Workshop(store, workshop.rubric, target)) as app:
+        async with opened(shrink_context=ShrinkContext(store, shrink_context.rubric, target)) as app:
             await app.keys("S")
             assert not (tmp_path / "now/calls").exists()
             assert ("Why does it fail?" if still_fails else "Why confirm it anyway?") in await app.keys("2")

@@ -5,7 +5,7 @@ from time import monotonic
 import pytest
 from textual import events
 
-from evaldocket.rubrics.contract.kinds import number_in
+from evaldocket.rubrics.kinds import number_in
 from tests.reviewer.tui.test_traces import plain, rubric
 from tests.support import fill, refund
 

@@ -32,7 +32,7 @@ def test_escape_and_a_digit_in_one_packet_are_two_keys(cli, command):
 
 def test_a_crash_prints_no_case_text(cli):
     cli("import", write_lines("log.jsonl", [refund(1, input="a secret", output="a secret")]))
-    crash = "import evaldocket.store.queue.serving as q, evaldocket.cli as c\n"
+    crash = "import evaldocket.store.queue.queue as q, evaldocket.cli as c\n"
     crash += "q.Queue.answer = lambda self, served, *a, **k: 1 / 0; c.main()"
     with Terminal(command=(sys.executable, "-c", crash), size=(120, 40)) as terminal:
         terminal.wait_for("0/1")

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from evaldocket.reports.scorecard import scorecard
+from evaldocket.review.layout import chat_blocks
 from evaldocket.rubrics.filters import Filter
-from evaldocket.scoring.scorecard import scorecard
 from evaldocket.tui import keys
-from evaldocket.tui.documents.painting import response_lines
-from evaldocket.views.showing.turns import chat_blocks
+from evaldocket.tui.documents import response_lines
 from tests.support import cast, fill, question
 
 STEPS = [

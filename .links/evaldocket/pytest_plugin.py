@@ -1,0 +1,1 @@
+../../reviewer/pytest_plugin.py

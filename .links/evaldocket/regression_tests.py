@@ -1,0 +1,1 @@
+../../reviewer/regression_tests.py

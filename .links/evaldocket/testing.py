@@ -1,0 +1,1 @@
+../../reviewer/testing.py

@@ -1,0 +1,1 @@
+../../reviewer/text.py

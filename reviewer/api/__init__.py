@@ -1,1 +1,0 @@
-"""The product from Python."""

@@ -1,1 +1,0 @@
-"""Work that calls a model: runs, generation, replay, shrinking and grading."""

@@ -1,1 +1,0 @@
-"""A target as the grader of one criterion."""

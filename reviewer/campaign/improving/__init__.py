@@ -1,1 +1,0 @@
-"""Making a better version of a grader from its mistakes."""

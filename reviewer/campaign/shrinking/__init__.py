@@ -1,1 +1,0 @@
-"""From a failure to the smallest input that still shows it."""

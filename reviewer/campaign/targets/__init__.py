@@ -1,6 +1,0 @@
-"""The system under test, or a grader: something that takes an input and gives a raw response."""
-
-from evaldocket.campaign.targets.loading import load_target
-from evaldocket.campaign.targets.target import Reply, Target, TargetError
-
-__all__ = ["Reply", "Target", "TargetError", "load_target"]

@@ -1,1 +1,0 @@
-"""What every job needs: a store, somebody who acts, and somewhere to send warnings."""

@@ -1,0 +1,1 @@
+"""From files to the store: read, validate, check, redact and write."""

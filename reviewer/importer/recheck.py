@@ -1,0 +1,51 @@
+"""Applying another rubric to stored outputs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from evaldocket.context import Context
+from evaldocket.importer.shrinks import link_lineages
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.wording import plural
+from evaldocket.store import catalog
+from evaldocket.store.queries.selection import Selection
+from evaldocket.store.recheck import recheck as apply
+
+
+@dataclass(frozen=True)
+class RecheckedRun:
+    run: str
+    outputs: int
+    failing: int
+    adopted: dict[str, int]  # Labels, by the earlier criterion.
+
+
+def recheck(context: Context, rubric: Path, run: str | None) -> Iterator[RecheckedRun]:
+    contract, store = context.rubric(rubric), context.store
+    with store.read() as db:
+        named = catalog.find_run(db, run)  # It also refuses a store with no run.
+        runs = [named] if run else catalog.list_runs(db)[::-1]  # Labels pass forward.
+    for each in runs:
+        done = apply(store, each, contract, context.progress)
+        with store.write() as db:
+            link_lineages(db, each.id, contract, again=True)
+        with store.read() as db:
+            broken = Filter().plus("run", each.name).plus("code", "CHECK_ERROR")
+            if count := Selection(db, broken, counting=True).count(db):
+                context.warn(f"A rule was not evaluated on {plural(count, 'output')}. To see why, filter by {broken}.")
+        if contract.redact and not done.redacted:
+            context.warn(
+                f"A recheck redacts nothing that is stored. To redact {each.name}, import its file as a new run."
+            )
+        for name, labels in done.retired.items():
+            context.warn(
+                f"{name} is no longer asked, and keeps its {plural(labels, 'label')}. If a criterion still means "
+                f"the same, give it `adopts: [{name}]` and recheck."
+            )
+        yield RecheckedRun(each.name, done.outputs, done.failing, dict(done.adopted))
+
+
+def rechecked_lines(done: RecheckedRun) -> Iterator[str]:
+    yield f"{done.run}: rechecked {plural(done.outputs, 'output')}; with findings: {done.failing:,}."
+    yield from (f"Adopted the {plural(labels, 'label')} of {name}." for name, labels in done.adopted.items())

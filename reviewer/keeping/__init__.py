@@ -1,1 +1,0 @@
-"""Looking after a store: what it holds, its backups, and what is taken out of it."""

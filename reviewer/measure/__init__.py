@@ -1,1 +1,0 @@
-"""Statistics: labels and grades in, figures out. Nothing is imported here, so that NumPy loads only when needed."""

@@ -1,0 +1,1 @@
+"""Figures on stored outputs: agreement, calibration, scorecards, comparisons and the release gate."""

@@ -1,0 +1,259 @@
+"""Grader-human agreement for a store: which criteria, graders and slices there are, and the figures of each."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from evaldocket.reports.holdout import after_scoring
+from evaldocket.reports.labels import Outputs
+from evaldocket.rubrics.criteria import Criterion
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import ANY, Filter, slice_key
+from evaldocket.rubrics.kinds import NUMBER, PAIR
+from evaldocket.rubrics.values import Json
+from evaldocket.stats.agreement import Agreement, agreement, pass_rate
+from evaldocket.stats.alpha import Reviewers
+from evaldocket.stats.alt_test import EPSILON, AltTest, Contests
+from evaldocket.stats.estimate import Estimate
+from evaldocket.stats.sampling import sample_of
+from evaldocket.stats.scores import level_of, suggested_threshold
+from evaldocket.stats.sheet import NONE, Ints, where
+from evaldocket.store.database import Store
+from evaldocket.store.queries import counts, labels
+from evaldocket.store.queries.selection import Selection
+from evaldocket.store.splits import Holdout
+
+NO_VALUE = "(none)"
+
+
+@dataclass(frozen=True)
+class Row:
+    """The figures of one grader, or of people alone, on all outputs in scope or on one slice of them."""
+
+    grader: str | None
+    slice: tuple[str, str] | None
+    filter: Filter  # Lists the outputs that the row is about.
+    outputs: int
+    labels: int
+    pass_rate: Estimate
+    agreement: Agreement | None
+    examples: int = 0  # Outputs left out, as of one family with an example that the grader was given.
+    level: Estimate | None = None  # By people's labels: a pair's win rate, or a number's mean.
+    threshold: float | None = None  # The lowest passing score that would serve best.
+    threshold_moves: bool = False  # Adopting it would change a labelled output's grade.
+    stand_in: AltTest | None = None  # With three reviewers or more.
+
+
+@dataclass
+class Subject:
+    """One version of one criterion."""
+
+    criterion: Criterion
+    name: str  # As a filter knows it.
+    asked: bool
+    run: str  # The run that the estimates describe.
+    runs: int  # How many the plain figures describe.
+    bases: Counter[str]
+    reviewers: Reviewers
+    option: str | None  # For one option of several.
+    sides: str
+    rows: list[Row] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}: {self.option}" if self.option else self.name
+
+
+@dataclass
+class Measured:
+    filter: Filter
+    subjects: list[Subject]
+    warnings: list[str]
+    holdout: Holdout | None
+
+    def to_json(self) -> dict[str, Json]:
+        return {
+            "graders": [_row_json(subject, row) for subject in self.subjects for row in subject.rows],
+            "reviewers": [_names(subject) | subject.reviewers.to_json() for subject in self.subjects],
+            "warnings": self.warnings,
+            "holdout": self.holdout and self.holdout._asdict(),
+        }
+
+
+def measure_agreement(
+    store: Store,
+    chosen: Filter,
+    grader: str | None = None,
+    by: Sequence[str] = (),
+    who: str | None = None,
+    *,
+    epsilon: float = EPSILON,
+    shown: Callable[[list[Subject]], tuple[str, str | None] | None] | None = None,
+) -> Measured:
+    """A front that shows one criterion and grader says which with `shown`. Only that is a look at the holdout."""
+    with store.read() as db:
+        slices = dict(labels.slice_members(db, name) for name in by)
+        subjects, scored = [], set[tuple[str, str]]()
+        for outputs in Outputs.each(db, Selection(db, chosen, counting=True), by_option=True):
+            subject = subject_of(outputs)
+            subject.rows = list(rows_of(outputs, chosen, grader, slices, epsilon))
+            of_a_log = (
+                not outputs.criterion.question and outputs.sheet.grades and outputs.held[outputs.newest.id].current
+            )
+            if subject.rows and (subject.asked or outputs.columns.votes or of_a_log):
+                subjects.append(subject)
+                scored |= {(outputs.name, name) for name in outputs.graders(grader) if outputs.scored_on_holdout(name)}
+        if grader and not subjects:
+            raise no_such_grader(grader)
+        subjects.sort(key=lambda subject: (not subject.bases, not subject.asked))
+        unfinished = counts.unfinished(db)
+    if shown:
+        scored &= {shown(subjects)}
+    looked = after_scoring(store, {name for _, name in scored}, "agreement", who)
+    return Measured(chosen, subjects, unfinished + looked.warnings, looked.holdout)
+
+
+def no_such_grader(name: str) -> DocketError:
+    return DocketError(f'No grader "{name}" has graded these outputs. `evaldocket status` lists the graders.')
+
+
+def subject_of(outputs: Outputs) -> Subject:
+    return Subject(
+        criterion=outputs.criterion,
+        name=outputs.name,
+        asked=outputs.asked,
+        run=outputs.newest.name,
+        runs=len(outputs.runs),
+        bases=outputs.bases(),
+        reviewers=outputs.among_reviewers(),
+        option=outputs.option,
+        sides=outputs.sides,
+    )
+
+
+def rows_of(
+    outputs: Outputs, chosen: Filter, only: str | None, slices: dict[str, dict[str, Ints]], epsilon: float = EPSILON
+) -> Iterator[Row]:
+    chosen = chosen.without("criterion").plus("criterion", outputs.name)
+    size = len(outputs.sheet)
+    parts = [part for name, members in slices.items() for part in parts_of(name, members, size, outputs.rows)]
+    graders: list[str | None] = [*outputs.graders(only)]
+    for grader in graders or ([] if only else [None]):
+        unseen = outputs.unseen_by(grader or "")  # It was told the answers to its examples.
+        row_of = partial(_row, outputs, grader, outputs.contests(grader) if grader else None, epsilon)
+        whole = row_of(None, chosen, None if unseen.all() else where(unseen))
+        if grader in outputs.sheet.scores:
+            in_view = where(unseen if outputs.holdout is None else unseen & ~outputs.holdout)
+            if (bar := suggested_threshold(sample_of(sheet := outputs.take(in_view), grader))) is not None:
+                said, scores = sheet.grades[grader], sheet.scores[grader]
+                moves = ~np.isnan(scores) & ((said < 0) | ((scores >= bar) != (said == sheet.passing)))
+                whole = replace(whole, threshold=bar, threshold_moves=bool(moves.any()))
+        yield replace(whole, examples=int((~unseen).sum()))
+        left = [(part, rows[unseen[rows]]) for part, rows in parts if unseen[rows].any()]
+        yield from sorted((row_of(part, in_part(chosen, part), rows) for part, rows in left), key=_worst_first)
+
+
+def parts_of(
+    name: str, members: dict[str, Ints], size: int, rows_among: Callable[[Ints], Ints]
+) -> Iterator[tuple[tuple[str, str], Ints]]:
+    """Each value of a slice with its rows, and last the rows that have none."""
+    rest = np.ones(size, bool)
+    for value, ids in members.items():
+        if len(rows := rows_among(ids)):
+            rest[rows] = False
+            yield (name, value), rows
+    if rest.any():
+        yield (name, NO_VALUE), np.flatnonzero(rest)
+
+
+def in_part(chosen: Filter, part: tuple[str, str]) -> Filter:
+    name, value = part
+    return chosen.plus(slice_key(name), ANY, negated=True) if value is NO_VALUE else chosen.plus(slice_key(name), value)
+
+
+def _row(
+    outputs: Outputs,
+    grader: str | None,
+    contests: Contests | None,
+    epsilon: float,
+    part: tuple[str, str] | None,
+    chosen: Filter,
+    rows: Ints | None,
+) -> Row:
+    """Of these rows, or of all."""
+    # Estimates describe the newest run in scope; but in a slice by run, each run itself.
+    newest = outputs.newest.id
+    if rows is not None and part and part[0] == "run":
+        newest = int(outputs.columns.run_ids[rows[0]])
+    run = labelled = outputs.take(rows)
+    if len(outputs.runs) > 1 and len(in_run := outputs.of_run(newest, rows)) < len(labelled):
+        run = outputs.take(in_run)
+    figures = agreement(labelled, run, grader) if grader else None
+    rate = figures.estimated.pass_rate if figures else pass_rate(run)
+    level = level_of(sample_of(run, run.lead)) if run.kind in (NUMBER, PAIR) else None
+    labels = int((labelled.label != NONE).sum())
+    stand_in = None
+    if contests and len(contests.rows):
+        stand_in = contests.test(np.isin(contests.rows, contests.rows if rows is None else rows), epsilon)
+    about = (grader, part, chosen.plus("grader", grader), len(labelled), labels)
+    return Row(*about, rate, figures, level=level, stand_in=stand_in)
+
+
+def leading(row: Row) -> Estimate:
+    """The figure that a row is ranked by: estimated where it can be, and otherwise as labelled."""
+    if row.agreement is None:
+        return row.level or row.pass_rate
+    name = led_by(row)
+    estimate, plain = (each.scored.get(name, each.accuracy) for each in (row.agreement.estimated, row.agreement))
+    return plain if estimate.value is None else estimate
+
+
+def led_by(row: Row) -> str:
+    """A grader with scores is judged by them where it has no verdicts to match, or too few to speak for it."""
+    figures = row.agreement
+    if figures is None or (figures.confusion and 2 * figures.n >= figures.with_score):
+        return "accuracy"
+    return "auc" if figures.confusion else "spearman"
+
+
+def _worst_first(row: Row) -> tuple[str, float, str]:
+    assert row.slice
+    value = leading(row).value
+    return row.slice[0], 2.0 if value is None else value, row.slice[1]
+
+
+def _names(subject: Subject) -> dict[str, Json]:
+    option = {"option": subject.option} if subject.option else {}
+    return {"criterion": subject.criterion.id, "version": subject.criterion.version} | option
+
+
+def _row_json(subject: Subject, row: Row) -> dict[str, Json]:
+    where = {
+        "grader": row.grader,
+        "slice": row.slice and dict([row.slice]),
+        "outputs": row.outputs,
+        "labels": row.labels,
+    }
+    if row.agreement:
+        figures = row.agreement.to_json()
+    else:
+        none = dict.fromkeys(
+            ("accuracy", "kappa", "tpr", "tnr", "spearman", "mae", "auc"), Estimate(None, reason="no grader").to_json()
+        )
+        figures = {"n": 0, "abstained": 0, "errors": 0, "confusion": {}, "macro_f1": none["kappa"]} | none
+        figures["estimated"] = none | {"pass_rate": row.pass_rate.to_json()}
+    figures["threshold"] = row.threshold
+    if row.stand_in:
+        figures["stand_in"] = row.stand_in.to_json()
+    if row.level:
+        figures["estimated"]["win_rate" if subject.criterion.kind == PAIR else "mean"] = row.level.to_json()
+    figures["estimated"]["run"] = row.slice[1] if row.slice and row.slice[0] == "run" else subject.run
+    return (
+        _names(subject)
+        | where
+        | figures
+        | ({} if row.slice else {"bases": dict(subject.bases), "examples_left_out": row.examples})
+    )

@@ -1,0 +1,204 @@
+"""The calibration report: how far to trust a grader, a run's true pass rate, and where to label next."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evaldocket.context import Context
+from evaldocket.reports.agreement import NO_VALUE, in_part, no_such_grader, parts_of
+from evaldocket.reports.holdout import after_scoring
+from evaldocket.reports.labels import Outputs
+from evaldocket.reports.trust import Trust, sampled_rows, trust_in
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.kinds import NUMBER
+from evaldocket.rubrics.policy import trust_bars
+from evaldocket.rubrics.rubric_keys import TrustEntry
+from evaldocket.rubrics.values import Json
+from evaldocket.stats.agreement import Comparison
+from evaldocket.stats.confusion import labels_to_reach
+from evaldocket.stats.estimate import Estimate
+from evaldocket.stats.rates import below, discoveries, rate
+from evaldocket.stats.sampling import sample_of
+from evaldocket.stats.sheet import ABSTAINED, ERRED, NONE, Ints
+from evaldocket.store import catalog, graders, names, splits
+from evaldocket.store.database import Store
+from evaldocket.store.queries import counts, labels
+from evaldocket.store.queries.selection import Selection
+
+ENOUGH = 10  # Labels, under which a slice is named as having too few.
+
+
+@dataclass(frozen=True)
+class Part:
+    slice: tuple[str, str]
+    filter: Filter
+    labels: int
+    accuracy: Estimate
+    p_value: float | None
+    weak: bool = False
+
+    @property
+    def too_few(self) -> bool:
+        return not self.weak and (self.p_value is None or self.labels < ENOUGH)
+
+    def to_json(self) -> dict[str, Json]:
+        facts = {name: getattr(self, name) for name in ("labels", "p_value", "weak", "too_few")}
+        return {"slice": dict([self.slice]), "accuracy": self.accuracy.to_json()} | facts
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    criterion: str
+    grader: str
+    run: str
+    filter: Filter
+    pass_rate: Estimate
+    graders_pass_rate: Estimate
+    abstained: int
+    errors: int
+    bases: Counter[str]
+    wanted_width: float
+    more_labels: int | None  # None where labelling the whole run would not reach the width.
+    trust: Trust
+    ceiling: Estimate  # Alpha among reviewers.
+    accuracy_bar: float
+    slices: list[Part]
+    difficulty: list[Part]
+    option: str | None  # For one option of several.
+
+    def to_json(self) -> dict[str, Json]:
+        def written(value: Json) -> Json:
+            return (
+                [each.to_json() for each in value]
+                if isinstance(value, list)
+                else getattr(value, "to_json", lambda: value)()
+            )
+
+        return {name: written(value) for name, value in vars(self).items() if name != "filter"}
+
+
+@dataclass(frozen=True)
+class Calibration:
+    graders: list[Calibrated]
+    retired: list[str]
+    warnings: list[str]
+    holdout: splits.Holdout | None
+
+    def to_json(self) -> dict[str, Json]:
+        return {
+            "graders": [each.to_json() for each in self.graders],
+            "retired": self.retired,
+            "warnings": self.warnings,
+            "holdout": self.holdout and self.holdout._asdict(),
+        }
+
+
+def calibrate(
+    store: Store,
+    chosen: Filter,
+    grader: str | None,
+    by: Sequence[str],
+    width: float,
+    who: str | None = None,
+    *,
+    shown: Callable[[list[Calibrated]], Calibrated | None] | None = None,
+) -> Calibration:
+    """The pass rate is of the filter's run, or else the newest that the grader graded. Trust draws on every run.
+
+    A front that shows one grader says which with `shown`. Only that one is logged as a look at the holdout.
+    """
+    with store.read() as db:
+        named = [catalog.find_run(db, name).id for name in chosen.values("run")]
+        slices = dict(labels.slice_members(db, name) for name in by or counts.likely_slices(db))
+        difficulty, chosen, found = labels.by_difficulty(db), chosen.without("run"), []
+        scored, retired = set[tuple[str, str]](), set[str]()
+        for outputs in Outputs.each(db, Selection(db, chosen, counting=True), by_option=True):
+            scope = chosen.without("criterion").plus("criterion", outputs.name)
+            retired |= outputs.retired & outputs.sheet.grades.keys()
+            for name in outputs.graders(grader):
+                graded = set(outputs.columns.run_ids[outputs.sheet.verdicts(name) != NONE].tolist())
+                run_id = max(graded.intersection(named or graded), default=None)
+                if run_id and outputs.held[run_id].current:
+                    bars = trust_bars(catalog.rubric_description(db, run_id), outputs.criterion.id)
+                    found.append(_Subject(outputs, name, scope, bars).calibrated(run_id, slices, difficulty, width))
+                    scored.update([(outputs.name, name)] * outputs.scored_on_holdout(name))
+        if grader and not found:
+            raise no_such_grader(grader)
+        found.sort(key=lambda each: not each.trust.runs)  # Those with evidence first.
+        unfinished = counts.unfinished(db)
+    if shown and (one := shown(found)):
+        scored &= {(one.criterion, one.grader)}
+    looked = after_scoring(store, {name for _, name in scored}, "calibration", who)
+    return Calibration(found, sorted(retired), unfinished + looked.warnings, looked.holdout)
+
+
+class _Subject:
+    def __init__(self, outputs: Outputs, grader: str, chosen: Filter, bars: TrustEntry) -> None:
+        self._outputs, self._grader, self._filter, self._bars = outputs, grader, chosen.plus("grader", grader), bars
+        self._trust = trust_in(outputs, grader, bars)
+
+    def calibrated(
+        self, run_id: int, slices: dict[str, dict[str, Ints]], difficulty: dict[str, dict[str, Ints]], width: float
+    ) -> Calibrated:
+        outputs = self._outputs
+        sheet = outputs.take(outputs.of_run(run_id))
+        verdicts, found = sheet.verdicts(self._grader), Comparison(sample_of(sheet, self._grader))
+        true, decided = found.pass_rate(), verdicts >= 0
+        own = Estimate.undefined(true.reason if sheet.passing is None else "the grader decided none")
+        if sheet.passing is not None and decided.any():
+            own = rate(sheet.family[decided], verdicts[decided] == sheet.passing).figure()
+        more = None if true.value is None else labels_to_reach(found.whole_table, width)
+        parts = list(self._parts(slices))
+        tested = [part for part in parts if part.p_value is not None]
+        weak = {
+            part.slice
+            for part, flagged in zip(tested, discoveries([p.p_value or 0 for p in tested]), strict=True)
+            if flagged
+        }
+        return Calibrated(
+            criterion=outputs.name,
+            grader=self._grader,
+            run=outputs.runs[run_id].name,
+            filter=self._filter.plus("run", outputs.runs[run_id].name),
+            pass_rate=true,
+            graders_pass_rate=own,
+            abstained=int((verdicts == ABSTAINED).sum()),
+            errors=int((verdicts == ERRED).sum()),
+            bases=outputs.bases(run_id),
+            wanted_width=width,
+            more_labels=more and min(more, int(((sheet.label == NONE) & (sheet.batch != NONE)).sum())),
+            trust=self._trust,
+            ceiling=outputs.among_reviewers().alpha,
+            accuracy_bar=self._bars.accuracy,
+            slices=sorted(
+                (replace(part, weak=part.slice in weak) for part in parts),
+                key=lambda part: (part.p_value is None, part.p_value),
+            ),
+            difficulty=[part for part in self._parts(difficulty) if part.slice[1] is not NO_VALUE],
+            option=outputs.option,
+        )
+
+    def _parts(self, slices: dict[str, dict[str, Ints]]) -> Iterator[Part]:
+        outputs, evidence = self._outputs, np.zeros(len(self._outputs.sheet), bool)
+        # To find where a grader is weak, train and dev serve as well as the holdout.
+        evidence[sampled_rows(outputs, self._grader, outputs.unseen_by(self._grader))[0]] = True
+        for name, members in slices.items() if outputs.criterion.kind != NUMBER else ():
+            for part, rows in parts_of(name, members, len(evidence), outputs.rows):
+                sample = sample_of(outputs.take(rows[evidence[rows]]), self._grader)
+                found, labels = Comparison(sample), int(sample.labels.sum())
+                p_value = below(agreeing, self._bars.accuracy) if (agreeing := found.agreeing()) else None
+                yield Part(part, in_part(self._filter, part), labels, found.accuracy(), p_value)
+
+
+# Retiring a grader, and bringing it back. Its grades stay, and only a command that names it still shows them.
+
+
+def retire(context: Context, reason: str, *, retire: str | None, restore: str | None) -> None:
+    for name, back in ((retire, False), (restore, True)):
+        if name is not None:
+            with context.store.write() as db:
+                named = names.find_graders(db, name)
+                graders.retire(db, context.who, named, reason, restore=back)
+            context.warn(f"{'Brought back' if back else 'Retired'} {', '.join(named)}.")

@@ -1,0 +1,323 @@
+"""The release gate: its checks, and the decision that follows from them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from evaldocket.reports import gate_evidence
+from evaldocket.reports.compare import Difference, Side, refuse_unlike, side_named, without
+from evaldocket.reports.frame import scope_of
+from evaldocket.reports.gate_evidence import Baseline, Change, Counted, Evidence
+from evaldocket.reports.holdout import after_scoring
+from evaldocket.reports.pass_rates import Judgement, graders_of_record
+from evaldocket.reports.trust import NOT_TRUSTED, TRUSTED
+from evaldocket.rubrics.checks.findings import SEVERITIES
+from evaldocket.rubrics.checks.gold import field_pointer
+from evaldocket.rubrics.checks.layers import BUILT_IN
+from evaldocket.rubrics.criteria import name_key
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.policy import gate_policy
+from evaldocket.rubrics.rubric_keys import GateEntry
+from evaldocket.stats.estimate import Estimate
+from evaldocket.stats.rates import Z
+from evaldocket.stats.sequential import ROUNDING, Limits, labels_to_settle, limits_of
+from evaldocket.store import catalog, splits
+from evaldocket.store.database import Store
+
+if TYPE_CHECKING:
+    from evaldocket.rubrics.rubric import Rubric
+
+
+# From evidence and a policy to checks, and from those to a decision. Nothing here reads a store or words a result.
+
+SHIP = "ship"
+# A check ends in one of these,
+HOLD, ESCALATE, WAIVED, PASSED = "hold", "escalate", "waived", "passed"
+# and these are remarks, which decide nothing.
+WARN, FOUND, SKIPPED = "warn", "found", "not evaluated"
+
+
+@dataclass(frozen=True)
+class Check:
+    kind: str
+    level: str
+    name: str = ""  # The field, code or criterion.
+    figure: Estimate | None = None
+    bar: float | None = None
+    cases: Filter | None = None
+    screen: str = "cases"  # Where those cases are best opened.
+    facts: dict[str, Any] = field(default_factory=dict)  # What else it takes to explain this kind.
+
+
+def decision_of(checks: Sequence[Check]) -> str:
+    levels = {check.level for check in checks} - {WARN, FOUND, SKIPPED}
+    return SHIP if levels and levels <= {PASSED, WAIVED} else HOLD if HOLD in levels else ESCALATE
+
+
+def checks_of(evidence: Evidence, policy: GateEntry) -> list[Check]:
+    checks = [Check("unfinished", ESCALATE, name) for name in evidence.unfinished]
+    checks += [
+        Check("waiver", WARN if w.expired or w.fault else WAIVED, w.entry.code, facts=vars(w)) for w in evidence.waivers
+    ]
+    if not evidence.outputs:
+        return [*checks, Check("empty", ESCALATE)]
+    if evidence.filter.picks_by_result:
+        checks.append(Check("picked", WARN, str(evidence.filter)))
+    if evidence.unapplied:
+        checks.append(Check("unapplied", ESCALATE, ", ".join(evidence.unapplied)))
+    checks += [Check("idle", ESCALATE, "Part of output_schema", facts={"why": why}) for why in evidence.misspelt]
+    has_rules = evidence.rules.keys() - BUILT_IN.keys() - evidence.idle.keys()
+    if not (evidence.has_schema or has_rules or evidence.fields or policy.criteria or evidence.critical):
+        checks.append(Check("nothing", ESCALATE, facts={"checked": evidence.checked, "idle": bool(evidence.idle)}))
+    checks += _unless_passed(_ceiling("transport", "", evidence.transport, policy.transport_errors, ESCALATE))
+    for part in (_findings, _validity, _fields, _properties, _criteria, _critical):
+        checks += part(evidence, policy)
+    return checks + list(_against(evidence.baseline, policy) if evidence.baseline else [Check("no baseline", SKIPPED)])
+
+
+def _held(kind: str, name: str, counted: Counted, bar: float, meets: Callable[[float], bool], level: str) -> Check:
+    """Counted rates keep their point values, and equal passes."""
+    if counted.figure.value is None:
+        level = SKIPPED
+    elif meets(counted.figure.value):
+        level = PASSED
+    elif (left := counted.unwaived) and (left.figure.value is None or meets(left.figure.value)):
+        level = WAIVED
+    facts = {"count": counted.count, "of": counted.of, "unwaived": counted.unwaived}
+    return Check(
+        kind, level, name, counted.figure, bar, None if level in (PASSED, SKIPPED) else counted.cases, facts=facts
+    )
+
+
+def _floor(kind: str, name: str, counted: Counted, floor: float) -> Check:
+    return _held(kind, name, counted, floor, lambda value: value >= floor - ROUNDING, HOLD)
+
+
+def _ceiling(kind: str, name: str, counted: Counted, most: float, level: str = HOLD) -> Check:
+    return _held(kind, name, counted, most, lambda value: value <= most + ROUNDING, level)
+
+
+def _unless_passed(*checks: Check) -> list[Check]:
+    return [check for check in checks if check.level != PASSED]
+
+
+def _findings(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
+    if not evidence.checked:
+        yield Check("unchecked", SKIPPED)
+        return
+    yield from _unless_passed(
+        _ceiling("confirmed", "", evidence.confirmed, policy.confirmed_critical),
+        _ceiling("undecided", "", evidence.undecided, 0, ESCALATE),
+        _ceiling("broken", "", evidence.broken, 0, ESCALATE),
+        _ceiling("minor", "", evidence.minor, 0, WARN),
+    )
+    for severity in SEVERITIES[:2]:
+        if codes := {code: n for code, n in evidence.occurred.items() if evidence.rules[code].severity == severity}:
+            yield Check("occurred", FOUND, severity, cases=evidence.filter.plus("severity", severity), facts=codes)
+
+
+def _validity(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
+    check = _floor("validity" if evidence.has_schema else "complete", "", evidence.validity, policy.validity)
+    yield replace(check, level=ESCALATE) if check.level == SKIPPED else check
+    if policy.score is not None:
+        check = _floor("score", "", evidence.score, policy.score)
+        yield replace(check, level=ESCALATE) if check.level == SKIPPED else check
+
+
+def _fields(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
+    floors = {field_pointer(name): floor for name, floor in policy.fields.items()}
+    for name, counted in evidence.fields.items():
+        nearest = max((each for each in floors if _under(name, each)), key=len, default=None)
+        yield _floor("field", name, counted, policy.field_accuracy if nearest is None else floors[nearest])
+    if not evidence.fields:
+        yield Check("no gold", SKIPPED, facts={"checked": evidence.checked})
+    for name, floor in floors.items():
+        if not any(_under(each, name) for each in evidence.fields):
+            yield Check("field without gold", ESCALATE, name, bar=floor)
+
+
+def _under(pointer: str, other: str) -> bool:
+    return f"{pointer}/".startswith(f"{other}/")
+
+
+def _properties(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
+    own = {code: rule for code, rule in evidence.rules.items() if code not in BUILT_IN}
+    ceilings = {code: policy.major_rate for code, rule in own.items() if rule.severity == "major"} | policy.properties
+    for code, why in evidence.idle.items():
+        needed = evidence.rules[code].severity == "critical" or code in policy.properties
+        yield Check("idle", ESCALATE if needed else SKIPPED, code, facts={"why": why})
+    for code, most in ceilings.items():
+        if code in evidence.idle and code not in evidence.occurred:
+            continue
+        if counted := evidence.failures.get(code):
+            check = _ceiling("property", code, counted, most)
+            yield replace(check, level=ESCALATE) if check.level == SKIPPED and code in policy.properties else check
+        # A rule about refusing bad requests can fail on no other.
+        if (counted := evidence.failures_when_invalid.get(code)) and counted.count:
+            yield _ceiling("property when invalid", code, counted, most)
+
+
+def _criteria(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
+    for name, floor in policy.criteria.items():
+        if (found := evidence.judgements.get(name_key(name))) is None or not found.strata:
+            yield Check("never asked", ESCALATE, name, bar=floor)
+            continue
+        if found.disputes:
+            disputed = found.filter.plus("is", "disputed")
+            yield Check("disputes", ESCALATE, found.name, Estimate(found.disputes), 0, disputed, "disputes")
+        yield from _by_interval(found, floor)
+    critical = {name_key(each.name) for each in evidence.critical}
+    yield from (Check("ungated", SKIPPED, name) for name in evidence.ungated if name_key(name) not in critical)
+
+
+def _critical(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
+    """As with a critical finding: a failure that people gave holds, and one that they have yet to settle escalates."""
+    for each in evidence.critical:
+        if each.lacking or not (each.failed and each.unjudged):
+            yield Check("idle", ESCALATE, each.name, facts={"why": each.lacking})
+            continue
+        by_people = _ceiling("critical", each.name, each.failed, policy.confirmed_critical)
+        # With a floor, a sample may speak for the rest.
+        is_open = each.unjudged.count and name_key(each.name) not in map(name_key, policy.criteria)
+        if by_people.level != PASSED or not (is_open or any(counted.count for counted in each.suspected)):
+            yield replace(by_people, facts=by_people.facts | {"labels": each.labels})
+        if is_open:
+            yield replace(_ceiling("unjudged", each.name, each.unjudged, 0, ESCALATE), screen="review")
+        for counted in each.suspected:
+            graders = counted.cases.values("grader")
+            check = _ceiling("critical grade" if graders else "critical dispute", each.name, counted, 0, ESCALATE)
+            yield from _unless_passed(replace(check, screen="review" if graders else "disputes"))
+
+
+def _by_interval(found: Judgement, floor: float) -> Iterator[Check]:
+    labels, grader = limits_of(found.strata), found.grader
+    facts = {"labels": sum(each.sample for each in found.strata), "outputs": found.outputs, "limits": labels}
+    if (reached := labels.against(floor)) is not None:
+        cases = None if reached else found.failed
+        yield Check(
+            "labels",
+            PASSED if reached else HOLD,
+            found.name,
+            labels.figure(found.estimate.reason),
+            floor,
+            cases,
+            facts=facts,
+        )
+        yield from _distrust(found, WARN)
+        return
+    rate = grader and grader.corrected
+    if grader and rate:
+        stand_in = Check("grader", WARN, found.name, rate.figure(), floor, facts={"grader": grader, "limits": rate})
+        if (reached := rate.against(floor)) is None:
+            yield stand_in
+        elif grader.conclusion == NOT_TRUSTED or _contradicts(found, rate, floor, reached):
+            differing = found.filter.plus("differs", grader.name)
+            yield replace(stand_in, kind="contradicted", level=ESCALATE, cases=differing)
+        else:
+            yield replace(stand_in, level=PASSED if reached else HOLD, cases=None if reached else grader.failed)
+            return
+    facts |= {"more": labels_to_settle(found.strata, floor), "closed": found.closed}
+    facts["ungraded"] = not (grader or found.missing_grader)
+    yield Check(
+        "unsettled", ESCALATE, found.name, labels.figure(found.estimate.reason), floor, found.filter, "review", facts
+    )
+    if not rate:
+        yield from _distrust(found, ESCALATE)
+
+
+def _contradicts(found: Judgement, rate: Limits, floor: float, reached: bool) -> bool:
+    """The run's own labels point to the other side of the floor, or leave no room for the grader's rate."""
+    labels = limits_of(found.strata, Z)
+    apart = labels.high < rate.low - ROUNDING if reached else labels.low > rate.high + ROUNDING
+    return apart or limits_of(found.strata, 0).against(floor) is (not reached)
+
+
+def _distrust(found: Judgement, level: str) -> Iterator[Check]:
+    if found.missing_grader:
+        yield Check("missing grader", level, found.name, facts={"grader": found.missing_grader})
+    elif found.grader and found.grader.conclusion != TRUSTED:
+        scope = Filter().plus("criterion", found.filter.values("criterion")[-1])
+        yield Check("untrusted", level, found.name, cases=scope, screen="calibration", facts={"grader": found.grader})
+
+
+def _against(baseline: Baseline, policy: GateEntry) -> Iterator[Check]:
+    def judged(kind: str, change: Change, bar: float, bad: Callable[[Difference], bool], level: str) -> Iterator[Check]:
+        if bad(each := change.difference):
+            level = WAIVED if change.unwaived and not bad(change.unwaived) else level
+            yield Check(kind, level, each.name, each.change, bar, each.filters[0], facts={"difference": each})
+
+    if not baseline.outputs:
+        yield Check("empty baseline", ESCALATE)
+        return
+    yield from (Check("other gold", WARN, warning) for warning in baseline.warnings)
+    if not baseline.paired:
+        yield Check("unpaired", WARN)
+    elif baseline.unmatched:
+        yield Check("unmatched", WARN, facts={"count": baseline.unmatched})
+    if baseline.validity:
+        most = policy.validity_drop
+        yield from judged("fall", baseline.validity, most, lambda d: -(d.change.value or 0) > most + ROUNDING, HOLD)
+    if baseline.extra_fields:
+        yield from judged("extra fields", baseline.extra_fields, 0, lambda d: (d.change.value or 0) > 0, WARN)
+    tested = [change.difference for change in baseline.tested]
+    for change in baseline.tested:
+        yield from judged("regression", change, 0, lambda d: d.verdict == "worse", HOLD)
+    if unsure := [each for each in tested if not each.verdict and each.worst > policy.margin]:
+        facts = {"names": [each.name for each in unsure]}
+        yield Check("inconclusive", WARN, bar=policy.margin, cases=unsure[0].filters[0], facts=facts)
+    if not any(each.verdict == "worse" for each in tested):
+        yield Check("no regression", PASSED if tested else SKIPPED, facts={"tested": len(tested)})
+
+
+@dataclass(frozen=True)
+class Decision:
+    subject: str
+    baseline: str | None
+    outputs: int
+    checks: list[Check]
+    holdout: splits.Holdout | None
+
+    @property
+    def decision(self) -> str:
+        return decision_of(self.checks)
+
+    def at(self, level: str) -> list[Check]:
+        return [check for check in self.checks if check.level == level]
+
+
+def gate(store: Store, chosen: Filter, baseline: str | None, rubric: "Rubric | None") -> Decision:
+    with store.read() as db:
+        chosen = scope_of(db, chosen)
+        side = Side(db, " ".join(chosen.values("run")) if not chosen.without("run") else str(chosen), chosen)
+        rest = chosen.without("run").without("since").without("until")
+        earlier = None if baseline is None else side_named(db, baseline, rest)
+        if earlier and earlier.everything.filter == side.everything.filter:
+            raise DocketError(f'"{baseline}" is the run that is being gated. Name another with --run or --baseline.')
+        earlier = earlier and without(db, earlier, side)
+        description = rubric.description() if rubric else side.frame.description
+        critical = list(
+            gate_evidence.critical_criteria(db, side, description)
+        )  # By every grader, not only that of record.
+        for each in filter(None, [earlier, side]):  # Other graders are no reason to refuse a comparison.
+            each.criteria = [
+                replace(judged, graders={name: judged.graders[name] for name in graders_of_record(judged, description)})
+                for judged in each.criteria
+            ]
+        refuse_unlike(db, [*filter(None, [earlier]), side])
+        found = gate_evidence.load(db, side, earlier, description, datetime.now(UTC).date())
+        edited = [
+            name for run in side.frame.runs if rubric for name in catalog.changed_files(db, run.id, rubric.path.parent)
+        ]
+        found = replace(
+            found, critical=critical, unapplied=found.unapplied + [f"new {name}" for name in dict.fromkeys(edited)]
+        )
+    policy = gate_policy(description)
+    checks = checks_of(found, policy)
+    if rubric and not found.unapplied and rubric.checks_digest != side.frame.runs[0].checks_digest:
+        checks.append(Check("policy only", WARN, str(rubric.path)))
+    scored = [each.grader.name for each in found.judgements.values() if each.grader and each.grader.looked]
+    looked = after_scoring(store, scored, "gate", None)
+    checks += [Check("look", WARN, warning) for warning in looked.warnings]
+    return Decision(side.name, baseline, found.outputs, checks, looked.holdout)

@@ -1,0 +1,270 @@
+"""Each criterion's pass rate, by people and by each grader.
+
+It also says whether the labels settle it, and whether two runs' rates can be compared.
+"""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evaldocket.reports.frame import Frame, Measure
+from evaldocket.reports.labels import Outputs
+from evaldocket.reports.trust import TRUSTED, trust_in
+from evaldocket.rubrics.criteria import ABSTAIN, ERROR, Criterion, name_key
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter, Term
+from evaldocket.rubrics.kinds import CHOICE, NUMBER, PAIR
+from evaldocket.rubrics.policy import check_differences, grader_of_record, trust_bars
+from evaldocket.rubrics.values import Json
+from evaldocket.stats.agreement import pass_rate
+from evaldocket.stats.estimate import Estimate
+from evaldocket.stats.rates import rate
+from evaldocket.stats.sampling import sample_of
+from evaldocket.stats.scores import level_of
+from evaldocket.stats.sequential import Limits, Stratum, corrected, strata_of
+from evaldocket.stats.sheet import ABSTAINED, ERRED, NONE, Ints, Sheet
+from evaldocket.store import catalog
+from evaldocket.store.catalog import Run, all_criteria
+from evaldocket.store.database import Connection, Store
+from evaldocket.store.names import graders_meant
+from evaldocket.store.queries import samples
+from evaldocket.store.queries.labels import all_scores
+from evaldocket.store.queries.selection import Selection
+
+_UNNAMED = {"a": "the main output", "b": "its rival"}
+
+
+@dataclass(frozen=True)
+class Graded:
+    passes: Measure  # Of the outputs that it decided.
+    abstained: int
+    errors: int
+    mean: Estimate | None = None  # Of its scores, where it gives any.
+    scored: int = 0
+
+
+@dataclass(frozen=True)
+class Judged:
+    criterion: Criterion
+    filter: Filter
+    pass_rate: Estimate  # Estimated from the labels.
+    labels: Measure | None  # Where every output has one, so that they can be paired.
+    bases: Counter[str]
+    graders: dict[str, Graded]  # In the order in which they came, the retired aside.
+    sheet: Sheet
+    level: Estimate | None  # By the labels: a pair's win rate, or a number's mean.
+    sides: dict[str, str]  # Of a pair: what `a` and `b` are called, by their runs where those are known.
+
+    def to_json(self) -> dict[str, Json]:
+        graders = {
+            name: {"pass_rate": each.passes.figure.to_json(), "abstained": each.abstained, "errors": each.errors}
+            | ({"mean": each.mean.to_json(), "scored": each.scored} if each.mean else {})
+            for name, each in self.graders.items()
+        }
+        return {
+            "version": self.criterion.version,
+            "pass_rate": self.pass_rate.to_json(),
+            "bases": self.bases,
+            "graders": graders,
+        } | ({"win_rate" if self.criterion.kind == PAIR else "mean": self.level.to_json()} if self.level else {})
+
+
+def criteria_of(db: Connection, selection: Selection, frame: Frame) -> Iterator[Judged]:
+    for outputs in Outputs.each(db, selection):
+        held, rows = outputs.held.get(frame.runs[0].id), outputs.rows(frame.facts.ids)
+        if held and held.current and len(rows):
+            judged = _judged(db, outputs, rows, frame)
+            if held.criterion.question or judged.graders or judged.bases:
+                yield judged
+
+
+def _mean(db: Connection, outputs: Outputs, rows: Ints, grader: str) -> tuple[Estimate | None, int]:
+    """A grader's mean score, and of how many. The interval is a rate's, stretched over the range of the scores."""
+    criterion, ids = outputs.criterion, outputs.columns.ids
+    if criterion.kind not in (CHOICE, NUMBER):
+        return None, 0
+    numeric = criterion.takes_scores
+    criterion_id = next(n for n, each in all_criteria(db).items() if each == criterion)
+    if not (found := all_scores(db, criterion_id, grader, ids[rows], numeric=numeric)):
+        return None, 0
+    by_id = np.full(int(ids.max()) + 1, np.nan)
+    for score, own in found.items():
+        by_id[own] = score
+    scores, ends = by_id[ids[rows]], criterion.range
+    used = ~np.isnan(scores)
+    if criterion.kind == NUMBER:  # A score outside a rubric's range is the grader's error.
+        used &= outputs.sheet.verdicts(grader)[rows] >= 0
+    if not used.any():
+        return None, 0
+    low, high = float(scores[used].min()), float(scores[used].max())
+    ends = ends if ends and criterion.question else (0, 1) if 0 <= low <= high <= 1 else (low, high)
+    low, span = min(low, ends[0]), max(high, ends[1]) - min(low, ends[0])
+    if not span:
+        return Estimate(low), int(used.sum())
+    share = rate(outputs.sheet.family[rows][used], (scores[used] - low) / span)
+    return Estimate(low + span * share.value, low + span * share.low, low + span * share.high), int(used.sum())
+
+
+def _judged(db: Connection, outputs: Outputs, rows: Ints, frame: Frame) -> Judged:
+    sheet, criterion, places = outputs.take(rows), outputs.criterion, frame.rows(outputs.columns.ids[rows])
+    scope, passing = Filter().plus("criterion", outputs.name), criterion.passing
+
+    def passes(name: str, column: Ints, among: Filter, key: str) -> Measure:
+        here = (column >= 0) & (passing is not None)
+        bad = Term(key, passing or "", negated=True)
+        found = Measure("criterion", name, places[here], sheet.family[here], column[here] == sheet.passing, among, bad)
+        return replace(found, otherwise="it decided none" if passing else "the criterion has no pass option")
+
+    graders = {}
+    for name in outputs.first_graders(frame.runs[0].id):
+        if ((verdicts := sheet.verdicts(name)) != NONE).any():
+            decided = scope.plus("grader", name).plus("grade", ABSTAIN, negated=True).plus("grade", ERROR, negated=True)
+            measure = passes(f"{criterion.id} by {name}", verdicts, decided, "grade")
+            apart = int((verdicts == ABSTAINED).sum()), int((verdicts == ERRED).sum())
+            graders[name] = Graded(measure, *apart, *_mean(db, outputs, rows, name))
+    whole = passing is not None and (sheet.label >= 0).any() and (sheet.label[sheet.batch != NONE] >= 0).all()
+    labels = passes(criterion.id, sheet.label, scope.plus("is", "unlabelled", negated=True), "label") if whole else None
+    level = level_of(sample_of(sheet, sheet.lead)) if criterion.kind in (NUMBER, PAIR) else None
+    sides = _UNNAMED | samples.sides_of(db, frame.runs[0].id) if criterion.kind == PAIR else {}
+    facts = (pass_rate(sheet), labels, outputs.bases(), graders, sheet, level, sides)
+    return Judged(criterion, frame.filter + scope, *facts)
+
+
+@dataclass(frozen=True)
+class OfRecord:
+    name: str
+    conclusion: str
+    passed: Estimate  # The share of what it decided, as it stands.
+    decided: int
+    failed: Filter
+    corrected: Limits | None  # Where it may stand in for labels.
+    looked: bool  # Its trust is a score on the holdout.
+
+
+@dataclass(frozen=True)
+class Judgement:
+    name: str
+    filter: Filter
+    failed: Filter
+    outputs: int
+    disputes: int
+    closed: bool  # The queue does not serve its run.
+    estimate: Estimate
+    strata: list[Stratum]
+    grader: OfRecord | None
+    missing_grader: str | None  # The rubric names it, and it has graded nothing here or is retired.
+
+
+def graders_of_record(judged: Judged, description: dict[str, Json]) -> list[str]:
+    """The first stands. A grader that is tried later changes nothing until the rubric names it or the first retires."""
+    named = grader_of_record(description, judged.criterion.id)
+    return list(judged.graders) if named is None else graders_meant(named, judged.graders)
+
+
+def judgement_of(db: Connection, judged: Judged, frame: Frame, description: dict[str, Json]) -> Judgement:
+    sheet, passing = judged.sheet, judged.criterion.passing
+    strata = strata_of(sample_of(sheet, sheet.lead)) if passing else []
+    first = graders_of_record(judged, description)[:1]
+    return Judgement(
+        name=judged.criterion.id,
+        filter=judged.filter,
+        failed=judged.filter.plus("label", passing, negated=True).plus("is", "unlabelled", negated=True),
+        outputs=sum(each.size for each in strata),
+        disputes=Selection(db, judged.filter.plus("is", "disputed"), counting=True).count(db),
+        closed=any(run.closed for run in frame.runs),
+        estimate=judged.pass_rate,
+        strata=strata,
+        grader=_of_record(db, judged, frame, description, first[0]) if first and strata else None,
+        missing_grader=None if first else grader_of_record(description, judged.criterion.id),
+    )
+
+
+def _of_record(db: Connection, judged: Judged, frame: Frame, description: dict[str, Json], grader: str) -> OfRecord:
+    scope = Filter().plus("criterion", judged.filter.values("criterion")[-1])
+    outputs = next(Outputs.each(db, Selection(db, scope, counting=True)))
+    bars, passes = trust_bars(description, judged.criterion.id), judged.graders[grader].passes
+    conclusion = trust_in(outputs, grader, bars).conclusion
+    # It stands in on labels from elsewhere. Those of this run would be tested twice, and again after each new one.
+    elsewhere = trust_in(outputs, grader, bars, ~np.isin(outputs.columns.ids, frame.facts.ids))
+    rate = None
+    if elsewhere.conclusion == TRUSTED:
+        rate = corrected(judged.sheet, grader, elsewhere.figure("TPR"), elsewhere.figure("TNR"))
+    own = passes.figure, len(passes.rows), passes.cases(frame.filter)
+    return OfRecord(grader, conclusion, *own, rate, outputs.scored_on_holdout(grader))
+
+
+# Which of a run's gated criteria have labels enough, so that a reviewer can stop.
+
+
+def settled_in(store: Store, run: str) -> set[str]:
+    """It does not say on which side of the floor: that would sway the next votes."""
+    with store.read() as db:
+        run_id = catalog.find_run(db, run).id
+        gated = (catalog.rubric_description(db, run_id).get("gate") or {}).get("criteria") or {}
+        if not (floors := {name_key(name): floor for name, floor in gated.items()}):
+            return set()
+        # Only now, since most rubrics gate nothing and the first case must not wait for NumPy.
+        from evaldocket.reports.labels import Outputs
+        from evaldocket.stats.sampling import sample_of
+        from evaldocket.stats.sequential import limits_of, strata_of
+
+        found, whole = set(), Filter().plus("run", run).plus("is", "invalid-request", negated=True)
+        for outputs in Outputs.each(db, Selection(db, whole, counting=True)):
+            criterion, sheet = outputs.criterion, outputs.take(outputs.of_run(run_id))
+            if (floor := floors.get(name_key(criterion.id))) is not None and outputs.held[run_id].current:
+                strata = strata_of(sample_of(sheet, sheet.lead)) if criterion.passing else []
+                if strata and limits_of(strata).against(floor) is not None:
+                    found.add(criterion.id)
+        return found
+
+
+def refuse_other_checks(db: Connection, runs: Sequence[Run]) -> None:
+    newest = max(runs, key=lambda run: (run.rubric_id is not None, run.id))
+    for run in runs:
+        if run.rubric_id is None and newest.rubric_id:
+            raise _refused(newest, run, f'only "{newest.name}" was checked')
+        if run.checks_digest != newest.checks_digest:
+            differing = check_differences(*(catalog.rubric_description(db, each.id) for each in (run, newest)))
+            raise _refused(newest, run, f"their checks differ in {', '.join(differing)}")
+    ours = catalog.files_of(db, newest.id)
+    for run in runs if ours else ():
+        if edited := sorted(name for name, was in catalog.files_of(db, run.id).items() if ours.get(name, was) != was):
+            raise _refused(newest, run, f"their checks read {', '.join(edited[:5])}, which changed between them")
+
+
+def refuse_other_criteria(db: Connection, runs: Sequence[Run]) -> None:
+    def written(run: Run) -> dict[str, str]:
+        asked = (held.criterion for held in catalog.criteria_of(db, run.id) if held.asked and held.criterion.question)
+        return {name_key(criterion.id): criterion.version for criterion in asked}
+
+    newest = max(runs, key=lambda run: run.id)
+    for run in runs:
+        ours, theirs = written(newest), written(run)
+        if differing := [name for name in ours | theirs if ours.get(name) != theirs.get(name)]:
+            raise _refused(
+                newest, run, f"they were not asked the same question as the criterion {', '.join(differing)}"
+            )
+
+
+def refuse_other_graders(sides: Sequence[tuple[Run, list[Judged]]]) -> None:
+    *others, (newest, ours) = sides
+    graders = {name_key(each.criterion.id): each.graders.keys() for each in ours}
+    for run, theirs in others:
+        for each in theirs:
+            if each.graders and (named := graders.get(name_key(each.criterion.id))) and not named & each.graders.keys():
+                raise DocketError(
+                    f'"{each.criterion.id}" was graded by {", ".join(each.graders)} in "{run.name}", but by '
+                    f'{", ".join(named)} in "{newest.name}", so they cannot be compared. '
+                    "Grade either with the other's version, as in "
+                    f"`evaldocket grade --rubric FILE --grader FILE --run {shlex.quote(run.name)}`."
+                )
+
+
+def _refused(newest: Run, other: Run, why: str) -> DocketError:
+    return DocketError(
+        f'The runs "{other.name}" and "{newest.name}" cannot be compared: {why}. Give "{other.name}" the other\'s '
+        f"rubric: `evaldocket recheck --rubric FILE --run {shlex.quote(other.name)}`."
+    )

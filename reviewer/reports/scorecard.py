@@ -1,0 +1,401 @@
+"""A run's scorecard: its rates, its tokens and cost, and its trend beside the runs before it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+import numpy as np
+
+from evaldocket.reports.agreement import in_part, parts_of
+from evaldocket.reports.frame import ANSWERED, Frame, Measure, scope_of
+from evaldocket.reports.pass_rates import Judged, criteria_of, refuse_other_checks
+from evaldocket.rubrics.checks.findings import SEVERITIES
+from evaldocket.rubrics.filters import Filter, FilterError, Term
+from evaldocket.rubrics.policy import rejection_in, weights_in
+from evaldocket.rubrics.rubric_keys import WeightsEntry
+from evaldocket.rubrics.values import Json
+from evaldocket.stats.estimate import Estimate
+from evaldocket.stats.rates import combined, percentile_95
+from evaldocket.store import calls, catalog, notes, splits
+from evaldocket.store.database import Connection, Store
+from evaldocket.store.queries import counts as stored_counts
+from evaldocket.store.queries import labels
+from evaldocket.store.queries.counts import Tokens
+from evaldocket.store.queries.selection import Selection
+
+RUNS = 12
+
+
+@dataclass(frozen=True)
+class Point:
+    run: str
+    answered: int
+    same_checks: bool
+    validity: float | None
+    field_accuracy: float | None
+    fields: dict[str, float]
+
+
+def variants_of(db: Connection, runs: list[catalog.Run]) -> dict[int, str]:
+    """By run, the variant that it is: of a sweep, or of the several that one import held under one name.
+
+    A sweep ends the names of both its runs and its targets with their levels. A slash alone, as in nightly/monday,
+    makes no variant.
+    """
+    found, together = dict[int, str](), defaultdict(list)
+    for run in (run for run in runs if "/" in run.name):
+        if details := calls.details_of(db, run.id):
+            ends = (name.split("/")[:0:-1] for name in (run.name, details["target"]["name"]))
+            levels = [level for level, _ in takewhile(lambda pair: pair[0] == pair[1], zip(*ends, strict=False))]
+            found |= {run.id: "/".join(levels[::-1])} if levels else {}
+        else:
+            together[run.name.partition("/")[0], stored_counts.first_import(db, run.id)].append(run)
+    for group in together.values():
+        found |= {run.id: run.name.partition("/")[2] for run in group if len(group) > 1}
+    return found
+
+
+def trend(db: Connection, frame: Frame) -> list[Point]:
+    """The oldest first. Runs that were never checked have no figure, and are left out.
+
+    Variants that were run side by side are no change over time, so a variant is shown only with its own earlier runs.
+    """
+    newest, rest = frame.runs[0], frame.filter.without("run")
+    variants = variants_of(db, every := catalog.list_runs(db))
+    alike = (run for run in every if variants.get(run.id) == variants.get(newest.id))
+    runs = [run for run in alike if run.id <= newest.id and run.rubric_id][:RUNS]
+    points = []
+    for run in reversed(runs) if len(runs) > 1 and frame.checked else ():
+        answered, valid, fields = stored_counts.totals(db, Selection(db, rest.plus("run", run.name), counting=True))
+        hits, leaves = (sum(counts[n] for counts in fields.values()) for n in (0, 1))
+        has_schema = catalog.rubric_description(db, run.id).get("output_schema") is not None
+        if answered:
+            same, each = run.checks_digest == newest.checks_digest, {name: a / b for name, (a, b) in fields.items()}
+            points.append(
+                Point(
+                    run.name,
+                    answered,
+                    same,
+                    valid / answered if has_schema else None,
+                    hits / leaves if leaves else None,
+                    each,
+                )
+            )
+    return points if len(points) > 1 else []
+
+
+_PRICED_PER = 1_000_000
+# The least and the most that providers charge for a cached token, as multiples of the price of an input token.
+_UNPRICED = {"cache_read": (0, 1), "cache_write": (1, 2), "cache_write_1h": (1, 2)}
+
+
+@dataclass(frozen=True)
+class Usage:
+    tokens: Tokens
+    priced: int  # The outputs that the cost is of: their tokens are known, and their target names prices.
+    dollars: float  # An upper bound, where some cached tokens have no price.
+    at_least: float
+    unpriced: tuple[str, ...]  # The prices that would make it exact.
+
+    def to_json(self) -> dict[str, Json]:
+        bound = {"upper_bound": True, "at_least": self.at_least, "unpriced": [*self.unpriced]} if self.unpriced else {}
+        counts = {
+            name: count for name, count in self.tokens._asdict().items() if count or name not in stored_counts.CACHED
+        }
+        return {
+            "tokens": counts if self.tokens.outputs else None,
+            "cost": {"outputs": self.priced, "dollars": self.dollars} | bound if self.priced else None,
+        }
+
+
+def usage_of(db: Connection, selection: Selection) -> Usage:
+    runs, priced, least, most, unpriced = stored_counts.by_run(db, selection), 0, 0.0, 0.0, set[str]()
+    for run_id, taken in runs.items():
+        if prices := (calls.details_of(db, run_id) or {}).get("target", {}).get("prices"):
+            priced += taken.outputs
+            cached = {name: count for name in stored_counts.CACHED if (count := getattr(taken, name))}
+            plain = (taken.input - sum(cached.values())) * prices["input"] + taken.output * prices["output"]
+            least, most = least + plain, most + plain
+            for name, count in cached.items():
+                if prices.get(name) is None:
+                    low, high = (prices["input"] * times for times in _UNPRICED[name])
+                    unpriced |= {name} if high else set()
+                else:
+                    low = high = prices[name]
+                least, most = least + count * low, most + count * high
+    total = Tokens(*map(sum, zip(Tokens(), *runs.values(), strict=True)))
+    return Usage(total, priced, most / _PRICED_PER, least / _PRICED_PER, tuple(sorted(unpriced)))
+
+
+UNCHECKED = "nothing was checked"
+_FAULTS = {
+    "parse errors": "PARSE_ERROR",
+    "omitted required fields": "MISSING_FIELD",
+    "omitted gold fields": "OMITTED_FIELD",
+    "extra fields": "UNEXPECTED_PROPERTY",
+    "invented enum values": "ENUM_VIOLATION",
+    "enum in the wrong case": "ENUM_CASE",
+    "format faults": "FORMAT_VIOLATION",
+}
+
+
+def score_of(validity: Estimate, field_accuracy: Estimate) -> Estimate:
+    """With no valid output it is zero, whatever the fields would have been."""
+    return validity if validity.value == 0 else combined([validity, field_accuracy], math.prod)
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    figure: Estimate
+    count: int  # Outputs that count against it,
+    of: int  # out of these.
+    filter: Filter  # Lists the former.
+
+    @classmethod
+    def of_measure(cls, measure: Measure, chosen: Filter) -> "Row":
+        return cls(measure.name, measure.figure, measure.against, len(measure.rows), measure.cases(chosen))
+
+    def to_json(self) -> dict[str, Json]:
+        return self.figure.to_json() | {"count": self.count, "of": self.of, "filter": str(self.filter)}
+
+
+@dataclass(frozen=True)
+class Scores:
+    name: str
+    filter: Filter
+    outputs: int
+    validity: Row
+    field_accuracy: Row
+    failing: Row
+
+    @classmethod
+    def of(cls, name: str, frame: Frame) -> "Scores":
+        failing = frame.any_failure()
+        if not (examined := frame.examined).all():  # An output that nothing looked at is not known to be sound.
+            known = (examined | ~frame.stopped("complete")) & examined.any()
+            failing = replace(failing.keeping(known), otherwise=UNCHECKED)
+        measures = (frame.validity(), frame.field_accuracy(), failing)
+        return cls(name, frame.filter, len(frame), *(Row.of_measure(each, frame.filter) for each in measures))
+
+    @property
+    def score(self) -> Estimate:
+        return score_of(self.validity.figure, self.field_accuracy.figure)
+
+    def to_json(self) -> dict[str, Json]:
+        rows = {name: getattr(self, name).figure.to_json() for name in ("validity", "field_accuracy", "failing")}
+        return {"outputs": self.outputs} | rows | {"score": self.score.to_json(), "filter": str(self.filter)}
+
+
+@dataclass(frozen=True)
+class Weighted:
+    weights: WeightsEntry
+    validity: Estimate
+    score: Estimate
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    runs: list[str]
+    filter: Filter
+    outputs: int
+    codes: dict[str, int]
+    free_text: bool  # No schema says what a valid output is.
+    unchecked: int  # Answers that no schema, rule or gold was held against.
+    whole: Scores  # Requests that are invalid on purpose aside.
+    repaired: Row | None
+    accepted: Row | None  # Of the requests that are invalid on purpose, those not refused as the rubric asks.
+    invalid_requests: int
+    invalid_errors: int  # Those of them on which the call failed.
+    weighted: Weighted | None
+    golds_by_reviewers: int
+    fields: list[Row]
+    sections: dict[str, list[Row]]  # Failure rates.
+    latency: list[Row]
+    usage: Usage
+    wrong_steps: list[notes.Blamed]
+    criteria: list[Judged]
+    slices: dict[str, list[Scores]]
+    trend: list[Point]
+    warnings: list[str]
+    holdout: splits.Holdout | None
+    copies: int = 0  # Outputs left out because a later run holds them too.
+
+    def to_json(self) -> dict[str, Json]:
+        def by_name(rows: list[Row]) -> dict[str, Json]:
+            return {row.name: row.to_json() for row in rows}
+
+        weighted = self.weighted
+        return {
+            "runs": self.runs,
+            **self.whole.to_json(),
+            "outputs": self.outputs,
+            "unchecked": self.unchecked,
+            **({"copies": self.copies} if self.copies else {}),
+            "codes": self.codes,
+            "fields": {row.name: row.figure.to_json() for row in self.fields},
+            "repaired_validity": self.repaired and self.repaired.figure.to_json(),
+            "wrongly_accepted": self.accepted and self.accepted.to_json(),
+            "weighted": weighted
+            and weighted.weights.model_dump()
+            | {"validity": weighted.validity.to_json(), "score": weighted.score.to_json()},
+            **{name: by_name(rows) for name, rows in self.sections.items()},
+            "latency_p95_ms": by_name(self.latency),
+            **self.usage.to_json(),
+            "wrong_steps": [each._asdict() for each in self.wrong_steps],
+            "criteria": {each.criterion.id: each.to_json() for each in self.criteria},
+            "slices": [
+                {"slice": {name: each.name}} | each.to_json() for name, rows in self.slices.items() for each in rows
+            ],
+            "trend": [vars(point) for point in self.trend],
+            "warnings": self.warnings,
+            "holdout": self.holdout and self.holdout._asdict(),
+        }
+
+
+def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard:
+    with store.read() as db:
+        selection = Selection(db, scope_of(db, chosen), counting=True)
+        everything = Frame.load(db, selection)
+        refuse_other_checks(db, everything.runs)
+        frame = everything.main
+        mixed = len(frame) and len(labels.origins(db, int(frame.facts.ids[0]), int(frame.facts.ids[-1]))) > 1
+        names = ["origin", *by] if mixed or "origin" in by else by
+        slices = {name: list(_by_slice(db, frame, name).values()) for name in dict.fromkeys(names)}
+        if len(slices.get("origin", ())) < 2 and "origin" not in by:
+            slices.pop("origin", None)
+        if invalid := everything.invalid_requests:
+            slices = {"request": [Scores.of("valid", frame), Scores.of("invalid on purpose", invalid)]} | slices
+        repaired = Row.of_measure(frame.validity(repaired=True), frame.filter)
+        has_repair = frame.description.get("repair") or (frame.facts.repaired_valid >= 0).any()
+        weights = weights_in(frame.description)
+        rejection = rejection_in(frame.description)
+        accepted = replace(everything.wrongly_accepted(rejection), name="wrongly accepted") if rejection else None
+        return Scorecard(
+            runs=[run.name for run in frame.runs],
+            filter=everything.filter,
+            outputs=len(everything),
+            codes=everything.codes,
+            free_text=bool(frame.runs) and not frame.has_schema,
+            unchecked=int(np.count_nonzero(~everything.examined & everything.stopped("complete"))),
+            whole=Scores.of("", frame),
+            repaired=replace(repaired, name="validity after repair", filter=frame.filter.plus("is", "repaired"))
+            if has_repair
+            else None,
+            accepted=Row.of_measure(accepted, everything.filter) if accepted else None,
+            invalid_requests=int(np.count_nonzero(everything.facts.invalid_request)),
+            invalid_errors=int(np.count_nonzero(invalid.stopped("error"))) if invalid else 0,
+            weighted=_weighted(db, frame, weights) if weights else None,
+            golds_by_reviewers=stored_counts.golds_by_reviewers(db, selection),
+            fields=sorted(
+                (Row.of_measure(each, frame.filter) for each in frame.fields()), key=lambda row: row.figure.value or 0
+            ),
+            sections=_failure_rates(frame),
+            latency=list(_latency(frame)),
+            usage=usage_of(db, selection),
+            wrong_steps=notes.wrong_steps_by_tool(db, selection.holds(notes.OUTPUT)),
+            criteria=list(criteria_of(db, selection, frame)),
+            slices=slices,
+            trend=trend(db, frame),
+            warnings=stored_counts.unfinished(db, [run.id for run in frame.runs]),
+            copies=len(selection.copies),
+            holdout=splits.holdout(db),
+        )
+
+
+def _by_slice(db: Connection, frame: Frame, name: str) -> dict[str, Scores]:
+    if not len(frame):
+        return {}
+    name, members = labels.slice_members(db, name)
+    parts = parts_of(name, members, len(frame), frame.rows)
+    found = [Scores.of(part[1], frame.take(rows, in_part(frame.filter, part))) for part, rows in parts]
+    found.sort(key=lambda each: (each.score.value is None, each.score.value, -(each.failing.figure.value or 0)))
+    return {each.name: each for each in found}
+
+
+def _weighted(db: Connection, frame: Frame, weights: WeightsEntry) -> Weighted:
+    try:
+        parts = _by_slice(db, frame, weights.slice)
+    except FilterError:
+        parts = {}
+    if absent := [value for value in weights.shares if value not in parts]:
+        undefined = Estimate.undefined(f"no output has {weights.slice}:{absent[0]}")
+        return Weighted(weights, undefined, undefined)
+
+    def mean(values: list[float]) -> float:
+        return float(np.average(values, weights=list(weights.shares.values())))
+
+    weighed = [parts[value] for value in weights.shares]
+    return Weighted(
+        weights,
+        combined([each.validity.figure for each in weighed], mean),
+        combined([each.score for each in weighed], mean),
+    )
+
+
+def _failure_rates(frame: Frame) -> dict[str, list[Row]]:
+    of_code = {each.name: each for each in frame.property_failures()}
+    rules = [rule for code, rule in frame.properties.items() if code in of_code]
+    everything = np.ones(len(frame), bool)
+    stops = [("refusals", "refusal", "REFUSAL"), ("truncations", "truncated", "TRUNCATED")]
+    stops += [("crashes", "crash", "TARGET_CRASH")] * bool(frame.stopped("crash").any())
+    faults = [
+        frame.unanswered(),
+        *(
+            frame.failures(
+                "fault", name, frame.stopped(stop), Term("code", code) if frame.checked else Term("is", "invalid")
+            )
+            for name, stop, code in stops
+        ),
+        *(
+            replace(of_code[code], name=name)
+            for name, code in _FAULTS.items()
+            if code in of_code and len(of_code[code].rows)
+        ),
+        replace(
+            frame.measure("fault", "retried", frame.facts.retries > 0, everything, Filter(), Term("is", "retried")),
+            of_failures=True,
+        ),
+    ]
+    if (broken := frame.broken_checks()).against:
+        faults.append(broken)
+
+    def grouped(key: str, values: Sequence[str]) -> list[Measure]:
+        codes = {value: [rule.code for rule in rules if getattr(rule, key) == value] for value in values}
+        return [frame.failures(key, value, frame.having(own), Term(key, value)) for value, own in codes.items() if own]
+
+    own_rules = {rule.code for rule in rules if rule.layer in ("authorization", "invariant")}
+    listed = [each for each in of_code.values() if each.against or each.name in own_rules]
+    sections = {
+        "faults": faults,
+        "properties": sorted(
+            listed, key=lambda each: (SEVERITIES.index(frame.properties[each.name].severity), -each.against)
+        ),
+        "owners": grouped("owner", sorted({rule.owner for rule in rules} - {""})),
+        "severities": grouped("severity", SEVERITIES),
+    }
+    if not frame.examined.any():  # A fault that the log names is a fact. That it names none shows nothing.
+        nothing = np.zeros(len(frame), bool)
+        sections = {
+            name: [each if each.against else replace(each.keeping(nothing), otherwise=UNCHECKED) for each in measures]
+            for name, measures in sections.items()
+        }
+    return {name: [Row.of_measure(each, frame.filter) for each in measures] for name, measures in sections.items()}
+
+
+def _latency(frame: Frame) -> Iterator[Row]:
+    """A call that ended in an error is left out: it may have failed at once, or waited for the time limit."""
+    facts = frame.facts
+    timed = (facts.latency_us >= 0) & ~frame.stopped("error")
+    for name, cold in (("cold", True), ("warm", False)):
+        if (rows := timed & ((facts.cold == 1) == cold)).any():
+            milliseconds = facts.latency_us[rows] / 1000
+            figure = percentile_95(facts.families[rows], milliseconds)
+            slow = (
+                (frame.filter + ANSWERED)
+                .plus("is", "cold", negated=not cold)
+                .plus("slower", f"{figure.value:.3f}".rstrip("0").rstrip("."))
+            )
+            yield Row(name, figure, int((milliseconds >= (figure.value or 0)).sum()), len(milliseconds), slow)

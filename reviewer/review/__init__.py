@@ -1,0 +1,1 @@
+"""What a reviewer does and is shown, whichever front draws it."""

@@ -1,0 +1,86 @@
+"""One reviewer's time at the app, and what its screens share."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evaldocket.context import Context
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter
+from evaldocket.store import catalog
+from evaldocket.store.cancellation import CancellableQuery
+from evaldocket.store.database import Store, StoreError
+from evaldocket.store.errors import DeletedError
+from evaldocket.store.names import slice_names, unknown_values
+from evaldocket.store.queries import counts
+from evaldocket.store.queries.selection import Selection
+
+if TYPE_CHECKING:  # The first case must not wait for the checks and the targets to load.
+    from evaldocket.shrink.trials import ShrinkContext
+
+__all__ = ["CancellableQuery", "DeletedError", "ReviewSession", "StoreError", "open_session"]
+
+
+@dataclass
+class ReviewSession:
+    store: Store
+    reviewer: str
+    shrink_context: "ShrinkContext | None" = None  # With one, shrinks can be replayed and edited.
+    exposed: set[int] = field(default_factory=set)  # Outputs whose grades, or others' notes, a list has shown.
+    rubric: Path | None = None
+    python: str | None = None
+
+    def context(self) -> Context:
+        return Context(self.store, reviewer=self.reviewer, python=self.python)
+
+    def checked(self, chosen: Filter) -> Filter:
+        """Refuses a filter that names what the store does not have."""
+        with self.store.read() as db:
+            return Selection(db, chosen).filter
+
+    def unknown_values(self, chosen: Filter) -> list[str]:
+        with self.store.read() as db:
+            return unknown_values(db, chosen)
+
+    def runs(self) -> list[str]:
+        with self.store.read() as db:
+            return [run.name for run in catalog.list_runs(db)]
+
+    def run_under(self, chosen: Filter) -> str:
+        """The run that the filter names, or else the newest."""
+        with self.store.read() as db:
+            return catalog.find_run(db, next(iter(chosen.values("run")), None)).name
+
+    def slices(self) -> list[str]:
+        with self.store.read() as db:
+            return list(dict.fromkeys([*slice_names(db), *counts.BUILT_IN_SLICES]))
+
+    def likely_slices(self) -> list[str]:
+        with self.store.read() as db:
+            return counts.likely_slices(db)
+
+    def tags(self, chosen: Filter | None = None) -> dict[str, int]:
+        """Each tag, with its count of outputs."""
+        with self.store.read() as db:
+            return counts.tagged(db, None if chosen is None else Selection(db, chosen, counting=True))
+
+
+@contextmanager
+def open_session(
+    context: Context, *, rubric: Path | None = None, target: Path | None = None, unseal: str | None = None
+) -> Iterator[ReviewSession]:
+    if target and not rubric:
+        raise DocketError("The target's replies have to be checked: name the rubric too, with --rubric FILE.")
+    session = ReviewSession(context.unsealed(unseal, "review"), context.who, rubric=rubric, python=context.python)
+    contract = context.rubric(rubric) if rubric else None
+    with ExitStack() as stack:
+        if target and contract:
+            from evaldocket.runner.load_target import target_at
+            from evaldocket.shrink.trials import ShrinkContext
+
+            session.shrink_context = ShrinkContext(
+                session.store, contract, stack.enter_context(target_at(context, target, contract))
+            )
+        yield session

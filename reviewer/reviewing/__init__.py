@@ -1,1 +1,0 @@
-"""What a person does at the screen: answering, ruling, correcting, browsing, deciding on shrinks."""

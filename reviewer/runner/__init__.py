@@ -1,0 +1,1 @@
+"""Calling the system under test on given or generated inputs."""

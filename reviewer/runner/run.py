@@ -1,0 +1,270 @@
+"""The `run` command's job: choose the inputs, call the target on each, and count what was stored."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+
+from evaldocket.context import Context
+from evaldocket.formats.readers import read
+from evaldocket.formats.source import ReadOptions
+from evaldocket.importer.bad_records import LISTED
+from evaldocket.importer.importer import CORRECTED
+from evaldocket.reports.scorecard import scorecard
+from evaldocket.rubrics.checks.layers import CRASH
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.redaction import Redactor
+from evaldocket.rubrics.rubric import Rubric
+from evaldocket.rubrics.sanitize import one_line
+from evaldocket.rubrics.values import Json, digest
+from evaldocket.rubrics.wording import plural
+from evaldocket.runner.calls import Inputs, RunCalls, RunRedaction
+from evaldocket.runner.load_target import TargetSource, variants_at
+from evaldocket.runner.sweep import SweepOutcome, VariantScores
+from evaldocket.runner.targets import Target, TargetError
+from evaldocket.store import calls, catalog, ingest, splits
+from evaldocket.store.database import Store
+from evaldocket.store.queries import counts, exports
+from evaldocket.store.queries.selection import Selection, select_from
+
+_PARENTS = 2000  # Mutations are drawn from at most this many logged cases.
+
+
+def from_file(path: Path, options: ReadOptions) -> Inputs:
+    """The whole file is checked here, before a call is paid for or a store is made."""
+
+    def requests() -> Iterator[Record]:
+        faults, lines, repeats = [], dict[str, int](), Counter[str]()
+        with path.open("rb") as file:
+            for entry in read(file, str(path), replace(options, required=("input",))):
+                if (record := entry.record) is None:
+                    faults.append(f"{path}:{entry.line}: {entry.fault}")
+                    continue
+                if record.id is None:
+                    repeats[name := digest(record.input).hex()[:12]] += 1
+                    record.id = name + f"-{repeats[name]}" * (repeats[name] > 1)
+                if lines.setdefault(record.id, entry.line) != entry.line:
+                    faults.append(
+                        f'{path}:{entry.line}: the id "{record.id}" is also on line {lines[record.id]}. Change one.'
+                    )
+                yield replace(_request(record), contexts=record.contexts, hidden=record.hidden)
+        if faults:
+            raise DocketError("\n".join([*faults[:LISTED], "Nothing was run."]))
+
+    content = hashlib.sha256()
+    for request in requests():
+        content.update(digest(request.body()))
+    return Inputs({"file": content.hexdigest()[:16]}, requests)
+
+
+def from_run(store: Store, selection: Selection) -> Inputs:
+    return Inputs({"from": str(selection.filter)}, lambda: _logged(store, selection))
+
+
+def mutated(store: Store, selection: Selection, rubric: Rubric, count: int, seed: int) -> Inputs:
+    def requests() -> list[Record]:
+        from evaldocket.runner.generation import mutate
+
+        parents = [record for record, _ in zip(_logged(store, selection), range(_PARENTS), strict=False)]
+        return mutate(rubric, parents, count, seed)
+
+    return Inputs({"from": str(selection.filter), "mutate": count, "seed": seed}, requests)
+
+
+def generated(
+    rubric: Rubric, count: int, seed: int, invalid_share: float, sealed: bool, warn: Callable[[str], None]
+) -> Inputs:
+    def requests() -> list[Record]:
+        from evaldocket.runner.generation import generate
+
+        return generate(rubric, count, seed, invalid_share, sealed=sealed, warn=warn)
+
+    return Inputs({"generate": count, "seed": seed, "invalid": invalid_share}, requests)
+
+
+def as_planned(store: Store, run: str, inputs: Inputs) -> Inputs:
+    """The very requests that a run was given from these inputs, which another draw or a later read might not give."""
+
+    def requests() -> Iterator[Record]:
+        with store.read() as db:
+            run_id = catalog.find_run(db, run).id
+            selection = Selection(db, Filter().plus("run", run), counting=True)
+            stored = _logged(store, selection) if ingest.count_outputs(db, run_id) else iter(())
+        seen = set()
+        for request in chain(stored, _pending(store, run_id, answered=True), _pending(store, run_id, answered=False)):
+            if request.id not in seen:
+                seen.add(request.id)
+                yield request
+
+    return inputs if "file" in inputs.source else Inputs(inputs.source, requests)  # A file is known by its content.
+
+
+def planned_from(store: Store, prefix: str, inputs: Inputs, *, sealed: bool) -> str | None:
+    """The oldest run of a sweep that was begun on these inputs. It may be of a variant that the file has lost."""
+    with store.read() as db:
+        for run in (each for each in reversed(catalog.list_runs(db)) if each.name.startswith(prefix)):
+            was = calls.details_of(db, run.id) or {}
+            paid = ingest.count_outputs(db, run.id) or calls.count(db, run.id)[1]
+            if paid and (was.get("inputs"), was.get("sealed")) == (inputs.source, sealed):
+                return run.name
+    return None
+
+
+def _pending(store: Store, run_id: int, *, answered: bool) -> Iterator[Record]:
+    return (Record.from_body(call.request) for call in calls.every(store, run_id, answered=answered))
+
+
+def _logged(store: Store, selection: Selection) -> Iterator[Record]:
+    seen = set()
+    for case, context in exports.every_case(store, selection):
+        if case.record.id not in seen:  # Further attempts are the same request.
+            seen.add(case.record.id)
+            yield replace(
+                _request(case.record),
+                family=case.record.family or context.family,
+                extras={},
+                slices=replace(case.record, hidden={}).all_slices(),
+                # Other hidden fields, such as a reward, may be about the earlier answer, as its steps and contexts are.
+                hidden={k: v for k, v in case.record.hidden.items() if k.partition(".")[0] in ("input", "gold")},
+            )
+    if not seen:
+        raise DocketError(f"No output matches {selection.filter}, so there is nothing to run.")
+
+
+def _request(record: Record) -> Record:
+    """What belongs to the case, without what belonged to an earlier answer."""
+    kept = ("id", "family", "origin", "provenance", "gold", "intended_valid", "slices", "extras")
+    return Record(record.input, None, **{name: getattr(record, name) for name in kept})
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRequest:
+    rubric: Path
+    target: TargetSource
+    run: str
+    generate: int | None
+    invalid: float
+    seed: int
+    inputs: Path | None
+    map: tuple[str, ...]
+    encoding: str
+    from_run: str | None
+    mutate: int | None
+    filter: str
+    repeat: int
+    sealed: bool
+
+
+@dataclass(frozen=True)
+class RunOutcome:
+    counted: dict[str, Json]  # As `status` counts, for this run.
+    calls: int
+
+    @property
+    def unanswered(self) -> bool:
+        failed = sum(self.counted["codes"].get(code, 0) for code in ("TRANSPORT_ERROR", CRASH))
+        return bool(failed == self.counted["outputs"])
+
+    def to_json(self) -> dict[str, Json]:
+        return self.counted | {"calls": self.calls}
+
+
+def make_run(context: Context, asked: RunRequest) -> RunOutcome | SweepOutcome:
+    named = [asked.generate, asked.inputs, asked.from_run]
+    if named.count(None) != 2 or ((asked.mutate or asked.filter) and not asked.from_run):
+        raise DocketError(
+            "Name one source of inputs: --generate N, --inputs FILE, or --from-run NAME (with --mutate and --filter)."
+        )
+    rubric = context.rubric(asked.rubric)
+    with variants_at(context, asked.target, rubric) as variants:
+        source, redacting = _inputs(context, asked, rubric), None
+        if rubric.redact:
+            redactor = Redactor(rubric.redact, context.opened(create=True).salt)
+            redacting = RunRedaction(redactor, source.requests, synthetic=asked.generate is not None)
+            source = replace(source, requests=redacting.requests)
+        if variants[0][0]:
+            return _sweep(context, asked, rubric, source, variants, redacting)
+        running = RunCalls(context.opened(create=True), rubric, variants[0][1], asked.run, redacting)
+        running.plan(source, asked.repeat, sealed=asked.sealed)
+        ran = _finish(context, asked, running)
+        running.finish()
+        return ran
+
+
+def _sweep(
+    context: Context,
+    asked: RunRequest,
+    rubric: Rubric,
+    source: Inputs,
+    variants: list[tuple[dict[str, str], Target]],
+    redacting: RunRedaction | None,
+) -> SweepOutcome:
+    """Every variant is planned before any is called, all from one drawing of the inputs."""
+    store, names = context.opened(create=True), ["/".join([asked.run, *levels.values()]) for levels, _ in variants]
+    runs = {
+        name: RunCalls(store, rubric, target, name, redacting)
+        for name, (_, target) in zip(names, variants, strict=True)
+    }
+    for running in runs.values():
+        running.is_begun(source, asked.repeat, sealed=asked.sealed)  # A refusal comes before any change.
+    first = planned_from(store, f"{asked.run}/", source, sealed=asked.sealed)
+    for name, running in runs.items():
+        running.plan(as_planned(store, first, source) if first else source, asked.repeat, sealed=asked.sealed)
+        first = first or name
+    tried = []
+    for name, (levels, target) in zip(names, variants, strict=True):
+        with target:  # Its workers end here, since each may hold a model in memory.
+            ran = _finish(context, replace(asked, run=name), runs[name], f"{name}: ")
+        tried.append(VariantScores(name, levels, ran.calls, scorecard(store, Filter().plus("run", name))))
+    for running in runs.values():
+        running.finish()
+    return SweepOutcome(asked.run, tried)
+
+
+def _finish(context: Context, asked: RunRequest, running: RunCalls, whose: str = "") -> RunOutcome:
+    with context.store.read() as db:
+        discreet = asked.sealed or bool(asked.from_run and splits.any_sealed(db))
+    try:
+        running.run(context.progress, context.stopping, discreet=discreet)
+    except TargetError as error:  # It may quote an input.
+        raise TargetError(running.redacting.redactor.text(str(error))) if running.redacting else error from None
+    with context.store.read() as db:
+        counted = counts.status(db, Selection(db, Filter().plus("run", asked.run), counting=True))
+    may_quote_holdout = asked.sealed or (asked.from_run and "holdout" in counted["splits"])
+    if redacting := running.redacting:
+        context.warn(whose + redacting.redactor.summary(redacting.counts))
+        redacting.counts.clear()
+        running.first_error = redacting.redactor.text(running.first_error)
+    if running.first_error and not may_quote_holdout:
+        context.warn(f"{whose}Some calls ended in an error. The first: {one_line(running.first_error, 600)}")
+    if running.purged:
+        context.warn(f"{whose}Left out {plural(running.purged, 'request')} whose input was purged.")
+    if erased := running.added.erased:
+        context.warn(f"{whose}Stored {plural(erased, 'output')} without text, since the very same was purged before.")
+    if running.corrected:
+        context.warn(CORRECTED.format(running.corrected))
+    if broke := counted["codes"].get("CHECK_ERROR"):
+        context.warn(f"{whose}A rule itself broke on {broke:,} of the outputs. To see why, filter by code:CHECK_ERROR.")
+    own = {"splits": {}, "runs": [each for each in counted["runs"] if each["name"] == asked.run]}
+    if (ran := RunOutcome(counted | own, running.called)).unanswered:
+        context.warn(f'No call of "{asked.run}" was answered. Fix the target, and give the next run another name.')
+    return ran
+
+
+def _inputs(context: Context, asked: RunRequest, rubric: Rubric) -> Inputs:
+    if asked.inputs:
+        return from_file(asked.inputs, ReadOptions(None, asked.map, asked.encoding))
+    if count := asked.generate:
+        if rubric.declares_domain(""):
+            context.warn(f"Generating {count:,} requests, {round(count * asked.invalid):,} invalid on purpose.")
+        return generated(rubric, count, asked.seed, asked.invalid, asked.sealed, context.warn)
+    logged = select_from(
+        context.store, str(context.filter(asked.filter, run=asked.from_run)), counting=not asked.mutate
+    )
+    if asked.mutate:
+        return mutated(context.store, logged, rubric, asked.mutate, asked.seed)
+    return from_run(context.store, logged)

@@ -1,1 +1,0 @@
-"""From a run to a score, a comparison and a decision."""

@@ -1,1 +1,0 @@
-"""Widgets that draw only the lines in view."""

@@ -1,1 +1,0 @@
-"""What screens and commands show, as lines of text with roles. No Textual here, so both can use it."""

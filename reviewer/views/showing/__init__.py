@@ -1,1 +1,0 @@
-"""What a reviewer is shown of a case, whatever draws it."""

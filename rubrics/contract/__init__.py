@@ -1,1 +1,0 @@
-"""The rubric file: reading it, its criteria and its policy."""

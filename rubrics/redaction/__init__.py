@@ -1,1 +1,0 @@
-"""Replacing personal data with placeholders, before anything is written."""

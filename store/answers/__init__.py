@@ -1,1 +1,0 @@
-"""What people said: votes, labels, rulings, decisions and tags."""

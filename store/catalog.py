@@ -1,0 +1,223 @@
+"""What outputs are measured with (rubrics, properties and criteria), and what each run was seen to use."""
+
+import time
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
+
+from evaldocket.rubrics.checks.findings import Property
+from evaldocket.rubrics.checks.needs import NEEDS, Seen
+from evaldocket.rubrics.criteria import Criterion, name_key
+from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.file_reads import WRITTEN, changed
+from evaldocket.rubrics.record import MAX_NAME, Record
+from evaldocket.rubrics.values import Json, digest, pack, unpack
+from evaldocket.store import journal
+from evaldocket.store.database import upsert
+from evaldocket.store.models import criteria, properties, rubrics, run_criteria, run_facts, runs
+
+if TYPE_CHECKING:
+    from evaldocket.rubrics.rubric import Rubric
+
+
+@dataclass(frozen=True)
+class RunCriterion:
+    """A criterion's version, as one run has it."""
+
+    id: int
+    criterion: Criterion
+    asked: bool
+    current: bool
+    lead: str | None
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    name: str
+    created: float
+    rechecking: bool
+    closed: bool
+    rubric_id: int | None
+    rubric_name: str | None
+    rubric_digest: str | None
+    checks_digest: str | None
+
+
+def list_runs(db: Connection) -> list[Run]:
+    """Every run, the newest first."""
+    own = [runs.c[name] for name in ("id", "name", "created", "rechecking", "closed", "rubric_id")]
+    named = select(*own, rubrics.c.name, rubrics.c.digest, rubrics.c.checks_digest).outerjoin(rubrics)
+    rows = db.execute(named.order_by(runs.c.id.desc()))
+    return [Run(*list(row)) for row in rows]
+
+
+def find_run(db: Connection, name: str | None) -> Run:
+    """The named run, or else the newest."""
+    known = list_runs(db)
+    if not known:
+        raise DocketError("The store holds no run yet. Add one with `evaldocket import FILE`.")
+    for run in known:
+        if name in (None, run.name):
+            return run
+    raise DocketError(f'There is no run "{name}". The newest are: {", ".join(run.name for run in known[:10])}.')
+
+
+def add_run(db: Connection, name: str, rubric: "Rubric | None") -> int:
+    if len(name) > MAX_NAME and db.scalar(select(runs.c.id).where(runs.c.name == name)) is None:
+        raise DocketError(f"A run's name has at most {MAX_NAME} characters. Give a shorter one with --run.")
+    values = {"name": name, "created": time.time(), "rubric_id": rubric and save_rubric(db, rubric)}
+    return find_or_add(db, runs, "name", values | {"id": journal.next_id(db, runs)})
+
+
+def set_closed(db: Connection, run: Run, closed: bool) -> None:
+    db.execute(update(runs).where(runs.c.id == run.id).values(closed=closed))
+
+
+def save_rubric(db: Connection, rubric: "Rubric") -> int:
+    named = {"digest": rubric.digest, "checks_digest": rubric.checks_digest, "name": rubric.name}
+    body = pack(rubric.description() | ({NEEDS: needs} if (needs := rubric.needs()) else {}))
+    found = find_or_add(db, rubrics, "digest", named | {"body": body})
+    if needs:  # An earlier format kept the same rubric without them.
+        db.execute(update(rubrics).where(rubrics.c.id == found).values(body=body))
+    return found
+
+
+def rubric_description(db: Connection, run_id: int) -> dict[str, Json]:
+    body = db.scalar(select(rubrics.c.body).join(runs).where(runs.c.id == run_id))
+    return unpack(body) if body else {}
+
+
+def save_property(db: Connection, rule: Property) -> int:
+    body = asdict(rule)
+    return find_or_add(db, properties, "digest", {"digest": digest(body), "body": pack(body)})
+
+
+def save_criterion(db: Connection, criterion: Criterion) -> int:
+    """The id of this version. Guidance and the like are brought up to date, and a log's options only ever grow."""
+    key = digest([criterion.id, criterion.version])
+    stored = db.execute(select(criteria.c.id, criteria.c.body).where(criteria.c.digest == key)).first()
+    if stored is None:
+        named = {"name": criterion.id, "version": criterion.version, "is_finding": criterion.is_finding}
+        return find_or_add(db, criteria, "digest", named | {"digest": key, "body": pack(asdict(criterion))})
+    earlier = read_criterion(stored.body)
+    thirds = {each[0]: each for each in (*criterion.thirds, *earlier.thirds)}  # Strata that are in use must not move.
+    criterion = replace(criterion, thirds=tuple(sorted(thirds.values())))
+    if not criterion.question:
+        criterion = replace(
+            criterion, kind=earlier.kind, options=tuple(dict.fromkeys(earlier.options + criterion.options))
+        )
+    if criterion != earlier:
+        db.execute(update(criteria).where(criteria.c.id == stored.id).values(body=pack(asdict(criterion))))
+    return int(stored.id)
+
+
+@lru_cache(maxsize=1024)
+def read_criterion(body: bytes) -> Criterion:
+    def frozen(value: Json) -> Json:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return Criterion(**{name: frozen(value) for name, value in unpack(body).items()})
+
+
+@lru_cache(maxsize=1024)
+def read_property(body: bytes) -> Property:
+    fields = unpack(body)
+    return Property(**fields | {"reads": tuple(fields["reads"])})
+
+
+def all_criteria(db: Connection) -> dict[int, Criterion]:
+    """Every version of every criterion, by id, findings aside."""
+    rows = db.execute(select(criteria.c.id, criteria.c.body).where(~criteria.c.is_finding).order_by(criteria.c.id))
+    return {row.id: read_criterion(row.body) for row in rows}
+
+
+def criteria_of(db: Connection, run_id: int) -> list[RunCriterion]:
+    """Every version that a run has or had, in the order of asking."""
+    return [held for _, held in _run_criteria(db, run_criteria.c.run_id == run_id)]
+
+
+def runs_with(db: Connection, criterion_id: int) -> dict[int, RunCriterion]:
+    return dict(_run_criteria(db, criteria.c.id == criterion_id))
+
+
+def _run_criteria(db: Connection, condition: ColumnElement[bool]) -> list[tuple[int, RunCriterion]]:
+    rows = db.execute(
+        select(run_criteria, criteria.c.body)
+        .join(criteria)
+        .where(condition)
+        .order_by(run_criteria.c.place, criteria.c.id)
+    )
+    return [
+        (row.run_id, RunCriterion(row.criterion_id, read_criterion(row.body), row.asked, row.current, row.lead))
+        for row in rows
+    ]
+
+
+def set_criteria(
+    db: Connection, run_id: int, asked: list[Criterion], unasked: list[Criterion], leads: dict[str, str]
+) -> None:
+    """Make these the run's current criteria. Versions that they replace stay, with their votes."""
+    leads = leads | {name_key(held.criterion.id): held.lead for held in criteria_of(db, run_id) if held.lead}
+    db.execute(update(run_criteria).where(run_criteria.c.run_id == run_id).values(asked=False, current=False))
+    for place, criterion in enumerate(asked + unasked):
+        row = {"run_id": run_id, "criterion_id": save_criterion(db, criterion), "place": place, "current": True}
+        db.execute(
+            upsert(db, run_criteria), row | {"asked": place < len(asked), "lead": leads.get(name_key(criterion.id))}
+        )
+
+
+def find_or_add(db: Connection, table: Table, key: str, values: dict[str, Any]) -> int:
+    found = db.scalar(select(table.c.id).where(table.c[key] == values[key]))
+    return int(found or db.execute(insert(table).values(values).returning(table.c.id)).scalar_one())
+
+
+Fact = tuple[str, str, str]  # A kind, a name and a value.
+
+_STEP, _TOOL, _CONTEXT, _FILE = "step", "tool", "context", "file"
+
+
+def of_record(record: Record) -> Iterator[Fact]:
+    for step in record.steps:
+        yield _STEP, step["kind"], ""
+        if step["kind"] in ("tool", "retrieval") and step.get("name"):
+            yield _TOOL, str(step["name"])[:MAX_NAME], ""
+    if record.contexts:
+        yield _CONTEXT, "", ""
+
+
+def of_files(files: Mapping[str, str]) -> list[Fact]:
+    return [(_FILE, name, was) for name, was in files.items() if len(name) <= MAX_NAME]
+
+
+def add(db: Connection, facts: Collection[tuple[int, str, str, str]]) -> None:
+    """Each begins with its run. A file keeps the hash that it had first, which the earliest findings rest on."""
+    if not facts:
+        return
+    statement = import_module(f"sqlalchemy.dialects.{db.dialect.name}").insert(run_facts).on_conflict_do_nothing()
+    db.execute(statement, [dict(zip(("run_id", "kind", "name", "value"), fact, strict=True)) for fact in facts])
+
+
+def seen_in(db: Connection, run_ids: Collection[int]) -> Seen:
+    rows = db.execute(select(run_facts.c.kind, run_facts.c.name).where(run_facts.c.run_id.in_(run_ids))).all()
+    lists = [name for name, kind in (("steps", _STEP), ("contexts", _CONTEXT)) if any(row[0] == kind for row in rows)]
+    return Seen(lists, {name for kind, name in rows if kind == _TOOL})
+
+
+def files_of(db: Connection, run_id: int) -> dict[str, str]:
+    """The files that its checks read, by their paths from the rubric's folder, with the hashes that they had."""
+    rows = select(run_facts.c.name, run_facts.c.value).where(run_facts.c.run_id == run_id, run_facts.c.kind == _FILE)
+    return {name: was for name, was in db.execute(rows) if was != WRITTEN}
+
+
+def changed_files(db: Connection, run_id: int, folder: Path) -> list[str]:
+    return changed(files_of(db, run_id), folder)
+
+
+def forget_files(db: Connection, run_id: int) -> None:
+    db.execute(delete(run_facts).where(run_facts.c.run_id == run_id, run_facts.c.kind == _FILE))

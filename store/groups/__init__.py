@@ -1,1 +1,0 @@
-"""What outputs are grouped by: runs, families, splits, slices, strata and graders."""

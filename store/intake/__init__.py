@@ -1,1 +1,0 @@
-"""Records in, and changes to them: identity, placement, grades, golds and recheck."""

@@ -1,0 +1,96 @@
+"""The third store format. It adds tables and renames one column, and it calls no code of ours, which may change."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "3"
+down_revision = "2"
+
+TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+STEP_KINDS = ("system", "user", "assistant", "tool", "retrieval", "other")
+REDACTED_KINDS = ("secret", "email", "iban", "card", "ip", "phone")
+
+
+def _escaped(text: str) -> str:
+    """As a column of text holds it."""
+    return "".join(f"\x1a{ord(c):04x}" if c in "\x00\x1a" or "\ud800" <= c <= "\udfff" else c for c in text)
+
+
+def _records(db: sa.Connection, *keys: bytes) -> Iterator[tuple[int, bool, dict[str, Any]]]:
+    """The records that hold one of these keys, each after its run and whether it has steps, contexts or a pair."""
+    page = sa.text(
+        "SELECT id, run_id, evidence, record FROM outputs JOIN bodies ON output_id = id "
+        "WHERE id > :last ORDER BY id LIMIT 200"
+    )
+    last = 0
+    while rows := db.execute(page, {"last": last}).all():
+        last = rows[-1].id
+        for _, run_id, evidence, stored in rows:
+            body = bytes(stored)
+            if any(key in body for key in keys):
+                yield run_id, evidence is not None, json.loads(body.decode("utf-8", "surrogatepass"))
+
+
+def _listed(record: dict[str, Any], name: str) -> list[Any]:
+    """The first format kept these among the unknown keys, where a value of any shape may stand."""
+    value = record.get(name) or record.get("extras", {}).get(name)
+    return value if isinstance(value, list) else []
+
+
+def _facts(record: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    steps, contexts = _listed(record, "steps"), _listed(record, "contexts")
+    if all(isinstance(step, dict) and step.get("kind") in STEP_KINDS for step in steps):
+        for step in steps:
+            yield "step", step["kind"]
+            if step["kind"] in ("tool", "retrieval") and step.get("name"):
+                yield "tool", _escaped(str(step["name"])[:500])
+    if contexts and all(isinstance(each.get("text") if isinstance(each, dict) else each, str) for each in contexts):
+        yield "context", ""
+
+
+def _fill_from_records(db: sa.Connection, run_facts: sa.Table, redactions: sa.Table) -> None:
+    facts, kinds = set[tuple[int, str, str]](), set[tuple[int, str]]()
+    for run_id, has_evidence, record in _records(db, b'"steps":[', b'"contexts":[', b'"redacted":['):
+        if has_evidence:
+            facts.update((run_id, *fact) for fact in _facts(record))
+        kinds.update((run_id, kind) for kind in record.get("redacted", ()) if kind in REDACTED_KINDS)
+    op.bulk_insert(run_facts, [{"run_id": n, "kind": kind, "name": name, "value": ""} for n, kind, name in facts])
+    op.bulk_insert(redactions, [{"run_id": n, "wanted": kind} for n, kind in kinds])
+
+
+def _add_tombstones(db: sa.Connection) -> None:
+    """Where a purge found its words is not known any more, so an input counts as erased if no output has kept it."""
+    op.create_table("tombstones", sa.Column("digest", sa.LargeBinary(), primary_key=True), sqlite_with_rowid=False)
+    db.exec_driver_sql(
+        "INSERT INTO tombstones (digest) SELECT case_digest FROM outputs WHERE purged "
+        "EXCEPT SELECT case_digest FROM outputs WHERE purged IS NULL UNION SELECT content FROM outputs WHERE purged"
+    )
+
+
+def upgrade() -> None:
+    op.execute("ALTER TABLE tasks RENAME COLUMN bequeathed TO inherited_label")
+
+    def of(table: str) -> sa.Column[int]:
+        return sa.Column(
+            f"{table}_id", sa.Integer(), sa.ForeignKey(f"{table}s.id"), primary_key=True, autoincrement=False
+        )
+
+    def keys(*names: str) -> list[sa.Column[str]]:
+        return [sa.Column(name, TEXT, primary_key=True) for name in names]
+
+    run_facts = op.create_table("run_facts", of("run"), *keys("kind", "name"), sa.Column("value", TEXT, nullable=False))
+    op.create_table("files_read", *keys("version", "revision", "path"), sa.Column("digest", TEXT, nullable=False))
+    redactions = op.create_table("redactions", of("run"), *keys("wanted"))
+    op.create_table("refused_files", of("run"), *keys("path"))
+    counts = (sa.Column(name, sa.Integer(), nullable=False) for name in ("cache_read", "cache_write", "cache_write_1h"))
+    op.create_table("cached_tokens", of("output"), *counts)
+    op.create_table("pending_purges", of("output"), sa.Column("renamed", sa.Boolean(), nullable=False))
+    op.add_column("journal", sa.Column("unfinished", sa.Boolean(), nullable=True))
+    op.add_column("holds", sa.Column("touched", sa.Double(), nullable=True))
+    op.add_column("trials", sa.Column("redacted", sa.Boolean(), nullable=True))
+    _fill_from_records(op.get_bind(), run_facts, redactions)
+    _add_tombstones(op.get_bind())

@@ -1,1 +1,0 @@
-"""Calls to a target, and the lineages of shrinks."""
