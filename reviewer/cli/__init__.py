@@ -89,8 +89,8 @@ def _callback(name: str) -> Callable[..., None]:
     prints_result = name not in (*OWN_COMMANDS, "export")
     offered = [*own, _STORE, *[_JSON] * prints_result]
 
-    def call(store: str, **given: Any) -> None:
-        json = given.pop("json") if prints_result else False
+    def call(**given: Any) -> None:
+        store, json = given.pop("store"), given.pop("json") if prints_result else False
         arguments: list[Any] = []
         for each in own:
             if given[each.name] is None:

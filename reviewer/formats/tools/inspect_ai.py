@@ -147,6 +147,9 @@ def _scoring(scanner: Scanner) -> Written:
     """From a sample's events: whether scoring began before any error, and the tokens that it took, if it began."""
     began, failed_first, usage = False, False, Counter[str]()
     for _ in scanner.items():
+        if scanner.peek() != "{":
+            scanner.skip()
+            continue
         event = scanner.only(("event", "type", "output", "cache"))
         began |= event.get("event") in ("span_begin", "step") and event.get("type") in ("scorers", "scorer")
         failed_first |= not began and event.get("event") == "error"
