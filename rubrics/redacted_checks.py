@@ -73,6 +73,7 @@ def reassessed(rubric: Rubric, record: Record, stored: Assessment, changed: set[
     later = Assessment() if stopped(early) else rubric.past_the_schema(record, anew)
     rest = [each for each in kept if check_of(each) != _SCHEMA and not stopped(early)]
     rest += [each for each in later.findings if not stands(check_of(each))]
+    rest += rubric.on_steps(record) if stopped(early) else []
     repair = stored if _REPAIR not in changed else fresh
     return Assessment(
         findings=early + rest,

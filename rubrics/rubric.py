@@ -72,6 +72,10 @@ class Rubric:
         rules = [rule for rule in self._checks.rules if rule.property.code in codes]
         return replace(self._checks, schema=None, model=None, rules=rules).run(parsed)
 
+    def on_steps(self, record: Record) -> list[Finding]:
+        """What is still checked of an output that failed transport, parse or schema."""
+        return self._checks.on_steps(record)
+
     def files_read(self) -> dict[str, str]:
         """The files beyond its digest that its rules and validators have read so far, each with its hash."""
         found = dict(self._reading.functions.recorder.files)

@@ -37,6 +37,7 @@ def _step(step: dict[str, Json], place: str, number: int) -> Block:
     }:
         parts.append(Part(rest, ""))
     title = name if kind == "tool" and name else f"{kind} {name}".strip()
+    title += ", called together with the one before" * (step.get(PARALLEL) is True)
     return Block(kind, title, place, parts, number, name * call)
 
 

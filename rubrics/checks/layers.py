@@ -183,16 +183,26 @@ class Checks:
 
     def run(self, record: Record) -> Assessment:
         if record.stop in _STOPS:
-            return Assessment([_stopped(record, self.properties)])
+            return Assessment([_stopped(record, self.properties), *self.on_steps(record)])
         output, findings = self.validated(record.output)
         extra = self._extra_fields(self.model, output, findings) if self.model else []
         if findings:
-            return Assessment(findings + extra)
-        findings = extra + self._apply_rules(record, output) if self.rules else extra
+            return Assessment(findings + extra + self.on_steps(record))
+        findings = extra + self._apply_rules(self.rules, record, output) if self.rules else extra
         if record.gold is None:
             return Assessment(findings)
         compared = self.gold.compare(record.gold, output)
         return Assessment(findings + compared.findings(self.properties), compared.counts())
+
+    def on_steps(self, record: Record) -> list[Finding]:
+        """The critical rules that read the steps and not the output. A tool was called, whatever became of the reply."""
+        rules = [
+            rule
+            for rule in self.rules
+            if rule.property.severity == "critical" and isinstance(rule.test, Expression)
+            if "steps" in rule.test.variables and "output" not in rule.test.variables
+        ]
+        return self._apply_rules(rules, record, None) if rules and record.steps else []
 
     def validated(self, output: Json) -> tuple[Json, list[Finding]]:
         """The output parsed, and what parsing or the schema has against it."""
@@ -241,7 +251,7 @@ class Checks:
         """Those that some expression reads. A trace can be large, and is handed to CEL only if it is wanted."""
         return {name for rule in self.rules if isinstance(rule.test, Expression) for name in rule.test.variables}
 
-    def _apply_rules(self, record: Record, output: Json) -> list[Finding]:
+    def _apply_rules(self, rules: Sequence[Rule], record: Record, output: Json) -> list[Finding]:
         values = {"input": record.input, "output": output, "intended_valid": record.intended_valid}
         if "steps" in self._variables:
             values["steps"] = _for_expressions(record.steps)
@@ -249,7 +259,7 @@ class Checks:
             values["contexts"] = record.contexts
         bound = self.scope.bind(values)
         findings, broken, said = [], [], dict[str, list[Complaint]]()
-        for rule in self.rules:
+        for rule in rules:
             if rule.rejection and record.intended_valid:
                 continue
             test = rule.test

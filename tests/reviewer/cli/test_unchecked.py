@@ -174,3 +174,21 @@ def test_a_run_is_never_part_of_its_own_baseline(cli):
     (compared,) = cli("compare", "since:7d", "ago0", "--json").json["comparisons"]
     assert compared["shared"] == 0 and compared["unpaired"]["baseline"] == 400
     assert "and no other" in cli("gate", "--filter", "since:7d", "--baseline", "ago2", code=2).err
+
+
+@pytest.mark.parametrize("ending", [{"stop": "truncated"}, {"stop": "error"}, {"stop": "crash"}, {"output": "{"}])
+@pytest.mark.parametrize("redact", [[], ["email"]])
+def test_a_forbidden_call_stops_a_release_whatever_became_of_the_reply(cli, ending, redact):
+    rule = {
+        "code": "BLIND_REFUND",
+        "severity": "critical",
+        "says": "Look first.",
+        "holds": LOOKUP_FIRST.format("refund"),
+    }
+    records = [tools("get_order", "refund")] * 200 + [tools("refund") | ending | {"input": "jane@example.com"}]
+    load(cli, records, properties=[rule], redact=redact)
+    assert "BLIND_REFUND" in cli("gate", code=4).out
+    cli("recheck", "--rubric", rubric(properties=[rule | {"says": "Look it up first."}], redact=redact))
+    assert "BLIND_REFUND" in cli("gate", code=4).out
+    assert [row["id"] for row in cli("export", "records", "--filter", "code:BLIND_REFUND").rows] == ["200"]
+    cli("report")
