@@ -1,4 +1,6 @@
-"""Pytest loads this in every project that has evaldocket installed, so it imports nothing more until it is set up."""
+"""The pytest plugin.
+
+Pytest loads it in every project that has evaldocket installed, so it imports nothing more until it is set up."""
 
 from pathlib import Path
 

@@ -15,8 +15,6 @@ from evaldocket.rubrics.wording import plural as plural
 from evaldocket.stats.estimate import Estimate
 from evaldocket.store.labels import INHERITED, RULING
 
-# Lines of (text, role) pieces. A role names what the text is; the theme gives it a colour.
-
 Piece: TypeAlias = tuple[str, str]
 Line: TypeAlias = list[Piece]
 
@@ -34,7 +32,7 @@ def fit(text: str, width: int, *, right: bool = False) -> str:
 
 
 def wrap(pieces: Iterable[Piece], width: int, indent: int = 0) -> Iterator[Line]:
-    """Users' text, inert, broken between words. Lines after the first are indented."""
+    """Users' text, sanitized and broken between words. Lines after the first are indented."""
     line: Line = []
     used, room = 0, max(width - indent, 2)
     for text, role in pieces:

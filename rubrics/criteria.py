@@ -69,6 +69,8 @@ def name_key(name: str) -> str:
 
 @dataclass(frozen=True)
 class Criterion:
+    """A question that needs judgement, with its kind and options."""
+
     id: str
     question: str = ""
     options: tuple[str, ...] = (PASS, FAIL)

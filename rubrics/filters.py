@@ -49,6 +49,8 @@ class Term:
 
 @dataclass(frozen=True)
 class Filter:
+    """A parsed filter: terms that must all hold."""
+
     terms: tuple[Term, ...] = ()
 
     @classmethod

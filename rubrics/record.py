@@ -104,6 +104,8 @@ def are_rulings(value: Json) -> bool:
 
 @dataclass(slots=True)
 class Record:
+    """One output, with its input, grades, votes and all else that came with it."""
+
     input: Json
     output: Json  # Text is the raw response; any other value was parsed before it reached us.
     run: str | None = None

@@ -274,6 +274,8 @@ class Replaced:
 
 
 class Redactor:
+    """Replaces the chosen kinds of personal data with salted placeholders."""
+
     def __init__(self, wanted: Sequence[str], secret: str) -> None:
         """The same value gets the same placeholder under the same secret."""
         self._key = f"redact {secret}".encode()

@@ -16,7 +16,7 @@ from evaldocket.rubrics.criteria import Criterion, name_key
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.file_reads import changed
 from evaldocket.rubrics.record import MAX_NAME, Record
-from evaldocket.rubrics.rubric_file import Reading
+from evaldocket.rubrics.rubric_file import RubricFile
 from evaldocket.rubrics.rubric_keys import LAYERS
 from evaldocket.rubrics.values import Json, as_text, digest
 from evaldocket.rubrics.wording import choose_from
@@ -27,27 +27,29 @@ __all__ = ["Rubric", "RubricError", "load_rubric"]
 
 def load_rubric(path: Path, python: str | None = None) -> "Rubric":
     """Raises `RubricError` with every mistake in the file. Pydantic models load under `python`."""
-    return Rubric(Reading(path, python))
+    return Rubric(RubricFile(path, python))
 
 
 class Rubric:
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
-        self.name = reading.top.name.strip()
-        self.path, self.python = reading.file.path, reading.python
-        self.criteria = reading.criteria
-        self.adopts = reading.adopts  # By criterion, the earlier ones that it adopts, each with its renamed options.
-        self.properties = reading.properties
-        self.replay, self.generate = reading.replay, reading.generate
-        self.redact = reading.redact
-        self.warnings = list(dict.fromkeys(reading.file.warnings))
-        output_schema, input_schema = reading.schemas["output"], reading.schemas["input"]
+    """A loaded rubric: its checks, criteria and digests."""
+
+    def __init__(self, parsed: RubricFile) -> None:
+        self._file = parsed
+        self.name = parsed.top.name.strip()
+        self.path, self.python = parsed.file.path, parsed.python
+        self.criteria = parsed.criteria
+        self.adopts = parsed.adopts  # By criterion, the earlier ones that it adopts, each with its renamed options.
+        self.properties = parsed.properties
+        self.replay, self.generate = parsed.replay, parsed.generate
+        self.redact = parsed.redact
+        self.warnings = list(dict.fromkeys(parsed.file.warnings))
+        output_schema, input_schema = parsed.schemas["output"], parsed.schemas["input"]
         self.output_schema: Json = output_schema.document if output_schema else None
         self.input_schema: Json = input_schema.document if input_schema else None
-        rules = sorted(reading.rules, key=lambda rule: LAYERS.index(rule.property.layer))
-        gold = Gold(reading.top.fields, free_text=output_schema is None, decimals=self._from_models().get("decimals"))
-        model = Outline(self.output_schema) if "output_schema" in reading.models else None
-        self._checks = Checks(self.properties, output_schema, rules, reading.rule_scope, gold, model)
+        rules = sorted(parsed.rules, key=lambda rule: LAYERS.index(rule.property.layer))
+        gold = Gold(parsed.top.fields, free_text=output_schema is None, decimals=self._from_models().get("decimals"))
+        model = Outline(self.output_schema) if "output_schema" in parsed.models else None
+        self._checks = Checks(self.properties, output_schema, rules, parsed.rule_scope, gold, model)
         self.digest = digest(self.description()).hex()
         self.checks_digest = digest(self._what_decides_findings()).hex()
 
@@ -57,7 +59,7 @@ class Rubric:
 
     def assess(self, record: Record) -> Assessment:
         """Its findings, with all else that is stored beside them."""
-        found, repaired, repair = self._checks.run(record), record.repaired, self._reading.repair
+        found, repaired, repair = self._checks.run(record), record.repaired, self._file.repair
         found.slices = self.slices(record.input)
         if repaired is None and repair and record.stop not in ("error", "crash") and stopped(found.findings):
             repaired = found.repaired = repair(as_text(record.output))
@@ -78,15 +80,15 @@ class Rubric:
 
     def files_read(self) -> dict[str, str]:
         """The files beyond its digest that its rules and validators have read so far, each with its hash."""
-        found = dict(self._reading.functions.recorder.files)
-        for model in self._reading.models.values():
+        found = dict(self._file.functions.recorder.files)
+        for model in self._file.models.values():
             found |= model.data_files
         return found
 
     def changed_files(self) -> list[str]:
         """Of all that its Python has read, those that have changed since."""
-        found = self.files_read() | (self._reading.repair.files if self._reading.repair else {})
-        for model in self._reading.models.values():
+        found = self.files_read() | (self._file.repair.files if self._file.repair else {})
+        for model in self._file.models.values():
             found |= model.files
         return changed(found, self.path.parent)
 
@@ -104,11 +106,11 @@ class Rubric:
 
     def slices(self, input: Json) -> dict[str, str]:
         """A slice is left out where its expression breaks, or gives anything but text, a number or a boolean."""
-        if not self._reading.slices:
+        if not self._file.slices:
             return {}
-        bound = self._reading.input_scope.bind({"input": input})
+        bound = self._file.input_scope.bind({"input": input})
         found = {}
-        for name, expression in self._reading.slices.items():
+        for name, expression in self._file.slices.items():
             try:
                 value = expression.value(bound)
             except RuleError:
@@ -119,14 +121,14 @@ class Rubric:
 
     def outside_domain(self, input: Json, code: str | None = None) -> list[str]:
         """Why the input breaks `input_schema`, `domain`, or the premise of `code`. Empty if it is inside."""
-        reading = self._reading
-        if (schema := reading.schemas["input"]) and (violations := schema.violations(input)):
+        parsed = self._file
+        if (schema := parsed.schemas["input"]) and (violations := schema.violations(input)):
             return [f"input{each.pointer}: {each.message}" for each in violations[:MAX_VIOLATIONS]]
-        conditions = [("the domain rule", expression) for expression in reading.domain]
-        if code in reading.premises:
-            conditions.append((f"the premise of {code}", reading.premises[code]))
+        conditions = [("the domain rule", expression) for expression in parsed.domain]
+        if code in parsed.premises:
+            conditions.append((f"the premise of {code}", parsed.premises[code]))
         values = {"input": input}
-        bound = reading.input_scope.bind(values)
+        bound = parsed.input_scope.bind(values)
         reasons = []
         for name, expression in conditions:
             subject = f"{name} `{' '.join(expression.source.split())}`"
@@ -138,35 +140,35 @@ class Rubric:
         return reasons
 
     def declares_domain(self, code: str) -> bool:
-        return bool(self.input_schema is not None or self._reading.domain or code in self._reading.premises)
+        return bool(self.input_schema is not None or self._file.domain or code in self._file.premises)
 
     def normalise(self, input: Json) -> Json:
         """The input with the relations restored that a cut broke. Raises `RuleError` if the rubric's function does."""
-        return input if self._reading.normalise is None else call_on_copies(self._reading.normalise, input)
+        return input if self._file.normalise is None else call_on_copies(self._file.normalise, input)
 
     def description(self) -> dict[str, Json]:
         """The file's content, with its schemas resolved and a digest of each Python rule's source."""
-        content: dict[str, Json] = dict(self._reading.file.content)
+        content: dict[str, Json] = dict(self._file.file.content)
         for key, schema in (("output_schema", self.output_schema), ("input_schema", self.input_schema)):
             if schema is not None:
                 content[key] = schema
         rules = self._checks.rules
         if sources := {r.test.name: r.test.source_digest for r in rules if isinstance(r.test, PythonRule)}:
             content["python_digests"] = sources
-        if self._reading.repair:
-            content["repair_digest"] = self._reading.repair.digest
+        if self._file.repair:
+            content["repair_digest"] = self._file.repair.digest
         return copy.deepcopy(content | self._from_models())
 
     def _from_models(self) -> dict[str, Json]:
         """What models ask beyond their JSON Schema. A rubric whose models ask no more gets nothing."""
-        models = self._reading.models
+        models = self._file.models
         digests = {key: each.digest for key, each in models.items() if each.digest}
         decimals = models["output_schema"].decimals if "output_schema" in models else None
         return {name: value for name, value in (("validator_digests", digests), ("decimals", decimals)) if value}
 
     def _what_decides_findings(self) -> Json:
         """Not the name, criteria, slices, owners or sentences: runs stay comparable when those are edited."""
-        reading = self._reading
+        parsed = self._file
         return {
             "schemas": [self.output_schema, self.input_schema],
             "properties": {  # A rubric that says nothing of the newest code keeps its digest.
@@ -175,11 +177,11 @@ class Rubric:
                 if code != CRASH or rule.severity != BUILT_IN[code].severity
             },
             "rules": {
-                rule.property.code: [rule.at, _source(rule), *["rejection"] * rule.rejection] for rule in reading.rules
+                rule.property.code: [rule.at, _source(rule), *["rejection"] * rule.rejection] for rule in parsed.rules
             },
-            "fields": {field_pointer(name): rule for name, rule in reading.top.fields.items()},
-            "domain": sorted(expression.source.strip() for expression in reading.domain),
-            "premises": {code: expression.source.strip() for code, expression in reading.premises.items()},
+            "fields": {field_pointer(name): rule for name, rule in parsed.top.fields.items()},
+            "domain": sorted(expression.source.strip() for expression in parsed.domain),
+            "premises": {code: expression.source.strip() for code, expression in parsed.premises.items()},
         } | self._from_models()
 
 

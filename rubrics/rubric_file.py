@@ -163,16 +163,14 @@ def _check_template(file: YamlFile, name: str, written: Json) -> None:
             file.warn((*place, "input"), f'"{{{slot}}}" is no slot, so it stays as it is written')
 
 
-# From a rubric file to its working parts. Reading goes on after a mistake, so that all are reported at once.
-
 _CODE = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,99}")
 _SLICE_NAME = re.compile(r"\w[\w.-]{0,99}")
 # A slice named like another of a filter's keys, such as owner, is reached as slices.owner.
 _FILTER_KEYS = ("run", "code", "severity", "criterion", "grade", "label", "origin", "family", "split", "tag", "is")
 
 
-class Reading:
-    """Raises `RubricError` unless the whole file is sound."""
+class RubricFile:
+    """A rubric file, parsed into its parts. Raises `RubricError` unless the whole file is sound."""
 
     def __init__(self, path: Path, python: str | None) -> None:
         self.file = YamlFile(path)

@@ -12,5 +12,5 @@ def sanitize(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 400) -> str:
-    """Inert text for a table cell or a status line."""
+    """Sanitized text for a table cell or a status line."""
     return sanitize(" ".join(text[:limit].split())) + ("…" if len(text) > limit else "")

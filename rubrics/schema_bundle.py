@@ -46,7 +46,10 @@ class _Document:
 
 
 class Bundle:
-    """`mirrors` says which folder holds the files published under a URL prefix."""
+    """Gathers a schema and the files that it refers to into one document.
+
+    `mirrors` says which folder holds the files published under a URL prefix.
+    """
 
     def __init__(self, schema: Json, path: Path, mirrors: Mapping[str, Path] | None = None) -> None:
         self.mistakes: list[ConfigError] = []

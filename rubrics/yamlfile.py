@@ -25,7 +25,10 @@ class RubricError(DocketError):
 
 
 class YamlFile:
-    """Raises at once only for a file that cannot be read at all; `raise_mistakes` reports the rest together."""
+    """A YAML file's value, with the line of each part.
+
+    Raises at once only for a file that cannot be read at all; `raise_mistakes` reports the rest together.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -1,4 +1,4 @@
-"""Reading that another thread can call off, once nobody waits for its answer."""
+"""Queries that another thread can cancel, once nobody waits for their answer."""
 
 import sqlite3
 import threading
@@ -12,16 +12,16 @@ from sqlalchemy import Connection, event
 from evaldocket.store.errors import StoreError
 
 T = TypeVar("T")
-_current: ContextVar["CancellableQuery | None"] = ContextVar("errand", default=None)
+_current: ContextVar["CancellableQuery | None"] = ContextVar("query", default=None)
 
 
 class CancelledError(StoreError):
     def __init__(self) -> None:
-        super().__init__("The count was called off.")
+        super().__init__("The count was cancelled.")
 
 
 class CancellableQuery:
-    """Only reads are ended. A write that has begun goes on."""
+    """A query that another thread can cancel. Only reads are ended. A write that has begun goes on."""
 
     def __init__(self) -> None:
         self.cancelled = False
@@ -70,7 +70,7 @@ class CancellableQuery:
 
 @contextmanager
 def watched(db: Connection) -> Iterator[None]:
-    """A read, as part of this thread's errand if it has one."""
+    """A read, as part of this thread's cancellable query if it has one."""
     if (query := _current.get()) is None:
         yield
     else:

@@ -32,6 +32,8 @@ class _NotMigratedError(ReadOnlyError):
 
 
 class Store:
+    """An open store on either database, and its transactions."""
+
     def __init__(self, backend: SQLite | Postgres) -> None:
         self._backend = backend
         self.engine = backend.engine

@@ -21,6 +21,8 @@ _ADVICE = {
 
 
 class Postgres:
+    """What a store does differently on PostgreSQL."""
+
     def __init__(self, location: str) -> None:
         try:
             url = make_url(location).set(drivername="postgresql+psycopg")

@@ -131,8 +131,6 @@ def _names(criterion: Criterion) -> set[str]:
     return {name_key(criterion.id), name_key(f"{criterion.id}@{criterion.version}")}
 
 
-# Applying another rubric to stored outputs. Votes stay with the questions that they answered.
-
 _BATCH = 250
 _CHANGED = "checks that the recheck of run {} changes"
 

@@ -42,6 +42,8 @@ class Outcome(NamedTuple):
 
 @dataclass(eq=False)
 class Step:
+    """One input that was tried in a shrink, with its trials."""
+
     id: int
     parent_id: int | None
     case_digest: bytes

@@ -26,6 +26,8 @@ _ADVICE = {
 
 
 class SQLite:
+    """What a store does differently on SQLite."""
+
     def __init__(self, location: str, create: bool) -> None:
         path = Path(location).expanduser()
         if path.is_dir() or (path.exists() and path.stat().st_size and not is_store(path)):

@@ -91,7 +91,10 @@ _NOWHERE = QueuePosition()
 
 
 class TaskWriter:
-    """Lives for one transaction, so that what it remembers of the store stays true."""
+    """Makes the tasks of outputs, each in its stratum.
+
+    Lives for one transaction, so that what it remembers of the store stays true.
+    """
 
     def __init__(self, db: Connection) -> None:
         self.db = db
@@ -154,27 +157,27 @@ class TaskWriter:
             had = stored[output.id]
             # A task inherits when it is made or never: later, that would move it between samples.
             sources = (
-                offered.get(output.id, {}) | {n: seat.source_id for n, seat in had.items()} if had or offered else {}
+                offered.get(output.id, {}) | {n: place.source_id for n, place in had.items()} if had or offered else {}
             )
             wanted = self._wanted(output, sources)
-            for criterion_id, seat in wanted.items():
+            for criterion_id, place in wanted.items():
                 if criterion_id not in had:
                     added.append(
                         {
                             "output_id": output.id,
                             "criterion_id": criterion_id,
-                            "stratum_id": seat.stratum_id,
+                            "stratum_id": place.stratum_id,
                             "position": output.position,
-                            "needed": seat.needed,
-                            "source_id": seat.source_id,
+                            "needed": place.needed,
+                            "source_id": place.source_id,
                             "votes": 0,
                             "open": True,
                             "deferred": False,
                             "disputed": False,
                         }
                     )
-                    growth[seat.stratum_id] += 1
-                    if seat.source_id:
+                    growth[place.stratum_id] += 1
+                    if place.source_id:
                         unsettled.add(output.id)
             for criterion_id, was in had.items():
                 if (now := wanted.get(criterion_id, was._replace(stratum_id=None))) != was:
@@ -198,8 +201,8 @@ class TaskWriter:
             by_id[output_id].verdicts.setdefault(criterion_id, {})[grader] = verdict
         stored = defaultdict[int, dict[int, QueuePosition]](dict)
         had = select(tasks.c.output_id, tasks.c.criterion_id, *(tasks.c[name] for name in QueuePosition._fields))
-        for output_id, criterion_id, *seat in self.db.execute(had.where(tasks.c.output_id.in_(by_id))):
-            stored[output_id][criterion_id] = QueuePosition(*seat)
+        for output_id, criterion_id, *place in self.db.execute(had.where(tasks.c.output_id.in_(by_id))):
+            stored[output_id][criterion_id] = QueuePosition(*place)
         return stored
 
     def _wanted(self, output: Placed, sources: Mapping[int, int | None]) -> dict[int, QueuePosition]:
@@ -212,7 +215,7 @@ class TaskWriter:
                 question = self.finding_question(finding.criterion_id())
                 # The same output may be right or wrong by another gold.
                 source = None if finding.property.layer == "gold" else sources.get(question)
-                wanted[question] = self._seat(output, None, kind, source)
+                wanted[question] = self._place_in_queue(output, None, kind, source)
         if not stopped(output.findings):
             # Criteria that are not asked get strata too: the labels that they have still need their weights.
             for held in self.criteria(output.run_id):
@@ -220,10 +223,10 @@ class TaskWriter:
                     continue
                 graded, stratum = output.verdicts.get(held.id, {}), held.criterion.answers.stratum
                 verdicts = tuple([(grader, stratum(graded[grader], grader)) for grader in sorted(graded)])
-                wanted[held.id] = self._seat(output, held, verdicts, sources.get(held.id))
+                wanted[held.id] = self._place_in_queue(output, held, verdicts, sources.get(held.id))
         return wanted
 
-    def _seat(
+    def _place_in_queue(
         self, output: Placed, held: RunCriterion | None, kind: tuple[object, ...], source: int | None
     ) -> QueuePosition:
         key = (output.run_id, output.import_id, held.id if held else None, source is not None, kind)

@@ -98,7 +98,10 @@ _HOW = (
 
 
 class Sheet:
-    """Its `form` is whole once the rows have been read. Those of a packet come back by their key, and others by id."""
+    """The rows of a spreadsheet to label.
+
+    Its `form` is whole once the rows have been read. Those of a packet come back by their key, and others by id.
+    """
 
     def __init__(
         self, asked: Iterable[tuple[str | None, Case, Question]], reviewer: str, *, disputes: bool = False

@@ -71,6 +71,8 @@ USUAL_NAMES = {
 
 
 class FieldMap:
+    """The `--map` flags of one import: for each field of the record, the column that feeds it."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self.maps: dict[str, str] = {}  # Field to column.

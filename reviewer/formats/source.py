@@ -62,6 +62,8 @@ class Entry:
 
 @dataclass
 class Source:
+    """One input file, with its name and the options that it is read under."""
+
     file: IO[bytes]
     name: str
     options: ReadOptions

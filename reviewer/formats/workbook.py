@@ -22,8 +22,6 @@ from evaldocket.formats.table import Header
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import Json, as_text, pack, unpack
 
-# Excel workbooks. A sheet is read like any other table.
-
 
 def recognises(source: Source) -> bool:
     names = names_in(source)

@@ -1,4 +1,4 @@
-"""Having a grader answer a rubric's criteria on a run, and saying why any of its answers were errors."""
+"""The `grade` command's job: have a grader answer a rubric's criteria on a run, and explain any errors."""
 
 import shlex
 from collections.abc import Iterator

@@ -34,6 +34,8 @@ _PASSED_ON = {"system": "{{ input.system }}", "prompt": "{{ input.user }}"}  # T
 
 @dataclass(frozen=True)
 class Grader:
+    """A target that answers one criterion, and the reading of its replies as grades."""
+
     criterion: Criterion
     target: Target
     examples: list[dict[str, Json]]

@@ -97,7 +97,7 @@ def _members(db: Connection, names: list[str], run: Run, criterion_id: int) -> l
 def _fit(
     context: Context, name: str, definition: bytes, criterion: Criterion, members: list[str], wanted: float
 ) -> tuple[str, dict[str, Json]]:
-    with context.store.read() as db:  # The desk's own store is sealed, whatever the command was allowed.
+    with context.store.read() as db:  # The context's own store is sealed, whatever the command was allowed.
         chosen = Filter().plus("criterion", f"{criterion.id}@{criterion.version}")
         outputs = next(Outputs.each(db, Selection(db, chosen)), None)
     rows, weight = _examples(outputs, members) if outputs else ([], [])

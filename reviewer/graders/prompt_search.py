@@ -123,6 +123,8 @@ class Version:
 
 
 class PromptSearch:
+    """A hill-climbing search over a grader's guidance and examples, within a budget of calls."""
+
     def __init__(
         self, context: Context, grader: Grader, writer: Target | None, budget: int, progress: OnProgress
     ) -> None:

@@ -23,6 +23,8 @@ LISTED = 50
 
 
 class BadRecords:
+    """The refused records of one import."""
+
     def __init__(self, redactor: "Redactor | None" = None) -> None:
         self.count, self._redactor = 0, redactor
         self._listed: list[str] = []

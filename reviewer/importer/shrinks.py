@@ -39,6 +39,8 @@ _FIXED = "it is a valid request, and the original was invalid on purpose"
 
 @dataclass(frozen=True)
 class Domain:
+    """The inputs that a rubric allows: its input schema and its preconditions."""
+
     rubric: "Rubric"
     code: str
     original: Json

@@ -56,6 +56,8 @@ class File:
 
 
 class Sources:
+    """An import's files in reading order, each with its entries."""
+
     def __init__(
         self,
         stack: ExitStack,
@@ -331,6 +333,8 @@ _OBJECTS = ("input", "gold", "provenance")
 
 
 class FieldOptions:
+    """`--hide` and `--by`, applied to each record as it is read."""
+
     def __init__(self, hide: Sequence[str], by: Sequence[str]) -> None:
         self._hide, self._by = ([name.strip() for name in names] for names in (hide, by))
         self._unmet = {"--hide": set(self._hide), "--by": set(self._by)}

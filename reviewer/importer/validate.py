@@ -67,6 +67,8 @@ class RunSummary:
 
 @dataclass
 class Validator:
+    """Accepts or refuses each record of an import, and counts what the accepted ones hold."""
+
     store: Store | None
     rubric: "Rubric | None"
     on_accepted: Callable[[list[Accepted]], None]
@@ -333,6 +335,8 @@ class _Spellings(dict[str, str]):
 
 
 class NearNames:
+    """Joins reviewers, graders and slices whose names differ only in letter case."""
+
     def __init__(self, store: Store | None) -> None:
         self._store, known = store, (list[str](),) * 3
         if store:

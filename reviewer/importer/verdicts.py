@@ -254,6 +254,8 @@ Tallies: TypeAlias = dict[tuple[str, str], Tally]  # By a criterion's `name_key`
 
 
 class RunCriteria:
+    """A run's criteria during an import: the rubric's, and those that its grades and votes bring."""
+
     def __init__(
         self, rubric: "Rubric | None", held: Sequence[RunCriterion] = (), tallies: Tallies | None = None
     ) -> None:

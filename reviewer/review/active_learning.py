@@ -22,7 +22,10 @@ _PAUSE = 0.25  # Seconds after a vote. By then the next case is drawn, and the r
 
 
 class Hunt:
-    """In the `background`, a case never waits for the model, and is chosen by the last fit that was finished."""
+    """Picks the cases on which a model of the grader's errors expects it to be wrong.
+
+    In the `background`, a case never waits for the model, and is chosen by the last fit that was finished.
+    """
 
     def __init__(self, store: Store, chosen: Filter, *, background: bool) -> None:
         self._store, self._background = store, background

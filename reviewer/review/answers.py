@@ -187,7 +187,7 @@ class ReviewQueue:
 
 # Correcting a case's gold, or giving it one. An edit reaches every output that shares the gold.
 
-# Each function imports `golds` itself: it brings the checks, which the first case does not need.
+# Each function imports `store.gold` itself: it brings the checks, which the first case does not need.
 
 
 class Edit(NamedTuple):

@@ -39,6 +39,8 @@ class Part(NamedTuple):
 
 @dataclass
 class Block:
+    """One titled, foldable part of a case, such as a step or a passage."""
+
     role: str  # A step's kind, or input, output, passage, gold, repaired, hidden, logged or remark.
     title: str  # Empty for what the side's own title names.
     pointer: str

@@ -29,6 +29,8 @@ class Listed:
 
 
 class Listing:
+    """The outputs under a filter, read a page at a time."""
+
     def __init__(self, session: ReviewSession, chosen: Filter, *, revealed: bool = False) -> None:
         self._session, self.revealed = session, revealed
         with session.store.read() as db:

@@ -80,7 +80,7 @@ def _saved(store: Store, reviewer: str, ruling: Ruling) -> bool:
 
 @dataclass
 class DisputeQueue:
-    """The Disputes screen's way through them."""
+    """One adjudicator's way through the disputes, with undo."""
 
     work: ReviewQueue
     against_grader: bool = False  # Labels that a grade contradicts are listed too.

@@ -146,7 +146,7 @@ class CaseLayout:
     answers: list[Side]  # The output; of a pair, the left one and the right one.
 
 
-def exhibit(
+def lay_out(
     case: Case, question: Question, visibility: Visibility, wrong: Mapping[str, str] | None = None
 ) -> CaseLayout:
     """It holds nothing that `visibility` keeps back. `wrong` gives the step that each reviewer marked."""

@@ -22,7 +22,7 @@ _PAUSE = 0.25  # Seconds. By then the case is drawn, and the reviewer is reading
 
 
 class VariedOrder:
-    """In the `background`, no case waits for the order to be worked out."""
+    """Picks one output of each cluster in turn. In the `background`, no case waits for the order to be worked out."""
 
     def __init__(self, store: Store, reviewer: str, chosen: Filter, *, background: bool) -> None:
         self._store, self._reviewer, self._background = store, reviewer.strip(), background

@@ -25,6 +25,8 @@ __all__ = ["CancellableQuery", "DeletedError", "ReviewSession", "StoreError", "o
 
 @dataclass
 class ReviewSession:
+    """One reviewer's time in the app: the store, who they are, and what they have been shown."""
+
     store: Store
     reviewer: str
     shrink_context: "ShrinkContext | None" = None  # With one, shrinks can be replayed and edited.

@@ -42,6 +42,8 @@ class Task:
 
 
 class Tasks:
+    """Each reviewer's queue, for callers in Python."""
+
     def __init__(self, store: Store) -> None:
         self._store, self._lock = store, threading.Lock()
         self._queues: dict[str, Queue] = {}

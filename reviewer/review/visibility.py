@@ -12,6 +12,8 @@ _EVIDENCE = ("input", "output", "steps", "contexts", "gold")
 
 @dataclass(frozen=True)
 class Visibility:
+    """Which parts of a case one reviewer may see."""
+
     hidden: tuple[str, ...] = ()  # Evidence that the criterion does not list.
     sides: tuple[str, ...] = ()  # Of a pair, the option on the left and the one on the right.
     judged: bool = False  # This question's grades and others' votes may be shown.
@@ -19,7 +21,7 @@ class Visibility:
 
     @classmethod
     def of(cls, case: Case, question: Question, reviewer: str) -> "Visibility":
-        """A hidden field would sway every question, so a vote unveils it only once no other is waiting."""
+        """A hidden field would sway every question, so a vote reveals it only once no other is waiting."""
         judged = question.revealed_to(reviewer)
         waiting = (each for each in case.questions if each.asked and each.open and not each.finding)
         revealed = judged and (question.looked(reviewer) or all(each.revealed_to(reviewer) for each in waiting))

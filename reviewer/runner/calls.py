@@ -31,6 +31,8 @@ from evaldocket.store.rows import digests_of
 
 
 class RunRedaction:
+    """Checks and redacts each reply of a run before it is written."""
+
     def __init__(self, redactor: Redactor, requests: Callable[[], Iterable[Record]], *, synthetic: bool) -> None:
         """Inputs that are `synthetic` are nobody's, and a placeholder would put them outside their schema."""
         self.redactor, self._requests, self._synthetic = redactor, requests, synthetic
@@ -74,6 +76,8 @@ class Inputs:
 
 
 class RunCalls:
+    """Plans a run's calls, makes them, and stores what they answer."""
+
     def __init__(
         self, store: Store, rubric: Rubric, target: Target, name: str, redacting: RunRedaction | None = None
     ) -> None:

@@ -75,7 +75,9 @@ class FailingAlikeError(TargetError):
 
 
 class CircuitBreaker:
-    """Calls go one at a time until it has `passed`, or quick failures would outrun slow answers.
+    """Stops a job whose first calls all fail alike.
+
+    Calls go one at a time until it has `passed`, or quick failures would outrun slow answers.
 
     `calls` is the most that the job could waste. With `discreet`, the error's words are not repeated.
     """

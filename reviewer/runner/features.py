@@ -25,6 +25,8 @@ Test = tuple[Feature, Callable[[Json], bool]]
 
 
 class Features:
+    """The features of one input schema: its fields, enum values and boundaries."""
+
     def __init__(self, schema: Json) -> None:
         self._outline = Outline(schema)
         self._known: dict[Place, tuple[list[Test], list[str | int]]] = {}

@@ -1,4 +1,4 @@
-"""The target and the checks that a job works with."""
+"""Loading a job's target, or each of its variants, from a file or a function."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -94,6 +94,8 @@ class Subject(Protocol):
 
 
 class Cutter:
+    """Proposes smaller versions of a JSON value."""
+
     def __init__(self, subject: Subject, input_schema: Json) -> None:
         self._subject = subject
         self._outline = Outline(input_schema)

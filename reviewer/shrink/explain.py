@@ -18,6 +18,8 @@ _ABSENT = 6  # Keys that are put back, to see whether their absence is needed.
 
 @dataclass
 class Explainer:
+    """Finds which values of a shrunk input its failure needs."""
+
     value: Json
     original: Json
     schema: Json

@@ -160,6 +160,8 @@ __all__ = ["CONFIRM", "REJECTIONS", "Decider", "Step", "ancestry", "steps_of", "
 
 @dataclass
 class Decider:
+    """Records one reviewer's decisions on shrinks, with undo and redo."""
+
     store: Store
     reviewer: str
     _undone: list[Decision] = field(default_factory=list)

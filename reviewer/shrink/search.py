@@ -43,6 +43,8 @@ class Oracle(Protocol):
 
 
 class Search:
+    """A search for the smallest input that still fails, when a failure may be flaky."""
+
     def __init__(self, oracle: Oracle, original: Json, input_schema: Json) -> None:
         self._oracle = oracle
         self._cutter = Cutter(self, input_schema)

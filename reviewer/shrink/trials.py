@@ -67,6 +67,8 @@ class ShrinkContext:
 
 @dataclass
 class TrialRunner:
+    """Tries inputs for one failure, and records each as a step of its shrink."""
+
     shrink_context: ShrinkContext
     shrink_id: int
     record: Record  # The original.

@@ -42,6 +42,8 @@ _MODULES = dict.fromkeys(["agreement", "calibration", "report"], "reports")  # O
 
 
 class DocketApp(App[None], inherit_bindings=False):
+    """The Textual app: its tabs, and the routing of keys to the screen in front."""
+
     CSS_PATH = "app.tcss"
     TITLE = "evaldocket"
     ENABLE_COMMAND_PALETTE = False  # Textual's searches in the background, so Enter can overtake what was typed.
@@ -109,7 +111,7 @@ class DocketApp(App[None], inherit_bindings=False):
         while self.front not in self._tabs.values():
             await self.pop_screen()
         if tab not in self._tabs:
-            # Loaded on first use, since the first case needs none of them. Each takes a sitting and a filter.
+            # Loaded on first use, since the first case needs none of them. Each takes a session and a filter.
             kind = getattr(import_module(f"evaldocket.tui.screens.{_MODULES.get(tab, tab)}"), f"{tab.title()}Screen")
             self._tabs[tab] = kind(self.session, chosen or Filter())
             self.install_screen(self._tabs[tab], tab)

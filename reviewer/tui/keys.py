@@ -11,8 +11,6 @@ from textual.keys import Keys
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.wording import choose_from
 
-# Every key, declared once. The footer, the help, the palette and the docs are all made from this table.
-
 
 class Action(NamedTuple):
     keys: tuple[str, ...]  # A character, or Textual's name for a key. The first is the one shown.

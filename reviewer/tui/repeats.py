@@ -18,6 +18,8 @@ _SUSPECT = 3  # With so many quick repeats, look again: a stall can hide the fir
 
 
 class Repeats:
+    """Tells a held key from a second press, by the times at which they arrive."""
+
     def __init__(self) -> None:
         self._arrived: deque[events.Key] = deque(maxlen=1000)
         self._last: events.Key | None = None

@@ -43,7 +43,7 @@ class LineWidget(Widget):
         self._role_styles.clear()
 
     def paint(self, line: Line, *, cursor: bool = False) -> Strip:
-        # Views make text inert before they measure it. This is the net under them.
+        # Text is sanitized before it is measured. This catches any that was not.
         segments = [Segment(sanitize(text), self._style("cursor" if cursor else role)) for text, role in line]
         return Strip(segments).adjust_cell_length(self.size.width, self._style("cursor" if cursor else "plain"))
 
@@ -98,6 +98,8 @@ class ScrollingWidget(LineWidget):
 
 
 class Report(ScrollingWidget):
+    """A page of figures, with a cursor over those that lead to cases."""
+
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id)
         self._draw: Callable[[Page], None] = lambda page: None
@@ -176,6 +178,8 @@ _SLICE_SECONDS = 0.008  # A long search gives way to keys this often.
 
 
 class Pane(ScrollingWidget):
+    """A titled, scrolling document in sections."""
+
     def __init__(self, id: str) -> None:
         super().__init__(id)
         self.active = False
@@ -312,6 +316,8 @@ _EDITS = {
 
 
 class Prompt(Horizontal):
+    """One line of typing."""
+
     def __init__(self) -> None:
         super().__init__()
         self._label = Label()
@@ -359,6 +365,8 @@ _WINDOW = 1000
 
 
 class Rows(ScrollingWidget, Generic[T]):
+    """A list with a cursor, which holds only a window of its items."""
+
     def __init__(
         self, draw: Callable[[T, int], Line], id: str | None = None, moved: Callable[[], None] = lambda: None
     ) -> None:
@@ -421,8 +429,10 @@ class Rows(ScrollingWidget, Generic[T]):
         self._top += shift
 
 
-class Spread:
-    def __init__(self, pane: Pane, side: Side, *, raw: bool, before: "Spread | None" = None) -> None:
+class SideView:
+    """One side of a case in a pane, with what the reviewer has folded."""
+
+    def __init__(self, pane: Pane, side: Side, *, raw: bool, before: "SideView | None" = None) -> None:
         """`before` is this side as it was last drawn, whose place and folds are kept."""
         self.pane, self.side, self.blocks, self._raw = pane, side, side.blocks, raw
         self.has_steps = any(block.number for block in self.blocks)

@@ -13,7 +13,7 @@ from evaldocket.formats.packet_answers import LEFT, RIGHT
 from evaldocket.review import layout
 from evaldocket.review.blocks import Block, Marked, Part, Side, Spelled, formatted, parse_as_written, place_marks
 from evaldocket.review.case_text import name_of
-from evaldocket.review.layout import exhibit
+from evaldocket.review.layout import lay_out
 from evaldocket.review.visibility import Visibility
 from evaldocket.rubrics.checks.findings import Finding
 from evaldocket.rubrics.checks.parsing import ParseError
@@ -24,7 +24,7 @@ from evaldocket.rubrics.values import Json, as_text, dumps
 from evaldocket.store.queries.cases import Case, Question
 from evaldocket.web import pages
 
-# One question on one case as plain data, for a front that cannot ask the store. All of its text is inert.
+# One question on one case as plain data, for a front that cannot ask the store. All of its text is sanitized.
 
 _DIGITS = tuple("1234567890")
 
@@ -32,7 +32,7 @@ _DIGITS = tuple("1234567890")
 def card_of(case: Case, question: Question, reviewer: str, *, disputed: bool) -> dict[str, Json]:
     """It holds no grade, and nothing that tells the sides of a pair apart. Only a dispute has votes, with no names."""
     criterion, visibility = question.criterion, Visibility.before_any_vote(question, reviewer)
-    shown, values = exhibit(case, question, visibility), dict(zip(visibility.sides, (LEFT, RIGHT), strict=False))
+    shown, values = lay_out(case, question, visibility), dict(zip(visibility.sides, (LEFT, RIGHT), strict=False))
     keys = {option: key for key, option in layout.offered(criterion, visibility.sides, _DIGITS, ".").items()}
 
     def called(verdict: str) -> str:
@@ -118,8 +118,6 @@ def _tree(value: Json, marked: Marked) -> dict[str, Json]:
         return node | {"text": sanitize(value)}
     return node | {"literal": value.text if isinstance(value, Spelled) else dumps(value)}
 
-
-# A packet as one page. What it shows comes from the Review screen's views, as data that the page's script draws.
 
 _SCRIPTS = ("state.js", "elements.js", "evidence.js", "asking.js", "packet.js")
 

@@ -91,6 +91,8 @@ class Scope:
 
 
 class Expression:
+    """A compiled CEL expression."""
+
     def __init__(self, source: str, program: cel.Expression) -> None:
         self.source = source
         self._program = program

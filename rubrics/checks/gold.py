@@ -174,6 +174,8 @@ def as_value(written: Json) -> Json:
 
 
 class Gold:
+    """How a rubric compares outputs with their gold: tolerances, weights and unordered lists."""
+
     def __init__(self, fields: dict[str, Json], *, free_text: bool, decimals: Json = None) -> None:
         """`fields` is a rubric's section of that name, and `decimals` is as a `Model` has it."""
         self._decimals = Outline(decimals) if decimals else None

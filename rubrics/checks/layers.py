@@ -174,6 +174,8 @@ class Rule:
 
 @dataclass(frozen=True)
 class Checks:
+    """A rubric's schema, rules and gold, run on an output layer by layer."""
+
     properties: dict[str, Property]
     schema: Schema | None  # None where outputs are free text.
     rules: Sequence[Rule]
@@ -195,7 +197,7 @@ class Checks:
         return Assessment(findings + compared.findings(self.properties), compared.counts())
 
     def on_steps(self, record: Record) -> list[Finding]:
-        """The critical rules that read the steps and not the output. A tool was called, whatever became of the reply."""
+        """The critical rules that read the steps and not the output. A call stands, whatever became of the reply."""
         rules = [
             rule
             for rule in self.rules

@@ -9,6 +9,8 @@ _IMPLIED = {"properties": "object", "required": "object", "items": "array", "pre
 
 
 class Outline:
+    """A schema, read for what it says of one place in a value."""
+
     def __init__(self, root: Json) -> None:
         self.root = root
         self._named = {

@@ -190,7 +190,7 @@ class Violation:
 
 
 class Schema:
-    """`document` must be self-contained: see `Bundle`."""
+    """A JSON Schema, ready to validate values. `document` must be self-contained: see `Bundle`."""
 
     def __init__(self, document: Json, model: Callable[[Json, list[Violation]], list[Violation]] | None = None) -> None:
         self.document = document

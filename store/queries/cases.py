@@ -128,6 +128,8 @@ class Question:
 
 @dataclass
 class Case:
+    """One stored output, with its findings, questions and history."""
+
     id: int
     run: str
     run_id: int

@@ -132,6 +132,8 @@ def tagged(db: Connection, selection: Selection | None = None) -> dict[str, int]
 
 
 class Reach(NamedTuple):
+    """The outputs of a selection, in the form that whole columns are read by."""
+
     first: int
     last: int
     run_id: int | None

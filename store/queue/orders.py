@@ -60,6 +60,8 @@ class PickedQueue(Queue):
 
 
 class ReadingQueue(Queue):
+    """A queue of outputs to read, which takes no vote."""
+
     def __init__(self, store: Store, reviewer: str, chosen: Filter, picker: Picker) -> None:
         super().__init__(store, reviewer, chosen)
         self._picker, self._on_screen = picker, None
@@ -122,6 +124,8 @@ class ReadingQueue(Queue):
 
 
 class Practice(Queue):
+    """A queue of questions that have rulings, whose answers are not stored as votes."""
+
     def next(self) -> Served | None:
         with self.store.read() as db:
             found = db.execute(self._ruled().where(~self._met().exists()).order_by(tasks.c.position).limit(1)).first()

@@ -18,7 +18,7 @@ Packed = tuple[Case, list[tuple[Hold, Question]]]
 
 
 class PacketQueue(Queue):
-    """It goes on as if each case had been answered, and each finding confirmed."""
+    """The queue as it fills a packet. It goes on as if each case had been answered, and each finding confirmed."""
 
     AS_IF_ANSWERED = True
 

@@ -121,6 +121,8 @@ class Heads:
 
 
 class Plan:
+    """One reviewer's strata in one run, and the next output of each."""
+
     def __init__(self, db: Connection, run_id: int, heads: Heads, sought: Container[int]) -> None:
         self._heads = heads
         self.pools: dict[int, Pool] = {}

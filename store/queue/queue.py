@@ -47,6 +47,8 @@ class Progress(NamedTuple):
 
 
 class Queue:
+    """One reviewer's queue under a filter: what to ask next, and taking the answer."""
+
     AS_IF_ANSWERED = False  # Whether the cases in packets count towards each stratum's turn.
 
     def __init__(self, store: Store, reviewer: str, chosen: Filter | None = None) -> None:

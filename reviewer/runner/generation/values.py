@@ -40,6 +40,8 @@ class Part(NamedTuple):
 
 
 class Shapes:
+    """Resolves a schema's references and combinators into one `Shape` for each value."""
+
     def __init__(self, schema: Json) -> None:
         self._draft = draft_of(schema)
         self._dialect = specification_with(self._draft.uri)
@@ -74,6 +76,8 @@ class Shapes:
 
 
 class Shape:
+    """All that a schema asks of one value."""
+
     def __init__(self, shapes: Shapes, parts: list[Part]) -> None:
         self._shapes, self.parts = shapes, parts
         self.keywords: dict[str, Json] = {}  # The tightest of each limit, and otherwise the first.
@@ -137,6 +141,8 @@ class DrawError(Exception):
 
 
 class Supply(ExitStack):
+    """Values that Hypothesis draws in a worker."""
+
     def __init__(self, seed: int, wanted: int) -> None:
         super().__init__()
         self._seed, self._wanted, self._batch = seed, wanted, min(wanted + 10, _BATCH)
@@ -215,6 +221,8 @@ class UnsatisfiableError(Exception):
 
 
 class Values:
+    """Draws values for a schema from a seeded generator."""
+
     def __init__(self, schema: Json, vocabularies: dict[str, list[Json]], rng: Random, supply: Supply) -> None:
         self._shapes, self._vocabularies, self._rng, self._supply = Shapes(schema), vocabularies, rng, supply
         self._validator = jsonschema_rs.validator_for(schema, validate_formats=True, offline=True, mask="it")

@@ -101,6 +101,8 @@ class Command(_Children):
 
 
 class Function(_Children):
+    """A target that is a Python function, called in a worker."""
+
     def __init__(
         self, file: Path, name: str, entry: TargetEntry, revision: Revision, models: list[str], python: str | None
     ) -> None:

@@ -48,6 +48,8 @@ _INPUT_WORDS = re.compile(r"prompt is too long|context (length|window|size|limit
 
 @dataclass(frozen=True)
 class Complaint:
+    """A provider's error, and what it says should be done."""
+
     status: int
     message: str
     codes: frozenset[str]
@@ -215,6 +217,8 @@ _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 
 class Provider:
+    """The base of the targets that are called through a provider's SDK."""
+
     sdk_name: ClassVar[str]
     client_name: ClassVar[str]
 

@@ -87,6 +87,8 @@ class Caller(Protocol):
 
 @dataclass(frozen=True)
 class Reply:
+    """A target's raw response, with its stop reason, timing and tokens."""
+
     text: str
     stop: str = "complete"
     latency_ms: float | None = None  # Of the last try alone.
@@ -124,7 +126,7 @@ class Reply:
 
 
 class Target:
-    """Safe to call from several threads."""
+    """Something that takes an input and gives a reply, with retries and timing. Safe to call from several threads."""
 
     def __init__(self, caller: Caller, description: dict[str, Json], concurrency: int, retries: int) -> None:
         self.description = description
@@ -202,6 +204,8 @@ def gold_in(reply: Reply, *, free_text: bool) -> Json:
 
 @dataclass(frozen=True)
 class InProcess:
+    """A function of the calling program, to be used as a target or a grader."""
+
     function: Callable[[Json], object]
     version: str | None = None
     models: tuple[str, ...] = ()  # Those that the output schema was made from.

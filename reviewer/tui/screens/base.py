@@ -36,7 +36,10 @@ class Host(Protocol):
 
 
 class BaseScreen(Screen[None]):
-    """An action of `keys.ACTIONS` is the method `do_NAME`, on the screen or else on the app."""
+    """A screen with a header, a status line, a prompt and a footer.
+
+    An action of `keys.ACTIONS` is the method `do_NAME`, on the screen or else on the app.
+    """
 
     AUTO_FOCUS = ""
     FOOTER: ClassVar[tuple[str, ...]] = ()
@@ -108,7 +111,7 @@ class BaseScreen(Screen[None]):
     ) -> None:
         """Do slow work off the keys' path. Of each kind, only the latest job's result is used.
 
-        An earlier one is called off, unless it `writes`.
+        An earlier one is cancelled, unless it `writes`.
         """
         self.cancel(kind)
         self._jobs[kind] = job = CancellableQuery()
@@ -280,7 +283,7 @@ class Choice(NamedTuple):
 
 
 class Picker(Dialog):
-    """Typing narrows the list, and Enter takes the choice under the cursor."""
+    """A dialog with a list to choose from. Typing narrows the list, and Enter takes the choice under the cursor."""
 
     def __init__(self, title: str, choices: Sequence[Choice], otherwise: str = "Nothing matches.") -> None:
         super().__init__()

@@ -12,14 +12,14 @@ from textual.containers import Container
 
 from evaldocket.review.answers import ReviewQueue, Served
 from evaldocket.review.blocks import CALLS, TURNS, Block, Side
-from evaldocket.review.layout import CaseLayout, exhibit
+from evaldocket.review.layout import CaseLayout, lay_out
 from evaldocket.review.visibility import Visibility
 from evaldocket.rubrics.sanitize import one_line
 from evaldocket.rubrics.values import Json
 from evaldocket.text import Line, plural
 from evaldocket.tui import keys
 from evaldocket.tui.screens.base import BaseScreen, Choice, Picker
-from evaldocket.tui.widgets import Lines, Pane, ScrollingWidget, Spread
+from evaldocket.tui.widgets import Lines, Pane, ScrollingWidget, SideView
 
 
 class PanesScreen(BaseScreen):
@@ -95,7 +95,7 @@ class CaseViewScreen(PanesScreen):
         super().__init__()
         self.work = work
         self.served: Served | None = None
-        self.spreads: list[Spread] = []
+        self.side_views: list[SideView] = []
         self.raw = False
         self._above = Pane("asked")  # The input, while a pair's outputs have the two sides.
         self._drawn: tuple[object, ...] = ()
@@ -122,16 +122,20 @@ class CaseViewScreen(PanesScreen):
     def show_case(self, *, same: bool) -> None:
         """On the `same` case, the panes keep their places and folds while they hold the same evidence."""
         if (served := self.served) is None:
-            self.spreads = []
+            self.side_views = []
             self._set_pair(False)
             return
         visibility, finding = self.visibility_of(served), served.question.finding
         self._set_pair(bool(visibility.sides))
         before, self._drawn = self._drawn, (visibility.hidden, visibility.sides, self.raw, finding)
-        kept = {spread.pane: spread for spread in self.spreads} if same and before[:2] == self._drawn[:2] else {}
-        shown = exhibit(served.case, served.question, visibility, self.work.wrong_steps_in_view(served))
-        self.spreads = [
-            Spread(pane, side, raw=self.raw, before=kept.get(pane)) for pane, side in self.arranged(served, shown)
+        kept = (
+            {side_view.pane: side_view for side_view in self.side_views}
+            if same and before[:2] == self._drawn[:2]
+            else {}
+        )
+        shown = lay_out(served.case, served.question, visibility, self.work.wrong_steps_in_view(served))
+        self.side_views = [
+            SideView(pane, side, raw=self.raw, before=kept.get(pane)) for pane, side in self.arranged(served, shown)
         ]
         moved = not kept or before[2] != self.raw or (finding and before[3] != finding)
         sought = finding or next(iter(served.case.findings), None)
@@ -144,8 +148,8 @@ class CaseViewScreen(PanesScreen):
         self.show_case(same=True)
 
     def do_copy(self) -> None:
-        if spread := self.spread:
-            self.copy(spread.side.title.partition(" · ")[0].lower(), spread.side.value)
+        if side_view := self.side_view:
+            self.copy(side_view.side.title.partition(" · ")[0].lower(), side_view.side.value)
         elif self.served:
             self.copy("record", self.visibility_of(self.served).record_of(self.served.case))
 
@@ -156,22 +160,22 @@ class CaseViewScreen(PanesScreen):
             self.activate(0)
 
     @property
-    def trace(self) -> Spread | None:
-        return next((spread for spread in self.spreads if spread.has_steps), None)
+    def trace(self) -> SideView | None:
+        return next((side_view for side_view in self.side_views if side_view.has_steps), None)
 
     @property
-    def spread(self) -> Spread | None:
-        return next((spread for spread in self.spreads if spread.pane is self.active_pane), None)
+    def side_view(self) -> SideView | None:
+        return next((side_view for side_view in self.side_views if side_view.pane is self.active_pane), None)
 
     def footer_actions(self) -> tuple[str, ...]:
         reading = ("step", "turn", "call", "fold", "find", "outline", "wrong") if self.trace else ()
         return (*filter(self.handler, reading), *super().footer_actions())
 
     def do_step(self) -> None:
-        self._onward(self.spread, "step", lambda block: block.role != "remark", 1)
+        self._onward(self.side_view, "step", lambda block: block.role != "remark", 1)
 
     def do_step_back(self) -> None:
-        self._onward(self.spread, "step", lambda block: block.role != "remark", -1)
+        self._onward(self.side_view, "step", lambda block: block.role != "remark", -1)
 
     def do_turn(self) -> None:
         self._onward(self.trace, "turn", lambda block: block.role in TURNS, 1)
@@ -194,35 +198,35 @@ class CaseViewScreen(PanesScreen):
         def marked(line: Line) -> bool:
             return any(role == "mark" for _, role in line)
 
-        if sum(block.marked for spread in self.spreads for block in spread.blocks) > 1 or self.trace:
+        if sum(block.marked for side_view in self.side_views for block in side_view.blocks) > 1 or self.trace:
             self._visit(lambda block: block.marked, marked)
-        elif holder := next((each for each in self.spreads if any(block.marked for block in each.blocks)), None):
+        elif holder := next((each for each in self.side_views if any(block.marked for block in each.blocks)), None):
             holder.pane.seek(marked, onward=True)
 
     def do_fold(self) -> None:
-        if (spread := self.spread) and spread.current:
-            spread.fold([spread.pane.cursor], folded=not spread.folded(spread.pane.cursor))
+        if (side_view := self.side_view) and side_view.current:
+            side_view.fold([side_view.pane.cursor], folded=not side_view.folded(side_view.pane.cursor))
 
     def do_fold_all(self) -> None:
-        if spread := self.spread:
-            every = list(range(len(spread.blocks)))
-            spread.fold(every, folded=not any(map(spread.folded, every)))
+        if side_view := self.side_view:
+            every = list(range(len(side_view.blocks)))
+            side_view.fold(every, folded=not any(map(side_view.folded, every)))
 
     def do_find(self) -> None:
-        if self.spreads:
+        if self.side_views:
             self.ask("Find in this case", "", self._find)
 
     def do_find_next(self) -> None:
-        if self.spreads and (sought := self.spreads[0].sought):
+        if self.side_views and (sought := self.side_views[0].sought):
             self._visit(partial(_holds, sought), _is_lit)
         else:
             self.do_find()
 
     async def do_outline(self) -> None:
         choices = [
-            Choice(name, one_line(block.text, 200), partial(self._go_to_block, spread, n))
-            for spread in self.spreads
-            for n, block in enumerate(spread.blocks)
+            Choice(name, one_line(block.text, 200), partial(self._go_to_block, side_view, n))
+            for side_view in self.side_views
+            for n, block in enumerate(side_view.blocks)
             if block.role != "remark"
             for name in [f"{block.number or ''} {block.title or block.role}{' ✗ error' * block.failed}".strip()]
         ]
@@ -231,12 +235,12 @@ class CaseViewScreen(PanesScreen):
 
     def _find(self, text: str) -> None:
         sought = re.compile(f"({re.escape(text)})", re.IGNORECASE) if text else None
-        for spread in self.spreads:
-            spread.sought = sought
-            spread.draw()
+        for side_view in self.side_views:
+            side_view.sought = sought
+            side_view.draw()
         if sought is None:
             self.tell("")
-        elif places := sum(_holds(sought, block) for spread in self.spreads for block in spread.blocks):
+        elif places := sum(_holds(sought, block) for side_view in self.side_views for block in side_view.blocks):
             self._visit(partial(_holds, sought), _is_lit, afresh=True)
             self.tell(f"“{text}” is in {plural(places, 'part')} of this case; {keys.shown('find_next')} goes on.")
         else:
@@ -244,32 +248,34 @@ class CaseViewScreen(PanesScreen):
 
     def _visit(self, holds: Callable[[Block], bool], shows: Callable[[Line], bool], *, afresh: bool = False) -> None:
         """Go to the next such line: further down this block, or else in the next block that holds one."""
-        if not afresh and (here := self.spread) and here.pane.seek_in_section(shows, onward=True):
+        if not afresh and (here := self.side_view) and here.pane.seek_in_section(shows, onward=True):
             return
         if found := self._round(holds, afresh=afresh):
-            spread, n = found
-            self._go_to_block(spread, n)
-            if spread.folded(n):
-                spread.fold([n], folded=False)
-            spread.pane.seek_in_section(shows, onward=False)
+            side_view, n = found
+            self._go_to_block(side_view, n)
+            if side_view.folded(n):
+                side_view.fold([n], folded=False)
+            side_view.pane.seek_in_section(shows, onward=False)
 
-    def _round(self, wanted: Callable[[Block], bool], *, afresh: bool = False) -> tuple[Spread, int] | None:
+    def _round(self, wanted: Callable[[Block], bool], *, afresh: bool = False) -> tuple[SideView, int] | None:
         """The next such block on any side, starting over at the end."""
-        places = [(spread, n) for spread in self.spreads for n in range(len(spread.blocks))]
-        here = self.spread
+        places = [(side_view, n) for side_view in self.side_views for n in range(len(side_view.blocks))]
+        here = self.side_view
         after = places.index((here, here.pane.cursor)) + (not afresh) if here and here.blocks else 0
-        return next(((spread, n) for spread, n in places[after:] + places[:after] if wanted(spread.blocks[n])), None)
+        return next(
+            ((side_view, n) for side_view, n in places[after:] + places[:after] if wanted(side_view.blocks[n])), None
+        )
 
-    def _onward(self, spread: Spread | None, noun: str, wanted: Callable[[Block], bool], way: int) -> None:
-        ahead = range(spread.pane.cursor + way, len(spread.blocks) if way > 0 else -1, way) if spread else ()
-        found = next((n for n in ahead if spread and wanted(spread.blocks[n])), None)
-        if spread and found is not None:
-            self._go_to_block(spread, found)
+    def _onward(self, side_view: SideView | None, noun: str, wanted: Callable[[Block], bool], way: int) -> None:
+        ahead = range(side_view.pane.cursor + way, len(side_view.blocks) if way > 0 else -1, way) if side_view else ()
+        found = next((n for n in ahead if side_view and wanted(side_view.blocks[n])), None)
+        if side_view and found is not None:
+            self._go_to_block(side_view, found)
         self.tell(f"There is no {'later' if way > 0 else 'earlier'} {noun}." * (found is None))
 
-    def _go_to_block(self, spread: Spread, n: int) -> None:
-        self.activate(self.panes.index(spread.pane))
-        spread.pane.go_to(n)
+    def _go_to_block(self, side_view: SideView, n: int) -> None:
+        self.activate(self.panes.index(side_view.pane))
+        side_view.pane.go_to(n)
 
 
 def _holds(sought: re.Pattern[str], block: Block) -> bool:

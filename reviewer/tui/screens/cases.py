@@ -21,6 +21,8 @@ from evaldocket.tui.widgets import Lines, Pane, Rows
 
 
 class CaseScreen(GoldScreen):
+    """One case, opened from a list, with its whole history."""
+
     FOOTER = ("close", "right", "next", "note", "reveal", "undo", "pane", "zoom", "raw", "details", "copy")
     HINTS = {"right": "question", "next": "next case"}
     ABOUT = "A case with all of its questions and history. A digit casts your vote, or changes it."
@@ -50,7 +52,7 @@ class CaseScreen(GoldScreen):
 
     def show(self, served: Served | None) -> None:
         super().show(served)
-        if served and all(spread.pane is not self.panes[2] for spread in self.spreads):
+        if served and all(side_view.pane is not self.panes[2] for side_view in self.side_views):
             lines = partial(history_lines, served.case, self.reviewer, first=served.question, shown=False)
             self.panes[2].show("History", lines)
 
@@ -103,12 +105,12 @@ class CaseScreen(GoldScreen):
         self._ask(served)
         for word in self.work.filter.values(None)[:1]:
             sought = word.rstrip("*").casefold().split()[0]
-            for spread in self.spreads:
-                holding = (n for n, block in enumerate(spread.blocks) if sought in block.text.casefold())
+            for side_view in self.side_views:
+                holding = (n for n, block in enumerate(side_view.blocks) if sought in block.text.casefold())
                 if (found := next(holding, None)) is not None:
-                    spread.fold([found], folded=False)
-                    spread.draw(found)
-                    spread.pane.seek(partial(_holds, sought))
+                    side_view.fold([found], folded=False)
+                    side_view.draw(found)
+                    side_view.pane.seek(partial(_holds, sought))
 
     def _ask(self, served: Served) -> None:
         self.show(served)
@@ -127,6 +129,8 @@ FILTER_HELP = (
 
 
 class CasesScreen(BaseScreen):
+    """The list of every output under a filter."""
+
     FOOTER = ("open", "filter", "reveal", "work", "close", "palette")
     HINTS = {"close": "back"}
     ABOUT = f"Every output. {HIDDEN} is a grade or label hidden until you vote; ↳ is inherited.\n\n{FILTER_HELP}"

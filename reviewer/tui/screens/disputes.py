@@ -18,6 +18,8 @@ from evaldocket.tui.widgets import Pane
 
 
 class DisputesScreen(QuestionScreen):
+    """One dispute at a time, with the votes and grades on it."""
+
     FOOTER = ("next", "undo", "reveal", "more", "filter", "tag", "pane", "zoom", "raw", "details")
     UNSURE = "unclear question"
     HINTS = {"next": "skip", "reveal": "names", "more": "vs grader"}

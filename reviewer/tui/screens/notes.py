@@ -38,6 +38,8 @@ def _section(title: str, notes: list[Noted]) -> list[Row]:
 
 
 class ListOfNotes(BaseScreen):
+    """A list of notes that can be ticked and tagged."""
+
     def __init__(self, session: ReviewSession, chosen: Filter) -> None:
         super().__init__()
         self.session, self.book = session, Notebook(session.store, session.reviewer, chosen)
@@ -152,6 +154,8 @@ class ListOfNotes(BaseScreen):
 
 
 class NotesScreen(ListOfNotes):
+    """All notes and tags under a filter."""
+
     FOOTER = ("open", "filter", "tick", "tag", "rename", "promote", "undo", "work", "untag")
     HINTS = {"filter": "search", "work": "read more"}
     ABOUT = (
@@ -214,6 +218,8 @@ class NotesScreen(ListOfNotes):
 
 
 class TagScreen(ListOfNotes):
+    """One tag, with its examples."""
+
     FOOTER = ("close", "open", "tick", "tag", "rename", "untag", "promote", "undo")
     HINTS = {"close": "back", "rename": "split"}
     ABOUT = (

@@ -55,6 +55,8 @@ _DECIMAL_SECONDS = 1.5  # A point that comes later than this after a digit is "c
 
 
 class QuestionScreen(CaseViewScreen):
+    """A case with a question, and the keys that answer it, undo, take notes and reveal."""
+
     UNSURE = CANT_TELL  # What the key for "can't tell" is called here.
 
     def __init__(self, work: ReviewQueue) -> None:
@@ -277,7 +279,7 @@ class QuestionScreen(CaseViewScreen):
             self.ask("Note", f"{self.place_in_hand()} ", partial(self._keep_apart, self.served.case))
 
     def place_in_hand(self) -> str:
-        block = self.spread and self.spread.current
+        block = self.side_view and self.side_view.current
         return place_of(block.pointer if block and block.pointer else "/output")
 
     def _keep_apart(self, case: Case, line: str) -> None:
@@ -370,6 +372,8 @@ def _short(name: str | None) -> str:
 
 
 class GoldScreen(QuestionScreen):
+    """A question screen on which gold can also be corrected, and a wrong step marked."""
+
     def __init__(self, work: ReviewQueue) -> None:
         super().__init__(work)
         self._edits: list[Edit] = []  # Since the last answer.

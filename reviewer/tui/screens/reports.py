@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class FiguresScreen(BaseScreen):
+    """A page of figures that is measured in the background, whose rows open their cases."""
+
     def __init__(self, session: ReviewSession, chosen: Filter) -> None:
         super().__init__()
         self.report = Report()
@@ -109,6 +111,8 @@ class FiguresScreen(BaseScreen):
 
 
 class AgreementScreen(FiguresScreen):
+    """How far a grader agrees with people, overall and by slice."""
+
     FOOTER = ("open", "by", "subject", "run", "filter", "work")
     HINTS = {"open": "cases", "work": "label"}
     ABOUT = (
@@ -169,6 +173,8 @@ def _among(subjects: "list[Subject]", chosen: tuple[str, str | None] | None) -> 
 
 
 class CalibrationScreen(FiguresScreen):
+    """Whether a grader can be trusted, and where to label next."""
+
     FOOTER = ("work", "open", "compare", "by", "subject", "edit", "run", "filter")
     HINTS = {"open": "cases", "work": "label", "subject": "grader", "edit": "width"}
     ABOUT = (

@@ -26,6 +26,8 @@ _WHILE_WRITING = ("up", "down", "page_up", "page_down", "pane", "help", "quit") 
 
 
 class ReadingScreen(GoldScreen):
+    """Review in the varied order, where a line to write on takes the question's place."""
+
     def __init__(self, work: ReviewQueue) -> None:
         super().__init__(work)
         self._draft = ""
@@ -115,6 +117,8 @@ _RETRY_SECONDS = 1.0
 
 
 class ReviewScreen(ReadingScreen):
+    """The queue, one question at a time."""
+
     FOOTER = (
         "note",
         "defer",

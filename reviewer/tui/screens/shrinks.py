@@ -34,6 +34,8 @@ _PINS_OFFERED = 500
 
 
 class LineageScreen(PanesScreen):
+    """One shrink's steps, with the diff and outputs of the one under the cursor."""
+
     def __init__(self, session: ReviewSession) -> None:
         super().__init__()
         self.session = session
@@ -236,6 +238,8 @@ def _tally(did: str, outcomes: list[bool]) -> str:
 
 
 class ShrinksScreen(LineageScreen):
+    """The shrinks in turn, each to be confirmed or rejected."""
+
     FOOTER = ("next", "open", "subject", "more", "undo", "replay", "edit", "pin", "pane", "zoom", "raw")
     HINTS = {"open": "causes", "subject": "its cases", "more": "trials"}
     ABOUT = (
