@@ -9,10 +9,10 @@ from playwright.sync_api import sync_playwright
 
 from evaldocket import Docket
 from evaldocket.demo import build
-from evaldocket.reviewing.answering import ReviewQueue
-from evaldocket.reviewing.sitting import ReviewSession
+from evaldocket.review.answers import ReviewQueue
+from evaldocket.review.review_session import ReviewSession
 from evaldocket.rubrics.filters import Filter
-from evaldocket.store.engine.database import Store
+from evaldocket.store.database import Store
 from evaldocket.tui.app import DocketApp
 
 PICTURES = {  # The scenario, the filter, the keys to press, and the lines of the window.

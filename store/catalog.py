@@ -1,25 +1,20 @@
-"""What outputs are measured with (rubrics, properties and criteria), and what each run was seen to use."""
+"""Runs, and what their outputs are measured with: rubrics, properties and criteria."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
-from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Table, insert, select, update
 
 from evaldocket.rubrics.checks.findings import Property
-from evaldocket.rubrics.checks.needs import NEEDS, Seen
 from evaldocket.rubrics.criteria import Criterion, name_key
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.file_reads import WRITTEN, changed
-from evaldocket.rubrics.record import MAX_NAME, Record
+from evaldocket.rubrics.record import MAX_NAME
 from evaldocket.rubrics.values import Json, digest, pack, unpack
 from evaldocket.store import journal
 from evaldocket.store.database import upsert
-from evaldocket.store.models import criteria, properties, rubrics, run_criteria, run_facts, runs
+from evaldocket.store.models import criteria, properties, rubrics, run_criteria, runs
 
 if TYPE_CHECKING:
     from evaldocket.rubrics.rubric import Rubric
@@ -81,6 +76,8 @@ def set_closed(db: Connection, run: Run, closed: bool) -> None:
 
 def save_rubric(db: Connection, rubric: "Rubric") -> int:
     named = {"digest": rubric.digest, "checks_digest": rubric.checks_digest, "name": rubric.name}
+    from evaldocket.rubrics.checks.needs import NEEDS  # Only now, since it loads CEL.
+
     body = pack(rubric.description() | ({NEEDS: needs} if (needs := rubric.needs()) else {}))
     found = find_or_add(db, rubrics, "digest", named | {"body": body})
     if needs:  # An earlier format kept the same rubric without them.
@@ -175,49 +172,3 @@ def set_criteria(
 def find_or_add(db: Connection, table: Table, key: str, values: dict[str, Any]) -> int:
     found = db.scalar(select(table.c.id).where(table.c[key] == values[key]))
     return int(found or db.execute(insert(table).values(values).returning(table.c.id)).scalar_one())
-
-
-Fact = tuple[str, str, str]  # A kind, a name and a value.
-
-_STEP, _TOOL, _CONTEXT, _FILE = "step", "tool", "context", "file"
-
-
-def of_record(record: Record) -> Iterator[Fact]:
-    for step in record.steps:
-        yield _STEP, step["kind"], ""
-        if step["kind"] in ("tool", "retrieval") and step.get("name"):
-            yield _TOOL, str(step["name"])[:MAX_NAME], ""
-    if record.contexts:
-        yield _CONTEXT, "", ""
-
-
-def of_files(files: Mapping[str, str]) -> list[Fact]:
-    return [(_FILE, name, was) for name, was in files.items() if len(name) <= MAX_NAME]
-
-
-def add(db: Connection, facts: Collection[tuple[int, str, str, str]]) -> None:
-    """Each begins with its run. A file keeps the hash that it had first, which the earliest findings rest on."""
-    if not facts:
-        return
-    statement = import_module(f"sqlalchemy.dialects.{db.dialect.name}").insert(run_facts).on_conflict_do_nothing()
-    db.execute(statement, [dict(zip(("run_id", "kind", "name", "value"), fact, strict=True)) for fact in facts])
-
-
-def seen_in(db: Connection, run_ids: Collection[int]) -> Seen:
-    rows = db.execute(select(run_facts.c.kind, run_facts.c.name).where(run_facts.c.run_id.in_(run_ids))).all()
-    lists = [name for name, kind in (("steps", _STEP), ("contexts", _CONTEXT)) if any(row[0] == kind for row in rows)]
-    return Seen(lists, {name for kind, name in rows if kind == _TOOL})
-
-
-def files_of(db: Connection, run_id: int) -> dict[str, str]:
-    """The files that its checks read, by their paths from the rubric's folder, with the hashes that they had."""
-    rows = select(run_facts.c.name, run_facts.c.value).where(run_facts.c.run_id == run_id, run_facts.c.kind == _FILE)
-    return {name: was for name, was in db.execute(rows) if was != WRITTEN}
-
-
-def changed_files(db: Connection, run_id: int, folder: Path) -> list[str]:
-    return changed(files_of(db, run_id), folder)
-
-
-def forget_files(db: Connection, run_id: int) -> None:
-    db.execute(delete(run_facts).where(run_facts.c.run_id == run_id, run_facts.c.kind == _FILE))

@@ -12,7 +12,7 @@ from evaldocket.rubrics.checks.findings import FINDING_PREFIX
 from evaldocket.rubrics.criteria import ERROR, Criterion, finding_criterion, fold, is_missing, is_number, name_key
 from evaldocket.rubrics.record import Note, Record
 from evaldocket.rubrics.values import dumps, pack, pointer, steps, unpack
-from evaldocket.store import catalog, families, journal, notes, redaction, search, shrinks, splits, votes
+from evaldocket.store import catalog, families, journal, notes, redaction, search, shrinks, splits, usage, votes
 from evaldocket.store import rows as stored_rows
 from evaldocket.store.columns import insert_rows, rows_with
 from evaldocket.store.erase import tombstones
@@ -291,7 +291,7 @@ def _add_outputs(db: Connection, import_id: int, fresh: list[tuple[Incoming, Che
             }
         )
     insert_rows(db, outputs, rows)
-    catalog.add(db, {(run_ids[item.run], *fact) for item, checked in fresh for fact in checked.seen})
+    usage.add(db, {(run_ids[item.run], *fact) for item, checked in fresh for fact in checked.seen})
     insert_rows(db, bodies, [BodyRow(output_id=n, record=item.body, repaired=c.repaired) for n, item, c in numbered])
     add_slices(db, {n: checked.slices for n, _, checked in numbered})
     search.index(db, [(n, checked.words) for n, _, checked in numbered if checked.words])

@@ -11,7 +11,7 @@ from evaldocket.rubrics.criteria import DEFAULT_CRITERION, Criterion, fold, name
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.redacted_checks import changed_checks, reassessed
 from evaldocket.rubrics.values import pack, unpack
-from evaldocket.store import blocks, catalog, rows, votes
+from evaldocket.store import blocks, catalog, rows, usage, votes
 from evaldocket.store.catalog import Run, RunCriterion
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.database import Store, upsert
@@ -184,7 +184,7 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
             db.execute(delete(slices).where(slices.c.output_id.in_(sliced)))
             add_slices(db, sliced)
             _replace_scores(db, assessed)
-            catalog.add(db, [(run.id, *fact) for fact in catalog.of_files(rubric.files_read())])
+            usage.add(db, [(run.id, *fact) for fact in usage.of_files(rubric.files_read())])
         after = max(records)
         done.outputs += len(batch)
         done.failing += sum(bool(output.findings) for output in batch)
@@ -208,10 +208,10 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
 
 def _changed_checks(db: Connection, run: Run, rubric: "Rubric") -> set[str]:
     """They are kept until the recheck ends: after an interruption, the run's rubric is the new one already."""
-    name, edited = _CHANGED.format(run.id), bool(catalog.changed_files(db, run.id, rubric.path.parent))
+    name, edited = _CHANGED.format(run.id), bool(usage.changed_files(db, run.id, rubric.path.parent))
     changed = changed_checks(catalog.rubric_description(db, run.id), rubric.description(), files_changed=edited)
     if edited:
-        catalog.forget_files(db, run.id)
+        usage.forget_files(db, run.id)
     changed.update((db.scalar(select(settings.c.value).where(settings.c.name == name)) or "").split())
     db.execute(upsert(db, settings), {"name": name, "value": " ".join(sorted(changed))})
     return changed

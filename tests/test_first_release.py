@@ -136,7 +136,7 @@ def as_the_first_release_had_it(path, url):
 KILLED_MIDWAY = """
 import os, sys
 from sqlalchemy import Engine, event
-from evaldocket.store.engine import database
+from evaldocket.store import database
 
 @event.listens_for(Engine, "after_cursor_execute")
 def kill(db, cursor, statement, *_):

@@ -73,6 +73,6 @@ def test_the_plugin_does_nothing_where_it_is_not_set_up(site, tmp_path):
     (tmp_path / "test_own.py").write_text(
         "import sys\ndef test_light():\n"
         "    assert sorted(n for n in sys.modules if n.startswith(('evaldocket.', 'sqlalchemy'))) == "
-        "['evaldocket.api', 'evaldocket.pytest_plugin']"
+        "['evaldocket.pytest_plugin']"
     )
     assert "1 passed in" in python(site, tmp_path, "-m", "pytest", "-p", "evaldocket").stdout

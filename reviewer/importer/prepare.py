@@ -18,7 +18,7 @@ from evaldocket.rubrics.checks.findings import Assessment
 from evaldocket.rubrics.checks.layers import unchecked
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Grade, Record, Vote
-from evaldocket.store import catalog
+from evaldocket.store import usage
 from evaldocket.store.rows import Checked, Incoming
 
 if TYPE_CHECKING:
@@ -47,10 +47,10 @@ def prepare(
         return redactor.assessment(check(each.raw[0]), *each.raw) if redactor and each.raw else check(each.record)
 
     assessed = [(each, assess(each) if each.is_new else None) for each in batch]
-    files, told = catalog.of_files(rubric.files_read()) if rubric else [], set()
+    files, told = usage.of_files(rubric.files_read()) if rubric else [], set()
     for each, found in assessed:
         if found and (each.record.steps or each.record.contexts):
-            found.seen = tuple(set(catalog.of_record(each.record)))
+            found.seen = tuple(set(usage.of_record(each.record)))
         if found and files and each.record.run not in told and each.record.shrunk_from is None:
             found.seen += tuple(files)
             told.add(each.record.run)

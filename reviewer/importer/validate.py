@@ -14,7 +14,7 @@ from evaldocket.importer.verdicts import Counts, RunCriteria, Tallies
 from evaldocket.rubrics.criteria import UNWRITTEN, Criterion, fold, name_key
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import Record, tokens_of
-from evaldocket.store import catalog, ingest, names, shrinks
+from evaldocket.store import catalog, ingest, names, shrinks, usage
 from evaldocket.store.database import Store
 from evaldocket.store.ingest import Scale, Stored
 from evaldocket.store.rows import Identity, digests_of
@@ -178,7 +178,7 @@ class Validator:
     def _checked_otherwise(self, run: catalog.Run, rubric: "Rubric") -> bool:
         assert self.store
         with self.store.read() as db:
-            return rubric.digest != run.rubric_digest or bool(catalog.changed_files(db, run.id, rubric.path.parent))
+            return rubric.digest != run.rubric_digest or bool(usage.changed_files(db, run.id, rubric.path.parent))
 
     def _identify(self, record: Record, default_run: str, forced: bool) -> _Item:
         run = self._run(default_run if forced else record.run or default_run)

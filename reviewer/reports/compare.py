@@ -27,7 +27,7 @@ from evaldocket.stats.rates import Z, paired_means, rate, unpaired, z_for
 from evaldocket.stats.sheet import Floats, Ints, Mask
 from evaldocket.store import catalog, splits
 from evaldocket.store.database import Connection, Store
-from evaldocket.store.queries import counts, labels
+from evaldocket.store.queries import counts, labels, scores
 from evaldocket.store.queries.selection import Selection
 from evaldocket.text import UNDEFINED, Page, Piece, fit, limits, points, share
 
@@ -53,7 +53,7 @@ class Side:
         self.measures = {(each.kind, each.name): each for each in found if len(each.rows)}
 
     def input_keys(self, db: Connection) -> Ints:
-        return counts.input_keys(db, self.selection)[self.everything.rows(self.frame.facts.ids)]
+        return scores.input_keys(db, self.selection)[self.everything.rows(self.frame.facts.ids)]
 
 
 @dataclass(frozen=True)

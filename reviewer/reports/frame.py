@@ -20,8 +20,8 @@ from evaldocket.stats.sheet import Floats, Ints, Mask, present, where
 from evaldocket.store import catalog
 from evaldocket.store.catalog import Run
 from evaldocket.store.database import Connection
-from evaldocket.store.queries import counts
-from evaldocket.store.queries.counts import Facts
+from evaldocket.store.queries import scores
+from evaldocket.store.queries.scores import Facts
 from evaldocket.store.queries.selection import Selection
 
 ANSWERED, VALID = Filter().plus("is", "unanswered", negated=True), Filter().plus("is", "valid")
@@ -82,11 +82,11 @@ class Frame:
 
     @classmethod
     def load(cls, db: Connection, selection: Selection) -> Self:
-        columns, named = counts.facts(db, selection), selection.filter.values("run")
+        columns, named = scores.facts(db, selection), selection.filter.values("run")
         here = set(present(columns.run_ids))
         runs = [run for run in catalog.list_runs(db) if run.id in here or run.name in named]
         runs = runs or [catalog.find_run(db, None)]
-        counted = counts.with_each_code(db, columns), counts.field_counts_of(db, columns)
+        counted = scores.with_each_code(db, columns), scores.field_counts_of(db, columns)
         return cls(selection.filter, runs, catalog.rubric_description(db, runs[0].id), columns, *counted)
 
     def __len__(self) -> int:

@@ -23,7 +23,7 @@ from evaldocket.rubrics.rubric_keys import GateEntry
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import Z
 from evaldocket.stats.sequential import ROUNDING, Limits, labels_to_settle, limits_of
-from evaldocket.store import catalog, splits
+from evaldocket.store import splits, usage
 from evaldocket.store.database import Store
 
 if TYPE_CHECKING:
@@ -308,7 +308,7 @@ def gate(store: Store, chosen: Filter, baseline: str | None, rubric: "Rubric | N
         refuse_unlike(db, [*filter(None, [earlier]), side])
         found = gate_evidence.load(db, side, earlier, description, datetime.now(UTC).date())
         edited = [
-            name for run in side.frame.runs if rubric for name in catalog.changed_files(db, run.id, rubric.path.parent)
+            name for run in side.frame.runs if rubric for name in usage.changed_files(db, run.id, rubric.path.parent)
         ]
         found = replace(
             found, critical=critical, unapplied=found.unapplied + [f"new {name}" for name in dict.fromkeys(edited)]

@@ -24,10 +24,10 @@ from evaldocket.rubrics.values import Json, as_text
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import z_for
 from evaldocket.stats.sheet import NONE, Ints, Mask
-from evaldocket.store import catalog as run_facts
+from evaldocket.store import usage
 from evaldocket.store.database import Connection
 from evaldocket.store.names import unknown_values
-from evaldocket.store.queries import counts
+from evaldocket.store.queries import counts, scores
 from evaldocket.store.queries.selection import Selection
 
 
@@ -53,7 +53,7 @@ class Waivers:
                     named = Filter(tuple(replace(term, negated=False) for term in Filter.parse(entry.filter).terms))
                     if unknown := unknown_values(db, named):
                         raise FilterError(" ".join(unknown))
-                    ids = counts.ids_of(db, Selection(db, frame.filter + Filter.parse(entry.filter), counting=True))
+                    ids = scores.ids_of(db, Selection(db, frame.filter + Filter.parse(entry.filter), counting=True))
             except FilterError as error:
                 ids, fault = ids[:0], str(error)
             self.listed.append(Waiver(entry, expired, int(frame.having([entry.code])[frame.rows(ids)].sum()), fault))
@@ -221,7 +221,7 @@ def load(db: Connection, side: Side, earlier: Side | None, description: dict[str
 
 def _idle(db: Connection, side: Side) -> Iterator[tuple[str, str]]:
     frame, description = side.everything, side.frame.description
-    seen = run_facts.seen_in(db, [run.id for run in frame.runs])
+    seen = usage.seen_in(db, [run.id for run in frame.runs])
     schemas = {name: description.get(f"{name}_schema") for name in ("input", "output")}
     for entry in description.get("properties") or ():
         code = as_text(entry["code"])
@@ -309,7 +309,7 @@ def _found(
         having = frame.having([code])
         if state:
             having = np.zeros(len(frame), bool)
-            having[frame.rows(counts.with_finding_in(db, state, cases.plus("code", code), frame.facts))] = True
+            having[frame.rows(scores.with_finding_in(db, state, cases.plus("code", code), frame.facts))] = True
         found, unwaived = found | having, unwaived | (having & ~waivers.covering(frame, code))
 
     def of(mask: Mask) -> Counted:

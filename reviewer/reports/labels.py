@@ -21,7 +21,7 @@ from evaldocket.store.database import Connection
 from evaldocket.store.names import graders_meant
 from evaldocket.store.queries import labels as stored_labels
 from evaldocket.store.queries import samples
-from evaldocket.store.queries.counts import Reach
+from evaldocket.store.queries.scores import Reach
 from evaldocket.store.queries.selection import Selection
 
 _LEADS = "the run's first grader"

@@ -26,7 +26,7 @@ from evaldocket.stats.sampling import sample_of
 from evaldocket.stats.scores import level_of
 from evaldocket.stats.sequential import Limits, Stratum, corrected, strata_of
 from evaldocket.stats.sheet import ABSTAINED, ERRED, NONE, Ints, Sheet
-from evaldocket.store import catalog
+from evaldocket.store import catalog, usage
 from evaldocket.store.catalog import Run, all_criteria
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.names import graders_meant
@@ -229,9 +229,9 @@ def refuse_other_checks(db: Connection, runs: Sequence[Run]) -> None:
         if run.checks_digest != newest.checks_digest:
             differing = check_differences(*(catalog.rubric_description(db, each.id) for each in (run, newest)))
             raise _refused(newest, run, f"their checks differ in {', '.join(differing)}")
-    ours = catalog.files_of(db, newest.id)
+    ours = usage.files_of(db, newest.id)
     for run in runs if ours else ():
-        if edited := sorted(name for name, was in catalog.files_of(db, run.id).items() if ours.get(name, was) != was):
+        if edited := sorted(name for name, was in usage.files_of(db, run.id).items() if ours.get(name, was) != was):
             raise _refused(newest, run, f"their checks read {', '.join(edited[:5])}, which changed between them")
 
 

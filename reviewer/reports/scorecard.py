@@ -21,7 +21,7 @@ from evaldocket.stats.rates import combined, percentile_95
 from evaldocket.store import calls, catalog, notes, splits
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.queries import counts as stored_counts
-from evaldocket.store.queries import labels
+from evaldocket.store.queries import labels, scores
 from evaldocket.store.queries.counts import Tokens
 from evaldocket.store.queries.selection import Selection
 
@@ -51,7 +51,7 @@ def variants_of(db: Connection, runs: list[catalog.Run]) -> dict[int, str]:
             levels = [level for level, _ in takewhile(lambda pair: pair[0] == pair[1], zip(*ends, strict=False))]
             found |= {run.id: "/".join(levels[::-1])} if levels else {}
         else:
-            together[run.name.partition("/")[0], stored_counts.first_import(db, run.id)].append(run)
+            together[run.name.partition("/")[0], scores.first_import(db, run.id)].append(run)
     for group in together.values():
         found |= {run.id: run.name.partition("/")[2] for run in group if len(group) > 1}
     return found
@@ -68,7 +68,7 @@ def trend(db: Connection, frame: Frame) -> list[Point]:
     runs = [run for run in alike if run.id <= newest.id and run.rubric_id][:RUNS]
     points = []
     for run in reversed(runs) if len(runs) > 1 and frame.checked else ():
-        answered, valid, fields = stored_counts.totals(db, Selection(db, rest.plus("run", run.name), counting=True))
+        answered, valid, fields = scores.totals(db, Selection(db, rest.plus("run", run.name), counting=True))
         hits, leaves = (sum(counts[n] for counts in fields.values()) for n in (0, 1))
         has_schema = catalog.rubric_description(db, run.id).get("output_schema") is not None
         if answered:
@@ -288,7 +288,7 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
             invalid_requests=int(np.count_nonzero(everything.facts.invalid_request)),
             invalid_errors=int(np.count_nonzero(invalid.stopped("error"))) if invalid else 0,
             weighted=_weighted(db, frame, weights) if weights else None,
-            golds_by_reviewers=stored_counts.golds_by_reviewers(db, selection),
+            golds_by_reviewers=scores.golds_by_reviewers(db, selection),
             fields=sorted(
                 (Row.of_measure(each, frame.filter) for each in frame.fields()), key=lambda row: row.figure.value or 0
             ),

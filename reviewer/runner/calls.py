@@ -22,7 +22,7 @@ from evaldocket.rubrics.values import Json, digest
 from evaldocket.runner.concurrency import CircuitBreaker, FailingAlikeError, in_parallel
 from evaldocket.runner.targets import Reply, Target
 from evaldocket.runner.targets.versions import some_of
-from evaldocket.store import calls, catalog, gold, grades, ingest
+from evaldocket.store import calls, catalog, gold, grades, ingest, usage
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.erase.leftovers import PURGED
 from evaldocket.store.rows import digests_of
@@ -230,7 +230,7 @@ class RunCalls:
     def _why_stale(self, stored: catalog.Run, was: dict[str, Json], inputs: Inputs) -> str:
         """Why what is stored may not be what the target and the rules would give now, though their versions match."""
         with self._store.read() as db:
-            edited: list[str] | None = catalog.changed_files(db, stored.id, self._rubric.path.parent)
+            edited: list[str] | None = usage.changed_files(db, stored.id, self._rubric.path.parent)
             finished = not any(calls.count(db, stored.id))
         if edited:
             return f"was checked when {some_of(edited)} was different; `evaldocket recheck` checks it again"

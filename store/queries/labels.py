@@ -35,7 +35,8 @@ from evaldocket.store.models import (
     votes,
 )
 from evaldocket.store.names import find_slice, in_slice, slice_names
-from evaldocket.store.queries.counts import BUILT_IN_SLICES, Reach, among
+from evaldocket.store.queries.counts import BUILT_IN_SLICES
+from evaldocket.store.queries.scores import Reach, among
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.splits import HOLDOUT
 from evaldocket.store.votes import CAST, PRACTICE

@@ -9,8 +9,8 @@ from evaldocket.rubrics.rubric import load_rubric
 from evaldocket.store import backup, blocks, catalog, gold, models
 from evaldocket.store.database import Store
 from evaldocket.store.erase.deletion import delete_run
-from evaldocket.store.queries import counts, labels
-from evaldocket.store.queries.counts import Reach
+from evaldocket.store.queries import labels, scores
+from evaldocket.store.queries.scores import Reach
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.recheck import recheck
 from evaldocket.store.tasks import bring_forward
@@ -46,7 +46,7 @@ def assert_equals_a_recount(store):
         for text in ("", "run:one", "-id:c6"):
             selection = Selection(db, Filter.parse(text))
             keys = {n: (n, stored[n].run_id, stored[n].family_id) for n in selection.page(db, 99)}
-            assert rows(counts.facts(db, selection)) == [
+            assert rows(scores.facts(db, selection)) == [
                 (
                     *key,
                     STOPS.index(stored[n].stop or "complete"),

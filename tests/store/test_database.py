@@ -109,8 +109,8 @@ class Run(SQLModel, table=True):
     __tablename__ = "runs"
     id: int = Field(primary_key=True)
 
-from evaldocket.store.engine import migrations
-from evaldocket.store.engine.database import Store
+from evaldocket.store import migrations
+from evaldocket.store.database import Store
 
 class Vote(SQLModel, table=True):
     __tablename__ = "votes"

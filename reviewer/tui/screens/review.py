@@ -9,7 +9,6 @@ from time import monotonic
 
 from textual import events
 
-from evaldocket.reports.pass_rates import settled_in
 from evaldocket.review import case_text as words
 from evaldocket.review.answers import RENEW_SECONDS, Progress, ReviewQueue, Served, place_of
 from evaldocket.review.case_text import spoken
@@ -193,6 +192,8 @@ class ReviewScreen(ReadingScreen):
         started, self._behind = monotonic(), False
 
         def settled() -> set[str]:
+            from evaldocket.reports.pass_rates import settled_in  # The first case must not wait for it.
+
             try:
                 return settled_in(self.work.store, run)
             except DocketError:  # The next vote says what is wrong with the store.

@@ -130,7 +130,8 @@ def test_two_runs_become_pairs_with_random_sides_and_a_win_rate(cli, docket):
     assert sum(each["left"] == "b" for each in docket.export("votes")) == lefts.count("bad")
     assert docket.agreement(run="duel")["graders"][0]["estimated"]["win_rate"]["value"] == pytest.approx(29.5 / 30)
     assert next(docket.records("run:duel"))["slices"] == {"topic": "t"}
-    for shown in (repr(docket.report(run="duel", html="r.html")), Path("r.html").read_text()):
+    docket.report(run="duel", html="r.html")
+    for shown in (repr(docket.report(run="duel")), Path("r.html").read_text()):
         assert "The win rate of new against old is 98%" in shown and "rate of a" not in shown
 
 

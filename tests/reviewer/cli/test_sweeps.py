@@ -62,7 +62,7 @@ def test_axes_are_crossed_and_each_has_its_spread(sweep, location):
         again = docket.run(rubric="r.yaml", target="t.yaml", run="s", inputs="in.jsonl")
     assert (again["calls"], again["axes"]) == (0, swept["axes"])
     assert ["seed", "0.0", "37.5", "25.0", "25.0"] in [line.split() for line in repr(again).splitlines()]
-    again._shown(narrow := Page(79))
+    again._printed.body(narrow := Page(79))
     assert max(map(width_of, narrow.lines)) <= 79
 
 

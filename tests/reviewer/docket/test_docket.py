@@ -40,7 +40,11 @@ def test_opening_does_not_create_a_store(tmp_path):
     ("module", "heavy"),
     [
         ("evaldocket.cli", "sqlalchemy textual numpy"),
-        ("evaldocket.tui.app", "alembic numpy sklearn scipy hypothesis jsonschema"),
+        (
+            "evaldocket.tui.app",
+            "alembic numpy sklearn scipy hypothesis jsonschema jsonschema_rs cel_expr_python ruamel",
+        ),
+        ("evaldocket.admin.status", "numpy jsonschema_rs cel_expr_python"),
     ],
 )
 def test_slow_libraries_load_only_where_they_are_used(module, heavy):
