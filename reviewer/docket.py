@@ -21,6 +21,7 @@ from evaldocket.flags import DEFAULT_STORE, Flag, Names, PathName, TargetLike
 from evaldocket.rubrics.errors import within
 
 if TYPE_CHECKING:
+    from evaldocket.reports.gate import GateResult
     from evaldocket.results import Exported, Result, Written
     from evaldocket.review.disputes import Dispute
     from evaldocket.review.promote import Promoted
@@ -863,7 +864,7 @@ class Docket:
         filter: flags.Filter = "",
         markdown: Annotated[bool, Flag("Print Markdown, for a pull request.")] = False,
         python: flags.Python = None,
-    ) -> "Result":
+    ) -> "GateResult":
         """Say ship, hold or escalate, and why. Exits 0, 3 or 4. The policy is --rubric's, or else the run's own."""
         from evaldocket.reports import gate_text as text
         from evaldocket.reports.gate import gate
@@ -871,8 +872,9 @@ class Docket:
         context, where = self._context(python=python), self._store.location
         policy = context.rubric(Path(rubric)) if rubric else None
         decided = gate(context.store, context.filter(filter, run=run), baseline, policy)
+        decided.details = text.details_of(decided, where)
         return context.result(
-            _untyped(text.gate_json(decided, where)),
+            decided,
             "\n".join(text.markdown(decided, where)).split("\n")
             if markdown
             else lambda page: text.draw_gate(page, decided, where),

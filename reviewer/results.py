@@ -4,9 +4,10 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict, PrivateAttr
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, WrapSerializer, computed_field, model_serializer
+from pydantic_core import CoreSchema, core_schema
 
 from evaldocket.rubrics.sanitize import sanitize
 from evaldocket.text import Page
@@ -40,10 +41,68 @@ class Printed:
     table: Callable[[], list[list[str]]] = list  # A notebook shows it first. Its first row is the header.
 
 
+@dataclass(frozen=True)
+class DumpedAs:
+    """Marks a field that is taken as it is, with no validation, and that a function turns into JSON."""
+
+    dump: Callable[[Any], Any]
+
+    def __get_pydantic_core_schema__(self, *_: object) -> CoreSchema:
+        serializer = core_schema.plain_serializer_function_ser_schema(self.dump, when_used="unless-none")
+        return core_schema.any_schema(serialization=serializer)
+
+
+@dataclass(frozen=True)
+class OnlyWith:
+    """Marks a field that the JSON leaves out while another field is None, or by default while it is None itself."""
+
+    other: str = ""
+
+
+def keyed(key: Callable[[Any], str]) -> WrapSerializer:
+    """Marks a list that the JSON gives as an object, with this key for each item."""
+    return WrapSerializer(lambda items, dump: dict(zip(map(key, items), dump(items), strict=True)))
+
+
+T = TypeVar("T")
+_INLINE = object()
+
+# How a field appears in the JSON. To a type checker each is the plain type.
+Hidden = Annotated[T, Field(exclude=True), DumpedAs(repr)]  # Not at all: it is for the text and the screens.
+IfSet = Annotated[T, OnlyWith()]  # Only when it is not None.
+Inline = Annotated[T, _INLINE]  # Its keys stand among the model's own, which win a clash.
+AsText = Annotated[T, DumpedAs(str)]
+AsObject = Annotated[T, DumpedAs(lambda row: row._asdict())]  # A named tuple, which would otherwise be an array.
+Slice = Annotated[tuple[str, str], DumpedAs(lambda pair: dict([pair]))]  # A name and a value.
+Caveats = Annotated[list[str], Field(serialization_alias="warnings")]  # `Result.warnings` are the job's.
+
+if TYPE_CHECKING:
+    computed = property
+else:
+    computed = computed_field  # A property that is in the JSON too.
+
+
 class Model(BaseModel):
     """A part of a result."""
 
     model_config = ConfigDict(defer_build=True, serialize_by_alias=True, validate_by_name=True)
+
+    def _replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    @model_serializer(mode="wrap")
+    def _dump(self, dump: Callable[[Self], dict[str, Any]]) -> Any:
+        return self._arranged(dump(self))
+
+    def _arranged(self, data: dict[str, Any]) -> dict[str, Any]:
+        """The dumped fields, with `Inline` and `OnlyWith` applied."""
+        for name, declared in type(self).model_fields.items():
+            for mark in declared.metadata:
+                if mark is _INLINE:
+                    data = (data.pop(name, None) or {}) | data
+                elif isinstance(mark, OnlyWith) and getattr(self, mark.other or name) is None:
+                    data.pop(name, None)
+        return data
 
 
 class Result(Model):

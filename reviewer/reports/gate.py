@@ -1,9 +1,11 @@
 """The release gate: its checks, and the decision that follows from them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final, Literal
+
+from pydantic import Field, field_serializer
 
 from evaldocket.reports import gate_evidence
 from evaldocket.reports.compare import Difference, Side, refuse_unlike, side_named, without
@@ -12,6 +14,12 @@ from evaldocket.reports.gate_evidence import Baseline, Change, Counted, Evidence
 from evaldocket.reports.holdout import after_scoring
 from evaldocket.reports.pass_rates import Judgement, graders_of_record
 from evaldocket.reports.trust import NOT_TRUSTED, TRUSTED
+from evaldocket.results import (
+    Hidden,
+    Model,
+    Result,
+    computed,
+)
 from evaldocket.rubrics.checks.findings import SEVERITIES
 from evaldocket.rubrics.checks.gold import field_pointer
 from evaldocket.rubrics.checks.layers import BUILT_IN
@@ -32,26 +40,97 @@ if TYPE_CHECKING:
 
 # From evidence and a policy to checks, and from those to a decision. Nothing here reads a store or words a result.
 
-SHIP = "ship"
-# A check ends in one of these,
-HOLD, ESCALATE, WAIVED, PASSED = "hold", "escalate", "waived", "passed"
-# and these are remarks, which decide nothing.
-WARN, FOUND, SKIPPED = "warn", "found", "not evaluated"
+Decision = Literal["ship", "hold", "escalate"]
+# A check ends in one of the first four. The others are remarks, which decide nothing.
+Level = Literal["hold", "escalate", "waived", "passed", "warn", "found", "not evaluated"]
+SHIP: Final = "ship"
+HOLD: Final = "hold"
+ESCALATE: Final = "escalate"
+WAIVED: Final = "waived"
+PASSED: Final = "passed"
+WARN: Final = "warn"
+FOUND: Final = "found"
+SKIPPED: Final = "not evaluated"
+
+# Each kind has its sentence in gate_text.py.
+Kind = Literal[
+    # The run and the policy.
+    "unfinished", "waiver", "empty", "picked", "unapplied", "idle", "nothing", "transport", "policy only", "look",
+    # Findings and scores.
+    "unchecked", "confirmed", "undecided", "broken", "minor", "occurred", "property", "property when invalid",
+    "validity", "complete", "score", "field", "no gold", "field without gold",
+    # Criteria.
+    "never asked", "disputes", "ungated", "labels", "grader", "contradicted", "unsettled", "missing grader",
+    "untrusted", "critical", "unjudged", "critical grade", "critical dispute",
+    # Against a baseline.
+    "no baseline", "empty baseline", "other gold", "unpaired", "unmatched", "fall", "extra fields", "regression",
+    "inconclusive", "no regression",
+]  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Check:
-    kind: str
-    level: str
+class Check(Model):
+    """One thing that the gate looked at, and how it came out."""
+
+    kind: Kind
+    level: Level
     name: str = ""  # The field, code or criterion.
     figure: Estimate | None = None
-    bar: float | None = None
-    cases: Filter | None = None
-    screen: str = "cases"  # Where those cases are best opened.
-    facts: dict[str, Any] = field(default_factory=dict)  # What else it takes to explain this kind.
+    bar: int | float | None = None
+    cases: Hidden[Filter | None] = None
+    screen: Hidden[str] = "cases"  # Where those cases are best opened.
+    facts: Hidden[dict[str, Any]] = Field(default_factory=dict)  # What else it takes to explain this kind.
+
+    def __init__(
+        self,
+        kind: Kind,
+        level: Level,
+        name: str = "",
+        figure: Estimate | None = None,
+        bar: float | None = None,
+        cases: Filter | None = None,
+        **rest: Any,
+    ) -> None:
+        super().__init__(
+            **{"kind": kind, "level": level, "name": name, "figure": figure, "bar": bar, "cases": cases} | rest
+        )
+
+    @computed
+    def more_labels(self) -> int | None:
+        """About how many more would settle it."""
+        return self.facts.get("more")
 
 
-def decision_of(checks: Sequence[Check]) -> str:
+class Detail(Model):
+    """One sentence of the gate's reasons, with the command that opens its cases."""
+
+    level: Level
+    text: str
+    command: str | None
+
+
+class GateResult(Result):
+    """The release decision and its reasons. It is true only for `ship`."""
+
+    decision: Decision
+    outputs: int
+    details: list[Detail] = Field(default_factory=list)
+    checks: list[Check]  # The JSON has only those with a bar.
+    subject: Hidden[str]
+    baseline: Hidden[str | None]
+    holdout: Hidden[splits.Holdout | None]
+
+    @field_serializer("checks")
+    def _with_a_bar(self, checks: list[Check]) -> list[Check]:
+        return [check for check in checks if check.bar is not None]
+
+    def __bool__(self) -> bool:
+        return self.decision == SHIP
+
+    def at(self, level: Level) -> list[Check]:
+        return [check for check in self.checks if check.level == level]
+
+
+def decision_of(checks: Sequence[Check]) -> Decision:
     levels = {check.level for check in checks} - {WARN, FOUND, SKIPPED}
     return SHIP if levels and levels <= {PASSED, WAIVED} else HOLD if HOLD in levels else ESCALATE
 
@@ -77,7 +156,7 @@ def checks_of(evidence: Evidence, policy: GateEntry) -> list[Check]:
     return checks + list(_against(evidence.baseline, policy) if evidence.baseline else [Check("no baseline", SKIPPED)])
 
 
-def _held(kind: str, name: str, counted: Counted, bar: float, meets: Callable[[float], bool], level: str) -> Check:
+def _held(kind: Kind, name: str, counted: Counted, bar: float, meets: Callable[[float], bool], level: Level) -> Check:
     """Counted rates keep their point values, and equal passes."""
     if counted.figure.value is None:
         level = SKIPPED
@@ -91,11 +170,11 @@ def _held(kind: str, name: str, counted: Counted, bar: float, meets: Callable[[f
     )
 
 
-def _floor(kind: str, name: str, counted: Counted, floor: float) -> Check:
+def _floor(kind: Kind, name: str, counted: Counted, floor: float) -> Check:
     return _held(kind, name, counted, floor, lambda value: value >= floor - ROUNDING, HOLD)
 
 
-def _ceiling(kind: str, name: str, counted: Counted, most: float, level: str = HOLD) -> Check:
+def _ceiling(kind: Kind, name: str, counted: Counted, most: float, level: Level = HOLD) -> Check:
     return _held(kind, name, counted, most, lambda value: value <= most + ROUNDING, level)
 
 
@@ -120,10 +199,10 @@ def _findings(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
 
 def _validity(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
     check = _floor("validity" if evidence.has_schema else "complete", "", evidence.validity, policy.validity)
-    yield replace(check, level=ESCALATE) if check.level == SKIPPED else check
+    yield check._replace(level=ESCALATE) if check.level == SKIPPED else check
     if policy.score is not None:
         check = _floor("score", "", evidence.score, policy.score)
-        yield replace(check, level=ESCALATE) if check.level == SKIPPED else check
+        yield check._replace(level=ESCALATE) if check.level == SKIPPED else check
 
 
 def _fields(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
@@ -153,7 +232,7 @@ def _properties(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
             continue
         if counted := evidence.failures.get(code):
             check = _ceiling("property", code, counted, most)
-            yield replace(check, level=ESCALATE) if check.level == SKIPPED and code in policy.properties else check
+            yield check._replace(level=ESCALATE) if check.level == SKIPPED and code in policy.properties else check
         # A rule about refusing bad requests can fail on no other.
         if (counted := evidence.failures_when_invalid.get(code)) and counted.count:
             yield _ceiling("property when invalid", code, counted, most)
@@ -166,7 +245,7 @@ def _criteria(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
             continue
         if found.disputes:
             disputed = found.filter.plus("is", "disputed")
-            yield Check("disputes", ESCALATE, found.name, Estimate(found.disputes), 0, disputed, "disputes")
+            yield Check("disputes", ESCALATE, found.name, Estimate(found.disputes), 0, disputed, screen="disputes")
         yield from _by_interval(found, floor)
     critical = {name_key(each.name) for each in evidence.critical}
     yield from (Check("ungated", SKIPPED, name) for name in evidence.ungated if name_key(name) not in critical)
@@ -182,13 +261,13 @@ def _critical(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
         # With a floor, a sample may speak for the rest.
         is_open = each.unjudged.count and name_key(each.name) not in map(name_key, policy.criteria)
         if by_people.level != PASSED or not (is_open or any(counted.count for counted in each.suspected)):
-            yield replace(by_people, facts=by_people.facts | {"labels": each.labels})
+            yield by_people._replace(facts=by_people.facts | {"labels": each.labels})
         if is_open:
-            yield replace(_ceiling("unjudged", each.name, each.unjudged, 0, ESCALATE), screen="review")
+            yield _ceiling("unjudged", each.name, each.unjudged, 0, ESCALATE)._replace(screen="review")
         for counted in each.suspected:
             graders = counted.cases.values("grader")
             check = _ceiling("critical grade" if graders else "critical dispute", each.name, counted, 0, ESCALATE)
-            yield from _unless_passed(replace(check, screen="review" if graders else "disputes"))
+            yield from _unless_passed(check._replace(screen="review" if graders else "disputes"))
 
 
 def _by_interval(found: Judgement, floor: float) -> Iterator[Check]:
@@ -214,14 +293,21 @@ def _by_interval(found: Judgement, floor: float) -> Iterator[Check]:
             yield stand_in
         elif grader.conclusion == NOT_TRUSTED or _contradicts(found, rate, floor, reached):
             differing = found.filter.plus("differs", grader.name)
-            yield replace(stand_in, kind="contradicted", level=ESCALATE, cases=differing)
+            yield stand_in._replace(kind="contradicted", level=ESCALATE, cases=differing)
         else:
-            yield replace(stand_in, level=PASSED if reached else HOLD, cases=None if reached else grader.failed)
+            yield stand_in._replace(level=PASSED if reached else HOLD, cases=None if reached else grader.failed)
             return
     facts |= {"more": labels_to_settle(found.strata, floor), "closed": found.closed}
     facts["ungraded"] = not (grader or found.missing_grader)
     yield Check(
-        "unsettled", ESCALATE, found.name, labels.figure(found.estimate.reason), floor, found.filter, "review", facts
+        "unsettled",
+        ESCALATE,
+        found.name,
+        labels.figure(found.estimate.reason),
+        floor,
+        found.filter,
+        screen="review",
+        facts=facts,
     )
     if not rate:
         yield from _distrust(found, ESCALATE)
@@ -234,7 +320,7 @@ def _contradicts(found: Judgement, rate: Limits, floor: float, reached: bool) ->
     return apart or limits_of(found.strata, 0).against(floor) is (not reached)
 
 
-def _distrust(found: Judgement, level: str) -> Iterator[Check]:
+def _distrust(found: Judgement, level: Level) -> Iterator[Check]:
     if found.missing_grader:
         yield Check("missing grader", level, found.name, facts={"grader": found.missing_grader})
     elif found.grader and found.grader.conclusion != TRUSTED:
@@ -243,7 +329,9 @@ def _distrust(found: Judgement, level: str) -> Iterator[Check]:
 
 
 def _against(baseline: Baseline, policy: GateEntry) -> Iterator[Check]:
-    def judged(kind: str, change: Change, bar: float, bad: Callable[[Difference], bool], level: str) -> Iterator[Check]:
+    def judged(
+        kind: Kind, change: Change, bar: float, bad: Callable[[Difference], bool], level: Level
+    ) -> Iterator[Check]:
         if bad(each := change.difference):
             level = WAIVED if change.unwaived and not bad(change.unwaived) else level
             yield Check(kind, level, each.name, each.change, bar, each.filters[0], facts={"difference": each})
@@ -271,23 +359,7 @@ def _against(baseline: Baseline, policy: GateEntry) -> Iterator[Check]:
         yield Check("no regression", PASSED if tested else SKIPPED, facts={"tested": len(tested)})
 
 
-@dataclass(frozen=True)
-class Decision:
-    subject: str
-    baseline: str | None
-    outputs: int
-    checks: list[Check]
-    holdout: splits.Holdout | None
-
-    @property
-    def decision(self) -> str:
-        return decision_of(self.checks)
-
-    def at(self, level: str) -> list[Check]:
-        return [check for check in self.checks if check.level == level]
-
-
-def gate(store: Store, chosen: Filter, baseline: str | None, rubric: "Rubric | None") -> Decision:
+def gate(store: Store, chosen: Filter, baseline: str | None, rubric: "Rubric | None") -> GateResult:
     with store.read() as db:
         chosen = scope_of(db, chosen)
         side = Side(db, " ".join(chosen.values("run")) if not chosen.without("run") else str(chosen), chosen)
@@ -320,4 +392,11 @@ def gate(store: Store, chosen: Filter, baseline: str | None, rubric: "Rubric | N
     scored = [each.grader.name for each in found.judgements.values() if each.grader and each.grader.looked]
     looked = after_scoring(store, scored, "gate", None)
     checks += [Check("look", WARN, warning) for warning in looked.warnings]
-    return Decision(side.name, baseline, found.outputs, checks, looked.holdout)
+    return GateResult(
+        decision=decision_of(checks),
+        outputs=found.outputs,
+        checks=checks,
+        subject=side.name,
+        baseline=baseline,
+        holdout=looked.holdout,
+    )

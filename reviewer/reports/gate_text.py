@@ -6,11 +6,24 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from evaldocket.flags import DEFAULT_STORE
-from evaldocket.reports.gate import ESCALATE, FOUND, HOLD, PASSED, SHIP, SKIPPED, WAIVED, WARN, Check, Decision
+from evaldocket.reports.gate import (
+    ESCALATE,
+    FOUND,
+    HOLD,
+    PASSED,
+    SHIP,
+    SKIPPED,
+    WAIVED,
+    WARN,
+    Check,
+    Detail,
+    GateResult,
+    Kind,
+    Level,
+)
 from evaldocket.reports.holdout import draw_holdout, holdout_in_words
 from evaldocket.reports.trust import NOT_TRUSTED
 from evaldocket.rubrics.sanitize import one_line, sanitize
-from evaldocket.rubrics.values import Json
 from evaldocket.stats.sequential import Limits
 from evaldocket.text import Page, plural, share, wrap
 
@@ -25,7 +38,7 @@ _COUNTS = {
     "broken": "a check that was not evaluated: it broke, or saw only placeholders (CHECK_ERROR)",
     "minor": "a minor finding",
 }
-_PLAIN = {
+_PLAIN: dict[Kind, str] = {
     "unfinished": "{name}",
     "other gold": "{name}",
     "look": "{name}",
@@ -55,7 +68,7 @@ def reasons_of(checks: Sequence[Check]) -> Iterator[Reason]:
     sound = [check for check in fields if check.level == PASSED]
     for check in checks:
         if sound and check is sound[0]:
-            yield Reason(Check("fields", PASSED), f"{len(sound):,} of {len(fields):,} gold fields reach their floor.")
+            yield Reason(check, f"{len(sound):,} of {len(fields):,} gold fields reach their floor.")
         elif not (check.kind == "field" and check.level == PASSED):
             yield Reason(check, in_words(check))
 
@@ -256,7 +269,7 @@ _WORDS: dict[str, Callable[[Check], str]] = {
 
 
 _ROLES = {SHIP: "good", HOLD: "error", ESCALATE: "warning"}
-_HEADINGS = {
+_HEADINGS: dict[Level, str] = {
     HOLD: "Hold",
     ESCALATE: "Escalate",
     WAIVED: "Waived",
@@ -274,7 +287,7 @@ def _command(check: Check, store: str | None) -> str | None:
     return None if check.cases is None else shlex.join([*words, "--filter", str(check.cases)])
 
 
-def _sections(decided: Decision) -> dict[str, list[Reason]]:
+def _sections(decided: GateResult) -> dict[Level, list[Reason]]:
     reasons = list(reasons_of(decided.checks))
     return {level: [reason for reason in reasons if reason.check.level == level] for level in _HEADINGS}
 
@@ -285,7 +298,7 @@ def without_commands(text: str) -> str:
     return " ".join(each for each in sentences if not re.search(r"`(evaldocket |gate: )", each))
 
 
-def plain_reasons(decided: Decision) -> dict[str, list[str]]:
+def plain_reasons(decided: GateResult) -> dict[str, list[str]]:
     """By level, for a reader with no terminal."""
 
     def said(reason: Reason) -> str:
@@ -296,26 +309,17 @@ def plain_reasons(decided: Decision) -> dict[str, list[str]]:
     return {level: list(map(said, reasons)) for level, reasons in _sections(decided).items()}
 
 
-def gate_json(decided: Decision, store: str | None) -> dict[str, Json]:
-    details = [
-        {"level": each.check.level, "text": each.text, "command": _command(each.check, store)}
-        for each in reasons_of(decided.checks)
-    ]
-    checks = [
-        {"kind": each.kind, "name": each.name, "level": each.level, "bar": each.bar}
-        | {"figure": each.figure and each.figure.to_json(), "more_labels": each.facts.get("more")}
-        for each in decided.checks
-        if each.bar is not None
-    ]
-    return {"decision": decided.decision, "outputs": decided.outputs, "details": details, "checks": checks}
+def details_of(decided: GateResult, store: str | None) -> list[Detail]:
+    reasons = reasons_of(decided.checks)
+    return [Detail(level=each.check.level, text=each.text, command=_command(each.check, store)) for each in reasons]
 
 
-def _subject(decided: Decision) -> str:
+def _subject(decided: GateResult) -> str:
     against = f" against {decided.baseline}" if decided.baseline else ""
     return f"{decided.subject}{against}, {plural(decided.outputs, 'output')}"
 
 
-def draw_gate(page: Page, decided: Decision, store: str | None) -> None:
+def draw_gate(page: Page, decided: GateResult, store: str | None) -> None:
     page.say(f"{decided.decision.upper()}: {_subject(decided)}", _ROLES[decided.decision])
     for level, reasons in _sections(decided).items():
         if reasons:
@@ -328,7 +332,7 @@ def draw_gate(page: Page, decided: Decision, store: str | None) -> None:
     draw_holdout(page, decided.holdout)
 
 
-def markdown(decided: Decision, store: str | None) -> Iterator[str]:
+def markdown(decided: GateResult, store: str | None) -> Iterator[str]:
     yield f"## {decided.decision.capitalize()}: {_text(_subject(decided))}"
     for level, reasons in _sections(decided).items():
         if reasons:
