@@ -21,14 +21,35 @@ from evaldocket.flags import DEFAULT_STORE, Flag, Names, PathName, TargetLike
 from evaldocket.rubrics.errors import within
 
 if TYPE_CHECKING:
+    from evaldocket.admin.erase import DeleteResult, PurgeResult
+    from evaldocket.admin.status import CloseResult, LogResult, StatusResult
+    from evaldocket.graders.grade import GradeResult
+    from evaldocket.graders.improve import ImproveResult
+    from evaldocket.importer.importer import ImportResult
+    from evaldocket.importer.pairs import PairResult
+    from evaldocket.importer.recheck import RecheckResult
+    from evaldocket.reports.agreement import AgreementResult
+    from evaldocket.reports.calibration import CalibrationResult
+    from evaldocket.reports.compare import CompareResult
     from evaldocket.reports.gate import GateResult
-    from evaldocket.results import Exported, Result, Written
+    from evaldocket.reports.grader_comparison import BridgeResult
+    from evaldocket.reports.holdout import SplitResult
+    from evaldocket.reports.scorecard import ReportResult
+    from evaldocket.reports.weak_slices import DiscoverResult
+    from evaldocket.results import Exported, Written
     from evaldocket.review.disputes import Dispute
-    from evaldocket.review.promote import Promoted
+    from evaldocket.review.notes import NotesResult
+    from evaldocket.review.promote import PromoteResult
     from evaldocket.review.review_session import ReviewSession
     from evaldocket.review.tasks import Task, Tasks
+    from evaldocket.review.team import ReviewersResult
+    from evaldocket.runner.coverage import CoverageResult
     from evaldocket.runner.load_target import TargetSource
+    from evaldocket.runner.run import RunResult
+    from evaldocket.runner.sweep import SweepResult
+    from evaldocket.shrink.regress import RegressResult
     from evaldocket.shrink.review import ShrunkCase
+    from evaldocket.shrink.shrinker import ShrinkResult
     from evaldocket.store.database import Store
 
 HOLD, ESCALATE = 3, 4  # Exit statuses.
@@ -123,7 +144,7 @@ class Docket:
 
     # Getting outputs in
 
-    def demo(self, *, scenario: flags.Scenario = "refund", files: flags.DemoFiles = None) -> "Result":
+    def demo(self, *, scenario: flags.Scenario = "refund", files: flags.DemoFiles = None) -> "StatusResult":
         """Fill an empty store with simulated cases."""
         from evaldocket import demo
 
@@ -178,7 +199,7 @@ class Docket:
         ] = None,
         python: flags.Python = None,
         on_event: OnEvent | None = None,
-    ) -> "Result":
+    ) -> "ImportResult":
         """Check outputs against a rubric, and store them with their grades and votes. Other tools' logs are recognised.
 
         `rows` is dictionaries, a data frame, a file's path, or a list of paths.
@@ -208,7 +229,7 @@ class Docket:
             by=_names(by),
         )
         done = import_outputs(context := self._context(python=python, on_event=on_event), asked)
-        return context.result(_untyped(done.to_json()), lambda page: draw_imported(page, done))
+        return context.result(done, lambda page: draw_imported(page, done))
 
     @command(START)
     def recheck(
@@ -218,24 +239,23 @@ class Docket:
         run: Annotated[str | None, Flag("The run. Default: every run.", "NAME", names_a_run=True)] = None,
         python: flags.Python = None,
         on_event: OnEvent | None = None,
-    ) -> "Result":
+    ) -> "RecheckResult":
         """Apply another rubric to stored outputs, keeping their votes."""
-        from dataclasses import asdict
 
-        from evaldocket.importer.recheck import recheck, rechecked_lines
+        from evaldocket.importer.recheck import RecheckResult, recheck, rechecked_lines
 
         context = self._context(python=python, on_event=on_event)
         done = [context.finished(each, rechecked_lines(each)) for each in recheck(context, Path(rubric), run)]
-        return context.result(_untyped({"runs": [asdict(each) for each in done]}))
+        return context.result(RecheckResult(runs=done))
 
     @command(START)
-    def status(self, *, filter: flags.Filter = "") -> "Result":
+    def status(self, *, filter: flags.Filter = "") -> "StatusResult":
         """Count what the store holds."""
         from evaldocket.admin import status
         from evaldocket.admin.status import draw_status
 
         counted = status.status(context := self._context(), filter)
-        return context.result(_untyped(counted), lambda page: draw_status(page, counted))
+        return context.result(counted, lambda page: draw_status(page, counted))
 
     def check(self, rubric: PathName, record: dict[str, Any], *, python: str | None = None) -> list[dict[str, Any]]:
         """The findings for one record. Nothing is stored."""
@@ -322,12 +342,15 @@ class Docket:
         filter: str = "",
         reviewer: str | None = None,
         python: str | None = None,
-    ) -> "Promoted":
+    ) -> "PromoteResult":
         """Make a tag a criterion of the rubric, which its outputs fail. A good output passes `question`."""
         from evaldocket.review.promote import promote
+        from evaldocket.rubrics.wording import plural
 
         context = self._context(reviewer, python)
-        return promote(context, context.filter(filter), tag, question, Path(rubric))
+        made = promote(context, context.filter(filter), tag, question, Path(rubric))
+        said = f"{tag} is a criterion in {', '.join(made.runs)}, with {plural(made.labels, 'label')}."
+        return context.result(made, [said, *(each for each in made.remarks if each not in context.warnings)])
 
     def set_gold(self, run: str, id: str, pointer: str, value: Any, *, reviewer: str | None = None) -> int:
         """Correct the gold at a JSON Pointer, or all of it with "". Returns how many outputs shared it and changed."""
@@ -350,13 +373,13 @@ class Docket:
         rule_on(self._context(dispute.reviewer if reviewer is None else reviewer), dispute, verdict, reason)
 
     @command(REVIEW)
-    def notes(self, *, filter: flags.Filter = "") -> "Result":
+    def notes(self, *, filter: flags.Filter = "") -> "NotesResult":
         """List notes and tags, with groups of like notes. A filter's plain words search the notes."""
         from evaldocket.review.notes import Notebook, draw_notes
 
         context = self._context()
         found = Notebook(context.store, "", context.filter(filter)).overview().grouped()
-        return context.result(_untyped(found.to_json()), lambda page: draw_notes(page, found))
+        return context.result(found, lambda page: draw_notes(page, found))
 
     @command(REVIEW)
     def reviewers(
@@ -368,7 +391,7 @@ class Docket:
         reason: flags.Reason = "",
         filter: flags.Filter = "",
         reviewer: flags.Reviewer = None,
-    ) -> "Result":
+    ) -> "ReviewersResult":
         """Show each reviewer's votes, pace and agreement, and the packets that are out."""
         from evaldocket.review import team
         from evaldocket.review.team import draw_team
@@ -376,7 +399,7 @@ class Docket:
         team.set_aside(context := self._context(reviewer), reason, aside=set_aside, restore=restore)
         team.call_back(context, recall, reason)
         found = team.team_of(context.store, context.filter(filter))
-        return context.result(_untyped(found.to_json()), lambda page: draw_team(page, found))
+        return context.result(found, lambda page: draw_team(page, found))
 
     @command(REVIEW)
     def pair(
@@ -388,13 +411,13 @@ class Docket:
         criterion: Annotated[str | None, Flag("The question. Default: which is better?", "NAME")] = None,
         rubric: Annotated[PathName | None, Flag("Take the question from this rubric.", "FILE")] = None,
         python: flags.Python = None,
-    ) -> "Result":
+    ) -> "PairResult":
         """Set two runs' outputs side by side, for reviewers to say which is better."""
         from evaldocket.importer import pairs
         from evaldocket.importer.pairs import paired
 
         made = pairs.pair(context := self._context(python=python), a, b, run, criterion, _path(rubric))
-        return context.result(_untyped(vars(made)), [paired(made)])
+        return context.result(made, [paired(made)])
 
     def records(self, filter: str = "", *, unseal: str | None = None) -> Iterator[dict[str, Any]]:
         """The outputs that match, each as a plain dictionary with its grades and votes. The holdout is left out."""
@@ -483,7 +506,7 @@ class Docket:
         unseal: flags.Unseal = None,
         python: flags.Python = None,
         on_event: OnEvent | None = None,
-    ) -> "Result":
+    ) -> "GradeResult":
         """Have a grader answer the rubric's criteria on a run, one criterion a call. The same command resumes."""
         from evaldocket.graders import grade
         from evaldocket.graders.grade import graded
@@ -500,7 +523,7 @@ class Docket:
         context = self._context(python=python, on_event=on_event)
         done = [context.finished(each, [graded(each)]) for each in grade.grade(context, asked)]
         status = ESCALATE if any(each.only_errors for each in done) else 0
-        return context.result(_untyped({"graded": [each.to_json() for each in done]}), status=status)
+        return context.result(grade.GradeResult(graded=done), status=status)
 
     @command(TRUST)
     def agreement(
@@ -514,7 +537,7 @@ class Docket:
         by: flags.By = None,
         filter: flags.Filter = "",
         epsilon: Annotated[float, Flag("How much worse than a reviewer a stand-in may be.", "E", low=0, high=1)] = 0.1,
-    ) -> "Result":
+    ) -> "AgreementResult":
         """Say how well each grader agrees with people, and they with each other."""
         from evaldocket.reports.agreement import measure_agreement
         from evaldocket.reports.agreement_text import draw_agreement, table_of
@@ -523,10 +546,10 @@ class Docket:
         chosen = context.filter(filter, run=run, criterion=criterion)
         found = measure_agreement(context.store, chosen, grader, _names(by), epsilon=epsilon)
         return context.result(
-            _untyped(found.to_json()),
+            found,
             lambda page: draw_agreement(page, found),
             table=lambda: table_of(found),
-            caveats=found.warnings,
+            caveats=found.caveats,
         )
 
     @command(TRUST)
@@ -543,7 +566,7 @@ class Docket:
         restore: Annotated[str | None, Flag("Bring a retired grader back.", "NAME")] = None,
         reason: flags.Reason = "",
         reviewer: flags.Reviewer = None,
-    ) -> "Result":
+    ) -> "CalibrationResult":
         """Say whether a grader can be trusted, what the true pass rate is, and where more labels are needed."""
         from evaldocket.reports import calibration
         from evaldocket.reports.calibration import calibrate
@@ -552,7 +575,7 @@ class Docket:
         calibration.retire(context := self._context(reviewer), reason, retire=retire, restore=restore)
         chosen = context.filter(filter, run=run, criterion=criterion)
         found = calibrate(context.store, chosen, grader, _names(by), width, reviewer)
-        return context.result(_untyped(found.to_json()), lambda page: draw_calibration(page, found))
+        return context.result(found, lambda page: draw_calibration(page, found))
 
     @command(TRUST)
     def discover(
@@ -562,14 +585,14 @@ class Docket:
         criterion: flags.Criterion = None,
         grader: Annotated[str | None, Flag("Only where this grader errs.", "NAME")] = None,
         filter: flags.Filter = "",
-    ) -> "Result":
+    ) -> "DiscoverResult":
         """Find weak slices that nobody named: where a grader errs, or the system fails."""
         from evaldocket.reports import weak_slices
         from evaldocket.reports.weak_slices import draw_discovery
 
         context = self._context()
         found = weak_slices.discover(context.store, context.filter(filter, run=run, criterion=criterion), grader)
-        return context.result(_untyped(found.to_json()), lambda page: draw_discovery(page, found))
+        return context.result(found, lambda page: draw_discovery(page, found))
 
     @command(TRUST)
     def split(
@@ -579,13 +602,13 @@ class Docket:
         holdout: Annotated[float, Flag("The rest go to train.", "SHARE", low=0, high=1)] = 0.3,
         seed: Annotated[int, Flag("Default: 0.", "S", low=0, high=2**32 - 1)] = 0,
         reviewer: flags.Reviewer = None,
-    ) -> "Result":
+    ) -> "SplitResult":
         """Assign whole families to train, dev and a sealed holdout, for good. Run it again for later families."""
         from evaldocket.reports.holdout import split_families, split_lines
 
         context = self._context(reviewer)
         counts = split_families(context.store, context.who, dev, holdout, seed)
-        return context.result(_untyped(counts.to_json()), split_lines(counts))
+        return context.result(counts, split_lines(counts))
 
     @command(TRUST)
     def improve(
@@ -604,7 +627,7 @@ class Docket:
         filter: flags.Filter = "",
         python: flags.Python = None,
         on_event: OnEvent | None = None,
-    ) -> "Result":
+    ) -> "ImproveResult":
         """Make a better grader from its mistakes on train, chosen on dev. The holdout is not touched.
 
         `version` is that of a writer that is a function.
@@ -622,7 +645,7 @@ class Docket:
             filter=filter,
         )
         done = improve.improve(context := self._context(python=python, on_event=on_event), asked)
-        return context.result(_untyped(done.to_json()), lambda page: draw_improved(page, done))
+        return context.result(done, lambda page: draw_improved(page, done))
 
     @command(TRUST)
     def bridge(
@@ -633,14 +656,14 @@ class Docket:
         run: flags.Run = None,
         criterion: flags.Criterion = None,
         filter: flags.Filter = "",
-    ) -> "Result":
+    ) -> "BridgeResult":
         """Compare two graders, or two versions of one, on the same labels."""
         from evaldocket.reports import grader_comparison
         from evaldocket.reports.calibration_text import draw_bridges
 
         context = self._context()
         found = grader_comparison.bridge(context.store, context.filter(filter, run=run, criterion=criterion), old, new)
-        return context.result(_untyped(found.to_json()), lambda page: draw_bridges(page, found))
+        return context.result(found, lambda page: draw_bridges(page, found))
 
     # Running a target
 
@@ -667,7 +690,7 @@ class Docket:
         sealed: Annotated[bool, Flag("Put the whole run into the holdout.")] = False,
         python: flags.Python = None,
         on_event: OnEvent | None = None,
-    ) -> "Result":
+    ) -> "RunResult | SweepResult":
         """Call a target on generated or given inputs, and check and store what it answers. Each variant is a run.
 
         A function's answers are cached, and its run can be resumed, only if it is given a `version`.
@@ -693,16 +716,16 @@ class Docket:
         )
         ran = make_run(context := self._context(python=python, on_event=on_event), asked)
         status = ESCALATE if ran.unanswered else 0
-        return context.result(_untyped(ran.to_json()), lambda page: draw_ran(page, ran), status=status)
+        return context.result(ran, lambda page: draw_ran(page, ran), status=status)
 
     @command(TEST)
-    def coverage(self, *, run: flags.Run = None, filter: flags.Filter = "") -> "Result":
+    def coverage(self, *, run: flags.Run = None, filter: flags.Filter = "") -> "CoverageResult":
         """Say which kinds of input a run reached, and which it never did."""
         from evaldocket.runner.coverage import coverage, draw_coverage
 
         context = self._context()
         covered = coverage(context.store, run, context.filter(filter))
-        return context.result(_untyped(covered), lambda page: draw_coverage(page, covered))
+        return context.result(covered, lambda page: draw_coverage(page, covered))
 
     @command(TEST)
     def shrink(
@@ -727,7 +750,7 @@ class Docket:
         unseal: flags.Unseal = None,
         python: flags.Python = None,
         on_event: OnEvent | None = None,
-    ) -> "Result":
+    ) -> "ShrinkResult":
         """Replay a run's failures, cut each down to the smallest input that shows it, and say what causes it."""
         from evaldocket.shrink import shrinker
         from evaldocket.shrink.shrinker import shrinks_lines, shrunk_lines
@@ -749,9 +772,7 @@ class Docket:
         context = self._context(python=python, on_event=on_event)
         found = shrinker.shrink(context, asked, lambda each: context.finished(each, shrunk_lines(each)))
         replay = [] if callable(target) else ["--rubric", os.fspath(rubric), "--target", os.fspath(target)]
-        return context.result(
-            _untyped(found.to_json()), shrinks_lines(found, shlex.join(["evaldocket", "review", *replay]))
-        )
+        return context.result(found, shrinks_lines(found, shlex.join(["evaldocket", "review", *replay])))
 
     def shrinks(self) -> Iterator["ShrunkCase"]:
         """The shrunk cases, most severe first, each with what was decided on it. Like ones come once."""
@@ -787,7 +808,7 @@ class Docket:
         unseal: flags.Unseal = None,
         python: flags.Python = None,
         on_event: OnEvent | None = None,
-    ) -> "Result":
+    ) -> "RegressResult":
         """Run confirmed regressions against a target. Exits 3 unless all are fixed, with no new failure."""
         from evaldocket.shrink.regress import RegressRequest, regression_lines, retest, retested
 
@@ -803,8 +824,8 @@ class Docket:
         )
         context = self._context(python=python, on_event=on_event)
         done = retest(context, asked, lambda each: context.finished(each, regression_lines(each)))
-        status = HOLD if done.fixed < len(done.results) else 0
-        return context.result(_untyped(done.to_json()), [retested(done)], status=status)
+        status = HOLD if done.fixed < len(done.regressions) else 0
+        return context.result(done, [retested(done)], status=status)
 
     # Scores and the release decision
 
@@ -816,7 +837,7 @@ class Docket:
         by: flags.By = None,
         filter: flags.Filter = "",
         html: Annotated[PathName | None, Flag("Write one self-contained web page instead.", "FILE")] = None,
-    ) -> "Result":
+    ) -> "ReportResult":
         """Score a run: validity, field accuracy, failure rates, latency and criteria."""
         from evaldocket.reports.scorecard import scorecard
         from evaldocket.reports.scorecard_text import draw_report
@@ -827,7 +848,7 @@ class Docket:
             from evaldocket.web.report import write_web_page
 
             write_web_page(context, card, _names(by), Path(html))
-        return context.result(_untyped(card.to_json()), [] if html else lambda page: draw_report(page, card))
+        return context.result(card, [] if html else lambda page: draw_report(page, card))
 
     @command(DECIDE)
     def compare(
@@ -841,7 +862,7 @@ class Docket:
         paired: Annotated[
             bool | None, Flag("Default: paired if half of the smaller side pairs.", spelled=("--paired/--unpaired",))
         ] = None,
-    ) -> "Result":
+    ) -> "CompareResult":
         """Compare runs on identical inputs: what changed, what broke and what was fixed."""
         from evaldocket.reports import compare
         from evaldocket.reports.compare import draw_compared
@@ -850,7 +871,7 @@ class Docket:
         found = compare.compare(
             context.store, [baseline, *candidates], context.filter(filter), _names(by), pairing=paired
         )
-        return context.result(_untyped(found.to_json()), lambda page: draw_compared(page, found))
+        return context.result(found, lambda page: draw_compared(page, found))
 
     @command(DECIDE)
     def gate(
@@ -890,13 +911,12 @@ class Docket:
         *,
         reopen: Annotated[bool, Flag("Put it back.")] = False,
         reviewer: flags.Reviewer = None,
-    ) -> "Result":
+    ) -> "CloseResult":
         """Take a run out of the queue. Its labels and figures stay."""
         from evaldocket.admin import status
-        from evaldocket.results import Result
 
         status.close_run(context := self._context(reviewer), run, reopen=reopen)
-        return context.result(Result(), [f"{run} is {'in the queue again' if reopen else 'closed'}."])
+        return context.result(status.CloseResult(), [f"{run} is {'in the queue again' if reopen else 'closed'}."])
 
     @command(ADMIN)
     def backup(
@@ -928,23 +948,22 @@ class Docket:
         reason: flags.Reason = "",
         yes: flags.Yes = False,
         reviewer: flags.Reviewer = None,
-    ) -> "Result":
+    ) -> "PurgeResult":
         """Erase the text of some cases for good, with their notes, reasons and shrinks. Labels and counts stay.
 
         Without `yes`, it raises an error that says what would go.
         """
-        from dataclasses import asdict
 
         from evaldocket.admin import erase
         from evaldocket.admin.erase import purged
 
         done = erase.purge(context := self._context(reviewer), filter, reason, None if yes else context.confirm)
-        return context.result(_untyped(asdict(done)), [purged(done)])
+        return context.result(done, [purged(done)])
 
     @command(ADMIN)
     def delete(
         self, *, run: flags.NamedRun, reason: flags.Reason = "", yes: flags.Yes = False, reviewer: flags.Reviewer = None
-    ) -> "Result":
+    ) -> "DeleteResult":
         """Delete a run for good, with its votes and regressions. It first says what will go.
 
         Without `yes`, it raises an error that says what would go.
@@ -952,28 +971,22 @@ class Docket:
         from evaldocket.admin import erase
 
         done = erase.delete(context := self._context(reviewer), run, reason, None if yes else context.confirm)
-        return context.result(_untyped(done.to_json()), done.lines(past=True))
+        return context.result(done, done.lines(past=True))
 
     @command(ADMIN)
-    def log(self) -> "Result":
+    def log(self) -> "LogResult":
         """List the backups, purges, looks at the holdout and other acts on the whole store."""
         from evaldocket.admin import status
         from evaldocket.admin.status import log_lines
 
         entries = status.log(context := self._context())
-        return context.result(_untyped(entries), log_lines(entries))
+        return context.result(entries, log_lines(entries))
 
     def run_names(self) -> list[str]:
         """The store's runs, newest first."""
         from evaldocket.admin import status
 
         return status.run_names(self._context())
-
-
-def _untyped(data: dict[str, Any]) -> "Result":
-    from evaldocket.results import Untyped
-
-    return Untyped.of(data)
 
 
 def _names(given: Names) -> tuple[str, ...]:

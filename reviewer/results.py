@@ -150,14 +150,6 @@ class Result(Model):
         return page
 
 
-class Untyped(Result):
-    model_config = ConfigDict(extra="allow")
-
-    @classmethod
-    def of(cls, data: dict[str, Any]) -> Self:
-        return cls.model_construct(**data)
-
-
 class Written(Result):
     """A file or a store was written."""
 

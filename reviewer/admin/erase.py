@@ -1,17 +1,16 @@
 """Erasing for good: some text, or a whole run."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache, partial
 from itertools import combinations
 from pathlib import Path
 
 from evaldocket.context import Context
+from evaldocket.results import AsObject, AsText, Inline, Result
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.redaction import FINDERS, Redactor
-from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import counted, plural
 from evaldocket.store import catalog, journal, redaction, splits
 from evaldocket.store.database import Connection, Store
@@ -24,21 +23,20 @@ from evaldocket.store.rows import digests_of
 Confirm = Callable[[list[str]], None] | None  # It is told what would go, and raises to keep it.
 
 
-@dataclass(frozen=True)
-class Purged:
+class PurgeResult(Result):
+    """What a purge erased."""
+
     outputs: int
     besides: dict[str, int]  # What else held the words, by kind.
 
 
-@dataclass(frozen=True)
-class Deleted:
-    run: str
-    losses: deletion.Losses
-    graders: list[str]  # Those whose trust rested on its labels.
-    files: list[Path]  # Of the lines that its imports refused.
+class DeleteResult(Result):
+    """What went with a deleted run."""
 
-    def to_json(self) -> dict[str, Json]:
-        return {"run": self.run, **self.losses._asdict(), "graders": self.graders, "files": [*map(str, self.files)]}
+    run: str
+    losses: Inline[AsObject[deletion.Losses]]
+    graders: list[str]  # Those whose trust rested on its labels.
+    files: list[AsText[Path]]  # Of the lines that its imports refused.
 
     def lines(self, *, past: bool) -> Iterator[str]:
         lost = self.losses
@@ -60,7 +58,7 @@ class Deleted:
             yield f"Later runs keep the {plural(lost.inherited, 'label')} inherited from it."
 
 
-def purge(context: Context, filter: str, reason: str, confirm: Confirm) -> Purged:
+def purge(context: Context, filter: str, reason: str, confirm: Confirm) -> PurgeResult:
     if not (chosen := Filter.parse(filter)):
         raise DocketError("An empty filter would erase everything. Name what to erase, as in --filter family:NAME.")
     store = splits.reach_sealed(context.store)
@@ -81,7 +79,7 @@ def purge(context: Context, filter: str, reason: str, confirm: Confirm) -> Purge
         )
     plan.digests |= set(_when_redacted(store, plan))
     purging.purge(store, context.who, plan, reason)
-    return Purged(len(plan.ids), dict(plan.besides))
+    return PurgeResult(outputs=len(plan.ids), besides=dict(plan.besides))
 
 
 def _when_redacted(store: Store, plan: purging.Plan) -> Iterator[bytes]:
@@ -113,17 +111,19 @@ def _what_stays(plan: purging.Plan) -> Iterator[str]:
         yield f"The words stay in {' and in '.join(plan.own_names)}, which a purge does not change."
 
 
-def delete(context: Context, name: str, reason: str, confirm: Confirm) -> Deleted:
+def delete(context: Context, name: str, reason: str, confirm: Confirm) -> DeleteResult:
     store = splits.reach_sealed(context.store)
     with store.read() as db:
         interrupted = bool(journal.unfinished(db)) and purging.is_deleted(db, name)
     if interrupted:
         purging.finish(store)
-        return Deleted(name, deletion.Losses._make([0] * len(deletion.Losses._fields)), [], [])
+        return DeleteResult(
+            run=name, losses=deletion.Losses._make([0] * len(deletion.Losses._fields)), graders=[], files=[]
+        )
     with store.read() as db:
         run = catalog.find_run(db, name)
         files = leftovers.of_run(db, store.folder, run.name)
-        going = Deleted(run.name, deletion.losses(db, run), _trusted_on(db, run), files)
+        going = DeleteResult(run=run.name, losses=deletion.losses(db, run), graders=_trusted_on(db, run), files=files)
     if confirm:
         confirm([*going.lines(past=False), "It cannot be undone; `evaldocket backup FILE` keeps a copy first."])
     with context.store.write() as db:
@@ -152,7 +152,7 @@ def _trusted_on(db: Connection, run: catalog.Run) -> list[str]:
     return sorted(set(found))
 
 
-def purged(done: Purged) -> str:
+def purged(done: PurgeResult) -> str:
     said = f"Erased the text of {plural(done.outputs, 'output')}" + f", and of {counted(done.besides)}" * bool(
         done.besides
     )

@@ -4,22 +4,56 @@ import time
 from collections.abc import Iterator
 
 from evaldocket.context import Context
-from evaldocket.rubrics.values import Json
+from evaldocket.results import AsObject, Model, Result
 from evaldocket.store import catalog, journal
 from evaldocket.store.queries import counts
 from evaldocket.store.queries.selection import Selection
 from evaldocket.text import Page, draw_tags, plural, resting_on
 
 
-def status(context: Context, filter: str) -> dict[str, Json]:
+class RunSummary(Model):
+    """One run in a store."""
+
+    name: str
+    outputs: int
+    rubric: str | None
+    closed: bool
+
+
+class StatusResult(Result):
+    """The counts of what a store holds."""
+
+    outputs: int
+    votes: int
+    codes: dict[str, int]  # Outputs, by the code of a finding.
+    grades: dict[str, dict[str, dict[str, int]]]  # By criterion, grader and verdict.
+    labels: dict[str, int]  # By what they rest on.
+    disputes: int
+    tags: dict[str, int]
+    runs: list[RunSummary]
+    splits: dict[str, int]
+    unfinished: list[str]
+
+
+class LogResult(Result):
+    """The acts on the whole store."""
+
+    log: list[AsObject[journal.Entry]]
+
+
+class CloseResult(Result):
+    """A run was closed or reopened."""
+
+
+def status(context: Context, filter: str) -> StatusResult:
     chosen = context.filter(filter)
     with context.store.read() as db:
-        return counts.status(db, Selection(db, chosen, counting=True))
+        return StatusResult(**counts.status(db, Selection(db, chosen, counting=True)))
 
 
-def log(context: Context) -> dict[str, Json]:
+def log(context: Context) -> LogResult:
     with context.store.read() as db:
-        return {"log": [entry._asdict() for entry in journal.entries(db)]}
+        return LogResult(log=list(journal.entries(db)))
 
 
 def run_names(context: Context) -> list[str]:
@@ -33,38 +67,38 @@ def close_run(context: Context, run: str, *, reopen: bool) -> None:
         journal.log(db, context.who, "reopen" if reopen else "close", run)
 
 
-def draw_status(page: Page, counted: dict[str, Json]) -> None:
-    page.say(f"{plural(counted['outputs'], 'output')} and {plural(counted['votes'], 'vote')}.", "strong")
-    if labels := sum(counted["labels"].values()):
-        page.say(f"{plural(labels, 'label')}, on criteria and findings: {resting_on(counted['labels'])}.")
-    if counted["disputes"]:
-        page.say(f"{plural(counted['disputes'], 'dispute')} to settle.")
-    for unfinished in counted["unfinished"]:
+def draw_status(page: Page, counted: StatusResult) -> None:
+    page.say(f"{plural(counted.outputs, 'output')} and {plural(counted.votes, 'vote')}.", "strong")
+    if labels := sum(counted.labels.values()):
+        page.say(f"{plural(labels, 'label')}, on criteria and findings: {resting_on(counted.labels)}.")
+    if counted.disputes:
+        page.say(f"{plural(counted.disputes, 'dispute')} to settle.")
+    for unfinished in counted.unfinished:
         page.say(unfinished, "warning")
     page.heading("Runs, the newest first")
-    for run in counted["runs"]:
-        checked = f"checked with {run['rubric']}" if run["rubric"] else "not checked"
-        page.say(f"{run['outputs']:>9,}  {run['name']}, {checked}{', closed' * run['closed']}")
-    if counted["codes"]:
+    for run in counted.runs:
+        checked = f"checked with {run.rubric}" if run.rubric else "not checked"
+        page.say(f"{run.outputs:>9,}  {run.name}, {checked}{', closed' * run.closed}")
+    if counted.codes:
         page.heading("Outputs with a finding")
-    for code, count in counted["codes"].items():
+    for code, count in counted.codes.items():
         page.say(f"{count:>9,}  {code}")
-    if counted["splits"]:
+    if counted.splits:
         page.heading("Outputs in each split")
-    for name, count in counted["splits"].items():
+    for name, count in counted.splits.items():
         page.say(f"{count:>9,}  {name}")
-    draw_tags(page, counted["tags"])
-    for criterion, graders in counted["grades"].items():
+    draw_tags(page, counted.tags)
+    for criterion, graders in counted.grades.items():
         for grader, verdicts in graders.items():
             page.heading(f"{criterion}, as graded by {grader}")
             for verdict, count in verdicts.items():
                 page.say(f"{count:>9,}  {verdict}")
 
 
-def log_lines(log: dict[str, Json]) -> Iterator[str]:
-    for entry in log["log"]:
-        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["time"]))
-        line = "  ".join([when, *(entry[part] for part in ("who", "act", "subject", "reason"))]).rstrip()
-        yield line + "  (unfinished: run the same command again)" * entry["unfinished"]
-    if not log["log"]:
+def log_lines(log: LogResult) -> Iterator[str]:
+    for entry in log.log:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.time))
+        line = "  ".join([when, entry.who, entry.act, entry.subject, entry.reason]).rstrip()
+        yield line + "  (unfinished: run the same command again)" * entry.unfinished
+    if not log.log:
         yield "Nothing has been logged."

@@ -67,7 +67,7 @@ class CalibrationSet:
         }
 
     def _measure(self) -> None:
-        from evaldocket.reports.agreement import Measured, rows_of, subject_of
+        from evaldocket.reports.agreement import AgreementResult, rows_of, subject_of
         from evaldocket.reports.labels import Outputs, Weights
 
         with self._store.read() as db:
@@ -77,7 +77,7 @@ class CalibrationSet:
                     weights = self._weights[criterion.id, criterion.version] = Weights(outputs)
                     self._strata += weights.strata
                 subject.rows = list(rows_of(outputs, self._selection.filter, None, {}))
-                measured = Measured(self._selection.filter, [subject], [], None).to_json()
+                measured = AgreementResult(filter=self._selection.filter, subjects=[subject], caveats=[], holdout=None)
                 self._agreement.append({name: measured[name] for name in ("graders", "reviewers")})
 
 

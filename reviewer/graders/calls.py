@@ -5,10 +5,16 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import asdict, dataclass, field
+
+from pydantic import Field
 
 from evaldocket.events import OnProgress
 from evaldocket.graders.grader import Grader
+from evaldocket.results import (
+    Hidden,
+    Model,
+    computed,
+)
 from evaldocket.rubrics.criteria import ERROR, Criterion, is_number
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.kinds import NUMBER, PAIR
@@ -25,8 +31,9 @@ from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
 
 
-@dataclass
-class Fault:
+class Fault(Model):
+    """One kind of error of a grader, with its count and an example."""
+
     kind: str
     answered: bool  # The grader replied, and its grade is `error`. Otherwise the call failed, and there is no grade.
     count: int = 0
@@ -48,14 +55,15 @@ _Job = tuple[int, bytes, Record]
 _AFTER_FAILING = "Fix the grader; or, if those outputs are at fault, leave them out with --filter."
 
 
-@dataclass
-class Graded:
+class GradedCriterion(Model):
+    """What a grader answered on one criterion."""
+
     criterion: str
     grader: str
-    verdicts: Counter[str] = field(default_factory=Counter)
+    verdicts: Counter[str] = Field(default_factory=Counter)
     calls: int = 0
     unanswered: int = 0  # Calls that ended in a transport error. Their outputs stay ungraded.
-    faults: dict[str, Fault] = field(default_factory=dict)
+    faults: Hidden[dict[str, Fault]] = Field(default_factory=dict)
     earlier: int = 0  # Outputs that had this grade already, and were not asked again.
     earlier_errors: int = 0
     ungraded: int = 0  # By a panel, as a member had not graded them.
@@ -64,13 +72,9 @@ class Graded:
     def only_errors(self) -> bool:
         return self.verdicts.total() + self.earlier == self.verdicts[ERROR] + self.earlier_errors
 
-    @property
+    @computed
     def errors(self) -> list[Fault]:
         return sorted(self.faults.values(), key=lambda fault: (-fault.count, fault.kind))
-
-    def to_json(self) -> dict[str, Json]:
-        facts = {name: value for name, value in vars(self).items() if name != "faults"}
-        return facts | {"errors": [asdict(fault) for fault in self.errors]}
 
 
 def version_changes(store: Store, grader: Grader) -> list[str]:
@@ -154,7 +158,7 @@ def grade(
     *,
     fresh: bool = False,
     on_start: Callable[[bool], None] = lambda again: None,
-) -> Graded:
+) -> GradedCriterion:
     """With `fresh`, no earlier reply is used, and the new grades replace those of the same version.
 
     `on_start` is called once the grader's name is known, and is told whether grades will be replaced.
@@ -175,7 +179,7 @@ def grade(
         first, content = next(iter(grades.page(db, grades.gradable(selection).where(*only), 0).items()))
         sample, stale = cases.records_of(db, [first])[first], calls.last_id(db) if fresh else 0
     paid = identify(store, grader, f"grade {digest(str(selection.filter)).hex()}", content, sample)
-    done, replacing = Graded(criterion.id, grader.name, calls=paid), fresh or grader.is_opaque
+    done, replacing = GradedCriterion(criterion=criterion.id, grader=grader.name, calls=paid), fresh or grader.is_opaque
     if not replacing:
         done.verdicts = _read_again(store, grader, run, selection, criterion_id)
     with store.read() as db:
@@ -215,7 +219,7 @@ def grade(
 
     def note(output_id: int, record: Record, reason: str, reply: Reply) -> None:
         kind = kind_of(reason)
-        fault = done.faults.setdefault(kind, Fault(kind, answered=reply.stop != "error"))
+        fault = done.faults.setdefault(kind, Fault(kind=kind, answered=reply.stop != "error"))
         fault.count += 1
         if fault.example is None:
             with store.read() as db:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from evaldocket.context import Context
 from evaldocket.graders import calls
-from evaldocket.graders.calls import Graded
+from evaldocket.graders.calls import GradedCriterion
 from evaldocket.graders.grader import Grader, is_panel, load_grader
+from evaldocket.results import Result
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.kinds import PAIR
 from evaldocket.rubrics.sanitize import one_line
@@ -30,7 +31,13 @@ class GradeRequest:
     unseal: str | None
 
 
-def grade(context: Context, asked: GradeRequest) -> Iterator[Graded]:
+class GradeResult(Result):
+    """What a grader answered on each criterion. It is false if any got only errors."""
+
+    graded: list[GradedCriterion]
+
+
+def grade(context: Context, asked: GradeRequest) -> Iterator[GradedCriterion]:
     """One criterion after another."""
     rubric = context.rubric(asked.rubric)
     criteria, store = rubric.criteria_named(asked.criterion), context.unsealed(asked.unseal, "grade")
@@ -73,7 +80,7 @@ def _announce(context: Context, judge: Grader, chosen: Filter, fresh: bool, agai
             journal.log(db, context.who, graders.REGRADED, judge.name, f"on {chosen}")
 
 
-def _troubles(done: Graded, *, fresh: bool) -> Iterator[str]:
+def _troubles(done: GradedCriterion, *, fresh: bool) -> Iterator[str]:
     for fault in done.errors:
         what = plural(fault.count, "error") if fault.answered else f"{plural(fault.count, 'call')} failed"
         yield f"{what}: {fault.kind}."
@@ -94,6 +101,6 @@ def _troubles(done: Graded, *, fresh: bool) -> Iterator[str]:
         yield f"{done.grader} gave no verdict on {done.criterion}, only errors."
 
 
-def graded(done: Graded) -> str:
+def graded(done: GradedCriterion) -> str:
     tally = ", ".join(f"{count:,} {verdict}" for verdict, count in done.verdicts.most_common())
     return f"{done.grader} on {done.criterion}: {tally or 'no new grade'}, in {plural(done.calls, 'call')}."

@@ -16,12 +16,13 @@ from evaldocket.files import writing
 from evaldocket.formats.json_text import write_jsonl
 from evaldocket.graders.grader import Grader, example_rows, is_example_of, load_grader
 from evaldocket.graders.prompt_search import FEWEST_DEV, Example, PromptSearch, Version
+from evaldocket.results import Model, Result, computed
 from evaldocket.rubrics.criteria import name_key
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.record import Grade
 from evaldocket.rubrics.sanitize import one_line
-from evaldocket.rubrics.values import Json, as_text, digest
+from evaldocket.rubrics.values import as_text, digest
 from evaldocket.rubrics.yamlfile import YamlFile, read_text
 from evaldocket.runner.targets import load_target
 from evaldocket.runner.targets.target import InProcess
@@ -47,8 +48,18 @@ class ImproveRequest:
     filter: str
 
 
-@dataclass(frozen=True)
-class Improved:
+class TriedVersion(Model):
+    """A version of the grader that was scored on dev, against the old one."""
+
+    grader: str
+    change: str
+    fixed: int
+    broken: int
+
+
+class ImproveResult(Result):
+    """The best version of a grader that a search found, and how it differs from the old one."""
+
     criterion: str
     old: str
     new: str  # The same, where no version did better.
@@ -58,7 +69,7 @@ class Improved:
     train: int
     mistakes: int
     dev: int
-    tried: list[dict[str, Json]]
+    tried: list[TriedVersion]
     dropped: int  # Versions that fixed none of some other mistakes on train, and so never reached dev.
     calls: int
     budget: int
@@ -67,15 +78,12 @@ class Improved:
     broken: list[str]
     diff: list[str]
 
-    @property
+    @computed
     def gain_shown(self) -> bool:
         return (self.difference.low or 0) > 0
 
-    def to_json(self) -> dict[str, Json]:
-        return vars(self) | {"difference": self.difference.to_json(), "gain_shown": self.gain_shown}
 
-
-def improve(context: Context, asked: ImproveRequest) -> Improved:
+def improve(context: Context, asked: ImproveRequest) -> ImproveResult:
     rubric = context.rubric(asked.rubric)
     criterion, *others = rubric.criteria_named(asked.criterion)
     if others:
@@ -153,21 +161,18 @@ def _write(asked: ImproveRequest, best: Version, old: Grader) -> None:
         yaml.dump(document, file)
 
 
-def _result(asked: ImproveRequest, search: PromptSearch) -> Improved:
+def _result(asked: ImproveRequest, search: PromptSearch) -> ImproveResult:
     old, best = search.old, search.best
     changes = best.changes(old)
     family, change = np.array([each.family for each in changes], int), np.array(list(changes.values()), float)
 
-    def tally(version: Version) -> dict[str, Json]:
+    def tally(version: Version) -> TriedVersion:
         signs = list(version.changes(old).values())
-        return {
-            "grader": version.grader.name,
-            "change": version.change(old),
-            "fixed": signs.count(1),
-            "broken": signs.count(-1),
-        }
+        return TriedVersion(
+            grader=version.grader.name, change=version.change(old), fixed=signs.count(1), broken=signs.count(-1)
+        )
 
-    return Improved(
+    return ImproveResult(
         criterion=old.grader.criterion.id,
         old=old.grader.name,
         new=best.grader.name,
@@ -195,7 +200,7 @@ def _prompt(grader: Grader) -> list[str]:
     return [*grader.criterion.guidance.splitlines(), *shown]
 
 
-def draw_improved(page: Page, done: Improved) -> None:
+def draw_improved(page: Page, done: ImproveResult) -> None:
     page.heading(f"{done.old} on {done.criterion}")
     page.say(
         f"It gets {done.mistakes:,} of {plural(done.train, 'labelled case')} of train wrong, or does not decide them."
@@ -204,10 +209,8 @@ def draw_improved(page: Page, done: Improved) -> None:
     if done.tried:
         page.heading(f"Versions tried on {plural(done.dev, 'case')} of dev")
     for each in done.tried:
-        tally = f"{each['fixed']:>4} fixed {each['broken']:>4} broken  {each['change']}"
-        page.add(
-            [(fit(each["grader"], len(done.old) + 1) + tally, "strong" if each["grader"] == done.new else "plain")]
-        )
+        tally = f"{each.fixed:>4} fixed {each.broken:>4} broken  {each.change}"
+        page.add([(fit(each.grader, len(done.old) + 1) + tally, "strong" if each.grader == done.new else "plain")])
     if done.dropped:
         page.say(f"{plural(done.dropped, 'version')} fixed no other mistake of train, and went no further.", "dim")
     page.add([])

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from evaldocket.context import Context
-from evaldocket.graders.calls import Graded, asked_in
+from evaldocket.graders.calls import GradedCriterion, asked_in
 from evaldocket.reports.labels import Outputs
 from evaldocket.rubrics.criteria import ABSTAIN, ERROR, Criterion
 from evaldocket.rubrics.errors import DocketError
@@ -32,7 +32,9 @@ FEWEST = 30  # Labels to fit on.
 _ENOUGH_SAMPLED = 100
 
 
-def grade(context: Context, path: Path, criterion: Criterion, run: Run, selection: Selection, *, fresh: bool) -> Graded:
+def grade(
+    context: Context, path: Path, criterion: Criterion, run: Run, selection: Selection, *, fresh: bool
+) -> GradedCriterion:
     """With `fresh` it is fitted anew, which makes a new version if the labels have changed."""
     name, entry = _read(path)
     if criterion.kind not in (CHOICE, PAIR):
@@ -43,7 +45,11 @@ def grade(context: Context, path: Path, criterion: Criterion, run: Run, selectio
         definition = digest([name, criterion.id, criterion.version, members, entry.agreement])
         kept = None if fresh else graders.latest(db, definition)
     name, fitted = kept or _fit(context, name, definition, criterion, members, entry.agreement)
-    weights, done, after = grader_models.Weights(**fitted["weights"]), Graded(criterion.id, name), 0
+    weights, done, after = (
+        grader_models.Weights(**fitted["weights"]),
+        GradedCriterion(criterion=criterion.id, grader=name),
+        0,
+    )
     with context.store.read() as db:
         lacking = grades.ungraded(selection, criterion_id, name)
         done.earlier = grades.count(db, grades.gradable(selection)) - grades.count(db, lacking)

@@ -4,10 +4,12 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
 
 from evaldocket.context import Context
 from evaldocket.events import OnProgress
@@ -19,6 +21,10 @@ from evaldocket.importer.prepare import Accepted, Spool, redactor_for
 from evaldocket.importer.shrinks import link_lineages
 from evaldocket.importer.sources import FieldOptions, File, Sources, narrowed, sources_of
 from evaldocket.importer.validate import NearNames, Validator
+from evaldocket.results import (
+    Hidden,
+    Result,
+)
 from evaldocket.rubrics.checks.findings import Finding
 from evaldocket.rubrics.checks.gold import ROUGH
 from evaldocket.rubrics.criteria import ERROR, fold, is_number, name_key
@@ -113,45 +119,44 @@ class ImportRequest:
     redact: Sequence[str] = ()  # Beside the rubric's.
 
 
-@dataclass
-class Imported:
-    added: ingest.Added = field(default_factory=ingest.Added)
-    runs: list[str] = field(default_factory=list)
-    records: int = 0
-    checked: bool = False  # Against a rubric.
-    failing: int = 0
-    broken: list[str] = field(default_factory=list)  # The first CHECK_ERROR, if there was one.
-    rough: int = 0  # Outputs with a list that was too long to pair exactly.
-    refused: int = 0
-    formats: dict[str, str] = field(default_factory=dict)
-    preview: Preview | None = None  # Of a dry run.
-    warnings: list[str] = field(default_factory=list)
-    redacted: dict[str, int] = field(default_factory=dict)  # By kind.
-    said: list[str] = field(default_factory=list)  # What came of packets' answers.
+class ImportResult(Result, ingest.Added):
+    """What an import added. After a dry run nothing was, and `preview` says what would be."""
 
-    def to_json(self) -> dict[str, Json]:
-        if self.preview:
-            shown = {each.name: getattr(self.preview, each.name) for each in fields(self.preview)}
-            return {"formats": self.formats, "refused": self.refused} | dict(unpack(pack(shown)))
-        counts = {"runs": self.runs, "records": self.records, "refused": self.refused, "redacted": self.redacted}
-        return asdict(self.added) | counts
+    runs: list[str] = Field(default_factory=list)
+    records: int = 0
+    refused: int = 0
+    redacted: dict[str, int] = Field(default_factory=dict)  # By kind.
+    checked: Hidden[bool] = False  # Against a rubric.
+    failing: Hidden[int] = 0
+    broken: Hidden[list[str]] = Field(default_factory=list)  # The first CHECK_ERROR, if there was one.
+    rough: Hidden[int] = 0  # Outputs with a list that was too long to pair exactly.
+    formats: Hidden[dict[str, str]] = Field(default_factory=dict)
+    preview: Hidden[Preview | None] = None
+    remarks: Hidden[list[str]] = Field(default_factory=list)  # They become the job's warnings.
+    said: Hidden[list[str]] = Field(default_factory=list)  # What came of packets' answers.
+
+    def _arranged(self, data: dict[str, Any]) -> dict[str, Any]:
+        if self.preview is None:
+            return data
+        shown = {each.name: getattr(self.preview, each.name) for each in fields(self.preview)}
+        return {"formats": self.formats, "refused": self.refused} | dict(unpack(pack(shown)))
 
 
 def _silent(what: str, done: int, total: int) -> None:
     """For callers that show no progress."""
 
 
-def import_outputs(context: Context, request: ImportRequest) -> Imported:
+def import_outputs(context: Context, request: ImportRequest) -> ImportResult:
     rubric = context.rubric(request.rubric) if request.rubric else None
     with ExitStack() as stack:
         imported = _import(context, request, rubric, stack, context.progress)
-    context.warn(*imported.warnings)
+    context.warn(*imported.remarks)
     return imported
 
 
 def _import(
     context: Context, request: ImportRequest, rubric: "Rubric | None", stack: ExitStack, progress: OnProgress
-) -> Imported:
+) -> ImportResult:
     try:
         store = context.store
     except NoStoreError:
@@ -184,22 +189,22 @@ def _import(
         raise DocketError("\n".join([*faults, "Nothing was imported."]))
     validator.settle()
     formats = {file.source.name: file.format + ", joined by id" * file.joins for file in intake.files}
-    imported = Imported(checked=rubric is not None, refused=refusals.count, formats=formats, warnings=intake.notes)
-    imported.warnings += arrangement.remarks(sum(run.same for run in validator.runs.values()))
-    imported.warnings += map(redactor.text, names.remarks()) if redactor else names.remarks()
+    imported = ImportResult(checked=rubric is not None, refused=refusals.count, formats=formats, remarks=intake.notes)
+    imported.remarks += arrangement.remarks(sum(run.same for run in validator.runs.values()))
+    imported.remarks += map(redactor.text, names.remarks()) if redactor else names.remarks()
     if redactor:
         imported.redacted = {kind: validator.redacted[kind] for kind in redactor.kinds}
-        imported.warnings.append(redactor.summary(validator.redacted))
+        imported.remarks.append(redactor.summary(validator.redacted))
     if request.dry_run:
-        imported.warnings += [*refusals.listing(), *_remarks(validator, imported)]
+        imported.remarks += [*refusals.listing(), *_remarks(validator, imported)]
         preview.match_options(validator)
         imported.preview = preview
         return imported
     store = context.opened(create=True, salt=salt)
     if refusals.count:
-        imported.warnings += refusals.listing()
+        imported.remarks += refusals.listing()
         if saved := ", ".join(map(str, refusals.save(store.folder))):
-            imported.warnings.append(
+            imported.remarks.append(
                 f"Skipped {refusals.count:,}, and saved {'it' if refusals.count == 1 else 'them'} in {saved}."
             )
     _write(store, validator, spool, ", ".join(formats), imported, progress, request.random_sample)
@@ -209,16 +214,14 @@ def _import(
 
 def _returned(
     context: Context, request: ImportRequest, files: list[packet_answers.PacketAnswers], count: int
-) -> Imported:
+) -> ImportResult:
     if len(files) < count:
         raise DocketError(f"{files[0].source.name} holds a packet's answers. Import those in a command of their own.")
     taken = packet_import.take(context.store, files, skip_bad=request.skip_bad, dry_run=request.dry_run)
-    return Imported(
-        ingest.Added(votes=taken.votes), refused=len(taken.refused), warnings=taken.refused, said=taken.said
-    )
+    return ImportResult(votes=taken.votes, refused=len(taken.refused), remarks=taken.refused, said=taken.said)
 
 
-def import_records(store: Store, records: Iterable[Record], run: str, rubric: "Rubric | None" = None) -> Imported:
+def import_records(store: Store, records: Iterable[Record], run: str, rubric: "Rubric | None" = None) -> ImportResult:
     """Import records that were made in this process."""
     entries = (Entry(line, dumps(record.to_json()), record, None) for line, record in enumerate(records, 1))
     redactor = redactor_for(rubric, store.salt)
@@ -231,7 +234,7 @@ def import_records(store: Store, records: Iterable[Record], run: str, rubric: "R
             refusals.add(fault)
         _refuse_unless_whole(validator, refusals, skip_bad=False)
         validator.settle()
-        imported = Imported(checked=rubric is not None)
+        imported = ImportResult(checked=rubric is not None)
         _write(store, validator, spool, run, imported, _silent, sampled=False)
         return imported
 
@@ -265,7 +268,7 @@ def _write(
     validator: Validator,
     spool: Spool,
     sources: str,
-    imported: Imported,
+    imported: ImportResult,
     progress: OnProgress,
     sampled: bool,
 ) -> None:
@@ -277,25 +280,24 @@ def _write(
             imported.rough += any(each.message.endswith(ROUGH) for each in findings)
             imported.broken = imported.broken or [f.message for f in findings if f.property.code == "CHECK_ERROR"]
         with store.batch() as db:
-            ingest.write_batch(db, import_id, batch, imported.added, sampled=sampled, scales=scales)
+            ingest.write_batch(db, import_id, batch, imported, sampled=sampled, scales=scales)
         imported.records += len(batch)
         progress("Storing", imported.records, validator.records)
     with store.write() as db:
         for name in imported.runs:
             run_id = catalog.find_run(db, name).id
             if corrected := gold.carry_forward(db, run_id):
-                imported.warnings.append(CORRECTED.format(corrected))
+                imported.remarks.append(CORRECTED.format(corrected))
             if orphans := link_lineages(db, run_id, rubric):
-                imported.warnings.append(
+                imported.remarks.append(
                     f"Kept until the cases that they were shrunk from are imported: {', '.join(orphans[:20])}."
                 )
         ingest.finish_import(db, import_id)
     store.catch_up()
-    imported.warnings += _remarks(validator, imported)
+    imported.remarks += _remarks(validator, imported)
 
 
-def _remarks(validator: Validator, imported: Imported) -> Iterator[str]:
-    added = imported.added
+def _remarks(validator: Validator, imported: ImportResult) -> Iterator[str]:
     if keys := list(validator.unknown_keys):
         yield (
             f"Reviewers will see these unknown keys: {', '.join(keys[:40])}{', …' if keys[40:] else ''}. "
@@ -303,11 +305,11 @@ def _remarks(validator: Validator, imported: Imported) -> Iterator[str]:
             "--map grade.CRITERION.GRADER=KEY, --map reason.CRITERION.GRADER=KEY. "
             "A column of labels needs --map vote.CRITERION.REVIEWER=KEY. --hide KEY keeps any other out of view."
         )
-    if added.erased:
-        yield f"Records that were purged before, and are stored without their text: {added.erased:,}."
-    if added.unchanged:
+    if imported.erased:
+        yield f"Records that were purged before, and are stored without their text: {imported.erased:,}."
+    if imported.unchanged:
         yield (
-            f"{added.unchanged:,} stored records keep the unknown keys that they were first imported with, and "
+            f"{imported.unchanged:,} stored records keep the unknown keys that they were first imported with, and "
             "reviewers see those. To start afresh, import under another --run or --store."
         )
     yield from validator.remarks()
@@ -318,14 +320,14 @@ def _remarks(validator: Validator, imported: Imported) -> Iterator[str]:
             f"Outputs with over 100 wrong items in an unordered list: {imported.rough:,}. Not every pairing with the "
             "gold was tried, so their field accuracy may be too low."
         )
-    if added.superseded:
+    if imported.superseded:
         yield (
-            f"Votes in the file that were changed later, where the later vote stands: {added.superseded:,}. "
+            f"Votes in the file that were changed later, where the later vote stands: {imported.superseded:,}. "
             "To change one back, give it a new note."
         )
 
 
-def _begin(store: Store, validator: Validator, sources: str, imported: Imported) -> int:
+def _begin(store: Store, validator: Validator, sources: str, imported: ImportResult) -> int:
     with store.write() as db:
         for run in validator.runs.values():
             if not (run.new or run.same or run.steps):
@@ -336,25 +338,25 @@ def _begin(store: Store, validator: Validator, sources: str, imported: Imported)
             grades.set_criteria(db, run_id, asked, unasked, run.criteria.leads)
             imported.runs.append(run.name)
             if others := [criterion.id for criterion in unasked if not criterion.question]:
-                imported.warnings.append(f"Not in the rubric, so kept but not asked: {', '.join(others)}.")
+                imported.remarks.append(f"Not in the rubric, so kept but not asked: {', '.join(others)}.")
         return ingest.begin_import(db, validator.fingerprint, sources, validator.imports_met)
 
 
-def draw_imported(page: Page, done: Imported) -> None:
-    added, runs = done.added, ", ".join(done.runs)
+def draw_imported(page: Page, done: ImportResult) -> None:
+    runs = ", ".join(done.runs)
     if done.said:
         page.say("\n".join(done.said))
     elif done.preview:
         _draw_preview(page, done.formats, done.preview)
-    elif added.outputs or added.grades or added.votes or added.rulings or added.steps or added.tags or added.notes:
-        counts = f"{plural(added.outputs, 'output')}, {plural(added.grades, 'grade')} and {plural(added.votes, 'vote')}"
+    elif done.outputs or done.grades or done.votes or done.rulings or done.steps or done.tags or done.notes:
+        counts = f"{plural(done.outputs, 'output')}, {plural(done.grades, 'grade')} and {plural(done.votes, 'vote')}"
         checked = (
             f"Outputs with findings: {done.failing:,}." if done.checked else "With no rubric, nothing was checked."
         )
-        others = {"ruling": added.rulings, "shrink step": added.steps, "tag": added.tags, "note": added.notes}
+        others = {"ruling": done.rulings, "shrink step": done.steps, "tag": done.tags, "note": done.notes}
         beside = " and ".join(plural(count, noun) for noun, count in others.items() if count)
         steps = beside and f", with {beside},"
-        page.add([(f"Added {counts}{steps} to {runs}." + f" {checked}" * bool(added.outputs), "plain")])
+        page.add([(f"Added {counts}{steps} to {runs}." + f" {checked}" * bool(done.outputs), "plain")])
     else:
         page.add([(f"Nothing new: {runs} already has all of {plural(done.records, 'record')}.", "plain")])
 

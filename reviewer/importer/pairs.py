@@ -1,11 +1,11 @@
 """A run of pairs, from two runs' outputs for the same inputs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from evaldocket.context import Context
 from evaldocket.importer.importer import import_records
+from evaldocket.results import Result
 from evaldocket.rubrics.criteria import Criterion, name_key, pair_criterion
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.kinds import PAIR
@@ -16,8 +16,9 @@ from evaldocket.store.database import Store
 from evaldocket.store.queries import cases, samples
 
 
-@dataclass(frozen=True)
-class Paired:
+class PairResult(Result):
+    """A new run of pairs, and the two runs that it was made from."""
+
     run: str
     criterion: str
     a: str
@@ -25,7 +26,7 @@ class Paired:
     pairs: int
 
 
-def pair(context: Context, a: str, b: str, run: str, criterion: str | None, rubric: Path | None) -> Paired:
+def pair(context: Context, a: str, b: str, run: str, criterion: str | None, rubric: Path | None) -> PairResult:
     store = context.store
     with store.read() as db:
         first, second = catalog.find_run(db, a), catalog.find_run(db, b)
@@ -47,7 +48,7 @@ def pair(context: Context, a: str, b: str, run: str, criterion: str | None, rubr
     with store.write() as db:
         grades.set_criteria(db, catalog.add_run(db, run, None), [asked], [], {})
     import_records(store, _records(store, found.pairs, a, b), run)
-    return Paired(run, asked.id, a, b, len(found.pairs))
+    return PairResult(run=run, criterion=asked.id, a=a, b=b, pairs=len(found.pairs))
 
 
 def _question(known: list[Criterion] | tuple[Criterion, ...], name: str | None, rubric: Path | None) -> Criterion:
@@ -75,6 +76,6 @@ def _records(store: Store, pairs: list[tuple[int, int]], a: str, b: str) -> Iter
             )
 
 
-def paired(made: Paired) -> str:
+def paired(made: PairResult) -> str:
     sides = f"a is {made.a}, and b is {made.b}"
     return f"{made.run} has {plural(made.pairs, 'pair')}: {sides}. Review them, then see `evaldocket agreement`."

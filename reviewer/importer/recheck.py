@@ -1,11 +1,11 @@
 """Applying another rubric to stored outputs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from evaldocket.context import Context
 from evaldocket.importer.shrinks import link_lineages
+from evaldocket.results import Model, Result
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.wording import plural
 from evaldocket.store import catalog
@@ -13,12 +13,19 @@ from evaldocket.store.queries.selection import Selection
 from evaldocket.store.recheck import recheck as apply
 
 
-@dataclass(frozen=True)
-class RecheckedRun:
+class RecheckedRun(Model):
+    """One run after a recheck."""
+
     run: str
     outputs: int
     failing: int
     adopted: dict[str, int]  # Labels, by the earlier criterion.
+
+
+class RecheckResult(Result):
+    """The runs that another rubric was applied to."""
+
+    runs: list[RecheckedRun]
 
 
 def recheck(context: Context, rubric: Path, run: str | None) -> Iterator[RecheckedRun]:
@@ -43,7 +50,7 @@ def recheck(context: Context, rubric: Path, run: str | None) -> Iterator[Recheck
                 f"{name} is no longer asked, and keeps its {plural(labels, 'label')}. If a criterion still means "
                 f"the same, give it `adopts: [{name}]` and recheck."
             )
-        yield RecheckedRun(each.name, done.outputs, done.failing, dict(done.adopted))
+        yield RecheckedRun(run=each.name, outputs=done.outputs, failing=done.failing, adopted=dict(done.adopted))
 
 
 def rechecked_lines(done: RecheckedRun) -> Iterator[str]:

@@ -4,18 +4,32 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import Field
 
 from evaldocket.reports.holdout import after_scoring
 from evaldocket.reports.labels import Outputs
+from evaldocket.results import (
+    AsObject,
+    Caveats,
+    DumpedAs,
+    Hidden,
+    IfSet,
+    Inline,
+    Model,
+    Result,
+    Slice,
+    computed,
+)
 from evaldocket.rubrics.criteria import Criterion
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import ANY, Filter, slice_key
 from evaldocket.rubrics.kinds import NUMBER, PAIR
 from evaldocket.rubrics.values import Json
 from evaldocket.stats.agreement import Agreement, agreement, pass_rate
-from evaldocket.stats.alpha import Reviewers
+from evaldocket.stats.alpha import Pair, Reviewers
 from evaldocket.stats.alt_test import EPSILON, AltTest, Contests
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.sampling import sample_of
@@ -67,20 +81,103 @@ class Subject:
         return f"{self.name}: {self.option}" if self.option else self.name
 
 
-@dataclass
-class Measured:
-    filter: Filter
-    subjects: list[Subject]
-    warnings: list[str]
-    holdout: Holdout | None
+_NO_GRADER = Estimate.undefined("no grader")
 
-    def to_json(self) -> dict[str, Json]:
-        return {
-            "graders": [_row_json(subject, row) for subject in self.subjects for row in subject.rows],
-            "reviewers": [_names(subject) | subject.reviewers.to_json() for subject in self.subjects],
-            "warnings": self.warnings,
-            "holdout": self.holdout and self.holdout._asdict(),
-        }
+
+class Metrics(Model):
+    """The figures that are given both as labelled and as estimated."""
+
+    accuracy: Estimate = _NO_GRADER
+    kappa: Estimate = _NO_GRADER
+    tpr: Estimate = _NO_GRADER
+    tnr: Estimate = _NO_GRADER
+    spearman: Estimate = _NO_GRADER
+    mae: Estimate = _NO_GRADER
+    auc: Estimate = _NO_GRADER
+
+
+class EstimatedMetrics(Metrics):
+    """The figures for a whole run, estimated from its sample."""
+
+    run: IfSet[str | None] = None
+    pass_rate: Estimate
+    win_rate: IfSet[Estimate | None] = None
+    mean: IfSet[Estimate | None] = None
+    sample: IfSet[int | None] = None
+    outputs: IfSet[int | None] = None
+    pairs: Inline[dict[str, Estimate]] = Field(default_factory=dict)  # The figures that only a pair has.
+
+
+class GraderMetrics(Metrics):
+    """One grader's figures on the labelled outputs."""
+
+    grader: str | None
+    n: int = 0
+    with_score: IfSet[int | None] = None
+    abstained: int = 0
+    errors: int = 0
+    confusion: dict[str, dict[str, int]] = Field(default_factory=dict)  # By label, then by grade.
+    macro_f1: Estimate = _NO_GRADER
+    ac1: IfSet[Estimate | None] = None
+    estimated: EstimatedMetrics
+
+    @classmethod
+    def of(cls, found: Agreement | None, of_run: dict[str, Any], **fields: Any) -> Self:
+        if found:
+            fields |= vars(found) | found.scored
+            of_run = vars(found.estimated) | found.estimated.scored | of_run
+        return cls.model_validate(fields | {"estimated": of_run})
+
+
+class CriterionVersion(Model):
+    """What a figure is about: one version of a criterion, or one option of it."""
+
+    criterion: str
+    version: str
+    option: IfSet[str | None]
+
+
+def _stand_in(test: AltTest) -> dict[str, Json]:
+    return test._asdict() | {"passes": test.passes} | ({"reason": test.reason} if test.reason else {})
+
+
+class GraderAgreement(GraderMetrics, CriterionVersion):
+    """How well one grader agrees with people on one criterion, over all outputs or one slice."""
+
+    slice: Slice | None
+    outputs: int
+    labels: int
+    threshold: float | None
+    stand_in: IfSet[Annotated[AltTest | None, DumpedAs(_stand_in)]]
+    bases: IfSet[dict[str, int] | None] = None
+    examples_left_out: IfSet[int | None] = None
+
+
+class ReviewerAgreement(CriterionVersion):
+    """How well reviewers agree with each other on one criterion."""
+
+    alpha: Estimate
+    pairs: list[Pair]
+
+
+class AgreementResult(Result):
+    """How well each grader agrees with people, and they with each other."""
+
+    filter: Hidden[Filter]
+    subjects: Hidden[list[Subject]]
+    caveats: Caveats
+    holdout: AsObject[Holdout | None]
+
+    @computed
+    def graders(self) -> list[GraderAgreement]:
+        return [_grader_agreement(subject, row) for subject in self.subjects for row in subject.rows]
+
+    @computed
+    def reviewers(self) -> list[ReviewerAgreement]:
+        return [ReviewerAgreement(**_names(each), **vars(each.reviewers)) for each in self.subjects]
+
+
+Measured = AgreementResult
 
 
 def measure_agreement(
@@ -92,7 +189,7 @@ def measure_agreement(
     *,
     epsilon: float = EPSILON,
     shown: Callable[[list[Subject]], tuple[str, str | None] | None] | None = None,
-) -> Measured:
+) -> AgreementResult:
     """A front that shows one criterion and grader says which with `shown`. Only that is a look at the holdout."""
     with store.read() as db:
         slices = dict(labels.slice_members(db, name) for name in by)
@@ -113,7 +210,9 @@ def measure_agreement(
     if shown:
         scored &= {shown(subjects)}
     looked = after_scoring(store, {name for _, name in scored}, "agreement", who)
-    return Measured(chosen, subjects, unfinished + looked.warnings, looked.holdout)
+    return AgreementResult(
+        filter=chosen, subjects=subjects, caveats=unfinished + looked.warnings, holdout=looked.holdout
+    )
 
 
 def no_such_grader(name: str) -> DocketError:
@@ -225,35 +324,13 @@ def _worst_first(row: Row) -> tuple[str, float, str]:
     return row.slice[0], 2.0 if value is None else value, row.slice[1]
 
 
-def _names(subject: Subject) -> dict[str, Json]:
-    option = {"option": subject.option} if subject.option else {}
-    return {"criterion": subject.criterion.id, "version": subject.criterion.version} | option
+def _names(subject: Subject) -> dict[str, Any]:
+    return {"criterion": subject.criterion.id, "version": subject.criterion.version, "option": subject.option or None}
 
 
-def _row_json(subject: Subject, row: Row) -> dict[str, Json]:
-    where = {
-        "grader": row.grader,
-        "slice": row.slice and dict([row.slice]),
-        "outputs": row.outputs,
-        "labels": row.labels,
-    }
-    if row.agreement:
-        figures = row.agreement.to_json()
-    else:
-        none = dict.fromkeys(
-            ("accuracy", "kappa", "tpr", "tnr", "spearman", "mae", "auc"), Estimate(None, reason="no grader").to_json()
-        )
-        figures = {"n": 0, "abstained": 0, "errors": 0, "confusion": {}, "macro_f1": none["kappa"]} | none
-        figures["estimated"] = none | {"pass_rate": row.pass_rate.to_json()}
-    figures["threshold"] = row.threshold
-    if row.stand_in:
-        figures["stand_in"] = row.stand_in.to_json()
-    if row.level:
-        figures["estimated"]["win_rate" if subject.criterion.kind == PAIR else "mean"] = row.level.to_json()
-    figures["estimated"]["run"] = row.slice[1] if row.slice and row.slice[0] == "run" else subject.run
-    return (
-        _names(subject)
-        | where
-        | figures
-        | ({} if row.slice else {"bases": dict(subject.bases), "examples_left_out": row.examples})
-    )
+def _grader_agreement(subject: Subject, row: Row) -> GraderAgreement:
+    run = row.slice[1] if row.slice and row.slice[0] == "run" else subject.run
+    level = "win_rate" if subject.criterion.kind == PAIR else "mean"
+    whole = {} if row.slice else {"bases": subject.bases, "examples_left_out": row.examples}
+    of_run = {"run": run, "pass_rate": row.pass_rate, level: row.level}
+    return GraderAgreement.of(row.agreement, of_run, **_names(subject), **vars(row), **whole)

@@ -2,9 +2,9 @@
 
 from itertools import groupby
 
-from evaldocket.reports.agreement import Measured, Row, Subject, leading, led_by
+from evaldocket.reports.agreement import AgreementResult, Row, Subject, leading, led_by
 from evaldocket.reports.holdout import draw_examples, draw_holdout
-from evaldocket.reports.pass_rates import Judged
+from evaldocket.reports.pass_rates import CriterionRates
 from evaldocket.rubrics.criteria import ABSTAIN, ERROR, FAIL
 from evaldocket.rubrics.kinds import MULTI, NUMBER, PAIR
 from evaldocket.stats.agreement import Agreement
@@ -86,7 +86,7 @@ def draw_pairs(page: Page, figures: dict[str, Estimate]) -> None:
         )
 
 
-def means_in_words(judged: Judged) -> list[str]:
+def means_in_words(judged: CriterionRates) -> list[str]:
     """A sentence for each grader that gives scores."""
     said = []
     for name, each in judged.graders.items():
@@ -99,7 +99,7 @@ def means_in_words(judged: Judged) -> list[str]:
     return said
 
 
-def level_in_words(judged: Judged) -> str:
+def level_in_words(judged: CriterionRates) -> str:
     if (level := judged.level) is None:
         return "`evaldocket agreement` says how often each option is chosen."
     name = "The win rate of {a} against {b}".format_map(judged.sides) if judged.sides else "The mean"
@@ -109,8 +109,8 @@ def level_in_words(judged: Judged) -> str:
     return f"{name} is {said}, by people's labels." + " A tie counts as half a win." * bool(judged.sides)
 
 
-def draw_agreement(page: Page, measured: Measured, only: tuple[Subject, str | None] | None = None) -> None:
-    for warning in measured.warnings:
+def draw_agreement(page: Page, measured: AgreementResult, only: tuple[Subject, str | None] | None = None) -> None:
+    for warning in measured.caveats:
         page.say(warning, "warning")
     if not measured.subjects:
         page.say("No output here has a criterion to agree on. Import some, or loosen the filter.")
@@ -349,7 +349,7 @@ def _reviewers(page: Page, subject: Subject) -> None:
         figure_line(page, name, pair.kappa, [(f" n {pair.n:,}", "dim")], name_width=width)
 
 
-def table_of(measured: Measured) -> list[list[str]]:
+def table_of(measured: AgreementResult) -> list[list[str]]:
     """A heading, then a row for each grader and slice."""
     names = ("TPR", "TNR", "kappa")
     table = [["criterion", "grader", "slice", "labels", "figures", "agreement", *names, "by people"]]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,11 +10,11 @@ from evaldocket.reports.agreement import NO_VALUE, in_part, no_such_grader, part
 from evaldocket.reports.holdout import after_scoring
 from evaldocket.reports.labels import Outputs
 from evaldocket.reports.trust import Trust, sampled_rows, trust_in
+from evaldocket.results import AsObject, Caveats, Hidden, Model, Result, Slice, computed
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.kinds import NUMBER
 from evaldocket.rubrics.policy import trust_bars
 from evaldocket.rubrics.rubric_keys import TrustEntry
-from evaldocket.rubrics.values import Json
 from evaldocket.stats.agreement import Comparison
 from evaldocket.stats.confusion import labels_to_reach
 from evaldocket.stats.estimate import Estimate
@@ -30,30 +29,28 @@ from evaldocket.store.queries.selection import Selection
 ENOUGH = 10  # Labels, under which a slice is named as having too few.
 
 
-@dataclass(frozen=True)
-class Part:
-    slice: tuple[str, str]
-    filter: Filter
+class SliceAccuracy(Model):
+    """A grader's accuracy on one slice, and whether it is below the bar."""
+
+    slice: Slice
+    filter: Hidden[Filter]
     labels: int
     accuracy: Estimate
     p_value: float | None
     weak: bool = False
 
-    @property
+    @computed
     def too_few(self) -> bool:
         return not self.weak and (self.p_value is None or self.labels < ENOUGH)
 
-    def to_json(self) -> dict[str, Json]:
-        facts = {name: getattr(self, name) for name in ("labels", "p_value", "weak", "too_few")}
-        return {"slice": dict([self.slice]), "accuracy": self.accuracy.to_json()} | facts
 
+class GraderCalibration(Model):
+    """One grader on one criterion: its trust, the true pass rate, and its weak slices."""
 
-@dataclass(frozen=True)
-class Calibrated:
     criterion: str
     grader: str
     run: str
-    filter: Filter
+    filter: Hidden[Filter]
     pass_rate: Estimate
     graders_pass_rate: Estimate
     abstained: int
@@ -64,35 +61,22 @@ class Calibrated:
     trust: Trust
     ceiling: Estimate  # Alpha among reviewers.
     accuracy_bar: float
-    slices: list[Part]
-    difficulty: list[Part]
+    slices: list[SliceAccuracy]
+    difficulty: list[SliceAccuracy]
     option: str | None  # For one option of several.
 
-    def to_json(self) -> dict[str, Json]:
-        def written(value: Json) -> Json:
-            return (
-                [each.to_json() for each in value]
-                if isinstance(value, list)
-                else getattr(value, "to_json", lambda: value)()
-            )
 
-        return {name: written(value) for name, value in vars(self).items() if name != "filter"}
+class CalibrationResult(Result):
+    """Whether each grader can be trusted, and where more labels are needed."""
 
-
-@dataclass(frozen=True)
-class Calibration:
-    graders: list[Calibrated]
+    graders: list[GraderCalibration]
     retired: list[str]
-    warnings: list[str]
-    holdout: splits.Holdout | None
+    caveats: Caveats
+    holdout: AsObject[splits.Holdout | None]
 
-    def to_json(self) -> dict[str, Json]:
-        return {
-            "graders": [each.to_json() for each in self.graders],
-            "retired": self.retired,
-            "warnings": self.warnings,
-            "holdout": self.holdout and self.holdout._asdict(),
-        }
+
+Calibrated = GraderCalibration
+Calibration = CalibrationResult
 
 
 def calibrate(
@@ -103,8 +87,8 @@ def calibrate(
     width: float,
     who: str | None = None,
     *,
-    shown: Callable[[list[Calibrated]], Calibrated | None] | None = None,
-) -> Calibration:
+    shown: Callable[[list[GraderCalibration]], GraderCalibration | None] | None = None,
+) -> CalibrationResult:
     """The pass rate is of the filter's run, or else the newest that the grader graded. Trust draws on every run.
 
     A front that shows one grader says which with `shown`. Only that one is logged as a look at the holdout.
@@ -131,7 +115,9 @@ def calibrate(
     if shown and (one := shown(found)):
         scored &= {(one.criterion, one.grader)}
     looked = after_scoring(store, {name for _, name in scored}, "calibration", who)
-    return Calibration(found, sorted(retired), unfinished + looked.warnings, looked.holdout)
+    return CalibrationResult(
+        graders=found, retired=sorted(retired), caveats=unfinished + looked.warnings, holdout=looked.holdout
+    )
 
 
 class _Subject:
@@ -141,7 +127,7 @@ class _Subject:
 
     def calibrated(
         self, run_id: int, slices: dict[str, dict[str, Ints]], difficulty: dict[str, dict[str, Ints]], width: float
-    ) -> Calibrated:
+    ) -> GraderCalibration:
         outputs = self._outputs
         sheet = outputs.take(outputs.of_run(run_id))
         verdicts, found = sheet.verdicts(self._grader), Comparison(sample_of(sheet, self._grader))
@@ -157,7 +143,7 @@ class _Subject:
             for part, flagged in zip(tested, discoveries([p.p_value or 0 for p in tested]), strict=True)
             if flagged
         }
-        return Calibrated(
+        return GraderCalibration(
             criterion=outputs.name,
             grader=self._grader,
             run=outputs.runs[run_id].name,
@@ -173,14 +159,14 @@ class _Subject:
             ceiling=outputs.among_reviewers().alpha,
             accuracy_bar=self._bars.accuracy,
             slices=sorted(
-                (replace(part, weak=part.slice in weak) for part in parts),
+                (part._replace(weak=part.slice in weak) for part in parts),
                 key=lambda part: (part.p_value is None, part.p_value),
             ),
             difficulty=[part for part in self._parts(difficulty) if part.slice[1] is not NO_VALUE],
             option=outputs.option,
         )
 
-    def _parts(self, slices: dict[str, dict[str, Ints]]) -> Iterator[Part]:
+    def _parts(self, slices: dict[str, dict[str, Ints]]) -> Iterator[SliceAccuracy]:
         outputs, evidence = self._outputs, np.zeros(len(self._outputs.sheet), bool)
         # To find where a grader is weak, train and dev serve as well as the holdout.
         evidence[sampled_rows(outputs, self._grader, outputs.unseen_by(self._grader))[0]] = True
@@ -189,7 +175,13 @@ class _Subject:
                 sample = sample_of(outputs.take(rows[evidence[rows]]), self._grader)
                 found, labels = Comparison(sample), int(sample.labels.sum())
                 p_value = below(agreeing, self._bars.accuracy) if (agreeing := found.agreeing()) else None
-                yield Part(part, in_part(self._filter, part), labels, found.accuracy(), p_value)
+                yield SliceAccuracy(
+                    slice=part,
+                    filter=in_part(self._filter, part),
+                    labels=labels,
+                    accuracy=found.accuracy(),
+                    p_value=p_value,
+                )
 
 
 # Retiring a grader, and bringing it back. Its grades stay, and only a command that names it still shows them.

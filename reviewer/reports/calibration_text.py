@@ -4,8 +4,8 @@ import time
 from dataclasses import replace
 
 from evaldocket.reports.agreement import in_part
-from evaldocket.reports.calibration import Calibrated, Calibration, Part
-from evaldocket.reports.grader_comparison import Bridges
+from evaldocket.reports.calibration import CalibrationResult, GraderCalibration, SliceAccuracy
+from evaldocket.reports.grader_comparison import BridgeResult
 from evaldocket.reports.holdout import draw_examples, draw_holdout
 from evaldocket.reports.trust import FEWEST, HOLDOUT, NOT_TRUSTED, OPEN_CASES, PICKED, TRUSTED, UNSURE, Bar
 from evaldocket.rubrics.filters import Filter
@@ -60,7 +60,7 @@ def bar_in_words(bar: Bar, *, of_option: bool = False) -> str:
     return f"The grader {does.format(value)}. It must {must.format(wanted)}{shown}"
 
 
-def trust_basis(each: Calibrated) -> str:
+def trust_basis(each: GraderCalibration) -> str:
     """Which labels a grader's trust rests on, and what keeps them from proving it."""
     trust = each.trust
     if not trust.runs:
@@ -71,8 +71,8 @@ def trust_basis(each: Calibrated) -> str:
     return f"This rests on people's labels of {runs}{under(each.filter)}{held}. {caveat}".strip()
 
 
-def draw_calibration(page: Page, calibration: Calibration, only: Calibrated | None = None) -> None:
-    for warning in calibration.warnings:
+def draw_calibration(page: Page, calibration: CalibrationResult, only: GraderCalibration | None = None) -> None:
+    for warning in calibration.caveats:
         page.say(warning, "warning")
     if calibration.retired:
         page.say(f"Retired: {', '.join(calibration.retired)}. `--restore NAME` brings one back.", "dim")
@@ -101,7 +101,7 @@ def draw_calibration(page: Page, calibration: Calibration, only: Calibrated | No
     draw_holdout(page, calibration.holdout)
 
 
-def _trust(page: Page, each: Calibrated) -> None:
+def _trust(page: Page, each: GraderCalibration) -> None:
     trust = each.trust
     page.heading(f"{each.criterion}{f': {each.option}' if each.option else ''} · {each.grader}")
     runs = ", ".join(f"{run.name} ({_age(run.created)})" for run in trust.runs[:5]) + ", …" * (len(trust.runs) > 5)
@@ -111,10 +111,10 @@ def _trust(page: Page, each: Calibrated) -> None:
     page.say(f"{trust.conclusion.capitalize()}, {rests}.", _ROLES[trust.conclusion], str(each.filter))
     if trust.rests_on in _NO_PROOF:
         page.say(_NO_PROOF[trust.rests_on], "dim")
-    if trust.unsplit:
-        late = f"{plural(trust.unsplit, 'label')} came after the split, and can count only against the grader."
+    if trust.unsplit_labels:
+        late = f"{plural(trust.unsplit_labels, 'label')} came after the split, and can count only against the grader."
         page.say(f"{late} `evaldocket split` deals their families out.", "warning")
-    draw_examples(page, trust.examples)
+    draw_examples(page, trust.examples_left_out)
     for bar in trust.bars:
         sign, role = _BARS[bar.cleared]
         wanted = f"{'≤' if bar.at_most else '≥'} {bar.bar:g}" + f"; only {bar.n} so far" * (bar.n < FEWEST)
@@ -126,7 +126,7 @@ def _trust(page: Page, each: Calibrated) -> None:
     figure_line(page, "ceiling", each.ceiling, [(" alpha among people", "dim")])
 
 
-def _pass_rate(page: Page, each: Calibrated) -> None:
+def _pass_rate(page: Page, each: GraderCalibration) -> None:
     page.heading(f"Pass rate of {each.run}{under(each.filter)}")
     figure_line(page, "true", each.pass_rate, [(" corrected by labels", "dim")], str(each.filter))
     figure_line(page, "grader's", each.graders_pass_rate, [(" of those it decided", "dim")])
@@ -141,7 +141,7 @@ def _pass_rate(page: Page, each: Calibrated) -> None:
     page.say(f"{apart} Labels: {resting_on(each.bases)}.", "dim")
 
 
-def _parts(page: Page, parts: list[Part]) -> None:
+def _parts(page: Page, parts: list[SliceAccuracy]) -> None:
     for part in parts[:_LISTED]:
         line: Line = [(fit(":".join(part.slice), 30), "plain"), (f"{plural(part.labels, 'label'):>13} ", "dim")]
         page.add([*line, *([] if part.too_few and not part.labels else with_interval(part.accuracy))], str(part.filter))
@@ -154,30 +154,28 @@ def _age(created: float) -> str:
     return f"{plural(days, 'day')} old" if days > 0 else "under a day old"
 
 
-def draw_bridges(page: Page, found: Bridges) -> None:
-    for warning in found.warnings:
+def draw_bridges(page: Page, found: BridgeResult) -> None:
+    for warning in found.caveats:
         page.say(warning, "warning")
     for each in found.bridges:
-        old, new = each.agreements
+        old, new = (side.grader or "" for side in each.graders)
         page.heading(f"{each.criterion} in {each.run}{under(each.filter)} · from {old} to {new}")
         verdict = {1: "better", -1: "worse", 0: "not shown to be better or worse"}[direction(each.difference)]
         how = "" if each.estimated else ", as labelled"
         page.say(f"The new grader is {verdict}. Accuracy{how}: {change_in_words(each.difference)}.", "strong")
         page.say(f"The share of outputs that it passes: {change_in_words(each.shift)}.")
-        known = all(figures.estimated.accuracy.value is not None for figures in each.agreements.values())
+        known = all(figures.estimated.accuracy.value is not None for figures in each.graders)
         page.add([])
         page.add([(fit("estimated" if known else "as labelled", 12) + fit(old, 28) + fit(new, 28), "dim")])
         for name in ("TPR", "TNR", "accuracy", "kappa"):
             line: Line = [(fit(name, 11), "plain")]
-            for figures in each.agreements.values():
+            for figures in each.graders:
                 line += [
                     *with_interval(getattr(figures.estimated if known else figures, name.lower())),
                     (" " * 7, "plain"),
                 ]
             page.add(line)
-        page.add(
-            [("abstained  " + "".join(f"{side.abstained:>5,}".ljust(28) for side in each.agreements.values()), "plain")]
-        )
+        page.add([("abstained  " + "".join(f"{side.abstained:>5,}".ljust(28) for side in each.graders), "plain")])
         page.add([])
         page.say(f"Of {plural(each.n, 'labelled output')} that both decided:")
         page.say(f"{each.fixed:>7,} fixed", "good", str(each.filter.plus("differs", old).plus("agrees", new)))

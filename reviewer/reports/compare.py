@@ -1,26 +1,36 @@
 """Runs, or stretches of traffic, against a baseline: paired on identical inputs where they can be."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from itertools import groupby
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
 from evaldocket.reports.agreement import in_part, parts_of
 from evaldocket.reports.frame import Frame, Measure
 from evaldocket.reports.holdout import draw_holdout
 from evaldocket.reports.pass_rates import (
-    Judged,
+    CriterionRates,
     criteria_of,
     refuse_other_checks,
     refuse_other_criteria,
     refuse_other_graders,
 )
+from evaldocket.results import (
+    Caveats,
+    Hidden,
+    IfSet,
+    Model,
+    OnlyWith,
+    Result,
+    computed,
+)
 from evaldocket.rubrics.criteria import name_key
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
-from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import plural
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import Z, paired_means, rate, unpaired, z_for
@@ -56,36 +66,31 @@ class Side:
         return scores.input_keys(db, self.selection)[self.everything.rows(self.frame.facts.ids)]
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(Model):
+    """How one figure changed from the baseline to the candidate."""
+
     kind: str
     name: str
-    before: Estimate
-    after: Estimate
-    change: Estimate
-    of_failures: bool
-    wide: Estimate  # The change, with an interval that allows for how many were tested.
-    n: int | None = None  # Inputs measured on both sides, where they are paired.
-    broke: int = 0
-    fixed: int = 0
-    filters: tuple[Filter, ...] = ()  # What broke and what was fixed; unpaired, the candidate's cases against it.
+    before: Estimate = Field(serialization_alias="baseline")
+    after: Estimate = Field(serialization_alias="candidate")
+    change: Estimate = Field(serialization_alias="difference")
+    of_failures: Hidden[bool]
+    wide: Hidden[Estimate]  # The change, with an interval that allows for how many were tested.
+    n: IfSet[int | None] = None  # Inputs measured on both sides, where they are paired.
+    broke: Annotated[int, OnlyWith("n")] = 0
+    fixed: Annotated[int, OnlyWith("n")] = 0
+    filters: Hidden[tuple[Filter, ...]]  # What broke and what was fixed; unpaired, the candidate's cases against it.
 
-    @property
-    def verdict(self) -> str:
+    @computed
+    def verdict(self) -> Literal["better", "worse"] | None:
         """Better or worse only where that is supported."""
         rose, fell = (self.wide.low or 0) > 0, (self.wide.high or 0) < 0
-        return "" if not (rose or fell) else "worse" if rose == self.of_failures else "better"
+        return None if not (rose or fell) else "worse" if rose == self.of_failures else "better"
 
     @property
     def worst(self) -> float:
         """The largest loss that the interval allows."""
         return (self.change.high or 0) if self.of_failures else -(self.change.low or 0)
-
-    def to_json(self) -> dict[str, Json]:
-        figures = {"baseline": self.before, "candidate": self.after, "difference": self.change}
-        pairs = {} if self.n is None else {"n": self.n, "broke": self.broke, "fixed": self.fixed}
-        named = {"kind": self.kind, "name": self.name, "verdict": self.verdict or None}
-        return named | {name: figure.to_json() for name, figure in figures.items()} | pairs
 
 
 class Pair:
@@ -123,7 +128,7 @@ class Pair:
         a, b = self.before.measures[key], self.after.measures[key]
         return self._between(*((a.keeping(kept[0]), b.keeping(kept[1])) if kept else (a, b)), z, Filter())
 
-    def estimated(self) -> list[tuple[Judged, Judged]]:
+    def estimated(self) -> list[tuple[CriterionRates, CriterionRates]]:
         """Criteria with a sample of labels on both sides. A regression that fools the grader shows only here."""
         earlier = {name_key(each.criterion.id): each for each in self.before.criteria}
         pairs = [
@@ -135,12 +140,19 @@ class Pair:
             if not (a.labels and b.labels) and None not in (a.pass_rate.value, b.pass_rate.value)
         ]
 
-    def of_estimates(self, a: Judged, b: Judged, z: float = Z) -> Difference:
+    def of_estimates(self, a: CriterionRates, b: CriterionRates, z: float = Z) -> Difference:
         change = unpaired(a.pass_rate, b.pass_rate)
         value, low, high = (each or 0.0 for each in (change.value, change.low, change.high))
         wide = Estimate(value, value - (value - low) * z / Z, value + (high - value) * z / Z)
         return Difference(
-            "criterion", b.criterion.id, a.pass_rate, b.pass_rate, change, False, wide, filters=(b.filter,)
+            kind="criterion",
+            name=b.criterion.id,
+            before=a.pass_rate,
+            after=b.pass_rate,
+            change=change,
+            of_failures=False,
+            wide=wide,
+            filters=(b.filter,),
         )
 
     def by_slice(self, name: str, members: dict[str, Ints], z: float) -> Iterator[Difference]:
@@ -156,14 +168,23 @@ class Pair:
             kept[0][earlier.get(part, [])] = kept[1][rows] = True
             for key in keys:
                 a, b = self.before.measures[key].keeping(kept[0]), self.after.measures[key].keeping(kept[1])
-                yield replace(self._between(a, b, z, in_part(Filter(), part)), kind=f"{key[1]} by {name}", name=part[1])
+                yield self._between(a, b, z, in_part(Filter(), part))._replace(kind=f"{key[1]} by {name}", name=part[1])
 
     def _between(self, a: Measure, b: Measure, z: float, part: Filter) -> Difference:
         ours, theirs = self.after.frame.filter + part, self.before.frame.filter
         if not self.paired:
             change = unpaired(a.figure, b.figure)
             wide = unpaired(a.rate.at(z), b.rate.at(z)) if a.rate and b.rate else change
-            return Difference(b.kind, b.name, a.figure, b.figure, change, b.of_failures, wide, filters=(b.cases(ours),))
+            return Difference(
+                kind=b.kind,
+                name=b.name,
+                before=a.figure,
+                after=b.figure,
+                change=change,
+                of_failures=b.of_failures,
+                wide=wide,
+                filters=(b.cases(ours),),
+            )
         (was, weight), (now, measured) = self._by_input(a, 0), self._by_input(b, 1)
         both = (weight > 0) & (measured > 0)
         family, was, now, weights = self._family[both], was[both], now[both], (weight[both], measured[both])
@@ -173,8 +194,19 @@ class Pair:
         )
         gain = was - now if b.of_failures else now - was
         filters = tuple(b.cases(ours, bad=bad).plus("twin", str(a.cases(theirs, bad=not bad))) for bad in (True, False))
-        counted = len(family), int((gain < -1e-9).sum()), int((gain > 1e-9).sum())
-        return Difference(b.kind, b.name, before, after, changes[0], b.of_failures, changes[1], *counted, filters)
+        return Difference(
+            kind=b.kind,
+            name=b.name,
+            before=before,
+            after=after,
+            change=changes[0],
+            of_failures=b.of_failures,
+            wide=changes[1],
+            n=len(family),
+            broke=int((gain < -1e-9).sum()),
+            fixed=int((gain > 1e-9).sum()),
+            filters=filters,
+        )
 
     def _by_input(self, measure: Measure, side: int) -> tuple[Floats, Floats]:
         """Each input's mean over its attempts, and the weight of one attempt."""
@@ -185,49 +217,44 @@ class Pair:
         return means, total / np.maximum(attempts, 1)
 
 
-@dataclass(frozen=True)
-class Compared:
+class Comparison(Model):
+    """One candidate against the baseline."""
+
     baseline: str
     candidate: str
     paired: bool
     shared: int
-    only: list[int]  # Inputs of the baseline alone, and of the candidate alone.
+    unpaired: dict[Literal["baseline", "candidate"], int]  # The inputs that only that side has.
     differences: list[Difference]
 
-    def to_json(self) -> dict[str, Json]:
-        named = {"baseline": self.baseline, "candidate": self.candidate, "paired": self.paired, "shared": self.shared}
-        unmatched = dict(zip(("baseline", "candidate"), self.only, strict=True))
-        return named | {"unpaired": unmatched, "differences": [each.to_json() for each in self.differences]}
 
+class Spread(Model):
+    """One figure across several runs."""
 
-@dataclass(frozen=True)
-class Spread:
     kind: str
     name: str
-    figures: list[Estimate]
+    names: Hidden[list[str]]
+    figures: Hidden[list[Estimate]]
 
-    @property
-    def width(self) -> float | None:
+    @computed
+    def runs(self) -> dict[str, Estimate]:
+        return dict(zip(self.names, self.figures, strict=True))
+
+    @computed
+    def spread(self) -> float | None:
         values = [each.value for each in self.figures if each.value is not None]
         return max(values) - min(values) if len(values) > 1 else None
 
 
-@dataclass(frozen=True)
-class Comparisons:
-    names: list[str]
-    pairs: list[Compared]
-    spread: list[Spread]  # With more than two sides.
-    common: int | None  # The inputs that all sides have, where the spread is of those.
-    warnings: list[str]
-    holdout: splits.Holdout | None
+class CompareResult(Result):
+    """What changed between a baseline and each candidate."""
 
-    def to_json(self) -> dict[str, Json]:
-        spread = [
-            {"kind": each.kind, "name": each.name, "spread": each.width}
-            | {"runs": {name: figure.to_json() for name, figure in zip(self.names, each.figures, strict=True)}}
-            for each in self.spread
-        ]
-        return {"comparisons": [each.to_json() for each in self.pairs], "spread": spread, "warnings": self.warnings}
+    names: Hidden[list[str]]
+    comparisons: list[Comparison]
+    spread: list[Spread]  # With more than two sides.
+    common: Hidden[int | None]  # The inputs that all sides have, where the spread is of those.
+    caveats: Caveats
+    holdout: Hidden[splits.Holdout | None]
 
 
 def side_named(db: Connection, name: str, chosen: Filter) -> Side:
@@ -262,7 +289,7 @@ def refuse_unlike(db: Connection, sides: Sequence[Side]) -> None:
 
 def compare(
     store: Store, names: Sequence[str], chosen: Filter, by: Sequence[str] = (), *, pairing: bool | None = None
-) -> Comparisons:
+) -> CompareResult:
     with store.read() as db:
         sides = [side_named(db, name, chosen) for name in names]
         for candidate in sides[1:]:
@@ -281,16 +308,30 @@ def compare(
     common = reduce(np.intersect1d, keys) if all(pair.paired for pair in pairs) else None
     spread = list(_spread(sides, keys, common)) if len(sides) > 2 else []
     found = [_compared(pair, slices) for pair in pairs]
-    return Comparisons(list(names), found, spread, None if common is None else len(common), warnings, holdout)
+    return CompareResult(
+        names=list(names),
+        comparisons=found,
+        spread=spread,
+        common=None if common is None else len(common),
+        caveats=warnings,
+        holdout=holdout,
+    )
 
 
-def _compared(pair: Pair, slices: dict[str, dict[str, Ints]]) -> Compared:
+def _compared(pair: Pair, slices: dict[str, dict[str, Ints]]) -> Comparison:
     keys, estimated = pair.shared_measures(), pair.estimated()
     z = z_for(len(keys) + len(estimated))
     found = [*(pair.difference(key, z) for key in keys), *(pair.of_estimates(a, b, z) for a, b in estimated)]
     for name, members in slices.items():
         found += sorted(pair.by_slice(name, members, z_for(3 * len(members))), key=lambda each: each.kind, reverse=True)
-    return Compared(pair.before.name, pair.after.name, pair.paired, pair.shared, pair.only, found)
+    return Comparison(
+        baseline=pair.before.name,
+        candidate=pair.after.name,
+        paired=pair.paired,
+        shared=pair.shared,
+        unpaired={"baseline": pair.only[0], "candidate": pair.only[1]},
+        differences=found,
+    )
 
 
 def _spread(sides: list[Side], keys: list[Ints], common: Ints | None) -> Iterator[Spread]:
@@ -299,9 +340,8 @@ def _spread(sides: list[Side], keys: list[Ints], common: Ints | None) -> Iterato
         measures = [side.measures.get(key) for side in sides]
         if key[0] not in ("property", "fault") or any(each and each.against for each in measures):
             absent = Estimate.undefined("there is no output to measure it on")
-            yield Spread(
-                *key, [each.keeping(mask).figure if each else absent for each, mask in zip(measures, kept, strict=True)]
-            )
+            figures = [each.keeping(mask).figure if each else absent for each, mask in zip(measures, kept, strict=True)]
+            yield Spread(kind=key[0], name=key[1], names=[side.name for side in sides], figures=figures)
 
 
 _HEADINGS = {
@@ -313,12 +353,12 @@ _HEADINGS = {
 }
 
 
-def draw_comparisons(page: Page, found: Comparisons) -> None:
-    for warning in found.warnings:
+def draw_comparisons(page: Page, found: CompareResult) -> None:
+    for warning in found.caveats:
         page.say(warning, "warning")
     if found.spread:
         _spread_in_words(page, found)
-    for each in found.pairs:
+    for each in found.comparisons:
         _compared_in_words(page, each)
     page.add([])
     page.say(
@@ -329,9 +369,9 @@ def draw_comparisons(page: Page, found: Comparisons) -> None:
     draw_holdout(page, found.holdout)
 
 
-def _compared_in_words(page: Page, each: Compared) -> None:
+def _compared_in_words(page: Page, each: Comparison) -> None:
     page.heading(f"From {each.baseline} to {each.candidate}")
-    alone = f"{each.only[0]:,} only in the baseline, {each.only[1]:,} only in the candidate"
+    alone = f"{each.unpaired['baseline']:,} only in the baseline, {each.unpaired['candidate']:,} only in the candidate"
     if each.paired:
         page.say(f"Paired on {plural(each.shared, 'identical input')}. Did not pair: {alone}.")
     else:
@@ -357,7 +397,7 @@ def _difference(page: Page, row: Difference, first: int) -> None:
         (f"{share(row.before.value):>7}{share(row.after.value):>7}", "plain"),
         (change.rjust(7), "strong"),
         (f" {limits(row.change, points)}".ljust(17), "dim"),
-        (row.verdict.ljust(6), "good" if row.verdict == "better" else "error"),
+        ((row.verdict or "").ljust(6), "good" if row.verdict == "better" else "error"),
     ]
     name = (fit(row.name or "(the whole output)", first), "plain")
     if row.n is None:
@@ -368,7 +408,7 @@ def _difference(page: Page, row: Difference, first: int) -> None:
         page.add_cells([*((piece, None) for piece in (name, *pieces)), *cells])
 
 
-def _spread_in_words(page: Page, found: Comparisons) -> None:
+def _spread_in_words(page: Page, found: CompareResult) -> None:
     on = (
         "UNPAIRED, each on its own inputs"
         if found.common is None
@@ -382,12 +422,12 @@ def _spread_in_words(page: Page, found: Comparisons) -> None:
         page.add([(fit(_HEADINGS[kind], first), "heading"), (f"{heads}{'spread':>8}", "dim")])
         for row in rows:
             values = "".join(share(figure.value).rjust(8) for figure in row.figures)
-            width = UNDEFINED if row.width is None else f"{100 * row.width:.1f}"
+            width = UNDEFINED if row.spread is None else f"{100 * row.spread:.1f}"
             page.add([(fit(row.name, first), "plain"), (values, "plain"), (width.rjust(8), "strong")])
 
 
-def draw_compared(page: Page, found: Comparisons) -> None:
+def draw_compared(page: Page, found: CompareResult) -> None:
     """Outside the app, it ends with the way to the cases."""
     draw_comparisons(page, found)
-    if any(each.paired for each in found.pairs):
+    if any(each.paired for each in found.comparisons):
         page.say("To see the cases side by side: `evaldocket review --screen report`, then =.")

@@ -374,7 +374,7 @@ def gate(store: Store, chosen: Filter, baseline: str | None, rubric: "Rubric | N
         )  # By every grader, not only that of record.
         for each in filter(None, [earlier, side]):  # Other graders are no reason to refuse a comparison.
             each.criteria = [
-                replace(judged, graders={name: judged.graders[name] for name in graders_of_record(judged, description)})
+                judged._replace(graders={name: judged.graders[name] for name in graders_of_record(judged, description)})
                 for judged in each.criteria
             ]
         refuse_unlike(db, [*filter(None, [earlier]), side])

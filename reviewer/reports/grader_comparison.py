@@ -1,17 +1,22 @@
 """Two graders, or two versions of one, on the same labels. Their grades are set side by side, and never mixed."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
+from evaldocket.reports.agreement import GraderMetrics
 from evaldocket.reports.holdout import after_scoring
 from evaldocket.reports.labels import Outputs
+from evaldocket.results import (
+    Caveats,
+    Hidden,
+    Model,
+    Result,
+)
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.kinds import Number
-from evaldocket.rubrics.values import Json
-from evaldocket.stats.agreement import Agreement, agreement
+from evaldocket.stats.agreement import agreement
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import paired
 from evaldocket.stats.sampling import sample_of
@@ -20,11 +25,12 @@ from evaldocket.store.database import Store
 from evaldocket.store.queries.selection import Selection
 
 
-@dataclass(frozen=True)
-class Bridge:
+class GraderComparison(Model):
+    """Two graders on one criterion, against the same labels."""
+
     criterion: str
     run: str
-    agreements: dict[str, Agreement]  # The old grader's, then the new one's.
+    graders: list[GraderMetrics]  # The old grader's, then the new one's.
     n: int  # Labelled outputs that both decided.
     difference: Estimate  # In accuracy.
     estimated: bool  # Otherwise the difference is as labelled.
@@ -32,27 +38,18 @@ class Bridge:
     fixed: int
     broken: int
     bases: Counter[str]
-    filter: Filter
-
-    def to_json(self) -> dict[str, Json]:
-        plain = {
-            name: getattr(self, name) for name in ("criterion", "run", "n", "estimated", "fixed", "broken", "bases")
-        }
-        graders = [{"grader": name} | figures.to_json() for name, figures in self.agreements.items()]
-        return plain | {"graders": graders, "difference": self.difference.to_json(), "shift": self.shift.to_json()}
+    filter: Hidden[Filter]
 
 
-@dataclass(frozen=True)
-class Bridges:
-    bridges: list[Bridge]
-    warnings: list[str]
-    holdout: splits.Holdout | None
+class BridgeResult(Result):
+    """Two graders compared, on each criterion that both graded."""
 
-    def to_json(self) -> dict[str, Json]:
-        return {"bridges": [each.to_json() for each in self.bridges], "warnings": self.warnings}
+    bridges: list[GraderComparison]
+    caveats: Caveats
+    holdout: Hidden[splits.Holdout | None]
 
 
-def bridge(store: Store, chosen: Filter, old: str, new: str, who: str | None = None) -> Bridges:
+def bridge(store: Store, chosen: Filter, old: str, new: str, who: str | None = None) -> BridgeResult:
     """For each criterion, in the newest run that both graded."""
     found, scored = [], set[str]()
     with store.read() as db:
@@ -68,7 +65,7 @@ def bridge(store: Store, chosen: Filter, old: str, new: str, who: str | None = N
             f'No output here has verdicts of two graders "{old}" and "{new}". `evaldocket status` lists them.'
         )
     looked = after_scoring(store, scored, "bridge", who)
-    return Bridges(found, looked.warnings, looked.holdout)
+    return BridgeResult(bridges=found, caveats=looked.warnings, holdout=looked.holdout)
 
 
 def _one(outputs: Outputs, name: str) -> str | None:
@@ -77,7 +74,7 @@ def _one(outputs: Outputs, name: str) -> str | None:
     return found[0] if found else None
 
 
-def _bridge(outputs: Outputs, run_id: int, a: str, b: str, chosen: Filter) -> Bridge:
+def _bridge(outputs: Outputs, run_id: int, a: str, b: str, chosen: Filter) -> GraderComparison:
     run = outputs.take(outputs.of_run(run_id, np.flatnonzero(outputs.unseen_by(a, b))))
     sample = sample_of(run, run.lead)
     sheet = sample.sheet
@@ -91,10 +88,10 @@ def _bridge(outputs: Outputs, run_id: int, a: str, b: str, chosen: Filter) -> Br
     estimated = sample.refusal(both) is None
     used = both & sample.used if estimated else labelled
     shift = paired(sheet.family[both], ((new == sheet.passing) * 1.0 - (old == sheet.passing))[both])
-    return Bridge(
+    return GraderComparison(
         criterion=f"{outputs.name}: {outputs.option}" if outputs.option else outputs.name,
         run=outputs.runs[run_id].name,
-        agreements={name: agreement(run, run, name) for name in (a, b)},
+        graders=[GraderMetrics.of(agreement(run, run, name), {}, grader=name) for name in (a, b)],
         n=int(labelled.sum()),
         difference=paired(sheet.family[used], gain[used], sample.weight_of(used) if estimated else None),
         estimated=estimated,

@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 from evaldocket.context import someone
+from evaldocket.results import AsObject, Result
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.values import Json
 from evaldocket.store import graders, journal, splits
 from evaldocket.store.database import Store, StoreError
 from evaldocket.store.splits import Holdout
@@ -47,18 +46,16 @@ def after_scoring(store: Store, scored: Collection[str], command: str, who: str 
 _FEW = 10  # Fewer families than this cannot be divided by shares.
 
 
-@dataclass(frozen=True)
-class SplitCounts:
+class SplitResult(Result):
+    """The size of train, dev and the holdout after a split."""
+
     added: Counter[str]  # Families, by split.
     families: Counter[str]
     outputs: dict[str, int]
-    holdout: splits.Holdout | None
-
-    def to_json(self) -> dict[str, Json]:
-        return vars(self) | {"holdout": self.holdout and self.holdout._asdict()}
+    holdout: AsObject[splits.Holdout | None]
 
 
-def split_families(store: Store, who: str, dev: float, holdout: float, seed: int) -> SplitCounts:
+def split_families(store: Store, who: str, dev: float, holdout: float, seed: int) -> SplitResult:
     """Assign the families that have no split yet."""
     if (train := round(1 - dev - holdout, 9)) < 0:
         raise DocketError("--dev and --holdout add up to more than 1. Lower one.")
@@ -74,7 +71,12 @@ def split_families(store: Store, who: str, dev: float, holdout: float, seed: int
         with store.write() as db:
             journal.log(db, who, "split", f"families: {len(chosen):,}")
     with store.read() as db:
-        return SplitCounts(Counter(chosen.values()), splits.families_in(db), splits.sizes(db), splits.holdout(db))
+        return SplitResult(
+            added=Counter(chosen.values()),
+            families=splits.families_in(db),
+            outputs=splits.sizes(db),
+            holdout=splits.holdout(db),
+        )
 
 
 def deal(labels: dict[int, str], shares: dict[str, float], earlier: Counter[str], seed: int) -> dict[int, str]:
@@ -101,7 +103,7 @@ def deal(labels: dict[int, str], shares: dict[str, float], earlier: Counter[str]
     return chosen | dict.fromkeys(left, last)
 
 
-def split_lines(counts: SplitCounts) -> Iterator[str]:
+def split_lines(counts: SplitResult) -> Iterator[str]:
     yield f"{'':<9}{'families':>9}{'new':>9}{'outputs':>9}"
     for name in ("train", "dev", "holdout"):
         yield f"{name:<9}{counts.families[name]:>9,}{counts.added[name]:>9,}{counts.outputs.get(name, 0):>9,}"

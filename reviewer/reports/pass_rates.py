@@ -7,12 +7,14 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
 from evaldocket.reports.frame import Frame, Measure
 from evaldocket.reports.labels import Outputs
 from evaldocket.reports.trust import TRUSTED, trust_in
+from evaldocket.results import Hidden, IfSet, Model, OnlyWith, computed
 from evaldocket.rubrics.criteria import ABSTAIN, ERROR, Criterion, name_key
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter, Term
@@ -37,42 +39,44 @@ from evaldocket.store.queries.selection import Selection
 _UNNAMED = {"a": "the main output", "b": "its rival"}
 
 
-@dataclass(frozen=True)
-class Graded:
-    passes: Measure  # Of the outputs that it decided.
+class GraderRates(Model):
+    """What one grader said of a run, on one criterion."""
+
+    passes: Hidden[Measure]  # Of the outputs that it decided.
     abstained: int
     errors: int
-    mean: Estimate | None = None  # Of its scores, where it gives any.
-    scored: int = 0
+    mean: IfSet[Estimate | None]  # Of its scores, where it gives any.
+    scored: Annotated[int, OnlyWith("mean")]
+
+    @computed
+    def pass_rate(self) -> Estimate:
+        return self.passes.figure
 
 
-@dataclass(frozen=True)
-class Judged:
-    criterion: Criterion
-    filter: Filter
+class CriterionRates(Model):
+    """A run's pass rate on one criterion, by people and by each grader."""
+
+    criterion: Hidden[Criterion]
+    filter: Hidden[Filter]
     pass_rate: Estimate  # Estimated from the labels.
-    labels: Measure | None  # Where every output has one, so that they can be paired.
+    labels: Hidden[Measure | None]  # Where every output has one, so that they can be paired.
     bases: Counter[str]
-    graders: dict[str, Graded]  # In the order in which they came, the retired aside.
-    sheet: Sheet
-    level: Estimate | None  # By the labels: a pair's win rate, or a number's mean.
-    sides: dict[str, str]  # Of a pair: what `a` and `b` are called, by their runs where those are known.
+    graders: dict[str, GraderRates]  # In the order in which they came, the retired aside.
+    sheet: Hidden[Sheet]
+    win_rate: IfSet[Estimate | None]  # Of a pair, by the labels.
+    mean: IfSet[Estimate | None]  # Of a number, by the labels.
+    sides: Hidden[dict[str, str]]  # Of a pair: what `a` and `b` are called, by their runs where those are known.
 
-    def to_json(self) -> dict[str, Json]:
-        graders = {
-            name: {"pass_rate": each.passes.figure.to_json(), "abstained": each.abstained, "errors": each.errors}
-            | ({"mean": each.mean.to_json(), "scored": each.scored} if each.mean else {})
-            for name, each in self.graders.items()
-        }
-        return {
-            "version": self.criterion.version,
-            "pass_rate": self.pass_rate.to_json(),
-            "bases": self.bases,
-            "graders": graders,
-        } | ({"win_rate" if self.criterion.kind == PAIR else "mean": self.level.to_json()} if self.level else {})
+    @computed
+    def version(self) -> str:
+        return self.criterion.version
+
+    @property
+    def level(self) -> Estimate | None:
+        return self.win_rate or self.mean
 
 
-def criteria_of(db: Connection, selection: Selection, frame: Frame) -> Iterator[Judged]:
+def criteria_of(db: Connection, selection: Selection, frame: Frame) -> Iterator[CriterionRates]:
     for outputs in Outputs.each(db, selection):
         held, rows = outputs.held.get(frame.runs[0].id), outputs.rows(frame.facts.ids)
         if held and held.current and len(rows):
@@ -108,7 +112,7 @@ def _mean(db: Connection, outputs: Outputs, rows: Ints, grader: str) -> tuple[Es
     return Estimate(low + span * share.value, low + span * share.low, low + span * share.high), int(used.sum())
 
 
-def _judged(db: Connection, outputs: Outputs, rows: Ints, frame: Frame) -> Judged:
+def _judged(db: Connection, outputs: Outputs, rows: Ints, frame: Frame) -> CriterionRates:
     sheet, criterion, places = outputs.take(rows), outputs.criterion, frame.rows(outputs.columns.ids[rows])
     scope, passing = Filter().plus("criterion", outputs.name), criterion.passing
 
@@ -123,14 +127,25 @@ def _judged(db: Connection, outputs: Outputs, rows: Ints, frame: Frame) -> Judge
         if ((verdicts := sheet.verdicts(name)) != NONE).any():
             decided = scope.plus("grader", name).plus("grade", ABSTAIN, negated=True).plus("grade", ERROR, negated=True)
             measure = passes(f"{criterion.id} by {name}", verdicts, decided, "grade")
-            apart = int((verdicts == ABSTAINED).sum()), int((verdicts == ERRED).sum())
-            graders[name] = Graded(measure, *apart, *_mean(db, outputs, rows, name))
+            abstained, errors = int((verdicts == ABSTAINED).sum()), int((verdicts == ERRED).sum())
+            mean, scored = _mean(db, outputs, rows, name)
+            graders[name] = GraderRates(passes=measure, abstained=abstained, errors=errors, mean=mean, scored=scored)
     whole = passing is not None and (sheet.label >= 0).any() and (sheet.label[sheet.batch != NONE] >= 0).all()
     labels = passes(criterion.id, sheet.label, scope.plus("is", "unlabelled", negated=True), "label") if whole else None
     level = level_of(sample_of(sheet, sheet.lead)) if criterion.kind in (NUMBER, PAIR) else None
     sides = _UNNAMED | samples.sides_of(db, frame.runs[0].id) if criterion.kind == PAIR else {}
-    facts = (pass_rate(sheet), labels, outputs.bases(), graders, sheet, level, sides)
-    return Judged(criterion, frame.filter + scope, *facts)
+    return CriterionRates(
+        criterion=criterion,
+        filter=frame.filter + scope,
+        pass_rate=pass_rate(sheet),
+        labels=labels,
+        bases=outputs.bases(),
+        graders=graders,
+        sheet=sheet,
+        win_rate=level if criterion.kind == PAIR else None,
+        mean=level if criterion.kind == NUMBER else None,
+        sides=sides,
+    )
 
 
 @dataclass(frozen=True)
@@ -158,13 +173,13 @@ class Judgement:
     missing_grader: str | None  # The rubric names it, and it has graded nothing here or is retired.
 
 
-def graders_of_record(judged: Judged, description: dict[str, Json]) -> list[str]:
+def graders_of_record(judged: CriterionRates, description: dict[str, Json]) -> list[str]:
     """The first stands. A grader that is tried later changes nothing until the rubric names it or the first retires."""
     named = grader_of_record(description, judged.criterion.id)
     return list(judged.graders) if named is None else graders_meant(named, judged.graders)
 
 
-def judgement_of(db: Connection, judged: Judged, frame: Frame, description: dict[str, Json]) -> Judgement:
+def judgement_of(db: Connection, judged: CriterionRates, frame: Frame, description: dict[str, Json]) -> Judgement:
     sheet, passing = judged.sheet, judged.criterion.passing
     strata = strata_of(sample_of(sheet, sheet.lead)) if passing else []
     first = graders_of_record(judged, description)[:1]
@@ -182,7 +197,9 @@ def judgement_of(db: Connection, judged: Judged, frame: Frame, description: dict
     )
 
 
-def _of_record(db: Connection, judged: Judged, frame: Frame, description: dict[str, Json], grader: str) -> OfRecord:
+def _of_record(
+    db: Connection, judged: CriterionRates, frame: Frame, description: dict[str, Json], grader: str
+) -> OfRecord:
     scope = Filter().plus("criterion", judged.filter.values("criterion")[-1])
     outputs = next(Outputs.each(db, Selection(db, scope, counting=True)))
     bars, passes = trust_bars(description, judged.criterion.id), judged.graders[grader].passes
@@ -249,7 +266,7 @@ def refuse_other_criteria(db: Connection, runs: Sequence[Run]) -> None:
             )
 
 
-def refuse_other_graders(sides: Sequence[tuple[Run, list[Judged]]]) -> None:
+def refuse_other_graders(sides: Sequence[tuple[Run, list[CriterionRates]]]) -> None:
     *others, (newest, ours) = sides
     graders = {name_key(each.criterion.id): each.graders.keys() for each in ours}
     for run, theirs in others:

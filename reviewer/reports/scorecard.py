@@ -3,19 +3,34 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field, PlainSerializer, field_serializer
 
 from evaldocket.reports.agreement import in_part, parts_of
 from evaldocket.reports.frame import ANSWERED, Frame, Measure, scope_of
-from evaldocket.reports.pass_rates import Judged, criteria_of, refuse_other_checks
+from evaldocket.reports.pass_rates import CriterionRates, criteria_of, refuse_other_checks
+from evaldocket.results import (
+    AsObject,
+    AsText,
+    Caveats,
+    DumpedAs,
+    Hidden,
+    IfSet,
+    Inline,
+    Model,
+    OnlyWith,
+    Result,
+    computed,
+    keyed,
+)
 from evaldocket.rubrics.checks.findings import SEVERITIES
 from evaldocket.rubrics.filters import Filter, FilterError, Term
 from evaldocket.rubrics.policy import rejection_in, weights_in
 from evaldocket.rubrics.rubric_keys import WeightsEntry
-from evaldocket.rubrics.values import Json
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import combined, percentile_95
 from evaldocket.store import calls, catalog, notes, splits
@@ -28,8 +43,9 @@ from evaldocket.store.queries.selection import Selection
 RUNS = 12
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(Model):
+    """One run in a trend."""
+
     run: str
     answered: int
     same_checks: bool
@@ -75,12 +91,12 @@ def trend(db: Connection, frame: Frame) -> list[Point]:
             same, each = run.checks_digest == newest.checks_digest, {name: a / b for name, (a, b) in fields.items()}
             points.append(
                 Point(
-                    run.name,
-                    answered,
-                    same,
-                    valid / answered if has_schema else None,
-                    hits / leaves if leaves else None,
-                    each,
+                    run=run.name,
+                    answered=answered,
+                    same_checks=same,
+                    validity=valid / answered if has_schema else None,
+                    field_accuracy=hits / leaves if leaves else None,
+                    fields=each,
                 )
             )
     return points if len(points) > 1 else []
@@ -91,23 +107,40 @@ _PRICED_PER = 1_000_000
 _UNPRICED = {"cache_read": (0, 1), "cache_write": (1, 2), "cache_write_1h": (1, 2)}
 
 
-@dataclass(frozen=True)
-class Usage:
-    tokens: Tokens
-    priced: int  # The outputs that the cost is of: their tokens are known, and their target names prices.
-    dollars: float  # An upper bound, where some cached tokens have no price.
-    at_least: float
-    unpriced: tuple[str, ...]  # The prices that would make it exact.
+class Cost(Model):
+    """What the calls cost. Where some cached tokens have no price, `dollars` is an upper bound."""
 
-    def to_json(self) -> dict[str, Json]:
-        bound = {"upper_bound": True, "at_least": self.at_least, "unpriced": [*self.unpriced]} if self.unpriced else {}
-        counts = {
-            name: count for name, count in self.tokens._asdict().items() if count or name not in stored_counts.CACHED
-        }
-        return {
-            "tokens": counts if self.tokens.outputs else None,
-            "cost": {"outputs": self.priced, "dollars": self.dollars} | bound if self.priced else None,
-        }
+    outputs: int
+    dollars: float
+    upper_bound: Annotated[bool, OnlyWith("unpriced")]
+    at_least: Annotated[float, OnlyWith("unpriced")]
+    unpriced: IfSet[tuple[str, ...] | None]
+
+
+def _token_counts(tokens: Tokens) -> dict[str, int] | None:
+    counts = {name: count for name, count in tokens._asdict().items() if count or name not in stored_counts.CACHED}
+    return counts if tokens.outputs else None
+
+
+class Usage(Model):
+    """The tokens that some outputs took, and their cost."""
+
+    tokens: Annotated[Tokens, DumpedAs(_token_counts)]
+    priced: Hidden[int]  # The outputs that the cost is of: their tokens are known, and their target names prices.
+    dollars: Hidden[float]  # An upper bound, where some cached tokens have no price.
+    at_least: Hidden[float]
+    unpriced: Hidden[tuple[str, ...]]  # The prices that would make it exact.
+
+    @computed
+    def cost(self) -> Cost | None:
+        cost = Cost(
+            outputs=self.priced,
+            dollars=self.dollars,
+            upper_bound=bool(self.unpriced),
+            at_least=self.at_least,
+            unpriced=self.unpriced or None,
+        )
+        return cost if self.priced else None
 
 
 def usage_of(db: Connection, selection: Selection) -> Usage:
@@ -126,7 +159,13 @@ def usage_of(db: Connection, selection: Selection) -> Usage:
                     low = high = prices[name]
                 least, most = least + count * low, most + count * high
     total = Tokens(*map(sum, zip(Tokens(), *runs.values(), strict=True)))
-    return Usage(total, priced, most / _PRICED_PER, least / _PRICED_PER, tuple(sorted(unpriced)))
+    return Usage(
+        tokens=total,
+        priced=priced,
+        dollars=most / _PRICED_PER,
+        at_least=least / _PRICED_PER,
+        unpriced=tuple(sorted(unpriced)),
+    )
 
 
 UNCHECKED = "nothing was checked"
@@ -146,30 +185,34 @@ def score_of(validity: Estimate, field_accuracy: Estimate) -> Estimate:
     return validity if validity.value == 0 else combined([validity, field_accuracy], math.prod)
 
 
-@dataclass(frozen=True)
-class Row:
-    name: str
-    figure: Estimate
-    count: int  # Outputs that count against it,
-    of: int  # out of these.
-    filter: Filter  # Lists the former.
+class Row(Model):
+    """A rate, with the outputs that count against it."""
+
+    name: Hidden[str]
+    figure: Inline[Estimate]
+    count: int = 0  # Outputs that count against it,
+    of: int = 0  # out of these.
+    filter: AsText[Filter]  # Lists the former.
 
     @classmethod
     def of_measure(cls, measure: Measure, chosen: Filter) -> "Row":
-        return cls(measure.name, measure.figure, measure.against, len(measure.rows), measure.cases(chosen))
-
-    def to_json(self) -> dict[str, Json]:
-        return self.figure.to_json() | {"count": self.count, "of": self.of, "filter": str(self.filter)}
+        cases = measure.cases(chosen)
+        return cls(name=measure.name, figure=measure.figure, count=measure.against, of=len(measure.rows), filter=cases)
 
 
-@dataclass(frozen=True)
-class Scores:
-    name: str
-    filter: Filter
+Rows = Annotated[list[Row], keyed(lambda row: row.name)]
+FigureOnly = Annotated[Row, PlainSerializer(lambda row: row.figure, return_type=Estimate)]
+
+
+class Scores(Model):
+    """The headline figures of a run, or of one slice of it."""
+
+    name: Hidden[str]
+    filter: AsText[Filter]
     outputs: int
-    validity: Row
-    field_accuracy: Row
-    failing: Row
+    validity: FigureOnly
+    field_accuracy: FigureOnly
+    failing: FigureOnly
 
     @classmethod
     def of(cls, name: str, frame: Frame) -> "Scores":
@@ -178,84 +221,75 @@ class Scores:
             known = (examined | ~frame.stopped("complete")) & examined.any()
             failing = replace(failing.keeping(known), otherwise=UNCHECKED)
         measures = (frame.validity(), frame.field_accuracy(), failing)
-        return cls(name, frame.filter, len(frame), *(Row.of_measure(each, frame.filter) for each in measures))
+        valid, right, failed = (Row.of_measure(each, frame.filter) for each in measures)
+        return cls(
+            name=name, filter=frame.filter, outputs=len(frame), validity=valid, field_accuracy=right, failing=failed
+        )
 
-    @property
+    @computed
     def score(self) -> Estimate:
         return score_of(self.validity.figure, self.field_accuracy.figure)
 
-    def to_json(self) -> dict[str, Json]:
-        rows = {name: getattr(self, name).figure.to_json() for name in ("validity", "field_accuracy", "failing")}
-        return {"outputs": self.outputs} | rows | {"score": self.score.to_json(), "filter": str(self.filter)}
 
+class Weighted(Model):
+    """The figures with each slice weighted by its share of real traffic."""
 
-@dataclass(frozen=True)
-class Weighted:
-    weights: WeightsEntry
+    weights: Inline[WeightsEntry]
     validity: Estimate
     score: Estimate
 
 
-@dataclass(frozen=True)
-class Scorecard:
+class ReportResult(Result):
+    """A run's scorecard: validity, field accuracy, failure rates, latency, cost and criteria."""
+
     runs: list[str]
-    filter: Filter
+    filter: Hidden[Filter]
     outputs: int
     codes: dict[str, int]
-    free_text: bool  # No schema says what a valid output is.
+    free_text: Hidden[bool]  # No schema says what a valid output is.
     unchecked: int  # Answers that no schema, rule or gold was held against.
-    whole: Scores  # Requests that are invalid on purpose aside.
-    repaired: Row | None
-    accepted: Row | None  # Of the requests that are invalid on purpose, those not refused as the rubric asks.
-    invalid_requests: int
-    invalid_errors: int  # Those of them on which the call failed.
+    whole: Inline[Scores]  # Requests that are invalid on purpose aside.
+    repaired: FigureOnly | None = Field(serialization_alias="repaired_validity")
+    # Of the requests that are invalid on purpose, those not refused as the rubric asks.
+    accepted: Row | None = Field(serialization_alias="wrongly_accepted")
+    invalid_requests: Hidden[int]
+    invalid_errors: Hidden[int]  # Those of them on which the call failed.
     weighted: Weighted | None
-    golds_by_reviewers: int
-    fields: list[Row]
-    sections: dict[str, list[Row]]  # Failure rates.
-    latency: list[Row]
-    usage: Usage
-    wrong_steps: list[notes.Blamed]
-    criteria: list[Judged]
+    golds_by_reviewers: Hidden[int]
+    fields: Annotated[list[FigureOnly], keyed(lambda row: row.name)]
+    sections: Inline[dict[str, Rows]]  # Failure rates.
+    latency: Rows = Field(serialization_alias="latency_p95_ms")
+    usage: Inline[Usage]
+    wrong_steps: list[AsObject[notes.Blamed]]
+    criteria: Annotated[list[CriterionRates], keyed(lambda each: each.criterion.id)]
     slices: dict[str, list[Scores]]
     trend: list[Point]
-    warnings: list[str]
-    holdout: splits.Holdout | None
-    copies: int = 0  # Outputs left out because a later run holds them too.
+    caveats: Caveats
+    holdout: AsObject[splits.Holdout | None]
+    copies: IfSet[int | None]  # Outputs left out because a later run holds them too.
 
-    def to_json(self) -> dict[str, Json]:
-        def by_name(rows: list[Row]) -> dict[str, Json]:
-            return {row.name: row.to_json() for row in rows}
+    @property
+    def validity(self) -> Estimate:
+        return self.whole.validity.figure
 
-        weighted = self.weighted
-        return {
-            "runs": self.runs,
-            **self.whole.to_json(),
-            "outputs": self.outputs,
-            "unchecked": self.unchecked,
-            **({"copies": self.copies} if self.copies else {}),
-            "codes": self.codes,
-            "fields": {row.name: row.figure.to_json() for row in self.fields},
-            "repaired_validity": self.repaired and self.repaired.figure.to_json(),
-            "wrongly_accepted": self.accepted and self.accepted.to_json(),
-            "weighted": weighted
-            and weighted.weights.model_dump()
-            | {"validity": weighted.validity.to_json(), "score": weighted.score.to_json()},
-            **{name: by_name(rows) for name, rows in self.sections.items()},
-            "latency_p95_ms": by_name(self.latency),
-            **self.usage.to_json(),
-            "wrong_steps": [each._asdict() for each in self.wrong_steps],
-            "criteria": {each.criterion.id: each.to_json() for each in self.criteria},
-            "slices": [
-                {"slice": {name: each.name}} | each.to_json() for name, rows in self.slices.items() for each in rows
-            ],
-            "trend": [vars(point) for point in self.trend],
-            "warnings": self.warnings,
-            "holdout": self.holdout and self.holdout._asdict(),
-        }
+    @property
+    def field_accuracy(self) -> Estimate:
+        return self.whole.field_accuracy.figure
+
+    @property
+    def score(self) -> Estimate:
+        return self.whole.score
+
+    @property
+    def failing(self) -> Estimate:
+        return self.whole.failing.figure
+
+    @field_serializer("slices")
+    def _as_one_list(self, slices: dict[str, list[Scores]]) -> list[dict[str, Any]]:
+        return [{"slice": {name: each.name}} | each.model_dump() for name, rows in slices.items() for each in rows]
 
 
-def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard:
+def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> ReportResult:
     with store.read() as db:
         selection = Selection(db, scope_of(db, chosen), counting=True)
         everything = Frame.load(db, selection)
@@ -273,7 +307,7 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
         weights = weights_in(frame.description)
         rejection = rejection_in(frame.description)
         accepted = replace(everything.wrongly_accepted(rejection), name="wrongly accepted") if rejection else None
-        return Scorecard(
+        return ReportResult(
             runs=[run.name for run in frame.runs],
             filter=everything.filter,
             outputs=len(everything),
@@ -281,7 +315,7 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
             free_text=bool(frame.runs) and not frame.has_schema,
             unchecked=int(np.count_nonzero(~everything.examined & everything.stopped("complete"))),
             whole=Scores.of("", frame),
-            repaired=replace(repaired, name="validity after repair", filter=frame.filter.plus("is", "repaired"))
+            repaired=repaired._replace(name="validity after repair", filter=frame.filter.plus("is", "repaired"))
             if has_repair
             else None,
             accepted=Row.of_measure(accepted, everything.filter) if accepted else None,
@@ -299,8 +333,8 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> Scorecard
             criteria=list(criteria_of(db, selection, frame)),
             slices=slices,
             trend=trend(db, frame),
-            warnings=stored_counts.unfinished(db, [run.id for run in frame.runs]),
-            copies=len(selection.copies),
+            caveats=stored_counts.unfinished(db, [run.id for run in frame.runs]),
+            copies=len(selection.copies) or None,
             holdout=splits.holdout(db),
         )
 
@@ -322,16 +356,16 @@ def _weighted(db: Connection, frame: Frame, weights: WeightsEntry) -> Weighted:
         parts = {}
     if absent := [value for value in weights.shares if value not in parts]:
         undefined = Estimate.undefined(f"no output has {weights.slice}:{absent[0]}")
-        return Weighted(weights, undefined, undefined)
+        return Weighted(weights=weights, validity=undefined, score=undefined)
 
     def mean(values: list[float]) -> float:
         return float(np.average(values, weights=list(weights.shares.values())))
 
     weighed = [parts[value] for value in weights.shares]
     return Weighted(
-        weights,
-        combined([each.validity.figure for each in weighed], mean),
-        combined([each.score for each in weighed], mean),
+        weights=weights,
+        validity=combined([each.validity.figure for each in weighed], mean),
+        score=combined([each.score for each in weighed], mean),
     )
 
 
@@ -398,4 +432,10 @@ def _latency(frame: Frame) -> Iterator[Row]:
                 .plus("is", "cold", negated=not cold)
                 .plus("slower", f"{figure.value:.3f}".rstrip("0").rstrip("."))
             )
-            yield Row(name, figure, int((milliseconds >= (figure.value or 0)).sum()), len(milliseconds), slow)
+            yield Row(
+                name=name,
+                figure=figure,
+                count=int((milliseconds >= (figure.value or 0)).sum()),
+                of=len(milliseconds),
+                filter=slow,
+            )

@@ -2,8 +2,8 @@
 
 from evaldocket.reports.agreement_text import level_in_words, means_in_words
 from evaldocket.reports.holdout import draw_holdout
-from evaldocket.reports.pass_rates import Judged
-from evaldocket.reports.scorecard import UNCHECKED, Point, Row, Scorecard, Scores, Usage
+from evaldocket.reports.pass_rates import CriterionRates
+from evaldocket.reports.scorecard import UNCHECKED, Point, ReportResult, Row, Scores, Usage
 from evaldocket.rubrics.criteria import ABSTAIN, ERROR
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.kinds import CHOICE
@@ -65,12 +65,12 @@ WRONG_STEPS = "First wrong step, in the outputs where a reviewer marked one"
 LISTED = 40
 
 
-def title(card: Scorecard) -> str:
+def title(card: ReportResult) -> str:
     narrowed = card.filter.without("run")
     return " · ".join(filter(None, [", ".join(card.runs[:5]), str(narrowed), plural(card.outputs, "output")]))
 
 
-def meaning(card: Scorecard) -> list[str]:
+def meaning(card: ReportResult) -> list[str]:
     whole = card.whole
     valid, right = (share(row.figure.value) for row in (whole.validity, whole.field_accuracy))
     said = []
@@ -96,20 +96,20 @@ def meaning(card: Scorecard) -> list[str]:
     return said
 
 
-def headline(card: Scorecard) -> list[tuple[Row, str]]:
+def headline(card: ReportResult) -> list[tuple[Row, str]]:
     """Each row, with the word for what its count counts. On free text, only those that apply."""
     whole = card.whole
     rows = [(whole.validity, "invalid"), *([(card.repaired, "invalid")] if card.repaired else [])]
-    rows += [(whole.field_accuracy, "outputs"), (Row("score", whole.score, 0, 0, whole.filter), "")]
+    rows += [(whole.field_accuracy, "outputs"), (Row(name="score", figure=whole.score, filter=whole.filter), "")]
     if weighted := card.weighted:
         figures = {"weighted validity": weighted.validity, "weighted score": weighted.score}
-        rows += [(Row(name, figure, 0, 0, whole.filter), "") for name, figure in figures.items()]
+        rows += [(Row(name=name, figure=figure, filter=whole.filter), "") for name, figure in figures.items()]
     rows.append((whole.failing, ""))
     rows += [(card.accepted, "")] if card.accepted else []
     return [(row, word) for row, word in rows if row.figure.value is not None or not card.free_text]
 
 
-def sections(card: Scorecard) -> dict[str, list[Row]]:
+def sections(card: ReportResult) -> dict[str, list[Row]]:
     """The failure rates by heading, without those that nothing measured."""
     kept = {name: [row for row in rows if row.figure.reason != UNCHECKED] for name, rows in card.sections.items()}
     return {heading: kept[name] for name, heading in SECTIONS.items() if kept[name]}
@@ -122,7 +122,7 @@ def counted(row: Row, word: str) -> str:
     return f"{row.count:,} of {row.of:,} {word}" * bool(row.of)
 
 
-def weights_in_words(card: Scorecard) -> str:
+def weights_in_words(card: ReportResult) -> str:
     if card.weighted is None:
         return ""
     weights = card.weighted.weights
@@ -130,12 +130,12 @@ def weights_in_words(card: Scorecard) -> str:
     return f"Weights by {weights.slice} ({shares}), from {weights.source}, {weights.window}."
 
 
-def wrong_steps(card: Scorecard) -> list[tuple[str, str]]:
+def wrong_steps(card: ReportResult) -> list[tuple[str, str]]:
     return [(each.tool or f"({each.kind})", plural(each.outputs, "output")) for each in card.wrong_steps]
 
 
-def draw_report(page: Page, card: Scorecard) -> None:
-    for warning in card.warnings:
+def draw_report(page: Page, card: ReportResult) -> None:
+    for warning in card.caveats:
         page.say(warning, "warning")
     page.heading(title(card))
     if not card.outputs:
@@ -217,7 +217,7 @@ def _slices(page: Page, name: str, parts: list[Scores]) -> None:
         page.add(line, str(part.filter))
 
 
-def _criterion(page: Page, judged: Judged) -> None:
+def _criterion(page: Page, judged: CriterionRates) -> None:
     if judged.criterion.kind != CHOICE:
         page.heading(judged.criterion.id)
         for sentence in means_in_words(judged):
@@ -225,10 +225,20 @@ def _criterion(page: Page, judged: Judged) -> None:
         page.say(level_in_words(judged), link=str(judged.filter))
         return
     page.heading(f"Pass rate of {judged.criterion.id}")
-    _row(page, Row("true, from labels", judged.pass_rate, 0, 0, judged.filter), "")
+    _row(page, Row(name="true, from labels", figure=judged.pass_rate, filter=judged.filter), "")
     for grader, graded in judged.graders.items():
         passes, theirs = graded.passes, judged.filter.plus("grader", grader)
-        _row(page, Row(grader, passes.figure, passes.against, len(passes.rows), passes.cases(theirs)), "failed")
+        _row(
+            page,
+            Row(
+                name=grader,
+                figure=passes.figure,
+                count=passes.against,
+                of=len(passes.rows),
+                filter=passes.cases(theirs),
+            ),
+            "failed",
+        )
         apart = [(ABSTAIN, graded.abstained, "abstention"), (ERROR, graded.errors, "grader error")]
         cells = [
             ((f" {plural(n, noun)} ", "plain"), str(theirs.plus("grade", verdict)) if n else None)

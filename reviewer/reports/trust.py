@@ -1,13 +1,13 @@
 """Whether one version of a grader can be trusted, on the evidence of cases that it never saw."""
 
-from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
 from evaldocket.reports.labels import Outputs
+from evaldocket.results import DumpedAs, Hidden, Inline, Model, computed, keyed
 from evaldocket.rubrics.kinds import NUMBER
 from evaldocket.rubrics.rubric_keys import TrustEntry
-from evaldocket.rubrics.values import Json
 from evaldocket.stats.agreement import Comparison
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import rate
@@ -23,15 +23,16 @@ WITH_UNSPLIT = "holdout and unsplit"
 FEWEST = 5  # By its interval alone, a grader that is right four times in five would fail on one unlucky label.
 
 
-@dataclass(frozen=True)
-class Bar:
-    name: str
-    figure: Estimate
-    bar: float
-    n: int  # The labels or grades that the figure rests on.
-    at_most: bool = False
+class Bar(Model):
+    """A figure, and the bar that it must clear for the grader to be trusted."""
 
-    @property
+    name: Hidden[str]
+    figure: Inline[Estimate]
+    bar: int | float
+    n: Hidden[int]  # The labels or grades that the figure rests on.
+    at_most: Hidden[bool] = False
+
+    @computed
     def cleared(self) -> bool | None:
         """None while the interval has the bar inside it, or rests on too little."""
         low, high = self.figure.low, self.figure.high
@@ -41,17 +42,18 @@ class Bar:
         return True if good else False if bad else None
 
 
-@dataclass(frozen=True)
-class Trust:
-    bars: list[Bar]
-    runs: list[Run]
+class Trust(Model):
+    """Whether a grader can be trusted, and the evidence."""
+
+    bars: Annotated[list[Bar], keyed(lambda bar: bar.name.lower())]
+    runs: Annotated[list[Run], DumpedAs(lambda runs: [{"name": run.name, "created": run.created} for run in runs])]
     rests_on: str
-    examples: int  # Outputs left out, as of one family with an example that the grader was given.
+    examples_left_out: int  # Outputs of one family with an example that the grader was given.
     accuracy: Estimate
     kappa: Estimate
-    unsplit: int = 0  # Labels on families that came after the last split.
+    unsplit_labels: int = 0  # On families that came after the last split.
 
-    @property
+    @computed
     def conclusion(self) -> str:
         cleared = [bar.cleared for bar in self.bars]
         if False in cleared:
@@ -60,20 +62,6 @@ class Trust:
 
     def figure(self, name: str) -> Estimate:
         return next(bar.figure for bar in self.bars if bar.name == name)
-
-    def to_json(self) -> dict[str, Json]:
-        return {
-            "conclusion": self.conclusion,
-            "rests_on": self.rests_on,
-            "examples_left_out": self.examples,
-            "unsplit_labels": self.unsplit,
-            "bars": {
-                bar.name.lower(): bar.figure.to_json() | {"bar": bar.bar, "cleared": bar.cleared} for bar in self.bars
-            },
-            "accuracy": self.accuracy.to_json(),
-            "kappa": self.kappa.to_json(),
-            "runs": [{"name": run.name, "created": run.created} for run in self.runs],
-        }
 
 
 def trust_in(outputs: Outputs, grader: str, bars: TrustEntry, among: Mask | None = None) -> Trust:
@@ -88,7 +76,7 @@ def trust_in(outputs: Outputs, grader: str, bars: TrustEntry, among: Mask | None
     if unsplit := int((fair & graded & outputs.unsplit & (outputs.sheet.label >= 0)).sum()):
         # What came after the split cannot earn trust, as nothing kept it from view. It can still cost it.
         wider = _trust(outputs, grader, bars, fair & (outputs.holdout | outputs.unsplit), WITH_UNSPLIT)
-        return replace(wider if wider.conclusion == NOT_TRUSTED else found, unsplit=unsplit)
+        return (wider if wider.conclusion == NOT_TRUSTED else found)._replace(unsplit_labels=unsplit)
     return found
 
 
@@ -98,17 +86,26 @@ def _trust(outputs: Outputs, grader: str, bars: TrustEntry, fair: Mask, rests_on
     found = Comparison(sample := sample_of(outputs.take(rows), grader))
     labels = found.labels()
     if outputs.sheet.kind == NUMBER:
-        figures = [Bar("Spearman", of_scores(sample)["spearman"], bars.spearman, len(labels))]
+        figures = [Bar(name="Spearman", figure=of_scores(sample)["spearman"], bar=bars.spearman, n=len(labels))]
     elif outputs.sheet.passing is None:
-        figures = [Bar("accuracy", found.accuracy(), bars.accuracy, len(labels))]
+        figures = [Bar(name="accuracy", figure=found.accuracy(), bar=bars.accuracy, n=len(labels))]
     else:
         passes = int((labels == outputs.sheet.passing).sum())
-        figures = [Bar("TPR", found.tpr(), bars.tpr, passes), Bar("TNR", found.tnr(), bars.tnr, len(labels) - passes)]
+        figures = [
+            Bar(name="TPR", figure=found.tpr(), bar=bars.tpr, n=passes),
+            Bar(name="TNR", figure=found.tnr(), bar=bars.tnr, n=len(labels) - passes),
+        ]
     asked = rows[verdicts[rows] != NONE]
 
     def undecided(name: str, verdict: int) -> Bar:
         share = rate(outputs.sheet.family[asked], verdicts[asked] == verdict).figure() if len(asked) else None
-        return Bar(name, share or Estimate.undefined("it graded none"), bars.abstention, len(asked), at_most=True)
+        return Bar(
+            name=name,
+            figure=share or Estimate.undefined("it graded none"),
+            bar=bars.abstention,
+            n=len(asked),
+            at_most=True,
+        )
 
     if grader not in outputs.panels or "abstention" in bars.model_fields_set:  # A panel is made to abstain.
         figures.append(undecided("abstention", ABSTAINED))
@@ -117,7 +114,14 @@ def _trust(outputs: Outputs, grader: str, bars: TrustEntry, fair: Mask, rests_on
         figures.append(errors)
     runs = [outputs.runs[n] for n in reversed(sampled)]
     rests_on = PICKED if outputs.picked_by_verdict else rests_on
-    return Trust(figures, runs, rests_on, int((~unseen).sum()), found.accuracy(), found.kappa())
+    return Trust(
+        bars=figures,
+        runs=runs,
+        rests_on=rests_on,
+        examples_left_out=int((~unseen).sum()),
+        accuracy=found.accuracy(),
+        kappa=found.kappa(),
+    )
 
 
 def sampled_rows(outputs: Outputs, grader: str, among: Mask) -> tuple[Ints, list[int]]:

@@ -11,6 +11,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from evaldocket.reports.agreement import no_such_grader
 from evaldocket.reports.labels import Outputs
+from evaldocket.results import AsText, Hidden, Model, Result, computed
 from evaldocket.rubrics.checks.expressions import variables
 from evaldocket.rubrics.filters import ANY, WHERE, Filter, Term, slice_key
 from evaldocket.rubrics.kinds import Number
@@ -129,41 +130,45 @@ class Problem:
     weight: Floats
     code: str | None = None
 
-    @property
-    def families(self) -> int:
-        return len(np.unique(self.family))
 
-    def names(self) -> dict[str, Json]:
-        return {"about": self.about, "criterion": self.criterion, "grader": self.grader, "code": self.code}
+class Topic(Model):
+    """What a search looks for: a grader's mistakes, people's fails or findings."""
+
+    about: str
+    criterion: str | None
+    grader: str | None
+    code: str | None
 
 
-@dataclass(frozen=True)
-class Found:
-    filter: Filter
+class WeakSlice(Topic):
+    """A slice where the problem is commoner than in the rest."""
+
+    filter: AsText[Filter]
     n: int  # Like the figures, of the half that confirmed it.
     rate: Estimate
     rest: Estimate
 
-    def to_json(self) -> dict[str, Json]:
-        return {"filter": str(self.filter), "n": self.n, "rate": self.rate.to_json(), "rest": self.rest.to_json()}
+
+class Search(Topic):
+    """One search, and the size of its sample."""
+
+    outputs: int
+    families: int
+    found: Hidden[list[WeakSlice]]
 
 
-@dataclass(frozen=True)
-class Discovery:
+class DiscoverResult(Result):
+    """The weak slices of a run, and what was searched."""
+
     run: str
-    searched: list[tuple[Problem, list[Found]]]
+    searched: list[Search]
 
-    def to_json(self) -> dict[str, Json]:
-        return {
-            "run": self.run,
-            "found": [each.to_json() | trouble.names() for trouble, found in self.searched for each in found],
-            "searched": [
-                each.names() | {"outputs": len(each.ids), "families": each.families} for each, _ in self.searched
-            ],
-        }
+    @computed
+    def found(self) -> list[WeakSlice]:
+        return [each for search in self.searched for each in search.found]
 
 
-def discover(store: Store, chosen: Filter, grader: str | None) -> Discovery:
+def discover(store: Store, chosen: Filter, grader: str | None) -> DiscoverResult:
     """With a grader, only its mistakes. With a criterion, no findings. The holdout is never searched."""
     with store.read() as db:
         run = catalog.find_run(db, next(iter(chosen.values("run")), None))
@@ -188,12 +193,16 @@ def discover(store: Store, chosen: Filter, grader: str | None) -> Discovery:
         handicaps = np.where(known.on_output * (trouble.about == FINDINGS), np.inf, known.handicaps)
         tested.append(subgroups.tested(subgroups.Table(holds, handicaps, trouble.family, trouble.bad, trouble.weight)))
 
-    def found(each: subgroups.Tested) -> Found:
-        terms = Filter(tuple(known.terms[n] for n in each.terms))
-        return Found(shown + terms, each.rate.n, each.rate.figure(), each.rest.figure())
+    def searched(trouble: Problem, strong: Iterable[subgroups.Tested]) -> Search:
+        topic, found = {name: getattr(trouble, name) for name in Topic.model_fields}, []
+        for each in strong:
+            chosen = shown + Filter(tuple(known.terms[n] for n in each.terms))
+            found.append(
+                WeakSlice(**topic, filter=chosen, n=each.rate.n, rate=each.rate.figure(), rest=each.rest.figure())
+            )
+        return Search(**topic, outputs=len(trouble.ids), families=len(np.unique(trouble.family)), found=found)
 
-    kept = ([found(each) for each in strong] for strong in subgroups.survivors(tested))
-    return Discovery(run.name, list(zip(troubles, kept, strict=True)))
+    return DiscoverResult(run=run.name, searched=list(map(searched, troubles, subgroups.survivors(tested))))
 
 
 def _of_criterion(outputs: Outputs, only: str | None) -> Iterator[Problem]:
@@ -227,10 +236,11 @@ def _of_findings(db: Connection, within: Filter) -> Iterator[Problem]:
         yield Problem(FINDINGS, None, None, ids, np.array(list(family.values())), bad, np.ones(len(ids)), code)
 
 
-def draw_discovery(page: Page, discovery: Discovery) -> None:
+def draw_discovery(page: Page, discovery: DiscoverResult) -> None:
     if not discovery.searched:
         page.say(f"Run {discovery.run} has no finding, grade or pass-or-fail question to search by.")
-    for trouble, found in discovery.searched:
+    for trouble in discovery.searched:
+        found = trouble.found
         if trouble.code and not found:
             continue
         heading, deed = _words(trouble)
@@ -241,7 +251,7 @@ def draw_discovery(page: Page, discovery: Discovery) -> None:
             page.say(f"  {in_words(each.rate)} of {each.n:,} {deed}, against {in_words(each.rest)} of the rest.")
         if not found:
             page.say(_why_none(trouble), "dim")
-    if first := next((found[0] for _, found in discovery.searched if found), None):
+    if first := next(iter(discovery.found), None):
         page.add([])
         page.say("Each was found in one half of the families, and its figures are from the other half.", "dim")
         page.add(
@@ -249,7 +259,7 @@ def draw_discovery(page: Page, discovery: Discovery) -> None:
         )
 
 
-def _words(trouble: Problem) -> tuple[str, str]:
+def _words(trouble: Search) -> tuple[str, str]:
     if trouble.about == GRADER:
         return f"Where {trouble.grader} errs on {trouble.criterion}", "are graded wrongly"
     if trouble.about == LABELS:
@@ -259,8 +269,8 @@ def _words(trouble: Problem) -> tuple[str, str]:
     return "Where outputs fail a check", "have a finding"
 
 
-def _why_none(trouble: Problem) -> str:
-    size = f"{plural(len(trouble.ids), 'sampled output')} of {trouble.families:,} families"
+def _why_none(trouble: Search) -> str:
+    size = f"{plural(trouble.outputs, 'sampled output')} of {trouble.families:,} families"
     if trouble.families < 4 * FAMILIES:
         more = " Label more in the queue's order." * bool(trouble.criterion)
         return f"Too few to search: {size}, where it takes about {4 * FAMILIES} families.{more}"

@@ -2,16 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import NamedTuple
 
+from pydantic import ConfigDict, Field
+
+from evaldocket.results import (
+    Hidden,
+    Model,
+    Result,
+    computed,
+)
 from evaldocket.review.answers import place_of
 from evaldocket.review.cases import gist
 from evaldocket.review.orders import SAMPLE, texts_of
 from evaldocket.review.visibility import Visibility
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
-from evaldocket.rubrics.values import Json
 from evaldocket.store import names, notes, search, splits
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.notes import GivenTag
@@ -26,60 +31,54 @@ STRETCH = 20  # Outputs read with no new tag, after which reading is said to tur
 _GROUPED, _EXAMPLES, _ALIKE = 1000, 500, 10
 
 
-@dataclass(frozen=True)
-class Noted:
+class ListedNote(Model):
     """A note; or, with no reviewer, an output that has none, known by its input."""
 
-    output_id: int
+    model_config = ConfigDict(frozen=True)
+
+    output_id: Hidden[int]
     run: str
     id: str
     reviewer: str
     text: str
     pointer: str
     tags: tuple[str, ...]
-    authors: frozenset[str]  # Of the note and of those tags.
-
-    def to_json(self) -> dict[str, Json]:
-        return {name: getattr(self, name) for name in ("run", "id", "reviewer", "text", "pointer", "tags")}
+    authors: Hidden[frozenset[str]]  # Of the note and of those tags.
 
 
-class Group(NamedTuple):
+class Group(Model):
+    """Notes that are alike, and the words that they share."""
+
     words: list[str]
-    notes: list[Noted]
+    notes: list[ListedNote]
 
 
-class Saturation(NamedTuple):
+class Saturation(Model):
+    """Whether reading more outputs still turns up new tags."""
+
     read: int
     new_at: list[int]  # For each tag, how many outputs had been read when it first came up.
     untagged: int  # Outputs since the last new tag that have a note and no tag.
 
-    @property
-    def since(self) -> int:
+    @computed
+    def since_new_tag(self) -> int:
         return self.read - max(self.new_at, default=0)
 
-    @property
+    @computed
     def saturated(self) -> bool:
-        return bool(self.new_at) and self.since >= STRETCH and not self.untagged
+        return bool(self.new_at) and self.since_new_tag >= STRETCH and not self.untagged
 
 
-@dataclass(frozen=True)
-class Overview:
-    notes: list[Noted]
+class NotesResult(Result):
+    """The notes and tags under a filter, with groups of like notes."""
+
+    notes: list[ListedNote]
     tags: dict[str, int]
-    saturation: Saturation
-    sealed: bool  # A holdout is left out.
+    saturation: Saturation = Field(serialization_alias="reading")
+    sealed: Hidden[bool]  # A holdout is left out.
     groups: tuple[Group, ...] = ()
 
-    def to_json(self) -> dict[str, Json]:
-        found = self.saturation
-        return {
-            "notes": [note.to_json() for note in self.notes],
-            "tags": self.tags,
-            "groups": [{"words": words, "notes": [note.to_json() for note in own]} for words, own in self.groups],
-            "reading": found._asdict() | {"since_new_tag": found.since, "saturated": found.saturated},
-        }
-
-    def grouped(self) -> "Overview":
+    def grouped(self) -> "NotesResult":
         """With groups proposed among the newest notes on outputs that have no tag."""
         loose = [note for note in self.notes if not note.tags][:_GROUPED]
         if len(loose) < 2:
@@ -87,7 +86,13 @@ class Overview:
         from evaldocket.stats.similarity import groups
 
         found = groups([search.words(note.text[:2000]) for note in loose])
-        return replace(self, groups=tuple(Group(words, [loose[n] for n in members]) for members, words in found))
+        return self._replace(
+            groups=tuple(Group(words=words, notes=[loose[n] for n in members]) for members, words in found)
+        )
+
+
+Noted = ListedNote
+Overview = NotesResult
 
 
 class Notebook:
@@ -102,7 +107,7 @@ class Notebook:
         if empty := [each for each in self._sought if each.value != "*" and not search.words(each.value).strip()]:
             raise DocketError(f'"{empty[0].value}" has no letter or digit to search for.')
 
-    def overview(self) -> Overview:
+    def overview(self) -> NotesResult:
         with self.store.read() as db:
             every, order = self._notes(db, self._selection), stored_notes.in_reading_order(db, self._selection)
             given, first = _tags_on(db, order), dict[str, int]()
@@ -114,13 +119,18 @@ class Notebook:
         untagged = len(loose.intersection(order[max(first.values(), default=0) :]))
         phrases = [(Phrase(term.value), term.negated) for term in self._sought]
         listed = [note for note in every if all(phrase.is_in(note.text) != negated for phrase, negated in phrases)]
-        return Overview(listed, counted, Saturation(len(order), sorted(first.values()), untagged), sealed)
+        return NotesResult(
+            notes=listed,
+            tags=counted,
+            saturation=Saturation(read=len(order), new_at=sorted(first.values()), untagged=untagged),
+            sealed=sealed,
+        )
 
     def count(self, tag: str) -> int:
         with self.store.read() as db:
             return Selection(db, self.scope.plus("tag", tag)).count(db)
 
-    def examples(self, tag: str) -> list[Noted]:
+    def examples(self, tag: str) -> list[ListedNote]:
         """The notes on a tag's outputs, and then those of its outputs that have none."""
         with self.store.read() as db:
             written = self._notes(db, Selection(db, self.scope.plus("tag", tag)))
@@ -128,7 +138,7 @@ class Notebook:
             bare = [n for n in stored_notes.tagged(db, self._selection, tag, _EXAMPLES) if n not in have]
             return written + self._by_input(db, bare)
 
-    def alike(self, tag: str) -> list[Noted]:
+    def alike(self, tag: str) -> list[ListedNote]:
         """Outputs like a tag's that nobody has read, out of a random sample."""
         from evaldocket.stats.similarity import nearest
 
@@ -170,14 +180,14 @@ class Notebook:
                 db, self.reviewer, [each._replace(tag=name) for each in old for name in names], old
             )
 
-    def _notes(self, db: Connection, selection: Selection) -> list[Noted]:
+    def _notes(self, db: Connection, selection: Selection) -> list[ListedNote]:
         # A vote that a newer question adopted has its note twice.
         written = dict.fromkeys(
             (n.output_id, n.reviewer, n.text, n.pointer) for n in stored_notes.written(db, selection)
         )
         return _noted(db, list(written))
 
-    def _by_input(self, db: Connection, output_ids: list[int]) -> list[Noted]:
+    def _by_input(self, db: Connection, output_ids: list[int]) -> list[ListedNote]:
         def shown(case: cases.Case) -> str:
             seen = all(Visibility.of(case, question, self.reviewer).shows("input") for question in case.questions)
             return gist(case.record.input) if seen else ""
@@ -192,11 +202,20 @@ def _tags_on(db: Connection, output_ids: list[int]) -> dict[int, list[GivenTag]]
     return given
 
 
-def _noted(db: Connection, written: list[tuple[int, str, str, str]]) -> list[Noted]:
+def _noted(db: Connection, written: list[tuple[int, str, str, str]]) -> list[ListedNote]:
     ids = sorted({each[0] for each in written})
     names, given = stored_notes.names(db, ids), _tags_on(db, ids)
     return [
-        Noted(n, *names[n], reviewer, text, pointer, tuple(sorted({each.tag for each in given[n]})), authors)
+        ListedNote(
+            output_id=n,
+            run=names[n][0],
+            id=names[n][1],
+            reviewer=reviewer,
+            text=text,
+            pointer=pointer,
+            tags=tuple(sorted({each.tag for each in given[n]})),
+            authors=authors,
+        )
         for n, reviewer, text, pointer in written
         for authors in [frozenset(filter(None, [reviewer, *(each.reviewer for each in given[n])]))]
     ]
@@ -216,9 +235,12 @@ def saturation_line(found: Saturation) -> Line:
     new = [sum(start < place <= start + size for place in found.new_at) for start in range(0, found.read, size)]
     line = [(f"{plural(found.read, 'output')} read. New tags in each {size}: {' '.join(map(str, new))}. ", "plain")]
     if found.saturated:
-        return [*line, (f"The last {found.since:,} turned up no new tag.", "good")]
-    if found.since >= STRETCH:
-        return [*line, (f"Of the last {found.since:,}, {found.untagged:,} with notes still need a tag.", "warning")]
+        return [*line, (f"The last {found.since_new_tag:,} turned up no new tag.", "good")]
+    if found.since_new_tag >= STRETCH:
+        return [
+            *line,
+            (f"Of the last {found.since_new_tag:,}, {found.untagged:,} with notes still need a tag.", "warning"),
+        ]
     return [*line, ("Reading still turns up new tags.", "warning")]
 
 
@@ -226,12 +248,12 @@ def group_name(group: Group) -> str:
     return f"{plural(len(group.notes), 'note')} alike: {', '.join(group.words)}"
 
 
-def note_pieces(note: Noted) -> Line:
+def note_pieces(note: ListedNote) -> Line:
     place, names = place_of(note.pointer), "".join(f"#{name} " for name in note.tags)
     return [(place and f"{place} ", "key"), (note.text + " ", "plain" if note.reviewer else "dim"), (names, "literal")]
 
 
-def note_row(note: Noted, width: int) -> Line:
+def note_row(note: ListedNote, width: int) -> Line:
     who, names = 14 if width >= 110 else 0, " ".join(f"#{name}" for name in note.tags)
     tagged = min(len(names) + 1, width // 3) if names else 0
     text = f"{place_of(note.pointer)} {note.text}".strip()
@@ -243,11 +265,11 @@ def note_row(note: Noted, width: int) -> Line:
     ]
 
 
-def whole_note(note: Noted) -> Line:
+def whole_note(note: ListedNote) -> Line:
     return [(f"{note.id} ", "strong"), (note.reviewer and f"{note.reviewer}: ", "dim"), *note_pieces(note)]
 
 
-def draw_notes(page: Page, found: Overview) -> None:
+def draw_notes(page: Page, found: NotesResult) -> None:
     page.lines += wrap(saturation_line(found.saturation), page.width)
     if found.sealed:
         page.say(SEALED, "dim")

@@ -4,7 +4,6 @@ import io
 import re
 import shlex
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from ruamel.yaml.error import YAMLError
 from evaldocket.context import Context
 from evaldocket.files import replacing
 from evaldocket.importer.recheck import recheck
+from evaldocket.results import Result
 from evaldocket.rubrics.criteria import FAIL, PASS, name_key
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
@@ -67,14 +67,18 @@ def _dumped(yaml: YAML, value: Json) -> str:
 _NEW = '# What "right" means for these outputs. Name it with --rubric when you import more.\nname: my-rubric\n'
 
 
-@dataclass(frozen=True)
-class Promoted:
+class PromoteResult(Result):
+    """The runs in which a tag became a criterion, and how many labels it gave."""
+
     runs: list[str]
     labels: int
     remarks: list[str]
 
 
-def promote(context: Context, chosen: Filter, tag: str, question: str, path: Path) -> Promoted:
+Promoted = PromoteResult
+
+
+def promote(context: Context, chosen: Filter, tag: str, question: str, path: Path) -> PromoteResult:
     """The criterion has the tag's name, and `question` is one whose "no" is the failure. Doing it again is safe."""
     if not (question := question.strip()):
         raise DocketError("Write the question, so that a good output passes it.")
@@ -105,7 +109,9 @@ def promote(context: Context, chosen: Filter, tag: str, question: str, path: Pat
         labels, left = labels + count, left + len(own) - count
     remarks = [f"{run.name} has another rubric, and was left as it is." for run in every if run not in runs]
     remarks += [f"{plural(left, 'tagged output')} failed an earlier check, and so got no label."] * bool(left)
-    return Promoted([run.name for run in runs], labels, [*remarks, *dict.fromkeys(context.warnings[heard:])])
+    return PromoteResult(
+        runs=[run.name for run in runs], labels=labels, remarks=[*remarks, *dict.fromkeys(context.warnings[heard:])]
+    )
 
 
 def _why_not(run: catalog.Run, path: Path) -> str:

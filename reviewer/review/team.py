@@ -1,15 +1,13 @@
 """Each reviewer's votes, pace and agreement with the others, and setting their votes aside."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from statistics import median
-from typing import NamedTuple
 
 from evaldocket.context import Context
+from evaldocket.results import Inline, Model, Result
 from evaldocket.rubrics.criteria import CANT_TELL
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
-from evaldocket.rubrics.values import Json
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import share
 from evaldocket.store import journal
@@ -20,21 +18,29 @@ from evaldocket.store.queue import holds
 from evaldocket.text import Page, figure_line, plural
 
 
-@dataclass(frozen=True)
-class Member:
+class AgreedShare(Model):
+    """The share of some questions on which a reviewer agreed."""
+
+    n: int
+    figure: Inline[Estimate]
+
+
+class ReviewerSummary(Model):
+    """One reviewer's votes, pace and agreement."""
+
     name: str
     votes: int
     cant_tell: int
     seconds: float | None  # The median for a vote.
     aside: bool
-    agreement: dict[str, tuple[int, Estimate]]  # With others, with rulings and in practice: questions, and the share.
-
-    def to_json(self) -> dict[str, Json]:
-        shares = {f"with_{name}": {"n": n} | figure.to_json() for name, (n, figure) in self.agreement.items()}
-        return {name: value for name, value in vars(self).items() if name != "agreement"} | shares
+    with_others: AgreedShare
+    with_rulings: AgreedShare
+    with_practice: AgreedShare
 
 
-class OpenPacket(NamedTuple):
+class OpenPacket(Model):
+    """A packet that a reviewer has yet to send back whole."""
+
     packet: str
     reviewer: str
     until: str  # Its last day.
@@ -42,24 +48,20 @@ class OpenPacket(NamedTuple):
     answered: int
 
 
-@dataclass(frozen=True)
-class Team:
-    members: list[Member]
+class ReviewersResult(Result):
+    """Each reviewer's figures, and the packets that are out."""
+
+    reviewers: list[ReviewerSummary]
     packets: list[OpenPacket]
 
-    def to_json(self) -> dict[str, Json]:
-        return {
-            "reviewers": [each.to_json() for each in self.members],
-            "packets": [each._asdict() for each in self.packets],
-        }
 
-
-def team_of(store: Store, chosen: Filter) -> Team:
+def team_of(store: Store, chosen: Filter) -> ReviewersResult:
     with store.read() as db:
         out = [
-            OpenPacket(each.token, each.reviewer, each.last_day, size, back) for each, size, back in holds.those_out(db)
+            OpenPacket(packet=each.token, reviewer=each.reviewer, until=each.last_day, questions=size, answered=back)
+            for each, size, back in holds.those_out(db)
         ]
-    return Team(members(store, chosen), out)
+    return ReviewersResult(reviewers=members(store, chosen), packets=out)
 
 
 def call_back(context: Context, name: str | None, reason: str) -> None:
@@ -86,7 +88,7 @@ def set_aside(context: Context, reason: str, *, aside: str | None, restore: str 
             context.warn(f"{'Restored' if back else 'Set aside'} the votes of {name}. Outputs affected: {count:,}.")
 
 
-def members(store: Store, chosen: Filter) -> list[Member]:
+def members(store: Store, chosen: Filter) -> list[ReviewerSummary]:
     by_task, by_name = defaultdict(list), defaultdict(list)
     with store.read() as db:
         aside, adjudicators = labels.those_aside(db), labels.adjudicators(db)
@@ -107,26 +109,32 @@ def members(store: Store, chosen: Filter) -> list[Member]:
                 outcomes["others"].append((mine.family_id, others.count(mine.verdict) / len(others)))
         real = [each for each in own if not each.practice]
         times = [each.seconds for each in real if each.seconds is not None]
-        shares = {kind: (len(rows), share(rows, "no question in common")) for kind, rows in outcomes.items()}
+        shares = {
+            f"with_{kind}": AgreedShare(n=len(rows), figure=share(rows, "no question in common"))
+            for kind, rows in outcomes.items()
+        }
         unsure = sum(each.verdict == CANT_TELL for each in real)
-        found.append(Member(name, len(real), unsure, median(times) if times else None, name in aside, shares))
+        pace = median(times) if times else None
+        found.append(
+            ReviewerSummary(name=name, votes=len(real), cant_tell=unsure, seconds=pace, aside=name in aside, **shares)
+        )
     return found
 
 
-_WITH = {"others": "agrees with others", "rulings": "agrees with rulings", "practice": "right in practice"}
+_WITH = ("agrees with others", "agrees with rulings", "right in practice")
 
 
-def draw_team(page: Page, team: Team) -> None:
-    if not (members := team.members):
+def draw_team(page: Page, team: ReviewersResult) -> None:
+    if not (members := team.reviewers):
         page.say("Nobody has voted yet. Answer some questions on the Review screen.")
     for member in members:
         page.heading(member.name + " (votes set aside)" * member.aside)
         pace = "" if member.seconds is None else f"; {member.seconds:.1f} s each at the median"
         page.say(f"{plural(member.votes, 'vote')}, {member.cant_tell:,} of them “can't tell”{pace}.")
-        for kind, (n, figure) in member.agreement.items():
-            if n:
-                figure_line(page, _WITH[kind], figure, [(f" n {n:,}", "dim")], name_width=20)
-    if any(member.agreement["rulings"][0] for member in members):
+        for words, agreed in zip(_WITH, (member.with_others, member.with_rulings, member.with_practice), strict=True):
+            if agreed.n:
+                figure_line(page, words, agreed.figure, [(f" n {agreed.n:,}", "dim")], name_width=20)
+    if any(member.with_rulings.n for member in members):
         page.add([])
         page.say("Rulings are made on disputed cases, so everybody agrees with them less often.", "dim")
     if team.packets:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
 
+from evaldocket.results import Model, Result
 from evaldocket.rubrics.checks.outline import Outline, types_of
 from evaldocket.rubrics.errors import DocketError, Place
 from evaldocket.rubrics.filters import Filter
@@ -19,6 +20,37 @@ from evaldocket.text import Page, fit, plural
 COUNTED = 10_000  # Distinct values of one field.
 _ENOUGH = 20  # Values, before a field can be called thin.
 _DEPTH = 5
+
+
+class FeatureCount(Model):
+    """How many cases reach one kind of input."""
+
+    kind: str
+    feature: str
+    cases: int
+    by_origin: dict[str, int]
+
+
+class FieldSpread(Model):
+    """How widely one field of the inputs varies."""
+
+    field: str
+    values: int
+    distinct: int
+    measure: str | None  # What `low` and `high` are of: items, characters, a number or a date.
+    low: Json
+    high: Json
+    thin: str | None  # Why it varies too little, if it does.
+
+
+class CoverageResult(Result):
+    """The kinds of input that a run reached, and those that it never did."""
+
+    run: str
+    cases: dict[str, int]  # By origin.
+    invalid: int
+    features: list[FeatureCount]
+    fields: list[FieldSpread]
 
 
 class Spread:
@@ -38,20 +70,20 @@ class Spread:
                 if step in field.named or isinstance(step, int):
                     self.add(item, (*path, step))
 
-    def rows(self, *, ranges: bool) -> Iterator[dict[str, Json]]:
+    def rows(self, *, ranges: bool) -> Iterator[FieldSpread]:
         for path, field in self._fields.items():
             if field.nodes and field.values:
                 measure = max(field.ranges, key=lambda each: field.measured[each], default=None)
                 low, high = field.ranges[measure] if measure and ranges else (None, None)
-                yield {
-                    "field": pointer("*" if isinstance(step, int) else step for step in path) or "input",
-                    "values": field.values,
-                    "distinct": len(field.counts),
-                    "measure": measure,
-                    "low": low,
-                    "high": high,
-                    "thin": field.thin(),
-                }
+                yield FieldSpread(
+                    field=pointer("*" if isinstance(step, int) else step for step in path) or "input",
+                    values=field.values,
+                    distinct=len(field.counts),
+                    measure=measure,
+                    low=low,
+                    high=high,
+                    thin=field.thin(),
+                )
 
 
 class _Field:
@@ -119,7 +151,7 @@ def _allowed(node: dict[str, Json]) -> float:
 SLICE = "rubric slices"
 
 
-def coverage(store: Store, run_name: str | None, chosen: Filter) -> dict[str, Json]:
+def coverage(store: Store, run_name: str | None, chosen: Filter) -> CoverageResult:
     """Requests that are invalid on purpose are counted apart: they reach nothing that a valid one should."""
     with store.read() as db:
         run = catalog.find_run(db, run_name)
@@ -157,53 +189,53 @@ def coverage(store: Store, run_name: str | None, chosen: Filter) -> dict[str, Js
         for value in ("true", "false") if values <= {"true", "false"} else ():
             reached.setdefault(Feature(SLICE, f"{name}:{value}"), Counter())
     rows = [
-        {"kind": each.kind, "feature": each.name, "cases": counts.total(), "by_origin": dict(counts)}
+        FeatureCount(kind=each.kind, feature=each.name, cases=counts.total(), by_origin=dict(counts))
         for each, counts in reached.items()
     ]
     fields = list(spread.rows(ranges=not sealed))  # The ends of a range are values of single cases.
-    return {"run": run.name, "cases": dict(origins), "invalid": invalid, "features": rows, "fields": fields}
+    return CoverageResult(run=run.name, cases=dict(origins), invalid=invalid, features=rows, fields=fields)
 
 
-def draw_coverage(page: Page, covered: dict[str, Json]) -> None:
-    rows, origins = covered["features"], list(covered["cases"])
-    reached = sum(row["cases"] > 0 for row in rows)
-    cases = plural(sum(covered["cases"].values()), "case")
-    more = plural(covered["invalid"], "more is", "more are")
-    apart = f" {more} invalid on purpose, and left out." * bool(covered["invalid"])
-    page.say(f"The {cases} of {covered['run']} reach {reached} of {len(rows)} features.{apart}", "strong")
-    for field in covered["fields"]:
-        if field["thin"]:
-            page.say(f"{field['field']} is thin: {field['thin']}.", "warning")
-    _fields(page, covered["fields"])
-    first = min(max((len(row["feature"]) for row in rows), default=0) + 2, page.width - 11 * len(origins))
-    for kind in dict.fromkeys(row["kind"] for row in rows):
+def draw_coverage(page: Page, covered: CoverageResult) -> None:
+    rows, origins = covered.features, list(covered.cases)
+    reached = sum(row.cases > 0 for row in rows)
+    cases = plural(sum(covered.cases.values()), "case")
+    more = plural(covered.invalid, "more is", "more are")
+    apart = f" {more} invalid on purpose, and left out." * bool(covered.invalid)
+    page.say(f"The {cases} of {covered.run} reach {reached} of {len(rows)} features.{apart}", "strong")
+    for field in covered.fields:
+        if field.thin:
+            page.say(f"{field.field} is thin: {field.thin}.", "warning")
+    _fields(page, covered.fields)
+    first = min(max((len(row.feature) for row in rows), default=0) + 2, page.width - 11 * len(origins))
+    for kind in dict.fromkeys(row.kind for row in rows):
         page.add([])
         page.add(
             [(fit(kind.capitalize(), first), "heading"), *((fit(origin, 11, right=True), "dim") for origin in origins)]
         )
-        for row in sorted((row for row in rows if row["kind"] == kind), key=lambda row: row["cases"] > 0):
-            counts = [row["by_origin"].get(origin, 0) for origin in origins]
+        for row in sorted((row for row in rows if row.kind == kind), key=lambda row: row.cases > 0):
+            counts = [row.by_origin.get(origin, 0) for origin in origins]
             cells = [(f"{count:>11,}", "plain") if count else (f"{'never':>11}", "warning") for count in counts]
-            page.add([(fit(row["feature"], first), "plain"), *cells])
+            page.add([(fit(row.feature, first), "plain"), *cells])
 
 
-def _fields(page: Page, fields: list[dict[str, Json]]) -> None:
+def _fields(page: Page, fields: list[FieldSpread]) -> None:
     if not fields:
         return
-    first = max(8, min(max(len(each["field"]) for each in fields) + 2, page.width - 50))
+    first = max(8, min(max(len(each.field) for each in fields) + 2, page.width - 50))
     page.add([])
     page.add([(fit("Fields", first), "heading"), (f"{'values':>9}{'distinct':>10}  spread", "dim")])
     for each in fields:
-        distinct = f"{each['distinct']:,}" + "+" * (each["distinct"] == COUNTED)
-        counts = (f"{each['values']:>9,}{distinct:>10}", "warning" if each["thin"] else "plain")
-        page.add([(fit(each["field"], first), "plain"), counts, (f"  {_range(each)}", "dim")])
+        distinct = f"{each.distinct:,}" + "+" * (each.distinct == COUNTED)
+        counts = (f"{each.values:>9,}{distinct:>10}", "warning" if each.thin else "plain")
+        page.add([(fit(each.field, first), "plain"), counts, (f"  {_range(each)}", "dim")])
 
 
-def _range(field: dict[str, Json]) -> str:
-    if field["low"] is None:
+def _range(field: FieldSpread) -> str:
+    if field.low is None:
         return ""
-    ends = dict.fromkeys(_end(field[key]) for key in ("low", "high"))
-    return " to ".join(ends) + f" {field['measure']}" * (field["measure"] in ("items", "characters"))
+    ends = dict.fromkeys(map(_end, (field.low, field.high)))
+    return " to ".join(ends) + f" {field.measure}" * (field.measure in ("items", "characters"))
 
 
 def _end(value: Json) -> str:

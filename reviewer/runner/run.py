@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
+from evaldocket.admin.status import StatusResult
 from evaldocket.context import Context
 from evaldocket.formats.readers import read
 from evaldocket.formats.source import ReadOptions
@@ -20,11 +21,11 @@ from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.redaction import Redactor
 from evaldocket.rubrics.rubric import Rubric
 from evaldocket.rubrics.sanitize import one_line
-from evaldocket.rubrics.values import Json, digest
+from evaldocket.rubrics.values import digest
 from evaldocket.rubrics.wording import plural
 from evaldocket.runner.calls import Inputs, RunCalls, RunRedaction
 from evaldocket.runner.load_target import TargetSource, variants_at
-from evaldocket.runner.sweep import SweepOutcome, VariantScores
+from evaldocket.runner.sweep import SweepResult, VariantScores
 from evaldocket.runner.targets import Target, TargetError
 from evaldocket.store import calls, catalog, ingest, splits
 from evaldocket.store.database import Store
@@ -159,21 +160,17 @@ class RunRequest:
     sealed: bool
 
 
-@dataclass(frozen=True)
-class RunOutcome:
-    counted: dict[str, Json]  # As `status` counts, for this run.
+class RunResult(StatusResult):
+    """What a run stored, as `status` counts it. It is false if no call was answered."""
+
     calls: int
 
     @property
     def unanswered(self) -> bool:
-        failed = sum(self.counted["codes"].get(code, 0) for code in ("TRANSPORT_ERROR", CRASH))
-        return bool(failed == self.counted["outputs"])
-
-    def to_json(self) -> dict[str, Json]:
-        return self.counted | {"calls": self.calls}
+        return sum(self.codes.get(code, 0) for code in ("TRANSPORT_ERROR", CRASH)) == self.outputs
 
 
-def make_run(context: Context, asked: RunRequest) -> RunOutcome | SweepOutcome:
+def make_run(context: Context, asked: RunRequest) -> RunResult | SweepResult:
     named = [asked.generate, asked.inputs, asked.from_run]
     if named.count(None) != 2 or ((asked.mutate or asked.filter) and not asked.from_run):
         raise DocketError(
@@ -202,7 +199,7 @@ def _sweep(
     source: Inputs,
     variants: list[tuple[dict[str, str], Target]],
     redacting: RunRedaction | None,
-) -> SweepOutcome:
+) -> SweepResult:
     """Every variant is planned before any is called, all from one drawing of the inputs."""
     store, names = context.opened(create=True), ["/".join([asked.run, *levels.values()]) for levels, _ in variants]
     runs = {
@@ -219,13 +216,13 @@ def _sweep(
     for name, (levels, target) in zip(names, variants, strict=True):
         with target:  # Its workers end here, since each may hold a model in memory.
             ran = _finish(context, replace(asked, run=name), runs[name], f"{name}: ")
-        tried.append(VariantScores(name, levels, ran.calls, scorecard(store, Filter().plus("run", name))))
+        tried.append(VariantScores.of(name, levels, ran.calls, scorecard(store, Filter().plus("run", name))))
     for running in runs.values():
         running.finish()
-    return SweepOutcome(asked.run, tried)
+    return SweepResult(sweep=asked.run, variants=tried)
 
 
-def _finish(context: Context, asked: RunRequest, running: RunCalls, whose: str = "") -> RunOutcome:
+def _finish(context: Context, asked: RunRequest, running: RunCalls, whose: str = "") -> RunResult:
     with context.store.read() as db:
         discreet = asked.sealed or bool(asked.from_run and splits.any_sealed(db))
     try:
@@ -249,8 +246,8 @@ def _finish(context: Context, asked: RunRequest, running: RunCalls, whose: str =
         context.warn(CORRECTED.format(running.corrected))
     if broke := counted["codes"].get("CHECK_ERROR"):
         context.warn(f"{whose}A rule itself broke on {broke:,} of the outputs. To see why, filter by code:CHECK_ERROR.")
-    own = {"splits": {}, "runs": [each for each in counted["runs"] if each["name"] == asked.run]}
-    if (ran := RunOutcome(counted | own, running.called)).unanswered:
+    counted |= {"splits": {}, "runs": [each for each in counted["runs"] if each["name"] == asked.run]}
+    if (ran := RunResult(**counted, calls=running.called)).unanswered:
         context.warn(f'No call of "{asked.run}" was answered. Fix the target, and give the next run another name.')
     return ran
 

@@ -6,25 +6,25 @@ from rich.cells import cell_len
 
 from evaldocket.admin.status import draw_status
 from evaldocket.reports.scorecard_text import cost
-from evaldocket.runner.run import RunOutcome
-from evaldocket.runner.sweep import MEASURES, Axis, SweepOutcome, VariantScores
+from evaldocket.runner.run import RunResult
+from evaldocket.runner.sweep import MEASURES, Axis, SweepResult, VariantScores
 from evaldocket.text import UNDEFINED, Line, Page, fit, limits, plural, share
 
 _TITLES = {"validity": "validity", "field_accuracy": "field acc.", "score": "score", "failing": "any failure"}
 _FIGURE, _INTERVAL, _USAGE = 12, 14, 10
 
 
-def draw_ran(page: Page, ran: RunOutcome | SweepOutcome) -> None:
-    if isinstance(ran, SweepOutcome):
+def draw_ran(page: Page, ran: RunResult | SweepResult) -> None:
+    if isinstance(ran, SweepResult):
         _draw_sweep(page, ran)
     else:
-        draw_status(page, ran.counted)
+        draw_status(page, ran)
 
 
-def _draw_sweep(page: Page, swept: SweepOutcome) -> None:
+def _draw_sweep(page: Page, swept: SweepResult) -> None:
     first, table = swept.variants[0], _Table(page.width, swept)
     each_run = plural(first.card.outputs, "output")
-    page.say(f"{swept.name}: {plural(len(swept.variants), 'variant')} on identical inputs, {each_run} each.", "strong")
+    page.say(f"{swept.sweep}: {plural(len(swept.variants), 'variant')} on identical inputs, {each_run} each.", "strong")
     page.add([])
     page.add(table.titles())
     for tried in swept.variants:
@@ -51,7 +51,7 @@ def _draw_sweep(page: Page, swept: SweepOutcome) -> None:
         page.say(f"Whether a difference is more than chance: `{onward}`.", "dim")
 
 
-def _undefined(swept: SweepOutcome) -> list[str]:
+def _undefined(swept: SweepResult) -> list[str]:
     reasons = {
         name: dict.fromkeys(figure.reason for each in swept.variants if (figure := of(each.card)).value is None)
         for name, of in MEASURES.items()
@@ -63,12 +63,12 @@ def _undefined(swept: SweepOutcome) -> list[str]:
 class _Table:
     """A measure that no variant has is left out. Intervals are shown as far as there is room, the score's first."""
 
-    def __init__(self, width: int, swept: SweepOutcome) -> None:
+    def __init__(self, width: int, swept: SweepResult) -> None:
         cards = [each.card for each in swept.variants]
         self._shown = [name for name, of in MEASURES.items() if any(of(card).value is not None for card in cards)]
         self._priced = any(card.usage.priced for card in cards)
         self._usage = "cost" if self._priced else "tokens" if any(card.usage.tokens.outputs for card in cards) else ""
-        names = [*(each.name for each in swept.variants), *(axis.name for axis in swept.axes), "variant"]
+        names = [*(each.name for each in swept.variants), *(axis.axis for axis in swept.axes), "variant"]
         room = width - _FIGURE * len(self._shown) - _USAGE * bool(self._usage)
         self._name = min(max(map(cell_len, names)) + 2, room)
         by_need = sorted(self._shown, key=lambda name: name != "score")
@@ -86,8 +86,8 @@ class _Table:
         return [*cells, ((spent if self._priced else tokens).rjust(_USAGE) * bool(self._usage), "plain")]
 
     def spread(self, axis: Axis) -> Line:
-        spreads = {name: axis.spread(name).value for name in MEASURES}
-        return self.row(axis.name, {n: (UNDEFINED if v is None else f"{100 * v:.1f} ", "") for n, v in spreads.items()})
+        spreads = {name: figure.value for name, figure in axis.spread.items()}
+        return self.row(axis.axis, {n: (UNDEFINED if v is None else f"{100 * v:.1f} ", "") for n, v in spreads.items()})
 
     def level(self, name: str, means: dict[str, float | None]) -> Line:
         _, *cells = self.row(name, {measure: (share(mean), "") for measure, mean in means.items()}, "dim")

@@ -4,11 +4,11 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from evaldocket.results import Model
 from evaldocket.rubrics.checks.expressions import Where
 from evaldocket.rubrics.checks.findings import Failure
 from evaldocket.rubrics.filters import FilterError
 from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.values import Json
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.queries import cases, samples, selection
 from evaldocket.store.shrinks import Cause
@@ -25,6 +25,16 @@ class Job:
     failure: Failure
 
 
+class CauseSummary(Model):
+    """A condition on the input, and how many failures it explains."""
+
+    code: str
+    pointer: str
+    condition: str  # CEL over `input`.
+    explains: int
+    passing: int  # Outputs that satisfy it, and do not have the failure.
+
+
 def satisfying(db: Connection, run_id: int, condition: str) -> set[int]:
     with suppress(FilterError):  # CEL cannot read every value, such as a NUL.
         return set(selection.matching(db, condition, [run_id]))
@@ -33,6 +43,8 @@ def satisfying(db: Connection, run_id: int, condition: str) -> set[int]:
 
 @dataclass
 class CauseCounts:
+    """A run's failures, and the causes found for them so far."""
+
     store: Store
     run_id: int
     codes: list[str]  # The most severe first.
@@ -87,10 +99,7 @@ class CauseCounts:
                 return Job(case.id, case.record, Failure(code, place))
         return None
 
-    def to_json(self) -> dict[str, Json]:
-        listed: list[dict[str, Json]] = [
-            failure._asdict() | {"condition": condition, "explains": cause.explains, "passing": cause.passing}
-            for (failure, condition), cause in self.causes.items()
-        ]
-        listed.sort(key=lambda each: (self.codes.index(each["code"]), -each["explains"]))
-        return {"causes": listed, "unexplained": self.unexplained.total()}
+    def listed(self) -> list[CauseSummary]:
+        """The most severe code first, and then the cause that explains most."""
+        found = [CauseSummary(**failure._asdict(), **cause._asdict()) for (failure, _), cause in self.causes.items()]
+        return sorted(found, key=lambda each: (self.codes.index(each.code), -each.explains))

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from evaldocket.context import Context
 from evaldocket.files import writing
@@ -20,6 +20,13 @@ from evaldocket.formats.junit import TestCase, write_junit
 from evaldocket.formats.source import ReadOptions, Source
 from evaldocket.graders.as_property import judged_by
 from evaldocket.reports.check import failure_lines, finding_json
+from evaldocket.results import (
+    DumpedAs,
+    Hidden,
+    Model,
+    Result,
+    computed,
+)
 from evaldocket.rubrics.checks.findings import Failure, Finding, Property, stopped
 from evaldocket.rubrics.checks.gold import GOLD_CODES
 from evaldocket.rubrics.checks.layers import BUILT_IN
@@ -84,28 +91,33 @@ class Regression(BaseModel):
         return math.ceil(math.log(_RISK) / math.log(1 - lowest))
 
 
-@dataclass(frozen=True)
-class Result:
-    regression: Regression
+class RegressionOutcome(Model):
+    """How one regression did against the target."""
+
+    regression: Hidden[Regression]
     status: str
-    hits: int
-    trials: int
+    hits: int = 0
+    trials: int = 0
     detail: str
-    violates: tuple[Finding, ...] = ()  # Critical and major findings other than the regression's own.
+    # Critical and major findings other than the regression's own.
+    violates: tuple[Annotated[Finding, DumpedAs(finding_json)], ...] = ()
     errors: int = 0  # Calls that got no response. They are no trials.
-    output: str | None = None  # The response that shows most: one with the old failure, if any had it.
-    findings: list[dict[str, Json]] = field(default_factory=list)  # Its findings.
+    output: Hidden[str | None] = None  # The response that shows most: one with the old failure, if any had it.
+    findings: Hidden[list[dict[str, Json]]] = Field(default_factory=list)  # Its findings.
+
+    @computed
+    def id(self) -> str:
+        return self.regression.id
+
+    @computed
+    def code(self) -> str:
+        return self.regression.code
 
     @property
     def verdict(self) -> str:
         if self.status == NEW_FAILURE:
             return f"{NEW_FAILURE}: {_codes(self.violates)}"
         return f"{self.status}, failed {self.hits} of {self.trials}"
-
-    def to_json(self) -> dict[str, Json]:
-        facts = {name: getattr(self, name) for name in ("status", "hits", "trials", "detail", "errors")}
-        violates = [finding_json(each) for each in self.violates]
-        return {"id": self.regression.id, "code": self.regression.code} | facts | {"violates": violates}
 
 
 @dataclass
@@ -167,7 +179,9 @@ def stored(store: Store) -> tuple[list[Regression], int]:
         return found, shrinks.count_sealed(db, confirmed)
 
 
-def regress(regressions: Sequence[Regression], rubric: Rubric, target: Target, most: int) -> Iterator[Result]:
+def regress(
+    regressions: Sequence[Regression], rubric: Rubric, target: Target, most: int
+) -> Iterator[RegressionOutcome]:
     pool = ThreadPoolExecutor(target.concurrency)
     try:
         yield from pool.map(partial(_try, rubric, target, most), regressions)
@@ -175,9 +189,9 @@ def regress(regressions: Sequence[Regression], rubric: Rubric, target: Target, m
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _try(rubric: Rubric, target: Target, most: int, regression: Regression) -> Result:
+def _try(rubric: Rubric, target: Target, most: int, regression: Regression) -> RegressionOutcome:
     if why := _cannot_show(rubric, regression.code, regression.gold):
-        return Result(regression, NOT_CHECKED, 0, 0, why)
+        return RegressionOutcome(regression=regression, status=NOT_CHECKED, detail=why)
     seen, needed = _Tally(), regression.passes_needed
     redactor = Redactor(rubric.redact, secrets.token_hex()) if rubric.redact else None
     request = Record(regression.input, None, gold=regression.gold, intended_valid=regression.intended_valid)
@@ -191,8 +205,16 @@ def _try(rubric: Rubric, target: Target, most: int, regression: Regression) -> R
             reply = replace(reply, text=text, error=error)
         seen.add(regression, rubric.properties[regression.code], reply, findings)
     status, detail = seen.conclude(needed)
-    result = Result(regression, status, seen.hits, seen.trials, detail, tuple(seen.others.values()), seen.errors)
-    return replace(result, output=seen.shown[1], findings=[*map(finding_json, seen.shown[2])]) if seen.shown else result
+    result = RegressionOutcome(
+        regression=regression,
+        status=status,
+        hits=seen.hits,
+        trials=seen.trials,
+        detail=detail,
+        violates=tuple(seen.others.values()),
+        errors=seen.errors,
+    )
+    return result._replace(output=seen.shown[1], findings=[*map(finding_json, seen.shown[2])]) if seen.shown else result
 
 
 def _cannot_show(rubric: Rubric, code: str, gold: Json) -> str:
@@ -226,20 +248,18 @@ class RegressRequest:
     unseal: str | None
 
 
-@dataclass(frozen=True)
-class Retested:
-    results: list[Result]
+class RegressResult(Result):
+    """How each regression did. It is true only if all are fixed."""
+
+    regressions: list[RegressionOutcome]
     sealed: int  # Regressions in the holdout, which did not run.
 
     @property
     def fixed(self) -> int:
-        return sum(result.status == FIXED for result in self.results)
-
-    def to_json(self) -> dict[str, Json]:
-        return {"regressions": [result.to_json() for result in self.results], "sealed": self.sealed}
+        return sum(result.status == FIXED for result in self.regressions)
 
 
-def retest(context: Context, asked: RegressRequest, on_each: Callable[[Result], object]) -> Retested:
+def retest(context: Context, asked: RegressRequest, on_each: Callable[[RegressionOutcome], object]) -> RegressResult:
     rubric, results = context.rubric(asked.rubric), []
     cases, sealed = (
         (Regression.read(asked.file), 0) if asked.file else stored(context.unsealed(asked.unseal, "regress"))
@@ -258,10 +278,10 @@ def retest(context: Context, asked: RegressRequest, on_each: Callable[[Result], 
     if asked.junit:
         with writing(asked.junit) as out:
             write_junit(f"{rubric.name} regressions", [*map(_as_test, results)], out)
-    return Retested(results, sealed)
+    return RegressResult(regressions=results, sealed=sealed)
 
 
-def _as_test(result: Result) -> TestCase:
+def _as_test(result: RegressionOutcome) -> TestCase:
     case = result.regression
     return TestCase(
         case.code, case.id, result.verdict * (result.status != FIXED), f"{case.explanation}\n{result.detail}"
@@ -277,19 +297,19 @@ class RegressionRunner:
         self._target = target_at(context, target, self._rubric)
         self.close = self._target.close
 
-    def retest(self, case: Regression) -> Result:
+    def retest(self, case: Regression) -> RegressionOutcome:
         judged = any(criterion.id == case.code for criterion in self._rubric.criteria)
         with judged_by(self._context, self._rubric, self._grader if judged else None, case.code) as checks:
             (result,) = regress([case], checks, self._target, self._trials)
         return result
 
 
-def regression_lines(result: Result) -> Iterator[str]:
+def regression_lines(result: RegressionOutcome) -> Iterator[str]:
     yield f"{result.verdict:<30} {result.regression.id}"
     yield from (f"    {line}" for text in (result.regression.explanation, result.detail) for line in text.splitlines())
 
 
-def unfixed_lines(result: Result) -> Iterator[str]:
+def unfixed_lines(result: RegressionOutcome) -> Iterator[str]:
     case = result.regression
     yield one_line(f"{case.code}: {result.verdict}. {case.explanation}".rstrip(), 600)
     yield from failure_lines(case.input, "(no response)" if result.output is None else result.output, result.findings)
@@ -297,6 +317,6 @@ def unfixed_lines(result: Result) -> Iterator[str]:
         yield f"  {one_line(result.detail, 2000)}"
 
 
-def retested(done: Retested) -> str:
+def retested(done: RegressResult) -> str:
     unrun = f" {done.sealed} more, in the holdout, did not run." * bool(done.sealed)
-    return f"{done.fixed} of {len(done.results)} fixed.{unrun}"
+    return f"{done.fixed} of {len(done.regressions)} fixed.{unrun}"

@@ -5,10 +5,12 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
+from typing import Annotated
 
 from evaldocket.context import Context
 from evaldocket.graders.as_property import Judged, judged_by
 from evaldocket.importer.shrinks import Domain
+from evaldocket.results import DumpedAs, Hidden, Model, Result, computed
 from evaldocket.rubrics.checks.findings import SEVERITIES, Failure
 from evaldocket.rubrics.checks.gold import GOLD_CODES
 from evaldocket.rubrics.criteria import FAIL
@@ -17,43 +19,37 @@ from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json, dumps, pack
 from evaldocket.rubrics.wording import clipped, plural
 from evaldocket.runner.load_target import TargetSource, target_at
-from evaldocket.shrink.causes import CauseCounts, Job
+from evaldocket.shrink.causes import CauseCounts, CauseSummary, Job
 from evaldocket.shrink.trials import BUDGET, ShrinkContext, TrialRunner
 from evaldocket.store import calls, catalog, names, shrinks
 from evaldocket.store.queries import cases, samples
 from evaldocket.store.queries.selection import Selection
-from evaldocket.store.shrinks import INSIDE, MET, SHRUNK, UNDECLARED, Cause
+from evaldocket.store.shrinks import INSIDE, MET, SHRUNK, UNDECLARED
 
 _CLAIMS = {"critical": 4, "major": 2, "minor": 1}  # On a budget that will not do for all.
 _WORTHWHILE = 80  # A budget is not spread thinner than this: a few finished shrinks beat many begun.
 
 
-@dataclass(frozen=True)
-class Shrunk:
-    job: Job
+class ShrunkFailure(Model):
+    """One failure, and the smallest input that was found to show it."""
+
+    job: Hidden[Job]
+    code: str
+    pointer: str
+    id: str | None
+    input: Json
     shrunk: Json
     calls: int
     in_domain: bool | None  # None where the rubric declares no domain.
-    objection: str
+    objection: Hidden[str]
     replayed: tuple[int, int]  # The original's hits and trials.
     reproduced: tuple[int, int]  # The result's.
     exhausted: bool
     met: list[str]  # Ids of the different failures that were met on the way.
-    unchecked: list[str]  # What stopped each replay that never reached the check.
+    unchecked: Annotated[list[str], DumpedAs(len)]  # What stopped each replay that never reached the check.
     noise: bool
-    cause: Cause | None
-
-    def to_json(self) -> dict[str, Json]:
-        job, names = self.job, ("shrunk", "calls", "in_domain", "reproduced", "replayed", "exhausted", "met")
-        given = {
-            "code": job.failure.code,
-            "pointer": job.failure.pointer,
-            "id": job.record.id,
-            "input": job.record.input,
-        }
-        cause = {"matters": self.cause.matters, "condition": self.cause.condition} if self.cause else {}
-        more = {"unchecked": len(self.unchecked), "noise": self.noise, "matters": {}, "condition": None} | cause
-        return given | {name: getattr(self, name) for name in names} | more
+    condition: str | None  # The cause, as CEL over `input`.
+    matters: dict[str, str]  # For the pointer of each value that is left: needed or free.
 
 
 def unshrinkable(shrink_context: ShrinkContext) -> dict[str, str]:
@@ -151,7 +147,7 @@ def shrink_all(
     ledger: CauseCounts | None = None,
     expected: Sequence[str] = (),
     even_noise: bool = False,
-) -> Iterator[Shrunk]:
+) -> Iterator[ShrunkFailure]:
     """With a `ledger`, each result is explained. `expected` has a code for each job that shares the budget."""
     rules, waiting, known = shrink_context.rubric.properties, list(expected), set[Failure]()
 
@@ -176,19 +172,24 @@ def shrink_all(
         met = [_keep(shrink_context, job, failure, runner) for failure in runner.met if failure not in known]
         known |= runner.met.keys()
         domain, objection = runner.domain.verdict(result.input)
-        yield Shrunk(
-            job,
-            result.input,
-            runner.calls,
-            None if domain == UNDECLARED else domain == INSIDE,
-            objection,
-            (sum(root.fresh), len(root.fresh)),
-            (sum(result.fresh), len(result.fresh)),
-            runner.search.exhausted,
-            [name for name in met if name],
-            runner.unchecked,
-            runner.search.noise,
-            cause,
+        yield ShrunkFailure(
+            job=job,
+            code=code,
+            pointer=job.failure.pointer,
+            id=job.record.id,
+            input=job.record.input,
+            shrunk=result.input,
+            calls=runner.calls,
+            in_domain=None if domain == UNDECLARED else domain == INSIDE,
+            objection=objection,
+            replayed=(sum(root.fresh), len(root.fresh)),
+            reproduced=(sum(result.fresh), len(result.fresh)),
+            exhausted=runner.search.exhausted,
+            met=[name for name in met if name],
+            unchecked=runner.unchecked,
+            noise=runner.search.noise,
+            condition=cause.condition if cause else None,
+            matters=cause.matters if cause else {},
         )
         if budget <= 0:
             return
@@ -245,17 +246,20 @@ class ShrinkRequest:
     unseal: str | None
 
 
-@dataclass(frozen=True)
-class Shrinks:
-    done: list[Shrunk]
+class ShrinkResult(Result):
+    """The failures that were shrunk, and the causes that explain them."""
+
+    shrinks: list[ShrunkFailure]
     left: int  # Failures that the budget did not reach.
-    ledger: CauseCounts
+    causes: list[CauseSummary]
+    unexplained_by_code: Hidden[dict[str, int]]
 
-    def to_json(self) -> dict[str, Json]:
-        return {"shrinks": [shrunk.to_json() for shrunk in self.done], "left": self.left} | self.ledger.to_json()
+    @computed
+    def unexplained(self) -> int:
+        return sum(self.unexplained_by_code.values())
 
 
-def shrink(context: Context, asked: ShrinkRequest, on_each: Callable[[Shrunk], object]) -> Shrinks:
+def shrink(context: Context, asked: ShrinkRequest, on_each: Callable[[ShrunkFailure], object]) -> ShrinkResult:
     rubric, store = context.rubric(asked.rubric), context.unsealed(asked.unseal, "shrink")
     with (
         target_at(context, asked.target, rubric) as target,
@@ -265,7 +269,7 @@ def shrink(context: Context, asked: ShrinkRequest, on_each: Callable[[Shrunk], o
         with store.read() as db:
             shrink_context = ShrinkContext(store, checks, target, calls.last_id(db) if asked.fresh else None, reference)
         jobs, ledger, expected = _plan(context, shrink_context, asked)
-        most, done = BUDGET * len(expected) if asked.budget is None else asked.budget, list[Shrunk]()
+        most, done = BUDGET * len(expected) if asked.budget is None else asked.budget, list[ShrunkFailure]()
         if expected:
             context.warn(*target_changes(shrink_context, asked.run))
             context.warn(
@@ -297,7 +301,7 @@ def shrink(context: Context, asked: ShrinkRequest, on_each: Callable[[Shrunk], o
         context.warn(
             f"The budget is spent, with {plural(left, 'failure')} left. {again} same command goes on from here."
         )
-    return Shrinks(done, left, ledger)
+    return ShrinkResult(shrinks=done, left=left, causes=ledger.listed(), unexplained_by_code=+ledger.unexplained)
 
 
 def _plan(
@@ -320,7 +324,7 @@ def _plan(
     return in_turn(shrink_context, ledger, asked.per_code), ledger, expected
 
 
-def shrunk_lines(shrunk: Shrunk) -> Iterator[str]:
+def shrunk_lines(shrunk: ShrunkFailure) -> Iterator[str]:
     job, (hits, trials) = shrunk.job, shrunk.replayed
     yield f"{job.failure} in {job.record.id}"
     if shrunk.in_domain is False:
@@ -341,25 +345,25 @@ def shrunk_lines(shrunk: Shrunk) -> Iterator[str]:
         domain = shrunk.objection or ("in the domain" if shrunk.in_domain else "domain not declared")
         tallies = f"replayed {hits} of {trials}; the result reproduces {shrunk.reproduced[0]} of {shrunk.reproduced[1]}"
         yield f"  {shrunk.calls} calls; {tallies}; {domain}." + " The budget ended it early." * shrunk.exhausted
-        if cause := shrunk.cause:
-            yield f"  cause  {clipped(cause.condition, 2000)}"
+        if shrunk.condition:
+            yield f"  cause  {clipped(shrunk.condition, 2000)}"
     yield from (f"  A different failure turned up. Shrink it with --case '{name}'." for name in shrunk.met)
     yield ""
 
 
-def shrinks_lines(found: Shrinks, review: str) -> Iterator[str]:
+def shrinks_lines(found: ShrinkResult, review: str) -> Iterator[str]:
     """`review` is the command that opens the app on them."""
-    if found.done:
-        offered = any(shrunk.replayed[0] or not shrunk.replayed[1] for shrunk in found.done)
-        yield from cause_lines(found.ledger)
-        spent = plural(sum(shrunk.calls for shrunk in found.done), "call")
+    if found.shrinks:
+        offered = any(shrunk.replayed[0] or not shrunk.replayed[1] for shrunk in found.shrinks)
+        yield from cause_lines(found)
+        spent = plural(sum(shrunk.calls for shrunk in found.shrinks), "call")
         yield f"{spent} spent." + f" To confirm: `{review}`, then S." * offered
 
 
-def cause_lines(ledger: CauseCounts) -> Iterator[str]:
-    for each in ledger.to_json()["causes"]:
-        wide = f" It also holds for {plural(each['passing'], 'passing output')}." * bool(each["passing"])
-        failure = f"{each['code']} {each['pointer']}".strip()
-        yield f"{failure}: {plural(each['explains'], 'failure')} where {clipped(each['condition'], 2000)}.{wide}"
-    if left := +ledger.unexplained:
+def cause_lines(found: ShrinkResult) -> Iterator[str]:
+    for each in found.causes:
+        wide = f" It also holds for {plural(each.passing, 'passing output')}." * bool(each.passing)
+        failure = f"{each.code} {each.pointer}".strip()
+        yield f"{failure}: {plural(each.explains, 'failure')} where {clipped(each.condition, 2000)}.{wide}"
+    if left := found.unexplained_by_code:
         yield f"No cause explains: {', '.join(f'{count:,} of {code}' for code, count in left.items())}."

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from evaldocket.rubrics.kinds import MULTI, NUMBER
-from evaldocket.rubrics.values import Json
 from evaldocket.stats.confusion import Cells, Confusion, Ratings
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import Rate
@@ -125,6 +124,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class RunEstimates:
+    """A grader's figures for a whole run, estimated from the sample that has labels."""
+
     accuracy: Estimate
     kappa: Estimate
     tpr: Estimate
@@ -135,12 +136,11 @@ class RunEstimates:
     scored: dict[str, Estimate]
     pairs: dict[str, Estimate]
 
-    def to_json(self) -> dict[str, Json]:
-        return _flat(vars(self))
-
 
 @dataclass(frozen=True)
 class Agreement:
+    """A grader's figures on the labelled outputs, with the estimates for the run."""
+
     n: int  # Outputs with both a label and a decided grade. The plain figures describe just these.
     abstained: int
     errors: int
@@ -154,17 +154,6 @@ class Agreement:
     estimated: RunEstimates
     scored: dict[str, Estimate]
     with_score: int  # Labelled outputs.
-
-    def to_json(self) -> dict[str, Json]:
-        return _flat(vars(self))
-
-
-def _flat(fields: dict[str, Json]) -> dict[str, Json]:
-    own = {name: value for name, value in fields.items() if name not in ("scored", "pairs") and value is not None}
-    every = own | fields["scored"] | fields.get("pairs", {})
-    return {
-        name: value.to_json() if isinstance(value, Estimate | RunEstimates) else value for name, value in every.items()
-    }
 
 
 def agreement(labelled: Sheet, run: Sheet, grader: str) -> Agreement:

@@ -8,7 +8,6 @@ from itertools import combinations
 import numpy as np
 
 from evaldocket.rubrics.criteria import CANT_TELL
-from evaldocket.rubrics.values import Json
 from evaldocket.stats.agreement import Comparison
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import rate
@@ -19,22 +18,20 @@ from evaldocket.stats.sheet import Ints, Sheet
 
 @dataclass(frozen=True)
 class Pair:
+    """The agreement of two reviewers."""
+
     a: str
     b: str
     n: int  # Outputs on which both voted.
     kappa: Estimate
 
-    def to_json(self) -> dict[str, Json]:
-        return {"a": self.a, "b": self.b, "n": self.n, "kappa": self.kappa.to_json()}
-
 
 @dataclass(frozen=True)
 class Reviewers:
+    """The agreement among all reviewers, and of each pair."""
+
     alpha: Estimate
     pairs: list[Pair]  # Those with an output in common, by name.
-
-    def to_json(self) -> dict[str, Json]:
-        return {"alpha": self.alpha.to_json(), "pairs": [pair.to_json() for pair in self.pairs]}
 
 
 def among_reviewers(options: tuple[str, ...], ordered: bool, votes: Iterable[tuple[int, int, str, str]]) -> Reviewers:

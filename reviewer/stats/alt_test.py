@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evaldocket.rubrics.values import Json
 from evaldocket.stats.rates import discoveries
 from evaldocket.stats.sheet import Mask
 
@@ -15,6 +14,8 @@ REVIEWERS, OUTPUTS = 3, 30  # The fewest: of reviewers in all, and of outputs fo
 
 
 class AltTest(NamedTuple):
+    """The outcome of the alternative annotator test."""
+
     epsilon: float
     reviewers: int  # Those who had enough outputs to be tested.
     winning_rate: float | None
@@ -27,9 +28,6 @@ class AltTest(NamedTuple):
     @property
     def reason(self) -> str:
         return f"no reviewer has {OUTPUTS} outputs that the grader decided and another voted on" * (not self.reviewers)
-
-    def to_json(self) -> dict[str, Json]:
-        return self._asdict() | {"passes": self.passes} | ({"reason": self.reason} if self.reason else {})
 
 
 class Contests:

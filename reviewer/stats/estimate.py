@@ -19,7 +19,7 @@ class Estimate:
     def undefined(cls, reason: str) -> "Estimate":
         return cls(None, reason=reason)
 
-    def to_json(self) -> dict[str, Json]:
+    def _dump(self) -> dict[str, Json]:
         if self.value is None:
             return {"value": None, "reason": self.reason}
         reason = {"reason": self.reason} if self.reason else {}
@@ -29,5 +29,5 @@ class Estimate:
     def __get_pydantic_core_schema__(cls, *_: object) -> Any:
         from pydantic_core import core_schema
 
-        serializer = core_schema.plain_serializer_function_ser_schema(cls.to_json)
+        serializer = core_schema.plain_serializer_function_ser_schema(cls._dump)
         return core_schema.is_instance_schema(cls, serialization=serializer)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from evaldocket import text
 from evaldocket.reports import agreement_text, scorecard, scorecard_text
 from evaldocket.reports.agreement import Row, Subject, leading, led_by
-from evaldocket.reports.pass_rates import Judged
+from evaldocket.reports.pass_rates import CriterionRates
 from evaldocket.reports.trust import Trust
 from evaldocket.rubrics.kinds import CHOICE, NUMBER, PAIR
 from evaldocket.stats.estimate import Estimate
@@ -64,7 +64,7 @@ def by_slice(parts: list[scorecard.Scores]) -> dict[str, Plot]:
     return {name: plot(column) for name, column in scorecard_text.columns_of(parts).items()}
 
 
-def levels(judged: Judged) -> Plot | None:
+def levels(judged: CriterionRates) -> Plot | None:
     if judged.criterion.kind == CHOICE:
         graders = (
             Dot(name, each.passes.figure, f"{plural(each.abstained, 'abstention')}, {plural(each.errors, 'error')}")
@@ -77,7 +77,7 @@ def levels(judged: Judged) -> Plot | None:
     return Plot([Dot(f"{judged.sides['a']} wins", judged.level, "a tie is half")], whole=0.5) if judged.level else None
 
 
-def options(subjects: list[Subject], judged: Judged) -> Plot:
+def options(subjects: list[Subject], judged: CriterionRates) -> Plot:
     """How often people choose each option of a question that takes several."""
     own = (each for each in subjects if each.criterion == judged.criterion)
     return Plot(

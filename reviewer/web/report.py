@@ -9,13 +9,13 @@ from evaldocket import text
 from evaldocket.context import Context
 from evaldocket.files import writing
 from evaldocket.reports import agreement_text, scorecard_text
-from evaldocket.reports.agreement import Measured, Row, Subject, led_by, measure_agreement
-from evaldocket.reports.calibration import Calibrated, Calibration, calibrate
+from evaldocket.reports.agreement import AgreementResult, Row, Subject, led_by, measure_agreement
+from evaldocket.reports.calibration import CalibrationResult, GraderCalibration, calibrate
 from evaldocket.reports.calibration_text import bar_in_words, trust_basis
 from evaldocket.reports.gate import gate
 from evaldocket.reports.gate_text import plain_reasons, without_commands
 from evaldocket.reports.holdout import holdout_in_words
-from evaldocket.reports.scorecard import Scorecard
+from evaldocket.reports.scorecard import ReportResult
 from evaldocket.reports.trust import HOLDOUT
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.text import plural, resting_on
@@ -30,7 +30,7 @@ class GraderSection:
 
     subject: Subject
     row: Row
-    calibrated: Calibrated
+    calibrated: GraderCalibration
     names: dict[str, str]  # What the page calls an answer, where that is not the answer itself.
 
     @property
@@ -65,7 +65,7 @@ class GraderSection:
         return f"Simply counting the labelled outputs gives {said}. The figures above differ because they {because}."
 
 
-def write_web_page(context: Context, card: Scorecard, by: Sequence[str], path: Path) -> None:
+def write_web_page(context: Context, card: ReportResult, by: Sequence[str], path: Path) -> None:
     measured = measure_agreement(context.store, card.filter, by=by or list(card.slices))
     try:
         decided, refusal = gate(context.store, card.filter, None, None), ""
@@ -76,9 +76,7 @@ def write_web_page(context: Context, card: Scorecard, by: Sequence[str], path: P
     if holdout and card.holdout and (new := holdout.scored - card.holdout.scored):
         versions = plural(new, "grader version")
         looks = f"Making this page scored {versions} on the holdout for the first time. That is logged."
-    warnings = [
-        each for each in dict.fromkeys([*measured.warnings, *calibration.warnings]) if each not in card.warnings
-    ]
+    warnings = [each for each in dict.fromkeys([*measured.caveats, *calibration.caveats]) if each not in card.caveats]
     helpers = (led_by, resting_on, holdout_in_words, plural, trust_basis, without_commands)
     page = pages.rendered(
         "report.html",
@@ -95,7 +93,7 @@ def write_web_page(context: Context, card: Scorecard, by: Sequence[str], path: P
         graders=list(_graders(card, measured, calibration)),
         holdout=holdout,
         looks=looks,
-        warnings=[*card.warnings, *warnings],
+        warnings=[*card.caveats, *warnings],
         made=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime()),
         style=pages.source("look.css", "report.css"),
     )
@@ -105,7 +103,7 @@ def write_web_page(context: Context, card: Scorecard, by: Sequence[str], path: P
         context.warn(message)
 
 
-def _graders(card: Scorecard, measured: Measured, calibration: Calibration) -> Iterator[GraderSection]:
+def _graders(card: ReportResult, measured: AgreementResult, calibration: CalibrationResult) -> Iterator[GraderSection]:
     found = {(each.criterion, each.option, each.grader): each for each in calibration.graders}
     for subject in measured.subjects:
         sides = next((each.sides for each in card.criteria if each.criterion == subject.criterion), {})

@@ -210,7 +210,7 @@ def imported(name, first, *others, noted=False):
         except DocketError as error:
             assert name in str(error)
             return None
-    left_out = re.findall(r"Test cases .* left out: (\d+)", "\n".join(done.warnings)) if noted else []
+    left_out = re.findall(r"Test cases .* left out: (\d+)", "\n".join(done.remarks)) if noted else []
     return sum(map(int, left_out)) + sum(run["new outputs"] + run["shrink steps"] for run in done.preview.runs.values())
 
 

@@ -17,7 +17,7 @@ def add(**request):
 def test_rows_are_read_as_their_file_would_be(cli):
     rows = [refund(1, grade="pass", votes={"a": "yes"}), refund(2, amount=101), {"input": "\ud83d", "output": "é"}]
     from_file = cli("import", write_lines("rows.jsonl", rows), "--rubric", REFUND, "--store", "file.db", "--json")
-    assert add(rows=iter(rows), rubric=REFUND, encoding="utf-16le").to_json() == from_file.json
+    assert add(rows=iter(rows), rubric=REFUND, encoding="utf-16le").to_dict() == from_file.json
     assert cli("export", "records").out == cli("export", "records", "--store", "file.db").out
 
 

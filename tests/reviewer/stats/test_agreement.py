@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from evaldocket.reports.agreement import GraderMetrics
 from evaldocket.stats.agreement import agreement
 from evaldocket.stats.sheet import ABSTAINED, ERRED, NONE
 
@@ -17,6 +18,10 @@ SCALES = [
     (("fail", "partial", "pass"), False),
     (("1", "2", "3", "4", "5"), True),
 ]
+
+
+def dumped(found):
+    return GraderMetrics.of(found, {}, grader="judge").model_dump()
 
 
 def measured(sheet):
@@ -100,7 +105,7 @@ def test_abstentions_and_errors_are_counted_apart_and_never_as_failures(sheet):
     ],
 )
 def test_an_undefined_figure_gives_its_reason(sheet, label, grade, name, reason):
-    assert measured(sheet(label, grade)).to_json()[name] == {"value": None, "reason": reason}
+    assert dumped(measured(sheet(label, grade)))[name] == {"value": None, "reason": reason}
 
 
 def test_ac1_is_added_only_where_a_class_is_under_a_tenth(sheet):
@@ -127,7 +132,7 @@ def test_any_small_sheet_gives_finite_figures_inside_their_intervals(sheet, opti
             deferred=random.random(n) < 0.3,
         )
         for grader in ("judge", "other", "absent"):
-            found = json.loads(json.dumps(agreement(run, run, grader).to_json(), allow_nan=False))
+            found = json.loads(json.dumps(dumped(agreement(run, run, grader)), allow_nan=False))
             for figure in [*found.values(), *found["estimated"].values()]:
                 if isinstance(figure, dict) and "value" in figure and "reason" not in figure:
                     assert -1 <= figure["low"] <= figure["value"] <= figure["high"] <= 1

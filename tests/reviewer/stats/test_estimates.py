@@ -120,7 +120,7 @@ def test_an_output_that_is_never_asked_counts_only_if_labelled_and_only_for_itse
 
 def test_an_unsampled_stratum_is_refused_by_name(sheet):
     found = estimate(sheet([F, P, NONE], [F, F, P]))
-    assert found.tpr.to_json() == {"value": None, "reason": "no label yet among the outputs the grader passed"}
+    assert (found.tpr.value, found.tpr.reason) == (None, "no label yet among the outputs the grader passed")
     later = estimate(sheet([F, P, NONE], [F, P, F], batch=[0, 0, 1]))
     assert later.kappa.reason == "no label yet among the outputs the grader failed in tuesday"
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from pydantic import TypeAdapter
 from scipy.stats import binomtest
 
 from evaldocket.stats.estimate import Estimate
@@ -30,9 +31,17 @@ def test_singletons_give_the_plain_wilson_interval(passes):
 
 
 def test_a_figure_says_why_it_lacks_a_value_or_an_interval():
-    assert Estimate(0.7, 0.6, 0.8).to_json() == {"value": 0.7, "low": 0.6, "high": 0.8}
-    assert Estimate(None, reason="no labels").to_json() == {"value": None, "reason": "no labels"}
-    assert Estimate(0.7, reason="too few").to_json() == {"value": 0.7, "low": None, "high": None, "reason": "too few"}
+    assert TypeAdapter(Estimate).dump_python(Estimate(0.7, 0.6, 0.8)) == {"value": 0.7, "low": 0.6, "high": 0.8}
+    assert TypeAdapter(Estimate).dump_python(Estimate(None, reason="no labels")) == {
+        "value": None,
+        "reason": "no labels",
+    }
+    assert TypeAdapter(Estimate).dump_python(Estimate(0.7, reason="too few")) == {
+        "value": 0.7,
+        "low": None,
+        "high": None,
+        "reason": "too few",
+    }
 
 
 @pytest.mark.parametrize(("families", "share"), [(1, 0.5), (3, 0.9), (40_000, 0.03), (2**31 - 1, 0.5), (900, 1.0)])

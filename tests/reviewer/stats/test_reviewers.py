@@ -29,9 +29,7 @@ def test_cant_tell_is_left_out():
 
 
 def test_without_overlap_or_variety_alpha_is_undefined():
-    assert among("pf", a="p.", b=".f").to_json() == {
-        "alpha": {"value": None, "reason": "no output has votes from two reviewers"},
-        "pairs": [],
-    }
+    apart = among("pf", a="p.", b=".f")
+    assert (apart.alpha.value, apart.alpha.reason, apart.pairs) == (None, "no output has votes from two reviewers", [])
     unanimous = among("pf", a="pp", b="pp")
     assert (unanimous.alpha.reason, unanimous.pairs[0].kappa.reason) == ('every vote is "p"', 'a gave only "p"')

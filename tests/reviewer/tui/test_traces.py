@@ -31,7 +31,7 @@ def plain(count, **fields):
 
 async def test_a_trace_is_read_by_its_keys_and_its_wrong_step_is_counted(store, opened):
     def blamed():
-        return scorecard(store, Filter()).to_json()["wrong_steps"]
+        return scorecard(store, Filter())["wrong_steps"]
 
     grade = {"criterion": "ok", "grader": "judge", "verdict": "fail", "evidence": ["/steps/43", "/contexts/1"]}
     contexts = ["Two days.", {"id": "faq-4", "text": "No refunds."}]
