@@ -429,7 +429,7 @@ class Docket:
     def export(
         self,
         what: Annotated[
-            Literal["records", "votes", "packet", "sheet", "calibration", "examples", "regressions", "grader"],
+            Literal["records", "votes", "packet", "sheet", "calibration", "examples", "regressions", "grader", "trust"],
             Flag("What to write."),
         ],
         *,
@@ -457,7 +457,7 @@ class Docket:
             Flag("Who answers a packet or a sheet.", "NAME", ("--for",), envvar="EVALDOCKET_REVIEWER"),
         ] = None,
     ) -> "Exported":
-        """Write out records, votes, a packet or sheet to label, a calibration set, examples, regressions or a grader.
+        """Write out records, votes, a packet or sheet, a calibration set, examples, regressions, a grader or trust.
 
         With no `out`, loop over the result for its rows. "-" is standard output.
         """
@@ -883,16 +883,19 @@ class Docket:
         ] = None,
         rubric: flags.MaybeRubric = None,
         filter: flags.Filter = "",
+        trust: Annotated[PathName | None, Flag("Graders' records, from `export trust`.", "FILE")] = None,
         markdown: Annotated[bool, Flag("Print Markdown, for a pull request.")] = False,
         python: flags.Python = None,
     ) -> "GateResult":
         """Say ship, hold or escalate, and why. Exits 0, 3 or 4. The policy is --rubric's, or else the run's own."""
         from evaldocket.reports import gate_text as text
         from evaldocket.reports.gate import gate
+        from evaldocket.reports.trust_file import TrustFile
 
         context, where = self._context(python=python), self._store.location
         policy = context.rubric(Path(rubric)) if rubric else None
-        decided = gate(context.store, context.filter(filter, run=run), baseline, policy)
+        recorded = None if trust is None else TrustFile.read(Path(trust))
+        decided = gate(context.store, context.filter(filter, run=run), baseline, policy, recorded)
         decided.details = text.details_of(decided, where)
         return context.result(
             decided,

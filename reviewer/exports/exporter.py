@@ -19,6 +19,7 @@ from evaldocket.formats.workbook import write_workbook
 from evaldocket.graders import openai_graders
 from evaldocket.graders.grader import examples_in, guided
 from evaldocket.graders.prompts import evidence_of, example_text
+from evaldocket.reports.trust_file import trust_file_of
 from evaldocket.rubrics.criteria import CANT_TELL, ERROR, Criterion, name_key
 from evaldocket.rubrics.errors import ConfigError, DocketError
 from evaldocket.rubrics.filters import Filter
@@ -157,7 +158,9 @@ def export(context: Context, asked: ExportRequest) -> int:
             # Spreadsheets read UTF-8 only where a byte-order mark says so.
             with writing(out, "utf-8-sig" if out and write in (write_csv, write_records_csv) else "utf-8") as file:
                 count = (write or write_csv)(_in_format(context, asked, found), file)
-    if out or not count:
+    if out and asked.what == "trust":
+        context.warn(f"Wrote {out}. Give it to `evaldocket gate --trust`.")
+    elif out or not count:
         context.warn(f"Wrote {plural(count, 'row')}{f' to {out}' if out else ''}.")
     manifest = asked.manifest or (out.with_suffix(".manifest.json") if out and out.is_file() else None)
     if isinstance(found, calibration_sets.CalibrationSet) and manifest:
@@ -203,6 +206,8 @@ def _filter(context: Context, asked: ExportRequest) -> Filter:
 def _stored(context: Context, asked: ExportRequest) -> _Rows:
     if asked.what == "grader":
         return [definition_of(context, asked.grader, asked.rubric, asked.criterion)]
+    if asked.what == "trust":
+        return [trust_file_of(context, asked.criterion)]
     kinds: dict[str, Callable[[], _Rows]] = {
         "records": lambda: records(store, selection, context.warn),
         "votes": lambda: exports.current_votes(store, selection),
@@ -212,7 +217,8 @@ def _stored(context: Context, asked: ExportRequest) -> _Rows:
         "regressions": lambda: review.regressions(store, selection),
     }
     if asked.what not in kinds:
-        raise DocketError(f'"{asked.what}" cannot be exported; {choose_from(asked.what, [*kinds, "grader", "packet"])}')
+        known = [*kinds, "grader", "packet", "trust"]
+        raise DocketError(f'"{asked.what}" cannot be exported; {choose_from(asked.what, known)}')
     chosen, store = _filter(context, asked), context.unsealed(asked.unseal, f"export {asked.what}")
     with store.read() as db:
         selection = Selection(db, chosen)
@@ -226,6 +232,15 @@ def _stored(context: Context, asked: ExportRequest) -> _Rows:
 def _writer(asked: ExportRequest) -> Callable[[_Rows, TextIO], int] | None:
     """None for a workbook, which is not text."""
     suffix = asked.out.suffix.lower() if asked.out else ""
+    if asked.what == "trust":
+        if asked.filter or asked.split or asked.unseal is not None or asked.grader or asked.rubric:
+            raise DocketError(
+                "A trust file rests on the same labels as the gate, and only --criterion narrows it. "
+                "Leave out --filter, --split, --unseal, --grader and --rubric."
+            )
+        if asked.format or suffix in (".csv", ".jsonl", ".xlsx", ".xls", ".ods"):
+            raise DocketError("A trust file is JSON. Give --out FILE.json, and leave out --format.")
+        return _write_one
     if asked.what == "grader" and asked.format in (None, "openai"):
         return _write_one
     if asked.format not in (None, *(formats := ("jsonl", "csv", *_TOOLS))):

@@ -14,6 +14,7 @@ from evaldocket.reports.gate_evidence import Baseline, Change, Counted, Evidence
 from evaldocket.reports.holdout import after_scoring
 from evaldocket.reports.pass_rates import Judgement, graders_of_record
 from evaldocket.reports.trust import NOT_TRUSTED, TRUSTED
+from evaldocket.reports.trust_file import TrustFile
 from evaldocket.results import (
     Hidden,
     Model,
@@ -61,7 +62,7 @@ Kind = Literal[
     "validity", "complete", "score", "field", "no gold", "field without gold",
     # Criteria.
     "never asked", "disputes", "ungated", "labels", "grader", "contradicted", "unsettled", "missing grader",
-    "untrusted", "critical", "unjudged", "critical grade", "critical dispute",
+    "untrusted", "critical", "unjudged", "critical grade", "critical dispute", "trust file",
     # Against a baseline.
     "no baseline", "empty baseline", "other gold", "unpaired", "unmatched", "fall", "extra fields", "regression",
     "inconclusive", "no regression",
@@ -246,7 +247,10 @@ def _criteria(evidence: Evidence, policy: GateEntry) -> Iterator[Check]:
         if found.disputes:
             disputed = found.filter.plus("is", "disputed")
             yield Check("disputes", ESCALATE, found.name, Estimate(found.disputes), 0, disputed, screen="disputes")
-        yield from _by_interval(found, floor)
+        yield from (checks := list(_by_interval(found, floor)))
+        if found.grader and found.grader.objection:
+            is_open = any(check.level == ESCALATE for check in checks)
+            yield Check("trust file", ESCALATE if is_open else WARN, found.grader.objection)
     critical = {name_key(each.name) for each in evidence.critical}
     yield from (Check("ungated", SKIPPED, name) for name in evidence.ungated if name_key(name) not in critical)
 
@@ -359,7 +363,9 @@ def _against(baseline: Baseline, policy: GateEntry) -> Iterator[Check]:
         yield Check("no regression", PASSED if tested else SKIPPED, facts={"tested": len(tested)})
 
 
-def gate(store: Store, chosen: Filter, baseline: str | None, rubric: "Rubric | None") -> GateResult:
+def gate(
+    store: Store, chosen: Filter, baseline: str | None, rubric: "Rubric | None", trust: TrustFile | None = None
+) -> GateResult:
     with store.read() as db:
         chosen = scope_of(db, chosen)
         side = Side(db, " ".join(chosen.values("run")) if not chosen.without("run") else str(chosen), chosen)
@@ -378,7 +384,7 @@ def gate(store: Store, chosen: Filter, baseline: str | None, rubric: "Rubric | N
                 for judged in each.criteria
             ]
         refuse_unlike(db, [*filter(None, [earlier]), side])
-        found = gate_evidence.load(db, side, earlier, description, datetime.now(UTC).date())
+        found = gate_evidence.load(db, side, earlier, description, datetime.now(UTC).date(), trust)
         edited = [
             name for run in side.frame.runs if rubric for name in usage.changed_files(db, run.id, rubric.path.parent)
         ]
@@ -389,6 +395,8 @@ def gate(store: Store, chosen: Filter, baseline: str | None, rubric: "Rubric | N
     checks = checks_of(found, policy)
     if rubric and not found.unapplied and rubric.checks_digest != side.frame.runs[0].checks_digest:
         checks.append(Check("policy only", WARN, str(rubric.path)))
+    if trust and not any(each.grader for each in found.judgements.values()):
+        checks.append(Check("trust file", WARN, f"{trust.path} was not used: no gated criterion has a grader here."))
     scored = [each.grader.name for each in found.judgements.values() if each.grader and each.grader.looked]
     looked = after_scoring(store, scored, "gate", None)
     checks += [Check("look", WARN, warning) for warning in looked.warnings]

@@ -10,6 +10,7 @@ from evaldocket.reports.compare import Difference, Key, Pair, Side
 from evaldocket.reports.frame import Frame, Measure
 from evaldocket.reports.pass_rates import Judgement, graders_of_record, judgement_of
 from evaldocket.reports.scorecard import score_of
+from evaldocket.reports.trust_file import TrustFile
 from evaldocket.rubrics.checks.findings import SEVERITIES, STOPPING_LAYERS, Property
 from evaldocket.rubrics.checks.gold import GOLD_CODES
 from evaldocket.rubrics.checks.layers import BUILT_IN
@@ -160,7 +161,14 @@ class Evidence:
     critical: list[Critical] = field(default_factory=list)
 
 
-def load(db: Connection, side: Side, earlier: Side | None, description: dict[str, Json], today: date) -> Evidence:
+def load(
+    db: Connection,
+    side: Side,
+    earlier: Side | None,
+    description: dict[str, Json],
+    today: date,
+    trust: TrustFile | None = None,
+) -> Evidence:
     """`description` is the rubric whose policy applies, which need not be the one that the run was checked with."""
     policy, frame, everything = gate_policy(description), side.frame, side.everything
     waivers = Waivers(db, everything, waivers_in(policy), today)
@@ -206,7 +214,7 @@ def load(db: Connection, side: Side, earlier: Side | None, description: dict[str
         undecided=found(codes["critical"], critical, "undecided"),
         broken=found(["CHECK_ERROR"], everything.filter.plus("code", "CHECK_ERROR")),
         minor=found(codes["minor"], everything.filter.plus("severity", "minor")),
-        judgements={key: judgement_of(db, each, frame, description) for key, each in gated.items()},
+        judgements={key: judgement_of(db, each, frame, description, trust) for key, each in gated.items()},
         ungated=[each.criterion.id for each in side.criteria if name_key(each.criterion.id) not in gated],
         waivers=waivers.listed,
         baseline=_baseline(db, side, earlier, description, waivers, today) if earlier else None,

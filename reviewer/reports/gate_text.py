@@ -42,6 +42,7 @@ _PLAIN: dict[Kind, str] = {
     "unfinished": "{name}",
     "other gold": "{name}",
     "look": "{name}",
+    "trust file": "{name}",
     "empty": "The run is empty: no output was evaluated.",
     "picked": "The filter {name} picks outputs by how they did, so this says nothing about the others.",
     "unapplied": "The run was never checked against the rubric's {name}. `evaldocket recheck --rubric FILE` does that.",
@@ -198,7 +199,7 @@ def _grader(check: Check) -> str:
     return (
         f"{check.name} passes {rate}, {side} {_bar(check)}. {how}, and that is corrected for its known errors, "
         "assuming that it errs on this run as it did on the labelled ones."
-    )
+    ) + f" Those are the {grader.recorded}." * bool(grader.recorded)
 
 
 def _untrusted(check: Check) -> str:

@@ -13,7 +13,8 @@ import numpy as np
 
 from evaldocket.reports.frame import Frame, Measure
 from evaldocket.reports.labels import Outputs
-from evaldocket.reports.trust import TRUSTED, trust_in
+from evaldocket.reports.trust import NOT_TRUSTED, TRUSTED, trust_in
+from evaldocket.reports.trust_file import TrustFile, contradiction
 from evaldocket.results import Hidden, IfSet, Model, OnlyWith, computed
 from evaldocket.rubrics.criteria import ABSTAIN, ERROR, Criterion, name_key
 from evaldocket.rubrics.errors import DocketError
@@ -21,6 +22,7 @@ from evaldocket.rubrics.filters import Filter, Term
 from evaldocket.rubrics.kinds import CHOICE, NUMBER, PAIR
 from evaldocket.rubrics.policy import check_differences, grader_of_record, trust_bars
 from evaldocket.rubrics.values import Json
+from evaldocket.rubrics.wording import plural
 from evaldocket.stats.agreement import pass_rate
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import rate
@@ -157,6 +159,8 @@ class OfRecord:
     failed: Filter
     corrected: Limits | None  # Where it may stand in for labels.
     looked: bool  # Its trust is a score on the holdout.
+    recorded: str = ""  # Where its known errors come from, if that is a trust file.
+    objection: str = ""  # Why a trust file does not vouch for it.
 
 
 @dataclass(frozen=True)
@@ -179,7 +183,9 @@ def graders_of_record(judged: CriterionRates, description: dict[str, Json]) -> l
     return list(judged.graders) if named is None else graders_meant(named, judged.graders)
 
 
-def judgement_of(db: Connection, judged: CriterionRates, frame: Frame, description: dict[str, Json]) -> Judgement:
+def judgement_of(
+    db: Connection, judged: CriterionRates, frame: Frame, description: dict[str, Json], trust: TrustFile | None = None
+) -> Judgement:
     sheet, passing = judged.sheet, judged.criterion.passing
     strata = strata_of(sample_of(sheet, sheet.lead)) if passing else []
     first = graders_of_record(judged, description)[:1]
@@ -192,25 +198,55 @@ def judgement_of(db: Connection, judged: CriterionRates, frame: Frame, descripti
         closed=any(run.closed for run in frame.runs),
         estimate=judged.pass_rate,
         strata=strata,
-        grader=_of_record(db, judged, frame, description, first[0]) if first and strata else None,
+        grader=_of_record(db, judged, frame, description, first[0], trust) if first and strata else None,
         missing_grader=None if first else grader_of_record(description, judged.criterion.id),
     )
 
 
 def _of_record(
-    db: Connection, judged: CriterionRates, frame: Frame, description: dict[str, Json], grader: str
+    db: Connection,
+    judged: CriterionRates,
+    frame: Frame,
+    description: dict[str, Json],
+    grader: str,
+    trust: TrustFile | None,
 ) -> OfRecord:
     scope = Filter().plus("criterion", judged.filter.values("criterion")[-1])
     outputs = next(Outputs.each(db, Selection(db, scope, counting=True)))
     bars, passes = trust_bars(description, judged.criterion.id), judged.graders[grader].passes
-    conclusion = trust_in(outputs, grader, bars).conclusion
+    here = trust_in(outputs, grader, bars)
     # It stands in on labels from elsewhere. Those of this run would be tested twice, and again after each new one.
     elsewhere = trust_in(outputs, grader, bars, ~np.isin(outputs.columns.ids, frame.facts.ids))
     rate = None
     if elsewhere.conclusion == TRUSTED:
         rate = corrected(judged.sheet, grader, elsewhere.figure("TPR"), elsewhere.figure("TNR"))
     own = passes.figure, len(passes.rows), passes.cases(frame.filter)
-    return OfRecord(grader, conclusion, *own, rate, outputs.scored_on_holdout(grader))
+    found = OfRecord(grader, here.conclusion, *own, rate, outputs.scored_on_holdout(grader))
+    if trust is None:
+        return found
+    if isinstance(record := trust.record_of(judged.criterion, grader), str):
+        return replace(found, objection=record)
+    subject, recorded = f"{grader} on {judged.criterion.id}", record.trust(bars)
+    labels = plural(record.labels, "label")
+    if record.rests_on_any(frame.runs):
+        return replace(found, objection=f"{trust.path} was not used for {subject}: it rests on this run's own labels.")
+    if recorded.conclusion != TRUSTED:
+        short = ", ".join(bar.name for bar in recorded.bars if not bar.cleared)
+        why = f"it does not clear the bar for {short}" if short else f"it was measured on {recorded.rests_on} only"
+        found = replace(found, objection=f"{trust.path} does not vouch for {subject}: {why} ({labels}).")
+        return replace(found, conclusion=NOT_TRUSTED, corrected=None) if recorded.conclusion == NOT_TRUSTED else found
+    if figure := contradiction(recorded, elsewhere):
+        objection = f"The labels in this store contradict {trust.path} on the {figure} of {subject}."
+        return replace(found, corrected=None, objection=objection)
+    by_file = corrected(judged.sheet, grader, recorded.figure("TPR"), recorded.figure("TNR"))
+    if by_file and rate:  # The store vouches for it too, so a decision must hold by both.
+        by_file = Limits(by_file.value, min(by_file.low, rate.low), max(by_file.high, rate.high))
+    return replace(
+        found,
+        conclusion=NOT_TRUSTED if here.runs and here.conclusion == NOT_TRUSTED else TRUSTED,
+        corrected=by_file,
+        recorded=f"{labels} in {trust.path}, written on {trust.written}",
+    )
 
 
 # Which of a run's gated criteria have labels enough, so that a reviewer can stop.

@@ -66,21 +66,42 @@ class Trust(Model):
 
 def trust_in(outputs: Outputs, grader: str, bars: TrustEntry, among: Mask | None = None) -> Trust:
     """Once a store is split, only the holdout counts. Where the grader has none of it, the rest is still shown."""
+    return held_to(measurements(outputs, grader, among), bars, panel=grader in outputs.panels)
+
+
+def measurements(outputs: Outputs, grader: str, among: Mask | None = None) -> list[Trust]:
+    """Every figure, before a rubric's bars are applied. A second one takes in the labels that came after a split."""
     fair, graded = outputs.unseen_by(grader), outputs.sheet.verdicts(grader) != NONE
     fair = fair if among is None else fair & among
     if outputs.holdout is None:
-        return _trust(outputs, grader, bars, fair, EVERYTHING)
+        return [_measured(outputs, grader, fair, EVERYTHING)]
     if not (graded & fair & outputs.holdout).any():
-        return _trust(outputs, grader, bars, fair, OPEN_CASES)
-    found = _trust(outputs, grader, bars, fair & outputs.holdout, HOLDOUT)
+        return [_measured(outputs, grader, fair, OPEN_CASES)]
+    found = [_measured(outputs, grader, fair & outputs.holdout, HOLDOUT)]
     if unsplit := int((fair & graded & outputs.unsplit & (outputs.sheet.label >= 0)).sum()):
-        # What came after the split cannot earn trust, as nothing kept it from view. It can still cost it.
-        wider = _trust(outputs, grader, bars, fair & (outputs.holdout | outputs.unsplit), WITH_UNSPLIT)
-        return (wider if wider.conclusion == NOT_TRUSTED else found)._replace(unsplit_labels=unsplit)
-    return found
+        found.append(_measured(outputs, grader, fair & (outputs.holdout | outputs.unsplit), WITH_UNSPLIT))
+    return [each._replace(unsplit_labels=unsplit) for each in found]
 
 
-def _trust(outputs: Outputs, grader: str, bars: TrustEntry, fair: Mask, rests_on: str) -> Trust:
+def held_to(measured: list[Trust], bars: TrustEntry, *, panel: bool) -> Trust:
+    """The measurement that counts, with a rubric's bars on the figures that they apply to."""
+
+    def applies(bar: Bar) -> bool:
+        if bar.name == "abstention":  # A panel is made to abstain.
+            return not panel or "abstention" in bars.model_fields_set
+        # A few errors are the provider's weather. Many leave the other figures resting on the easy cases alone.
+        return bar.name != "errors" or (bar.figure.value or 0) > bars.abstention
+
+    def with_its_bar(bar: Bar) -> Bar:
+        return bar._replace(bar=bars.abstention if bar.at_most else getattr(bars, bar.name.lower()))
+
+    first, *wider = (each._replace(bars=list(map(with_its_bar, filter(applies, each.bars)))) for each in measured)
+    # What came after the split cannot earn trust, as nothing kept it from view. It can still cost it.
+    return next((each for each in wider if each.conclusion == NOT_TRUSTED), first)
+
+
+def _measured(outputs: Outputs, grader: str, fair: Mask, rests_on: str) -> Trust:
+    bars = TrustEntry()
     verdicts, unseen = outputs.sheet.verdicts(grader), outputs.unseen_by(grader)
     rows, sampled = sampled_rows(outputs, grader, fair)
     found = Comparison(sample := sample_of(outputs.take(rows), grader))
@@ -107,11 +128,7 @@ def _trust(outputs: Outputs, grader: str, bars: TrustEntry, fair: Mask, rests_on
             at_most=True,
         )
 
-    if grader not in outputs.panels or "abstention" in bars.model_fields_set:  # A panel is made to abstain.
-        figures.append(undecided("abstention", ABSTAINED))
-    # A few errors are the provider's weather. Many leave the figures above resting on the easy cases alone.
-    if ((errors := undecided("errors", ERRED)).figure.value or 0) > bars.abstention:
-        figures.append(errors)
+    figures += [undecided("abstention", ABSTAINED), undecided("errors", ERRED)]
     runs = [outputs.runs[n] for n in reversed(sampled)]
     rests_on = PICKED if outputs.picked_by_verdict else rests_on
     return Trust(
