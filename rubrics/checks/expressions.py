@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from fractions import Fraction
 from typing import Any
 
 from cel_expr_python import cel
@@ -31,6 +32,28 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 class RuleError(Exception):
     """A rule gave no answer, which is neither a pass nor a failure."""
+
+
+def _sum(items: list[Json]) -> int | float:
+    """Fractions are added as they are written, so 0.1 and 0.2 give 0.3 in any order. An exception is a CEL error."""
+    for item in items:
+        if type(item) not in (int, float) or not math.isfinite(item):
+            shown = brief(item) if isinstance(item, str | int | float | None) else f"a {type(item).__name__}"
+            raise ValueError(f"sum takes numbers, and the list has {shown}")
+    if any(type(item) is float for item in items):
+        return float(sum(Fraction(str(item)) for item in items))
+    if not -(2**63) <= (total := int(sum(items))) < 2**63:
+        raise ValueError("the sum is an integer beyond 64 bits")
+    return total
+
+
+_SUM = cel.FunctionDecl(
+    "sum",
+    [
+        cel.Overload(name, cel.Type.DYN, [cel.Type.List(cel.Type.DYN)], is_member=is_member, impl=_sum)
+        for name, is_member in (("sum_list", False), ("list_sum", True))
+    ],
+)
 
 
 class Bound:
@@ -64,6 +87,7 @@ class Scope:
         self._env = cel.NewEnv(
             variables={name: cel.Type.BOOL if name == "intended_valid" else cel.Type.DYN for name in names},
             extensions=[ext_strings.ExtStrings(), ext_math.ExtMath(), ext_lists.ExtLists()],
+            functions=[_SUM],
         )
 
     def compile(self, source: str, *, boolean: bool = True) -> "Expression":
