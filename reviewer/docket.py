@@ -440,6 +440,7 @@ class Docket:
         ] = None,
         filter: flags.Filter = "",
         split: Annotated[Literal["train", "dev", "holdout"] | None, Flag("Only this split.")] = None,
+        findings: Annotated[bool, Flag("For records: add each output's findings.")] = False,
         manifest: Annotated[
             PathName | None, Flag("For calibration. Default: NAME.manifest.json beside --out.", "FILE")
         ] = None,
@@ -471,6 +472,7 @@ class Docket:
             format=format,
             filter=filter,
             split=split,
+            findings=findings,
             manifest=_path(manifest),
             per_label=per_label,
             count=count,
@@ -481,7 +483,7 @@ class Docket:
             unseal=unseal,
         )
         context = self._context(reviewer)
-        if what == "packet":
+        if what == "packet" and not findings:  # The exporter refuses that flag.
             from evaldocket.web.packet import write_packet
 
             return context.result(Exported(count=write_packet(context, asked)))
@@ -687,6 +689,7 @@ class Docket:
         ] = None,
         filter: flags.Filter = "",
         repeat: Annotated[int, Flag("Calls for each input.", "K", low=1, high=1000)] = 1,
+        reference: Annotated[TargetLike | None, Flag("Its answer to each input is the gold.", "TARGET")] = None,
         sealed: Annotated[bool, Flag("Put the whole run into the holdout.")] = False,
         python: flags.Python = None,
         on_event: OnEvent | None = None,
@@ -713,9 +716,10 @@ class Docket:
             filter=filter,
             repeat=repeat,
             sealed=sealed,
+            reference=None if reference is None else _target(reference, version and f"reference {version}"),
         )
         ran = make_run(context := self._context(python=python, on_event=on_event), asked)
-        status = ESCALATE if ran.unanswered else 0
+        status = ESCALATE if ran.unanswered or ran.has_no_gold else 0
         return context.result(ran, lambda page: draw_ran(page, ran), status=status)
 
     @command(TEST)

@@ -17,7 +17,7 @@ from evaldocket.store import redaction
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.database import Store, upsert
 from evaldocket.store.erase import tombstones
-from evaldocket.store.models import calls, files_read, runs, trials
+from evaldocket.store.models import calls, files_read, outputs, runs, trials
 from evaldocket.store.queries.cases import PAGE_BYTES
 
 
@@ -105,6 +105,16 @@ def every(store: Store, run_id: int, *, answered: bool) -> Iterator[Call]:
 
 def answer(db: Connection, call_id: int, reply: dict[str, Json]) -> None:
     db.execute(update(calls).where(calls.c.id == call_id, calls.c.reply.is_(None)).values(reply=pack(reply)))
+
+
+def set_request(db: Connection, call: Call) -> None:
+    db.execute(update(calls).where(calls.c.id == call.id, calls.c.reply.is_(None)).values(request=pack(call.request)))
+
+
+def without_gold(db: Connection, run_id: int) -> list[str]:
+    """The id of each of a run's outputs that has no gold."""
+    lacking = (outputs.c.run_id == run_id, outputs.c.gold_key.is_(None), outputs.c.purged.is_(None))
+    return list(db.scalars(select(outputs.c.name).where(*lacking).order_by(outputs.c.name)))
 
 
 def forget(db: Connection, call_ids: list[int]) -> None:

@@ -19,6 +19,7 @@ from evaldocket.formats.workbook import write_workbook
 from evaldocket.graders import openai_graders
 from evaldocket.graders.grader import examples_in, guided
 from evaldocket.graders.prompts import evidence_of, example_text
+from evaldocket.reports.check import finding_json
 from evaldocket.reports.trust_file import trust_file_of
 from evaldocket.rubrics.criteria import CANT_TELL, ERROR, Criterion, name_key
 from evaldocket.rubrics.errors import ConfigError, DocketError
@@ -42,9 +43,11 @@ from evaldocket.store.queries.selection import Selection
 Rows: TypeAlias = Iterator[dict[str, Json]]
 
 
-def records(store: Store, selection: Selection, warn: Callable[[str], object] = lambda said: None) -> Rows:
+def records(
+    store: Store, selection: Selection, warn: Callable[[str], object] = lambda said: None, *, findings: bool = False
+) -> Rows:
     """Each output with its grades, current votes, rulings, tags and notes, as `import` reads it."""
-    left_out = Counter[str]()
+    left_out, unchecked = Counter[str](), 0
     for case, context in exports.every_case(store, selection):
         current = {name_key(question.criterion.id) for question in case.questions if question.current}
         grades, votes = [], []
@@ -66,12 +69,19 @@ def records(store: Store, selection: Selection, warn: Callable[[str], object] = 
         for given in (*row.get("grades", ()), *row.get("votes", ()), *(row["rulings"] if ruled else ())):
             if kind := kinds.get(given["criterion"]):
                 given["verdict"] = kind.value(given["verdict"])
+        if findings:
+            row |= {"logged_findings": row.pop("findings")} if "findings" in row else {}
+            # An empty list would say that the output passed.
+            row |= {"findings": list(map(finding_json, case.findings))} if context.rubric else {}
+            unchecked += not context.rubric
         yield row
         yield from context.shrinks
     with store.read() as db:
         left_out["marks of a wrong step"] = sum(
             each.outputs for each in notes.wrong_steps_by_tool(db, selection.holds(notes.OUTPUT))
         )
+    if unchecked:
+        warn(f"No rubric has checked {plural(unchecked, 'output')}, so `findings` is left out there.")
     if counts := [f"{what} ({count:,})" for what, count in left_out.items() if count]:
         warn(f"A record has no place for {', '.join(counts)}. `evaldocket backup` keeps everything.")
 
@@ -141,6 +151,7 @@ class ExportRequest:
     criterion: str | None = None
     count: int | None = None
     until: str | None = None
+    findings: bool = False
 
 
 def export(context: Context, asked: ExportRequest) -> int:
@@ -209,7 +220,7 @@ def _stored(context: Context, asked: ExportRequest) -> _Rows:
     if asked.what == "trust":
         return [trust_file_of(context, asked.criterion)]
     kinds: dict[str, Callable[[], _Rows]] = {
-        "records": lambda: records(store, selection, context.warn),
+        "records": lambda: records(store, selection, context.warn, findings=asked.findings),
         "votes": lambda: exports.current_votes(store, selection),
         "sheet": lambda: Sheet.of_all(store, selection, context.who),
         "calibration": lambda: calibration_sets.CalibrationSet(store, selection),
@@ -232,6 +243,8 @@ def _stored(context: Context, asked: ExportRequest) -> _Rows:
 def _writer(asked: ExportRequest) -> Callable[[_Rows, TextIO], int] | None:
     """None for a workbook, which is not text."""
     suffix = asked.out.suffix.lower() if asked.out else ""
+    if asked.findings and asked.what != "records":
+        raise DocketError("--findings is for `export records`. Leave it out.")
     if asked.what == "trust":
         if asked.filter or asked.split or asked.unseal is not None or asked.grader or asked.rubric:
             raise DocketError(

@@ -19,6 +19,7 @@ JUDGEMENTS = ("grade", "reason", "vote", "note")  # Written flat as `grade.CRITE
 _NO_VALUE = {"", "-", "n/a", "#n/a", "na", "none", "null"}
 _OTHER_NAMES = {"custom_id": "id", "target": "gold", "expected": "gold", "expected_output": "gold"}
 _GRADE_KEYS = {"criterion", "grader", "verdict", "reason"}
+_FINDING_KEYS = {"code", "pointer", "message", "layer", "severity", "owner", "says"}
 _VOTE_KEYS = {"criterion", "reviewer", "verdict", "note"}
 
 
@@ -48,6 +49,8 @@ def record_from(value: Json, required: tuple[str, ...] = REQUIRED) -> Record:
         elif item is not None and not (type(item) is str and _is_blank(key, item)):
             given[key] = reader(key, item)
     rulings = unknown.pop("rulings") if are_rulings(unknown.get("rulings")) else None
+    if unknown and _are_our_findings(unknown.get("findings")):  # Kept, they would outlast the rubric that found them.
+        del unknown["findings"]
     if unknown:
         given["extras"] = _gather(unknown, given) if any("." in key for key in unknown) else unknown
     if rulings:  # A vote that came after a ruling may dispute it, so their order is kept.
@@ -62,6 +65,13 @@ def record_from(value: Json, required: tuple[str, ...] = REQUIRED) -> Record:
             raise MissingFieldError(lacking)
         given = {"input": None, "output": None} | given
     return Record(**given)
+
+
+def _are_our_findings(value: Json) -> bool:
+    """Whether a key named `findings` is as `export records --findings` writes it. Otherwise it is an unknown key."""
+    return isinstance(value, list) and all(
+        isinstance(each, dict) and each.keys() - {"marks"} == _FINDING_KEYS for each in value
+    )
 
 
 def _as_addition(row: dict[str, Json]) -> dict[str, Json]:

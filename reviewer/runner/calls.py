@@ -20,6 +20,7 @@ from evaldocket.rubrics.redaction import Redactor
 from evaldocket.rubrics.rubric import Rubric
 from evaldocket.rubrics.values import Json, digest
 from evaldocket.runner.concurrency import CircuitBreaker, FailingAlikeError, in_parallel
+from evaldocket.runner.reference import Reference
 from evaldocket.runner.targets import Reply, Target
 from evaldocket.runner.targets.versions import some_of
 from evaldocket.store import calls, catalog, gold, grades, ingest, usage
@@ -53,9 +54,13 @@ class RunRedaction:
                 self._raw = {_key(clean): each for clean, each in pairs if clean is not each}
         return replace(self._raw.get(_key(stored), stored), run=stored.run, attempt=stored.attempt)
 
-    def accepted(self, raw: Record) -> Accepted:
-        clean, replaced = self.redactor.record(replace(raw, input=None, gold=None) if self._synthetic else raw)
-        clean = replace(clean, input=raw.input, gold=raw.gold) if self._synthetic else clean
+    def accepted(self, raw: Record, *, from_reference: bool) -> Accepted:
+        """A gold that is `from_reference` may hold real data, even where the input is synthetic."""
+        spared = [] if not self._synthetic else ["input"] if from_reference else ["input", "gold"]
+        kept: dict[str, Json] = {name: getattr(raw, name) for name in spared}
+        blank: dict[str, Json] = dict.fromkeys(spared)
+        clean, replaced = self.redactor.record(replace(raw, **blank))
+        clean = replace(clean, **kept)
         self.counts += replaced.counts
         return Accepted(clean, digests_of(clean), raw=(raw, replaced))
 
@@ -79,8 +84,15 @@ class RunCalls:
     """Plans a run's calls, makes them, and stores what they answer."""
 
     def __init__(
-        self, store: Store, rubric: Rubric, target: Target, name: str, redacting: RunRedaction | None = None
+        self,
+        store: Store,
+        rubric: Rubric,
+        target: Target,
+        name: str,
+        redacting: RunRedaction | None = None,
+        reference: Reference | None = None,
     ) -> None:
+        self.reference = reference
         self._store, self._rubric, self._target, self._name = store, rubric, target, name
         self.called = self.corrected = self.purged = 0
         self.first_error, self.added = "", ingest.Added()
@@ -96,7 +108,12 @@ class RunCalls:
         # A run that never got an answer, as after a typo in its target, is planned anew.
         if stored and (paid or was is None or stored.rubric_digest != self._rubric.digest):
             self._refuse_another(stored, was, self._details(inputs, repeat, sealed))
-        if stored and was and paid and (why := self._why_stale(stored, was, inputs)):
+        if (
+            stored
+            and was
+            and paid
+            and (why := self._why_stale(stored, was, inputs) or self._why_gold_is_stale(stored, was))
+        ):
             raise DocketError(f'The run "{self._name}" {why}. {_ANOTHER_NAME}')
         return bool(paid)
 
@@ -109,6 +126,9 @@ class RunCalls:
         if revision := self._target.revision:
             revision.begin(self._store, self._target.version, self._job)
             details["revision"] = revision.name
+        if self.reference and (revision := self.reference.target.revision):
+            revision.begin(self._store, self.reference.target.version, self._job)
+            details["reference"]["revision"] = revision.name
         planned = (
             replace(each, run=self._name, attempt=n + 1).body() for each in inputs.requests() for n in range(repeat)
         )
@@ -158,30 +178,43 @@ class RunCalls:
 
     def finish(self) -> None:
         """Nothing is left to resume, of this run or of the sweep that it is in."""
-        if self._target.revision:
-            self._target.revision.finish()
+        for target in (self._target, self.reference and self.reference.target):
+            if target and target.revision:
+                target.revision.finish()
 
     def _call(self, opening: CircuitBreaker, call: calls.Call) -> str:
-        reply = self._target.call(self.redacting.raw(call.request).input if self.redacting else call.request["input"])
+        input = self.redacting.raw(call.request).input if self.redacting else call.request["input"]
+        if self.reference:  # First, so that a reference which cannot be reached wastes no call of the target.
+            call = call._replace(request=call.request | {"gold": self.reference.gold_for(input)})
+        reply = self._target.call(input)
         opening.note(reply, call.request["id"] if call.request.get("intended_valid", True) else None)
         if not opening.passed():
             self._held.append((call, reply))
         elif self.redacting:  # A raw reply must reach no disk, so it is checked and redacted before the next call.
             with self._checking:
                 answered, self._held = [*self._held, (call, reply)], []
-                records = [each.record(self.redacting.raw(made.request)) for made, each in answered]
-                self._write(list(map(self.redacting.accepted, records)), [made for made, _ in answered])
+                records = [self._redacted(self.redacting, made, each) for made, each in answered]
+                self._write(records, [made for made, _ in answered])
         else:
             with self._store.write() as db:  # On disk before anything parses it.
                 for made, each in [*self._held, (call, reply)]:
+                    if self.reference:
+                        calls.set_request(db, made)
                     calls.answer(db, made.id, each.to_json())
             self._held.clear()
         invalid = "" if call.request.get("intended_valid", True) else ", which is invalid on purpose"
         return reply.error and f"{reply.error} (case {call.request['id']}{invalid})"
 
+    def _redacted(self, redacting: RunRedaction, call: calls.Call, reply: Reply) -> Accepted:
+        raw = redacting.raw(call.request)
+        raw = replace(raw, gold=call.request["gold"]) if self.reference else raw
+        return redacting.accepted(reply.record(raw), from_reference=self.reference is not None)
+
     def _details(self, inputs: Inputs, repeat: int, sealed: bool) -> dict[str, Json]:
         tools = {"evaldocket": version("evaldocket"), "python": platform.python_version()}
         given = {"inputs": inputs.source, "repeat": repeat, "sealed": sealed}
+        if self.reference:
+            given["reference"] = {"name": self.reference.target.name, "version": self.reference.target.version}
         return {"target": self._target.description, "tools": tools} | given
 
     def _reprice(self) -> None:
@@ -221,11 +254,25 @@ class RunCalls:
             any(was[key] != now[key] for key in ("inputs", "repeat", "sealed")) and PURGED not in was["inputs"].values()
         ):
             differs = "was made from other inputs"
+        elif (before := was.get("reference", {})).get("version") != now.get("reference", {}).get("version"):
+            named = f"the reference {before['name']}@{before['version']}" if before else "no reference"
+            differs = f"was made with {named}, and this command differs in that"
         elif stored.rubric_digest != self._rubric.digest:
             differs = "has another rubric; `evaldocket recheck` applies this one to it"
         else:
             return
         raise DocketError(f'The run "{self._name}" {differs}. {_ANOTHER_NAME}')
+
+    def _why_gold_is_stale(self, stored: catalog.Run, was: dict[str, Json]) -> str:
+        if not (self.reference and (revision := self.reference.target.revision)):
+            return ""
+        version, name = self.reference.target.version, was["reference"].get("revision", "")
+        if edited := revision.resume(self._store, version, self._job, name):
+            return f"was made with another version of the reference. It reads {some_of(edited)}, which changed"
+        with self._store.read() as db:
+            if revision.complete or revision.is_open or any(calls.count(db, stored.id)):
+                return ""
+        return "is finished, and without `files` or a `version` nothing tells whether its reference has changed since"
 
     def _why_stale(self, stored: catalog.Run, was: dict[str, Json], inputs: Inputs) -> str:
         """Why what is stored may not be what the target and the rules would give now, though their versions match."""

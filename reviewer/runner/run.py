@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -14,6 +15,7 @@ from evaldocket.formats.source import ReadOptions
 from evaldocket.importer.bad_records import LISTED
 from evaldocket.importer.importer import CORRECTED
 from evaldocket.reports.scorecard import scorecard
+from evaldocket.results import IfSet
 from evaldocket.rubrics.checks.layers import CRASH
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
@@ -24,9 +26,11 @@ from evaldocket.rubrics.sanitize import one_line
 from evaldocket.rubrics.values import digest
 from evaldocket.rubrics.wording import plural
 from evaldocket.runner.calls import Inputs, RunCalls, RunRedaction
-from evaldocket.runner.load_target import TargetSource, variants_at
+from evaldocket.runner.load_target import TargetSource, target_at, variants_at
+from evaldocket.runner.reference import Reference
 from evaldocket.runner.sweep import SweepResult, VariantScores
 from evaldocket.runner.targets import Target, TargetError
+from evaldocket.runner.targets.versions import some_of
 from evaldocket.store import calls, catalog, ingest, splits
 from evaldocket.store.database import Store
 from evaldocket.store.queries import counts, exports
@@ -158,16 +162,22 @@ class RunRequest:
     filter: str
     repeat: int
     sealed: bool
+    reference: TargetSource | None = None
 
 
 class RunResult(StatusResult):
-    """What a run stored, as `status` counts it. It is false if no call was answered."""
+    """What a run stored, as `status` counts it. It is false if the target, or the reference, answered no call."""
 
     calls: int
+    without_gold: IfSet[int | None] = None  # With a reference, the outputs for which it gave none.
 
     @property
     def unanswered(self) -> bool:
         return sum(self.codes.get(code, 0) for code in ("TRANSPORT_ERROR", CRASH)) == self.outputs
+
+    @property
+    def has_no_gold(self) -> bool:
+        return self.without_gold == self.outputs
 
 
 def make_run(context: Context, asked: RunRequest) -> RunResult | SweepResult:
@@ -177,15 +187,19 @@ def make_run(context: Context, asked: RunRequest) -> RunResult | SweepResult:
             "Name one source of inputs: --generate N, --inputs FILE, or --from-run NAME (with --mutate and --filter)."
         )
     rubric = context.rubric(asked.rubric)
-    with variants_at(context, asked.target, rubric) as variants:
+    with (
+        variants_at(context, asked.target, rubric) as variants,
+        target_at(context, asked.reference, rubric) if asked.reference else nullcontext() as gives_gold,
+    ):
+        reference = Reference(gives_gold, free_text=rubric.output_schema is None) if gives_gold else None
         source, redacting = _inputs(context, asked, rubric), None
         if rubric.redact:
             redactor = Redactor(rubric.redact, context.opened(create=True).salt)
             redacting = RunRedaction(redactor, source.requests, synthetic=asked.generate is not None)
             source = replace(source, requests=redacting.requests)
         if variants[0][0]:
-            return _sweep(context, asked, rubric, source, variants, redacting)
-        running = RunCalls(context.opened(create=True), rubric, variants[0][1], asked.run, redacting)
+            return _sweep(context, asked, rubric, source, variants, redacting, reference)
+        running = RunCalls(context.opened(create=True), rubric, variants[0][1], asked.run, redacting, reference)
         running.plan(source, asked.repeat, sealed=asked.sealed)
         ran = _finish(context, asked, running)
         running.finish()
@@ -199,11 +213,12 @@ def _sweep(
     source: Inputs,
     variants: list[tuple[dict[str, str], Target]],
     redacting: RunRedaction | None,
+    reference: Reference | None,
 ) -> SweepResult:
     """Every variant is planned before any is called, all from one drawing of the inputs."""
     store, names = context.opened(create=True), ["/".join([asked.run, *levels.values()]) for levels, _ in variants]
     runs = {
-        name: RunCalls(store, rubric, target, name, redacting)
+        name: RunCalls(store, rubric, target, name, redacting, reference)
         for name, (_, target) in zip(names, variants, strict=True)
     }
     for running in runs.values():
@@ -216,7 +231,8 @@ def _sweep(
     for name, (levels, target) in zip(names, variants, strict=True):
         with target:  # Its workers end here, since each may hold a model in memory.
             ran = _finish(context, replace(asked, run=name), runs[name], f"{name}: ")
-        tried.append(VariantScores.of(name, levels, ran.calls, scorecard(store, Filter().plus("run", name))))
+        scores = VariantScores.of(name, levels, ran.calls, scorecard(store, Filter().plus("run", name)))
+        tried.append(scores._replace(without_gold=ran.without_gold))
     for running in runs.values():
         running.finish()
     return SweepResult(sweep=asked.run, variants=tried)
@@ -247,9 +263,26 @@ def _finish(context: Context, asked: RunRequest, running: RunCalls, whose: str =
     if broke := counted["codes"].get("CHECK_ERROR"):
         context.warn(f"{whose}A rule itself broke on {broke:,} of the outputs. To see why, filter by code:CHECK_ERROR.")
     counted |= {"splits": {}, "runs": [each for each in counted["runs"] if each["name"] == asked.run]}
-    if (ran := RunResult(**counted, calls=running.called)).unanswered:
+    lacking = _without_gold(context, asked.run, running, whose, discreet=bool(may_quote_holdout))
+    if (ran := RunResult(**counted, calls=running.called, without_gold=lacking)).unanswered:
         context.warn(f'No call of "{asked.run}" was answered. Fix the target, and give the next run another name.')
     return ran
+
+
+def _without_gold(context: Context, run: str, running: RunCalls, whose: str, *, discreet: bool) -> int | None:
+    """How many outputs the reference gave no gold for, before a resumption too. They are named, unless `discreet`."""
+    if (reference := running.reference) is None:
+        return None
+    with context.store.read() as db:
+        ids = calls.without_gold(db, catalog.find_run(db, run).id)
+    if ids:
+        why = running.redacting.redactor.text(reference.first_failure) if running.redacting else reference.first_failure
+        named = f": {one_line(some_of(dict.fromkeys(ids)), 600)}." + f" The first failure: {one_line(why, 600)}" * bool(
+            why
+        )
+        said = f"{whose}The reference {reference.target.name} gave no gold for {plural(len(ids), 'output')}"
+        context.warn(said + ("." if discreet else named))
+    return len(ids)
 
 
 def _inputs(context: Context, asked: RunRequest, rubric: Rubric) -> Inputs:

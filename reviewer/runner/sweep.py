@@ -8,6 +8,7 @@ from typing import Self
 from evaldocket.reports.scorecard import ReportResult, Usage
 from evaldocket.results import (
     Hidden,
+    IfSet,
     Inline,
     Model,
     Result,
@@ -34,6 +35,7 @@ class VariantScores(Model):
     failing: Estimate
     usage: Inline[Usage]
     card: Hidden[ReportResult]
+    without_gold: IfSet[int | None] = None  # With a reference, the outputs for which it gave none.
 
     @classmethod
     def of(cls, run: str, levels: dict[str, str], calls: int, card: ReportResult) -> Self:
@@ -80,6 +82,10 @@ class SweepResult(Result):
     @property
     def unanswered(self) -> bool:
         return any(each.errors == each.card.outputs for each in self.variants)
+
+    @property
+    def has_no_gold(self) -> bool:
+        return any(each.without_gold == each.outputs for each in self.variants)
 
     @computed
     def axes(self) -> list[Axis]:

@@ -66,7 +66,7 @@ def test_no_cell_becomes_a_formula(cli, what):
 
 
 def test_a_failed_export_leaves_no_partial_file_and_spares_the_old_one(cli, monkeypatch):
-    def failing(store, selection, warn):
+    def failing(store, selection, warn, **_options):
         yield {"id": 1}
         raise OSError(errno.ENOSPC, "No space left on device")
 
