@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from evaldocket.events import Confirmation, Event, Finished, Notice, OnEvent, Progress, Stopping
+from evaldocket.project import saved_reviewer
 from evaldocket.rubrics.errors import DocketError
 
 if TYPE_CHECKING:
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
 
 def reviewer_named(name: str | None) -> str:
     try:
-        return (os.environ.get("EVALDOCKET_REVIEWER") or getpass.getuser()) if name is None else name
+        return (
+            (os.environ.get("EVALDOCKET_REVIEWER") or saved_reviewer() or getpass.getuser()) if name is None else name
+        )
     except (KeyError, OSError) as error:
         raise DocketError("You have no login name here. Say who reviews with --as NAME.") from error
 

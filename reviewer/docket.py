@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from datetime import date
 from functools import cached_property, wraps
-from inspect import signature
+from inspect import cleandoc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, NamedTuple, Self, TypeVar, cast
 
@@ -71,6 +71,11 @@ class Command(NamedTuple):
     group: str
     function: Callable[..., Any]  # It takes the docket first.
 
+    @property
+    def about(self) -> str:
+        """The first paragraph of its docstring. The rest is for Python."""
+        return cleandoc(self.function.__doc__ or "").partition("\n\n")[0]
+
 
 COMMANDS: dict[str, Command] = {}
 
@@ -81,10 +86,9 @@ def command(group: str, name: str | None = None) -> Callable[[Method], Method]:
     def offer(method: Method) -> Method:
         @wraps(method)
         def checked(*args: Any, **keywords: Any) -> Any:
-            for each in signature(method).parameters.values():
-                for flag in getattr(each.annotation, "__metadata__", ()):
-                    if flag.low is not None:
-                        within(each.name, keywords.get(each.name), flag.low, flag.high)
+            for each in flags.options_of(method):
+                if each.flag.low is not None:
+                    within(each.name, keywords.get(each.name), each.flag.low, each.flag.high)
             try:
                 return method(*args, **keywords)
             except Interrupted:
@@ -115,6 +119,11 @@ class Docket:
     def name(self) -> str:
         """The store's path, or its URL without the password."""
         return self._store.opened().name
+
+    @property
+    def location(self) -> str | None:
+        """The path or URL that it was opened with."""
+        return self._store.location
 
     def close(self) -> None:
         if "_tasks" in vars(self):
@@ -161,13 +170,13 @@ class Docket:
         schema: Annotated[str | None, Flag("Your output's JSON Schema, or file.py:Model.", "FILE")] = None,
         python: flags.Python = None,
     ) -> "Written":
-        """Write a commented starter rubric.yaml in this folder."""
+        """Write a starter rubric and a project file in this folder. With a model, also a target and a grader."""
         from evaldocket.admin import init
         from evaldocket.results import Written
 
-        path = init.init(context := self._context(python=python), schema)
-        onward = f"Wrote {path}. Edit it, then: evaldocket import FILE --rubric {path}"
-        return context.result(Written(path=str(path)), [onward])
+        rubric, *others = init.init(context := self._context(python=python), schema, self.location or DEFAULT_STORE)
+        onward = f"Wrote {', '.join(map(str, [rubric, *others]))}. Edit the rubric, then: evaldocket import FILE"
+        return context.result(Written(path=str(rubric)), [onward + f" --rubric {rubric}" * (not others)])
 
     @command(START, "import")
     def add(
@@ -455,7 +464,7 @@ class Docket:
         unseal: flags.Unseal = None,
         reviewer: Annotated[
             str | None,
-            Flag("Who answers a packet or a sheet.", "NAME", ("--for",), envvar="EVALDOCKET_REVIEWER"),
+            Flag("Who answers a packet or a sheet.", "NAME", "--for", envvar="EVALDOCKET_REVIEWER"),
         ] = None,
     ) -> "Exported":
         """Write out records, votes, a packet or sheet, a calibration set, examples, regressions, a grader or trust.
@@ -622,7 +631,7 @@ class Docket:
         out: Annotated[PathName, Flag("The new grader file.", "FILE")],
         writer: Annotated[
             TargetLike | None,
-            Flag("The model that rewrites guidance. Default: examples only.", "TARGET", ("--with",)),
+            Flag("The model that rewrites guidance. Default: examples only.", "TARGET", "--with"),
         ] = None,
         version: str | None = None,
         criterion: flags.Criterion = None,
@@ -864,7 +873,7 @@ class Docket:
         by: flags.By = None,
         filter: flags.Filter = "",
         paired: Annotated[
-            bool | None, Flag("Default: paired if half of the smaller side pairs.", spelled=("--paired/--unpaired",))
+            bool | None, Flag("Default: paired if half of the smaller side pairs.", spelled="--paired/--unpaired")
         ] = None,
     ) -> "CompareResult":
         """Compare runs on identical inputs: what changed, what broke and what was fixed."""
@@ -914,7 +923,7 @@ class Docket:
     @command(ADMIN, "close")
     def close_run(
         self,
-        run: Annotated[str, Flag("The run.", "NAME", ("--run",), names_a_run=True)],
+        run: Annotated[str, Flag("The run.", "NAME", "--run", names_a_run=True)],
         *,
         reopen: Annotated[bool, Flag("Put it back.")] = False,
         reviewer: flags.Reviewer = None,

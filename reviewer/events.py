@@ -6,6 +6,9 @@ from typing import TypeAlias
 
 from evaldocket.rubrics.errors import DocketError
 
+# In the environment of a command that the app runs: the file descriptor that takes its progress, as lines of JSON.
+PROGRESS_FD = "_EVALDOCKET_PROGRESS_FD"
+
 
 @dataclass
 class Event:

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from inspect import Parameter, signature
 from os import PathLike
-from typing import Annotated, Any, Literal, TypeAlias
+from pathlib import Path
+from types import UnionType
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, Union, get_args, get_origin
 
 
 @dataclass(frozen=True)
@@ -12,12 +15,57 @@ class Flag:
 
     help: str
     metavar: str | None = None
-    spelled: tuple[str, ...] = ()  # Where it is not the parameter's name.
+    spelled: str | None = None  # Where it is not the parameter's name.
     low: float | None = None
     high: float | None = None
     envvar: str | None = None
     names_a_run: bool = False  # The shell completes it from the store.
     absent: object = None  # What the command line passes when it is left out, if not the parameter's default.
+
+
+class Option(NamedTuple):
+    """A parameter that has a Flag, as it is typed at a command line or into a form."""
+
+    parameter: Parameter
+
+    @property
+    def name(self) -> str:
+        return self.parameter.name
+
+    @property
+    def flag(self) -> Flag:
+        flag: Flag = self.parameter.annotation.__metadata__[0]
+        return flag
+
+    @property
+    def spelled(self) -> str | None:
+        """None for an argument."""
+        named = self.parameter.kind is Parameter.KEYWORD_ONLY
+        return self.flag.spelled or (f"--{self.name.replace('_', '-')}" if named else None)
+
+    @property
+    def required(self) -> bool:
+        return self.parameter.default is Parameter.empty
+
+    @property
+    def kind(self) -> Any:
+        """Of the types that Python may pass, the one that can be typed: a list of words, a path, or else the first."""
+        kind = get_args(self.parameter.annotation)[0]
+        kinds = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+        origins = [get_origin(each) for each in kinds]
+        if self.parameter.kind is Parameter.VAR_POSITIONAL or Iterable in origins:
+            return list[str]
+        return Path if PathLike in origins else kinds[0]
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return get_args(self.kind) if get_origin(self.kind) is Literal else ()
+
+
+def options_of(function: Callable[..., Any]) -> list[Option]:
+    return [
+        Option(each) for each in signature(function).parameters.values() if get_origin(each.annotation) is Annotated
+    ]
 
 
 PathName: TypeAlias = str | PathLike[str]
@@ -29,7 +77,13 @@ DEFAULT_STORE = "evaldocket.db"
 Store = Annotated[str, Flag("The store.", "PATH_OR_URL", envvar="EVALDOCKET_STORE")]
 Json = Annotated[bool, Flag("Print one JSON value.")]
 Reviewer = Annotated[
-    str | None, Flag("Who reviews. Default: your login name.", "NAME", ("--as",), envvar="EVALDOCKET_REVIEWER")
+    str | None,
+    Flag(
+        "Who reviews. Default: the name that you gave the app, or your login name.",
+        "NAME",
+        "--as",
+        envvar="EVALDOCKET_REVIEWER",
+    ),
 ]
 Python = Annotated[str | None, Flag("The interpreter for your own code. Default: the active environment's.", "PATH")]
 Filter = Annotated[str, Flag("Only the outputs that match.", "EXPR")]

@@ -1,8 +1,10 @@
-"""The commented starter rubric that `init` writes."""
+"""The starter files that `init` writes: a commented rubric, the project file, and a target, a grader and a CI step."""
 
 from pathlib import Path
 
 from evaldocket.context import Context
+from evaldocket.flags import DEFAULT_STORE
+from evaldocket.project import PROJECT_FILE
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import dumps
 
@@ -23,7 +25,7 @@ output_schema: {path}"""
 
 _STARTER = """\
 # What "right" means for your outputs. Paths are relative to this file.
-# Use it with: evaldocket import outputs.jsonl --rubric rubric.yaml
+# Commands use it when evaldocket.toml names it, or when they are given --rubric rubric.yaml.
 name: my-rubric
 
 {schema}
@@ -82,13 +84,48 @@ criteria:
 #   length: 'size(input.question) > 500 ? "long" : "short"'
 """
 
+_PROJECT = """\
+# Commands in this folder use these where they are given no flag. Paths are relative to this file.
+store = {store}
+rubric = "rubric.yaml"
+{off}target = "target.yaml"
+{off}graders = ["judge.yaml"]
+"""
+
+_FOR_A_MODEL = {
+    "target.yaml": """\
+# The system that `evaldocket run` calls. Name your own function: it gets one input, and returns the response.
+name: my-system
+python: app.py:respond
+
+# Or call a model directly, in place of the line above:
+# openai:
+#   model: MODEL
+#   prompt: "{{ input }}"
+""",
+    "judge.yaml": """\
+# The grader that `evaldocket grade` calls on the rubric's criteria. Name a model, under `openai` or `anthropic`.
+name: judge
+openai:
+  model: MODEL
+""",
+    "evaldocket-ci.yml": """\
+# A step to copy into a GitHub Actions job. It fails unless the gate says ship.
+- name: Check the outputs
+  run: |
+    evaldocket run --run "$GITHUB_SHA" --inputs inputs.jsonl
+    evaldocket gate --markdown >> "$GITHUB_STEP_SUMMARY"
+""",
+}
+
 
 def starter(schema: str | None) -> str:
     """`schema` is a path, or `file.py:Model`, as seen from the folder that the rubric is written to."""
     return _STARTER.format(schema=_NO_SCHEMA if schema is None else _SCHEMA.format(path=dumps(schema)))
 
 
-def init(context: Context, schema: str | None) -> Path:
+def init(context: Context, schema: str | None, store: str) -> list[Path]:
+    """Returns the files that it wrote, the rubric first. Any other that is here already is left as it is."""
     path = Path("rubric.yaml")
     if path.exists():
         raise DocketError(f"{path} is already here, and was left as it is. Move it away to start anew.")
@@ -98,4 +135,14 @@ def init(context: Context, schema: str | None) -> Path:
     except DocketError:
         path.unlink()
         raise
-    return path
+    of_model = ".py:" in (schema or "")
+    named = DEFAULT_STORE if "://" in store else store  # A URL may hold a password, and this file gets committed.
+    others = {PROJECT_FILE: _PROJECT.format(store=dumps(named), off="" if of_model else "# ")}
+    new = {
+        Path(name): text
+        for name, text in (others | _FOR_A_MODEL if of_model else others).items()
+        if not Path(name).exists()
+    }
+    for file, text in new.items():
+        file.write_text(text, encoding="utf-8")
+    return [path, *new]

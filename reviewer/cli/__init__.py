@@ -8,25 +8,24 @@ import signal
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from inspect import Parameter, Signature, cleandoc, signature
-from pathlib import Path
-from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from inspect import Parameter, Signature
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from evaldocket import docket, flags
 from evaldocket.cli.commands import OWN_COMMANDS
-from evaldocket.cli.output import Terminal, fail, print_result
+from evaldocket.cli.output import Terminal, fail, print_error_as_json, print_result
 from evaldocket.docket import GROUPS, Docket
-from evaldocket.flags import DEFAULT_STORE, Flag
+from evaldocket.flags import DEFAULT_STORE, Option, options_of
+from evaldocket.project import Project, find_project
 from evaldocket.rubrics.errors import DocketError
 
 COMMANDS = dict(sorted((OWN_COMMANDS | docket.COMMANDS).items(), key=lambda each: GROUPS.index(each[1].group)))
 _OWN_OPTIONS = ("-h", "--help", "--install-completion", "--show-completion")
-_STORE = Parameter("store", Parameter.KEYWORD_ONLY, default=DEFAULT_STORE, annotation=flags.Store)
-_JSON = Parameter("json", Parameter.KEYWORD_ONLY, default=False, annotation=flags.Json)
+_STORE = Option(Parameter("store", Parameter.KEYWORD_ONLY, default=DEFAULT_STORE, annotation=flags.Store))
+_JSON = Option(Parameter("json", Parameter.KEYWORD_ONLY, default=False, annotation=flags.Json))
 
 
 def main() -> None:
@@ -48,7 +47,11 @@ def main() -> None:
         words = ["review", *words]
     alone = words[0] in COMMANDS and "_EVALDOCKET_COMPLETE" not in os.environ
     try:
-        application(words[:1] if alone else COMMANDS, listing=words[0] in _OWN_OPTIONS)(words, prog_name="evaldocket")
+        listing = words[0] in _OWN_OPTIONS
+        project = Project() if listing else find_project()
+        defaults = {name: project.defaults_for(name) for name in COMMANDS}  # A flag and the environment outrank these.
+        app = application(words[:1] if alone else COMMANDS, listing=listing)
+        app(words, prog_name="evaldocket", default_map=defaults)
     except DocketError as error:
         fail(str(error))
     except OSError as error:
@@ -58,7 +61,7 @@ def main() -> None:
 def application(names: Iterable[str] = COMMANDS, *, listing: bool = False) -> typer.Typer:
     """For a `listing`, the commands have their descriptions and no options, which take long to build."""
     app = typer.Typer(
-        cls=_ByTask,
+        cls=_Commands,
         help="Check LLM outputs against a contract, review them, and learn how far their grader can be trusted.\n\n"
         "With no command, opens the review screen. New here? Try `evaldocket demo`.",
         rich_markup_mode=None,
@@ -67,13 +70,23 @@ def application(names: Iterable[str] = COMMANDS, *, listing: bool = False) -> ty
     )
     app.callback()(lambda: None)  # Without one, a lone command would take the place of the whole.
     for name in names:
-        about = cleandoc(COMMANDS[name].function.__doc__ or "").partition("\n\n")[0]  # The rest is for Python.
+        about = COMMANDS[name].about
         summary = about.partition(". ")[0].removesuffix(".") + "."  # Left to itself, the list cuts it short.
         app.command(name, help=about, short_help=summary)((lambda: None) if listing else _callback(name))
     return app
 
 
-class _ByTask(TyperGroup):
+class _Commands(TyperGroup):
+    """Lists the commands by task, and says a mistake in the flags as JSON too."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.TyperException as error:
+            if hasattr(error, "format_message"):
+                print_error_as_json(error.format_message())
+            raise
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))
         for group in GROUPS:
@@ -84,61 +97,43 @@ class _ByTask(TyperGroup):
 
 def _callback(name: str) -> Callable[..., None]:
     """What Typer calls. Its signature is the method's flags, then --store, and --json where there is a result."""
-    function = COMMANDS[name].function
-    own = [each for each in signature(function).parameters.values() if get_origin(each.annotation) is Annotated]
-    prints_result = name not in (*OWN_COMMANDS, "export")
-    offered = [*own, _STORE, *[_JSON] * prints_result]
+    function, prints_result = COMMANDS[name].function, name not in OWN_COMMANDS
+    own = options_of(function)
 
     def call(**given: Any) -> None:
         store, json = given.pop("store"), given.pop("json") if prints_result else False
         arguments: list[Any] = []
         for each in own:
-            if given[each.name] is None:
-                given[each.name] = _flag(each).absent
-            if each.kind is not Parameter.KEYWORD_ONLY:
+            # An export that goes to no file is part of the JSON.
+            if given[each.name] is None and not (json and each.name == "out"):
+                given[each.name] = each.flag.absent
+            if each.parameter.kind is not Parameter.KEYWORD_ONLY:
                 value = given.pop(each.name)
-                arguments += value if each.kind is Parameter.VAR_POSITIONAL else [value]
+                arguments += value if each.parameter.kind is Parameter.VAR_POSITIONAL else [value]
         with Terminal(quiet=json) as terminal, Docket(store, on_event=terminal) as opened:
             result = function(opened, *arguments, **given)
         if prints_result:
             print_result(result, json=json)
 
+    offered = [*own, _STORE, *[_JSON] * prints_result]
     call.__signature__ = Signature([_for_typer(each) for each in offered])  # type: ignore[attr-defined]
     return call
 
 
-def _flag(parameter: Parameter) -> Flag:
-    flag: Flag = parameter.annotation.__metadata__[0]
-    return flag
-
-
-def _for_typer(parameter: Parameter) -> Parameter:
-    flag, kind, default = _flag(parameter), _typed_as(parameter), parameter.default
+def _for_typer(option: Option) -> Parameter:
+    flag, default = option.flag, option.parameter.default if option.flag.absent is None else None
     settings: dict[str, Any] = {"help": flag.help, "metavar": flag.metavar, "min": flag.low, "max": flag.high}
     settings |= {"envvar": flag.envvar, "autocompletion": _run_names if flag.names_a_run else None}
-    if flag.absent is not None:
-        default = None
-    if parameter.kind is Parameter.KEYWORD_ONLY or flag.spelled:
-        spelled = flag.spelled or [f"--{parameter.name.replace('_', '-')}"]
-        setting = typer.Option(*spelled, show_default=default != "", **settings)
+    if option.spelled:
+        setting = typer.Option(option.spelled, show_default=default != "", **settings)
     else:
         setting = typer.Argument(**settings)
-    annotation = Annotated[kind | None if default is None else kind, setting]  # type: ignore[valid-type]
-    return Parameter(parameter.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-
-
-def _typed_as(parameter: Parameter) -> Any:
-    """Of the types that Python may pass, the one that can be typed: a list of words, a path, or else the first."""
-    kind = get_args(parameter.annotation)[0]
-    kinds = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
-    origins = [get_origin(each) for each in kinds]
-    if parameter.kind is Parameter.VAR_POSITIONAL or Iterable in origins:
-        return list[str]
-    return Path if os.PathLike in origins else kinds[0]
+    annotation = Annotated[option.kind | None if default is None else option.kind, setting]  # type: ignore[valid-type]
+    return Parameter(option.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def _run_names(ctx: typer.Context) -> list[str]:
     """For the shell to complete."""
-    with suppress(DocketError, OSError), Docket(ctx.params.get("store") or DEFAULT_STORE) as opened:
+    with suppress(DocketError, OSError), Docket(ctx.params.get("store") or find_project().store) as opened:
         return opened.run_names()
     return []

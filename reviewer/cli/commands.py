@@ -3,12 +3,15 @@
 import gc
 import shlex
 import sys
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from evaldocket import flags
 from evaldocket.cli.output import print_json, say
+from evaldocket.context import reviewer_named, someone
 from evaldocket.docket import ESCALATE, HOLD, REVIEW, START, TEST, Command, Docket
 from evaldocket.flags import DEFAULT_STORE, Flag, PathName
+from evaldocket.project import save_reviewer, saved_reviewer
 from evaldocket.rubrics.errors import DocketError
 
 
@@ -26,7 +29,7 @@ def demo(
     docket.demo(scenario=scenario, files=files)
     if not no_open and _at_a_terminal():
         target, rubric = (TARGET, RUBRIC) if scenario == "refund" else (None, None)
-        review(docket, reviewer=reviewer, target=target, rubric=rubric, python=sys.executable)
+        review(docket, reviewer=reviewer_named(reviewer), target=target, rubric=rubric, python=sys.executable)
     where = "" if docket.name == DEFAULT_STORE else f" --store {shlex.quote(docket.name)}"
     where = f" --scenario {scenario}" * (scenario != "refund") + where
     say(f"The demo is in {docket.name}. `evaldocket demo{where}` opens it.")
@@ -58,23 +61,26 @@ def review(
             "That needs a terminal; over SSH, use `ssh -t`. `evaldocket --help` lists the commands that need none, "
             "and `evaldocket demo` builds a store to try them on."
         )
+    named = reviewer or saved_reviewer() or _ask_who()
     gc.disable()  # Modules live as long as the process, so the collector need look through them neither now nor later.
-    from evaldocket.review.answers import ReviewQueue
-    from evaldocket.rubrics.filters import Filter
-    from evaldocket.tui.app import DocketApp
-    from evaldocket.tui.keys import apply_settings
+    from evaldocket.tui.app import run_app
 
     gc.freeze()
     gc.enable()
-    with docket.review_session(
-        reviewer=reviewer, rubric=rubric, target=target, unseal=unseal, python=python
-    ) as session:
-        chosen = session.checked(Filter.parse(filter))
-        work = ReviewQueue(session, chosen if screen == "review" else None, practice=practice, order=order)
-        app = DocketApp(work, (screen, chosen), apply_settings())
-        app.run()
-    if app.return_code:
-        sys.exit(app.return_code)
+    files = {"rubric": rubric, "target": target}
+    if status := run_app(docket, named, files, screen, filter, order, practice=practice, unseal=unseal, python=python):
+        sys.exit(status)
+
+
+def _ask_who() -> str:
+    """Once, since a login name such as root may be shared by everybody."""
+    try:
+        name = input(f"Who is reviewing? Your votes will carry this name [{(login := someone())}]: ").strip() or login
+    except EOFError:
+        raise DocketError("Say who reviews with --as NAME.") from None
+    with suppress(OSError, RuntimeError):  # With no folder to keep it in, it is asked again next time.
+        save_reviewer(name)
+    return name
 
 
 def check(

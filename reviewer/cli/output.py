@@ -1,11 +1,14 @@
 """Printing. Results go to standard output; progress, warnings and errors to standard error. All of it is sanitized."""
 
 import json
+import os
+import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn, Self
 
-from evaldocket.events import Confirmation, Event, Finished, Notice, Progress, Stopping
+from evaldocket.events import PROGRESS_FD, Confirmation, Event, Finished, Notice, Progress, Stopping
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.sanitize import one_line, sanitize
 
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from evaldocket.results import Result
     from evaldocket.text import Page
 
+_FOR_APP = os.environ.pop(PROGRESS_FD, None)  # Taken away, so that a target's own commands do not inherit it.
 _STYLES = {
     "heading": "bold cyan",
     "strong": "bold",
@@ -39,7 +43,17 @@ def warn(*lines: str) -> None:
 
 def fail(message: str) -> NoReturn:
     warn(message)
+    print_error_as_json(message)
     sys.exit(2)
+
+
+def print_error_as_json(message: str) -> None:
+    """Only under --json. An error reads "file:line: what is wrong; what to do", or ends in a sentence of advice."""
+    if "--json" in sys.argv:
+        first = message.partition("\n")[0]
+        where = re.match(r"(\S+?(?::\d+)+|\S+\.\w+): ", first)
+        _, *advice = re.split(r"; |(?<=[.?]) (?=[A-Z`])", first, maxsplit=1)
+        print_json({"error": {"message": message, "where": where and where[1], "hint": next(iter(advice), None)}})
 
 
 def print_json(value: object) -> None:
@@ -67,7 +81,7 @@ def _print_page(draw: Callable[["Page"], None]) -> None:
     from evaldocket.text import Page
 
     console = Console(soft_wrap=True)
-    page = Page(max(console.width, 79) if console.is_terminal else 120)
+    page = Page(max(console.width, 79) if console.is_terminal else console.width if _FOR_APP else 120)
     draw(page)
     for line in page.lines:
         text = Text.assemble(*((sanitize(piece), _STYLES.get(role, "")) for piece, role in line))
@@ -108,6 +122,9 @@ class Terminal:
         self._hide_bar()
 
     def _advance(self, event: Progress) -> None:
+        if _FOR_APP:
+            with suppress(OSError):  # The app may have gone.
+                os.write(int(_FOR_APP), json.dumps([event.what[:200], event.done, event.total]).encode() + b"\n")
         if not sys.stderr.isatty():
             return
         if self._bar is None:

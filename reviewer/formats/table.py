@@ -59,7 +59,7 @@ def candidates(source: Source) -> Iterator[Header]:
 
 def find(source: Source, mapping: FieldMap, headers: list[Header]) -> tuple[Header, list[tuple[int, str]]]:
     """The first line that names an input and an output, and the place of the cell that feeds each field or key."""
-    header = next((header for header in headers if not _lacking(source, _feeds(header, mapping))), None) or _likeliest(
+    header = next((header for header in headers if not _lacking(source, _feeds(header, mapping))), None) or likeliest(
         headers
     )
     if header is None:
@@ -107,8 +107,8 @@ def _lacking(source: Source, feeds: list[tuple[int, str]]) -> list[str]:
     return [name for name in source.options.required if name not in fed]
 
 
-def _likeliest(headers: list[Header]) -> Header | None:
-    """For the message where no line will do: the first of the width that most lines have."""
+def likeliest(headers: list[Header]) -> Header | None:
+    """Where no line names the fields: the first of the width that most lines have."""
     filled = [header for header in headers if header.names]
     split = [header for header in filled if sum(bool(cell.strip()) for cell in header.cells) > 1]
     # The lines of a quoted cell can outnumber the rows, so a first line as wide as any other is believed.

@@ -66,7 +66,7 @@ def _sheet(source: Source, books: list[Any]) -> tuple[str, Header, list[tuple[in
     tables, errors = [], []
     for title in titles:
         top = islice(rows_of(source, [books[0][title]] * 2), table.SEARCHED)
-        candidates = [Header(line, line, text.rstrip("\n"), ",", False, cells or []) for line, text, cells in top]
+        candidates = headers_in(top)
         try:
             tables.append((title, *table.find(source, FieldMap(source), candidates)))
         except DocketError as error:
@@ -83,6 +83,11 @@ def _sheet(source: Source, books: list[Any]) -> tuple[str, Header, list[tuple[in
     ]
     source.note(f'Read the sheet "{tables[0][0]}"' + f", and left out {', '.join(left)}" * bool(left) + ".")
     return tables[0]
+
+
+def headers_in(rows: Iterable[table.Row]) -> list[Header]:
+    """Each row as if it were the header."""
+    return [Header(line, line, text.rstrip("\n"), ",", False, cells or []) for line, text, cells in rows]
 
 
 def _first_sentence(error: DocketError) -> str:

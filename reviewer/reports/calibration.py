@@ -88,10 +88,12 @@ def calibrate(
     who: str | None = None,
     *,
     shown: Callable[[list[GraderCalibration]], GraderCalibration | None] | None = None,
+    looks: bool = True,
 ) -> CalibrationResult:
     """The pass rate is of the filter's run, or else the newest that the grader graded. Trust draws on every run.
 
     A front that shows one grader says which with `shown`. Only that one is logged as a look at the holdout.
+    One that says no to `looks` must show nothing of a grader that has yet to be scored there.
     """
     with store.read() as db:
         named = [catalog.find_run(db, name).id for name in chosen.values("run")]
@@ -114,7 +116,7 @@ def calibrate(
         unfinished = counts.unfinished(db)
     if shown and (one := shown(found)):
         scored &= {(one.criterion, one.grader)}
-    looked = after_scoring(store, {name for _, name in scored}, "calibration", who)
+    looked = after_scoring(store, {name for _, name in scored if looks}, "calibration", who)
     return CalibrationResult(
         graders=found, retired=sorted(retired), caveats=unfinished + looked.warnings, holdout=looked.holdout
     )

@@ -95,6 +95,10 @@ class ReviewQueue:
         self.reviewer, self.filter = self.queue.reviewer, self.queue.filter
         self.reading = order == VARIED
 
+    @property
+    def is_whole_queue(self) -> bool:
+        return self.order == QUEUE and not (self.practice or self._asked)
+
     def narrowed(self, text: str) -> "ReviewQueue":
         return ReviewQueue(self.session, Filter.parse(text), practice=self.practice, order=self.order)
 

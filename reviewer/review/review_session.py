@@ -11,7 +11,7 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.store import catalog
 from evaldocket.store.cancellation import CancellableQuery
-from evaldocket.store.database import Store, StoreError
+from evaldocket.store.database import NoStoreError, Store, StoreError
 from evaldocket.store.errors import DeletedError
 from evaldocket.store.names import slice_names, unknown_values
 from evaldocket.store.queries import counts
@@ -20,7 +20,7 @@ from evaldocket.store.queries.selection import Selection
 if TYPE_CHECKING:  # The first case must not wait for the checks and the targets to load.
     from evaldocket.shrink.trials import ShrinkContext
 
-__all__ = ["CancellableQuery", "DeletedError", "ReviewSession", "StoreError", "open_session"]
+__all__ = ["CancellableQuery", "DeletedError", "NoStoreError", "ReviewSession", "StoreError", "open_session"]
 
 
 @dataclass
@@ -33,6 +33,7 @@ class ReviewSession:
     exposed: set[int] = field(default_factory=set)  # Outputs whose grades, or others' notes, a list has shown.
     rubric: Path | None = None
     python: str | None = None
+    is_scratch: bool = False  # There is no store yet, and an empty one stands in.
 
     def context(self) -> Context:
         return Context(self.store, reviewer=self.reviewer, python=self.python)

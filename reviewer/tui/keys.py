@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from textual.keys import Keys
 
+from evaldocket.project import config_folder
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.wording import choose_from
 
@@ -83,6 +84,7 @@ ACTIONS: dict[str, Action] = {
     "top": Action(("home",), "top", "To the top"),
     "bottom": Action(("end",), "bottom", "To the end"),
     "close": Action(("escape",), "close", "Close this, or return to where you were"),
+    "home": Action(("~",), "home", "Go to the Home screen: what is left, and what to do next"),
     "review": Action(("R",), "Review", "Go to the Review screen"),
     "cases": Action(("C",), "Cases", "Go to the Cases screen"),
     "agreement": Action(("A",), "Agreement", "Go to the Agreement screen"),
@@ -93,7 +95,7 @@ ACTIONS: dict[str, Action] = {
     "notes": Action(("B",), "Notes", "Go to the Notes screen"),
     "team": Action(("T",), "team", "See each reviewer's votes, pace and agreement, and the count of each tag"),
     "theme": Action(("ctrl+t",), "theme", "Switch between the dark and the light theme"),
-    "palette": Action((":", "ctrl+p"), "commands", "Find a command by name"),
+    "palette": Action((":", "ctrl+p"), "commands", "Find a command by name, or start a job such as an import"),
     "help": Action(("?", "f1"), "help", "List this screen's keys"),
     "quit": Action(("q", "ctrl+q", "ctrl+c"), "quit", "Quit; everything is already saved"),
 }
@@ -148,8 +150,7 @@ THEMES = {"dark": "textual-dark", "light": "textual-light", "terminal": "ansi-da
 
 def apply_settings() -> str:
     """Remap the keys, and give the theme."""
-    home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    path = Path((named := os.environ.get("EVALDOCKET_SETTINGS")) or home / "evaldocket" / "settings.toml")
+    path = Path((named := os.environ.get("EVALDOCKET_SETTINGS")) or config_folder() / "settings.toml")
     if named and not path.exists():
         raise DocketError(f"{path}: there is no such file. Create it, or unset EVALDOCKET_SETTINGS.")
     try:

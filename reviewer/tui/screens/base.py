@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from inspect import isawaitable
-from typing import ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
 from rich.cells import cell_len
 from textual import events
@@ -11,12 +11,15 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.screen import Screen
 
-from evaldocket.review.review_session import CancellableQuery
+from evaldocket.review.review_session import CancellableQuery, ReviewSession
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.sanitize import one_line
 from evaldocket.text import Line, clip, fit, flow, width_of, wrap
 from evaldocket.tui import keys
 from evaldocket.tui.widgets import Lines, Pane, Prompt, Rows, ScrollingWidget
+
+if TYPE_CHECKING:
+    from evaldocket.tui.jobs import Job
 
 _SUMMARY_WIDTH = 32
 T = TypeVar("T")
@@ -27,12 +30,17 @@ class Host(Protocol):
     """What a screen may ask of the app."""
 
     tab: str
+    session: ReviewSession
+    job: "Job | None"
 
     async def open(self, screen: "BaseScreen") -> None: ...
     async def go_back(self) -> bool: ...
     async def go_to(self, tab: str) -> None: ...
     async def review_only(self, chosen: str) -> None: ...
     async def read_on(self) -> None: ...
+    async def take(self, action: str) -> None: ...
+    def start_job(self, words: list[str]) -> None: ...
+    def job_changed(self) -> None: ...
 
 
 class BaseScreen(Screen[None]):
@@ -141,7 +149,7 @@ class BaseScreen(Screen[None]):
             self.cancel(kind)
 
     def handler(self, action: str) -> Callable[..., Done] | None:
-        if action in keys.TABS:
+        if action in (*keys.TABS, "home"):
             return partial(self.docket.go_to, action)
         return getattr(self, f"do_{action}", None) or getattr(self.docket, f"do_{action}", None)
 
@@ -217,7 +225,9 @@ class BaseScreen(Screen[None]):
         if width - width_of(line) < _SUMMARY_WIDTH:
             yield line
             line = []
-        yield [*line, (" " + fit(self.summary(), width - width_of(line) - 2, right=True), "plain")]
+        job = self.docket.job
+        summary = " · ".join(filter(None, [job.state if job and job.status is None else "", self.summary()]))
+        yield [*line, (" " + fit(summary, width - width_of(line) - 2, right=True), "plain")]
 
     def _footer_lines(self, width: int) -> Iterator[Line]:
         def hint(key: str, words: str) -> Line:

@@ -323,12 +323,12 @@ class ReviewScreen(ReadingScreen):
         onward = (
             f"{keys.shown('agreement')}  see how far the grader agrees\n{keys.shown('cases')}  browse the cases\n"
             f"{keys.shown('disputes')}  settle disputes\n"
-            f"{keys.shown('left')}  look back over your answers\n\n"
-            "`evaldocket export calibration` writes the labels out.\n\n"
+            f"{keys.shown('left')}  look back over your answers\n"
+            f"{keys.shown('home')}  go home, to export the labels or decide on a release\n\n"
             "For a second opinion on labelled cases, set `overlap` in the rubric and run `evaldocket recheck`."
         )
         if not (matches or self.work.filter):
-            onward = "Add outputs with `evaldocket import FILE`, or try `evaldocket demo`."
+            onward = f"{keys.shown('home')}  go home, to import a file\n\nOr try `evaldocket import FILE` or `evaldocket demo`."
         if self.work.reading and matches:
             onward = f"{keys.shown('notes')}  group the notes into tags\n{keys.shown('order')}  choose another order"
         if self.work.practice:

@@ -1,0 +1,1 @@
+../../reviewer/project.py
