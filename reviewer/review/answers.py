@@ -12,7 +12,7 @@ from evaldocket.rubrics.checks.gold import Mismatch, Path, as_value, corrected
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.values import MISSING, Json, at, canonical, steps
+from evaldocket.rubrics.values import MISSING, Json, at, canonical, steps, walk
 from evaldocket.store import catalog, notes, votes
 from evaldocket.store.database import Store
 from evaldocket.store.notes import Written, WrongStep
@@ -230,8 +230,27 @@ def set_gold_at(context: Context, run: str, id: str, pointer: str, value: Json) 
     if not found or found[0].purged:
         raise DocketError(f'The run "{run}" has no output "{id}", or it is purged or in the holdout.')
     gold = _with_part(as_value(found[0].record.gold), steps(pointer), value, pointer)
+    _refuse_a_slip(context.store, found[0], gold, pointer)
     edit = _change_gold(context.store, context.who, found[0], gold)
     return len(edit.output_ids) if edit else 0
+
+
+def _refuse_a_slip(store: Store, case: Case, gold: Json, pointer: str) -> None:
+    """A misspelt field, or a value that no valid output could have, would count against the system for good."""
+    from evaldocket.rubrics.checks.schemas import Schema
+
+    with store.read() as db:
+        schema = catalog.rubric_description(db, catalog.find_run(db, case.run).id).get("output_schema")
+    had = (as_value(case.record.gold), as_value(case.record.output))
+    key, known = (
+        "".join(steps(pointer)[-1:]),
+        {str(step) for each in (*had, schema) for path, _ in walk(each) for step in path},
+    )
+    if pointer and not key.isdecimal() and key not in known:
+        raise DocketError(f'Neither the output, its gold nor the schema has "{key}". Check the pointer\'s spelling.')
+    for each in Schema(schema).violations(gold) if schema is not None else ():
+        if each.code != "MISSING_FIELD" and f"{each.pointer}/".startswith(f"{pointer}/"):
+            raise DocketError(f"No valid output could match that gold. At {each.pointer or 'the top'}, {each.message}.")
 
 
 def _with_part(gold: Json, path: list[str], value: Json, pointer: str) -> Json:

@@ -43,6 +43,8 @@ def test_gold_is_set_field_by_field_and_accuracy_follows(docket):
     for id, pointer, says in [
         ("c9", "/a", "no output"),
         ("c1", "a", "no JSON Pointer"),
+        ("c1", "/amountCent", "spelling"),
+        ("c1", "/action", "No valid output"),
         ("c1", "/evidenceIds/5", "no place"),
     ]:
         with pytest.raises(DocketError, match=says):
