@@ -177,9 +177,6 @@ class AgreementResult(Result):
         return [ReviewerAgreement(**_names(each), **vars(each.reviewers)) for each in self.subjects]
 
 
-Measured = AgreementResult
-
-
 def measure_agreement(
     store: Store,
     chosen: Filter,

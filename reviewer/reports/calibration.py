@@ -75,10 +75,6 @@ class CalibrationResult(Result):
     holdout: AsObject[splits.Holdout | None]
 
 
-Calibrated = GraderCalibration
-Calibration = CalibrationResult
-
-
 def calibrate(
     store: Store,
     chosen: Filter,

@@ -91,10 +91,6 @@ class NotesResult(Result):
         )
 
 
-Noted = ListedNote
-Overview = NotesResult
-
-
 class Notebook:
     """Here a filter's plain words search the notes, and not the outputs."""
 

@@ -75,9 +75,6 @@ class PromoteResult(Result):
     remarks: list[str]
 
 
-Promoted = PromoteResult
-
-
 def promote(context: Context, chosen: Filter, tag: str, question: str, path: Path) -> PromoteResult:
     """The criterion has the tag's name, and `question` is one whose "no" is the failure. Doing it again is safe."""
     if not (question := question.strip()):

@@ -9,8 +9,8 @@ from textual.app import ComposeResult
 
 from evaldocket.review import notes as words
 from evaldocket.review.answers import ReviewQueue
-from evaldocket.review.notes import Notebook, Noted, Overview
-from evaldocket.review.promote import Promoted, promote
+from evaldocket.review.notes import ListedNote, Notebook, NotesResult
+from evaldocket.review.promote import PromoteResult, promote
 from evaldocket.review.review_session import ReviewSession
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
@@ -24,7 +24,7 @@ from evaldocket.tui.widgets import Lines, Rows
 class Row(NamedTuple):
     """A note; a tag; or a heading, which stands for the notes under it."""
 
-    notes: tuple[Noted, ...] = ()
+    notes: tuple[ListedNote, ...] = ()
     title: str = ""
     tag: str = ""
 
@@ -33,7 +33,7 @@ class Row(NamedTuple):
         return {note.output_id for note in self.notes}
 
 
-def _section(title: str, notes: list[Noted]) -> list[Row]:
+def _section(title: str, notes: list[ListedNote]) -> list[Row]:
     return [Row(tuple(notes), title), *(Row((note,)) for note in notes)] if notes else []
 
 
@@ -115,7 +115,7 @@ class ListOfNotes(BaseScreen):
         self.ask("Rubric file", str(self.session.rubric or "rubric.yaml"), partial(self._promote, tag, question))
 
     def _promote(self, tag: str, question: str, name: str) -> None:
-        def done(made: Promoted) -> None:
+        def done(made: PromoteResult) -> None:
             self.session.rubric = path
             said = f"✓ {tag} is a criterion in {path}, with {plural(made.labels, 'label')} picked by hand."
             self.tell(" ".join([said, *made.remarks]), "good", lines=4)
@@ -147,7 +147,7 @@ class ListOfNotes(BaseScreen):
         (note,) = row.notes
         return [tick, (" ", "plain"), *words.note_row(self._shown(note), width - 2)]
 
-    def _shown(self, note: Noted) -> Noted:
+    def _shown(self, note: ListedNote) -> ListedNote:
         if note.authors - {self.session.reviewer} or self.book.filter.gives_away:
             self.session.exposed.add(note.output_id)
         return note
@@ -194,11 +194,11 @@ class NotesScreen(ListOfNotes):
         self.redraw_frame()
         self.enter()
 
-    def _list_and_group(self, found: Overview) -> None:
+    def _list_and_group(self, found: NotesResult) -> None:
         self._list(found)
         self.in_background(found.grouped, self._list)
 
-    def _list(self, found: Overview) -> None:
+    def _list(self, found: NotesResult) -> None:
         said = [*words.saturation_line(found.saturation), (f" {words.SEALED}" * found.sealed, "dim")]
         self.above.show(lambda width: wrap(said, width))
         searching = self.book.filter != self.book.scope
@@ -252,8 +252,8 @@ class TagScreen(ListOfNotes):
     def do_untag(self) -> None:
         self.changed(f"Removed {self._tag}", self.book.remove(self._tag, self.in_hand()))
 
-    def _list(self, found: tuple[int, list[Noted]]) -> None:
-        def with_alike(alike: list[Noted]) -> None:
+    def _list(self, found: tuple[int, list[ListedNote]]) -> None:
+        def with_alike(alike: list[ListedNote]) -> None:
             self.fill(rows + _section("Like these, and read by nobody", alike), empty)
             said = f"{plural(len(alike), 'unread output')} like these; {keys.shown('bottom')} goes to them."
             self.above.show(lambda width: wrap([(said if alike else "No unread output is like these.", "dim")], width))

@@ -16,8 +16,8 @@ from evaldocket.tui.screens.cases import CasesScreen
 from evaldocket.tui.widgets import Report
 
 if TYPE_CHECKING:
-    from evaldocket.reports.agreement import Measured, Subject
-    from evaldocket.reports.calibration import Calibrated, Calibration
+    from evaldocket.reports.agreement import AgreementResult, Subject
+    from evaldocket.reports.calibration import CalibrationResult, GraderCalibration
 
 
 class FiguresScreen(BaseScreen):
@@ -124,7 +124,7 @@ class AgreementScreen(FiguresScreen):
 
     def __init__(self, session: ReviewSession, chosen: Filter) -> None:
         super().__init__(session, chosen)
-        self._measured: Measured | None = None
+        self._measured: AgreementResult | None = None
         self._shown: tuple[str, str | None] | None = None  # The criterion and the grader.
 
     async def do_subject(self) -> None:
@@ -153,7 +153,7 @@ class AgreementScreen(FiguresScreen):
                 f"One of {len(pairs)} pairs of criterion and grader; {keys.shown('subject')} chooses another.", "dim"
             )
 
-    def _draw(self, measured: "Measured", shown: tuple[str, str | None] | None, page: Page) -> None:
+    def _draw(self, measured: "AgreementResult", shown: tuple[str, str | None] | None, page: Page) -> None:
         from evaldocket.reports.agreement_text import draw_agreement
 
         self._measured, only = measured, None
@@ -187,7 +187,7 @@ class CalibrationScreen(FiguresScreen):
     def __init__(self, session: ReviewSession, chosen: Filter) -> None:
         super().__init__(session, chosen)
         self._width = 0.1
-        self._graders: list[Calibrated] = []
+        self._graders: list[GraderCalibration] = []
         self._shown: tuple[str, str] | None = None
 
     def figures(self) -> Callable[[Page], None]:
@@ -226,14 +226,14 @@ class CalibrationScreen(FiguresScreen):
         self._width = float(text)
         self.measure(keep_place=True)
 
-    def _choose(self, each: "Calibrated") -> None:
+    def _choose(self, each: "GraderCalibration") -> None:
         self._shown = (each.criterion, each.grader)
         self.measure()
 
-    def _current(self) -> "Calibrated | None":
+    def _current(self) -> "GraderCalibration | None":
         return _calibrated_among(self._graders, self._shown)
 
-    def _draw(self, calibration: "Calibration", shown: "Calibrated | None", page: Page) -> None:
+    def _draw(self, calibration: "CalibrationResult", shown: "GraderCalibration | None", page: Page) -> None:
         from evaldocket.reports.calibration_text import draw_calibration
 
         self._graders = calibration.graders
@@ -242,7 +242,7 @@ class CalibrationScreen(FiguresScreen):
         draw_calibration(page, calibration, shown)
 
 
-def _calibrated_among(graders: "list[Calibrated]", chosen: tuple[str, str] | None) -> "Calibrated | None":
+def _calibrated_among(graders: "list[GraderCalibration]", chosen: tuple[str, str] | None) -> "GraderCalibration | None":
     named = [each for each in graders if (each.criterion, each.grader) == chosen]
     return next(iter(named or graders), None)
 
