@@ -19,8 +19,8 @@ OPENING = """\
 <!-- Written by `make docs`. -->
 
 With no command, `evaldocket` runs `review`. Exit codes: 0 done, 2 bad input or usage, 3 hold, 4 escalate.
-Results go to standard output; progress, warnings and errors to standard error. With `--json`, an error is also on standard
-output, as `{"error": {"message", "where", "hint"}}`.
+Results go to standard output; progress, warnings and errors to standard error.
+With `--json`, an error is also on standard output, as `{"error": {"message", "where", "hint"}}`.
 `evaldocket --install-completion` sets up shell completion.
 """
 KEYS_OPENING = """\

@@ -328,7 +328,8 @@ class ReviewScreen(ReadingScreen):
             "For a second opinion on labelled cases, set `overlap` in the rubric and run `evaldocket recheck`."
         )
         if not (matches or self.work.filter):
-            onward = f"{keys.shown('home')}  go home, to import a file\n\nOr try `evaldocket import FILE` or `evaldocket demo`."
+            onward = f"{keys.shown('home')}  go home, to import a file\n\n"
+            onward += "Or use `evaldocket import FILE`, or try `evaldocket demo`."
         if self.work.reading and matches:
             onward = f"{keys.shown('notes')}  group the notes into tags\n{keys.shown('order')}  choose another order"
         if self.work.practice:
