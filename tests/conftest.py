@@ -1,5 +1,4 @@
 import gc
-import getpass
 import json
 import os
 import shutil
@@ -85,7 +84,6 @@ def postgres():
 def no_personal_settings(monkeypatch, tmp_path):
     monkeypatch.delenv("EVALDOCKET_SETTINGS", raising=False)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-    monkeypatch.setenv("EVALDOCKET_REVIEWER", getpass.getuser())  # Or the app would ask.
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import gc
 import shlex
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Literal
 
 from evaldocket import flags
@@ -11,7 +12,7 @@ from evaldocket.cli.output import print_json, say
 from evaldocket.context import reviewer_named, someone
 from evaldocket.docket import ESCALATE, HOLD, REVIEW, START, TEST, Command, Docket
 from evaldocket.flags import DEFAULT_STORE, Flag, PathName
-from evaldocket.project import save_reviewer, saved_reviewer
+from evaldocket.project import find_project, save_reviewer, saved_reviewer
 from evaldocket.rubrics.errors import DocketError
 
 
@@ -29,7 +30,7 @@ def demo(
     docket.demo(scenario=scenario, files=files)
     if not no_open and _at_a_terminal():
         target, rubric = (TARGET, RUBRIC) if scenario == "refund" else (None, None)
-        review(docket, reviewer=reviewer_named(reviewer), target=target, rubric=rubric, python=sys.executable)
+        review(docket, reviewer=reviewer, target=target, rubric=rubric, python=sys.executable)
     where = "" if docket.name == DEFAULT_STORE else f" --store {shlex.quote(docket.name)}"
     where = f" --scenario {scenario}" * (scenario != "refund") + where
     say(f"The demo is in {docket.name}. `evaldocket demo{where}` opens it.")
@@ -61,7 +62,10 @@ def review(
             "That needs a terminal; over SSH, use `ssh -t`. `evaldocket --help` lists the commands that need none, "
             "and `evaldocket demo` builds a store to try them on."
         )
-    named = reviewer or saved_reviewer() or _ask_who()
+    # Where a store exists, keys may be typed ahead for its first case, and must not become a name.
+    store = find_project().store
+    is_new = docket.location == store and "://" not in store and not Path(store).exists()
+    named = _ask_who() if is_new and not (reviewer or saved_reviewer()) else reviewer_named(reviewer)
     gc.disable()  # Modules live as long as the process, so the collector need look through them neither now nor later.
     from evaldocket.tui.app import run_app
 

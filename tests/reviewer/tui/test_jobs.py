@@ -27,7 +27,7 @@ def step(terminal, keys, shown):
 
 
 def test_from_a_spreadsheet_in_an_empty_folder_to_labels_and_a_decision(command, folder, monkeypatch):
-    monkeypatch.delenv("EVALDOCKET_REVIEWER")
+    monkeypatch.delenv("EVALDOCKET_REVIEWER", raising=False)
     Path("week.csv").write_text(
         "Week 12\n\nPrompt;Reply;judge_verdict\nWhere is it?;In Bonn.;pass\nWhy?;Bananas.;fail\n"
     )
