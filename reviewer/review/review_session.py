@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from evaldocket.context import Context
 from evaldocket.rubrics.errors import DocketError
@@ -22,6 +22,8 @@ if TYPE_CHECKING:  # The first case must not wait for the checks and the targets
 
 __all__ = ["CancellableQuery", "DeletedError", "NoStoreError", "ReviewSession", "StoreError", "open_session"]
 
+GraderKey: TypeAlias = tuple[str, str | None, str | None]  # A criterion, one of its options if it has many, a grader.
+
 
 @dataclass
 class ReviewSession:
@@ -34,6 +36,7 @@ class ReviewSession:
     rubric: Path | None = None
     python: str | None = None
     is_scratch: bool = False  # There is no store yet, and an empty one stands in.
+    grader_shown: GraderKey | None = None  # Chosen for the Graders screen, there or on Home.
 
     def context(self) -> Context:
         return Context(self.store, reviewer=self.reviewer, python=self.python)
