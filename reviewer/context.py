@@ -17,11 +17,13 @@ if TYPE_CHECKING:
     from evaldocket.store.database import Store
 
 
+def reviewer_given(name: str | None) -> str | None:
+    return (os.environ.get("EVALDOCKET_REVIEWER") or saved_reviewer()) if name is None else name
+
+
 def reviewer_named(name: str | None) -> str:
     try:
-        return (
-            (os.environ.get("EVALDOCKET_REVIEWER") or saved_reviewer() or getpass.getuser()) if name is None else name
-        )
+        return getpass.getuser() if (given := reviewer_given(name)) is None else given
     except (KeyError, OSError) as error:
         raise DocketError("You have no login name here. Say who reviews with --as NAME.") from error
 
@@ -142,11 +144,10 @@ class Context:
 
     def filter(self, text: str, **terms: str | None) -> "Filter":
         """The filter with each term that has a value. A slice's value that no output has is warned of."""
-        from evaldocket.rubrics.filters import Filter
-        from evaldocket.store.names import unknown_values
+        from evaldocket.store.names import parse_filter, unknown_values
 
-        chosen = Filter.parse(text)
         with self.store.read() as db:
+            chosen = parse_filter(db, text, lambda: reviewer_named(self.reviewer))
             self.warn(*unknown_values(db, chosen))
         for key, value in terms.items():
             chosen = chosen.plus(key, value)

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from datetime import date
-from functools import cached_property, wraps
+from functools import cache, cached_property, wraps
 from inspect import cleandoc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, NamedTuple, Self, TypeVar, cast
@@ -84,9 +84,11 @@ def command(group: str, name: str | None = None) -> Callable[[Method], Method]:
     """Offer a method on the command line. In Python too, its numbers must lie within their flags' bounds."""
 
     def offer(method: Method) -> Method:
+        options = cache(lambda: flags.options_of(method))  # Not as the module loads, which every start waits for.
+
         @wraps(method)
         def checked(*args: Any, **keywords: Any) -> Any:
-            for each in flags.options_of(method):
+            for each in options():
                 if each.flag.low is not None:
                     within(each.name, keywords.get(each.name), each.flag.low, each.flag.high)
             try:
@@ -196,6 +198,9 @@ class Docket:
         threshold: Annotated[
             Names | float, Flag("A bare score of at least X is a pass. Repeatable.", "[CRITERION=]X")
         ] = None,
+        spelling: Annotated[
+            Names, Flag("Read this verdict as that option, as in 1=a. Repeatable.", "WORD=OPTION")
+        ] = None,
         sheet: Annotated[str | None, Flag("The sheet of a workbook.", "NAME")] = None,
         random_sample: Annotated[
             bool, Flag("The cases with votes were drawn at random, so estimates may use them.")
@@ -230,6 +235,7 @@ class Docket:
             skip_bad=skip_bad,
             dry_run=dry_run,
             threshold=_names(str(threshold) if isinstance(threshold, int | float) else threshold),
+            spelling=_mapped(spelling),
             sheet=sheet,
             random_sample=random_sample,
             records=records,
@@ -381,6 +387,18 @@ class Docket:
 
         rule_on(self._context(dispute.reviewer if reviewer is None else reviewer), dispute, verdict, reason)
 
+    def second_opinion(self, which: "Task | str", *, reviewer: str | None = None) -> int:
+        """Ask for one more vote on a task, or on the questions under a filter. Returns on how many."""
+        from evaldocket.review.team import ask_second_opinion
+
+        return ask_second_opinion(self._context(reviewer), which if isinstance(which, str) else which._key)
+
+    def assign(self, filter: str, to: str, *, reviewer: str | None = None) -> None:
+        """Have one reviewer served the cases under a filter before any other."""
+        from evaldocket.review.team import assign
+
+        assign(self._context(reviewer), filter, to)
+
     @command(REVIEW)
     def notes(self, *, filter: flags.Filter = "") -> "NotesResult":
         """List notes and tags, with groups of like notes. A filter's plain words search the notes."""
@@ -397,16 +415,34 @@ class Docket:
         set_aside: Annotated[str | None, Flag("Stop counting this reviewer's votes.", "NAME")] = None,
         restore: Annotated[str | None, Flag("Count them again.", "NAME")] = None,
         recall: Annotated[str | None, Flag("Call back this packet, or a reviewer's.", "PACKET")] = None,
+        assign: Annotated[str | None, Flag("Serve this reviewer the filter's cases first.", "NAME")] = None,
+        unassign: Annotated[str | None, Flag("End this reviewer's assignments, or the filter's.", "NAME")] = None,
+        second_opinion: Annotated[
+            bool | None,
+            Flag("Ask for one more vote on the filter's cases.", spelled="--second-opinion/--no-second-opinion"),
+        ] = None,
+        save_filter: Annotated[
+            str | None, Flag("Name the filter, for saved:NAME. With none, forget it.", "NAME")
+        ] = None,
         reason: flags.Reason = "",
         filter: flags.Filter = "",
         reviewer: flags.Reviewer = None,
     ) -> "ReviewersResult":
-        """Show each reviewer's votes, pace and agreement, and the packets that are out."""
+        """Show each reviewer's votes, pace and agreement, and share out the work."""
         from evaldocket.review import team
         from evaldocket.review.team import draw_team
 
         team.set_aside(context := self._context(reviewer), reason, aside=set_aside, restore=restore)
         team.call_back(context, recall, reason)
+        if assign is not None:
+            team.assign(context, filter, assign)
+        if unassign is not None:
+            team.unassign(context, unassign, filter)
+        if second_opinion is not None:
+            count = team.ask_second_opinion(context, filter, withdraw=not second_opinion)
+            context.warn(f"Questions that {'now' if second_opinion else 'no longer'} need a second opinion: {count:,}.")
+        if save_filter is not None:
+            team.save_filter(context, save_filter, filter)
         found = team.team_of(context.store, context.filter(filter))
         return context.result(found, lambda page: draw_team(page, found))
 

@@ -16,11 +16,10 @@ KEYS = (
 _ABOUT_VOTES = ("disputed", "disagree", "ruled", "unclear", "inherited", "confirmed")
 STATES = (
     *("failure", "valid", "invalid", "unanswered", "repaired", "retried", "cold", "gold", "invalid-request"),
-    *("unlabelled", "deferred", "undecided", *_ABOUT_VOTES),
+    *("labelled", "unlabelled", "deferred", "undecided", *_ABOUT_VOTES),
 )
 ANY = "*"  # As the value of a slice or of `code`.
-WHERE = "where"  # Not among the keys, since a slice of that name comes first.
-NOTE = "note"  # Nor is this.
+YIELDING = WHERE, NOTE, BY, SAVED = ("where", "note", "by", "saved")  # Keys that a slice of the same name outranks.
 SLICE_PREFIX = "slices."  # Reaches a slice that has a key's name.
 
 _QUOTED = r'"(?:[^"]|"")*"'
@@ -64,7 +63,7 @@ class Filter:
                 raise FilterError(f'"{value}" needs a value right after the colon, with no space.')
             if key and key.lower() in KEYS:
                 key = key.lower()
-            if key == "is" and (value := value.lower().replace("unlabeled", "unlabelled")) not in STATES:
+            if key == "is" and (value := value.lower().replace("labeled", "labelled")) not in STATES:
                 raise FilterError(f'"is:{value}" is not known. Use {", ".join(f"is:{state}" for state in STATES)}.')
             terms.append(Term(key, value, bool(found[1])))
             at = found.end()

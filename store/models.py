@@ -585,6 +585,30 @@ class Aside(Row, table=True):
     reviewer: str = any_text(primary_key=True)
 
 
+class SecondOpinion(Row, table=True):
+    """A task that needs more votes than its rubric says, because a reviewer asked for them."""
+
+    __tablename__ = "second_opinions"
+    output_id: int = Field(primary_key=True, foreign_key="outputs.id")
+    criterion_id: int = Field(primary_key=True, foreign_key="criteria.id")
+    needed: int
+
+
+class Assignment(Row, table=True):
+    """A filter whose cases one reviewer is served first."""
+
+    __tablename__ = "assignments"
+    id: int = Field(primary_key=True)
+    reviewer: str = any_text()
+    filter: str = any_text()
+
+
+class SavedFilter(Row, table=True):
+    __tablename__ = "saved_filters"
+    name: str = any_text(primary_key=True)
+    filter: str = any_text()
+
+
 class StepMark(Row, table=True):
     """The first step that went wrong, in a reviewer's eyes; with an empty pointer, none. These are only appended."""
 
@@ -799,6 +823,9 @@ leases = _table(Lease)
 packets = _table(Packet)
 holds = _table(Hold)
 aside = _table(Aside)
+second_opinions = _table(SecondOpinion)
+assignments = _table(Assignment)
+saved_filters = _table(SavedFilter)
 step_marks = _table(StepMark)
 tags = _table(Tag)
 tag_changes = _table(TagChange)

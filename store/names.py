@@ -1,13 +1,14 @@
 """The graders, codes, reviewers and slices that a filter may name."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, func, select, union
 
-from evaldocket.rubrics.filters import ANY, KEYS, NOTE, SLICE_PREFIX, WHERE, Filter, FilterError, Term
+from evaldocket.rubrics.filters import ANY, BY, KEYS, SAVED, SLICE_PREFIX, YIELDING, Filter, FilterError, Term
 from evaldocket.rubrics.values import unpack
 from evaldocket.store.models import (
     answers,
@@ -19,6 +20,7 @@ from evaldocket.store.models import (
     properties,
     readings,
     rubrics,
+    saved_filters,
     slices,
     strata,
     tags,
@@ -122,12 +124,45 @@ def find_slice(db: Connection, name: str, others: tuple[str, ...]) -> str:
     raise FilterError(f'There is no slice "{name}". {hint}')
 
 
-def is_expression(db: Connection, term: Term) -> bool:
-    return (term.key or "").lower() == WHERE and WHERE not in map(str.lower, slice_names(db))
+def own_key(db: Connection, term: Term) -> str | None:
+    """Where it has one of the keys that give way to a slice of the same name, and the store has no such slice."""
+    key = (term.key or "").lower()
+    return key if key in YIELDING and key not in map(str.lower, slice_names(db)) else None
 
 
-def searches_notes(db: Connection, term: Term) -> bool:
-    return (term.key or "").lower() == NOTE and NOTE not in map(str.lower, slice_names(db))
+def saved(db: Connection) -> dict[str, str]:
+    return dict(db.execute(select(saved_filters.c.name, saved_filters.c.filter).order_by(saved_filters.c.name)).all())
+
+
+def parse_filter(db: Connection, text: str, me: Callable[[], str] | None) -> Filter:
+    """With each saved filter written out, so that what it gives away is known. Without `me`, by:me stays as it is."""
+    terms: list[Term] = []
+    for term in Filter.parse(text).terms:
+        if own_key(db, term) == SAVED:
+            terms += _written_out(db, term)
+        else:
+            terms.append(term)
+    return Filter(
+        tuple(
+            replace(term, value=me()) if me and term.value.lower() == "me" and own_key(db, term) == BY else term
+            for term in terms
+        )
+    )
+
+
+def _written_out(db: Connection, term: Term) -> list[Term]:
+    if (text := (known := saved(db)).get(term.value.lower())) is None:
+        hint = _offer(term.value, known) if known else "In the app, `save filter` in the palette names one."
+        raise FilterError(f'There is no saved filter "{term.value}". {hint}')
+    terms = Filter.parse(text).terms
+    if term.negated and len(terms) > 1:
+        raise FilterError(f'"{term}" cannot be negated, since it has several words: {text}. Negate one of those.')
+    return [replace(each, negated=each.negated != term.negated) for each in terms]
+
+
+def voted_by(db: Connection, name: str) -> Select[Any]:
+    voted = select(answers.c.output_id).where(answers.c.verdict.is_not(None))
+    return voted if name == ANY else voted.where(answers.c.reviewer == reviewer_meant(db, name))
 
 
 def in_slice(name: str, value: str) -> Select[Any]:
@@ -141,8 +176,10 @@ def in_slice(name: str, value: str) -> Select[Any]:
 def unknown_values(db: Connection, chosen: Filter) -> list[str]:
     """A sentence for each slice value that is asked for and no output has. It is no error: a run may lack one."""
     said = []
-    for term in (each for each in chosen.terms if not searches_notes(db, each)):
-        if term.key is not None and term.key not in KEYS and not term.negated and not is_expression(db, term):
+    for term in chosen.terms:
+        if own_key(db, term) == BY and term.value != ANY and reviewer_meant(db, term.value) not in reviewers(db):
+            said.append(f'"{term.value}" has not reviewed here. {_offer(term.value, reviewers(db))}')
+        if term.key is not None and term.key not in KEYS and not term.negated and not own_key(db, term):
             name = find_slice(db, term.key.removeprefix(SLICE_PREFIX), KEYS)
             if db.scalar(in_slice(name, term.value).limit(1)) is None:
                 known = db.scalars(select(slices.c.value).where(slices.c.name == name).distinct().limit(1000))

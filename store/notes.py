@@ -1,5 +1,6 @@
 """What reviewers attach to outputs beside votes: notes, tags, and marks on the first step that went wrong."""
 
+import re
 import time
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
@@ -145,6 +146,11 @@ def parse_tags(text: str) -> list[str]:
     if any(len(name) > MAX_PLAIN for name in names):
         raise DocketError(f"A tag is one word of at most {MAX_PLAIN} characters.")
     return list(dict.fromkeys(names))
+
+
+def typed_tags(text: str) -> list[str]:
+    """As a person types them: a comma or a # begins the next tag, and the words of one are joined by hyphens."""
+    return parse_tags(" ".join("-".join(tag.split()) for tag in re.split(r",|(?<!\S)#", text)))
 
 
 def tags_on(db: Connection, output_ids: Collection[int]) -> set[GivenTag]:

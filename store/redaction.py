@@ -51,6 +51,8 @@ _FREE_TEXT: dict[Table, dict[str, _Cleaner]] = {
     t.imports: {"sources": _text},
     t.run_facts: {"name": _text},
     t.files_read: {"path": _text},
+    t.assignments: {"filter": _text},
+    t.saved_filters: {"filter": _text},
 }
 # A grader or a reviewer may still have an output in hand when it is purged.
 _WHEN_PURGED: dict[Table, dict[str, Any]] = {

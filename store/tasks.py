@@ -16,7 +16,7 @@ from evaldocket.store import blocks, catalog
 from evaldocket.store.catalog import RunCriterion
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.labels import INHERITED, UPDATE_TASK, settle
-from evaldocket.store.models import criteria, findings, grades, outputs, strata, tasks
+from evaldocket.store.models import criteria, findings, grades, outputs, second_opinions, strata, tasks
 from evaldocket.store.rows import FindingRow, TaskRow
 
 
@@ -152,6 +152,7 @@ class TaskWriter:
             paired = select(outputs.c.id).where(outputs.c.longer.is_not(None))
             self._pairs = set(self.db.scalars(paired.where(outputs.c.id.in_([output.id for output in batch]))))
         offered = label_sources(self.db, [output.id for output in batch])
+        asked = {} if new else self._second_opinions(batch)
         added, moved, unsettled, growth = list[TaskRow](), [], set(), Counter[int | None]()
         for output in batch:
             had = stored[output.id]
@@ -160,6 +161,9 @@ class TaskWriter:
                 offered.get(output.id, {}) | {n: place.source_id for n, place in had.items()} if had or offered else {}
             )
             wanted = self._wanted(output, sources)
+            for criterion_id, needed in asked.get(output.id, ()):
+                if (place := wanted.get(criterion_id)) and place.needed < needed:
+                    wanted[criterion_id] = place._replace(needed=needed)
             for criterion_id, place in wanted.items():
                 if criterion_id not in had:
                     added.append(
@@ -193,6 +197,12 @@ class TaskWriter:
             self.db.execute(_GROW, sizes)
         if unsettled:
             settle(self.db, unsettled)
+
+    def _second_opinions(self, batch: Sequence[Placed]) -> dict[int, list[tuple[int, int]]]:
+        found, ids = defaultdict(list), [output.id for output in batch]
+        for row in self.db.execute(select(second_opinions).where(second_opinions.c.output_id.in_(ids))):
+            found[row.output_id].append((row.criterion_id, row.needed))
+        return found
 
     def _stored(self, batch: Sequence[Placed]) -> defaultdict[int, dict[int, QueuePosition]]:
         by_id = {output.id: output for output in batch}

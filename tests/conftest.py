@@ -1,4 +1,5 @@
 import gc
+import getpass
 import json
 import os
 import shutil
@@ -83,6 +84,7 @@ def postgres():
 @pytest.fixture(autouse=True)
 def no_personal_settings(monkeypatch, tmp_path):
     monkeypatch.delenv("EVALDOCKET_SETTINGS", raising=False)
+    monkeypatch.setenv("EVALDOCKET_REVIEWER", getpass.getuser())  # Or the app would ask.
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
 
 

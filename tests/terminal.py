@@ -32,7 +32,7 @@ class Terminal:
     def send(self, keys):
         self.child.send(keys)
 
-    def wait_for(self, wanted, seconds=60):
+    def wait_for(self, wanted, seconds=25):
         deadline = time.monotonic() + seconds
         while wanted not in self.text:
             assert time.monotonic() < deadline, f"{wanted!r} never came:\n{self.text}"

@@ -1,18 +1,18 @@
 """The three commands that need the terminal itself, and so are no Docket methods: `demo`, `review` and `check`."""
 
 import gc
+import os
 import shlex
 import sys
-from contextlib import suppress
-from pathlib import Path
-from typing import Annotated, Literal
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
 from evaldocket import flags
 from evaldocket.cli.output import print_json, say
-from evaldocket.context import reviewer_named, someone
+from evaldocket.context import reviewer_named
 from evaldocket.docket import ESCALATE, HOLD, REVIEW, START, TEST, Command, Docket
 from evaldocket.flags import DEFAULT_STORE, Flag, PathName
-from evaldocket.project import find_project, save_reviewer, saved_reviewer
+from evaldocket.project import find_project
 from evaldocket.rubrics.errors import DocketError
 
 
@@ -30,7 +30,7 @@ def demo(
     docket.demo(scenario=scenario, files=files)
     if not no_open and _at_a_terminal():
         target, rubric = (TARGET, RUBRIC) if scenario == "refund" else (None, None)
-        review(docket, reviewer=reviewer, target=target, rubric=rubric, python=sys.executable)
+        review(docket, reviewer=reviewer_named(reviewer), target=target, rubric=rubric, python=sys.executable)
     where = "" if docket.name == DEFAULT_STORE else f" --store {shlex.quote(docket.name)}"
     where = f" --scenario {scenario}" * (scenario != "refund") + where
     say(f"The demo is in {docket.name}. `evaldocket demo{where}` opens it.")
@@ -62,29 +62,20 @@ def review(
             "That needs a terminal; over SSH, use `ssh -t`. `evaldocket --help` lists the commands that need none, "
             "and `evaldocket demo` builds a store to try them on."
         )
-    # Where a store exists, keys may be typed ahead for its first case, and must not become a name.
-    store = find_project().store
-    is_new = docket.location == store and "://" not in store and not Path(store).exists()
-    named = _ask_who() if is_new and not (reviewer or saved_reviewer()) else reviewer_named(reviewer)
     gc.disable()  # Modules live as long as the process, so the collector need look through them neither now nor later.
-    from evaldocket.tui.app import run_app
+    from evaldocket.tui.start import run_app
 
     gc.freeze()
     gc.enable()
-    files = {"rubric": rubric, "target": target}
-    if status := run_app(docket, named, files, screen, filter, order, practice=practice, unseal=unseal, python=python):
+    files: dict[str, Any] = {
+        name: os.fspath(file) for name, file in {"rubric": rubric, "target": target}.items() if file
+    }
+    found = find_project()
+    project = replace(found, store=docket.location or "", **files)
+    # A store that was named by hand and is not there is more likely a slip than a new project.
+    opening = {"may_be_new": project.store == found.store and "://" not in found.store, "unseal": unseal, **files}
+    if status := run_app(docket, project, reviewer, screen, filter, order, practice=practice, python=python, **opening):
         sys.exit(status)
-
-
-def _ask_who() -> str:
-    """Once, since a login name such as root may be shared by everybody."""
-    try:
-        name = input(f"Who is reviewing? Your votes will carry this name [{(login := someone())}]: ").strip() or login
-    except EOFError:
-        raise DocketError("Say who reviews with --as NAME.") from None
-    with suppress(OSError, RuntimeError):  # With no folder to keep it in, it is asked again next time.
-        save_reviewer(name)
-    return name
 
 
 def check(

@@ -11,7 +11,7 @@ from evaldocket.formats.readers import GENERAL, format_of
 from evaldocket.formats.source import ReadOptions, Source
 from evaldocket.rubrics.values import as_text
 
-ROWS = 3
+ROWS = 200  # Enough to meet each verdict.
 # The words in a column's name that suggest a field. The first field that fits is taken.
 _HINTS = {
     "vote": {"human", "annotator", "rater", "reviewer", "expert", "label", "vote"},
@@ -36,7 +36,7 @@ _REMARKS = {
 
 
 def first_rows(path: Path, options: ReadOptions) -> dict[str, list[str]]:
-    """Each column's first few cells. A tool's own log has none to map, and gives no column."""
+    """Each column's first cells. A tool's own log has none to map, and gives no column."""
     with path.open("rb") as file:
         source = Source(file, path.name, options)
         if (format := format_of(source)) not in GENERAL:
@@ -55,8 +55,10 @@ def _rows(source: Source, format: str) -> Iterator[dict[str, str]]:
             named = (
                 each for each in books[0].worksheets if each.title.casefold() == (source.options.sheet or "").casefold()
             )
-            top = list(islice(workbook.rows_of(source, [next(named, books[0].worksheets[0])] * 2), table.SEARCHED))
-        header = table.likeliest(workbook.headers_in(top))
+            top = list(
+                islice(workbook.rows_of(source, [next(named, books[0].worksheets[0])] * 2), table.SEARCHED + ROWS)
+            )
+        header = table.likeliest(workbook.headers_in(top[: table.SEARCHED]))
         below = iter([row for row in top if header and row[0] > header.line])
     else:
         header = table.likeliest(list(table.candidates(source)))
@@ -72,6 +74,10 @@ def guessed(columns: list[str]) -> dict[str, str]:
     for name in columns:
         words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
         field = next((field for field, hints in _HINTS.items() if words & hints), None)
+        if name.lower() == "versus" or (
+            field == "output" and "output" in found.values()
+        ):  # As in response1 and response2.
+            field = "versus"
         if field and field not in taken and not (field_named(name) or words & _REMARKS):
             found[name] = field
             taken |= {field} - {"vote", "grade"}

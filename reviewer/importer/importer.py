@@ -111,6 +111,7 @@ class ImportRequest:
     skip_bad: bool = False
     dry_run: bool = False
     threshold: Sequence[str] = ()  # [CRITERION=]NUMBER
+    spelling: Sequence[str] = ()  # WORD=OPTION
     sheet: str | None = None
     random_sample: bool = False
     records: str | None = None  # The dotted path to an array in each file.
@@ -178,7 +179,10 @@ def _import(
     on_accepted = partial(_count, preview, rubric) if request.dry_run else spool.add
     validator = stack.enter_context(closing(Validator(store, rubric, on_accepted, redactor)))
     refusals = stack.enter_context(closing(BadRecords(redactor)))
-    intake, arrangement = Sources(stack, sources, store, request.run, redactor), FieldOptions(request.hide, request.by)
+    intake, arrangement = (
+        Sources(stack, sources, store, request.run, redactor),
+        FieldOptions(request.hide, request.by, request.spelling),
+    )
     names = NearNames(store)
     for file, entries in intake:
         watched = _watched(file, names.joined(arrangement.applied(entries)), progress)

@@ -9,6 +9,7 @@ from evaldocket.results import Model, Result
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.wording import plural
 from evaldocket.store import catalog
+from evaldocket.store.queries import counts
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.recheck import recheck as apply
 
@@ -20,6 +21,8 @@ class RecheckedRun(Model):
     outputs: int
     failing: int
     adopted: dict[str, int]  # Labels, by the earlier criterion.
+    waiting_before: dict[str, int]  # Questions that need a vote: by criterion, and all findings as one.
+    waiting: dict[str, int]
 
 
 class RecheckResult(Result):
@@ -34,10 +37,13 @@ def recheck(context: Context, rubric: Path, run: str | None) -> Iterator[Recheck
         named = catalog.find_run(db, run)  # It also refuses a store with no run.
         runs = [named] if run else catalog.list_runs(db)[::-1]  # Labels pass forward.
     for each in runs:
+        with store.read() as db:
+            before = counts.waiting(db, each.id)
         done = apply(store, each, contract, context.progress)
         with store.write() as db:
             link_lineages(db, each.id, contract, again=True)
         with store.read() as db:
+            waiting = counts.waiting(db, each.id)
             broken = Filter().plus("run", each.name).plus("code", "CHECK_ERROR")
             if count := Selection(db, broken, counting=True).count(db):
                 context.warn(f"A rule was not evaluated on {plural(count, 'output')}. To see why, filter by {broken}.")
@@ -50,9 +56,22 @@ def recheck(context: Context, rubric: Path, run: str | None) -> Iterator[Recheck
                 f"{name} is no longer asked, and keeps its {plural(labels, 'label')}. If a criterion still means "
                 f"the same, give it `adopts: [{name}]` and recheck."
             )
-        yield RecheckedRun(run=each.name, outputs=done.outputs, failing=done.failing, adopted=dict(done.adopted))
+        yield RecheckedRun(
+            run=each.name,
+            outputs=done.outputs,
+            failing=done.failing,
+            adopted=dict(done.adopted),
+            waiting_before=before,
+            waiting=waiting,
+        )
 
 
 def rechecked_lines(done: RecheckedRun) -> Iterator[str]:
     yield f"{done.run}: rechecked {plural(done.outputs, 'output')}; with findings: {done.failing:,}."
     yield from (f"Adopted the {plural(labels, 'label')} of {name}." for name, labels in done.adopted.items())
+    counted = [
+        (name, done.waiting_before.get(name, 0), done.waiting.get(name, 0))
+        for name in done.waiting_before | done.waiting
+    ]
+    if changes := [f"{name} {before:,} → {now:,}" for name, before, now in counted if before != now]:
+        yield f"Questions that wait for a vote: {', '.join(changes)}. No vote is lost."

@@ -1,4 +1,4 @@
-"""An import's files and data frames, opened and recognised, with `--hide` and `--by` applied."""
+"""An import's files and data frames, opened and recognised, with the flags that change records applied."""
 
 import math
 import pickle
@@ -22,7 +22,7 @@ from evaldocket.formats.source import Entry, IncompleteError, ReadOptions, Sourc
 from evaldocket.importer.validate import REPLACED
 from evaldocket.rubrics.criteria import fold, is_missing, name_key
 from evaldocket.rubrics.errors import DocketError, RecordError
-from evaldocket.rubrics.record import MAX_NAME, Record, Vote
+from evaldocket.rubrics.record import MAX_NAME, Grade, Record, Vote
 from evaldocket.rubrics.values import Json, as_text, canonical
 from evaldocket.rubrics.wording import choose_from
 from evaldocket.store import ingest
@@ -333,9 +333,14 @@ _OBJECTS = ("input", "gold", "provenance")
 
 
 class FieldOptions:
-    """`--hide` and `--by`, applied to each record as it is read."""
+    """`--hide`, `--by` and `--spelling`, applied to each record as it is read."""
 
-    def __init__(self, hide: Sequence[str], by: Sequence[str]) -> None:
+    def __init__(self, hide: Sequence[str], by: Sequence[str], spellings: Sequence[str] = ()) -> None:
+        pairs = [each.rpartition("=")[::2] for each in spellings]
+        if not all(word.strip() and option.strip() for word, option in pairs):
+            raise DocketError("--spelling takes a verdict as the file has it, and the option that it means, as in 1=a.")
+        self._spelled = {fold(word): option.strip() for word, option in pairs}
+        self._unspelled = set(self._spelled)
         self._hide, self._by = ([name.strip() for name in names] for names in (hide, by))
         self._unmet = {"--hide": set(self._hide), "--by": set(self._by)}
         self._paths: list[str] = []
@@ -343,7 +348,7 @@ class FieldOptions:
         self._unchecked: set[str] = set()
 
     def applied(self, entries: Iterator[Entry]) -> Iterator[Entry]:
-        return map(self._apply, entries) if self._hide or self._by else entries
+        return map(self._apply, entries) if self._hide or self._by or self._spelled else entries
 
     def faults(self) -> Iterator[str]:
         """A slip of the hand must not leave the answer in view."""
@@ -359,6 +364,8 @@ class FieldOptions:
             )
 
     def remarks(self, stored: int) -> Iterator[str]:
+        if self._unspelled:
+            yield f"No vote or grade is {' or '.join(sorted(self._unspelled))}, so its --spelling changed nothing."
         for name, count in self._unsliced.items():
             if count:
                 yield f'Records that have no plain value for "{name}", and so are in no slice of it: {count:,}.'
@@ -371,7 +378,14 @@ class FieldOptions:
             )
 
     def _apply(self, entry: Entry) -> Entry:
-        if (record := entry.record) is None or entry.joins:
+        if (record := entry.record) is None:
+            return entry
+        if self._spelled:
+            verdicts: list[Vote | Grade] = [*record.votes, *record.grades]
+            for said in verdicts:
+                self._unspelled.discard(word := fold(said.verdict))
+                said.verdict = self._spelled.get(word, said.verdict)
+        if entry.joins:
             return entry
         self._paths = self._paths or paths_in(record.extras | record.slices | _objects(record))
         for name in self._hide:

@@ -22,6 +22,7 @@ from evaldocket.store.queries.selection import Selection
 from evaldocket.store.queue import holds
 from evaldocket.store.queue.orders import Practice
 from evaldocket.store.queue.queue import PATIENCE, Progress, Served
+from evaldocket.store.votes import TaskKey
 
 _PLACE = re.compile(r"@(\d{1,9}|/\S*)(?:\s+|$)")
 _TAG = re.compile(r"#[^\W\d_]\S*")
@@ -75,7 +76,7 @@ def _check(record: Record, typed: TypedNote) -> None:
         raise DocketError(f"Say what is wrong at {place_of(typed.pointer)}, or leave the place out.")
 
 
-__all__ = ["RENEW_SECONDS", "Case", "Progress", "Question", "ReviewQueue", "Served", "WrongStep"]
+__all__ = ["RENEW_SECONDS", "Case", "Progress", "Question", "ReviewQueue", "Served", "TaskKey", "WrongStep"]
 
 RENEW_SECONDS = holds.SECONDS / 10  # How often the case on screen is held anew.
 
@@ -89,21 +90,21 @@ class ReviewQueue:
         self.session, self.store, self.practice, self.order = session, session.store, practice, order
         if practice and order != QUEUE:
             raise DocketError("Practice has an order of its own. Leave out --order, or --practice.")
-        self._asked = chosen or Filter()  # An order may narrow it.
-        where = (session.store, session.reviewer, self._asked)
+        self.asked = chosen or Filter()  # An order may narrow it.
+        where = (session.store, session.reviewer, self.asked)
         self.queue = Practice(*where) if practice else queue_in(order, *where, background=True)
         self.reviewer, self.filter = self.queue.reviewer, self.queue.filter
-        self.reading = order == VARIED
+        self.reading, self._rubrics = order == VARIED, self._rubrics_of_runs()
 
     @property
     def is_whole_queue(self) -> bool:
-        return self.order == QUEUE and not (self.practice or self._asked)
+        return self.order == QUEUE and not (self.practice or self.asked)
 
     def narrowed(self, text: str) -> "ReviewQueue":
-        return ReviewQueue(self.session, Filter.parse(text), practice=self.practice, order=self.order)
+        return ReviewQueue(self.session, self.session.parsed(text), practice=self.practice, order=self.order)
 
     def reordered(self, order: str) -> "ReviewQueue":
-        return ReviewQueue(self.session, self._asked, practice=self.practice, order=order)
+        return ReviewQueue(self.session, self.asked, practice=self.practice, order=order)
 
     def open(self, output_id: int) -> tuple[Served, Case | None]:
         """An output's first question under the filter, and the twin that the filter sets beside it."""
@@ -150,7 +151,7 @@ class ReviewQueue:
 
     def tag(self, case: Case, text: str) -> None:
         with self.store.write(patience=PATIENCE) as db:
-            notes.replace_tags(db, case.id, self.reviewer, notes.parse_tags(text))
+            notes.replace_tags(db, case.id, self.reviewer, notes.typed_tags(text))
 
     def tags_in_view(self, served: Served) -> list[str]:
         """Others' tags would sway a vote, so they come after it."""
@@ -181,6 +182,26 @@ class ReviewQueue:
         everyone = served.question.revealed_to(self.reviewer)
         marked = self.wrong_steps(served.case).items()
         return {who: step.pointer for who, step in marked if everyone or who == self.reviewer}
+
+    def settled_by_others(self) -> "ReviewQueue | None":
+        """The same filter, with the questions that others have labelled. None if it has those already."""
+        if self.queue.selection.settled_too or self.practice or self.reading:
+            return None
+        return ReviewQueue(self.session, self.asked.plus("is", "labelled"))
+
+    def why_changed(self, before: Progress, now: Progress) -> str:
+        """Where a rubric was applied since the last count, what that did to the progress."""
+        rubrics, self._rubrics = self._rubrics, self._rubrics_of_runs()
+        if before == now or not (runs := [run for run, was in rubrics.items() if self._rubrics.get(run, was) != was]):
+            return ""
+        return (
+            f"{', '.join(runs)} was rechecked, so {before.done:,}/{before.total:,} is now {now.done:,}/{now.total:,}: "
+            "findings came or went, or a changed question is asked anew. No vote is lost."
+        )
+
+    def _rubrics_of_runs(self) -> dict[str, int | None]:
+        with self.store.read() as db:
+            return {run.name: run.rubric_id for run in catalog.list_runs(db)}
 
     def why_empty(self) -> tuple[bool, list[str]]:
         """Whether any output matches the filter, and what may be keeping questions out of the queue."""

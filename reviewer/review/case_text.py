@@ -1,11 +1,12 @@
 """One case in words: its findings, the question, and its history."""
 
 import time
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 
-from evaldocket.review.visibility import Visibility
+from evaldocket.review.visibility import SIDES, Visibility
 from evaldocket.rubrics.checks.findings import Finding
 from evaldocket.rubrics.criteria import ABSTAIN, CANT_TELL, CHECK_WRONG, ERROR, OUT_OF_DOMAIN, REAL, is_number
+from evaldocket.rubrics.kinds import PAIR
 from evaldocket.rubrics.sanitize import one_line
 from evaldocket.rubrics.values import dumps
 from evaldocket.rubrics.wording import brief
@@ -35,6 +36,12 @@ _ANSWERS = {VOTE: "voted", RULE: "ruled", PRACTICE: "practised with"}
 
 def spoken(verdict: str) -> str:
     return _SPOKEN.get(verdict, verdict)
+
+
+def _words_for(question: Question, reviewer: str) -> Callable[[str], str]:
+    """A pair's sides go by the names that this reviewer sees above them, whoever gave the verdict."""
+    sides = dict(zip(Visibility.before_any_vote(question, reviewer).sides, SIDES, strict=False))
+    return lambda verdict: sides.get(verdict) or spoken(verdict)
 
 
 def name_of(question: Question) -> str:
@@ -97,11 +104,12 @@ def hidden_lines(case: Case, visibility: Visibility, width: int) -> Iterator[Lin
         )
 
 
-def graders_said(question: Question, verdict: str | None) -> Line:
+def graders_said(question: Question, verdict: str | None, reviewer: str) -> Line:
     """What the graders said, beside a reviewer's verdict."""
     line: Line = []
+    called = _words_for(question, reviewer)
     for grade in question.grades:
-        line.append((f"{'; ' if line else ''}{one_line(grade.grader, 30)} {_said(grade)}", "plain"))
+        line.append((f"{'; ' if line else ''}{one_line(grade.grader, 30)} {_said(grade, called)}", "plain"))
         if verdict not in (None, CANT_TELL) and grade.verdict not in (ABSTAIN, ERROR):
             differs = question.criterion.contradict(grade.verdict, verdict or "")
             line.append((" (differs)", "warning") if differs else (" (agrees)", "good"))
@@ -120,57 +128,66 @@ def history_lines(case: Case, reviewer: str, width: int, first: Question, *, sho
 
 
 def question_history(question: Question, reviewer: str, width: int, *, shown: bool) -> Iterator[Line]:
-    state = _label(question) if shown else "grades and others' votes are hidden until you vote or ask to see them"
+    called, hidden = (
+        _words_for(question, reviewer),
+        "grades and others' votes are hidden until you vote or ask to see them",
+    )
+    state = _label(question, called) if shown else hidden
     yield from wrap([(name_of(question), "heading"), (f"  {state}", "plain" if shown else "dim")], width, 2)
-    yield from _grade_lines(question.grades if shown else [], width)
+    if shown and question.criterion.kind == PAIR:
+        yield from wrap([(f"  In figures and files, {called('a')} is a and {called('b')} is b.", "dim")], width, 2)
+    yield from _grade_lines(question.grades if shown else [], called, width)
     for event in question.history:
         if shown or event.reviewer == reviewer:
-            yield from wrap(_event(event, question), width, 4)
+            yield from wrap(_event(event, question, called), width, 4)
 
 
-def dispute_lines(question: Question, width: int, *, names: bool) -> Iterator[Line]:
+def dispute_lines(question: Question, reviewer: str, width: int, *, names: bool) -> Iterator[Line]:
     """Without names, a vote is weighed by its note and not by who cast it."""
-    ruling = question.ruling
+    ruling, called = question.ruling, _words_for(question, reviewer)
     for n, event in enumerate([*question.votes, *([ruling] if ruling else [])], 1):
         who = event.reviewer if names else "Ruling" if event is ruling else f"Vote {n}"
         late = " (after the ruling)" if ruling and event.id > ruling.id else ""
-        said = [(f"  {who}: {spoken(event.verdict or UNCLEAR)}", "strong"), (late, "warning")]
+        said = [(f"  {who}: {called(event.verdict or UNCLEAR)}", "strong"), (late, "warning")]
         yield from wrap([*said, (f" “{event.note}”" if event.note else "", "plain")], width, 4)
-    yield from _grade_lines(question.grades, width)
+    yield from _grade_lines(question.grades, called, width)
 
 
-def _grade_lines(grades: list[Grade], width: int) -> Iterator[Line]:
+def _grade_lines(grades: list[Grade], called: Callable[[str], str], width: int) -> Iterator[Line]:
     for grade in grades:
         extras = f" {dumps(grade.extras)}" if grade.extras else ""
-        pieces = [(f"  {grade.grader} {_said(grade)}", "strong"), (f" {grade.reason or '(no reason given)'}", "plain")]
+        pieces = [
+            (f"  {grade.grader} {_said(grade, called)}", "strong"),
+            (f" {grade.reason or '(no reason given)'}", "plain"),
+        ]
         yield from wrap([*pieces, (extras, "dim")], width, 4)
 
 
-def _said(grade: Grade) -> str:
+def _said(grade: Grade, called: Callable[[str], str]) -> str:
     if grade.verdict == ABSTAIN:
         return "abstained"
     return (
         f"gave no verdict ({one_line(grade.written, 40)})"
         if grade.verdict == ERROR
-        else f"said {one_line(grade.verdict, 40)}"
+        else f"said {one_line(called(grade.verdict), 40)}"
     )
 
 
-def _label(question: Question) -> str:
+def _label(question: Question, called: Callable[[str], str]) -> str:
     if question.label is None:
         return "no label: the question was ruled unclear" if question.basis == UNCLEAR else "no label"
     provisional = f", provisional until {plural(question.needed, 'vote')}" if question.open else ""
     by = "inherited from" if question.basis == INHERITED else "by"
-    return f"label {spoken(question.label)}, {by} {BASES[question.basis or '']}{provisional}"
+    return f"label {called(question.label)}, {by} {BASES[question.basis or '']}{provisional}"
 
 
 def _when(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
-def _event(event: Event, question: Question) -> list[Piece]:
+def _event(event: Event, question: Question, called: Callable[[str], str]) -> list[Piece]:
     stands = question.answers.get(event.reviewer) == event
-    did = f"{_ANSWERS[event.act]} {spoken(event.verdict)}" if event.verdict else _ACTS.get(event.act, event.act)
+    did = f"{_ANSWERS[event.act]} {called(event.verdict)}" if event.verdict else _ACTS.get(event.act, event.act)
     remarks = [{None: "imported", False: "not blind"}.get(event.blind), None if stands else "no longer stands"]
     remarks += ["adopted" if event.about_id else None, "set aside" if event.reviewer in question.aside else None]
     remark = f" ({said})" if event.act == VOTE and (said := ", ".join(filter(None, remarks))) else ""

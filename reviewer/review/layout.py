@@ -247,7 +247,7 @@ def _half(case: Case, visibility: Visibility, title: str, option: str) -> Side:
         blocks += _named("other", "steps", f"{place}/steps", own["steps"] or None)
     if visibility.revealed and not first:
         blocks += _named("logged", "also logged", "", {k: v for k, v in own.items() if k != "output"} or None)
-    return Side(f"{title} · {option}" if visibility.judged else title, blocks, own.get("output"))
+    return Side(title, blocks, own.get("output"))
 
 
 def _output(value: Json, place: str, findings: list[Finding]) -> Block:

@@ -16,7 +16,7 @@ from evaldocket.review.cases import gist
 from evaldocket.review.orders import SAMPLE, texts_of
 from evaldocket.review.visibility import Visibility
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.filters import NOTE, Filter
 from evaldocket.store import names, notes, search, splits
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.notes import GivenTag
@@ -97,7 +97,7 @@ class Notebook:
     def __init__(self, store: Store, reviewer: str, chosen: Filter) -> None:
         self.store, self.reviewer, self.filter = store, reviewer, chosen
         with store.read() as db:
-            self._sought = [term for term in chosen.terms if term.key is None or names.searches_notes(db, term)]
+            self._sought = [term for term in chosen.terms if term.key is None or names.own_key(db, term) == NOTE]
             self.scope = Filter(tuple(term for term in chosen.terms if term not in self._sought))
             self._selection = Selection(db, self.scope)
         if empty := [each for each in self._sought if each.value != "*" and not search.words(each.value).strip()]:
@@ -149,7 +149,7 @@ class Notebook:
 
     def tag(self, output_ids: Collection[int], text: str) -> int:
         """Like each change here, it is one step to undo, and returns how many outputs it changed."""
-        if not (names := notes.parse_tags(text)):
+        if not (names := notes.typed_tags(text)):
             raise DocketError("Name a tag, as in made-up-policy.")
         with self.store.write(patience=PATIENCE) as db:
             return notes.change_tags(
@@ -158,8 +158,8 @@ class Notebook:
 
     def rename(self, tag: str, text: str, only: Collection[int] | None = None) -> int:
         """To a name that is in use, it merges two tags. On `only` some outputs, it splits one."""
-        if len(names := notes.parse_tags(text)) != 1:
-            raise DocketError("A tag is one word, as in made-up-policy.")
+        if len(names := notes.typed_tags(text)) != 1:
+            raise DocketError("Give one name, as in made-up-policy.")
         return self._move(tag, names, only)
 
     def remove(self, tag: str, only: Collection[int] | None = None) -> int:

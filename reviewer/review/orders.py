@@ -10,7 +10,7 @@ from evaldocket.store import search
 from evaldocket.store.database import Store, StoreError
 from evaldocket.store.queries import cases, notes
 from evaldocket.store.queries.selection import Selection
-from evaldocket.store.queue.orders import PickedQueue, ReadingQueue
+from evaldocket.store.queue.orders import AssignedQueue, PickedQueue, ReadingQueue
 from evaldocket.store.queue.queue import Queue
 
 # The order `varied`: one output of each kind in turn, so that few readings meet many kinds of failure.
@@ -83,7 +83,7 @@ def queue_in(order: str, store: Store, reviewer: str, chosen: Filter, *, backgro
     if order not in ORDERS:
         raise DocketError(f'There is no order "{order}". Use one of: {", ".join(ORDERS)}.')
     if order == QUEUE:
-        return Queue(store, reviewer, chosen)
+        return Queue(store, reviewer, chosen) if chosen else AssignedQueue(store, reviewer)
     if order == VARIED:
         return ReadingQueue(store, reviewer, chosen, VariedOrder(store, reviewer, chosen, background=background))
     hunt = Hunt(store, chosen, background=background)

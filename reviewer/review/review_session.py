@@ -13,7 +13,7 @@ from evaldocket.store import catalog
 from evaldocket.store.cancellation import CancellableQuery
 from evaldocket.store.database import NoStoreError, Store, StoreError
 from evaldocket.store.errors import DeletedError
-from evaldocket.store.names import slice_names, unknown_values
+from evaldocket.store.names import parse_filter, slice_names, unknown_values
 from evaldocket.store.queries import counts
 from evaldocket.store.queries.selection import Selection
 
@@ -40,6 +40,11 @@ class ReviewSession:
 
     def context(self) -> Context:
         return Context(self.store, reviewer=self.reviewer, python=self.python)
+
+    def parsed(self, text: str) -> Filter:
+        """A filter as this reviewer typed it."""
+        with self.store.read() as db:
+            return self.checked(parse_filter(db, text, lambda: self.reviewer))
 
     def checked(self, chosen: Filter) -> Filter:
         """Refuses a filter that names what the store does not have."""

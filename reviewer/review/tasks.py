@@ -12,7 +12,7 @@ from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.kinds import CHOICE, PAIR, other_side
 from evaldocket.rubrics.values import Json, dumps
 from evaldocket.store.database import Store
-from evaldocket.store.names import reviewer_meant
+from evaldocket.store.names import parse_filter, reviewer_meant
 from evaldocket.store.queue.orders import ReadingQueue
 from evaldocket.store.queue.queue import PATIENCE, Queue, Served
 from evaldocket.store.votes import TaskKey, record_look
@@ -50,7 +50,8 @@ class Tasks:
         self._asked: dict[str, tuple[Filter, str]] = {}  # The filter and order of each queue.
 
     def next(self, reviewer: str, filter: str, order: str) -> Task | None:
-        chosen = Filter.parse(filter)
+        with self._store.read() as db:
+            chosen = parse_filter(db, filter, lambda: reviewer)
         with self._lock:
             served = (queue := self._queue(reviewer := self._meant(reviewer), (chosen, order))).next()
             # The vote may come under another filter, or from another process, so the store must remember.

@@ -1,7 +1,10 @@
-"""Each reviewer's votes, pace and agreement with the others, and setting their votes aside."""
+"""The team: each reviewer's votes, pace and agreement, and what is asked of whom."""
 
+import re
 from collections import defaultdict
+from contextlib import suppress
 from statistics import median
+from typing import cast
 
 from evaldocket.context import Context
 from evaldocket.results import Inline, Model, Result
@@ -10,11 +13,14 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import share
-from evaldocket.store import journal
+from evaldocket.store import journal, names
+from evaldocket.store import team as stored
 from evaldocket.store.database import Store
 from evaldocket.store.queries import labels
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.queue import holds
+from evaldocket.store.queue.queue import Queue
+from evaldocket.store.votes import TaskKey
 from evaldocket.text import Page, figure_line, plural
 
 
@@ -48,11 +54,21 @@ class OpenPacket(Model):
     answered: int
 
 
+class Assignment(Model):
+    """A filter whose cases one reviewer is served first."""
+
+    reviewer: str
+    filter: str
+    left: int | None  # Questions. None where the filter names what has since been deleted.
+
+
 class ReviewersResult(Result):
     """Each reviewer's figures, and the packets that are out."""
 
     reviewers: list[ReviewerSummary]
     packets: list[OpenPacket]
+    assignments: list[Assignment]
+    saved_filters: dict[str, str]
 
 
 def team_of(store: Store, chosen: Filter) -> ReviewersResult:
@@ -61,7 +77,78 @@ def team_of(store: Store, chosen: Filter) -> ReviewersResult:
             OpenPacket(packet=each.token, reviewer=each.reviewer, until=each.last_day, questions=size, answered=back)
             for each, size, back in holds.those_out(db)
         ]
-    return ReviewersResult(reviewers=members(store, chosen), packets=out)
+    return ReviewersResult(
+        reviewers=members(store, chosen),
+        packets=out,
+        assignments=assignments(store),
+        saved_filters=saved_filters(store),
+    )
+
+
+def assignments(store: Store, only: str | None = None) -> list[Assignment]:
+    def left(reviewer: str, filter: str) -> int | None:
+        with suppress(DocketError):
+            done, total = Queue(store, reviewer, Filter.parse(filter)).progress()
+            return total - done
+        return None
+
+    with store.read() as db:
+        found = [each for each in stored.all_assignments(db) if only in (None, each[0])]
+    return [Assignment(reviewer=reviewer, filter=filter, left=left(reviewer, filter)) for reviewer, filter in found]
+
+
+def assign(context: Context, text: str, to: str) -> None:
+    if not (chosen := context.filter(text)):
+        raise DocketError("Say which cases with a filter, such as locale:de-DE.")
+    who, name = context.who, Queue(context.store, to, chosen).reviewer  # That refuses a bad name or filter.
+    with context.store.write() as db:
+        stored.assign(db, name := names.reviewer_meant(db, name), str(chosen))
+        journal.log(db, who, "assign", name)
+
+
+def unassign(context: Context, name: str, text: str) -> None:
+    who, chosen = context.who, context.filter(text)
+    with context.store.write() as db:
+        if not stored.unassign(db, name := names.reviewer_meant(db, name.strip()), str(chosen)):
+            known = "; ".join(f"{reviewer}: {filter}" for reviewer, filter in stored.all_assignments(db))
+            raise DocketError(f'"{name}" has no such assignment. Those that there are: {known or "none"}.')
+        journal.log(db, who, "unassign", name)
+
+
+def ask_second_opinion(context: Context, which: str | TaskKey, *, withdraw: bool = False) -> int:
+    """On one question, or on those under a filter. Says on how many."""
+    if isinstance(which, TaskKey):
+        output_ids, scope = [which.output_id], cast(set[int] | None, {which.criterion_id})
+    elif chosen := context.filter(which):
+        with context.store.read() as db:
+            selection = Selection(db, chosen, counting=not chosen.gives_away)  # As the queue reads it.
+            output_ids, scope = list(db.scalars(selection.ids())), selection.criterion_ids
+    else:
+        raise DocketError("Say which cases with a filter, such as is:labelled or by:me.")
+    who, change, count = context.who, stored.withdraw_second_opinion if withdraw else stored.ask_second_opinion, 0
+    for start in range(0, len(output_ids), 1000):
+        with context.store.batch() as db:
+            count += change(db, output_ids[start : start + 1000], scope)
+    if count:
+        with context.store.write() as db:
+            journal.log(db, who, "withdraw second opinion" if withdraw else "second opinion", plural(count, "question"))
+    return count
+
+
+def saved_filters(store: Store) -> dict[str, str]:
+    with store.read() as db:
+        return names.saved(db)
+
+
+def save_filter(context: Context, name: str, text: str) -> None:
+    """With no filter, the name is forgotten."""
+    if not re.fullmatch(r"[\w.-]{1,40}", name := name.strip().lower()):
+        raise DocketError("Name the filter with one word of up to 40 letters, digits and hyphens.")
+    with context.store.write() as db:
+        chosen = Selection(db, names.parse_filter(db, text, None)).filter
+        if not (chosen or name in names.saved(db)):
+            raise DocketError(f'Give the filter that "{name}" should stand for.')
+        stored.save_filter(db, name, str(chosen))
 
 
 def call_back(context: Context, name: str | None, reason: str) -> None:
@@ -143,3 +230,13 @@ def draw_team(page: Page, team: ReviewersResult) -> None:
             back = f"{each.answered:,} of {plural(each.questions, 'question')} back"
             page.say(f"{each.packet}  {each.reviewer}: {back}, held through {each.until}")
         page.say("`evaldocket reviewers --recall PACKET` calls one back.", "dim")
+    if team.assignments:
+        page.heading("Assignments")
+        for given in team.assignments:
+            left = "it names what is gone" if given.left is None else f"{plural(given.left, 'question')} left"
+            page.say(f"{given.reviewer}: {given.filter} ({left})")
+        page.say("`evaldocket reviewers --unassign NAME` ends a reviewer's.", "dim")
+    if team.saved_filters:
+        page.heading("Saved filters")
+        for name, text in team.saved_filters.items():
+            page.say(f"saved:{name}  {text}")

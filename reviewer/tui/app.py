@@ -1,14 +1,11 @@
 """The app. It wires the screens together, and hands each key to the one in front before looking at the next."""
 
-import os
 import string
 from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from time import monotonic
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
@@ -19,18 +16,17 @@ from textual.app import App
 from textual.keys import Keys
 from textual.message import Message
 
-from evaldocket.docket import Docket
-from evaldocket.flags import PathName
-from evaldocket.project import Project, find_project
+from evaldocket.project import Project, save_reviewer
 from evaldocket.review.answers import ReviewQueue
 from evaldocket.review.orders import QUEUE, VARIED
-from evaldocket.review.review_session import NoStoreError, StoreError
+from evaldocket.review.review_session import StoreError
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.text import Line, wrap
 from evaldocket.tui import keys
 from evaldocket.tui.repeats import Repeats
-from evaldocket.tui.screens.base import BaseScreen, Choice, Picker, Reader
+from evaldocket.tui.screens.base import BaseScreen, Reader
+from evaldocket.tui.screens.case_panes import PanesScreen
 from evaldocket.tui.screens.review import ReviewScreen
 
 if TYPE_CHECKING:
@@ -51,29 +47,8 @@ def split_escaped_keys() -> None:
 
 _MODULES = dict.fromkeys(["agreement", "calibration", "report"], "reports")  # Other tabs have one of their name.
 
-# What the palette offers beside the keys.
-_JOBS = {
-    "import": "Import a file: a spreadsheet, JSON, or another tool's log",
-    "run": "Call your system on generated or given inputs",
-    "grade": "Have a grader answer the rubric's criteria",
-    "shrink": "Cut failures down to small cases, and find their causes",
-    "regress": "Run the confirmed regressions",
-    "recheck": "Apply a changed rubric to stored outputs",
-    "split": "Divide the cases into train, dev and a sealed holdout",
-    "gate": "Decide: ship, hold or escalate",
-    "calibration set": "Export the labels, for a grader's author",
-    "packet": "Make a web page of cases for somebody else to label",
-    "export": "Write out records, votes, a sheet, examples or regressions",
-    "delete": "Delete a run for good, as after a wrong import",
-    "reviewer": "Go on under another name",
-    "stop": "Stop the job that is running",
-    "result": "Read what the last job said",
-}
-_PRESETS = {  # The command, and what its form begins with. An empty value must be filled in.
-    "calibration set": ("export", {"what": "calibration", "out": "labels.csv"}),
-    "packet": ("export", {"what": "packet", "reviewer": "", "count": "50", "out": "packet.html"}),
-    "export": ("export", {"out": ""}),
-}
+# These may store something under the reviewer's name, so a forgotten --as is asked about before the first of them.
+_SIGNED = (*keys.DECIDING, "options", "note", "note_at", "tag", "reveal", "edit", "wrong", "rename", "untag", "promote")
 
 
 class _JobChanged(Message):
@@ -95,8 +70,12 @@ class DocketApp(App[str], inherit_bindings=False):
         *,
         project: Project | None = None,
         job: "Job | None" = None,
+        named: bool = True,
     ) -> None:
-        """Jobs run on the `project`'s store, and their forms begin with its files. `job` is the last that ran."""
+        """Jobs run on the `project`'s store, and their forms begin with its files. `job` is the last that ran.
+
+        A reviewer who is not `named` has only a login name, which a whole team may share.
+        """
         self._repeats = Repeats()
         super().__init__(ansi_color=theme.startswith("ansi") or None)  # With NO_COLOR, Textual's themes turn grey.
         self.theme = theme
@@ -106,7 +85,7 @@ class DocketApp(App[str], inherit_bindings=False):
         self.tab = "review"
         self._tabs: dict[str, BaseScreen] = {"review": self.review}
         self._failed_at = 0.0
-        self._start = start
+        self._start, self._named = start, named
         self.project, self.job = project or Project(self.session.store.name), job
         self._asked_from: BaseScreen | None = None  # The screen that waits for the job's result.
 
@@ -125,6 +104,8 @@ class DocketApp(App[str], inherit_bindings=False):
                 self.review.enter()
                 if self._start and self.review.served is None and self.review.work.is_whole_queue:
                     await self.go_to("home")
+            if not self._named and (self.session.is_scratch or self.review.work.reading):
+                self._ask_name()
         except DocketError as error:
             self.front.tell(str(error), "error")
 
@@ -139,6 +120,8 @@ class DocketApp(App[str], inherit_bindings=False):
             await super().on_event(event)
         elif isinstance(event, events.Key) and await self._repeats.is_repeat(event, matters=self.front.decides(event)):
             self.front.tell("A key that is held down counts once. Let go, and press it again.", "warning")
+        elif self._needs_name(event):
+            self._ask_name()
         elif event.time > self._failed_at and not self._exit:
             try:
                 await self.front.press(event)
@@ -177,6 +160,8 @@ class DocketApp(App[str], inherit_bindings=False):
         self.review.work = self.review.work.reordered(QUEUE)  # These labels are wanted for a figure.
         await self.go_to("review")
         self.review.narrow(chosen)
+        if self.review.served is None:
+            self.review.do_work()
 
     async def read_on(self) -> None:
         await self.go_to("review")
@@ -185,49 +170,45 @@ class DocketApp(App[str], inherit_bindings=False):
     async def do_help(self) -> None:
         await self.open(Reader("Help", partial(self._help_lines, self.front)))
 
+    async def list_cases(self, chosen: str) -> None:
+        from evaldocket.tui.screens.cases import CasesScreen
+
+        await self.open(CasesScreen(self.session, self.session.parsed(chosen)))
+
     async def do_palette(self) -> None:
-        choices = [
-            Choice(action.hint, f"{action.description} ({keys.shown(name)})", handler)
-            for name, action in keys.ACTIONS.items()
-            if name not in ("answer", "palette") and (handler := self.front.handler(name))
-        ]
-        running = self.job is not None and self.job.status is None
-        left_out = {"result"} if running else {"stop"} if self.job else {"stop", "result"}
-        choices += [
-            Choice(name, about, partial(self.take, name)) for name, about in _JOBS.items() if name not in left_out
-        ]
-        await self.open(Picker("Command", choices, "Not here. `evaldocket --help` lists every command."))
+        await self.take("palette")
 
     async def take(self, action: str) -> None:
-        """Do one of `_JOBS`. Most open their form."""
-        from evaldocket.tui.screens import forms
+        from evaldocket.tui import palette
 
-        if action == "palette":
-            await self.do_palette()
-        elif action == "stop" and self.job:
-            self.job.stop()
-            self.job_changed()
-        elif action == "result" and self.job:
-            text = f"$ {self.job.command}\n\n{self.job.output}"
-            await self.open(Reader(self.job.state, lambda width: wrap([(text, "plain")], width)))
-        elif action == "reviewer":
-            self.front.ask("Review as", "", self._switch_reviewer)
-        elif action == "import":
-            found = [Choice(str(path), "", partial(self._import, path)) for path in forms.files_to_import()]
-            other = partial(self.front.ask, "File", "", lambda text: self._import(Path(text.strip()).expanduser()))
-            await self.open(Picker("Import", [*found, Choice("(another file)", "Type its path", other)]))
-        else:
-            command, given = _PRESETS.get(action, (action, {}))
-            await self.open(forms.FormScreen(command, self.project.defaults_for(command) | given))
+        await palette.take(self, action)
 
-    async def _import(self, file: Path) -> None:
-        from evaldocket.tui.screens.forms import ImportScreen
+    def _needs_name(self, event: events.Key | events.Paste) -> bool:
+        if self._named or not isinstance(event, events.Key) or self.front.prompt.display:
+            return False
+        action, _ = keys.action_for(event.key, event.character) or ("", 0)
+        signs = action in _SIGNED and (action != "open" or isinstance(self.front, PanesScreen))
+        return signs and self.front.handler(action) is not None and not isinstance(self.front, Reader)
 
-        await self.open(ImportScreen(file, self.project.defaults_for("import")))
+    def _ask_name(self) -> None:
+        def keep(text: str) -> None:
+            if (name := text.strip()).isdecimal():  # Answers that were typed ahead.
+                raise DocketError("No answer is saved yet. Type your name first, or just press enter.")
+            with suppress(OSError, RuntimeError):  # With no folder to keep it in, it is asked again next time.
+                save_reviewer(name or self.session.reviewer)
+            self.review_as(name or self.session.reviewer)
 
-    def _switch_reviewer(self, name: str) -> None:
+        self.front.ask("Who is reviewing?", "", keep)
+        said = f"Your answers will carry this name. It is asked once; enter alone takes “{self.session.reviewer}”."
+        self.front.tell(said, "strong", lines=2)
+
+    def review_as(self, name: str) -> None:
         if not name.strip():
             raise DocketError("Type the name that the votes should carry, or press esc.")
+        if name.strip() == self.session.reviewer:
+            self._named = True
+            self.front.tell(f"You review as {self.session.reviewer}.")
+            return
         self._refuse_while_running()
         self._close(name.strip())
 
@@ -237,7 +218,7 @@ class DocketApp(App[str], inherit_bindings=False):
         self._refuse_while_running()
         changed = lambda: self.post_message(_JobChanged())  # noqa: E731
         width = min(self.size.width, 100) - 4
-        self.job = Job(words, store=self.project.store, reviewer=self.session.reviewer, width=width, changed=changed)
+        self.job = Job(words, store=self.project.store, session=self.session, width=width, changed=changed)
         self._asked_from = self.front
         self.front.redraw_frame()
 
@@ -254,6 +235,7 @@ class DocketApp(App[str], inherit_bindings=False):
         if self.job is None or self.job.status is None or self._asked_from is None:
             return
         asked_from, self._asked_from = self._asked_from, None
+        self.review.recount()
         if self.session.is_scratch and Path(self.project.store).exists():
             self._close(self.session.reviewer)  # The job has made the store, and the app opens again on that.
         elif self.front is asked_from:
@@ -307,43 +289,3 @@ class DocketApp(App[str], inherit_bindings=False):
         from rich.traceback import Traceback
 
         self.panic(Traceback(show_locals=False))  # Textual's own prints local variables, which hold users' data.
-
-
-def run_app(
-    docket: Docket,
-    reviewer: str,
-    files: dict[str, PathName | None],
-    screen: str,
-    filter: str,
-    order: str,
-    *,
-    practice: bool,
-    unseal: str | None,
-    python: str | None,
-) -> int:
-    """Run it until the user quits, and give the exit status. `files` are the rubric and the target that were named."""
-    found, theme, job = find_project(), keys.apply_settings(), None
-    named: dict[str, Any] = {name: os.fspath(file) for name, file in files.items() if file}
-    project = replace(found, store=docket.location or "", **named)
-    while True:
-        with ExitStack() as stack:
-            opened = partial(docket.review_session, reviewer=reviewer, unseal=unseal, python=python, **named)
-            try:
-                session = stack.enter_context(opened())
-            except NoStoreError:
-                if project.store != found.store or "://" in found.store:  # More likely a slip than a new project.
-                    raise
-                # An empty store stands in, so that opening the app in the wrong folder leaves nothing there.
-                folder = stack.enter_context(TemporaryDirectory())
-                scratch = stack.enter_context(Docket.open(Path(folder, "empty.db"), create=True))
-                session = stack.enter_context(scratch.review_session(reviewer=reviewer))
-                session.is_scratch = True
-            chosen = session.checked(Filter.parse(filter))
-            work = ReviewQueue(session, chosen if screen == "review" else None, practice=practice, order=order)
-            app = DocketApp(work, (screen, chosen), theme, project=project, job=job)
-            again_as, job = app.run(), app.job
-        if again_as is None:
-            if job:
-                job.wait()
-            return app.return_code or 0
-        reviewer, screen = again_as, "home" if session.is_scratch else screen

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from evaldocket.events import PROGRESS_FD
+from evaldocket.review.review_session import ReviewSession
 from evaldocket.rubrics.sanitize import one_line
 
 
@@ -22,17 +23,18 @@ class Job:
     """One running or finished command, with its progress and all that it printed."""
 
     def __init__(
-        self, words: list[str], *, store: str, reviewer: str, width: int, changed: Callable[[], object]
+        self, words: list[str], *, store: str, session: ReviewSession, width: int, changed: Callable[[], object]
     ) -> None:
         """`changed` is called from another thread, whenever there is progress and once at the end."""
         self.words, self.progress, self.output = words, "starting", ""
         self.status: int | None = None
         self.stopping, self._changed = False, changed
+        self._runs_before = set(session.runs())
         reading, writing = os.pipe()
         # The store goes in the environment, since a URL may hold a password and other users can read a command line.
         told = {
             "EVALDOCKET_STORE": store,
-            "EVALDOCKET_REVIEWER": reviewer,
+            "EVALDOCKET_REVIEWER": session.reviewer,
             PROGRESS_FD: str(writing),
             "COLUMNS": str(width),
         }
@@ -65,6 +67,11 @@ class Job:
             return f"{self.words[0]}: {'stopping' if self.stopping else self.progress}"
         ends = {0: "is done", 3: "is done: hold", 4: "is done: escalate"}
         return f"{self.words[0]} {ends.get(self.status, 'was stopped' if self.stopping else 'failed')}"
+
+    def new_runs(self, runs: list[str]) -> list[str]:
+        """Those of the store's runs that this job made, if it was an import."""
+        made = self.words[0] == "import" and self.status is not None
+        return [name for name in runs if made and name not in self._runs_before and name in self.output]
 
     def stop(self) -> None:
         """The first time, calls in flight are waited for and stored. The second gives them up."""

@@ -216,6 +216,11 @@ class Pane(ScrollingWidget):
             self._first, self._top, self._width = section, 0, 0
         self._show_from(self._top)
 
+    def rows_needed(self, width: int, most: int) -> int:
+        """To show all of it and its title, at this width."""
+        lines = (line for section in self._sections for line in section(max(width - self._pointing, 12)))
+        return 1 + sum(1 for _ in islice(lines, most))
+
     def seek(self, sought: Callable[[Line], bool], *, onward: bool = False) -> None:
         """Scroll to the first such line, or the next below those in view; to the end where there is none."""
         self._sought, self._searched = sought, self._top + self._room if onward else 0

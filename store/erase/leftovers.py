@@ -31,7 +31,7 @@ _STREAMED = {"yield_per": 100}
 _OWN_NAMES: dict[str, list[Column[Any]]] = {
     "a run's name": [t.runs.c.name],
     "a rubric": [t.rubrics.c.body],
-    "a reviewer's name": [t.votes.c.reviewer, t.packets.c.reviewer, t.journal.c.who],
+    "a reviewer's name": [t.votes.c.reviewer, t.packets.c.reviewer, t.assignments.c.reviewer, t.journal.c.who],
     "a grader's name": [t.grades.c.grader],
 }
 
@@ -104,6 +104,9 @@ def paths_and_patterns(db: Connection, sought: SearchPhrases) -> Iterator[Edit]:
         for text in _distinct(db, column, sought):
             if column.table is t.refused_files or text[:3].lower() == "re:":
                 yield Edit(what, delete(column.table).where(column == text))
+    for column in (t.assignments.c.filter, t.saved_filters.c.filter, t.saved_filters.c.name):
+        for text in _distinct(db, column, sought):
+            yield Edit("stored filter", delete(column.table).where(column == text))
 
 
 def drop_unclaimed_replies(db: Connection) -> None:

@@ -1,5 +1,6 @@
 """Counts of what a store holds: outputs, labels, tags and tokens."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import islice
 from typing import NamedTuple
@@ -161,3 +162,14 @@ def by_run(db: Connection, selection: Selection) -> dict[int, Tokens]:
     sums = select(outputs.c.run_id, func.count(), func.sum(outputs.c.tokens_in), func.sum(outputs.c.tokens_out))
     rows = db.execute(sums.where(metered, *chosen).group_by(outputs.c.run_id))
     return {run_id: Tokens(*map(int, [*counts, *cached.get(run_id, ())])) for run_id, *counts in rows}
+
+
+def waiting(db: Connection, run_id: int) -> dict[str, int]:
+    """A run's questions that still need a vote, by criterion. All findings count as one."""
+    pools = splits.served_strata(strata.c.id).where(strata.c.run_id == run_id)
+    rows = select(criteria.c.name, criteria.c.is_finding, func.count()).select_from(tasks.join(criteria))
+    rows = rows.where(tasks.c.stratum_id.in_(pools), tasks.c.open).group_by(criteria.c.name, criteria.c.is_finding)
+    found = Counter[str]()
+    for name, is_finding, count in db.execute(rows):
+        found["findings" if is_finding else name] += count
+    return dict(found)

@@ -29,10 +29,13 @@ from evaldocket.rubrics.checks.gold import field_pointer
 from evaldocket.rubrics.criteria import ABSTAIN, ERROR, FINDING_OPTIONS, REAL, Criterion, fold, name_key
 from evaldocket.rubrics.filters import (
     ANY,
+    BY,
     KEYS,
     NOTE,
+    SAVED,
     SLICE_PREFIX,
     WHERE,
+    YIELDING,
     Filter,
     FilterError,
     Term,
@@ -48,6 +51,7 @@ from evaldocket.store.labels import INHERITED, RULING, UNCLEAR
 from evaldocket.store.models import (
     INDEXED_TOGETHER,
     NOT_VALID,
+    answers,
     bodies,
     covered,
     criteria,
@@ -63,7 +67,7 @@ from evaldocket.store.models import (
     tags,
     tasks,
 )
-from evaldocket.store.names import find_slice, in_slice, is_expression, searches_notes
+from evaldocket.store.names import find_slice, in_slice, own_key
 from evaldocket.store.queries import cases
 from evaldocket.store.splits import HELD
 
@@ -234,8 +238,11 @@ class Selection:
         searches = {place for place, term in enumerate(ranked) if term.key is None and db.dialect.name == "sqlite"}
         self._gathered = searches - {self._walked}
         self._ranged = self._walked >= 0 and ranked[self._walked].key in RANGED and ranked[self._walked]
-        self.by_notes = any(searches_notes(db, term) for term in chosen.terms)
-        prying = self.by_notes or any(term.key in _PRYING or is_expression(db, term) for term in chosen.terms)
+        own = {term: own_key(db, term) for term in chosen.terms}
+        self.by_notes = NOTE in own.values()
+        voted = any(key == BY and not term.negated for term, key in own.items()) or "labelled" in chosen.values("is")
+        self.settled_too = chosen.about_votes or voted  # A queue then serves what others have answered, too.
+        prying = self.by_notes or WHERE in own.values() or any(term.key in _PRYING for term in chosen.terms)
         self.hides_sealed = not splits.is_unsealed(db) and (not counting or prying)
         if self.hides_sealed:
             self._lists.append((True, select(outputs.c.id).where(outputs.c.split.in_(splits.SEALED))))
@@ -414,14 +421,20 @@ class Selection:
                 theirs = select(grades.c.grader).where(*same, grades.c.grader.in_(self._graders[value]), DECIDED)
                 how = ~contradicts(self._criteria) if term.key == "agrees" else contradicts(self._criteria)
                 return self._scoped(tasks).where(tasks.c.label.is_not(None), theirs.where(how).exists())
-            case _ if searches_notes(db, term):
+            case _ if own_key(db, term) == BY:
+                voted = names.voted_by(db, value)
+                scope = self.criterion_ids
+                return voted if scope is None else voted.where(answers.c.criterion_id.in_(scope))
+            case _ if own_key(db, term) == SAVED:
+                raise FilterError(f'"{term}" cannot stand here. Write out what it stands for.')
+            case _ if own_key(db, term) == NOTE:
                 if value != ANY and not search.words(value).strip():
                     raise FilterError(f'"{value}" has no letter or digit to search for.')
                 return listed(notes.outputs_saying(db, value))
-            case _ if is_expression(db, term):
+            case _ if own_key(db, term) == WHERE:
                 return where(db, value, [catalog.find_run(db, name).id for name in self.filter.values("run")])
             case _:
-                return in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), (*KEYS, WHERE, NOTE)), value)
+                return in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), (*KEYS, *YIELDING)), value)
 
     def _state(self, state: str) -> Select[Any]:
         if state == "unlabelled":
@@ -429,6 +442,8 @@ class Selection:
             return self._scoped(tasks).where(
                 tasks.c.label.is_(None), asked.where(strata.c.id == tasks.c.stratum_id).exists()
             )
+        if state == "labelled":
+            return self._scoped(tasks).where(tasks.c.label.is_not(None))
         if state == "disagree":
             same = (grades.c.output_id == tasks.c.output_id, grades.c.criterion_id == tasks.c.criterion_id)
             against = self._scoped(grades).where(*same, contradicts(self._criteria))

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, inser
 
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.database import upsert
-from evaldocket.store.models import answers, holds, leases, packets, settings, tasks
+from evaldocket.store.models import answers, holds, leases, packets, second_opinions, settings, tasks
 from evaldocket.store.votes import TaskKey
 
 OUT, BACK, LEFT_OUT = "out", "back", "left out"
@@ -116,6 +116,18 @@ def lapsed(db: Connection, conditions: list[ColumnElement[bool]]) -> list[int]:
     rows = select(tasks.c.output_id).select_from(holds.join(packets)).where(*_ON_TASK, tasks.c.open, *conditions)
     rows = rows.where(holds.c.state == OUT, packets.c.until <= time.time())
     return list(db.scalars(rows.order_by(tasks.c.position.desc())))
+
+
+def second_opinions_for(db: Connection, reviewer: str, conditions: list[ColumnElement[bool]]) -> list[tuple[int, int]]:
+    """Some outputs, with their strata, on which others have voted and one more vote is asked for. The first is last."""
+    asked = select(second_opinions.c.output_id)
+    if db.scalar(asked.limit(1)) is None:
+        return []
+    on_task = (answers.c.output_id == tasks.c.output_id, answers.c.criterion_id == tasks.c.criterion_id)
+    mine = select(answers.c.vote_id).where(*on_task, answers.c.reviewer == reviewer)
+    rows = select(tasks.c.output_id, tasks.c.stratum_id).where(tasks.c.output_id.in_(asked), tasks.c.open)
+    rows = rows.where(tasks.c.votes > 0, ~mine.exists(), *conditions).order_by(tasks.c.position).limit(200)
+    return [(output_id, stratum_id) for output_id, stratum_id in db.execute(rows)][::-1]
 
 
 # Who has which output on screen, so that nobody does needless work and everyone resumes where they were.

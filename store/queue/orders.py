@@ -1,15 +1,16 @@
 """Other ways through the outputs: chosen ones first, a pass for reading, and a practice round."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Protocol
 
-from sqlalchemy import Select, bindparam, func, literal_column, select
+from sqlalchemy import Connection, Select, bindparam, func, literal_column, select
 
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.store import notes, votes
 from evaldocket.store.database import Store
-from evaldocket.store.models import outputs, readings, tasks
+from evaldocket.store.models import assignments, outputs, readings, tasks
 from evaldocket.store.models import votes as history
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.notes import first_unread, last_read
@@ -17,6 +18,39 @@ from evaldocket.store.queries.selection import Selection
 from evaldocket.store.queue.queue import PATIENCE, Progress, Queue, Served
 from evaldocket.store.splits import CURRENT
 from evaldocket.store.votes import TaskKey
+
+
+class AssignedQueue(Queue):
+    """The whole queue, after the cases that are assigned to this reviewer."""
+
+    _assigned: list[Queue] | None = None
+
+    def answer(
+        self, served: Served, verdict: str | None, *, note: str = "", blind: bool = True, seconds: float | None = None
+    ) -> None:
+        telling = [each.selection for each in self._assigned or () if each.filter.gives_away]
+        if telling:
+            with self.store.read() as db:
+                blind = blind and not any(each.has(db, served.case.id) for each in telling)
+        super().answer(served, verdict, note=note, blind=blind, seconds=seconds)
+        for plan in (plan for each in self._assigned or () for plan in each._plans.values()):
+            plan.answered(served.question.stratum_id, verdict)
+
+    def _replan(self, db: Connection) -> None:
+        super()._replan(db)
+        texts = db.scalars(select(assignments.c.filter).where(assignments.c.reviewer == self.reviewer))
+        self._assigned = []
+        for text in texts.all():
+            with suppress(DocketError):  # It names what has since been deleted.
+                self._assigned.append(Queue(self.store, self.reviewer, Filter.parse(text)))
+
+    def _from_runs(self) -> Served | None:
+        for queue in self._assigned or ():
+            if served := queue._from_runs():
+                self._on_screen = served.case.id
+                return served
+        return super()._from_runs()
+
 
 # A queue that serves outputs of someone else's choosing first. Their labels count as picked by hand.
 

@@ -39,7 +39,7 @@ class PacketQueue(Queue):
     def _lease(self, case: Case, wanted: list[Question]) -> list[Question]:
         """A sealed case is stepped over. That is noted, or the sample would end at it."""
         with self.store.write(durable=False, alone=False) as db:
-            room = holds.with_room(db, case.id, self.reviewer, settled_too=self.filter.about_votes)
+            room = holds.with_room(db, case.id, self.reviewer, settled_too=self.selection.settled_too)
             wanted = [question for question in wanted if question.key.criterion_id in room]
             state = holds.LEFT_OUT if case.sealed else holds.OUT
             self._taken = [(_hold(next(self._numbers), each, self.reviewer, state), each) for each in wanted]

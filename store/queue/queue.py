@@ -139,7 +139,7 @@ class Queue:
         its_task = select(tasks.c.output_id).where(ANSWERED, SERVED, *chosen)
         voted = select(func.count()).where(answers.c.reviewer == self.reviewer, answers.c.verdict.is_not(None))
         done = [voted.where(its_task.exists())]
-        if not self.filter.about_votes:
+        if not self.selection.settled_too:
             done = [in_queue.where(~tasks.c.open), voted.where(its_task.where(tasks.c.open).exists())]
         with self.store.read() as db:
             total = db.scalar(in_queue if self.filter else served_strata(func.sum(strata.c.size))) or 0
@@ -173,9 +173,10 @@ class Queue:
         if self.filter and len(few := self.selection.page(db, _FEW)) < _FEW:
             self._conditions = [tasks.c.output_id.in_(few), *self._conditions]
         self._heads = Heads(
-            self.reviewer, self._conditions, closed_too=self.filter.about_votes, as_if_answered=self.AS_IF_ANSWERED
+            self.reviewer, self._conditions, closed_too=self.selection.settled_too, as_if_answered=self.AS_IF_ANSWERED
         )
         self._lapsed = holds.lapsed(db, self._conditions)
+        self._second_opinions = holds.second_opinions_for(db, self.reviewer, [*self._conditions, SERVED])
         self._run_ids = list(db.scalars(served_strata(strata.c.run_id).distinct().order_by(strata.c.run_id.desc())))
         self._plans: dict[int, Plan] = {}
         self._stamp = tuple(db.execute(_STAMP).one())
@@ -191,6 +192,9 @@ class Queue:
         return held if held and self.selection.has(db, held) else None
 
     def _from_runs(self) -> Served | None:
+        while self._second_opinions:
+            if served := self._serve(*self._second_opinions.pop()):
+                return served
         while self._lapsed:
             if served := self._serve(self._lapsed.pop()):
                 return served
@@ -221,7 +225,7 @@ class Queue:
             question
             for question in case.questions
             if question.stratum_id in plan.pools and self.reviewer not in question.answers
-            if (question.open or self.filter.about_votes) and (scope is None or question.key.criterion_id in scope)
+            if (question.open or self.selection.settled_too) and (scope is None or question.key.criterion_id in scope)
             if question.stratum_id == pool_id or not plan.waits(question.stratum_id)
             if question.stratum_id in self._sought or not self._findings_only
         ]
@@ -231,7 +235,7 @@ class Queue:
 
     def _lease(self, case: Case, wanted: list[Question]) -> list[Question]:
         """Those of an output's questions that others have left room on. An unwritable store still serves them."""
-        if wanted and not self.filter.about_votes:
+        if wanted and not self.selection.settled_too:
             output_id = case.id
             with suppress(StoreError), self.store.write(patience=_LEASE_PATIENCE, durable=False, alone=False) as db:
                 room = holds.with_room(db, output_id, self.reviewer)
@@ -242,7 +246,7 @@ class Queue:
     def _deferred(self) -> Served | None:
         mine = select(tasks.c.output_id, tasks.c.criterion_id).join(answers, ANSWERED)
         mine = mine.where(answers.c.reviewer == self.reviewer, answers.c.verdict.is_(None), *self._conditions)
-        if not self.filter.about_votes:
+        if not self.selection.settled_too:
             mine = mine.where(tasks.c.open)
         mine = mine.where(SERVED)
         with self.store.read() as db:

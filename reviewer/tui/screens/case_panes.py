@@ -153,6 +153,19 @@ class CaseViewScreen(PanesScreen):
         elif self.served:
             self.copy("record", self.visibility_of(self.served).record_of(self.served.case))
 
+    def redraw_question(self) -> None:
+        super().redraw_question()
+        if self._above.display and self.served:
+            self._above.styles.height = None if self.zoomed else self._rows_above()
+
+    def _rows_above(self) -> int:
+        """A pair's input takes the rows that it needs, up to a third, and beyond that what the outputs leave."""
+        width, height = self.app.size
+        rows = (height - 4 - len(list(self.question_lines(width)))) * (7 if len(self.panes) > 3 else 10) // 10
+        stacked = self._sides.has_class("stacked")
+        below = max(pane.rows_needed(width if stacked else width // 2 - 1, rows) for pane in self.panes[:2])
+        return min(self._above.rows_needed(width, rows), max(rows - below * (1 + stacked), rows // 3, 2))
+
     def _set_pair(self, pair: bool) -> None:
         if pair != (self._above in self.panes):
             self.panes = [*self.panes, self._above] if pair else self.panes[:-1]

@@ -137,7 +137,7 @@ class CasesScreen(BaseScreen):
 
     def __init__(self, session: ReviewSession, chosen: Filter) -> None:
         super().__init__()
-        self._session, self._filter = session, chosen
+        self._session, self.filter = session, chosen
         self._listing: Listing | None = None
         self._count: int | None = None
         self._revealed = False
@@ -153,12 +153,12 @@ class CasesScreen(BaseScreen):
 
     def summary(self) -> str:
         return " · ".join(
-            filter(None, ["" if self._count is None else plural(self._count, "output"), str(self._filter)])
+            filter(None, ["" if self._count is None else plural(self._count, "output"), str(self.filter)])
         )
 
     def enter(self) -> None:
         if self._listing is None:
-            self._narrow(str(self._filter))
+            self._narrow(str(self.filter))
             return
         near = slice(max(self._rows.cursor - 2 * PAGE, 0), self._rows.cursor + 2 * PAGE)
         self._listing.revealed = self._revealed
@@ -167,7 +167,7 @@ class CasesScreen(BaseScreen):
 
     def do_filter(self) -> None:
         self.tell("For example: is:failure -code:PARSE_ERROR origin:production refund", "dim")
-        self.ask("Filter", str(self._filter), self._narrow)
+        self.ask("Filter", str(self.filter), self._narrow)
 
     def do_reveal(self) -> None:
         self._revealed = not self._revealed
@@ -175,11 +175,11 @@ class CasesScreen(BaseScreen):
         self.enter()
 
     async def do_work(self) -> None:
-        await self.docket.review_only(str(self._filter))
+        await self.docket.review_only(str(self.filter))
 
     async def do_open(self) -> None:
         if self._rows.current:
-            await self.docket.open(CaseScreen(ReviewQueue(self._session, self._filter), self._step))
+            await self.docket.open(CaseScreen(ReviewQueue(self._session, self.filter), self._step))
 
     async def do_close(self) -> None:
         if not await self.docket.go_back():
@@ -190,10 +190,10 @@ class CasesScreen(BaseScreen):
         return self._rows.items[self._rows.cursor].id
 
     def _narrow(self, text: str) -> None:
-        listing = self._listing = Listing(self._session, Filter.parse(text), revealed=self._revealed)
+        listing = self._listing = Listing(self._session, self._session.parsed(text), revealed=self._revealed)
         self.cancel()  # The last filter's count would slow this one's page.
         why = " ".join(self._session.unknown_values(listing.filter)) or "Nothing matches."
-        self._filter, self._count = listing.filter, None
+        self.filter, self._count = listing.filter, None
         heads = Listed(
             0, "id", "run", "findings", "is it real?" if listing.about_findings else "label", "grade", "input"
         )

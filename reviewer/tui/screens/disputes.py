@@ -57,7 +57,7 @@ class DisputesScreen(QuestionScreen):
                 if served.question.ruling and served.question.disputed
                 else "Votes and grades"
             )
-            self.panes[2].show(title, partial(words.dispute_lines, served.question, names=self._names))
+            self.panes[2].show(title, partial(words.dispute_lines, served.question, self.reviewer, names=self._names))
             return
         more = f"{keys.shown('more')} adds the labels that contradict the grader." * (not self._against_grader)
         none = "No dispute is open. Split votes and “can't tell” come here; `overlap` in a rubric gets second votes."
@@ -68,7 +68,7 @@ class DisputesScreen(QuestionScreen):
         return None
 
     def history_lines(self, served: Served, width: int) -> Iterator[Line]:
-        return words.dispute_lines(served.question, width, names=self._names)
+        return words.dispute_lines(served.question, self.reviewer, width, names=self._names)
 
     def answer(self, verdict: str | None) -> None:
         assert self.served

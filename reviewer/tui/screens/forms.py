@@ -13,6 +13,7 @@ from evaldocket.flags import Option, options_of
 from evaldocket.formats import columns
 from evaldocket.formats.fields import field_named
 from evaldocket.formats.source import ReadOptions
+from evaldocket.rubrics.criteria import fold, is_missing
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.sanitize import one_line
 from evaldocket.text import Line, clip, fit, wrap
@@ -164,6 +165,10 @@ _ROLES = {
     "": "Keep it under its own name.",
 }
 
+_OF_ONE = {"pass": "The output is acceptable.", "fail": "It is not.", "": "Read it as it is written."}
+_OF_PAIRS = {"a": "The output is better.", "b": "The second answer is better.", "tie": "Neither is.", "": _OF_ONE[""]}
+_MOST_VERDICTS = 8
+
 
 class ImportScreen(FormScreen):
     """The form of `import`, with a row for each of the file's columns, on which its field is chosen."""
@@ -175,14 +180,16 @@ class ImportScreen(FormScreen):
             self._columns = columns.first_rows(file, ReadOptions())
         except OSError as error:
             raise DocketError(f"{file}: {error.strerror}.") from error
-        self._roles, self._criterion = columns.guessed(list(self._columns)), "acceptable"
+        self._roles = columns.guessed(list(self._columns))
+        self._criterion = "better" if "versus" in self._roles.values() else "acceptable"
+        self._meanings: dict[str, str] = {}
 
     def fields(self) -> Iterator[Field]:
         yield Field("Preview", "", "See what would be imported. Nothing is written.", self._preview, "good")
         yield Field("Import", "", "Check the outputs, and store them with their grades and votes.", self.start, "good")
         for name, cells in self._columns.items():
             role = self._roles.get(name) or field_named(name)
-            shown = " · ".join(one_line(cell, 40) for cell in cells)
+            shown = " · ".join(one_line(cell, 40) for cell in cells[:3])
             yield Field(name, f"→ {role}" if role else "", shown, partial(self._choose, name))
         if {"vote", "grade"} & set(self._roles.values()):
             about = "The name of the question that the votes and grades answer, as the rubric has it if there is one."
@@ -192,12 +199,35 @@ class ImportScreen(FormScreen):
                 about,
                 lambda: self.ask("Criterion", self._criterion, self._keep_criterion),
             )
+        for word in self._verdicts():
+            about = "What this verdict means. Enter chooses an option for it."
+            meant = self._meanings.get(word)
+            yield Field(f"verdict {word}", f"→ {meant}" if meant else "", about, partial(self._choose_meaning, word))
         yield from self.flag_fields()
+
+    def _verdicts(self) -> list[str]:
+        """Those in the first rows of the columns of votes and grades, unless they are too many to be options."""
+        judged = (cells for name, cells in self._columns.items() if self._roles.get(name) in ("vote", "grade"))
+        found = sorted({fold(cell) for cells in judged for cell in cells if not is_missing(cell)})
+        return found if len(found) <= _MOST_VERDICTS else []
+
+    async def _choose_meaning(self, word: str) -> None:
+        def keep(option: str) -> None:
+            self._meanings[word] = option.strip()
+            self.redraw()
+
+        meanings = _OF_PAIRS if "versus" in self._roles.values() else _OF_ONE
+        choices = [Choice(option or "(as it is)", about, partial(keep, option)) for option, about in meanings.items()]
+        other = Choice("(another)", "Type the option's name.", partial(self.ask, f"{word} means", "", keep))
+        await self.docket.open(Picker(f"{one_line(word, 30)} means", [*choices, other]))
 
     def words(self) -> list[str]:
         command, *rest = super().words()
         at = rest.index("--") if "--" in rest else len(rest)
-        return [command, *rest[:at], *(word for each in self._maps() for word in ("--map", each)), *rest[at:]]
+        own = [word for each in self._maps() for word in ("--map", each)]
+        for word in filter(self._meanings.get, self._verdicts()):
+            own += ["--spelling", f"{word}={self._meanings[word]}"]
+        return [command, *rest[:at], *own, *rest[at:]]
 
     def _maps(self) -> Iterator[str]:
         roles = {name: role for name in self._columns if (role := self._roles.get(name) or field_named(name))}

@@ -90,7 +90,7 @@ class ListOfNotes(BaseScreen):
         )
 
     def ask_tag(self, label: str, submit: Callable[[str], None]) -> None:
-        self.ask(label, "", submit, list(self.session.tags()))
+        self.ask(label, "", submit, [f"{tag}," for tag in self.session.tags()])
 
     def do_rename(self) -> None:
         tag = self.tag
@@ -187,7 +187,7 @@ class NotesScreen(ListOfNotes):
         self._narrow("")
 
     def _narrow(self, text: str) -> None:
-        self.book = Notebook(self.session.store, self.session.reviewer, Filter.parse(text))
+        self.book = Notebook(self.session.store, self.session.reviewer, self.session.parsed(text))
         self.ticked.clear()
         self.rows.show([], "")
         self.tell("")

@@ -260,8 +260,7 @@ class QuestionScreen(CaseViewScreen):
         line = [(f"{said} {_short(served.case.record.id)}", "good")]
         if verdict is not None:
             self.answered = served
-            line += [(f" ({verdict})", "dim")] * (verdict in self.visibility_of(served).sides)
-            if graders := words.graders_said(served.question, verdict):
+            if graders := words.graders_said(served.question, verdict, self.reviewer):
                 line += [(" · ", "dim"), *graders, (f" · {keys.shown('reason')} for why", "dim")]
         self.tell(line)
 
@@ -288,8 +287,9 @@ class QuestionScreen(CaseViewScreen):
 
     def do_tag(self) -> None:
         if self.served:
-            mine = "".join(f"{name} " for name in self.served.case.tags_of(self.reviewer))
-            self.ask("Tags", mine, partial(self._keep_tags, self.served.case), list(self.work.session.tags()))
+            mine = "".join(f"{name}, " for name in self.served.case.tags_of(self.reviewer))
+            known = [f"{tag}," for tag in self.work.session.tags()]
+            self.ask("Tags", mine, partial(self._keep_tags, self.served.case), known)
 
     def _keep_tags(self, case: Case, text: str) -> None:
         self.work.tag(case, text)

@@ -271,6 +271,16 @@ class ReviewScreen(ReadingScreen):
         self.tell("This filter gives the grade away, so votes under it are not blind." * self.work.filter.gives_away)
         self.enter()
 
+    def do_work(self) -> None:
+        if self.served is None and (wider := self.work.settled_by_others()) and wider.queue.next():
+            self.work, self._progress = wider, None
+            self.enter()
+            self.tell("Others have labelled these already. Your votes will count beside theirs.", "dim")
+        else:
+            self.tell(
+                "Answer what is left here first." if self.served else "There is no other question to answer here."
+            )
+
     async def do_order(self) -> None:
         choices = [Choice(name, about, partial(self.reorder, name)) for name, about in ORDERS.items()]
         await self.docket.open(Picker("Order", choices))
@@ -324,8 +334,8 @@ class ReviewScreen(ReadingScreen):
             f"{keys.shown('agreement')}  see how far the grader agrees\n{keys.shown('cases')}  browse the cases\n"
             f"{keys.shown('disputes')}  settle disputes\n"
             f"{keys.shown('left')}  look back over your answers\n"
-            f"{keys.shown('home')}  go home, to export the labels or decide on a release\n\n"
-            "For a second opinion on labelled cases, set `overlap` in the rubric and run `evaldocket recheck`."
+            f"{keys.shown('work')}  answer those that others have labelled\n"
+            f"{keys.shown('home')}  go home, to export the labels or decide on a release"
         )
         if not (matches or self.work.filter):
             onward = f"{keys.shown('home')}  go home, to import a file\n\n"
@@ -348,6 +358,8 @@ class ReviewScreen(ReadingScreen):
         asked_at = self._unsettled
 
         def counted(progress: Progress) -> None:
+            if self._progress and (why := self.work.why_changed(self._progress, progress)):
+                self.tell(why, "warning", lines=2)
             if self._unsettled != asked_at:  # The count may or may not hold the answers given meanwhile.
                 self._progress = self._progress or Progress(max(progress.done - self._unsettled, 0), progress.total)
             else:

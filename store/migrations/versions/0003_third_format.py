@@ -82,6 +82,9 @@ def upgrade() -> None:
     def keys(*names: str) -> list[sa.Column[str]]:
         return [sa.Column(name, TEXT, primary_key=True) for name in names]
 
+    def texts(*names: str) -> list[sa.Column[str]]:
+        return [sa.Column(name, TEXT, nullable=False) for name in names]
+
     run_facts = op.create_table("run_facts", of("run"), *keys("kind", "name"), sa.Column("value", TEXT, nullable=False))
     op.create_table("files_read", *keys("version", "revision", "path"), sa.Column("digest", TEXT, nullable=False))
     redactions = op.create_table("redactions", of("run"), *keys("wanted"))
@@ -89,6 +92,14 @@ def upgrade() -> None:
     counts = (sa.Column(name, sa.Integer(), nullable=False) for name in ("cache_read", "cache_write", "cache_write_1h"))
     op.create_table("cached_tokens", of("output"), *counts)
     op.create_table("pending_purges", of("output"), sa.Column("renamed", sa.Boolean(), nullable=False))
+    op.create_table(
+        "second_opinions",
+        of("output"),
+        sa.Column("criterion_id", sa.Integer(), sa.ForeignKey("criteria.id"), primary_key=True),
+        sa.Column("needed", sa.Integer(), nullable=False),
+    )
+    op.create_table("assignments", sa.Column("id", sa.Integer(), primary_key=True), *texts("reviewer", "filter"))
+    op.create_table("saved_filters", *keys("name"), *texts("filter"))
     op.add_column("journal", sa.Column("unfinished", sa.Boolean(), nullable=True))
     op.add_column("holds", sa.Column("touched", sa.Double(), nullable=True))
     op.add_column("trials", sa.Column("redacted", sa.Boolean(), nullable=True))

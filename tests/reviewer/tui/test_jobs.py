@@ -33,7 +33,7 @@ def test_from_a_spreadsheet_in_an_empty_folder_to_labels_and_a_decision(command,
     )
     with Terminal(command=command) as terminal:
         terminal.wait_for("Who is reviewing?")
-        step(terminal, "ana" + ENTER, "There is no output here yet")
+        step(terminal, "ana" + ENTER, "Home · ana")
         step(terminal, ENTER, "week.csv")
         step(terminal, ENTER, "--map input=Prompt")
         step(terminal, ENTER, "A dry run: nothing was stored")
@@ -77,7 +77,7 @@ def test_votes_go_on_while_a_job_runs_and_it_can_be_stopped(command, store, fold
     Path("evaldocket.toml").write_text(f'rubric = "{REFUND}"\ntarget = "slow.yaml"\n')
     with Terminal(command=command) as terminal:
         terminal.wait_for("[Review]")
-        step(terminal, ":run your system" + ENTER, "(needed)")
+        step(terminal, ":run" + ENTER, "(needed)")
         step(terminal, f"{ENTER}slow{ENTER}{DOWN * 4}{ENTER}200{ENTER}", "--generate 200")
         step(terminal, "k" * 4 + ENTER, " 1%")
         step(terminal, "1", "1/2")
@@ -97,6 +97,33 @@ async def test_home_spends_no_look_at_the_holdout(opened, store):
         async with opened() as app:
             shown = await app.keys("~")
         assert "first look" not in shown and "do not yet say whether to trust it" in shown
+
+
+def test_a_forgotten_name_is_asked_for_before_the_first_vote_and_only_once(command, store, folder, votes, monkeypatch):
+    monkeypatch.delenv("EVALDOCKET_REVIEWER", raising=False)
+    fill(store, [refund(n) for n in range(3)])
+    with Terminal(command=command) as terminal:
+        terminal.wait_for("ticket")
+        step(terminal, "112" + ENTER, "No answer is saved yet")
+        step(terminal, "\x7f\x7fana" + ENTER, "0/3 · ana")
+        step(terminal, "1", "1/3")
+    with Terminal(command=command) as terminal:
+        terminal.wait_for("1/3 · ana")
+        step(terminal, "1", "2/3")
+    assert [vote["reviewer"] for vote in votes()] == ["ana", "ana"]
+
+
+def test_numbered_verdicts_are_given_their_meaning_and_the_import_is_taken_back(command, store, folder):
+    Path("ab.csv").write_text("prompt,response1,response2,human\nHi,Hello,Go away,1\nBye,What?,Goodbye,2\n")
+    with Terminal(command=command) as terminal, Docket(store) as docket:
+        terminal.wait_for("There is no output here yet")
+        step(terminal, ENTER + ENTER, "verdict 2")
+        step(terminal, f"{DOWN * 7}{ENTER}a{ENTER}{DOWN}{ENTER}b{ENTER}", "→ b")
+        step(terminal, "k" * 7 + ENTER, "import is done")
+        assert [vote["verdict"] for vote in docket.export("votes")] == ["a", "b"]
+        step(terminal, "q:take back" + ENTER, "delete --run ab")
+        step(terminal, ENTER + ENTER, "delete is done")
+        assert docket.run_names() == []
 
 
 def test_columns_are_shown_and_guessed(folder):
