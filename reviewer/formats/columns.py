@@ -70,7 +70,7 @@ def _rows(source: Source, format: str) -> Iterator[dict[str, str]]:
 
 def guessed(columns: list[str]) -> dict[str, str]:
     """By column, for those that are not named as a field already. No two are taken for the same single field."""
-    taken, found = {field_named(name) for name in columns}, {}
+    taken, found = {field_named(name) for name in columns}, dict[str, str]()
     for name in columns:
         words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
         field = next((field for field, hints in _HINTS.items() if words & hints), None)
