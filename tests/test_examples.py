@@ -165,7 +165,7 @@ def test_traces_retrieval_and_pairs_show_what_the_page_says(follow, cli):
 
 def test_raw_outputs_lead_to_a_trusted_grader(follow):
     printed = follow("tutorial.md", "A larger example")
-    assert "A gain on dev" in printed and printed.index("Not trusted") < printed.index("Trusted, ")
+    assert "A gain on dev" in printed and printed.index("Not trusted") < printed.index("Trusted: ")
 
 
 def test_a_packet_and_a_workbook_go_out(follow, demo_at_hand):

@@ -41,6 +41,7 @@ from evaldocket.store.queries.selection import Selection
 from evaldocket.store.splits import Holdout
 
 NO_VALUE = "(none)"
+FEWEST_TO_RANK = 3  # Labelled families. Many labels on the variants of one case say little about its slice.
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Row:
     threshold: float | None = None  # The lowest passing score that would serve best.
     threshold_moves: bool = False  # Adopting it would change a labelled output's grade.
     stand_in: AltTest | None = None  # With three reviewers or more.
+    families: int = 0  # Of the labelled outputs that the grader, if there is one, gave an answer on.
 
 
 @dataclass
@@ -295,7 +297,11 @@ def _row(
     if contests and len(contests.rows):
         stand_in = contests.test(np.isin(contests.rows, contests.rows if rows is None else rows), epsilon)
     about = (grader, part, chosen.plus("grader", grader), len(labelled), labels)
-    return Row(*about, rate, figures, level=level, stand_in=stand_in)
+    counted = labelled.label != NONE
+    if grader and figures and not figures.with_score:
+        counted &= labelled.verdicts(grader) >= 0
+    families = len(np.unique(labelled.family[counted]))
+    return Row(*about, rate, figures, level=level, stand_in=stand_in, families=families)
 
 
 def leading(row: Row) -> Estimate:

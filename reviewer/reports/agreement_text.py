@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from evaldocket.reports.agreement import AgreementResult, Row, Subject, leading, led_by
+from evaldocket.reports.agreement import FEWEST_TO_RANK, AgreementResult, Row, Subject, leading, led_by
 from evaldocket.reports.holdout import draw_examples, draw_holdout
 from evaldocket.reports.pass_rates import CriterionRates
 from evaldocket.rubrics.criteria import ABSTAIN, ERROR, FAIL
@@ -34,6 +34,31 @@ from evaldocket.text import (
 )
 
 NAMES = {"spearman": "Spearman", "mae": "mean error", "auc": "AUC"}
+_MEANINGS = {
+    "TPR": "passes what people pass",
+    "TNR": "catches what people fail",
+    "accuracy": "gives people's answer",
+    "kappa": "agrees beyond chance",
+    "weighted κ": "agrees beyond chance",
+    "AC1": "agrees beyond chance",
+    "macro F1": "matches on each option",
+    "Spearman": "ranks as people do",
+    "mean error": "is off on average",
+    "AUC": "scores a pass above a fail",
+}
+_OF_AN_OPTION = {"TPR": "chooses it as people do", "TNR": "leaves it off as people do"}
+_COLUMNS = {"F1*": "macro F1", "error": "mean error"}
+_NAME_WIDTH = 35
+
+
+def _explained(name: str, *, of_option: bool = False) -> str:
+    return f"{(_MEANINGS | _OF_AN_OPTION if of_option else _MEANINGS)[name]} ({name})"
+
+
+def legend(columns: list[str], *, of_option: bool = False) -> str:
+    """What the figures in these columns say of a grader."""
+    names = [name for column in columns if (name := _COLUMNS.get(column, column)) in _MEANINGS]
+    return f"How far it {', '.join(_explained(name, of_option=of_option) for name in names)}."
 
 
 def scored(row: Row) -> tuple[dict[str, Estimate], bool]:
@@ -61,9 +86,11 @@ def draw_scores(page: Page, subject: Subject, row: Row) -> None:
     for name, figure in figures.items():
         remark = [("" if estimated else " as labelled", "dim"), (figure.reason and f" {figure.reason}", "dim")]
         if name == "mae":
-            page.add([(fit(NAMES[name], 11), "plain"), *with_interval(figure), *remark])
+            page.add([(fit(_explained(NAMES[name]), _NAME_WIDTH), "plain"), *with_interval(figure), *remark])
         else:
-            figure_line(page, NAMES[name], figure, remark)
+            figure_line(page, _explained(NAMES[name]), figure, [("", "dim")], name_width=_NAME_WIDTH)
+            if said := "".join(text for text, _ in remark).strip():
+                page.say(said.capitalize() + ".", "dim")
     if figures and subject.criterion.threshold is not None:
         page.say(f"By the rubric, a score of {subject.criterion.threshold:g} or more is a pass.", "dim")
     if row.threshold_moves:
@@ -74,7 +101,7 @@ def draw_scores(page: Page, subject: Subject, row: Row) -> None:
 
 
 def draw_pairs(page: Page, figures: dict[str, Estimate]) -> None:
-    figure_line(page, "grader's", figures["graders_win_rate"], [(" win rate of a, by the grader", "dim")])
+    figure_line(page, "win rate of a, by the grader", figures["graders_win_rate"], name_width=_NAME_WIDTH)
     if (contradicted := figures["contradicted"]).value is not None:
         page.say(f"Asked in both orders, the grader contradicts itself {in_words(contradicted)} of the time.")
     if (bias := figures["longer_bias"]).value is not None:
@@ -120,7 +147,7 @@ def draw_agreement(page: Page, measured: AgreementResult, only: tuple[Subject, s
                 whole, *slices = grouped
                 _overall(page, subject, whole)
                 tables = [list(rows) for _, rows in groupby(slices, lambda row: row.slice and row.slice[0])]
-                for rows in sorted(tables, key=lambda rows: leading(rows[0]).high or 1):
+                for rows in sorted(tables, key=lambda rows: leading(_ranked(rows)[0]).high or 1):
                     draw_slices(page, subject, rows, led_by(whole))
         _reviewers(page, subject)
     draw_holdout(page, measured.holdout)
@@ -173,10 +200,10 @@ def level_name(subject: Subject) -> str:
 def _level(page: Page, subject: Subject, row: Row) -> None:
     figure = row.level or row.pass_rate
     if subject.criterion.kind == NUMBER and figure.value is not None:
-        page.add([(fit("mean", 11), "plain"), *with_interval(figure), (" by people", "dim")], str(row.filter))
+        page.add([(fit("mean, by people", _NAME_WIDTH), "plain"), *with_interval(figure)], str(row.filter))
     else:
-        whose = [(" of a, by people", "dim")] if subject.criterion.kind == PAIR else None
-        figure_line(page, level_name(subject), figure, whose, str(row.filter))
+        name = f"{level_name(subject)}{' of a' * (subject.criterion.kind == PAIR)}, by people"
+        figure_line(page, name, figure, link=str(row.filter), name_width=_NAME_WIDTH)
 
 
 def _people(subject: Subject, row: Row) -> str:
@@ -218,31 +245,24 @@ def meaning(subject: Subject, row: Row) -> str:
 
 
 def _figures(page: Page, subject: Subject, row: Row, figures: Agreement) -> None:
+    """Each figure once: its estimate for the run, or where there is none, its value on the labelled outputs."""
     estimate = figures.estimated
     known = estimate.accuracy.value is not None
     apart = known and (estimate.sample < estimate.outputs or subject.runs > 1)
-    title = (
-        f"estimated from {plural(estimate.sample, 'sampled label')}" if apart else "95% interval, on a scale of 0 to 1"
-    )
-    heads = fit("", 12) + fit(title if known else "as labelled", INTERVAL_WIDTH + (23 if page.width < 110 else 43))
-    page.add([(heads + (f"as labelled{f', {subject.runs} runs' * (subject.runs > 1)}" if apart else ""), "dim")])
-    pairs = [
-        ("TPR", estimate.tpr, figures.tpr),
-        ("TNR", estimate.tnr, figures.tnr),
-        ("accuracy", estimate.accuracy, figures.accuracy),
-        ("weighted κ" if subject.criterion.ordered else "kappa", estimate.kappa, figures.kappa),
-    ]
-    has_pass = bool(subject.criterion.passing or subject.option)
-    for name, estimated, plain in pairs if has_pass else pairs[2:]:
-        beside = [("  ", "plain"), *((text, "dim") for text, _ in with_interval(plain))] if apart else None
-        figure_line(page, name, estimated if known else plain, beside)
-    for name, only_plain in (("macro F1", figures.macro_f1), ("AC1", figures.ac1)):
-        if only_plain and apart and only_plain.value is not None:
-            page.add([(fit(name, len(heads) - 1), "plain"), *((text, "dim") for text, _ in with_interval(only_plain))])
-        elif only_plain:
-            figure_line(page, name, only_plain)
+    basis = f"Estimated from {plural(estimate.sample, 'sampled label')}" if apart else "As labelled"
+    page.say(f"{basis}, with 95% intervals, on a scale of 0 to 1:", "dim")
+    source, has_pass = estimate if known else figures, bool(subject.criterion.passing or subject.option)
+    shown: dict[str, Estimate | None] = {"TPR": source.tpr, "TNR": source.tnr} if has_pass else {}
+    shown |= {"accuracy": source.accuracy, "weighted κ" if subject.criterion.ordered else "kappa": source.kappa}
+    only_plain = {"AC1": figures.ac1, "macro F1": figures.macro_f1}
+    for name, figure in (shown | only_plain).items():
+        if figure:
+            meant = _explained(name, of_option=bool(subject.option)) + "*" * (apart and name in only_plain)
+            figure_line(page, meant, figure, name_width=_NAME_WIDTH)
     if known and has_pass:
-        figure_line(page, level_name(subject), row.pass_rate)
+        figure_line(page, f"{level_name(subject)}, by people", row.pass_rate, name_width=_NAME_WIDTH)
+    if apart:
+        page.say("* As labelled, like the counts below. The queue shows failures more often than they occur.", "dim")
 
 
 def _confusion(page: Page, subject: Subject, row: Row, figures: Agreement) -> None:
@@ -275,9 +295,16 @@ def _confusion(page: Page, subject: Subject, row: Row, figures: Agreement) -> No
     page.add_cells(cells)
 
 
+def _ranked(rows: list[Row]) -> list[Row]:
+    """They come worst first. A slice of very few cases is worst or best by chance, so those go to the end."""
+    return sorted(rows, key=lambda row: row.families < FEWEST_TO_RANK)
+
+
 def draw_slices(page: Page, subject: Subject, rows: list[Row], lead: str) -> None:
     assert rows[0].slice
-    page.heading(f"By {rows[0].slice[0]}, worst first")
+    name, rows = rows[0].slice[0], _ranked(rows)
+    page.heading(f"By {name}" + ", worst first" * (rows[0].families >= FEWEST_TO_RANK))
+    thin = next((row for row in rows if row.families < FEWEST_TO_RANK), None)
     graded, wide = rows[0].agreement is not None, page.width >= 155
     others = [name for name in _others(rows[0]) if any(_others(row)[name].value is not None for row in rows)]
     others = others if page.width >= 110 or "TPR" not in others else [name for name in others if name != "F1*"]
@@ -291,6 +318,8 @@ def draw_slices(page: Page, subject: Subject, rows: list[Row], lead: str) -> Non
     for row in rows:
         figures, starred = row.agreement, as_labelled(row)
         assert row.slice
+        if row is thin:
+            page.say(f"Not ranked, with under {FEWEST_TO_RANK} labelled cases each (variants count as one):", "dim")
         line: Line = [(fit(row.slice[1], first), "plain")]
         line.append(
             (
@@ -310,7 +339,11 @@ def draw_slices(page: Page, subject: Subject, rows: list[Row], lead: str) -> Non
             line += with_interval(figure) if wide else [(point(figure).rjust(size), "plain")]
         if not graded and leading(row).value is None:
             line = [*line[:3], (fit(f"{UNDEFINED} {leading(row).reason}", page.width - width_of(line[:3])), "dim")]
-        page.add(line, str(row.filter))
+        erred = row.grader and figures and (figures.accuracy.value or 0) < 1 - 1e-9 and figures.n
+        page.add(line, str(row.filter.plus("differs", row.grader) if erred else row.filter))
+    if graded:
+        meant = legend([NAMES.get(lead, lead), *others], of_option=bool(subject.option))
+        page.say(f"{meant} n counts labelled outputs that it decided, and abst its abstentions.", "dim")
     if any(as_labelled(row) for row in rows):
         page.say("* As labelled: the slice's sample does not yet allow an estimate.", "dim")
     elif "F1*" in others:
@@ -342,6 +375,7 @@ def _reviewers(page: Page, subject: Subject) -> None:
     if not subject.bases and not reviewers.pairs:
         return
     page.heading(f"{subject.title} · among reviewers")
+    page.say("How far they agree beyond chance, where 0 is none and 1 is perfect:", "dim")
     names = [f"kappa {pair.a} · {pair.b}" for pair in reviewers.pairs]
     width = min(max(map(len, [*names, "Krippendorff's alpha"])) + 1, page.width - 50)
     figure_line(page, "Krippendorff's alpha", reviewers.alpha, name_width=width)

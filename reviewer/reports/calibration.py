@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from evaldocket.context import Context
-from evaldocket.reports.agreement import NO_VALUE, in_part, no_such_grader, parts_of
+from evaldocket.reports.agreement import FEWEST_TO_RANK, NO_VALUE, in_part, no_such_grader, parts_of
 from evaldocket.reports.holdout import after_scoring
 from evaldocket.reports.labels import Outputs
 from evaldocket.reports.trust import Trust, sampled_rows, trust_in
@@ -27,6 +27,7 @@ from evaldocket.store.queries import counts, labels
 from evaldocket.store.queries.selection import Selection
 
 ENOUGH = 10  # Labels, under which a slice is named as having too few.
+WIDTH = 0.1  # Of the pass rate's interval, which the plan for more labels aims at.
 
 
 class SliceAccuracy(Model):
@@ -35,6 +36,7 @@ class SliceAccuracy(Model):
     slice: Slice
     filter: Hidden[Filter]
     labels: int
+    families: Hidden[int]  # Of those labels.
     accuracy: Estimate
     p_value: float | None
     weak: bool = False
@@ -42,6 +44,10 @@ class SliceAccuracy(Model):
     @computed
     def too_few(self) -> bool:
         return not self.weak and (self.p_value is None or self.labels < ENOUGH)
+
+    @property
+    def can_be_ranked(self) -> bool:
+        return not self.too_few and self.families >= FEWEST_TO_RANK
 
 
 class GraderCalibration(Model):
@@ -65,6 +71,25 @@ class GraderCalibration(Model):
     difficulty: list[SliceAccuracy]
     option: str | None  # For one option of several.
 
+    @computed
+    def labels_to_settle(self) -> int | None:
+        """About how many more labels would make the grader trusted or not, if its figures held."""
+        return outlook.more_labels if (outlook := self.trust.outlook) else None
+
+    @property
+    def key(self) -> tuple[str, str | None, str | None]:
+        return self.criterion, self.option, self.grader
+
+    @property
+    def title(self) -> str:
+        return f"{self.criterion}: {self.option}" if self.option else self.criterion
+
+    @property
+    def ranked(self) -> list[SliceAccuracy]:
+        """The slices that have enough cases, the weak ones first and each kind from its lowest accuracy."""
+        enough = (part for part in self.slices if part.can_be_ranked)
+        return sorted(enough, key=lambda part: (not part.weak, part.accuracy.value or 0))
+
 
 class CalibrationResult(Result):
     """Whether each grader can be trusted, and where more labels are needed."""
@@ -80,7 +105,7 @@ def calibrate(
     chosen: Filter,
     grader: str | None,
     by: Sequence[str],
-    width: float,
+    width: float = WIDTH,
     who: str | None = None,
     *,
     shown: Callable[[list[GraderCalibration]], GraderCalibration | None] | None = None,
@@ -110,8 +135,8 @@ def calibrate(
             raise no_such_grader(grader)
         found.sort(key=lambda each: not each.trust.runs)  # Those with evidence first.
         unfinished = counts.unfinished(db)
-    if shown and (one := shown(found)):
-        scored &= {(one.criterion, one.grader)}
+    if shown:
+        scored &= {(one.criterion, one.grader)} if (one := shown(found)) else set()
     looked = after_scoring(store, {name for _, name in scored if looks}, "calibration", who)
     return CalibrationResult(
         graders=found, retired=sorted(retired), caveats=unfinished + looked.warnings, holdout=looked.holdout
@@ -177,6 +202,7 @@ class _Subject:
                     slice=part,
                     filter=in_part(self._filter, part),
                     labels=labels,
+                    families=len(np.unique(sample.sheet.family[sample.used])),
                     accuracy=found.accuracy(),
                     p_value=p_value,
                 )

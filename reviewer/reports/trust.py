@@ -1,6 +1,7 @@
 """Whether one version of a grader can be trusted, on the evidence of cases that it never saw."""
 
-from typing import Annotated
+import math
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from evaldocket.rubrics.kinds import NUMBER
 from evaldocket.rubrics.rubric_keys import TrustEntry
 from evaldocket.stats.agreement import Comparison
 from evaldocket.stats.estimate import Estimate
-from evaldocket.stats.rates import rate
+from evaldocket.stats.rates import growth_to_clear, rate
 from evaldocket.stats.sampling import sample_of
 from evaldocket.stats.scores import of_scores
 from evaldocket.stats.sheet import ABSTAINED, ERRED, NONE, Ints, Mask, present, where
@@ -21,6 +22,7 @@ TRUSTED, NOT_TRUSTED, UNSURE = "trusted", "not trusted", "not enough evidence"
 EVERYTHING, HOLDOUT, OPEN_CASES, PICKED = "all outputs", "holdout", "train and dev", "picked by verdict"
 WITH_UNSPLIT = "holdout and unsplit"
 FEWEST = 5  # By its interval alone, a grader that is right four times in five would fail on one unlucky label.
+_MARGIN = 1.5  # The count that would just do if every value held seldom does, since any of them may slip.
 
 
 class Bar(Model):
@@ -41,6 +43,28 @@ class Bar(Model):
         good, bad = (high <= self.bar, low > self.bar) if self.at_most else (low >= self.bar, high < self.bar)
         return True if good else False if bad else None
 
+    @property
+    def is_short(self) -> bool:
+        """Whether the value itself is on the wrong side, whatever its interval."""
+        value = self.figure.value
+        return value is not None and (value > self.bar if self.at_most else value < self.bar)
+
+    @property
+    def growth(self) -> float | None:
+        """How many times its evidence would settle it, if the value held. None where there is no interval."""
+        value, low, high = self.figure.value, self.figure.low, self.figure.high
+        if value is None or low is None or high is None:
+            return None
+        limit = high if value < self.bar else low
+        return max(growth_to_clear(value, limit, self.bar, correlation=self.name == "Spearman"), FEWEST / self.n)
+
+
+class Outlook(NamedTuple):
+    """The bar on which an open conclusion turns, and what settling it would take."""
+
+    bar: Bar
+    more_labels: int | None = None  # None where labels would not do it, or nothing says how many.
+
 
 class Trust(Model):
     """Whether a grader can be trusted, and the evidence."""
@@ -52,6 +76,8 @@ class Trust(Model):
     accuracy: Estimate
     kappa: Estimate
     unsplit_labels: int = 0  # On families that came after the last split.
+    labels: Hidden[int] = 0  # Those that the figures rest on,
+    unlabelled: Hidden[int] = 0  # and the outputs that could still add to them.
 
     @computed
     def conclusion(self) -> str:
@@ -60,8 +86,31 @@ class Trust(Model):
             return NOT_TRUSTED
         return UNSURE if None in cleared or self.rests_on in (OPEN_CASES, PICKED) else TRUSTED
 
+    @property
+    def outlook(self) -> Outlook | None:
+        """One bar that is missed settles it against the grader, but it takes every bar to settle it in its favour."""
+        if self.conclusion != UNSURE or self.rests_on in (OPEN_CASES, PICKED):
+            return None
+        unsettled = [bar for bar in self.bars if bar.cleared is None]
+        # Abstentions and errors are counted on every graded output, labelled or not.
+        growths = [(bar.growth, bar) for bar in unsettled if not bar.at_most]
+        known = [(growth, bar) for growth, bar in growths if growth is not None]
+        short = [(growth, bar) for growth, bar in known if bar.is_short and growth < math.inf]
+        if not short and len(known) < len(growths):
+            return Outlook(next(bar for growth, bar in growths if growth is None))
+        if not known:
+            return Outlook(unsettled[0])
+        growth, bar = min(short, key=lambda each: each[0]) if short else max(known, key=lambda each: each[0])
+        return Outlook(bar, None if growth == math.inf else _rounded_up(max(self.labels * (_MARGIN * growth - 1), 1)))
+
     def figure(self, name: str) -> Estimate:
         return next(bar.figure for bar in self.bars if bar.name == name)
+
+
+def _rounded_up(count: float) -> int:
+    """To two digits at most, and to fives from ten on, since it is only a guide."""
+    step = 1 if count < 10 else 5 if count < 100 else 10 ** (len(str(int(count))) - 2)
+    return math.ceil(round(count / step, 6)) * int(step)
 
 
 def trust_in(outputs: Outputs, grader: str, bars: TrustEntry, among: Mask | None = None) -> Trust:
@@ -138,6 +187,8 @@ def _measured(outputs: Outputs, grader: str, fair: Mask, rests_on: str) -> Trust
         examples_left_out=int((~unseen).sum()),
         accuracy=found.accuracy(),
         kappa=found.kappa(),
+        labels=int(sample.labels.sum()),
+        unlabelled=int((~sample.used & ~sample.sheet.deferred).sum()),
     )
 
 

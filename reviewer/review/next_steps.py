@@ -4,20 +4,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from evaldocket.reports.calibration import calibrate
+from evaldocket.reports.calibration_text import ROLES, trust_in_words
 from evaldocket.reports.gate import gate
 from evaldocket.reports.gate_text import plain_reasons
-from evaldocket.reports.trust import NOT_TRUSTED, TRUSTED
-from evaldocket.review.review_session import ReviewSession
+from evaldocket.review.review_session import GraderKey, ReviewSession
+from evaldocket.review.waiting import waiting_for
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.wording import plural
-from evaldocket.shrink.review import groups
 from evaldocket.store import graders, splits
-from evaldocket.store.queries.selection import Selection
-from evaldocket.store.queue.disputes import Disputes
-from evaldocket.store.queue.queue import Queue
-
-_WIDTH = 0.1  # Of the pass rate's interval, which the plan for more labels aims at.
 
 
 class NextStep(NamedTuple):
@@ -25,45 +20,34 @@ class NextStep(NamedTuple):
     text: str
     role: str
     action: str  # The screen or the job that deals with it.
+    grader: GraderKey | None = None  # The one that the Graders screen should show.
 
 
 def next_steps(session: ReviewSession) -> Iterator[NextStep]:
-    store = session.store
-    progress = Queue(store, session.reviewer, Filter()).progress()
-    if waiting := progress.total - progress.done:
-        yield NextStep("To do", f"Answer the questions that wait for you: {waiting:,}.", "strong", "review")
+    waiting = waiting_for(session)
+    if waiting.review:
+        yield NextStep("To do", f"Answer the questions that wait for you: {waiting.review:,}.", "strong", "review")
     else:
         yield NextStep("To do", "No question is left for you.", "dim", "")
-    with store.read() as db:
-        disputes = Disputes(Selection(db, Filter()), session.reviewer).count(db)
-    if disputes:
-        yield NextStep("To do", f"Settle {plural(disputes, 'dispute')}.", "strong", "disputes")
-    if shrinks := sum(group.decision is None for group in groups(store)):
-        yield NextStep("To do", f"Confirm or reject {plural(shrinks, 'shrunk case')}.", "strong", "shrinks")
+    if waiting.disputes:
+        yield NextStep("To do", f"Settle {plural(waiting.disputes, 'dispute')}.", "strong", "disputes")
+    if waiting.shrinks:
+        yield NextStep("To do", f"Confirm or reject {plural(waiting.shrinks, 'shrunk case')}.", "strong", "shrinks")
     yield from _standing(session)
 
 
 def _standing(session: ReviewSession) -> Iterator[NextStep]:
     store = session.store
-    found = calibrate(store, Filter(), None, (), _WIDTH, looks=False).graders
+    found = calibrate(store, Filter(), None, (), looks=False).graders
     with store.read() as db:
         unseen = graders.not_yet_scored(db, {each.grader for each in found}) if splits.any_sealed(db) else []
+    if not found:
+        yield NextStep("Graders", "None has graded these outputs. Run one.", "plain", "grade")
     for each in found:
-        about = f"{each.grader} on {each.criterion}"
+        said, role = trust_in_words(each), ROLES[each.trust.conclusion]
         if each.grader in unseen:
-            yield NextStep("Graders", f"{about}: to see this is a first look at the holdout.", "dim", "calibration")
-        elif (conclusion := each.trust.conclusion) in (TRUSTED, NOT_TRUSTED):
-            trusted = conclusion == TRUSTED
-            yield NextStep(
-                "Graders",
-                f"{about} is {'' if trusted else 'not '}trusted.",
-                "good" if trusted else "error",
-                "calibration",
-            )
-        else:
-            yield NextStep(
-                "Graders", f"{about}: the labels do not yet say whether to trust it.", "warning", "calibration"
-            )
+            said, role = "To see whether it is trusted is a first look at the holdout.", "dim"
+        yield NextStep("Graders", f"{each.grader} on {each.title}. {said}", role, "calibration", each.key)
     if unseen:
         yield NextStep("Release", "Run the gate to decide. That is a first look at the holdout.", "dim", "gate")
         return

@@ -143,6 +143,8 @@ def share(outcomes: Sequence[tuple[int, float]], otherwise: str) -> Estimate:
 
 
 LEVEL = 0.05
+_OUT_OF_REACH = 5000  # Outcomes. At a bar of 0.8, it takes this many to tell a value that is one point away.
+_MOST_GROWTH = 50  # Beyond it, the distance to the bar is under a third of a standard error, and so mostly noise.
 
 
 def paired(family: Ints, change: Floats, weight: Floats | None = None, z: float = Z) -> Estimate:
@@ -187,6 +189,23 @@ def below(found: Rate, bar: float) -> float:
 
     p, n = found.value, found.effective_n
     return 1.0 if p >= 1 else 1 - float(betainc(p * n + 1, n * (1 - p), bar))
+
+
+def growth_to_clear(value: float, limit: float, bar: float, *, correlation: bool = False) -> float:
+    """How many times the evidence would bring an interval's limit to the bar, if the value stayed where it is.
+
+    The limit is the one on the bar's side. It is infinite where the value is too near the bar for any likely sample.
+    """
+
+    def worth(end: float) -> float:
+        """The independent outcomes at which Wilson's limit, or Fisher's, lies at this end."""
+        if correlation:
+            near, far = (math.atanh(max(-0.9999, min(0.9999, each))) for each in (value, end))
+            return (Z / (near - far)) ** 2 if near != far else math.inf
+        return Z**2 * end * (1 - end) / (value - end) ** 2 if value != end else math.inf
+
+    growth = worth(bar) / max(worth(limit), 0.5)
+    return math.inf if worth(bar) > _OUT_OF_REACH or growth > _MOST_GROWTH else growth
 
 
 def discoveries(p_values: Sequence[float]) -> list[bool]:

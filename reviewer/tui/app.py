@@ -28,6 +28,7 @@ from evaldocket.tui.repeats import Repeats
 from evaldocket.tui.screens.base import BaseScreen, Reader
 from evaldocket.tui.screens.case_panes import PanesScreen
 from evaldocket.tui.screens.review import ReviewScreen
+from evaldocket.tui.tabs import TabCounts
 
 if TYPE_CHECKING:
     from evaldocket.tui.jobs import Job
@@ -45,7 +46,7 @@ def split_escaped_keys() -> None:
         table[f"\x1b{character}"] = (Keys.Escape, SimpleNamespace(value=character))
 
 
-_MODULES = dict.fromkeys(["agreement", "calibration", "report"], "reports")  # Other tabs have one of their name.
+_MODULES = {"report": "reports"}  # Other tabs have one of their name.
 
 # These may store something under the reviewer's name, so a forgotten --as is asked about before the first of them.
 _SIGNED = (*keys.DECIDING, "options", "note", "note_at", "tag", "reveal", "edit", "wrong", "rename", "untag", "promote")
@@ -81,6 +82,7 @@ class DocketApp(App[str], inherit_bindings=False):
         self.theme = theme
         split_escaped_keys()
         self.session = work.session
+        self.counts = TabCounts(self, self.session, self._counts_changed)
         self.review = ReviewScreen(work)
         self.tab = "review"
         self._tabs: dict[str, BaseScreen] = {"review": self.review}
@@ -108,6 +110,14 @@ class DocketApp(App[str], inherit_bindings=False):
                 self._ask_name()
         except DocketError as error:
             self.front.tell(str(error), "error")
+
+    def on_unmount(self) -> None:
+        self.counts.close()
+
+    def _counts_changed(self) -> None:
+        for screen in self.screen_stack:
+            if isinstance(screen, BaseScreen):
+                screen.redraw_header()
 
     def post_message(self, message: Message) -> bool:
         if isinstance(message, events.Key):
@@ -143,6 +153,7 @@ class DocketApp(App[str], inherit_bindings=False):
         return True
 
     async def go_to(self, tab: str, chosen: Filter | None = None) -> None:
+        view, tab = tab, keys.TAB_OF.get(tab, tab)
         while self.front not in self._tabs.values():
             await self.pop_screen()
         if tab not in self._tabs:
@@ -152,6 +163,7 @@ class DocketApp(App[str], inherit_bindings=False):
             self.install_screen(self._tabs[tab], tab)
         self.front.leave()
         self.tab = tab
+        self._tabs[tab].turn_to(view)
         await self.switch_screen(self._tabs[tab])
         self.front.redraw_frame()
         self.front.enter()

@@ -84,13 +84,13 @@ ACTIONS: dict[str, Action] = {
     "top": Action(("home",), "top", "To the top"),
     "bottom": Action(("end",), "bottom", "To the end"),
     "close": Action(("escape",), "close", "Close this, or return to where you were"),
-    "home": Action(("~",), "home", "Go to the Home screen: what is left, and what to do next"),
+    "home": Action(("~",), "Home", "Go to the Home screen: what is left, and what to do next"),
     "review": Action(("R",), "Review", "Go to the Review screen"),
     "cases": Action(("C",), "Cases", "Go to the Cases screen"),
-    "agreement": Action(("A",), "Agreement", "Go to the Agreement screen"),
+    "agreement": Action(("A",), "agreement", "Go to the Graders screen: how a grader agrees with people, by slice"),
     "shrinks": Action(("S",), "Shrinks", "Go to the Shrinks screen"),
     "disputes": Action(("D",), "Disputes", "Go to the Disputes screen"),
-    "calibration": Action(("L",), "Calibration", "Go to the Calibration screen"),
+    "calibration": Action(("L",), "Graders", "Go to the Graders screen: whether a grader can be trusted"),
     "report": Action(("P",), "Report", "Go to the Report screen"),
     "notes": Action(("B",), "Notes", "Go to the Notes screen"),
     "team": Action(("T",), "team", "See each reviewer's votes, pace and agreement, and the count of each tag"),
@@ -99,7 +99,12 @@ ACTIONS: dict[str, Action] = {
     "help": Action(("?", "f1"), "help", "List this screen's keys"),
     "quit": Action(("q", "ctrl+q", "ctrl+c"), "quit", "Quit; everything is already saved"),
 }
-TABS = ("review", "cases", "agreement", "shrinks", "disputes", "calibration", "report", "notes")
+TAB_BAR = ("home", "review", "cases", "calibration", "shrinks", "disputes", "report", "notes")
+TAB_OF = {
+    "calibration": "graders",
+    "agreement": "graders",
+}  # Two views of one tab. Other tabs have their action's name.
+TABS = (*TAB_BAR, "agreement")
 DECIDING = ("answer", "unsure", "defer", "open", "undo", "redo", "accept")  # Held down, these count once.
 _GLYPHS = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
 _chosen: dict[str, tuple[str, ...]] = {}

@@ -21,8 +21,6 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.text import plural, resting_on
 from evaldocket.web import pages, plots
 
-_WIDTH = 0.1  # Of the pass rate's interval that `calibrate` plans labels for. The page does not show the plan.
-
 
 @dataclass(frozen=True)
 class GraderSection:
@@ -71,7 +69,7 @@ def write_web_page(context: Context, card: ReportResult, by: Sequence[str], path
         decided, refusal = gate(context.store, card.filter, None, None), ""
     except DocketError as error:  # Such as runs with different checks, whose figures can still be shown.
         decided, refusal = None, str(error)
-    calibration = calibrate(context.store, card.filter, None, by, _WIDTH)
+    calibration = calibrate(context.store, card.filter, None, by)
     holdout, looks = calibration.holdout, ""
     if holdout and card.holdout and (new := holdout.scored - card.holdout.scored):
         versions = plural(new, "grader version")

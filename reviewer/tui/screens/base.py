@@ -16,12 +16,13 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.sanitize import one_line
 from evaldocket.text import Line, clip, fit, flow, width_of, wrap
 from evaldocket.tui import keys
+from evaldocket.tui.tabs import TabCounts, tab_bar
 from evaldocket.tui.widgets import Lines, Pane, Prompt, Rows, ScrollingWidget
 
 if TYPE_CHECKING:
     from evaldocket.tui.jobs import Job
 
-_SUMMARY_WIDTH = 32
+_ONE_LINE = 124  # Columns for the tabs and the summary. It is fixed, so that a new count never moves the case.
 T = TypeVar("T")
 Done: TypeAlias = Awaitable[None] | None
 
@@ -31,6 +32,7 @@ class Host(Protocol):
 
     tab: str
     session: ReviewSession
+    counts: TabCounts
     job: "Job | None"
 
     async def open(self, screen: "BaseScreen") -> None: ...
@@ -85,6 +87,9 @@ class BaseScreen(Screen[None]):
     def prompt_hints(self) -> list[tuple[str, str]]:
         return [("enter", "done"), ("esc", "cancel")]
 
+    def turn_to(self, view: str) -> None:
+        """A tab is about to be entered by this action. One with several views has an action for each."""
+
     def enter(self) -> None:
         """The screen has come to the front, and the store may have changed meanwhile."""
 
@@ -100,8 +105,13 @@ class BaseScreen(Screen[None]):
         self.redraw_frame()
 
     def redraw_frame(self) -> None:
-        self.header.show(self._header_lines)
+        """Whatever changes a screen's summary may have changed the tabs' counts too."""
+        self.redraw_header()
         self.footer.show(self._footer_lines)
+        self.docket.counts.recount()
+
+    def redraw_header(self) -> None:
+        self.header.show(self._header_lines)
 
     def tell(self, message: str | Line, role: str = "plain", *, lines: int = 1) -> None:
         pieces = [(message, role)] if isinstance(message, str) else message
@@ -149,7 +159,7 @@ class BaseScreen(Screen[None]):
             self.cancel(kind)
 
     def handler(self, action: str) -> Callable[..., Done] | None:
-        if action in (*keys.TABS, "home"):
+        if action in keys.TABS:
             return partial(self.docket.go_to, action)
         return getattr(self, f"do_{action}", None) or getattr(self.docket, f"do_{action}", None)
 
@@ -215,14 +225,8 @@ class BaseScreen(Screen[None]):
 
     def _header_lines(self, width: int) -> Iterator[Line]:
         """The summary has a line of its own where it would be cut short beside the tabs."""
-        tabs: list[Line] = [
-            [(f"[{name}]", "keycap")] if tab == self.docket.tab else [(keys.shown(tab), "hotkey"), (f" {name}", "dim")]
-            for tab in keys.TABS
-            for name in [keys.ACTIONS[tab].hint]
-        ]
-        gap = "  " if sum(width_of(tab) + 2 for tab in tabs) - 2 <= width else " "
-        line = [piece for tab in tabs for piece in [(gap, "plain"), *tab]][1:]
-        if width - width_of(line) < _SUMMARY_WIDTH:
+        line = tab_bar(self.docket.tab, self.docket.counts.waiting, width)
+        if width < _ONE_LINE:
             yield line
             line = []
         job = self.docket.job

@@ -1,13 +1,13 @@
 """The Home screen: what is left, where the release stands, and what to do next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
 
 from evaldocket.review.next_steps import NextStep, next_steps
 from evaldocket.text import Page
 from evaldocket.tui import keys
-from evaldocket.tui.screens.reports import FiguresScreen
+from evaldocket.tui.screens.figures import FiguresScreen
 
 _EMPTY = [
     NextStep(
@@ -28,8 +28,10 @@ class HomeScreen(FiguresScreen):
     HINTS = {"open": "do it"}
     ABOUT = "What is left to do, and where the newest run stands. Nothing on this screen uses up the holdout."
 
+    _steps: Sequence[NextStep] = ()
+
     def summary(self) -> str:
-        return f"Home · {self.session.reviewer}"
+        return self.session.reviewer
 
     def handler(self, action: str) -> Callable[..., object] | None:  # type: ignore[override]
         return None if action in ("filter", "by", "run", "work", "left", "right") else super().handler(action)
@@ -41,15 +43,18 @@ class HomeScreen(FiguresScreen):
                 f"{job.state}. Read what it said." if job.status is not None else f"{job.words[0]} is running. Stop it."
             )
             steps = [*steps, NextStep("Last job", about, "plain", "stop" if job.status is None else "result")]
-        return partial(_draw, steps)
+        return partial(self._draw, steps)
+
+    def _draw(self, steps: list[NextStep], page: Page) -> None:
+        """A line's link is its place among the steps."""
+        self._steps = steps
+        for heading, under in groupby(enumerate(steps), lambda each: each[1].heading):
+            page.heading(heading)
+            for place, step in under:
+                page.say(step.text, step.role, str(place) if step.action else None)
 
     async def do_open(self) -> None:
         if link := self.report.link:
-            await (self.docket.go_to(link.filter) if link.filter in keys.TABS else self.docket.take(link.filter))
-
-
-def _draw(steps: list[NextStep], page: Page) -> None:
-    for heading, under in groupby(steps, lambda step: step.heading):
-        page.heading(heading)
-        for step in under:
-            page.say(step.text, step.role, step.action or None)
+            step = self._steps[int(link.filter)]
+            self.session.grader_shown = step.grader or self.session.grader_shown
+            await (self.docket.go_to(step.action) if step.action in keys.TABS else self.docket.take(step.action))

@@ -41,6 +41,53 @@ def test_the_conclusion(cli, store, size, wrong_every, conclusion):
     assert report(cli)["trust"]["conclusion"] == conclusion
 
 
+def said(cli, *command):
+    return " ".join(cli(*command).out.split())
+
+
+def test_it_opens_with_whether_to_trust_and_why(cli, store):
+    fill(store, (graded(n, n < 150 and n % 3 == 0, slices={"area": n // 150}) for n in range(300)))
+    text = said(cli, "calibration")
+    assert text.startswith(
+        "supported · judge Not trusted: it catches under 80% of what people fail. Its weakest slice is area:0, "
+        "where it is right 67% ("
+    )
+    assert "TNR" not in text and "✗ The grader catches 50% (" in text
+
+
+@pytest.mark.parametrize(("wrong_every", "conclusion"), [(8, "trusted"), (4, "not trusted")])
+def test_the_labels_that_it_asks_for_do_about_settle_it(cli, store, wrong_every, conclusion):
+    def add(start, stop):
+        fill(store, (graded(n, n % wrong_every == 1) for n in range(start, stop)))
+        return report(cli)
+
+    more = add(0, 48)["labels_to_settle"]
+    assert f"About {more} more labels should settle that" in (text := said(cli, "calibration"))
+    assert "but no more can be had" in text and ("against it" in text) == (conclusion == "not trusted")
+    assert add(48, 48 + more // 3)["trust"]["conclusion"] == "not enough evidence"
+    found = add(48 + more // 3, 48 + more)
+    assert (found["trust"]["conclusion"], found["labels_to_settle"]) == (conclusion, None)
+
+
+def test_no_number_of_labels_is_promised_for_a_figure_on_its_bar(cli, store):
+    fill(store, (graded(n, n % 5 == 1) for n in range(150)))
+    assert report(cli)["labels_to_settle"] is None and "It sits on or near that bar" in said(cli, "calibration")
+
+
+def test_labels_are_not_asked_for_where_only_abstention_is_open(cli, store):
+    fill(store, [*map(graded, range(150)), *(refund(n, grade="abstain", votes={"a": "pass"}) for n in range(150, 164))])
+    assert report(cli)["labels_to_settle"] is None and "labels do not change it" in said(cli, "calibration")
+
+
+def test_a_slice_of_one_case_is_never_ranked_worst(cli, store):
+    lone = [graded(n, True, slices={"area": "lone"}, family="one") for n in range(12)]
+    fill(store, [*lone, *(graded(n, n % 7 == 0, slices={"area": "broad"}) for n in range(12, 60))])
+    text = said(cli, "calibration")
+    assert "weakest slice is area:broad" in text and "area:lone 12 labels on variants of 1 case" in text
+    text = said(cli, "agreement", "--by", "area")
+    assert text.index("broad") < text.index("Not ranked") < text.index("lone")
+
+
 def test_the_rubric_sets_the_bars(cli, store, tmp_path):
     fill(store, map(graded, range(150)), rubric=staffed(tmp_path, "trust: {tnr: 0.99}"))
     assert report(cli)["trust"]["conclusion"] == "not enough evidence"

@@ -31,9 +31,11 @@ async def test_agreement_leads_from_a_cell_or_a_slice_to_its_cases(store, opened
     async with opened(size=(160, 45)) as app:
         text = await app.keys("A")
         assert text.index("ja JP") < text.index(" de ") and "●" in text
-        assert "3 outputs · criterion:supported grader:judge label:fail grade:pass" in await app.keys("j", "<enter>")
+        assert "3 outputs · criterion:supported grader:judge label:fail grade:pass" in await app.keys("jjj", "<enter>")
         await app.keys("<escape>")
-        assert '3 outputs · criterion:supported locale:"ja JP"' in await app.keys("j", "<enter>")
+        assert '3 outputs · criterion:supported locale:"ja JP" grader:judge differs:judge' in await app.keys(
+            "j", "<enter>"
+        )
         assert "By code" in await app.keys("<escape>", "s", "failure", "<enter>")
 
 
@@ -49,7 +51,7 @@ async def test_the_list_says_when_its_answers_are_about_findings(store, opened):
 async def test_a_misspelt_slice_value_is_named_on_every_screen(store, opened):
     fill(store, [refund(1, grade="pass", slices={"locale": "de-DE"})])
     async with opened(size=(160, 45)) as app:
-        for screen in "RCALP":
+        for screen in "RCLP":
             assert "Did you mean locale:de-DE?" in await app.keys(screen, "/", "locale:de_de", "<enter>"), screen
 
 

@@ -50,7 +50,7 @@ def test_every_screen_shows_at_80_by_24(command, built_demo, location, settings,
     with Terminal(
         "--store", location, command=command, env={"NO_COLOR": "1"} if look == "no colour" else {}
     ) as terminal:
-        terminal.wait_for("[Review]")
+        terminal.wait_for("[Review")
         for key, shown in SHOWS.items():
             terminal.send(key)
             terminal.wait_for(shown)

@@ -76,7 +76,7 @@ def test_votes_go_on_while_a_job_runs_and_it_can_be_stopped(command, store, fold
     Path("slow.yaml").write_text("name: slow\npython: slow.py:respond\nconcurrency: 1\n")
     Path("evaldocket.toml").write_text(f'rubric = "{REFUND}"\ntarget = "slow.yaml"\n')
     with Terminal(command=command) as terminal:
-        terminal.wait_for("[Review]")
+        terminal.wait_for("[Review")
         step(terminal, ":run" + ENTER, "(needed)")
         step(terminal, f"{ENTER}slow{ENTER}{DOWN * 4}{ENTER}200{ENTER}", "--generate 200")
         step(terminal, "k" * 4 + ENTER, " 1%")

@@ -164,5 +164,5 @@ async def test_a_key_stands_for_no_other_number_than_its_own(
 async def test_the_tabs_are_named_in_full_and_numbers_keep_their_spelling(store, opened):
     fill(store, [refund(1, grade="pass", output='{"a": 10.50, "b": [1e3, -0, 7]}', gold='{"a": 2.00}')], rubric=None)
     async with opened() as app:
-        assert app.text.startswith("[Review] C Cases A Agreement S Shrinks D Disputes L Calibration P Report B Notes")
+        assert re.match(r"~ Home +\[Review.*C Cases +L Graders +S Shrinks +D Disputes +P Report +B Notes", app.text)
         assert all(said in app.text for said in ("0/1 · me", '"a": 10.50', "[1e3, -0, 7]", '"a": 2.00'))
