@@ -46,7 +46,7 @@ def _standing(session: ReviewSession) -> Iterator[NextStep]:
     for each in found:
         said, role = trust_in_words(each), ROLES[each.trust.conclusion]
         if each.grader in unseen:
-            said, role = "To see whether it is trusted is a first look at the holdout.", "dim"
+            said, role = "To see how it does is a first look at the holdout.", "dim"
         yield NextStep("Graders", f"{each.grader} on {each.title}. {said}", role, "calibration", each.key)
     if unseen:
         yield NextStep("Release", "Run the gate to decide. That is a first look at the holdout.", "dim", "gate")

@@ -31,7 +31,7 @@ class HomeScreen(FiguresScreen):
     _steps: Sequence[NextStep] = ()
 
     def summary(self) -> str:
-        return self.session.reviewer
+        return f"Home · {self.session.reviewer}"
 
     def handler(self, action: str) -> Callable[..., object] | None:  # type: ignore[override]
         return None if action in ("filter", "by", "run", "work", "left", "right") else super().handler(action)
