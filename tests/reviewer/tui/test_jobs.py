@@ -96,7 +96,7 @@ async def test_home_spends_no_look_at_the_holdout(opened, store):
         docket.calibration()
         async with opened() as app:
             shown = await app.keys("~")
-        assert "first look" not in shown and "do not yet say whether to trust it" in shown
+        assert "first look" not in shown and "Not enough evidence" in shown
 
 
 def test_a_forgotten_name_is_asked_for_before_the_first_vote_and_only_once(command, store, folder, votes, monkeypatch):

@@ -112,7 +112,7 @@ async def test_a_pair_s_sides_have_one_name_and_a_long_input_takes_the_free_rows
     )
     async with opened() as app:
         assert "line 11" in app.text
-        side = "Left" if app.text.index("Yes") < app.text.index("No") else "Right"
+        side = "Left" if app.text.index("Yes") < app.text.index("No ") else "Right"
         assert f"✓ Left on p · judge said {side}" in await app.keys("1")
 
 
