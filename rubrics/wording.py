@@ -44,3 +44,8 @@ def counted(counts: Mapping[str, int]) -> str:
 
 def _many(noun: str) -> str:
     return noun[:-1] + "ies" if noun.endswith("y") else noun + "es" if noun.endswith(("s", "ch")) else noun + "s"
+
+
+def place_name(path: Iterable[str | int]) -> str:
+    """A part of an input in ordinary words, as in "text of item 1 of documents"."""
+    return " of ".join([f"item {step + 1}" if isinstance(step, int) else step for step in path][::-1]) or "the input"

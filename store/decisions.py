@@ -10,6 +10,7 @@ from evaldocket.store.columns import insert_rows
 from evaldocket.store.models import covered, decisions
 
 CONFIRM, UNDO = "confirm", "undo"
+RETIRE = "retire"  # It was confirmed, and is no longer a regression.
 REJECT = "reject"  # For a reason that is none of these, and stands in the explanation.
 REJECTIONS = {
     "out_of_domain": "out of domain",
@@ -47,8 +48,12 @@ def undo(db: Connection, reviewer: str) -> Decision | None:
     """Take back the reviewer's last decision, and return it."""
     last = next((each for each in reversed(_standing(db)) if each.reviewer == reviewer), None)
     if last:
-        _append(db, last._replace(act=UNDO, explanation="", excuse=""), about_id=last.id)
+        take_back(db, last, reviewer)
     return last
+
+
+def take_back(db: Connection, decision: Decision, reviewer: str) -> None:
+    _append(db, decision._replace(reviewer=reviewer, act=UNDO, explanation="", excuse=""), about_id=decision.id)
 
 
 def current(db: Connection) -> dict[int, Decision]:

@@ -130,6 +130,10 @@ def begin_import(db: Connection, fingerprint: bytes, sources: str, met: dict[int
     return found
 
 
+def set_sources(db: Connection, import_id: int, sources: str) -> None:
+    db.execute(update(imports).where(imports.c.id == import_id), {"sources": sources})
+
+
 def finish_import(db: Connection, import_id: int) -> None:
     mine = (imports.c.id == import_id) | (imports.c.finished_by == import_id)
     db.execute(update(imports).where(mine, ~imports.c.complete).values(complete=True))

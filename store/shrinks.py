@@ -40,6 +40,15 @@ class Outcome(NamedTuple):
     findings: list[list[Json]]  # Code, pointer, message, offset and, since format 2, marks.
 
 
+class LastResult(NamedTuple):
+    """What `regress` last made of a confirmed step. It holds no text of the case."""
+
+    status: str
+    verdict: str
+    target: str
+    time: float
+
+
 @dataclass(eq=False)
 class Step:
     """One input that was tried in a shrink, with its trials."""
@@ -53,6 +62,7 @@ class Step:
     accepted: bool
     domain: str
     objection: str
+    last_result: LastResult | None = None
     outcomes: list[Outcome] = field(default_factory=list)
 
     @property
@@ -173,6 +183,10 @@ def set_domain(db: Connection, step_id: int, domain: tuple[str, str]) -> None:
     db.execute(update(shrink_steps).where(shrink_steps.c.id == step_id), {"domain": domain[0], "objection": domain[1]})
 
 
+def set_last_result(db: Connection, step_id: int, result: LastResult) -> None:
+    db.execute(update(shrink_steps).where(shrink_steps.c.id == step_id).values(last_result=pack(result)))
+
+
 def set_versions(db: Connection, shrink_id: int, versions: dict[str, Json]) -> None:
     db.execute(update(shrinks).where(shrinks.c.id == shrink_id).values(versions=pack(versions)))
 
@@ -227,6 +241,7 @@ def steps_of(db: Connection, shrink_id: int) -> dict[int, Step]:
         row.id: Step(
             *(row.id, row.parent_id, row.case_digest, unpack(row.input), len(row.input)),
             *(row.cut, row.accepted, row.domain, row.objection),
+            LastResult(*unpack(row.last_result)) if row.last_result else None,
         )
         for row in db.execute(select(shrink_steps).where(mine).order_by(shrink_steps.c.id))
     }

@@ -1,11 +1,12 @@
 """What a store holds, what was done to it, and which of its runs are open."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from evaldocket.context import Context
-from evaldocket.results import AsObject, Model, Result
+from evaldocket.results import AsObject, IfSet, Model, Result
 from evaldocket.store import catalog, journal
+from evaldocket.store.database import Store
 from evaldocket.store.queries import counts
 from evaldocket.store.queries.selection import Selection
 from evaldocket.text import Page, draw_tags, plural, resting_on
@@ -33,6 +34,8 @@ class StatusResult(Result):
     runs: list[RunSummary]
     splits: dict[str, int]
     unfinished: list[str]
+    shrinks: IfSet[dict[str, int] | None] = None  # By what was decided.
+    regressions: IfSet[dict[str, int] | None] = None  # By their last result.
 
 
 class LogResult(Result):
@@ -45,10 +48,14 @@ class CloseResult(Result):
     """A run was closed or reopened."""
 
 
-def status(context: Context, filter: str) -> StatusResult:
+def status(
+    context: Context, filter: str, count_shrinks: Callable[[Store, Selection], tuple[dict[str, int], dict[str, int]]]
+) -> StatusResult:
     chosen = context.filter(filter)
     with context.store.read() as db:
-        return StatusResult(**counts.status(db, Selection(db, chosen, counting=True)))
+        counted = counts.status(db, selection := Selection(db, chosen, counting=True))
+    shrinks, regressions = count_shrinks(context.store, selection)
+    return StatusResult(**counted, shrinks=shrinks, regressions=regressions)
 
 
 def log(context: Context) -> LogResult:
@@ -73,6 +80,9 @@ def draw_status(page: Page, counted: StatusResult) -> None:
         page.say(f"{plural(labels, 'label')}, on criteria and findings: {resting_on(counted.labels)}.")
     if counted.disputes:
         page.say(f"{plural(counted.disputes, 'dispute')} to settle.")
+    for noun, kinds in (("shrink", counted.shrinks), ("regression", counted.regressions)):
+        if kinds:
+            page.say(f"{plural(sum(kinds.values()), noun)}: {', '.join(f'{n:,} {kind}' for kind, n in kinds.items())}.")
     for unfinished in counted.unfinished:
         page.say(unfinished, "warning")
     page.heading("Runs, the newest first")

@@ -173,6 +173,8 @@ def export(context: Context, asked: ExportRequest) -> int:
         context.warn(f"Wrote {out}. Give it to `evaldocket gate --trust`.")
     elif out or not count:
         context.warn(f"Wrote {plural(count, 'row')}{f' to {out}' if out else ''}.")
+    if asked.what == "regressions" and not count:
+        context.warn(review.HOW_TO_GET_SOME)
     manifest = asked.manifest or (out.with_suffix(".manifest.json") if out and out.is_file() else None)
     if isinstance(found, calibration_sets.CalibrationSet) and manifest:
         with writing(manifest) as file:

@@ -11,6 +11,7 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.rubric import Rubric
 from evaldocket.runner.load_target import TargetSource
+from evaldocket.runner.spending import spending
 
 CRITERION_LAYER = "criterion"
 
@@ -48,6 +49,6 @@ def judged_by(context: Context, rubric: Rubric, grader: TargetSource | None, cri
     if others:
         raise DocketError(f"{rubric.path} has several criteria. Name one with --criterion.")
     judge = load_grader(grader, asked, context.python)
-    with judge.target:
+    with judge.target, spending(context, judge.target):
         context.warn(f"Each reply is also graded by {judge.name}, which is one more call.")
         yield Judged(rubric, judge)

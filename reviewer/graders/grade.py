@@ -1,7 +1,7 @@
 """The `grade` command's job: have a grader answer a rubric's criteria on a run, and explain any errors."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,13 +11,18 @@ from evaldocket.graders import calls
 from evaldocket.graders.calls import GradedCriterion
 from evaldocket.graders.grader import Grader, is_panel, load_grader
 from evaldocket.results import Result
+from evaldocket.rubrics.criteria import Criterion
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.kinds import PAIR
 from evaldocket.rubrics.sanitize import one_line
 from evaldocket.rubrics.wording import plural
+from evaldocket.runner.spending import at_most, spending
 from evaldocket.runner.targets.target import InProcess
 from evaldocket.store import catalog, graders, grades, journal, redaction
+from evaldocket.store.database import Connection
 from evaldocket.store.queries.selection import Selection
+
+KEPT = "What this version has graded is not asked again."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +42,12 @@ class GradeResult(Result):
     graded: list[GradedCriterion]
 
 
+def most_calls(db: Connection, selection: Selection, criteria: Iterable[Criterion]) -> int:
+    """One for each output and criterion, and two for a pair, which is asked in both orders."""
+    outputs, pairs = (grades.count(db, grades.gradable(selection).where(*only)) for only in ((), grades.IS_PAIR))
+    return sum(2 * pairs if each.kind == PAIR else outputs for each in criteria)
+
+
 def grade(context: Context, asked: GradeRequest) -> Iterator[GradedCriterion]:
     """One criterion after another."""
     rubric = context.rubric(asked.rubric)
@@ -51,6 +62,7 @@ def grade(context: Context, asked: GradeRequest) -> Iterator[GradedCriterion]:
             redaction.extend(db, run.id, rubric.redact)
     # A rubric may have questions both for single outputs and for pairs, of which a run is asked just one sort.
     fitting = [each for each in criteria if (pairs if each.kind == PAIR else not pairs or each.id in asked_here)]
+    announced = False
     for each in fitting or criteria:
         if isinstance(asked.grader, Path) and is_panel(asked.grader):
             from evaldocket.graders import panel
@@ -59,8 +71,13 @@ def grade(context: Context, asked: GradeRequest) -> Iterator[GradedCriterion]:
             continue
         judge = load_grader(asked.grader, each, context.python)
         context.warn(*(f"Warning: {text}" for text in judge.target.warnings))
+        if not announced:
+            with store.read() as db:
+                most = at_most(most_calls(db, selection, fitting or criteria), judge.target.name)
+            context.warn(f"Making {most}." + f" {KEPT}" * (not asked.fresh and not judge.is_opaque))
+            announced = True
         on_start = partial(_announce, context, judge, selection.filter, asked.fresh)
-        with judge.target:
+        with judge.target, spending(context, judge.target):
             done = calls.grade(
                 store, judge, run, selection, context.progress, context.stopping, fresh=asked.fresh, on_start=on_start
             )

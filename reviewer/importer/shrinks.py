@@ -18,11 +18,10 @@ from evaldocket.rubrics.values import (
     canonical,
     digest,
     pack,
-    pointer,
     steps,
     walk,
 )
-from evaldocket.rubrics.wording import brief
+from evaldocket.rubrics.wording import brief, place_name
 from evaldocket.store import calls, shrinks
 from evaldocket.store.database import Connection
 from evaldocket.store.queries import cases
@@ -156,12 +155,15 @@ def _build(db: Connection, output_id: int, below: list[Record], rubric: "Rubric 
 def _cut(before: Json, after: Json) -> str:
     """Which leaves went or changed. The tool that made the cut does not say."""
     old, new = (
-        {pointer(path): item for path, item in walk(each) if not isinstance(item, dict | list)}
+        {tuple(path): item for path, item in walk(each) if not isinstance(item, dict | list)}
         for each in (before, after)
     )
-    said = [f"set {at or 'the input'} to {brief(item, 20)}" for at, item in new.items() if old.get(at, MISSING) != item]
-    said += [f"drop {at}" for at in old if at not in new]
-    return ", ".join(said[:2]) + f" and {len(said) - 2} more" * (len(said) > 2) or "no leaf changed"
+    said = [
+        f"changed {place_name(at)} to {brief(item, 20)}" for at, item in new.items() if old.get(at, MISSING) != item
+    ]
+    said += [f"removed {place_name(at)}" for at in old if at not in new]
+    text = ", ".join(said[:2]) + f" and {len(said) - 2} more" * (len(said) > 2) or "changed no value"
+    return text[0].upper() + text[1:]
 
 
 def _told(record: Record) -> dict[str, Json]:

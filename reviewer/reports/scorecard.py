@@ -144,9 +144,15 @@ class Usage(Model):
 
 
 def usage_of(db: Connection, selection: Selection) -> Usage:
-    runs, priced, least, most, unpriced = stored_counts.by_run(db, selection), 0, 0.0, 0.0, set[str]()
-    for run_id, taken in runs.items():
-        if prices := (calls.details_of(db, run_id) or {}).get("target", {}).get("prices"):
+    runs = stored_counts.by_run(db, selection).items()
+    return usage_from([(taken, (calls.details_of(db, n) or {}).get("target", {}).get("prices")) for n, taken in runs])
+
+
+def usage_from(parts: list[tuple[Tokens, dict[str, float] | None]]) -> Usage:
+    """Each part is some tokens, with their target's prices."""
+    priced, least, most, unpriced = 0, 0.0, 0.0, set[str]()
+    for taken, prices in parts:
+        if prices:
             priced += taken.outputs
             cached = {name: count for name in stored_counts.CACHED if (count := getattr(taken, name))}
             plain = (taken.input - sum(cached.values())) * prices["input"] + taken.output * prices["output"]
@@ -158,7 +164,7 @@ def usage_of(db: Connection, selection: Selection) -> Usage:
                 else:
                     low = high = prices[name]
                 least, most = least + count * low, most + count * high
-    total = Tokens(*map(sum, zip(Tokens(), *runs.values(), strict=True)))
+    total = Tokens(*map(sum, zip(Tokens(), *(taken for taken, _ in parts), strict=True)))
     return Usage(
         tokens=total,
         priced=priced,

@@ -89,10 +89,12 @@ class RunCalls:
         rubric: Rubric,
         target: Target,
         name: str,
+        command: str,
         redacting: RunRedaction | None = None,
         reference: Reference | None = None,
     ) -> None:
-        self.reference = reference
+        """`command` is what resumes it."""
+        self.reference, self._command = reference, command
         self._store, self._rubric, self._target, self._name = store, rubric, target, name
         self.called = self.corrected = self.purged = 0
         self.first_error, self.added = "", ingest.Added()
@@ -139,8 +141,13 @@ class RunCalls:
                 was = calls.details_of(db, run_id) or {}
                 again = "tried" in was and was["target"]["version"] == self._target.version
                 calls.describe(db, run_id, details | ({"tried": was["tried"]} if again else {}))
-                self._import_id(db)
+                ingest.set_sources(db, self._import_id(db), self._command)
             self.purged = calls.plan(self._store, run_id, batches)
+
+    def left(self) -> int:
+        """The calls that are planned, and yet to be made."""
+        with self._store.read() as db:
+            return calls.count(db, catalog.find_run(db, self._name).id)[0]
 
     def run(self, progress: OnProgress, on_stop: Callable[[int], None], *, discreet: bool = False) -> None:
         with self._store.read() as db:
@@ -240,7 +247,7 @@ class RunCalls:
             calls.forget(db, [call.id for call in made])
 
     def _import_id(self, db: Connection) -> int:
-        return ingest.begin_import(db, digest(["run", self._name]), f"`evaldocket run --run {self._name}`", {})
+        return ingest.begin_import(db, digest(["run", self._name]), self._command, {})
 
     def _refuse_another(self, stored: catalog.Run, was: dict[str, Json] | None, now: dict[str, Json]) -> None:
         with self._store.read() as db:

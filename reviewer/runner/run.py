@@ -1,6 +1,7 @@
 """The `run` command's job: choose the inputs, call the target on each, and count what was stored."""
 
 import hashlib
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -28,14 +29,17 @@ from evaldocket.rubrics.wording import plural
 from evaldocket.runner.calls import Inputs, RunCalls, RunRedaction
 from evaldocket.runner.load_target import TargetSource, target_at, variants_at
 from evaldocket.runner.reference import Reference
+from evaldocket.runner.spending import spending
 from evaldocket.runner.sweep import SweepResult, VariantScores
 from evaldocket.runner.targets import Target, TargetError
+from evaldocket.runner.targets.target import InProcess
 from evaldocket.runner.targets.versions import some_of
 from evaldocket.store import calls, catalog, ingest, splits
 from evaldocket.store.database import Store
 from evaldocket.store.queries import counts, exports
 from evaldocket.store.queries.selection import Selection, select_from
 
+ONE_SOURCE = "Name one source of inputs: --generate N, --inputs FILE, or --from-run NAME (with --mutate and --filter)."
 _PARENTS = 2000  # Mutations are drawn from at most this many logged cases.
 
 
@@ -183,13 +187,12 @@ class RunResult(StatusResult):
 def make_run(context: Context, asked: RunRequest) -> RunResult | SweepResult:
     named = [asked.generate, asked.inputs, asked.from_run]
     if named.count(None) != 2 or ((asked.mutate or asked.filter) and not asked.from_run):
-        raise DocketError(
-            "Name one source of inputs: --generate N, --inputs FILE, or --from-run NAME (with --mutate and --filter)."
-        )
+        raise DocketError(ONE_SOURCE)
     rubric = context.rubric(asked.rubric)
     with (
         variants_at(context, asked.target, rubric) as variants,
         target_at(context, asked.reference, rubric) if asked.reference else nullcontext() as gives_gold,
+        spending(context, *(target for _, target in variants), gives_gold),
     ):
         reference = Reference(gives_gold, free_text=rubric.output_schema is None) if gives_gold else None
         source, redacting = _inputs(context, asked, rubric), None
@@ -199,11 +202,32 @@ def make_run(context: Context, asked: RunRequest) -> RunResult | SweepResult:
             source = replace(source, requests=redacting.requests)
         if variants[0][0]:
             return _sweep(context, asked, rubric, source, variants, redacting, reference)
-        running = RunCalls(context.opened(create=True), rubric, variants[0][1], asked.run, redacting, reference)
+        target, command = variants[0][1], _command(context, asked, redacting)
+        running = RunCalls(context.opened(create=True), rubric, target, asked.run, command, redacting, reference)
         running.plan(source, asked.repeat, sealed=asked.sealed)
+        _announce(context, running.left(), target.name, reference)
         ran = _finish(context, asked, running)
         running.finish()
         return ran
+
+
+def _command(context: Context, asked: RunRequest, redacting: RunRedaction | None) -> str:
+    """What to type to resume the run."""
+    if not isinstance(asked.target, Path) or isinstance(asked.reference, InProcess):
+        return f"`docket.run(run={asked.run!r}, …)`"
+    usual = {"invalid": 0.1, "seed": 0, "encoding": "utf-8", "repeat": 1, "filter": "", "sealed": False}
+    words = ["evaldocket", "run"]
+    for name, value in (vars(asked) | {"python": context.python}).items():
+        if value is not None and value != usual.get(name):
+            for item in value if isinstance(value, tuple) else [value]:
+                words += [f"--{name.replace('_', '-')}", *[str(item)] * (item is not True)]
+    return f"`{shlex.join(map(redacting.redactor.text, words) if redacting else words)}`"
+
+
+def _announce(context: Context, left: int, whom: str, reference: Reference | None) -> None:
+    if left:
+        gold = f", and one for each input to {reference.target.name}" if reference else ""
+        context.warn(f"Making {plural(left, 'call')} to {whom}{gold}.")
 
 
 def _sweep(
@@ -218,7 +242,7 @@ def _sweep(
     """Every variant is planned before any is called, all from one drawing of the inputs."""
     store, names = context.opened(create=True), ["/".join([asked.run, *levels.values()]) for levels, _ in variants]
     runs = {
-        name: RunCalls(store, rubric, target, name, redacting, reference)
+        name: RunCalls(store, rubric, target, name, _command(context, asked, redacting), redacting, reference)
         for name, (_, target) in zip(names, variants, strict=True)
     }
     for running in runs.values():
@@ -227,6 +251,7 @@ def _sweep(
     for name, running in runs.items():
         running.plan(as_planned(store, first, source) if first else source, asked.repeat, sealed=asked.sealed)
         first = first or name
+    _announce(context, sum(each.left() for each in runs.values()), plural(len(runs), "variant"), reference)
     tried = []
     for name, (levels, target) in zip(names, variants, strict=True):
         with target:  # Its workers end here, since each may hold a model in memory.

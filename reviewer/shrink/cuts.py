@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol, TypeAlias
 
 from evaldocket.rubrics.checks.outline import Outline
-from evaldocket.rubrics.values import MISSING, Json, as_text, at, canonical, dumps, pointer, replaced, walk
-from evaldocket.rubrics.wording import brief
+from evaldocket.rubrics.values import MISSING, Json, as_text, at, canonical, dumps, replaced, walk
+from evaldocket.rubrics.wording import brief, place_name
 from evaldocket.shrink.conditions import edge
 
 # Their values say what a message is, or join a call to its result. They are never cut, nor the others' keys.
@@ -160,7 +160,7 @@ class Cutter:
             return {key: item for key, item in now.items() if key not in keys} if isinstance(now, dict) else now
 
         def drop(kept: list[str], gone: list[str]) -> bool:
-            return self._put(path, without(gone), f"drop {_some([pointer((*path, key)) for key in gone])}")
+            return self._put(path, without(gone), f"Removed {_some(gone)} from {place_name(path)}")
 
         # Halving wastes nothing on required keys if they are left out from the start.
         kept = KEPT if inside_chat(self._subject.value, (*path, "")) else ()
@@ -173,7 +173,7 @@ class Cutter:
 
     def _drop_turns(self, path: Path, chat: list[Json]) -> None:
         def drop(kept: list[Json], gone: list[Json]) -> bool:
-            cut = f"drop {len(gone)} of {len(kept) + len(gone)} turns of {_name(path)}"
+            cut = f"Removed {_share(gone, kept, 'turn')} from {place_name(path)}"
             return bool(kept) and self._put(path, [message for turn in kept for message in turn], cut)
 
         _halve(turns(chat), drop)
@@ -183,7 +183,7 @@ class Cutter:
             if self._at(path) is MISSING:
                 return False
             plain = replaced(self._subject.value, path, kept)
-            cut = f"drop {len(gone)} of {len(kept) + len(gone)} items of {_name(path)}"
+            cut = f"Removed {_share(gone, kept, 'item')} from {place_name(path)}"
             # Ids that now have nothing to name go too, first, since that is the larger cut.
             orphans = _ids(gone) - _ids(kept)
             linked = _without_mentions(plain, orphans, path)
@@ -195,13 +195,13 @@ class Cutter:
 
     def _drop_text(self, path: Path, text: str) -> None:
         if is_shared(self._subject.value, text) and self._subject.attempt(
-            swapped(self._subject.value, text, ""), f"empty every {brief(text)}"
+            swapped(self._subject.value, text, ""), f"Emptied every {brief(text)}"
         ):
             return
         for pattern, noun in ((_SENTENCES, "sentence"), (_WORDS, "word")):
             self._drop_parts(path, "", pattern.findall(self._text(path)) or list(self._text(path)), "", noun)
         if (text := self._text(path)) != text.strip():
-            self._put(path, text.strip(), f"trim {_name(path)}")
+            self._put(path, text.strip(), f"Removed the spaces around {place_name(path)}")
         for word in reversed(list(_LONG_WORD.finditer(self._text(path)))):
             text = self._text(path)
             self._drop_parts(path, text[: word.start()], list(word[0]), text[word.end() :], "character")
@@ -209,7 +209,9 @@ class Cutter:
     def _drop_parts(self, path: Path, before: str, parts: list[str], after: str, noun: str) -> None:
         def drop(kept: list[str], gone: list[str]) -> bool:
             what = f"the {noun} {brief(gone[0].strip())}" if len(gone) == 1 else f"{len(gone)} {noun}s"
-            return self._put(path, before + "".join(kept).rstrip(" ") + after, f"drop {what} from {_name(path)}")
+            return self._put(
+                path, before + "".join(kept).rstrip(" ") + after, f"Removed {what} from {place_name(path)}"
+            )
 
         _halve(parts, drop)
 
@@ -225,10 +227,10 @@ class Cutter:
     def _set(self, path: Path, new: Json) -> bool:
         value, node = self._subject.value, self._at(path)
         if is_shared(value, node) and self._subject.attempt(
-            swapped(value, node, new), f"set every {brief(node)} to {dumps(new)}"
+            swapped(value, node, new), f"Changed every {brief(node)} to {dumps(new)}"
         ):
             return True
-        return self._put(path, new, f"set {_name(path)} to {brief(new)}")
+        return self._put(path, new, f"Changed {place_name(path)} from {brief(node, 20)} to {brief(new)}")
 
     def _simpler(self, path: Path, node: Json) -> Iterator[Json]:
         schemas = self._outline.at(path)
@@ -300,9 +302,11 @@ def swapped(value: Json, old: Json, new: Json) -> Json:
     return value
 
 
-def _name(path: Path) -> str:
-    return pointer(path) or "the input"
+def _share(gone: list[Json], kept: list[Json], noun: str) -> str:
+    if kept:
+        return f"{len(gone)} of {len(gone) + len(kept)} {noun}s"
+    return f"all {len(gone)} {noun}s" if gone[1:] else f"the only {noun}"
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more keys"
+    return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more fields"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from evaldocket.rubrics.checks.outline import Outline
 from evaldocket.rubrics.values import Json, at, pointer, replaced
-from evaldocket.rubrics.wording import brief
+from evaldocket.rubrics.wording import brief, place_name
 from evaldocket.shrink import cuts
 from evaldocket.shrink.conditions import literal, tests_of
 from evaldocket.shrink.cuts import Path, is_shared, swapped
@@ -48,9 +48,9 @@ class Explainer:
             return [f"{name} == {literal(node)}".format()] * (path[-1] in ("role", "name"))
 
         def fails(new: Json) -> bool | None:
-            outcome = self.fails(replaced(self.value, path, new), f"vary {pointer(path) or 'the input'}: {brief(new)}")
+            outcome = self.fails(replaced(self.value, path, new), f"Tried {brief(new)} as {place_name(path)}")
             if outcome is None and is_shared(self.value, node):
-                return self.fails(swapped(self.value, node, new), f"vary every {brief(node)}: {brief(new)}")
+                return self.fails(swapped(self.value, node, new), f"Tried {brief(new)} for every {brief(node)}")
             return outcome
 
         choices: list[Json] = next((schema["enum"] for schema in self._outline.at(path) if "enum" in schema), [])
@@ -61,7 +61,7 @@ class Explainer:
     def _any_speaker(self, path: Path) -> bool:
         """Only a plain turn can change speakers. A tool's call or result would no longer be one."""
         other = cuts.other_speaker(at(self.value, path[:-1]))
-        return bool(other and self.fails(replaced(self.value, path, other), f"vary {pointer(path)}: {other}"))
+        return bool(other and self.fails(replaced(self.value, path, other), f"Tried {other} as {place_name(path)}"))
 
     def _of_object(self, path: Path, name: str, node: dict[str, Json], others: list[Json]) -> list[str]:
         terms = []
@@ -77,7 +77,7 @@ class Explainer:
         offered = {key: item for each in others for key, item in each.items() if key not in node}
         absent = {key: item for key, item in offered.items() if any(key not in was for was in were)}
         for key, item in list(absent.items())[:_ABSENT]:
-            if self.fails(replaced(self.value, path, node | {key: item}), f"add {pointer((*path, key))}") is False:
+            if self.fails(replaced(self.value, path, node | {key: item}), f"Added {place_name((*path, key))}") is False:
                 terms.append(f"!({_has(name, key)})")
         return terms
 

@@ -3,8 +3,10 @@
 import math
 import secrets
 import shlex
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -38,12 +40,14 @@ from evaldocket.rubrics.sanitize import one_line
 from evaldocket.rubrics.values import Json, any_position
 from evaldocket.rubrics.wording import plural
 from evaldocket.runner.load_target import TargetSource, target_at
+from evaldocket.runner.spending import at_most, spending
 from evaldocket.runner.targets import Reply, Target
 from evaldocket.shrink import review
 from evaldocket.shrink.trials import obstacle
 from evaldocket.stats.rates import rate
 from evaldocket.store import decisions, shrinks
 from evaldocket.store.database import Store
+from evaldocket.store.errors import ReadOnlyError
 from evaldocket.store.queries.selection import select_from
 
 FIXED, FAILING, FLAKY, NOT_SEEN, NOT_CHECKED = "fixed", "still failing", "flaky", "not seen", "not checked"
@@ -51,6 +55,7 @@ NEW_FAILURE = "new failure"
 _RISK = 0.05  # Of calling a bug fixed that is still there.
 _TO_TELL_FLAKY = 5
 _UNUSABLE = 3
+MOST_TRIALS = 100
 
 
 class Regression(BaseModel):
@@ -179,6 +184,11 @@ def stored(store: Store) -> tuple[list[Regression], int]:
         return found, shrinks.count_sealed(db, confirmed)
 
 
+def most_calls(regressions: Sequence[Regression], most: int) -> int:
+    """Calls that are no trial, such as those without a response, are made again and come on top."""
+    return sum(min(most, max(each.passes_needed, _TO_TELL_FLAKY)) for each in regressions)
+
+
 def regress(
     regressions: Sequence[Regression], rubric: Rubric, target: Target, most: int
 ) -> Iterator[RegressionOutcome]:
@@ -261,24 +271,35 @@ class RegressResult(Result):
 
 def retest(context: Context, asked: RegressRequest, on_each: Callable[[RegressionOutcome], object]) -> RegressResult:
     rubric, results = context.rubric(asked.rubric), []
-    cases, sealed = (
-        (Regression.read(asked.file), 0) if asked.file else stored(context.unsealed(asked.unseal, "regress"))
-    )
+    store = None if asked.file else context.unsealed(asked.unseal, "regress")
+    cases, sealed = stored(store) if store else (Regression.read(asked.file or Path()), 0)
     if sealed:
         context.warn(f"Leaving out {plural(sealed, 'regression')} in the holdout. To run all, give --unseal REASON.")
     if not cases:
-        raise DocketError("There is no regression to run. Confirm a shrink first: `evaldocket review`, then S.")
+        raise DocketError(f"There is no regression to run. {review.HOW_TO_GET_SOME}")
     with (
         target_at(context, asked.target, rubric) as target,
         judged_by(context, rubric, asked.grader, asked.criterion) as checks,
+        spending(context, target),
     ):
+        most = at_most(most_calls(cases, asked.trials), target.name)
+        context.warn(f"Making {most}, for {plural(len(cases), 'regression')}.")
+        steps = {each.id: each.step.id for each in review.confirmed(store)} if store else {}
         for result in regress(cases, checks, target, asked.trials):
             results.append(result)
+            if store and result.id in steps:
+                _keep(store, steps[result.id], result, target)
             on_each(result)
     if asked.junit:
         with writing(asked.junit) as out:
             write_junit(f"{rubric.name} regressions", [*map(_as_test, results)], out)
     return RegressResult(regressions=results, sealed=sealed)
+
+
+def _keep(store: Store, step_id: int, result: RegressionOutcome, target: Target) -> None:
+    last = shrinks.LastResult(result.status, result.verdict, f"{target.name}@{target.version}", time.time())
+    with suppress(ReadOnlyError), store.write() as db:  # A backup's regressions can be run too.
+        shrinks.set_last_result(db, step_id, last)
 
 
 def _as_test(result: RegressionOutcome) -> TestCase:

@@ -1,5 +1,6 @@
 """Shrinks as a reviewer meets them, and the reviewer's decisions on them."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,8 +13,8 @@ from evaldocket.rubrics.filters import WHERE, Filter
 from evaldocket.rubrics.values import Json
 from evaldocket.runner.targets.target import Reply, gold_in
 from evaldocket.store import calls, decisions, shrinks
-from evaldocket.store.database import Store
-from evaldocket.store.decisions import CONFIRM, REJECT, REJECTIONS, Decision
+from evaldocket.store.database import Connection, Store
+from evaldocket.store.decisions import CONFIRM, REJECT, REJECTIONS, RETIRE, Decision
 from evaldocket.store.queries import cases, exports
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.queue.queue import PATIENCE
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
     from evaldocket.shrink.trials import ShrinkContext, TrialRunner
 
 
+HOW_TO_GET_SOME = (
+    "To get some, cut a run's failures down with `evaldocket shrink`, and confirm them: `evaldocket review`, then S."
+)
 _STABLE = 2 / 5  # The share of fresh calls in which a step must fail.
 
 
@@ -113,31 +117,100 @@ def ancestor_to_offer(steps: dict[int, Step], step: Step) -> Step | None:
     return next((each for each in reversed(shrinks.ancestry(steps, step.parent_id)) if not failed_checks(each)), None)
 
 
-def regressions(store: Store, selection: Selection) -> Iterator[dict[str, Json]]:
-    """Confirmed shrinks, ordered by what they are and not by when they were made, so that a file of them diffs well."""
-    rows = {}
+class Confirmed(NamedTuple):
+    """A regression, which may have been retired since."""
+
+    shrink: Shrink
+    decision: Decision
+    step: Step
+    ancestors: list[Step]
+
+    @property
+    def id(self) -> str:
+        return _id_of(self.shrink, self.step)
+
+    @property
+    def retired(self) -> bool:
+        return self.decision.act == RETIRE
+
+
+def _id_of(shrink: Shrink, step: Step) -> str:
+    return f"{shrink.failure.code}{shrink.failure.pointer}-{step.name}"
+
+
+def _every_confirmed(db: Connection) -> list[Confirmed]:
+    """In the order decided. Several shrinks may end at one regression."""
+    decided, found = decisions.current(db), []
+    for shrink in shrinks.finished(db):
+        if (decision := decided.get(shrink.id)) and decision.act in (CONFIRM, RETIRE):
+            *ancestors, step = ancestry(shrinks.steps_of(db, shrink.id), decision.step_id)
+            found.append(Confirmed(shrink, decision, step, ancestors))
+    return sorted(found, key=lambda each: each.decision.id)
+
+
+def _confirmed(db: Connection, selection: Selection | None = None) -> list[Confirmed]:
+    """Each regression once, as its latest decision has it. They are by id, so that a file of them diffs well."""
+    found = _every_confirmed(db)
+    latest = {each.id: each for each in found}
+    chosen = {
+        each.id: each
+        for each in found
+        if (selection is None or selection.has(db, each.shrink.output_id)) and each.retired == latest[each.id].retired
+    }
+    return [chosen[name] for name in sorted(chosen)]
+
+
+def confirmed(store: Store) -> list[Confirmed]:
     with store.read() as db:
-        decided = decisions.current(db)
-        for shrink in shrinks.finished(db):
-            decision = decided.get(shrink.id)
-            if decision and decision.act == CONFIRM and selection.has(db, shrink.output_id):
-                (case,) = cases.load(db, [shrink.output_id])
-                *ancestors, step = shrinks.ancestry(shrinks.steps_of(db, shrink.id), decision.step_id)
-                row = _regression(shrink, decision, step, ancestors)
-                row |= {"intended_valid": case.record.intended_valid, "origin": case.record.origin}
-                if case.record.origin == "generated" and case.record.provenance:
-                    row["lineage"]["provenance"] = case.record.provenance
-                version = shrink.versions.get("reference", "").rpartition("@")[2]
-                if version and (kept := calls.find(db, version, step.case_digest, 0)):
-                    row["gold"] = gold_in(Reply.from_json(kept[1]), free_text="free_text" in shrink.versions)
-                rows[row["id"]] = row | {"family": exports.family_of(db, case)}
-    yield from (rows[name] for name in sorted(rows))
+        return _confirmed(db)
+
+
+def set_retired(store: Store, reviewer: str, name: str, retired: bool) -> None:
+    """Retire the regression with this id, or take that back. Either is appended to the decisions."""
+    with store.write(patience=PATIENCE) as db:
+        if not (alike := [each for each in _every_confirmed(db) if each.id == name]):
+            raise DocketError(f'There is no regression "{name}". `evaldocket export regressions` lists their ids.')
+        for was in (each.decision for each in alike if each.retired != retired):
+            if retired:
+                decisions.decide(db, was.shrink_id, was.step_id, reviewer, RETIRE, was.explanation, was.excuse)
+            else:
+                decisions.take_back(db, was, reviewer)
+
+
+def counted(store: Store, selection: Selection) -> tuple[dict[str, int], dict[str, int]]:
+    """The shrinks by what was decided, and the regressions by their last result."""
+    found = groups(store)
+    with store.read() as db:
+        states = Counter(state_of(each.decision) for each in found if selection.has(db, each.shrink.output_id))
+        results = [each.step.last_result for each in _confirmed(db, selection) if not each.retired]
+    return dict(states), dict(Counter(last.status if last else "not run yet" for last in results))
+
+
+def state_of(decision: Decision | None) -> str:
+    return {CONFIRM: "confirmed", RETIRE: "retired"}.get(decision.act, "rejected") if decision else "undecided"
+
+
+def regressions(store: Store, selection: Selection) -> Iterator[dict[str, Json]]:
+    """The confirmed shrinks that are not retired, as they are exported."""
+    rows = []
+    with store.read() as db:
+        for shrink, decision, step, ancestors in (each for each in _confirmed(db, selection) if not each.retired):
+            (case,) = cases.load(db, [shrink.output_id])
+            row = _regression(shrink, decision, step, ancestors)
+            row |= {"intended_valid": case.record.intended_valid, "origin": case.record.origin}
+            if case.record.origin == "generated" and case.record.provenance:
+                row["lineage"]["provenance"] = case.record.provenance
+            version = shrink.versions.get("reference", "").rpartition("@")[2]
+            if version and (kept := calls.find(db, version, step.case_digest, 0)):
+                row["gold"] = gold_in(Reply.from_json(kept[1]), free_text="free_text" in shrink.versions)
+            rows.append(row | {"family": exports.family_of(db, case)})
+    yield from rows
 
 
 def _regression(shrink: Shrink, decision: Decision, step: Step, ancestors: list[Step]) -> dict[str, Json]:
     rule = {name: value for name, value in asdict(shrink.property).items() if name != "reads"}
     return {
-        "id": f"{shrink.failure.code}{shrink.failure.pointer}-{step.name}",
+        "id": _id_of(shrink, step),
         "code": shrink.failure.code,
         "pointer": shrink.failure.pointer,
         "input": step.input,
@@ -210,7 +283,7 @@ class ShrunkCase:
     original: Json  # The input that it was cut from.
     cause: str | None
     objections: list[str]  # The checks that it fails, such as being outside the domain.
-    state: str  # "undecided", "confirmed" or "rejected".
+    state: str  # "undecided", "confirmed", "rejected" or "retired".
     _group: Group = field(repr=False)
     _step: Step = field(repr=False)
 
@@ -228,7 +301,7 @@ def shrunk_cases(store: Store) -> Iterator[ShrunkCase]:
             original=line[0].input,
             cause=shrink.cause.condition if shrink.cause else None,
             objections=objections(shrink, step),
-            state="undecided" if decision is None else "confirmed" if decision.act == CONFIRM else "rejected",
+            state=state_of(decision),
             _group=group,
             _step=step,
         )
@@ -247,6 +320,12 @@ def reject(context: Context, case: ShrunkCase, reason: str) -> None:
         raise DocketError(f"Give the reason: {', '.join(REJECTIONS)}, or your own words.")
     act, explanation = (reason, "") if reason in REJECTIONS else (REJECT, reason)
     Decider(context.store, context.who).decide(case._group, case._step, act, explanation)
+
+
+def retire(context: Context, case: ShrunkCase | str, *, undo: bool) -> None:
+    """`case` is a shrunk case, or the id of an exported regression."""
+    name = case if isinstance(case, str) else _id_of(case._group.shrink, case._step)
+    set_retired(context.store, context.who, name, not undo)
 
 
 def steps_of(store: Store, group: Group) -> dict[int, Step]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from typing import Annotated
 
@@ -19,9 +19,12 @@ from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import Json, dumps, pack
 from evaldocket.rubrics.wording import clipped, plural
 from evaldocket.runner.load_target import TargetSource, target_at
-from evaldocket.shrink.causes import CauseCounts, CauseSummary, Job
+from evaldocket.runner.spending import at_most, spending
+from evaldocket.runner.targets.versions import some_of
+from evaldocket.shrink.causes import CauseCounts, CauseSummary, Job, Skipped
 from evaldocket.shrink.trials import BUDGET, ShrinkContext, TrialRunner
 from evaldocket.store import calls, catalog, names, shrinks
+from evaldocket.store.database import Store
 from evaldocket.store.queries import cases, samples
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.shrinks import INSIDE, MET, SHRUNK, UNDECLARED
@@ -70,14 +73,24 @@ def ledger_of(
 
 
 def in_turn(shrink_context: ShrinkContext, ledger: CauseCounts, per_code: int | None) -> Iterator[Job]:
-    """The codes of one severity take turns until they have no more, before a lesser one gets a call."""
+    """The codes of one severity take turns until they have no more, before a lesser one gets a call.
+
+    Within a severity, every valid input comes before any that is invalid on purpose or outside the domain.
+    """
     rules = shrink_context.rubric.properties
-    for severity in SEVERITIES:
+
+    def is_valid(job: Job) -> bool:
+        record, code = job.record, job.failure.code
+        return record.intended_valid and not (
+            code in rules and shrink_context.rubric.outside_domain(record.input, code)
+        )
+
+    for severity, wanted in product(SEVERITIES, (is_valid, lambda job: True)):
         codes = [
             code for code in ledger.codes if (rules[code].severity if code in rules else SEVERITIES[0]) == severity
         ]
         while codes:
-            if job := ledger.next(code := codes.pop(0), per_code):
+            if job := ledger.next(code := codes.pop(0), per_code, wanted):
                 codes.append(code)
                 yield job
 
@@ -167,6 +180,8 @@ def shrink_all(
         if ledger and (explained := runner.explain(ledger.inputs)) and (cause := ledger.add(job, *explained)):
             with shrink_context.store.write() as db:
                 shrinks.set_cause(db, runner.shrink_id, cause)
+        if ledger and result is not root and not (cause and cause.explains > 1):
+            ledger.stands_alone(job)
         budget, unfinished = budget - runner.calls, unfinished or runner.search.exhausted
         known |= {each for each in runner.met if each.code in expected and not each.pointer}
         met = [_keep(shrink_context, job, failure, runner) for failure in runner.met if failure not in known]
@@ -230,6 +245,22 @@ def _keep(shrink_context: ShrinkContext, job: Job, failure: Failure, runner: Tri
 _USUAL = 2  # Shrinks of each code that the default budget allows for.
 
 
+def default_budget(
+    store: Store, run_name: str | None, case: str | None, per_code: int | None, *, grader: bool, reference: bool
+) -> int:
+    """The most that `shrink` allows itself with no --budget. It needs neither the rubric nor the target."""
+    each, left_out = per_code or _USUAL, samples.UNSHRINKABLE.keys() - set(GOLD_CODES if reference else ())
+    with store.read() as db:
+        run = catalog.find_run(db, run_name)
+        if grader:
+            return BUDGET * (1 if case else each)
+        if case:
+            found = {Failure.of(finding) for attempt in samples.named(db, run.id, case) for finding in attempt.findings}
+            return BUDGET * max(sum(failure.code not in left_out for failure in found), 1)
+        codes = set(samples.codes_in(db, run.id)) - left_out
+        return BUDGET * sum(min(each, len(set(samples.with_code(db, run.id, code).values()))) for code in codes)
+
+
 @dataclass(frozen=True, kw_only=True)
 class ShrinkRequest:
     rubric: Path
@@ -251,6 +282,7 @@ class ShrinkResult(Result):
 
     shrinks: list[ShrunkFailure]
     left: int  # Failures that the budget did not reach.
+    skipped: list[Skipped]
     causes: list[CauseSummary]
     unexplained_by_code: Hidden[dict[str, int]]
 
@@ -265,6 +297,7 @@ def shrink(context: Context, asked: ShrinkRequest, on_each: Callable[[ShrunkFail
         target_at(context, asked.target, rubric) as target,
         judged_by(context, rubric, asked.grader, asked.criterion) as checks,
         target_at(context, asked.reference, rubric) if asked.reference else nullcontext() as reference,
+        spending(context, target, reference),
     ):
         with store.read() as db:
             shrink_context = ShrinkContext(store, checks, target, calls.last_id(db) if asked.fresh else None, reference)
@@ -272,9 +305,8 @@ def shrink(context: Context, asked: ShrinkRequest, on_each: Callable[[ShrunkFail
         most, done = BUDGET * len(expected) if asked.budget is None else asked.budget, list[ShrunkFailure]()
         if expected:
             context.warn(*target_changes(shrink_context, asked.run))
-            context.warn(
-                f"Shrinking failures of {plural(len(set(expected)), 'code')} with at most {plural(most, 'call')}."
-            )
+            calling = at_most(most, *(each.name for each in (target, reference) if each))
+            context.warn(f"Shrinking failures of {plural(len(set(expected)), 'code')} with {calling}.")
         else:
             context.warn("Nothing was shrunk: the run has no finding that can be, dismissed and sealed ones aside.")
 
@@ -301,7 +333,13 @@ def shrink(context: Context, asked: ShrinkRequest, on_each: Callable[[ShrunkFail
         context.warn(
             f"The budget is spent, with {plural(left, 'failure')} left. {again} same command goes on from here."
         )
-    return ShrinkResult(shrinks=done, left=left, causes=ledger.listed(), unexplained_by_code=+ledger.unexplained)
+    return ShrinkResult(
+        shrinks=done,
+        left=left,
+        skipped=[*ledger.skipped.values()],
+        causes=ledger.listed(),
+        unexplained_by_code=+ledger.unexplained,
+    )
 
 
 def _plan(
@@ -356,8 +394,11 @@ def shrinks_lines(found: ShrinkResult, review: str) -> Iterator[str]:
     if found.shrinks:
         offered = any(shrunk.replayed[0] or not shrunk.replayed[1] for shrunk in found.shrinks)
         yield from cause_lines(found)
-        spent = plural(sum(shrunk.calls for shrunk in found.shrinks), "call")
-        yield f"{spent} spent." + f" To confirm: `{review}`, then S." * offered
+        yield from [f"To confirm: `{review}`, then S."] * offered
+
+
+def _likeness(skipped: Skipped) -> tuple[str, str]:
+    return skipped.code, skipped.like or ""
 
 
 def cause_lines(found: ShrinkResult) -> Iterator[str]:
@@ -365,5 +406,11 @@ def cause_lines(found: ShrinkResult) -> Iterator[str]:
         wide = f" It also holds for {plural(each.passing, 'passing output')}." * bool(each.passing)
         failure = f"{each.code} {each.pointer}".strip()
         yield f"{failure}: {plural(each.explains, 'failure')} where {clipped(each.condition, 2000)}.{wide}"
+    for (code, like), alike in groupby(sorted(found.skipped, key=_likeness), _likeness):
+        ids = [each.id or "" for each in alike]
+        yield (
+            f"Skipped {plural(len(ids), 'failure')} of {code} with nearly the same input as {like}: {some_of(ids)}. "
+            "To shrink one, give --case."
+        )
     if left := found.unexplained_by_code:
         yield f"No cause explains: {', '.join(f'{count:,} of {code}' for code, count in left.items())}."

@@ -11,8 +11,8 @@ from evaldocket.rubrics.checks.findings import Finding
 from evaldocket.rubrics.sanitize import one_line
 from evaldocket.rubrics.values import MISSING, Json, any_position, at, canonical, dumps, pointer, steps
 from evaldocket.shrink.review import Check, Group, domain_check, reproduction_check
-from evaldocket.store.decisions import CONFIRM, REJECTIONS
-from evaldocket.store.shrinks import MET, Cause, Shrink, Step
+from evaldocket.store.decisions import CONFIRM, REJECTIONS, RETIRE
+from evaldocket.store.shrinks import EDITED, MET, Cause, Shrink, Step
 from evaldocket.text import Line, Piece, fit, flow, wrap
 
 _TICKS = {True: ("✓", "good"), False: ("✗", "error"), None: ("?", "dim")}
@@ -20,10 +20,14 @@ _TICKS = {True: ("✓", "good"), False: ("✗", "error"), None: ("?", "dim")}
 
 def step_line(step: Step, width: int, *, kept: bool, note: str) -> Line:
     hits, trials = step.tally()
-    line = [(f"{step.size:>7,} B ", "plain"), (f"{hits}/{trials}".rjust(5) + " ", "plain" if hits else "dim")]
-    why = "" if kept else "✗ passed: " if trials and not hits else "✗ not kept: "
-    cut = fit(why + (step.cut or "the original"), width - 17 - len(note))
-    return [*line, (cut, "plain" if kept else "dim"), (note, "warning")]
+    did = "Edited by a reviewer" if step.cut == EDITED else step.cut or "The original"
+    outcome = f"failed {hits} of {trials}" if hits else "passed" if trials else "not called"
+    return [
+        (fit("✗ " * (not kept) + did, min(width, 120) - 26 - len(note)), "plain" if kept else "dim"),
+        (note, "warning"),
+        (f" {outcome:>15}", "plain" if hits else "dim"),
+        (f"{step.size:>7,} B", "dim"),
+    ]
 
 
 def finding_in(shrink: Shrink, step: Step) -> Finding | None:
@@ -69,6 +73,8 @@ def decision_lines(group: Group, width: int) -> Iterator[Line]:
         said = (
             f"Confirmed: {decision.explanation}"
             if decision.act == CONFIRM
+            else f"Retired: {decision.explanation}"
+            if decision.act == RETIRE
             else f"Rejected as {REJECTIONS[decision.act]}"
             if decision.act in REJECTIONS
             else f"Rejected: {decision.explanation}"

@@ -84,7 +84,10 @@ def codes_in(db: Connection, run_id: int) -> list[str]:
 
 
 def with_code(db: Connection, run_id: int, code: str, grader: str | None = None) -> dict[tuple[int, str], int]:
-    """Each output that has it, with the place, and then its family. The smallest come first, and no dismissed one."""
+    """Each output that has it, with the place, and then its family. No dismissed one is among them.
+
+    The smallest come first, but requests that are invalid on purpose come last.
+    """
     place, within = (literal(""), []) if grader else (findings.c.pointer, [findings.c.place])
     rows = select(outputs.c.id, place, outputs.c.family_id).select_from(outputs.join(bodies))
     if grader:
@@ -95,7 +98,8 @@ def with_code(db: Connection, run_id: int, code: str, grader: str | None = None)
         dismissed = dismissed.where(criteria.c.name.startswith(f"{FINDING_PREFIX}{code}:", autoescape=True))
         rows = rows.join(findings, findings.c.output_id == outputs.c.id)
         rows = rows.where(findings.c.code == code, outputs.c.id.not_in(dismissed))
-    rows = rows.where(*_in_run(db, run_id)).order_by(func.length(bodies.c.record), outputs.c.position, *within)
+    rows = rows.where(*_in_run(db, run_id))
+    rows = rows.order_by(outputs.c.invalid_request, func.length(bodies.c.record), outputs.c.position, *within)
     return {(n, any_position(pointer)): family for n, pointer, family in db.execute(rows)}
 
 

@@ -29,6 +29,7 @@ TEAMS_NAMES = {
         "inherited_label",
         "runs.name",
         "shrinks.versions",
+        "shrink_steps.last_result",
     ),
     *("rubrics.name", "rubrics.body", "properties.body", "criteria.version", "panels.body"),
 }

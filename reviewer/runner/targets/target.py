@@ -22,6 +22,7 @@ from evaldocket.rubrics.workers.function_worker import as_record, as_text, failu
 from evaldocket.runner.targets.answer import Answer, answer_in
 from evaldocket.runner.targets.versions import Revision, some_of
 from evaldocket.runner.targets.versions import TargetError as TargetError
+from evaldocket.store.queries.counts import Tokens
 
 _LONGEST_WAIT = 120.0
 FAILED = ("error", "crash")  # The stops that come with no response.
@@ -141,6 +142,8 @@ class Target:
         self._closed = threading.Event()
         self._first = threading.Lock()
         self._not_before = 0.0
+        self.calls, self.tokens = 0, Tokens()  # So far. A retry is part of its call.
+        self._counting = threading.Lock()
 
     @property
     def key(self) -> str:
@@ -156,6 +159,15 @@ class Target:
         return f"It imports {some_of(edited)}, which changed." if edited else ""
 
     def call(self, input: Json) -> Reply:
+        reply = self._with_retries(input)
+        with self._counting:
+            self.calls += 1
+            if reply.tokens:
+                taken = (1, *(reply.tokens.get(name) or 0 for name in Tokens._fields[1:]))
+                self.tokens = Tokens(*map(sum, zip(self.tokens, taken, strict=True)))
+        return reply
+
+    def _with_retries(self, input: Json) -> Reply:
         cold, retries = self._first.acquire(blocking=False), 0
         while not self._closed.wait(max(self._not_before - time.monotonic(), 0)):
             started = time.perf_counter()

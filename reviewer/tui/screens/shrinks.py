@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 
-from evaldocket.formats.json_text import safe_dumps
 from evaldocket.review.layout import marks_of
 from evaldocket.review.review_session import ReviewSession
-from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
-from evaldocket.rubrics.values import canonical, dumps, pointer, walk
+from evaldocket.rubrics.values import Json, dumps, pointer, walk
 from evaldocket.shrink import review
 from evaldocket.shrink.review import CONFIRM, REJECTIONS, Decider, Group, Step, ancestry, steps_of, trials_on
 from evaldocket.text import Line, clip, plural, wrap
@@ -22,6 +20,8 @@ from evaldocket.tui.documents import response_lines, rule_line
 from evaldocket.tui.screens.base import Choice, Picker
 from evaldocket.tui.screens.case_panes import PanesScreen
 from evaldocket.tui.screens.cases import CasesScreen
+from evaldocket.tui.screens.editor import InputEditor
+from evaldocket.tui.screens.regressions import RegressionsScreen
 from evaldocket.tui.shrink_text import diff_lines
 from evaldocket.tui.widgets import Lines, Rows, ScrollingWidget
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from evaldocket.shrink.trials import TrialRunner
 
 
-_NONE = "No shrinks yet. `evaldocket shrink --rubric FILE --target FILE` makes some from a run's failures."
+_NONE = "No shrinks yet. A shrink cuts a failure down to a small case. Press {} to shrink a run's failures."
 _PINS_OFFERED = 500
 
 
@@ -78,7 +78,7 @@ class LineageScreen(PanesScreen):
     def go_to(self, step_id: int | None) -> None:
         self._all_trials |= step_id is not None and self.steps[step_id] not in self._kept_or_edited()
         listed = list(self.steps.values()) if self._all_trials else self._kept_or_edited()
-        self._list.show(listed, _NONE)
+        self._list.show(listed, _NONE.format(keys.shown("open")))
         self._list.move(next((n for n, step in enumerate(listed) if step.id == step_id), 0))
 
     def _kept_or_edited(self) -> list[Step]:
@@ -117,9 +117,9 @@ class LineageScreen(PanesScreen):
         runner = self._runner()
         self._live(runner, lambda: (step.id, _tally("Replayed", runner.replay(step.id, step.input))), then)
 
-    def do_edit(self) -> None:
+    async def do_edit(self) -> None:
         if step := self.step:
-            self.ask("Input", safe_dumps(step.input), partial(self._try_edit, self._runner(), step))
+            await self.docket.open(InputEditor(step.input, partial(self._try_edit, self._runner(), step)))
 
     async def do_pin(self) -> None:
         if self.step:
@@ -132,15 +132,7 @@ class LineageScreen(PanesScreen):
                 Picker("Pin", [Choice(at, dumps(item), partial(self._pin, at)) for at, item in parts[1:]])
             )
 
-    def _try_edit(self, runner: "TrialRunner", parent: Step, text: str) -> None:
-        try:
-            edited = parse_strictly(text)
-        except ParseError as error:
-            raise DocketError(f"That is not JSON: {error.message}") from error
-
-        if canonical(edited) == canonical(parent.input):
-            raise DocketError("Nothing was changed. Edit it, or press esc.")
-
+    def _try_edit(self, runner: "TrialRunner", parent: Step, edited: Json) -> None:
         def work() -> tuple[int, str]:
             step_id, outcomes = runner.try_edit(parent.id, edited)
             return step_id, _tally("Tried your edit", outcomes)
@@ -195,7 +187,7 @@ class LineageScreen(PanesScreen):
             also = f"; also from {', '.join(other.name for other in others)}" if others else ""
             source = "INFERRED from a log: " if shrink.versions.get("inferred") else ""
             title = f"{source}{shrink.name} of {shrink.run}, {shrink.source}{also} · "
-            title += f"{plural(len(self._kept), 'step')}: size, hits of all trials, cut"
+            title += plural(len(self._kept), "step")
             yield rule_line(title, width)
 
     def _draw(self, step: Step, width: int) -> Line:
@@ -240,8 +232,7 @@ def _tally(did: str, outcomes: list[bool]) -> str:
 class ShrinksScreen(LineageScreen):
     """The shrinks in turn, each to be confirmed or rejected."""
 
-    FOOTER = ("next", "open", "subject", "more", "undo", "replay", "edit", "pin", "pane", "zoom", "raw")
-    HINTS = {"open": "causes", "subject": "its cases", "more": "trials"}
+    FOOTER = ("next", "outline", "open", "undo", "edit", "replay", "more", "subject", "pin", "pane", "zoom", "raw")
     ABOUT = (
         "A shrink cuts a failing input down to what causes the failure. Confirm the step under the cursor if it is in "
         "the domain, reproduces, and you can say in a line why it fails; it then becomes a regression test. If it lost "
@@ -254,6 +245,14 @@ class ShrinksScreen(LineageScreen):
         self._groups: list[Group] = []
         self._place = -1
         self._decider = Decider(session.store, session.reviewer)
+
+    @property
+    def HINTS(self) -> dict[str, str]:  # type: ignore[override]
+        hints = {"outline": "regressions", "subject": "its cases", "more": "trials"}
+        return hints | {"open": "causes" if self.group else "shrink a run's failures"}
+
+    def footer_actions(self) -> tuple[str, ...]:
+        return self.FOOTER if self.group else ("open",)
 
     def enter(self) -> None:
         self._load(self.group.shrink.id if self.group else None)
@@ -311,7 +310,13 @@ class ShrinksScreen(LineageScreen):
 
     do_right, do_left = do_next, do_previous
 
+    async def do_outline(self) -> None:
+        await self.docket.open(RegressionsScreen(self.session))
+
     async def do_open(self) -> None:
+        if not self.group:
+            await self.docket.take("shrink")
+            return
         choices = [
             Choice(
                 f"{group.shrink.property.severity:<8} {group.shrink.failure}",
@@ -360,7 +365,7 @@ class ShrinksScreen(LineageScreen):
         covered = self._decider.decide(group, step, act, explanation, excuse, whole=whole)
         self._load(None)
         done = "Confirmed" if act == CONFIRM else "Rejected"
-        ended = " All are decided; `evaldocket export regressions` writes them out." * all(
+        ended = f" All are decided; {keys.shown('outline')} lists the regressions." * all(
             g.decision for g in self._groups
         )
         also = f", and {plural(covered, 'failure')} of its cause" * whole
@@ -382,8 +387,7 @@ class ShrinksScreen(LineageScreen):
 
 
 def _state(group: Group) -> str:
-    act = group.decision.act if group.decision else None
-    state, shrink = "to decide" if act is None else "confirmed" if act == CONFIRM else "rejected", group.shrink
+    state, shrink = review.state_of(group.decision) if group.decision else "to decide", group.shrink
     about = (
         [f"{shrink.cause.explains:,} in {shrink.run}", state, shrink.cause.condition.replace("input.", "")]
         if shrink.cause

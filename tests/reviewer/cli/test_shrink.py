@@ -35,7 +35,7 @@ def test_failures_shrink_by_family_within_a_stated_budget_and_stay_out_of_the_co
     assert "at most 400 calls" in result.err and len(found) == 2 and "c3" in [each["id"] for each in found]
     assert all((each["shrunk"], each["in_domain"], each["reproduced"]) == (SMALLEST, True, [5, 5]) for each in found)
     assert sum(each["calls"] for each in found) == calls()
-    assert cli("status", "--json").json == before
+    assert cli("status", "--json").json == before | {"shrinks": {"undecided": 2}}
     assert len(review.groups(store)[0].others) == 1
 
 
