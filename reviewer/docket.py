@@ -268,8 +268,9 @@ class Docket:
         """Count what the store holds."""
         from evaldocket.admin import status
         from evaldocket.admin.status import draw_status
+        from evaldocket.shrink import review
 
-        counted = status.status(context := self._context(), filter)
+        counted = status.status(context := self._context(), filter, review.counted)
         return context.result(counted, lambda page: draw_status(page, counted))
 
     def check(self, rubric: PathName, record: dict[str, Any], *, python: str | None = None) -> list[dict[str, Any]]:
@@ -843,6 +844,12 @@ class Docket:
 
         reject(self._context(reviewer), shrink, reason)
 
+    def retire(self, regression: "ShrunkCase | str", *, undo: bool = False, reviewer: str | None = None) -> None:
+        """Stop running and exporting a confirmed shrink, or the regression with this id. `undo` brings it back."""
+        from evaldocket.shrink.review import retire
+
+        retire(self._context(reviewer), regression, undo=undo)
+
     @command(TEST)
     def regress(
         self,
@@ -850,7 +857,7 @@ class Docket:
         *,
         rubric: flags.Rubric,
         target: flags.Target,
-        trials: Annotated[int, Flag("The most trials for one case.", "N", low=1)] = 100,
+        trials: Annotated[int, Flag("The most trials for one case.", "N", low=1)] = flags.MOST_TRIALS,
         junit: Annotated[PathName | None, Flag("Also write JUnit XML.", "FILE")] = None,
         grader: flags.AlsoGrader = None,
         criterion: flags.Criterion = None,

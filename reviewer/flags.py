@@ -73,6 +73,7 @@ Names: TypeAlias = str | Iterable[str] | None  # One name does for a list of one
 TargetLike: TypeAlias = PathName | Callable[[Any], object]  # A target's file, or a function to call in this process.
 
 DEFAULT_STORE = "evaldocket.db"
+MOST_TRIALS = 100  # Of one regression, by default.
 
 Store = Annotated[str, Flag("The store.", "PATH_OR_URL", envvar="EVALDOCKET_STORE")]
 Json = Annotated[bool, Flag("Print one JSON value.")]

@@ -728,6 +728,7 @@ class ShrinkStep(Row, table=True):
     accepted: bool
     domain: str = any_text()  # inside, outside or undeclared.
     objection: str = any_text()
+    last_result: bytes | None = None  # Of `regress`, once the step is a regression.
 
 
 class StepTrial(Row, table=True):

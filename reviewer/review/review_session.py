@@ -1,12 +1,13 @@
 """One reviewer's time at the app, and what its screens share."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from evaldocket.context import Context
+from evaldocket.project import Project
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.store import catalog
@@ -18,6 +19,7 @@ from evaldocket.store.queries import counts
 from evaldocket.store.queries.selection import Selection
 
 if TYPE_CHECKING:  # The first case must not wait for the checks and the targets to load.
+    from evaldocket.rubrics.rubric import Rubric
     from evaldocket.shrink.trials import ShrinkContext
 
 __all__ = ["CancellableQuery", "DeletedError", "NoStoreError", "ReviewSession", "StoreError", "open_session"]
@@ -37,9 +39,21 @@ class ReviewSession:
     python: str | None = None
     is_scratch: bool = False  # There is no store yet, and an empty one stands in.
     grader_shown: GraderKey | None = None  # Chosen for the Graders screen, there or on Home.
+    project: Project = field(default_factory=Project)
 
     def context(self) -> Context:
         return Context(self.store, reviewer=self.reviewer, python=self.python)
+
+    def load_target(self) -> None:
+        """Load the project's rubric and target, unless they are loaded and unchanged. That runs the project's code."""
+        loaded, project = self.shrink_context, self.project
+        if project.rubric and project.target and (loaded is None or loaded.target.changed_files()):
+            context = self.context()
+            self.shrink_context = _shrink_context(
+                context, self.store, context.rubric(project.rubric), Path(project.target)
+            )
+            if loaded:
+                loaded.target.close()
 
     def parsed(self, text: str) -> Filter:
         """A filter as this reviewer typed it."""
@@ -86,12 +100,17 @@ def open_session(
         raise DocketError("The target's replies have to be checked: name the rubric too, with --rubric FILE.")
     session = ReviewSession(context.unsealed(unseal, "review"), context.who, rubric=rubric, python=context.python)
     contract = context.rubric(rubric) if rubric else None
-    with ExitStack() as stack:
-        if target and contract:
-            from evaldocket.runner.load_target import target_at
-            from evaldocket.shrink.trials import ShrinkContext
-
-            session.shrink_context = ShrinkContext(
-                session.store, contract, stack.enter_context(target_at(context, target, contract))
-            )
+    if target and contract:
+        session.shrink_context = _shrink_context(context, session.store, contract, target)
+    try:
         yield session
+    finally:
+        if session.shrink_context:
+            session.shrink_context.target.close()
+
+
+def _shrink_context(context: Context, store: Store, rubric: "Rubric", target: Path) -> "ShrinkContext":
+    from evaldocket.runner.load_target import target_at
+    from evaldocket.shrink.trials import ShrinkContext
+
+    return ShrinkContext(store, rubric, target_at(context, target, rubric))

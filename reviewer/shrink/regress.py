@@ -55,7 +55,6 @@ NEW_FAILURE = "new failure"
 _RISK = 0.05  # Of calling a bug fixed that is still there.
 _TO_TELL_FLAKY = 5
 _UNUSABLE = 3
-MOST_TRIALS = 100
 
 
 class Regression(BaseModel):

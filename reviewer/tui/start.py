@@ -44,6 +44,7 @@ def run_app(
                 session = stack.enter_context(scratch.review_session(reviewer=reviewer))
                 session.is_scratch = True
             session.exposed = seen  # Under a new name, the same person may be at the keys.
+            session.project = project
             chosen = session.parsed(filter)
             work = ReviewQueue(session, chosen if screen == "review" else None, practice=practice, order=order)
             app = DocketApp(work, (screen, chosen), theme, project=project, job=job, named=named)

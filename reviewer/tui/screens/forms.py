@@ -13,6 +13,7 @@ from evaldocket.flags import Option, options_of
 from evaldocket.formats import columns
 from evaldocket.formats.fields import field_named
 from evaldocket.formats.source import ReadOptions
+from evaldocket.review.planned_calls import JOBS, planned_calls
 from evaldocket.rubrics.criteria import fold, is_missing
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.sanitize import one_line
@@ -99,10 +100,29 @@ class FormScreen(BaseScreen):
         self._rows.show(fields, "")
         self._rows.move(next((n for n, each in enumerate(fields) if each.role == "warning"), 0) if onward else place)
         command = shlex.join(["evaldocket", *self.words()])
-        self._equal.show(lambda width: clip(wrap([(command, "key")], width, 2), 4, width))
+        calls = self._calls()
+        self._equal.show(
+            lambda width: [*clip(wrap(calls, width), 3, width), *clip(wrap([(command, "key")], width, 2), 4, width)]
+        )
+
+    def _calls(self) -> Line:
+        """How many calls the job may make, or why they cannot be counted yet."""
+        if self.command not in JOBS:
+            return []
+        if not all(self.values[name] for name in self.needed):
+            return [("Its calls are counted once all that is needed is given.", "dim")]
+        try:
+            return [(self._count(), "strong")]
+        except DocketError as error:
+            return [(str(error), "warning")]
+
+    def _count(self) -> str:
+        return planned_calls(self.docket.session.context(), self.command, self.values)
 
     async def start(self) -> None:
         self.refuse_unless_filled()
+        if self.command in JOBS:
+            self._count()  # A job whose calls cannot be stated does not start.
         self.docket.start_job(self.words())
         await self.docket.go_back()
         self.docket.job_changed()

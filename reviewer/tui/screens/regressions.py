@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 
 from textual import events
-from textual.app import ComposeResult
 
 from evaldocket.review.review_session import ReviewSession
 from evaldocket.rubrics.errors import DocketError
@@ -14,16 +13,16 @@ from evaldocket.shrink.review import Confirmed
 from evaldocket.text import Line, clip, fit, plural, wrap
 from evaldocket.tui import keys
 from evaldocket.tui.documents import response_lines
-from evaldocket.tui.screens.case_panes import PanesScreen
+from evaldocket.tui.screens.listed import ListedScreen
 from evaldocket.tui.shrink_text import diff_lines
-from evaldocket.tui.widgets import Rows, ScrollingWidget
+from evaldocket.tui.widgets import Rows
 
 _NONE = "No regressions yet. Go back, and confirm a shrink: it then becomes one."
 _ROLES = {FIXED: "good", FAILING: "error", FLAKY: "error", NEW_FAILURE: "error"}
 _STATE_WIDTH = 15
 
 
-class RegressionsScreen(PanesScreen):
+class RegressionsScreen(ListedScreen):
     """A row for each regression, over the input and the failing output of the one under the cursor."""
 
     FOOTER = ("replay", "untag", "undo", "pane", "close")
@@ -33,31 +32,22 @@ class RegressionsScreen(PanesScreen):
     )
 
     def __init__(self, session: ReviewSession) -> None:
-        super().__init__()
         self.session = session
         self._list = Rows[Confirmed](self._draw, "regressions", moved=self._show_case)
+        super().__init__(self._list)
         self._changed: list[Confirmed] = []  # Each as it was before it was retired or brought back.
-        self.activate(None)
 
     @property
     def HINTS(self) -> dict[str, str]:  # type: ignore[override]
         retired = self._list.current and self._list.current.retired
         return {"replay": "run all", "untag": "bring back" if retired else "retire", "close": "shrinks"}
 
-    @property
-    def scrolled(self) -> ScrollingWidget:
-        return self.active_pane or self._list
-
-    def body(self) -> ComposeResult:
-        yield from (self._list, *super().body())
-
     def enter(self) -> None:
         place = self._list.cursor
         self._list.show(review.confirmed(self.session.store), _NONE)
         self._list.move(place)
 
-    def on_screen_resume(self, event: events.ScreenResume) -> None:
-        self.enter()  # A job's result may have been in front.
+    job_ended = enter
 
     def summary(self) -> str:
         kept = [each for each in self._list.items if not each.retired]
@@ -93,14 +83,6 @@ class RegressionsScreen(PanesScreen):
             raise DocketError("Nothing to undo.")
         self._set_retired(self._changed[-1], self._changed[-1].retired)
         self._changed.pop()
-
-    def do_pane(self) -> None:
-        self.activate({None: 0, 0: 1, 1: None}[self.active])
-
-    def do_zoom(self) -> None:
-        self.activate(self.active or 0)
-        super().do_zoom()
-        self._list.display = not self.zoomed
 
     async def do_close(self) -> None:
         await self.docket.go_back()

@@ -18,12 +18,12 @@ from evaldocket.tui import keys
 from evaldocket.tui import shrink_text as words
 from evaldocket.tui.documents import response_lines, rule_line
 from evaldocket.tui.screens.base import Choice, Picker
-from evaldocket.tui.screens.case_panes import PanesScreen
 from evaldocket.tui.screens.cases import CasesScreen
 from evaldocket.tui.screens.editor import InputEditor
+from evaldocket.tui.screens.listed import ListedScreen
 from evaldocket.tui.screens.regressions import RegressionsScreen
 from evaldocket.tui.shrink_text import diff_lines
-from evaldocket.tui.widgets import Lines, Rows, ScrollingWidget
+from evaldocket.tui.widgets import Lines, Rows
 
 if TYPE_CHECKING:
     from evaldocket.shrink.trials import TrialRunner
@@ -33,31 +33,26 @@ _NONE = "No shrinks yet. A shrink cuts a failure down to a small case. Press {} 
 _PINS_OFFERED = 500
 
 
-class LineageScreen(PanesScreen):
+class LineageScreen(ListedScreen):
     """One shrink's steps, with the diff and outputs of the one under the cursor."""
 
     def __init__(self, session: ReviewSession) -> None:
-        super().__init__()
         self.session = session
         self.group: Group | None = None
         self.steps: dict[int, Step] = {}
         self._kept: list[Step] = []
         self._list = Rows[Step](self._draw, "steps", moved=self._show_step)
+        super().__init__(self._list)
         self._title = Lines()
         self._all_trials = self._raw = self._busy = False
         self._pins: dict[int, list[str]] = {}
-        self.activate(None)
 
     @property
     def step(self) -> Step | None:
         return self._list.current
 
-    @property
-    def scrolled(self) -> ScrollingWidget:
-        return self.active_pane or self._list
-
     def body(self) -> ComposeResult:
-        yield from (self._title, self._list, *super().body())
+        yield from (self._title, *super().body())
 
     def changed(self, shrink_id: int, step_id: int | None) -> None:
         """The target has been called, and the shrink has new trials or steps."""
@@ -96,14 +91,6 @@ class LineageScreen(PanesScreen):
     def do_raw(self) -> None:
         self._raw = not self._raw
         self._show_step()
-
-    def do_pane(self) -> None:
-        self.activate({None: 0, 0: 1, 1: None}[self.active])
-
-    def do_zoom(self) -> None:
-        self.activate(self.active or 0)
-        super().do_zoom()
-        self._list.display = not self.zoomed
 
     def do_copy(self) -> None:
         if step := self.step:
@@ -155,6 +142,7 @@ class LineageScreen(PanesScreen):
         assert self.group
         if self._busy:
             raise DocketError("The target is still at work on the last request.")
+        self.session.load_target()
         return trials_on(self.session.shrink_context, self.group, self._kept[0], pins or [])
 
     def _live(
@@ -237,7 +225,8 @@ class ShrinksScreen(LineageScreen):
         "A shrink cuts a failing input down to what causes the failure. Confirm the step under the cursor if it is in "
         "the domain, reproduces, and you can say in a line why it fails; it then becomes a regression test. If it lost "
         "its meaning on the way, keep an ancestor. 3 to 6 reject it, and 7 confirms every failure that its cause "
-        "explains.\n\nReplay, edit and pin need `evaldocket review --target FILE --rubric FILE`."
+        "explains.\n\nReplay, edit and pin call the target. It and the rubric are the project's, or are named with "
+        "`evaldocket review --target FILE --rubric FILE`."
     )
 
     def __init__(self, session: ReviewSession, chosen: Filter) -> None:
@@ -256,6 +245,10 @@ class ShrinksScreen(LineageScreen):
 
     def enter(self) -> None:
         self._load(self.group.shrink.id if self.group else None)
+
+    def job_ended(self) -> None:
+        if not self.group:  # Otherwise the cursor could move between a look and a key.
+            self.enter()
 
     def summary(self) -> str:
         if not self.group:
@@ -353,7 +346,7 @@ class ShrinksScreen(LineageScreen):
                 if ancestor
                 else ""
             )
-            unproven = "Never replayed. To replay it, start the app with --target and --rubric."
+            unproven = f"Never replayed. To replay it: {keys.shown('close')}, then {keys.shown('replay')}."
             self.tell(f"This step fails a check.{offer}" if review.failed_checks(step) else unproven, "error")
             self.ask("Why confirm it anyway?", "", explain)
         else:

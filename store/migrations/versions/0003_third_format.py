@@ -102,6 +102,7 @@ def upgrade() -> None:
     op.create_table("saved_filters", *keys("name"), *texts("filter"))
     op.add_column("journal", sa.Column("unfinished", sa.Boolean(), nullable=True))
     op.add_column("holds", sa.Column("touched", sa.Double(), nullable=True))
+    op.add_column("shrink_steps", sa.Column("last_result", sa.LargeBinary(), nullable=True))
     op.add_column("trials", sa.Column("redacted", sa.Boolean(), nullable=True))
     _fill_from_records(op.get_bind(), run_facts, redactions)
     _add_tombstones(op.get_bind())

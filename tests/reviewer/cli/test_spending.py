@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from evaldocket import Docket, DocketError
+from evaldocket.context import Context
 from evaldocket.events import Notice, Progress, Stopped
 from evaldocket.review.planned_calls import planned_calls
 from tests.support import REFUND, refund, simulated_target, unauthorized
@@ -33,7 +34,7 @@ def made():
 
 
 def planned(store, command, **flags):
-    return planned_calls(store, command, defaultdict(str, {name: str(value) for name, value in flags.items()}))
+    return planned_calls(Context(store), command, defaultdict(str, {name: str(value) for name, value in flags.items()}))
 
 
 def check(docket, store, command, most, **flags):

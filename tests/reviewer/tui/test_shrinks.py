@@ -142,3 +142,16 @@ async def test_a_form_counts_its_calls_before_it_starts_and_refuses_while_it_can
         assert "at most 200 calls to simulated" in await app.keys("S", "<enter>")
         assert "There is no regression to run" in await app.keys("<escape>", ":regress", "<enter>", "<enter>")
         assert app.app.job is None and not (tmp_path / "calls").exists()
+
+
+async def test_the_projects_target_is_loaded_when_a_step_is_replayed_and_again_after_a_fix(
+    store, shrink_context, opened, tmp_path
+):
+    async with opened() as app:
+        app.app.session.project = Project(store.name, str(REFUND), str(tmp_path / "target.yaml"))
+        await app.keys("S")
+        assert app.app.session.shrink_context is None
+        assert "failed in 5 of 5" in await app.keys("t")
+        simulated_target(tmp_path, bug="False")
+        assert "failed in 0 of 5" in await app.keys("t")
+        app.app.session.shrink_context.target.close()
