@@ -28,7 +28,7 @@ ACTIONS: dict[str, Action] = {
     "note_at": Action(("@",), "note here", "Write a note on the step or part under the cursor; it needs no vote"),
     "tick": Action(("+",), "tick", "Tick this note or group, to change many at once"),
     "rename": Action(("M",), "rename", "Rename a tag, or merge it into another; within a tag, split some outputs off"),
-    "untag": Action(("-",), "untag", "Remove a tag from all outputs; within a tag, from those chosen"),
+    "untag": Action(("-",), "untag", "Remove a tag from all outputs, or from those chosen; retire a regression"),
     "promote": Action(("!",), "criterion", "Turn this tag into a criterion of the rubric"),
     "defer": Action(("d",), "defer", "Put this question off until the end"),
     "undo": Action(("u",), "undo", "Take back your last answer, or change of tags"),
@@ -57,7 +57,7 @@ ACTIONS: dict[str, Action] = {
     "fold_all": Action(("H",), "fold all", "Unfold every step; if none is folded, fold them all"),
     "find": Action(("F", "ctrl+f"), "find", "Search this case, folded steps too"),
     "find_next": Action(("N",), "find next", "Go to the next match"),
-    "outline": Action(("O",), "outline", "List this case's steps, and go to one"),
+    "outline": Action(("O",), "outline", "List this case's steps, and go to one; on Shrinks, list the regressions"),
     "wrong": Action(("X",), "wrong", "Mark this step as the first that went wrong, or take the mark away"),
     "copy": Action(("y",), "copy", "Copy the active pane to the clipboard, also over SSH"),
     "open": Action(("enter",), "open", "Open what the cursor is on; save the options ticked; type a number"),
@@ -73,7 +73,7 @@ ACTIONS: dict[str, Action] = {
     "more": Action(
         ("x",), "more", "Show or hide more: a shrink's rejected trials, or labels that contradict the grader"
     ),
-    "replay": Action(("t",), "replay", "Try this step on the target again, now"),
+    "replay": Action(("t",), "replay", "Try this step on the target again, now; or run the regressions"),
     "edit": Action(("e",), "edit", "Edit: a case's gold; a shrink's input, to try as a new step; the width to aim at"),
     "accept": Action(("a",), "accept", "Accept the output as gold; on a finding against gold, just that value"),
     "pin": Action(("p",), "pin", "Pin a field of the original, and shrink again"),
