@@ -27,7 +27,7 @@ SHOWS = {
 SAYS_NEXT = {
     "C": "evaldocket import",
     "A": "Import some",
-    "S": "evaldocket shrink",
+    "S": "Press enter to shrink",
     "D": "overlap",
     "L": "evaldocket grade",
     "P": "evaldocket import",
