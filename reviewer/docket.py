@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from evaldocket.importer.importer import ImportResult
     from evaldocket.importer.pairs import PairResult
     from evaldocket.importer.recheck import RecheckResult
+    from evaldocket.monitor.watch import WatchResult
     from evaldocket.reports.agreement import AgreementResult
     from evaldocket.reports.calibration import CalibrationResult
     from evaldocket.reports.compare import CompareResult
@@ -55,12 +56,13 @@ if TYPE_CHECKING:
 HOLD, ESCALATE = 3, 4  # Exit statuses.
 
 # The headings of `--help`, in order.
-GROUPS = START, REVIEW, TRUST, TEST, DECIDE, ADMIN = (
+GROUPS = START, REVIEW, TRUST, TEST, DECIDE, WATCH, ADMIN = (
     "Get outputs in",
     "Review them",
     "Measure and improve a grader",
     "Run and debug your system",
     "Decide on a release",
+    "Watch production",
     "Look after a store",
 )
 
@@ -208,9 +210,7 @@ class Docket:
         records: Annotated[str | None, Flag("The dotted path to the array of records in a JSON file.", "PATH")] = None,
         hide: Annotated[Names, Flag("Keep a field from reviewers, graders and search. Repeatable.", "FIELD")] = None,
         by: Annotated[Names, Flag("Make a slice of a plain field of the input. Repeatable.", "FIELD")] = None,
-        redact: Annotated[
-            Names, Flag("Replace email, phone, card, iban, ip, secret or re:PATTERN. Repeatable.", "KIND")
-        ] = None,
+        redact: flags.Redact = None,
         python: flags.Python = None,
         on_event: OnEvent | None = None,
     ) -> "ImportResult":
@@ -960,6 +960,47 @@ class Docket:
             else lambda page: text.draw_gate(page, decided, where),
             status={"ship": 0, "hold": HOLD}.get(decided.decision, ESCALATE),
         )
+
+    # Watching production
+
+    @command(WATCH)
+    def watch(
+        self,
+        sources: Annotated[
+            Iterable[PathName] | PathName | None, Flag("Growing files, or folders of them.", "[SOURCE]...")
+        ] = None,
+        *,
+        run: Annotated[str, Flag("The stream's name. Each day is the run NAME/DATE.", "NAME")],
+        rubric: flags.MaybeRubric = None,
+        otlp: Annotated[str | int | None, Flag("Also receive traces over HTTP.", "[HOST:]PORT")] = None,
+        once: Annotated[bool, Flag("Take what is there, and exit.")] = False,
+        keep: Annotated[str | None, Flag("Drop the text of older outputs that nobody has worked on.", "30d")] = None,
+        format: Annotated[str | None, Flag("The format, where it is not recognised.", "NAME")] = None,
+        map: flags.Map = None,
+        encoding: flags.Encoding = "utf-8",
+        redact: flags.Redact = None,
+        python: flags.Python = None,
+        on_event: OnEvent | None = None,
+    ) -> "WatchResult":
+        """Check and store outputs as they are produced, each once, and raise alerts. The same command resumes.
+
+        It returns when it is interrupted, or when an event stops it.
+        """
+        from evaldocket.formats.source import ReadOptions
+        from evaldocket.monitor.watch import WatchRequest, watch, watched_lines
+
+        asked = WatchRequest(
+            sources=[Path(each) for each in ([sources] if isinstance(sources, str | os.PathLike) else sources or ())],
+            run=run,
+            rubric=_path(rubric),
+            otlp=None if otlp is None else str(otlp),
+            once=once,
+            keep=keep,
+            options=ReadOptions(format, _mapped(map), encoding),
+            redact=_names(redact),
+        )
+        done = watch(context := self._context(python=python, on_event=on_event), asked)
+        return context.result(done, watched_lines(done))
 
     # Looking after a store
 

@@ -23,7 +23,7 @@ class Event:
 class Progress(Event):
     what: str
     done: int
-    total: int
+    total: int  # 0 for a job that has no end.
 
 
 @dataclass

@@ -13,7 +13,7 @@ PROJECT_FILE = "evaldocket.toml"
 _KEYS = ("store", "rubric", "target", "graders")
 # The commands that take each file from the project. `review` takes none: loading one would run the project's code.
 _TAKEN_BY = {
-    "rubric": ("import", "recheck", "check", "grade", "improve", "run", "shrink", "regress", "gate"),
+    "rubric": ("import", "recheck", "check", "grade", "improve", "run", "shrink", "regress", "gate", "watch"),
     "target": ("run", "shrink", "regress"),
     "grader": ("grade", "improve"),
 }

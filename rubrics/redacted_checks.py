@@ -84,6 +84,11 @@ def reassessed(rubric: Rubric, record: Record, stored: Assessment, changed: set[
     )
 
 
+def as_far_as_possible(rubric: Rubric, record: Record) -> Assessment:
+    """For a record that was redacted before any check saw it."""
+    return reassessed(rubric, record, Assessment(), {*_KEYS, *rubric.properties})
+
+
 def _is_about_a_placeholder(finding: Finding) -> bool:
     """No schema's format, length or type fits one, whatever the value was."""
     return finding.property.layer == "schema" and bool(PLACEHOLDER.search(finding.message))

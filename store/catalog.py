@@ -38,6 +38,7 @@ class Run:
     created: float
     rechecking: bool
     closed: bool
+    stream: str | None  # For a day that a watch wrote.
     rubric_id: int | None
     rubric_name: str | None
     rubric_digest: str | None
@@ -46,7 +47,7 @@ class Run:
 
 def list_runs(db: Connection) -> list[Run]:
     """Every run, the newest first."""
-    own = [runs.c[name] for name in ("id", "name", "created", "rechecking", "closed", "rubric_id")]
+    own = [runs.c[name] for name in ("id", "name", "created", "rechecking", "closed", "stream", "rubric_id")]
     named = select(*own, rubrics.c.name, rubrics.c.digest, rubrics.c.checks_digest).outerjoin(rubrics)
     rows = db.execute(named.order_by(runs.c.id.desc()))
     return [Run(*list(row)) for row in rows]

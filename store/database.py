@@ -1,11 +1,12 @@
 """Opening a store, and its transactions."""
 
+import hashlib
 import secrets
 import sqlite3
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -109,6 +110,10 @@ class Store:
         with self.write(durable=False) as db:
             yield db
         self._wrote_at = time.monotonic()
+
+    def only_one(self, job: str, otherwise: str) -> AbstractContextManager[None]:
+        """A lock that is given up however its process ends. Raises StoreError if another has it."""
+        return self._backend.only_one(hashlib.sha256(ascii(job).encode()).digest()[:7], otherwise)
 
     def catch_up(self) -> None:
         """Make the blocks that are not kept from their rows, so that figures are quick again."""

@@ -147,11 +147,12 @@ def write_batch(
     *,
     sampled: bool = False,
     scales: Collection[Scale] = (),
+    first_id: int | None = None,
 ) -> None:
     """Store what is new in the batch. Its runs and their criteria are in the store already.
 
     Votes that were `sampled` at random go to the front of the sampling order, where estimates use them.
-    No number from one of the `scales` is a verdict, not even 1 or 0.
+    No number from one of the `scales` is a verdict, not even 1 or 0. A lone output may take a `first_id` that is free.
     """
     placer, known = TaskWriter(db), find_stored(db, [item.identity for item in batch if not item.is_step])
     batch, erased = _without_purged_text(db, batch, known.keys())
@@ -160,9 +161,8 @@ def write_batch(
         added.steps += shrinks.add(db, catalog.find_run(db, run).id, [s for s in tried if s.run == run])
     findings = cases.findings_of(db, [stored.id for stored in known.values()])
     old = {key: Placed.of(stored, findings[stored.id]) for key, stored in known.items() if not stored.purged}
-    new = _add_outputs(
-        db, import_id, [(item, item.checked) for item in batch if item.checked and item.identity not in known]
-    )
+    fresh = [(item, item.checked) for item in batch if item.checked and item.identity not in known]
+    new = _add_outputs(db, import_id, fresh, first_id)
     placer.add_findings(list(new.values()))
     judged = _Judgements(db, placer, [output.id for output in old.values()], scales)
     for item in batch:
@@ -263,11 +263,13 @@ def _purged_when_redacted(db: Connection, batch: Sequence[Incoming]) -> set[byte
     return {content for each in tombstones.among(db, became) for content in became[each]}
 
 
-def _add_outputs(db: Connection, import_id: int, fresh: list[tuple[Incoming, Checked]]) -> dict[Identity, Placed]:
+def _add_outputs(
+    db: Connection, import_id: int, fresh: list[tuple[Incoming, Checked]], first_id: int | None
+) -> dict[Identity, Placed]:
     if not fresh:
         return {}
     named = select(runs.c.name, runs.c.id).where(runs.c.name.in_({item.run for item, _ in fresh}))
-    run_ids, first = dict(db.execute(named).all()), journal.next_id(db, outputs)
+    run_ids, first = dict(db.execute(named).all()), first_id or journal.next_id(db, outputs)
     numbered = [(n, item, checked) for n, (item, checked) in enumerate(fresh, first)]
     family_ids = families.assign(db, [(n, item.case_digest, checked.family) for n, item, checked in numbered])
     members = [(run_ids[item.run], family) for (item, _), family in zip(fresh, family_ids, strict=True)]

@@ -153,6 +153,7 @@ class Run(Row, table=True):
     closed: bool = False  # Out of the queue.
     sealed: bool = False  # Its new families go into the holdout.
     details: bytes | None  # For a run made here: its target, settings, tool versions and source of inputs.
+    stream: str | None = any_text()  # For a day that a watch wrote.
 
 
 class RunCriterion(Row, table=True):
@@ -175,6 +176,7 @@ class Import(Row, table=True):
     started: float = Field(sa_type=Double)
     complete: bool = False
     finished_by: int | None = None  # A later import that holds all of its outputs, and so completes it.
+    open_until: float | None = Field(sa_type=Double)  # A watch may add to it until then, so the queue leaves it.
 
 
 class Call(Row, table=True):
@@ -249,6 +251,53 @@ class RefusedFile(Row, table=True):
     __tablename__ = "refused_files"
     run_id: int = Field(primary_key=True, foreign_key="runs.id")
     path: str = any_text(primary_key=True)
+
+
+# What a watch must remember.
+
+
+class Stream(Row, table=True):
+    __tablename__ = "streams"
+    name: str = any_text(primary_key=True)
+    refused: int = Field(sa_type=BigInteger)
+    late_spans: int = Field(sa_type=BigInteger)
+
+
+class WatchedSource(Row, table=True):
+    __tablename__ = "watched_sources"
+    stream: str = any_text(primary_key=True)
+    source: bytes = Field(primary_key=True)  # Digest of its path.
+    began: float = Field(sa_type=Double)
+    records: int = Field(sa_type=BigInteger)
+    latest: float = Field(sa_type=Double)
+    longest_gap: float = Field(sa_type=Double)
+
+
+class WatchedFile(Row, table=True):
+    """How far a file has been read."""
+
+    __tablename__ = "watched_files"
+    key: bytes = Field(primary_key=True)
+    stream: str = any_text()
+    source: bytes
+    inode: str = any_text()
+    offset: int = Field(sa_type=BigInteger)
+    line: int = Field(sa_type=BigInteger)
+    head: bytes
+    tail: bytes
+
+
+class Trace(Row, table=True):
+    """The spans of a trace that is not an output yet, or has been one for under an hour."""
+
+    __tablename__ = "traces"
+    __table_args__ = (index_where("traces_due", "due IS NOT NULL", "due"), Index("traces_by_arrival", "arrived"))
+    stream: str = any_text(primary_key=True)
+    id: str = any_text(primary_key=True)
+    arrived: float = Field(sa_type=Double)
+    due: float | None = Field(sa_type=Double)
+    output_id: int | None = Field(foreign_key="outputs.id", index=True)
+    spans: bytes
 
 
 # Outputs, and what came with them or was found in them.
@@ -798,6 +847,10 @@ run_facts = _table(RunFact)
 files_read = _table(FileRead)
 redactions = _table(Redaction)
 refused_files = _table(RefusedFile)
+streams = _table(Stream)
+watched_sources = _table(WatchedSource)
+watched_files = _table(WatchedFile)
+traces = _table(Trace)
 
 cases = _table(Case)
 family_names = _table(FamilyName)

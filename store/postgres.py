@@ -1,5 +1,7 @@
 """A store in a PostgreSQL database. No message made here holds the password."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy import Connection, LargeBinary, create_engine, inspect, make_url, select
@@ -47,6 +49,16 @@ class Postgres:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    @contextmanager
+    def only_one(self, key: bytes, otherwise: str) -> Iterator[None]:
+        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
+            try:
+                if not db.exec_driver_sql(f"SELECT pg_try_advisory_lock({int.from_bytes(key)})").scalar():
+                    raise StoreError(otherwise)
+                yield
+            finally:
+                db.invalidate()  # The lock ends with the session.
 
     def begin_reading(self, db: Connection) -> None:
         db.execution_options(isolation_level="REPEATABLE READ")

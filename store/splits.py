@@ -1,11 +1,12 @@
 """Train, dev and the sealed holdout, and the strata that tasks are sampled from."""
 
 import copy
+import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, delete, false, func, select, update
+from sqlalchemy import Connection, Double, Select, bindparam, delete, false, func, select, update
 
 from evaldocket.store import journal
 from evaldocket.store.columns import insert_rows
@@ -165,11 +166,15 @@ CURRENT = (
 )
 
 
+_NOW = bindparam("served_at", callable_=lambda: time.time(), type_=Double)
+
+
 def served_strata(*columns: Any) -> Select[Any]:
-    """The strata whose tasks are served: those of whole imports and current questions."""
+    """The strata whose tasks are served: those of whole, closed imports and current questions."""
     joined = strata.join(imports).join(runs, runs.c.id == strata.c.run_id).outerjoin(run_criteria, HELD)
     served = (
         imports.c.complete,
+        imports.c.open_until.is_(None) | (imports.c.open_until <= _NOW),
         ~runs.c.rechecking,
         ~runs.c.closed,
         run_criteria.c.asked.is_not(false()),

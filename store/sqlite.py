@@ -1,11 +1,13 @@
 """A store in a SQLite file."""
 
+import fcntl
 import os
 import shutil
 import sqlite3
 import tempfile
 import time
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import Connection, QueuePool, create_engine
@@ -56,6 +58,15 @@ class SQLite:
                 driver.execute("PRAGMA wal_checkpoint(PASSIVE)")
         self.engine.dispose()
         self._scratch.close()
+
+    @contextmanager
+    def only_one(self, key: bytes, otherwise: str) -> Iterator[None]:
+        with self._path.with_name(f".{self._path.name}.{key.hex()}.lock").open("wb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise StoreError(otherwise) from None
+            yield
 
     def begin_reading(self, db: Connection) -> None:
         _driver(db).execute("BEGIN")

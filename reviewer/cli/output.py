@@ -125,7 +125,7 @@ class Terminal:
         if _FOR_APP:
             with suppress(OSError):  # The app may have gone.
                 os.write(int(_FOR_APP), json.dumps([event.what[:200], event.done, event.total]).encode() + b"\n")
-        if not sys.stderr.isatty():
+        if not (event.total and sys.stderr.isatty()):
             return
         if self._bar is None:
             from rich import progress

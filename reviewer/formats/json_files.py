@@ -35,6 +35,7 @@ def entries(source: Source, texts: Callable[[], Iterable[tuple[int, str]]], *, l
 
     times = TimeColumn(every_time, source.note)
     opening = _Opening(source.options.required)
+    opening.over = source.options.growing
     for line, text in texts():
         source.check_size(line, text)
         try:

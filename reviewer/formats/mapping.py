@@ -136,7 +136,11 @@ class FieldMap:
     def check_all_found(self, fields: Collection[str] | None = None) -> None:
         """Refuses a path that no record had, for any field or for these: a slip of the hand must not drop votes."""
         for field, column in self._unfound.items():
-            if self._paths and (fields is None or field.partition(".")[0] in fields):
+            if (
+                self._paths
+                and not self._source.options.growing
+                and (fields is None or field.partition(".")[0] in fields)
+            ):
                 raise self._source.error(1, no_such_column(field, column, self._paths))
 
 

@@ -33,6 +33,7 @@ class ReadOptions:
     )  # A run's requests have no output, and a file that joins only an id.
     thresholds: tuple[str, ...] = ()  # [CRITERION=]NUMBER, as typed.
     sheet: str | None = None
+    growing: bool = False  # More is to come, so a field that no record has yet is no fault of the whole file.
     private: bool = False  # Its text is yet to be redacted, and must reach no disk.
 
     def scratch(self) -> IO[bytes]:

@@ -38,7 +38,7 @@ class BadRecords:
     def add(self, fault: Fault) -> None:
         self.count += 1
         if self._redactor:
-            fault = _redacted(fault, self._redactor)
+            fault = redacted(fault, self._redactor)
         if self.count <= LISTED:
             self._listed.append(f"{fault.source}:{fault.entry.line}: {fault.message}{_place(fault.entry)}")
         if not fault.entry.text:
@@ -82,7 +82,7 @@ def _place(entry: Entry) -> str:
     return f" (row {entry.row}{named})" if entry.row else ""
 
 
-def _redacted(fault: Fault, redactor: "Redactor") -> Fault:
+def redacted(fault: Fault, redactor: "Redactor") -> Fault:
     from evaldocket.rubrics.redaction import Replaced
 
     replaced = Replaced()

@@ -20,20 +20,20 @@ from evaldocket.importer.bad_records import BadRecords
 from evaldocket.importer.prepare import Accepted, Spool, redactor_for
 from evaldocket.importer.shrinks import link_lineages
 from evaldocket.importer.sources import FieldOptions, File, Sources, narrowed, sources_of
-from evaldocket.importer.validate import NearNames, Validator
+from evaldocket.importer.validate import NearNames, RunSummary, Validator
 from evaldocket.results import (
     Hidden,
     Result,
 )
 from evaldocket.rubrics.checks.findings import Finding
 from evaldocket.rubrics.checks.gold import ROUGH
-from evaldocket.rubrics.criteria import ERROR, fold, is_number, name_key
+from evaldocket.rubrics.criteria import ERROR, Criterion, fold, is_number, name_key
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, dumps, pack, unpack
 from evaldocket.rubrics.wording import clipped
 from evaldocket.store import catalog, gold, grades, ingest, redaction
-from evaldocket.store.database import NoStoreError, Store, new_salt
+from evaldocket.store.database import Connection, NoStoreError, Store, new_salt
 from evaldocket.text import Page, plural
 
 if TYPE_CHECKING:
@@ -336,14 +336,20 @@ def _begin(store: Store, validator: Validator, sources: str, imported: ImportRes
         for run in validator.runs.values():
             if not (run.new or run.same or run.steps):
                 continue
-            asked, unasked = run.criteria.settle(validator.from_logs)
-            run_id = catalog.add_run(db, run.name, validator.rubric)
-            redaction.extend(db, run_id, validator.redactor.wanted if validator.redactor else ())
-            grades.set_criteria(db, run_id, asked, unasked, run.criteria.leads)
+            _, unasked = begin_run(db, validator, run)
             imported.runs.append(run.name)
             if others := [criterion.id for criterion in unasked if not criterion.question]:
                 imported.remarks.append(f"Not in the rubric, so kept but not asked: {', '.join(others)}.")
         return ingest.begin_import(db, validator.fingerprint, sources, validator.imports_met)
+
+
+def begin_run(db: Connection, validator: Validator, run: RunSummary) -> tuple[int, list[Criterion]]:
+    """Make the run if it is new, and settle its criteria. Gives its id, and those that it keeps but does not ask."""
+    asked, unasked = run.criteria.settle(validator.from_logs)
+    run_id = catalog.add_run(db, run.name, validator.rubric)
+    redaction.extend(db, run_id, validator.redactor.wanted if validator.redactor else ())
+    grades.set_criteria(db, run_id, asked, unasked, run.criteria.leads)
+    return run_id, unasked
 
 
 def draw_imported(page: Page, done: ImportResult) -> None:

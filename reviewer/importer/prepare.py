@@ -18,6 +18,7 @@ from evaldocket.rubrics.checks.findings import Assessment
 from evaldocket.rubrics.checks.layers import unchecked
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Grade, Record, Vote
+from evaldocket.rubrics.redacted_checks import as_far_as_possible
 from evaldocket.store import usage
 from evaldocket.store.rows import Checked, Incoming
 
@@ -41,7 +42,11 @@ class Accepted(NamedTuple):
 def prepare(
     batch: Iterable[Accepted], rubric: "Rubric | None", salt: str, redactor: "Redactor | None" = None
 ) -> list[Incoming]:
-    check = rubric.assess if rubric else unchecked
+
+    def check(record: Record) -> Assessment:
+        if rubric is None:
+            return unchecked(record)
+        return as_far_as_possible(rubric, record) if record.redacted else rubric.assess(record)
 
     def assess(each: Accepted) -> Assessment:
         return redactor.assessment(check(each.raw[0]), *each.raw) if redactor and each.raw else check(each.record)

@@ -3,7 +3,7 @@
 import hashlib
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -57,7 +57,6 @@ class RunSummary:
     name: str
     criteria: RunCriteria
     stored: catalog.Run | None = None
-    held: int = 0  # Outputs that the store has.
     same: int = 0
     new: int = 0
     clashes: int = 0
@@ -73,6 +72,7 @@ class Validator:
     rubric: "Rubric | None"
     on_accepted: Callable[[list[Accepted]], None]
     redactor: "Redactor | None" = None
+    replaced: Container[int] = ()  # Stored outputs that count as absent, since these records take their places.
     redacted: Counter[str] = field(default_factory=Counter)
     runs: dict[str, RunSummary] = field(default_factory=dict)
     records: int = 0
@@ -161,7 +161,7 @@ class Validator:
             if run.stored is None:
                 continue
             name = shlex.quote(run.name)
-            if run.by_default and run.same < run.held and (run.new or run.clashes):
+            if run.by_default and (run.new or run.clashes) and run.same < self._held(run.stored):
                 yield (
                     f'The run "{run.name}" already holds other outputs. Give these their own with '
                     f"--run {shlex.quote(self._free_name(run.name))}, or add them to it with --run {name}. "
@@ -174,6 +174,11 @@ class Validator:
                 )
             elif not self.rubric and run.stored.rubric_id and run.new:
                 yield f'The run "{run.name}" has the rubric "{run.stored.rubric_name}". Name its file with --rubric.'
+
+    def _held(self, run: catalog.Run) -> int:
+        assert self.store
+        with self.store.read() as db:
+            return ingest.count_outputs(db, run.id)
 
     def _checked_otherwise(self, run: catalog.Run, rubric: "Rubric") -> bool:
         assert self.store
@@ -200,7 +205,6 @@ class Validator:
                 with self.store.read() as db:
                     run.stored = next((each for each in catalog.list_runs(db) if each.name == name), None)
                     if run.stored:
-                        run.held = ingest.count_outputs(db, run.stored.id)
                         run.criteria = RunCriteria(self.rubric, catalog.criteria_of(db, run.stored.id), self.tallies)
         return self.runs[name]
 
@@ -209,7 +213,7 @@ class Validator:
         if not (self.store and known):
             return {}, {}
         with self.store.read() as db:
-            stored = ingest.find_stored(db, known)
+            stored = {key: each for key, each in ingest.find_stored(db, known).items() if each.id not in self.replaced}
             return stored, ingest.stored_grades(db, [each.id for each in stored.values()])
 
     def _admit(

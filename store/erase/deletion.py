@@ -9,12 +9,13 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, except_, func, 
 from evaldocket.rubrics.criteria import finding_criterion
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import digest, pack, unpack
-from evaldocket.store import decisions, journal, search
+from evaldocket.store import blocks, decisions, journal, search
 from evaldocket.store import models as t
 from evaldocket.store.catalog import Run
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.erase.tombstones import ERASED_REPLY, PURGED
 from evaldocket.store.labels import INHERITED, RULING, SOURCE_LABEL
+from evaldocket.store.queries import cases
 from evaldocket.store.queue.holds import OUT
 from evaldocket.store.votes import CAST
 
@@ -69,7 +70,7 @@ def delete_run(db: Connection, run: Run) -> None:
     imports = {*db.scalars(own.with_only_columns(t.outputs.c.import_id).distinct())}
     imports.update(db.scalars(select(t.imports.c.id).where(t.imports.c.fingerprint == digest(["run", run.name]))))
     for table in reversed(t.metadata.sorted_tables):
-        for condition in _of_run(table, run.id):
+        for condition in _hanging_on(table, t.runs, run.id):
             db.execute(delete(table).where(condition))
     for import_id in imports:
         _leave_import(db, import_id)
@@ -77,13 +78,24 @@ def delete_run(db: Connection, run: Run) -> None:
     _leave_log(db, run)
 
 
-def _of_run(table: Table, run_id: int) -> Iterator[ColumnElement[bool]]:
-    """Each way in which a row can hang on the run. It follows the foreign keys, so a new table is not forgotten."""
-    if table is t.runs:
-        yield table.c.id == run_id
+def delete_output(db: Connection, output_id: int) -> None:
+    """To store another in its place. Nobody has worked on it."""
+    search.forget(db, [(n, search.words_of(record)) for n, record in cases.records_of(db, [output_id]).items()])
+    its_strata = t.strata.c.id.in_(select(t.tasks.c.stratum_id).where(t.tasks.c.output_id == output_id))
+    db.execute(update(t.strata).where(its_strata).values(size=t.strata.c.size - 1))
+    blocks.forget(db, [output_id])
+    for table in reversed(t.metadata.sorted_tables):
+        for condition in _hanging_on(table, t.outputs, output_id):
+            db.execute(delete(table).where(condition))
+
+
+def _hanging_on(table: Table, root: Table, id: int) -> Iterator[ColumnElement[bool]]:
+    """Each way in which a row can hang on one of `root`. It follows the foreign keys, so no new table is missed."""
+    if table is root:
+        yield table.c.id == id
     for key in sorted(table.foreign_keys, key=lambda key: key.parent.name):
         if key.column.table is not table:
-            for condition in _of_run(key.column.table, run_id):
+            for condition in _hanging_on(key.column.table, root, id):
                 yield key.parent.in_(select(key.column).where(condition))
 
 

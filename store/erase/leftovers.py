@@ -88,6 +88,13 @@ def loose_texts(db: Connection, sought: SearchPhrases) -> Iterator[Edit]:
     for row in db.execute(select(t.imported_steps).where(t.imported_steps.c.output_id.is_(None))):
         if sought.all_in(as_read(row.record), row.name):
             yield Edit("shrink step", delete(t.imported_steps).where(t.imported_steps.c.id == row.id))
+    for row in db.execute(select(t.traces), execution_options=_STREAMED):
+        if sought.all_in(as_read(row.spans), row.id):
+            yield Edit("trace", delete(t.traces).where(t.traces.c.stream == row.stream, t.traces.c.id == row.id))
+    expired = t.slices.c.output_id.in_(select(t.outputs.c.id).where(t.outputs.c.purged))  # `--keep` leaves common ones.
+    for name, value in db.execute(select(t.slices.c.name, t.slices.c.value).where(expired).distinct()).all():
+        if name != "origin" and sought.all_in(name, value):
+            yield Edit("slice", delete(t.slices).where(t.slices.c.name == name, t.slices.c.value == value, expired))
     for column in (t.journal.c.subject, t.journal.c.reason, t.imports.c.sources):
         what = "log entry" if column.table is t.journal else "file name"
         for text in _distinct(db, column, sought):

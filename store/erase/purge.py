@@ -1,11 +1,12 @@
 """Erasing the text of outputs. What was counted stays: codes, verdicts and labels."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, delete, select, tuple_, update
 
 from evaldocket.rubrics.filters import Filter, FilterError
 from evaldocket.rubrics.values import pack, unpack
@@ -35,6 +36,7 @@ from evaldocket.store.models import (
     tag_events,
     tags,
     tasks,
+    traces,
     trials,
     votes,
 )
@@ -182,7 +184,7 @@ def finish(store: Store) -> None:
             if not waiting:
                 break
             some = cases.within_budget(db, list(waiting))
-            _erase(db, some)
+            erase(db, some)
             _erase_shrinks(db, some)
             _rename(db, [n for n in some if waiting[n]])
             db.execute(delete(pending_purges).where(pending_purges.c.output_id.in_(some)))
@@ -204,7 +206,7 @@ def _rename(db: Connection, ids: list[int]) -> None:
         db.execute(update(bodies).where(bodies.c.output_id == n).values(record=renamed))
 
 
-def _erase(db: Connection, ids: list[int]) -> None:
+def erase(db: Connection, ids: list[int], kept_slices: Collection[tuple[str, str]] = ()) -> None:
     records = cases.records_of(db, ids)
     search.forget(db, [(n, search.words_of(record)) for n, record in records.items()])
     for n, record in records.items():
@@ -216,10 +218,11 @@ def _erase(db: Connection, ids: list[int]) -> None:
         update(grades).where(grades.c.output_id.in_(ids)).values(written=grades.c.verdict, reason="", extras=None)
     )
     db.execute(update(votes).where(votes.c.output_id.in_(ids)).values(note=""))
-    db.execute(delete(slices).where(slices.c.output_id.in_(ids), slices.c.name != "origin"))
+    lost = [tuple_(slices.c.name, slices.c.value).not_in(kept_slices)] if kept_slices else []
+    db.execute(delete(slices).where(slices.c.output_id.in_(ids), slices.c.name != "origin", *lost))
     db.execute(update(gold_edits).where(gold_edits.c.output_id.in_(ids)).values(before=pack(None), after=pack(None)))
     db.execute(delete(step_marks).where(step_marks.c.output_id.in_(ids)))
-    for table in (tags, tag_events, notes):
+    for table in (tags, tag_events, notes, traces):
         db.execute(delete(table).where(table.c.output_id.in_(ids)))
     db.execute(update(tasks).where(tasks.c.output_id.in_(ids)).values(needed=0))  # Nothing is left to ask about.
     settle(db, ids)

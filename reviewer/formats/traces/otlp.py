@@ -2,21 +2,24 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from typing import NamedTuple
 
 from evaldocket.formats import wire
 from evaldocket.formats.json_text import first_keys
 from evaldocket.formats.source import Entry, Source
-from evaldocket.formats.tools.common import Item, Written, converted
+from evaldocket.formats.tools.common import MISSHAPEN, Item, Written, converted
 from evaldocket.formats.traces.common import PARTS, gathered, items_in
 from evaldocket.formats.traces.spans import FAILED, MODEL, OTHER, RETRIEVAL, TOOL, Span, trace_record
 from evaldocket.formats.wire.messages import decoded, first_of, stop_of, tokens_in
-from evaldocket.rubrics.values import Json, as_text
+from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.values import MAX_NESTING, Json, as_text, walk
 
 _TOOL = "OpenTelemetry"
 _LEVELS = ({"resourceSpans", "resource_spans", "batches"}, {"scopeSpans", "scope_spans"}, {"spans"})
+_IDS = {"traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id"}
+_HEX, _REMOTE_PARENT = re.compile("[0-9a-fA-F]+"), 0x200
 _KINDS = (
     dict.fromkeys(("llm", "chat", "completion", "text_completion", "generate_content", "generation"), MODEL)
     | dict.fromkeys(("tool", "execute_tool"), TOOL)
@@ -46,12 +49,83 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Entry]:
-    return converted(source, _TOOL, partial(_traces, source), _record)
+    def traces() -> Iterator[Item]:
+        return gathered(source, _TOOL, items_in(source, *_LEVELS), lambda span: _field(span, "trace_id")[:])
+
+    return converted(source, _TOOL, lambda: _of_models(source, traces()), _record)
 
 
-def _traces(source: Source) -> Iterator[Item]:
+def entries_of(source: Source, traces: list[Item]) -> Iterator[Entry]:
+    """For traces that were gathered elsewhere."""
+    return converted(source, _TOOL, lambda: _of_models(source, traces), _record)
+
+
+class Received(NamedTuple):
+    trace_id: str
+    span_id: str
+    span: dict[str, Json]
+
+
+def spans_in(request: Json) -> tuple[list[Received], list[str]]:
+    """The spans of one export request, and what is wrong with each that cannot be taken."""
+    found = [request]
+    for names in _LEVELS:
+        below = [first_of(each, *sorted(names)) or [] if isinstance(each, dict) else None for each in found]
+        if not all(isinstance(each, list) for each in below):
+            raise RecordError("this is no OTLP request: it holds resourceSpans, then scopeSpans, then spans")
+        found = [item for each in below for item in each or ()]
+    spans, faults = [], []
+    for span in found:
+        ids = [_field(span, f"{name}_id") for name in ("trace", "span")] if isinstance(span, dict) else [None]
+        if not all(isinstance(each, str) and 0 < len(each) <= 64 for each in ids):
+            faults.append("a span has no traceId, or no spanId")
+        elif any(len(path) > MAX_NESTING for path, _ in walk(span)):
+            faults.append(f"a span is nested over {MAX_NESTING} levels deep")
+        else:
+            for key in (key for key in _IDS & span.keys() if _HEX.fullmatch(as_text(span[key]))):
+                span[key] = as_text(span[key]).lower()
+            spans.append(Received(_field(span, "trace_id"), _field(span, "span_id"), span))
+    return spans, faults
+
+
+def has_root(spans: Collection[Json]) -> bool:
+    """Or a span whose parent is in another service, which may never send it here."""
+    remote = (span["flags"] & _REMOTE_PARENT for span in spans if type(span.get("flags")) is int)
+    return any(not _field(span, "parent_span_id") for span in spans) or any(remote)
+
+
+def with_content(span: Json, changed: Callable[[Json], Json]) -> Json:
+    """With its ids and times as they are, and with all that was said in it changed. What is never read is left out."""
+
+    def pairs(written: Json) -> Json:
+        plain = changed(_attributes(written))
+        return [{"key": key, "value": _typed(value)} for key, value in plain.items()]
+
+    def said(part: Json) -> Json:
+        return {"name": changed(part.get("name")), "attributes": pairs(part.get("attributes"))}
+
+    kept = {key: span[key] for key in span if key in _IDS or key == "flags" or key.endswith(("UnixNano", "unix_nano"))}
+    try:
+        return (
+            kept
+            | said(span)
+            | {"status": changed(span.get("status")), "events": [*map(said, span.get("events") or ())]}
+        )
+    except MISSHAPEN:
+        return changed(span) | kept
+
+
+def _typed(value: Json) -> Json:
+    if isinstance(value, list):
+        return {"arrayValue": {"values": [_typed(each) for each in value]}}
+    if isinstance(value, dict):
+        return {"kvlistValue": {"values": [{"key": key, "value": _typed(each)} for key, each in value.items()]}}
+    return {{str: "stringValue", bool: "boolValue", int: "intValue"}.get(type(value), "doubleValue"): value}
+
+
+def _of_models(source: Source, traces: Iterable[Item]) -> Iterator[Item]:
     others = idle = 0
-    for line, trace in gathered(source, _TOOL, items_in(source, *_LEVELS), lambda span: _field(span, "trace_id")[:]):
+    for line, trace in traces:
         marked = [text for text in map(json.dumps, trace[PARTS]) if any(mark in text for mark in _MARKS)]
         if not all(map(_NO_ANSWER.search, marked)):
             yield line, trace

@@ -71,6 +71,45 @@ def _add_tombstones(db: sa.Connection) -> None:
     )
 
 
+def _add_streams() -> None:
+    def columns(kind: Any, *names: str, primary_key: bool = False) -> list[sa.Column[Any]]:
+        return [sa.Column(name, kind, nullable=False, primary_key=primary_key) for name in names]
+
+    op.add_column("runs", sa.Column("stream", TEXT))
+    op.add_column("imports", sa.Column("open_until", sa.Double()))
+    op.create_table(
+        "streams", *columns(TEXT, "name", primary_key=True), *columns(sa.BigInteger(), "refused", "late_spans")
+    )
+    op.create_table(
+        "watched_sources",
+        *columns(TEXT, "stream", primary_key=True),
+        *columns(sa.LargeBinary(), "source", primary_key=True),
+        *columns(sa.Double(), "began"),
+        *columns(sa.BigInteger(), "records"),
+        *columns(sa.Double(), "latest", "longest_gap"),
+    )
+    op.create_table(
+        "watched_files",
+        *columns(sa.LargeBinary(), "key", primary_key=True),
+        *columns(TEXT, "stream"),
+        *columns(sa.LargeBinary(), "source"),
+        *columns(TEXT, "inode"),
+        *columns(sa.BigInteger(), "offset", "line"),
+        *columns(sa.LargeBinary(), "head", "tail"),
+    )
+    op.create_table(
+        "traces",
+        *columns(TEXT, "stream", "id", primary_key=True),
+        *columns(sa.Double(), "arrived"),
+        sa.Column("due", sa.Double()),
+        sa.Column("output_id", sa.Integer(), sa.ForeignKey("outputs.id"), index=True),
+        *columns(sa.LargeBinary(), "spans"),
+    )
+    waiting = sa.text("due IS NOT NULL")
+    op.create_index("traces_due", "traces", ["due"], sqlite_where=waiting, postgresql_where=waiting)
+    op.create_index("traces_by_arrival", "traces", ["arrived"])
+
+
 def upgrade() -> None:
     op.execute("ALTER TABLE tasks RENAME COLUMN bequeathed TO inherited_label")
 
@@ -106,3 +145,4 @@ def upgrade() -> None:
     op.add_column("trials", sa.Column("redacted", sa.Boolean(), nullable=True))
     _fill_from_records(op.get_bind(), run_facts, redactions)
     _add_tombstones(op.get_bind())
+    _add_streams()

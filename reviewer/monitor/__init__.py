@@ -1,0 +1,1 @@
+"""Watching production: following live sources, and raising alerts."""
