@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from evaldocket.context import Context
 from evaldocket.results import AsObject, IfSet, Model, Result
-from evaldocket.store import catalog, journal
+from evaldocket.store import catalog, journal, streams
 from evaldocket.store.database import Store
 from evaldocket.store.queries import counts
 from evaldocket.store.queries.selection import Selection
@@ -19,6 +19,13 @@ class RunSummary(Model):
     outputs: int
     rubric: str | None
     closed: bool
+
+
+class StreamSummary(Model):
+    """What a watch could not use."""
+
+    refused: int
+    late_spans: int
 
 
 class StatusResult(Result):
@@ -36,6 +43,7 @@ class StatusResult(Result):
     unfinished: list[str]
     shrinks: IfSet[dict[str, int] | None] = None  # By what was decided.
     regressions: IfSet[dict[str, int] | None] = None  # By their last result.
+    streams: IfSet[dict[str, StreamSummary] | None] = None
 
 
 class LogResult(Result):
@@ -54,8 +62,9 @@ def status(
     chosen = context.filter(filter)
     with context.store.read() as db:
         counted = counts.status(db, selection := Selection(db, chosen, counting=True))
+        unused = {name: StreamSummary(refused=bad, late_spans=late) for name, (bad, late) in streams.counts(db).items()}
     shrinks, regressions = count_shrinks(context.store, selection)
-    return StatusResult(**counted, shrinks=shrinks, regressions=regressions)
+    return StatusResult(**counted, shrinks=shrinks, regressions=regressions, streams=unused or None)
 
 
 def log(context: Context) -> LogResult:
@@ -83,6 +92,10 @@ def draw_status(page: Page, counted: StatusResult) -> None:
     for noun, kinds in (("shrink", counted.shrinks), ("regression", counted.regressions)):
         if kinds:
             page.say(f"{plural(sum(kinds.values()), noun)}: {', '.join(f'{n:,} {kind}' for kind, n in kinds.items())}.")
+    for name, stream in (counted.streams or {}).items():
+        if stream.refused or stream.late_spans:
+            late = f", and {plural(stream.late_spans, 'span')} came too late" * bool(stream.late_spans)
+            page.say(f"The watch of {name} has set {plural(stream.refused, 'record')} aside{late}.", "warning")
     for unfinished in counted.unfinished:
         page.say(unfinished, "warning")
     page.heading("Runs, the newest first")

@@ -126,7 +126,7 @@ def test_a_table_grows_by_rows_that_may_span_lines_and_other_files_are_read_whol
 def test_the_queue_samples_a_day_only_once_it_has_ended(docket):
     append(LOG, line(1))
     once(docket)
-    assert docket.next("ana") is None and not docket.status()["warnings"]
+    assert docket.next("ana") is None and not docket.status()["unfinished"]
     append(LOG, line(2, time=ago(2)))
     once(docket)
     assert docket.next("ana").input == "q2"
@@ -173,7 +173,8 @@ def test_a_running_watch_sees_a_new_file_and_keeps_a_second_watch_out(docket, wa
 def test_kills_lose_and_double_nothing(docket, location):
     chance, written = random.Random(0), 0
     for _ in range(4):
-        append(LOG, *(line(n) for n in range(written, written := written + 2500)))
+        append(LOG, *(line(n) for n in range(written, written + 2500)))
+        written += 2500
         before = docket.status()["outputs"] if docket.run_names() else 0
         with subprocess.Popen(
             [sys.executable, "-m", "evaldocket", "watch", LOG, "--run", "prod", "--store", location]
