@@ -61,6 +61,7 @@ $(CONFORMANCE)/installed: tests/conformance/requirements.txt
 docs: venv
 	$(BIN)/python docs/reference.py
 	$(BIN)/python docs/screenshot.py
+	$(BIN)/python -m docs.recording
 
 venv: $(INSTALLED)
 

@@ -236,9 +236,10 @@ class DocketApp(App[str], inherit_bindings=False):
 
     def job_changed(self) -> None:
         self.front.redraw_frame()
-        if self.tab == "home" and self.front in self._tabs.values():
+        if self.front.is_tab and not isinstance(self.front, PanesScreen):
             self._asked_from = self.front
-            self.front.enter()
+            if self.tab == "home":
+                self.front.enter()
 
     @on(_JobChanged)
     async def _follow_job(self) -> None:
@@ -251,8 +252,8 @@ class DocketApp(App[str], inherit_bindings=False):
         if self.session.is_scratch and Path(self.project.store).exists():
             self._close(self.session.reviewer)  # The job has made the store, and the app opens again on that.
         elif self.front is asked_from:
-            if self.tab == "home":
-                self._tabs["home"].enter()
+            if self.front.is_tab:
+                self.front.enter()
             await self.take("result")
         else:
             self.front.tell(f"{self.job.state}. To read what it said: {keys.shown('palette')} then result.", "strong")

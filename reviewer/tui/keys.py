@@ -105,6 +105,13 @@ TAB_OF = {
     "agreement": "graders",
 }  # Two views of one tab. Other tabs have their action's name.
 TABS = (*TAB_BAR, "agreement")
+JOBS_OF = {  # By tab, what its palette lists first.
+    "review": ("second opinion", "packet"),
+    "cases": ("export", "packet", "grade", "assign", "second opinion", "save filter"),
+    "shrinks": ("shrink", "regress"),
+    "report": ("gate", "run", "recheck"),
+    **dict.fromkeys(("calibration", "agreement"), ("grade", "calibration set", "split")),
+}
 DECIDING = ("answer", "unsure", "defer", "open", "undo", "redo", "accept")  # Held down, these count once.
 _GLYPHS = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
 _chosen: dict[str, tuple[str, ...]] = {}

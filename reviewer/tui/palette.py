@@ -65,6 +65,9 @@ async def open_palette(app: App) -> None:
         Choice(f"saved:{name}", f"List the cases of {text}", partial(app.list_cases, text))
         for name, text in team.saved_filters(app.session.store).items()
     ]
+    here = keys.JOBS_OF.get(app.tab, ())
+    first = [Choice(name, named[name], partial(take, app, name)) for name in here]
+    choices = first + [each for each in choices if (each.name, each.about) not in {job[:2] for job in first}]
     await app.open(Picker("Command", choices, "Not here. `evaldocket --help` lists every command."))
 
 
@@ -97,6 +100,7 @@ async def take(app: App, action: str) -> None:
         await app.open(Picker("Import", [*found, Choice("(another file)", "Type its path", other)]))
     else:
         command, given = _PRESETS.get(action, (action, {}))
+        given = given | ({"filter": chosen} if (chosen := _filter_of(front)) and command != "run" else {})
         await app.open(forms.FormScreen(command, app.project.defaults_for(command) | given))
 
 

@@ -10,6 +10,7 @@ BENCHMARKS = (
     "generating",
     "shrinking",
     "crashes",
+    "watching",
     "estimates",
     "kinds",
     "learning",

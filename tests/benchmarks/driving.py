@@ -42,7 +42,7 @@ def run(*command):
 
 class Screen:
     def __init__(self, *command):
-        started, env = time.perf_counter(), os.environ | {"TERM": "xterm-256color"}
+        started, env = time.perf_counter(), os.environ | {"TERM": "xterm-256color", "EVALDOCKET_REVIEWER": "me"}
         self.child = pexpect.spawn(str(command[0]), list(map(str, command[1:])), dimensions=(40, 120), env=env)
         self.child.delaybeforesend, self.key = None, None
         self.ticket = self._until(TICKET)

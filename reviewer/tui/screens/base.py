@@ -70,6 +70,10 @@ class BaseScreen(Screen[None]):
         return cast(Host, self.app)
 
     @property
+    def is_tab(self) -> bool:
+        return self.app.is_screen_installed(self)
+
+    @property
     def scrolled(self) -> ScrollingWidget:
         """The widget that the up and down keys move."""
         raise NotImplementedError
@@ -242,6 +246,9 @@ class BaseScreen(Screen[None]):
             return
         bound = filter(keys.keys_of, self.footer_actions())
         hints = [hint(keys.shown(name), self.HINTS.get(name, keys.ACTIONS[name].hint)) for name in bound]
+        jobs = keys.JOBS_OF.get(self.docket.tab, ())[:2] if self.is_tab and self.docket.tab != "review" else ()
+        if jobs and keys.keys_of("palette"):
+            hints.insert(3, hint(keys.shown("palette"), ", ".join(jobs) + "…"))
         last = [hint(keys.shown(name), name) for name in self.ALWAYS]
         always = next(flow(last, width))
         yield next(flow(hints, width - width_of(always))) + always

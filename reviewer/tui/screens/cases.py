@@ -131,7 +131,7 @@ FILTER_HELP = (
 class CasesScreen(BaseScreen):
     """The list of every output under a filter."""
 
-    FOOTER = ("open", "filter", "reveal", "work", "close", "palette")
+    FOOTER = ("open", "filter", "reveal", "work", "close")
     HINTS = {"close": "back"}
     ABOUT = f"Every output. {HIDDEN} is a grade or label hidden until you vote; ↳ is inherited.\n\n{FILTER_HELP}"
 

@@ -95,6 +95,13 @@ async def test_the_palette_asks_assigns_and_saves(opened, store):
         assert "1 output · id:c0" in await app.keys(":saved:first", "<enter>")
 
 
+async def test_a_screen_names_its_own_jobs_and_hands_them_its_filter(opened, store):
+    fill(store, [refund(n) for n in range(2)])
+    async with opened() as app:
+        assert ": export, packet…" in await app.keys("C/id:c1", "<enter>")
+        assert "evaldocket export --filter id:c1" in await app.keys(":", "<enter>")
+
+
 async def test_two_typed_words_are_one_tag(opened, store):
     fill(store, [refund(0)])
     async with opened() as app:
