@@ -24,12 +24,15 @@ SCRIPT = [  # The keys, what they bring up, and the seconds that it stays.
     ("j\r", "Answer the questions", 2.5),
     ("R", "acceptable:", 1.5),
     *[(None, "", 0.9)] * 3,
-    *[(None, "", 0.08)] * 47,
+    *[(None, "", 0.08)] * 127,
     ("L", "trust", 4),
     (":", "Command", 1.5),
     ("calibration set\r", "labels.csv", 1.5),
     ("\r", "export is done", 1),
-    ("q~", "Release", 4),
+    ("q~", "Release", 2),
+    (":gate\r\x1570", "must pass", 2),
+    ("\r", "recheck is done", 1),
+    ("q", "replies.", 4),
 ]
 CELL, LINE, BOLD = 8.4, 18, ' font-weight="bold"'
 
@@ -38,10 +41,10 @@ def write_replies():
     with Path("replies.csv").open("w", newline="") as file:
         rows = csv.writer(file)
         rows.writerow(["Question", "Reply", "Judge verdict"])
-        for n in range(150):
+        for n in range(400):
             asked, good, bad = ANSWERS[n % 3]
             asked = f"Order {4100 + n}: {asked.format(THINGS[n % 10])}"
-            rows.writerow([asked, bad, "fail"] if n % 7 == 0 else [asked, good, "pass"])
+            rows.writerow([asked, bad, "fail"] if n % 5 == 0 else [asked, good, "pass"])
 
 
 def settle(terminal, seconds):
@@ -75,8 +78,8 @@ def record(folder):
                 keys = "2" if any(bad in terminal.text for _, _, bad in ANSWERS) else "1"
             terminal.send(keys)
             terminal.wait_for(shown)
-            settle(terminal, 0.35 if seconds < 1 else 1.5)
-            if seconds > 0.1 or place % 6 == 0:
+            settle(terminal, 0.25 if seconds < 1 else 1.5)
+            if seconds > 0.1 or place % 16 == 0:
                 yield "".join(frame(terminal.screen)), max(seconds, 0.3)
 
 

@@ -1,4 +1,4 @@
-"""Turning a tag into a criterion: in the rubric's file, in the runs, and as labels on the tagged outputs."""
+"""Writing to a rubric from the app: a tag becomes a criterion with labels, or a log's criteria get a floor."""
 
 import io
 import re
@@ -109,6 +109,25 @@ def promote(context: Context, chosen: Filter, tag: str, question: str, path: Pat
     return PromoteResult(
         runs=[run.name for run in runs], labels=labels, remarks=[*remarks, *dict.fromkeys(context.warnings[heard:])]
     )
+
+
+def lacks_rubric(context: Context, chosen: Filter) -> str | None:
+    """The run that the gate would judge, if it has no rubric to be judged by."""
+    with context.store.read() as db:
+        run = catalog.find_run(db, next(iter(chosen.values("run")), None))
+    return None if run.rubric_id else run.name
+
+
+def write_first_rubric(context: Context, run: str, floor: float, path: Path) -> None:
+    """It asks what the run's log asked, and gates each such criterion at this pass rate."""
+    with context.store.read() as db:
+        entries = _in_use(db, [catalog.find_run(db, run)])
+    if not (gated := {each["id"]: floor for each in entries if PASS in each["options"]}):
+        raise DocketError("No question of this run has a pass or a fail yet. Label some outputs first.")
+    if path.exists():
+        raise DocketError(f"There is a {path} already. Put the floor under `gate` in it, and choose recheck.")
+    text = with_criteria(_NEW, entries) + "\n" + _dumped(YAML(), {"gate": {"criteria": gated}})
+    path.write_bytes(text.encode("utf-8", "backslashreplace"))
 
 
 def _why_not(run: catalog.Run, path: Path) -> str:

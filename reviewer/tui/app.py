@@ -210,9 +210,8 @@ class DocketApp(App[str], inherit_bindings=False):
                 save_reviewer(name or self.session.reviewer)
             self.review_as(name or self.session.reviewer)
 
-        self.front.ask("Who is reviewing?", "", keep)
-        said = f"Your answers will carry this name. It is asked once; enter alone takes “{self.session.reviewer}”."
-        self.front.tell(said, "strong", lines=2)
+        self.front.ask(f"Who is reviewing? [{self.session.reviewer}]", "", keep)
+        self.front.tell("Your answers will carry this name. It is asked once.", "strong")
 
     def review_as(self, name: str) -> None:
         if not name.strip():

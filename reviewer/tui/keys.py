@@ -110,7 +110,7 @@ JOBS_OF = {  # By tab, what its palette lists first.
     "cases": ("export", "packet", "grade", "assign", "second opinion", "save filter"),
     "shrinks": ("shrink", "regress"),
     "report": ("gate", "run", "recheck"),
-    **dict.fromkeys(("calibration", "agreement"), ("grade", "calibration set", "split")),
+    "graders": ("grade", "calibration set", "split"),
 }
 DECIDING = ("answer", "unsure", "defer", "open", "undo", "redo", "accept")  # Held down, these count once.
 _GLYPHS = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}

@@ -7,9 +7,10 @@ from typing import Protocol
 
 from evaldocket.docket import COMMANDS
 from evaldocket.project import Project
-from evaldocket.review import team
+from evaldocket.review import promote, team
 from evaldocket.review.answers import TaskKey
 from evaldocket.rubrics.errors import DocketError
+from evaldocket.rubrics.kinds import number_in
 from evaldocket.rubrics.wording import plural
 from evaldocket.text import wrap
 from evaldocket.tui import keys
@@ -17,6 +18,7 @@ from evaldocket.tui.screens import forms
 from evaldocket.tui.screens.base import BaseScreen, Choice, Host, Picker, Reader
 from evaldocket.tui.screens.case_panes import CaseViewScreen
 
+_RUBRIC = "rubric.yaml"
 _COMMANDS = ("run", "grade", "shrink", "regress", "recheck", "split", "gate", "delete")
 _OTHERS = {
     "import": "Import a file: a spreadsheet, JSON, or another tool's log",
@@ -94,6 +96,15 @@ async def take(app: App, action: str) -> None:
             front.ask("Second opinion on", _filter_of(front), partial(_second_opinion, app))
     elif action in ("assign", "save filter"):
         front.ask("Filter", _filter_of(front), partial(_name_filter, app, action))
+    elif (
+        action == "gate"
+        and not app.project.rubric
+        and (run := promote.lacks_rubric(app.session.context(), app.session.parsed(_filter_of(front))))
+    ):
+        front.ask("To ship, the % of outputs that must pass", "90", partial(_first_rubric, app, run))
+        front.tell(
+            f"{run} has no rubric to be judged by. This writes one, as {_RUBRIC}, and applies it.", "dim", lines=2
+        )
     elif action == "import":
         found = [Choice(str(path), "", partial(_import, app, path)) for path in forms.files_to_import()]
         other = partial(front.ask, "File", "", partial(_import, app))
@@ -106,6 +117,14 @@ async def take(app: App, action: str) -> None:
 
 async def _import(app: App, file: str | Path) -> None:
     await app.open(forms.ImportScreen(Path(os.fspath(file).strip()).expanduser(), app.project.defaults_for("import")))
+
+
+def _first_rubric(app: App, run: str, text: str) -> None:
+    if (percent := number_in(text.removesuffix("%").strip())) is None or not 1 < percent < 100:
+        raise DocketError("Type a percentage between 1 and 100, such as 90.")
+    promote.write_first_rubric(app.session.context(), run, round(percent / 100, 6), Path(_RUBRIC))
+    app.start_job(["recheck", "--rubric", _RUBRIC, f"--run={run}"])
+    app.job_changed()
 
 
 def _filter_of(screen: BaseScreen) -> str:

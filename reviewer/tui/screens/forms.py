@@ -229,7 +229,7 @@ class ImportScreen(FormScreen):
         """Those in the first rows of the columns of votes and grades, unless they are too many to be options."""
         judged = (cells for name, cells in self._columns.items() if self._roles.get(name) in ("vote", "grade"))
         found = sorted({fold(cell) for cells in judged for cell in cells if not is_missing(cell)})
-        return found if len(found) <= _MOST_VERDICTS else []
+        return [each for each in found if each not in _OF_ONE | _OF_PAIRS] if len(found) <= _MOST_VERDICTS else []
 
     async def _choose_meaning(self, word: str) -> None:
         def keep(option: str) -> None:

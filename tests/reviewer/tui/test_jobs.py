@@ -44,6 +44,9 @@ def test_from_a_spreadsheet_in_an_empty_folder_to_labels_and_a_decision(command,
         step(terminal, ":calibration set" + ENTER, "export calibration --out labels.csv")
         step(terminal, ENTER, "export is done")
         step(terminal, "~", "Escalate week")
+        step(terminal, ":gate" + ENTER, "must pass")
+        step(terminal, ENTER, "recheck is done")
+        step(terminal, "q", "Hold week")
     with Path("labels.csv").open(encoding="utf-8-sig") as file:
         assert sorted(row["label"] for row in csv.DictReader(file)) == ["fail", "pass"]
     with Docket.open() as docket:
