@@ -1,5 +1,6 @@
 """Runs, and what their outputs are measured with: rubrics, properties and criteria."""
 
+import re
 import time
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
@@ -14,7 +15,7 @@ from evaldocket.rubrics.record import MAX_NAME
 from evaldocket.rubrics.values import Json, digest, pack, unpack
 from evaldocket.store import journal
 from evaldocket.store.database import upsert
-from evaldocket.store.models import criteria, properties, rubrics, run_criteria, runs
+from evaldocket.store.models import criteria, properties, rubrics, run_criteria, runs, streams
 
 if TYPE_CHECKING:
     from evaldocket.rubrics.rubric import Rubric
@@ -53,15 +54,45 @@ def list_runs(db: Connection) -> list[Run]:
     return [Run(*list(row)) for row in rows]
 
 
-def find_run(db: Connection, name: str | None) -> Run:
-    """The named run, or else the newest."""
+def find_runs(db: Connection, name: str | None) -> list[Run]:
+    """The named run, or every day of the named stream, the latest first. With no name, the newest run."""
     known = list_runs(db)
     if not known:
         raise DocketError("The store holds no run yet. Add one with `evaldocket import FILE`.")
-    for run in known:
-        if name in (None, run.name):
-            return run
-    raise DocketError(f'There is no run "{name}". The newest are: {", ".join(run.name for run in known[:10])}.')
+    if run := next((each for each in known if name in (None, each.name)), None):
+        return [run]
+    if days := [each for each in known if each.stream == name]:
+        return sorted(days, key=lambda day: day.name, reverse=True)
+    raise DocketError(f'There is no run "{name}". The newest are: {", ".join(names_of(known)[:10])}.')
+
+
+def find_run(db: Connection, name: str | None) -> Run:
+    """The named run, or else the newest. A whole stream is refused."""
+    if (run := find_runs(db, name)[0]).name != name and name is not None:
+        raise DocketError(f'"{name}" is a stream, and this takes one of its days, as in --run {run.name}.')
+    return run
+
+
+def names_of(known: list[Run]) -> list[str]:
+    """To choose from. Each stream stands where its newest day would, and the days come after all else."""
+    days = sorted((run.name for run in known if run.stream), key=lambda name: name[-10:], reverse=True)
+    return [*dict.fromkeys(run.stream or run.name for run in known), *days]
+
+
+def newest_release(db: Connection) -> Run:
+    """The newest run that is no day of a stream. Production is not a candidate for release."""
+    if run := next((each for each in list_runs(db) if not each.stream), None):
+        return run
+    day = find_run(db, None)
+    raise DocketError(f"The store has only watched outputs. Import a candidate, or name a day: --run {day.name}.")
+
+
+def refuse_streams(db: Connection, name: str) -> None:
+    """Only a watch may write under a stream's name, or to a day of it, even one that is yet to come."""
+    meant = {name, re.sub(r"/\d{4}-\d\d-\d\d$", "", name)}
+    if stream := db.scalar(select(streams.c.name).where(streams.c.name.in_(meant))):
+        what = "a stream" if stream == name else f'a day of the stream "{stream}"'
+        raise DocketError(f'"{name}" is {what}, which only `watch` writes to. Give this run another name with --run.')
 
 
 def add_run(db: Connection, name: str, rubric: "Rubric | None") -> int:

@@ -19,6 +19,7 @@ class RunSummary(Model):
     outputs: int
     rubric: str | None
     closed: bool
+    stream: IfSet[str | None] = None  # For a day that a watch wrote.
 
 
 class StreamSummary(Model):
@@ -74,7 +75,7 @@ def log(context: Context) -> LogResult:
 
 def run_names(context: Context) -> list[str]:
     with context.store.read() as db:
-        return [run.name for run in catalog.list_runs(db)]
+        return catalog.names_of(catalog.list_runs(db))
 
 
 def close_run(context: Context, run: str, *, reopen: bool) -> None:
@@ -99,9 +100,14 @@ def draw_status(page: Page, counted: StatusResult) -> None:
     for unfinished in counted.unfinished:
         page.say(unfinished, "warning")
     page.heading("Runs, the newest first")
-    for run in counted.runs:
-        checked = f"checked with {run.rubric}" if run.rubric else "not checked"
-        page.say(f"{run.outputs:>9,}  {run.name}, {checked}{', closed' * run.closed}")
+    for name in dict.fromkeys(run.stream or run.name for run in counted.runs):
+        own = sorted((run for run in counted.runs if (run.stream or run.name) == name), key=lambda run: run.name)
+        first, last, closed = own[0], own[-1], sum(run.closed for run in own)
+        said = [name, f"checked with {last.rubric}" if last.rubric else "not checked"]
+        if last.stream:
+            said.insert(1, f"a stream of {plural(len(own), 'day')} from {first.name[-10:]} to {last.name[-10:]}")
+        said += [f"{plural(closed, 'day')} closed" if last.stream else "closed"] * bool(closed)
+        page.say(f"{sum(run.outputs for run in own):>9,}  {', '.join(said)}")
     if counted.codes:
         page.heading("Outputs with a finding")
     for code, count in counted.codes.items():

@@ -258,6 +258,10 @@ def _watched(file: File, entries: Iterator[Entry], progress: OnProgress) -> Iter
 
 
 def _refuse_unless_whole(validator: Validator, refusals: BadRecords, skip_bad: bool, notes: Sequence[str] = ()) -> None:
+    if validator.store:
+        with validator.store.read() as db:
+            for name in validator.runs:
+                catalog.refuse_streams(db, name)
     if faults := list(validator.run_faults()):
         raise DocketError("\n".join([*refusals.listing()[:3], *faults, "Nothing was imported."]))
     if refusals.count and not (skip_bad and validator.records):

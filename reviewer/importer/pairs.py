@@ -30,6 +30,7 @@ def pair(context: Context, a: str, b: str, run: str, criterion: str | None, rubr
     store = context.store
     with store.read() as db:
         first, second = catalog.find_run(db, a), catalog.find_run(db, b)
+        catalog.refuse_streams(db, run)
         if first == second:
             raise DocketError(f'Both runs are "{a}". Name two.')
         found, stored = samples.answered_in_both(db, first.id, second.id), list(catalog.all_criteria(db).values())

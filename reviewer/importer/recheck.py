@@ -34,8 +34,8 @@ class RecheckResult(Result):
 def recheck(context: Context, rubric: Path, run: str | None) -> Iterator[RecheckedRun]:
     contract, store = context.rubric(rubric), context.store
     with store.read() as db:
-        named = catalog.find_run(db, run)  # It also refuses a store with no run.
-        runs = [named] if run else catalog.list_runs(db)[::-1]  # Labels pass forward.
+        named = catalog.find_runs(db, run)  # It also refuses a store with no run.
+        runs = (named if run else catalog.list_runs(db))[::-1]  # Labels pass forward.
     for each in runs:
         with store.read() as db:
             before = counts.waiting(db, each.id)

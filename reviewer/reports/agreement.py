@@ -192,7 +192,7 @@ def measure_agreement(
     """A front that shows one criterion and grader says which with `shown`. Only that is a look at the holdout."""
     with store.read() as db:
         slices = dict(labels.slice_members(db, name) for name in by)
-        subjects, scored = [], set[tuple[str, str]]()
+        subjects, scored, left_open = [], set[tuple[str, str]](), set[str]()
         for outputs in Outputs.each(db, Selection(db, chosen, counting=True), by_option=True):
             subject = subject_of(outputs)
             subject.rows = list(rows_of(outputs, chosen, grader, slices, epsilon))
@@ -201,11 +201,12 @@ def measure_agreement(
             )
             if subject.rows and (subject.asked or outputs.columns.votes or of_a_log):
                 subjects.append(subject)
+                left_open.update(outputs.left_open() if outputs.streams else ())
                 scored |= {(outputs.name, name) for name in outputs.graders(grader) if outputs.scored_on_holdout(name)}
         if grader and not subjects:
             raise no_such_grader(grader)
         subjects.sort(key=lambda subject: (not subject.bases, not subject.asked))
-        unfinished = counts.unfinished(db)
+        unfinished = counts.unfinished(db) + sorted(left_open)
     if shown:
         scored &= {shown(subjects)}
     looked = after_scoring(store, {name for _, name in scored}, "agreement", who)
@@ -223,7 +224,7 @@ def subject_of(outputs: Outputs) -> Subject:
         criterion=outputs.criterion,
         name=outputs.name,
         asked=outputs.asked,
-        run=outputs.newest.name,
+        run=outputs.described,
         runs=len(outputs.runs),
         bases=outputs.bases(),
         reviewers=outputs.among_reviewers(),
@@ -282,13 +283,13 @@ def _row(
     rows: Ints | None,
 ) -> Row:
     """Of these rows, or of all."""
-    # Estimates describe the newest run in scope; but in a slice by run, each run itself.
-    newest = outputs.newest.id
-    if rows is not None and part and part[0] == "run":
-        newest = int(outputs.columns.run_ids[rows[0]])
+    # Estimates describe a named stream, or else the newest run in scope; but in a slice by run, each run itself.
+    described = rows
+    if len(outputs.runs) > 1 and not outputs.streams and not (part and part[0] == "run"):
+        described = outputs.of_run(outputs.newest.id, rows)
     run = labelled = outputs.take(rows)
-    if len(outputs.runs) > 1 and len(in_run := outputs.of_run(newest, rows)) < len(labelled):
-        run = outputs.take(in_run)
+    if (described := outputs.sampled(described)) is not None and len(described) < len(labelled):
+        run = outputs.take(described)
     figures = agreement(labelled, run, grader) if grader else None
     rate = figures.estimated.pass_rate if figures else pass_rate(run)
     level = level_of(sample_of(run, run.lead)) if run.kind in (NUMBER, PAIR) else None

@@ -20,7 +20,7 @@ from evaldocket.stats.confusion import labels_to_reach
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import below, discoveries, rate
 from evaldocket.stats.sampling import sample_of
-from evaldocket.stats.sheet import ABSTAINED, ERRED, NONE, Ints
+from evaldocket.stats.sheet import ABSTAINED, ERRED, NONE, Ints, where
 from evaldocket.store import catalog, graders, names, splits
 from evaldocket.store.database import Store
 from evaldocket.store.queries import counts, labels
@@ -117,10 +117,12 @@ def calibrate(
     One that says no to `looks` must show nothing of a grader that has yet to be scored there.
     """
     with store.read() as db:
-        named = [catalog.find_run(db, name).id for name in chosen.values("run")]
+        runs = [run for name in chosen.values("run") for run in catalog.find_runs(db, name)]
+        named = [run.id for run in runs]
+        stream = next((run.stream for run in runs if run.stream in chosen.values("run")), None)
         slices = dict(labels.slice_members(db, name) for name in by or counts.likely_slices(db))
         difficulty, chosen, found = labels.by_difficulty(db), chosen.without("run"), []
-        scored, retired = set[tuple[str, str]](), set[str]()
+        scored, retired, left_open = set[tuple[str, str]](), set[str](), set[str]()
         for outputs in Outputs.each(db, Selection(db, chosen, counting=True), by_option=True):
             scope = chosen.without("criterion").plus("criterion", outputs.name)
             retired |= outputs.retired & outputs.sheet.grades.keys()
@@ -129,12 +131,15 @@ def calibrate(
                 run_id = max(graded.intersection(named or graded), default=None)
                 if run_id and outputs.held[run_id].current:
                     bars = trust_bars(catalog.rubric_description(db, run_id), outputs.criterion.id)
-                    found.append(_Subject(outputs, name, scope, bars).calibrated(run_id, slices, difficulty, width))
+                    rows = where(np.isin(outputs.columns.run_ids, named if stream else [run_id]))
+                    run, subject = stream or outputs.runs[run_id].name, _Subject(outputs, name, scope, bars)
+                    found.append(subject.calibrated(run, outputs.sampled(rows), slices, difficulty, width))
+                    left_open.update(outputs.left_open(rows))
                     scored.update([(outputs.name, name)] * outputs.scored_on_holdout(name))
         if grader and not found:
             raise no_such_grader(grader)
         found.sort(key=lambda each: not each.trust.runs)  # Those with evidence first.
-        unfinished = counts.unfinished(db)
+        unfinished = counts.unfinished(db) + sorted(left_open)
     if shown:
         scored &= {(one.criterion, one.grader)} if (one := shown(found)) else set()
     looked = after_scoring(store, {name for _, name in scored if looks}, "calibration", who)
@@ -149,10 +154,15 @@ class _Subject:
         self._trust = trust_in(outputs, grader, bars)
 
     def calibrated(
-        self, run_id: int, slices: dict[str, dict[str, Ints]], difficulty: dict[str, dict[str, Ints]], width: float
+        self,
+        run: str,
+        rows: Ints | None,
+        slices: dict[str, dict[str, Ints]],
+        difficulty: dict[str, dict[str, Ints]],
+        width: float,
     ) -> GraderCalibration:
         outputs = self._outputs
-        sheet = outputs.take(outputs.of_run(run_id))
+        sheet = outputs.take(rows)
         verdicts, found = sheet.verdicts(self._grader), Comparison(sample_of(sheet, self._grader))
         true, decided = found.pass_rate(), verdicts >= 0
         own = Estimate.undefined(true.reason if sheet.passing is None else "the grader decided none")
@@ -169,13 +179,13 @@ class _Subject:
         return GraderCalibration(
             criterion=outputs.name,
             grader=self._grader,
-            run=outputs.runs[run_id].name,
-            filter=self._filter.plus("run", outputs.runs[run_id].name),
+            run=run,
+            filter=self._filter.plus("run", run),
             pass_rate=true,
             graders_pass_rate=own,
             abstained=int((verdicts == ABSTAINED).sum()),
             errors=int((verdicts == ERRED).sum()),
-            bases=outputs.bases(run_id),
+            bases=outputs.bases(rows),
             wanted_width=width,
             more_labels=more and min(more, int(((sheet.label == NONE) & (sheet.batch != NONE)).sum())),
             trust=self._trust,

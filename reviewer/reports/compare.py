@@ -259,7 +259,7 @@ class CompareResult(Result):
 
 def side_named(db: Connection, name: str, chosen: Filter) -> Side:
     """A run's name, or else a filter."""
-    is_run = ":" not in name or any(run.name == name for run in catalog.list_runs(db))
+    is_run = ":" not in name or name in catalog.names_of(catalog.list_runs(db))
     return Side(db, name, (Filter().plus("run", name) if is_run else Filter.parse(name)) + chosen)
 
 
@@ -304,6 +304,7 @@ def compare(
         Pair(sides[0], side, (keys[0], own), pairing=pairing) for side, own in zip(sides[1:], keys[1:], strict=True)
     ]
     warnings += [f'"{side.name}" has no output.' for side in sides if not len(side.frame)]
+    warnings += sorted({said for side in sides for each in side.criteria for said in each.left_open})
     warnings += [warning for pair in pairs for warning in pair.warnings]
     common = reduce(np.intersect1d, keys) if all(pair.paired for pair in pairs) else None
     spread = list(_spread(sides, keys, common)) if len(sides) > 2 else []

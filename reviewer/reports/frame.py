@@ -65,10 +65,11 @@ class Measure:
         return replace(self, rows=self.rows[here], family=self.family[here], values=self.values[here], weights=weights)
 
 
-def scope_of(db: Connection, chosen: Filter) -> Filter:
-    """The newest run, unless the filter names a run or a stretch of time."""
-    named = any(chosen.values(key) for key in ("run", "since", "until"))
-    return chosen if named else Filter().plus("run", catalog.find_run(db, None).name) + chosen
+def scope_of(db: Connection, chosen: Filter, *, release: bool = False) -> Filter:
+    """The newest run, unless the filter names a run or a stretch of time. For a `release`, no day of a stream."""
+    if any(chosen.values(key) for key in ("run", "since", "until")):
+        return chosen
+    return Filter().plus("run", (catalog.newest_release(db) if release else catalog.find_run(db, None)).name) + chosen
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +86,15 @@ class Frame:
         columns, named = scores.facts(db, selection), selection.filter.values("run")
         here = set(present(columns.run_ids))
         runs = [run for run in catalog.list_runs(db) if run.id in here or run.name in named]
-        runs = runs or [catalog.find_run(db, None)]
+        runs = runs or catalog.find_runs(db, next(iter(named), None))[:1]
         counted = scores.with_each_code(db, columns), scores.field_counts_of(db, columns)
         return cls(selection.filter, runs, catalog.rubric_description(db, runs[0].id), columns, *counted)
+
+    @property
+    def names(self) -> list[str]:
+        """Of its runs, where a stream that was named stands for its days."""
+        named = self.filter.values("run")
+        return list(dict.fromkeys(run.stream if run.stream and run.stream in named else run.name for run in self.runs))
 
     def __len__(self) -> int:
         return len(self.facts.ids)

@@ -367,7 +367,7 @@ def gate(
     store: Store, chosen: Filter, baseline: str | None, rubric: "Rubric | None", trust: TrustFile | None = None
 ) -> GateResult:
     with store.read() as db:
-        chosen = scope_of(db, chosen)
+        chosen = scope_of(db, chosen, release=True)
         side = Side(db, " ".join(chosen.values("run")) if not chosen.without("run") else str(chosen), chosen)
         rest = chosen.without("run").without("since").without("until")
         earlier = None if baseline is None else side_named(db, baseline, rest)

@@ -20,6 +20,7 @@ from evaldocket.stats.agreement import agreement
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import paired
 from evaldocket.stats.sampling import sample_of
+from evaldocket.stats.sheet import Ints
 from evaldocket.store import splits
 from evaldocket.store.database import Store
 from evaldocket.store.queries.selection import Selection
@@ -58,7 +59,9 @@ def bridge(store: Store, chosen: Filter, old: str, new: str, who: str | None = N
                 both = (outputs.sheet.verdicts(a) >= 0) & (outputs.sheet.verdicts(b) >= 0)
                 if both.any():
                     run_id = int(outputs.columns.run_ids[both].max())
-                    found.append(_bridge(outputs, run_id, a, b, chosen))
+                    rows = np.arange(len(both)) if outputs.streams else outputs.of_run(run_id)
+                    name = min(outputs.streams, default=outputs.runs[run_id].name)
+                    found.append(_bridge(outputs, name, rows, a, b, chosen))
                     scored.update(filter(outputs.scored_on_holdout, (a, b)))
     if not found:
         raise DocketError(
@@ -74,8 +77,8 @@ def _one(outputs: Outputs, name: str) -> str | None:
     return found[0] if found else None
 
 
-def _bridge(outputs: Outputs, run_id: int, a: str, b: str, chosen: Filter) -> GraderComparison:
-    run = outputs.take(outputs.of_run(run_id, np.flatnonzero(outputs.unseen_by(a, b))))
+def _bridge(outputs: Outputs, run_name: str, rows: Ints, a: str, b: str, chosen: Filter) -> GraderComparison:
+    run = outputs.take(rows[outputs.unseen_by(a, b)[rows]])
     sample = sample_of(run, run.lead)
     sheet = sample.sheet
     old, new = sheet.verdicts(a), sheet.verdicts(b)
@@ -90,7 +93,7 @@ def _bridge(outputs: Outputs, run_id: int, a: str, b: str, chosen: Filter) -> Gr
     shift = paired(sheet.family[both], ((new == sheet.passing) * 1.0 - (old == sheet.passing))[both])
     return GraderComparison(
         criterion=f"{outputs.name}: {outputs.option}" if outputs.option else outputs.name,
-        run=outputs.runs[run_id].name,
+        run=run_name,
         graders=[GraderMetrics.of(agreement(run, run, name), {}, grader=name) for name in (a, b)],
         n=int(labelled.sum()),
         difference=paired(sheet.family[used], gain[used], sample.weight_of(used) if estimated else None),
@@ -98,9 +101,6 @@ def _bridge(outputs: Outputs, run_id: int, a: str, b: str, chosen: Filter) -> Gr
         shift=Estimate.undefined("the criterion has no pass option") if sheet.passing is None else shift,
         fixed=int(np.count_nonzero(gain[labelled] > 0)),
         broken=int(np.count_nonzero(gain[labelled] < 0)),
-        bases=outputs.bases(run_id),
-        filter=chosen.without("criterion")
-        .without("run")
-        .plus("criterion", outputs.name)
-        .plus("run", outputs.runs[run_id].name),
+        bases=outputs.bases(rows),
+        filter=chosen.without("criterion").without("run").plus("criterion", outputs.name).plus("run", run_name),
     )

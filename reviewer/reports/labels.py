@@ -43,6 +43,7 @@ class Outputs:
     panels: set[str]
     picked_by_verdict: bool  # The filter chose these outputs by their grades or labels.
     _shown: dict[str, list[int]]  # By grader, the families of its examples.
+    streams: set[str]  # Those that the filter names as a whole.
     option: str | None = None  # For one option of several, as a question of its own: "pass" is that it was chosen.
     sides: str = ""  # Of pairs: which runs `a` and `b` are, as a sentence.
 
@@ -54,6 +55,7 @@ class Outputs:
         held_out, picked = stored_labels.in_holdout(db), selection.filter.gives_away
         later = np.zeros(0, int) if held_out is None else stored_labels.unsplit(db)
         of_graders = graders.those_retired(db), graders.names(db), picked, graders.families_shown(db)
+        streams = {run.stream for run in runs.values() if run.stream} & set(selection.filter.values("run"))
         reach = Reach.of(db, selection, implied="criterion")
         for criterion_id, criterion in versions.items():
             in_scope = selection.criterion_ids is None or criterion_id in selection.criterion_ids
@@ -63,7 +65,7 @@ class Outputs:
             here, held = {n: runs[n] for n in present(columns.run_ids)}, catalog.runs_with(db, criterion_id)
             sheet, unsplit = _sheet(criterion, columns, runs), _marked(later, columns)
             holdout = None if held_out is None else _marked(held_out, columns)
-            whole = cls(criterion, name, sheet, columns, here, held, holdout, unsplit, *of_graders)
+            whole = cls(criterion, name, sheet, columns, here, held, holdout, unsplit, *of_graders, streams)
             if by_option and criterion.kind == MULTI:
                 verdicts = stored_labels.verdicts(db, criterion_id)
                 yield from (whole._of_option(option, verdicts) for option in criterion.options)
@@ -143,6 +145,27 @@ class Outputs:
         return self.runs[max(self.runs)]
 
     @property
+    def described(self) -> str:
+        """What the estimates are of: the stream that was named, or else the newest run."""
+        return min(self.streams, default=self.newest.name)
+
+    def sampled(self, rows: Ints | None) -> Ints | None:
+        """These rows, or all, without those of a day that is still open, unless there are no others."""
+        if not (growing := [n for n, stratum in self.columns.strata.items() if stratum.is_open]):
+            return rows
+        among = np.arange(len(self.sheet)) if rows is None else rows
+        closed = among[~np.isin(self.columns.stratum_ids[among], growing)]
+        return closed if self.columns.stratum_ids[closed].any() else rows
+
+    def left_open(self, rows: Ints | None = None) -> list[str]:
+        """A sentence for each day that `sampled` leaves out."""
+        if (kept := self.sampled(rows)) is None or kept is rows:
+            return []
+        left = present(self.columns.run_ids[np.setdiff1d(np.arange(len(self.sheet)) if rows is None else rows, kept)])
+        said = "Estimates from labels leave out what is still coming into {}: a day is sampled once it has ended."
+        return [said.format(self.runs[n].name) for n in left]
+
+    @property
     def asked(self) -> bool:
         return any(self.held[run_id].asked for run_id in self.runs)
 
@@ -168,12 +191,12 @@ class Outputs:
             return False
         return bool((self.holdout & (self.sheet.label >= 0) & (self.sheet.verdicts(grader) >= 0)).any())
 
-    def bases(self, run_id: int | None = None) -> Counter[str]:
+    def bases(self, rows: Ints | None = None) -> Counter[str]:
         """How many labels rest on a ruling, a single vote and so on."""
         bases = Counter[str]()
         for (label, basis), ids in self.columns.answered.items():
             if label and basis:
-                bases[basis] += len(self.of_run(run_id, self.rows(ids))) if run_id else len(ids)
+                bases[basis] += len(ids) if rows is None else int(np.isin(self.rows(ids), rows).sum())
         return bases
 
     def rows(self, output_ids: Ints) -> Ints:

@@ -67,6 +67,7 @@ class CriterionRates(Model):
     sheet: Hidden[Sheet]
     win_rate: IfSet[Estimate | None]  # Of a pair, by the labels.
     mean: IfSet[Estimate | None]  # Of a number, by the labels.
+    left_open: Hidden[list[str]]  # Sentences on the days that the estimates leave out.
     sides: Hidden[dict[str, str]]  # Of a pair: what `a` and `b` are called, by their runs where those are known.
 
     @computed
@@ -134,12 +135,14 @@ def _judged(db: Connection, outputs: Outputs, rows: Ints, frame: Frame) -> Crite
             graders[name] = GraderRates(passes=measure, abstained=abstained, errors=errors, mean=mean, scored=scored)
     whole = passing is not None and (sheet.label >= 0).any() and (sheet.label[sheet.batch != NONE] >= 0).all()
     labels = passes(criterion.id, sheet.label, scope.plus("is", "unlabelled", negated=True), "label") if whole else None
-    level = level_of(sample_of(sheet, sheet.lead)) if criterion.kind in (NUMBER, PAIR) else None
+    ended = sheet if (closed := outputs.sampled(rows)) is rows else outputs.take(closed)
+    level = level_of(sample_of(ended, ended.lead)) if criterion.kind in (NUMBER, PAIR) else None
     sides = _UNNAMED | samples.sides_of(db, frame.runs[0].id) if criterion.kind == PAIR else {}
     return CriterionRates(
         criterion=criterion,
         filter=frame.filter + scope,
-        pass_rate=pass_rate(sheet),
+        pass_rate=pass_rate(ended),
+        left_open=outputs.left_open(rows),
         labels=labels,
         bases=outputs.bases(),
         graders=graders,
@@ -319,5 +322,7 @@ def refuse_other_graders(sides: Sequence[tuple[Run, list[CriterionRates]]]) -> N
 def _refused(newest: Run, other: Run, why: str) -> DocketError:
     return DocketError(
         f'The runs "{other.name}" and "{newest.name}" cannot be compared: {why}. Give "{other.name}" the other\'s '
-        f"rubric: `evaldocket recheck --rubric FILE --run {shlex.quote(other.name)}`."
+        f"rubric: `evaldocket recheck --rubric FILE --run {shlex.quote(other.stream or other.name)}`."
+        + f" Or leave out the older days, as with --filter since:{newest.name[-10:]}."
+        * bool(other.stream)
     )

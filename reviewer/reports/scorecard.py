@@ -61,7 +61,7 @@ def variants_of(db: Connection, runs: list[catalog.Run]) -> dict[int, str]:
     makes no variant.
     """
     found, together = dict[int, str](), defaultdict(list)
-    for run in (run for run in runs if "/" in run.name):
+    for run in (run for run in runs if "/" in run.name and not run.stream):
         if details := calls.details_of(db, run.id):
             ends = (name.split("/")[:0:-1] for name in (run.name, details["target"]["name"]))
             levels = [level for level, _ in takewhile(lambda pair: pair[0] == pair[1], zip(*ends, strict=False))]
@@ -77,10 +77,11 @@ def trend(db: Connection, frame: Frame) -> list[Point]:
     """The oldest first. Runs that were never checked have no figure, and are left out.
 
     Variants that were run side by side are no change over time, so a variant is shown only with its own earlier runs.
+    So is a day of a stream.
     """
     newest, rest = frame.runs[0], frame.filter.without("run")
     variants = variants_of(db, every := catalog.list_runs(db))
-    alike = (run for run in every if variants.get(run.id) == variants.get(newest.id))
+    alike = (run for run in every if (run.stream, variants.get(run.id)) == (newest.stream, variants.get(newest.id)))
     runs = [run for run in alike if run.id <= newest.id and run.rubric_id][:RUNS]
     points = []
     for run in reversed(runs) if len(runs) > 1 and frame.checked else ():
@@ -249,6 +250,7 @@ class ReportResult(Result):
     """A run's scorecard: validity, field accuracy, failure rates, latency, cost and criteria."""
 
     runs: list[str]
+    names: Hidden[list[str]]  # The same, with a named stream in place of its days.
     filter: Hidden[Filter]
     outputs: int
     codes: dict[str, int]
@@ -313,8 +315,11 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> ReportRes
         weights = weights_in(frame.description)
         rejection = rejection_in(frame.description)
         accepted = replace(everything.wrongly_accepted(rejection), name="wrongly accepted") if rejection else None
+        criteria = list(criteria_of(db, selection, frame))
+        left_open = sorted({said for each in criteria for said in each.left_open})
         return ReportResult(
             runs=[run.name for run in frame.runs],
+            names=frame.names,
             filter=everything.filter,
             outputs=len(everything),
             codes=everything.codes,
@@ -336,10 +341,10 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> ReportRes
             latency=list(_latency(frame)),
             usage=usage_of(db, selection),
             wrong_steps=notes.wrong_steps_by_tool(db, selection.holds(notes.OUTPUT)),
-            criteria=list(criteria_of(db, selection, frame)),
+            criteria=criteria,
             slices=slices,
             trend=trend(db, frame),
-            caveats=stored_counts.unfinished(db, [run.id for run in frame.runs]),
+            caveats=stored_counts.unfinished(db, [run.id for run in frame.runs]) + left_open,
             copies=len(selection.copies) or None,
             holdout=splits.holdout(db),
         )

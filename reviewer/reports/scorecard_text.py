@@ -67,7 +67,7 @@ LISTED = 40
 
 def title(card: ReportResult) -> str:
     narrowed = card.filter.without("run")
-    return " · ".join(filter(None, [", ".join(card.runs[:5]), str(narrowed), plural(card.outputs, "output")]))
+    return " · ".join(filter(None, [", ".join(card.names[:5]), str(narrowed), plural(card.outputs, "output")]))
 
 
 def meaning(card: ReportResult) -> list[str]:

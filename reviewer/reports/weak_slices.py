@@ -171,13 +171,13 @@ class DiscoverResult(Result):
 def discover(store: Store, chosen: Filter, grader: str | None) -> DiscoverResult:
     """With a grader, only its mistakes. With a criterion, no findings. The holdout is never searched."""
     with store.read() as db:
-        run = catalog.find_run(db, next(iter(chosen.values("run")), None))
-        within = chosen.without("run").plus("run", run.name)
+        run = next(iter(chosen.values("run")), None) or catalog.find_run(db, None).name
+        within = chosen.without("run").plus("run", run)
         shown = (within if len(catalog.list_runs(db)) > 1 else chosen.without("run")).without("criterion")
         troubles = [
             trouble
             for outputs in Outputs.each(db, Selection(db, within), by_option=True)
-            if outputs.held[run.id].current and (outputs.asked or outputs.bases())
+            if outputs.held[outputs.newest.id].current and (outputs.asked or outputs.bases())
             for trouble in _of_criterion(outputs, grader)
         ]
         if grader and not troubles:
@@ -202,7 +202,7 @@ def discover(store: Store, chosen: Filter, grader: str | None) -> DiscoverResult
             )
         return Search(**topic, outputs=len(trouble.ids), families=len(np.unique(trouble.family)), found=found)
 
-    return DiscoverResult(run=run.name, searched=list(map(searched, troubles, subgroups.survivors(tested))))
+    return DiscoverResult(run=run, searched=list(map(searched, troubles, subgroups.survivors(tested))))
 
 
 def _of_criterion(outputs: Outputs, only: str | None) -> Iterator[Problem]:

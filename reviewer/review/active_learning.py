@@ -92,7 +92,7 @@ def _quarry(db: Connection, selection: Selection) -> tuple[RunCriterion, str]:
     named = [grader for name in chosen.values("grader") for grader in names.find_graders(db, name)]
     if len(named) > 1:
         raise DocketError(f"A hunt is after one grader. Name one of these with grader: {', '.join(named)}.")
-    for run in [catalog.find_run(db, name) for name in chosen.values("run")] or catalog.list_runs(db):
+    for run in [run for name in chosen.values("run") for run in catalog.find_runs(db, name)] or catalog.list_runs(db):
         for held in catalog.criteria_of(db, run.id) if not run.closed else ():
             fits = held.asked and (scope is None or held.id in scope)
             if fits and held.lead and (not named or named[0] in names.graders(db, run.id, held.id)):

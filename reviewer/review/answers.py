@@ -207,6 +207,11 @@ class ReviewQueue:
         """Whether any output matches the filter, and what may be keeping questions out of the queue."""
         with self.store.read() as db:
             matches, unfinished = self.queue.selection.page(db, 1), counts.unfinished(db)
+            unfinished += [
+                f"{day} is not served yet, since a sample is drawn from a day that has ended, in UTC. Its cases "
+                "can be opened and labelled now from the Cases screen. Those labels count as picked by hand."
+                for day in sorted(set(counts.open_imports(db).values()))
+            ]
         return bool(matches), [*self.session.unknown_values(self.filter), *unfinished]
 
 

@@ -12,7 +12,7 @@ from evaldocket.review.waiting import waiting_for
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.wording import plural
-from evaldocket.store import graders, splits
+from evaldocket.store import catalog, graders, splits
 
 
 class NextStep(NamedTuple):
@@ -52,10 +52,15 @@ def _standing(session: ReviewSession) -> Iterator[NextStep]:
         yield NextStep("Release", "Run the gate to decide. That is a first look at the holdout.", "dim", "gate")
         return
     try:
+        with store.read() as db:
+            candidate = catalog.newest_release(db).name
+    except DocketError:  # There are only streams.
+        return
+    try:
         decided = gate(store, Filter(), None, None)
     except DocketError as error:
         yield NextStep("Release", str(error), "warning", "gate")
         return
     why = "".join(plain_reasons(decided).get(decided.decision, [])[:1]) or "Every check passed or was waived."
     role = {"ship": "good", "hold": "error"}.get(decided.decision, "warning")
-    yield NextStep("Release", f"{decided.decision.title()} {session.run_under(Filter())}. {why}", role, "gate")
+    yield NextStep("Release", f"{decided.decision.title()} {candidate}. {why}", role, "gate")

@@ -71,12 +71,12 @@ class ReviewSession:
 
     def runs(self) -> list[str]:
         with self.store.read() as db:
-            return [run.name for run in catalog.list_runs(db)]
+            return catalog.names_of(catalog.list_runs(db))
 
     def run_under(self, chosen: Filter) -> str:
-        """The run that the filter names, or else the newest."""
+        """The run or the stream that the filter names, or else the newest run."""
         with self.store.read() as db:
-            return catalog.find_run(db, next(iter(chosen.values("run")), None)).name
+            return next(iter(chosen.values("run")), None) or catalog.find_run(db, None).name
 
     def slices(self) -> list[str]:
         with self.store.read() as db:

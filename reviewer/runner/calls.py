@@ -104,6 +104,7 @@ class RunCalls:
     def is_begun(self, inputs: Inputs, repeat: int, *, sealed: bool = False) -> bool:
         """Whether calls of this very run have been paid for. Another run of its name is refused."""
         with self._store.read() as db:
+            catalog.refuse_streams(db, self._name)
             stored = next((run for run in catalog.list_runs(db) if run.name == self._name), None)
             was = calls.details_of(db, stored.id) if stored else None
             paid = stored and ingest.count_outputs(db, stored.id) + calls.count(db, stored.id)[1]

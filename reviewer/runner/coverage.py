@@ -154,14 +154,15 @@ SLICE = "rubric slices"
 def coverage(store: Store, run_name: str | None, chosen: Filter) -> CoverageResult:
     """Requests that are invalid on purpose are counted apart: they reach nothing that a valid one should."""
     with store.read() as db:
-        run = catalog.find_run(db, run_name)
+        run = catalog.find_runs(db, run_name)[0]
+        name = run_name or run.name
         rubric, selection = (
             catalog.rubric_description(db, run.id),
-            Selection(db, chosen.plus("run", run.name), counting=True),
+            Selection(db, chosen.plus("run", name), counting=True),
         )
     if not (rubric.get("input_schema") or rubric.get("slices")):
         raise DocketError(
-            f'The run "{run.name}" has no rubric with an input_schema or slices. Add one, and `evaldocket recheck`.'
+            f'The run "{name}" has no rubric with an input_schema or slices. Add one, and `evaldocket recheck`.'
         )
     features, names = Features(rubric.get("input_schema")), list(rubric.get("slices") or {})
     reached = {feature: Counter[str]() for feature in features.possible}
@@ -193,7 +194,7 @@ def coverage(store: Store, run_name: str | None, chosen: Filter) -> CoverageResu
         for each, counts in reached.items()
     ]
     fields = list(spread.rows(ranges=not sealed))  # The ends of a range are values of single cases.
-    return CoverageResult(run=run.name, cases=dict(origins), invalid=invalid, features=rows, fields=fields)
+    return CoverageResult(run=name, cases=dict(origins), invalid=invalid, features=rows, fields=fields)
 
 
 def draw_coverage(page: Page, covered: CoverageResult) -> None:

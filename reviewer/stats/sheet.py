@@ -36,7 +36,7 @@ class Sheet:
     scores: dict[str, Floats] = field(default_factory=dict)  # By grader; NaN where there is none, or no label.
     longer: Ints | None = None  # Of pairs: the side with more text, or the tie.
     contradicted: dict[str, Floats] = field(default_factory=dict)  # By grader; NaN unless asked in both orders.
-    picked: Mask | None = None  # Labelled because of a tag.
+    picked: Mask | None = None  # Labelled because of a tag, or before the queue served its day.
     packed: Mask | None = None  # It went into a packet. While nobody has seen it, a sample passes over it.
 
     def __len__(self) -> int:

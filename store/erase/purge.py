@@ -102,13 +102,13 @@ def plan(db: Connection, filter: Filter, folder: Path) -> Plan:
         made.near = [word for near in found.near[: len(wanted)] for word, n in near.items() if n not in chosen]
     made.ids = sorted((chosen or set()) - gone)
     made.named = described(db, made.ids)
-    _look_around(db, made, {catalog.find_run(db, name).id for name in filter.values("run")}, in_input)
+    _look_around(db, made, {run.id for name in filter.values("run") for run in catalog.find_runs(db, name)}, in_input)
     return made
 
 
 def is_deleted(db: Connection, run: str) -> bool:
     """Such a run has no output to erase, but `finish` may still find some of its text in the cache and the files."""
-    if run in (names := [each.name for each in catalog.list_runs(db)]):
+    if run in (names := catalog.names_of(catalog.list_runs(db))):
         return False
     deleted = [entry.subject for entry in journal.entries(db) if entry.act == "delete"]
     return not names or any(subject == run or subject.startswith(f"{run} (") for subject in deleted)

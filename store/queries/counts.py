@@ -1,5 +1,6 @@
 """Counts of what a store holds: outputs, labels, tags and tokens."""
 
+import time
 from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import islice
@@ -67,6 +68,7 @@ def status(db: Connection, selection: Selection) -> dict[str, Json]:
         "tags": tagged(db, selection),
         "runs": [
             {"name": run.name, "outputs": sizes.get(run.id, 0), "rubric": run.rubric_name, "closed": run.closed}
+            | {"stream": run.stream}
             for run in catalog.list_runs(db)
         ],
         "splits": splits.sizes(db),
@@ -106,6 +108,11 @@ def unfinished(db: Connection, run_ids: Collection[int] | None = None) -> list[s
             for run in rechecking
         ]
     )
+
+
+def open_imports(db: Connection) -> dict[int, str]:
+    """Those that a watch may still add to, each with its day. No sample is drawn from them yet."""
+    return dict(db.execute(select(imports.c.id, imports.c.sources).where(imports.c.open_until > time.time())).all())
 
 
 def likely_slices(db: Connection) -> list[str]:

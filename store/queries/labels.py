@@ -25,6 +25,7 @@ from evaldocket.store.models import (
     findings,
     grades,
     holds,
+    imports,
     outputs,
     picked,
     runs,
@@ -35,11 +36,11 @@ from evaldocket.store.models import (
     votes,
 )
 from evaldocket.store.names import find_slice, in_slice, slice_names
-from evaldocket.store.queries.counts import BUILT_IN_SLICES
+from evaldocket.store.queries.counts import BUILT_IN_SLICES, open_imports
 from evaldocket.store.queries.scores import Reach, among
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.splits import HOLDOUT
-from evaldocket.store.votes import CAST, PRACTICE
+from evaldocket.store.votes import CAST, DEFER, PRACTICE, VOTE
 
 # One criterion's labels, grades and votes as columns, and the members of slices. The arithmetic is done elsewhere.
 
@@ -52,6 +53,7 @@ class Stratum(NamedTuple):
     import_id: int
     inherited: bool
     verdicts: dict[str, str]  # By grader.
+    is_open: bool  # A watch may still add to it.
 
 
 @dataclass
@@ -66,7 +68,7 @@ class Columns:
     answered: dict[tuple[str | None, str | None], Ints]  # Outputs by label and basis. No label: passed over.
     other_grades: dict[tuple[str, str], Ints]  # By grader and verdict, the outputs that are in no stratum.
     votes: dict[tuple[str, str], Ints]  # By reviewer and verdict.
-    picked: Ints  # Outputs that were labelled because of a tag.
+    picked: Ints  # Outputs that were labelled because of a tag, or while their day was still open.
     packed: Ints  # Outputs that have gone into a packet, or were stepped over by one.
 
 
@@ -83,15 +85,28 @@ def columns(db: Connection, criterion_id: int, reach: Reach) -> Columns | None:
     cast = cast.where(answers.c.criterion_id == criterion_id, reach.spans(answers.c.output_id))
     pools = select(strata).where(strata.c.criterion_id == criterion_id)
     found = db.execute(pools.where(strata.c.run_id.between(int(run_ids.min()), int(run_ids.max()))))
+    by_tag, growing = select(picked.c.output_id).where(picked.c.criterion_id == criterion_id), open_imports(db)
     return Columns(
         *(ids, run_ids, families, stratum_ids),
-        {row.id: Stratum(row.run_id, row.import_id, row.inherited, dict(unpack(row.kind))) for row in found},
+        {
+            row.id: Stratum(row.run_id, row.import_id, row.inherited, dict(unpack(row.kind)), row.import_id in growing)
+            for row in found
+        },
         among(grouped(db, said), ids),
         {} if stratum_ids.all() else among(grouped(db, graded.where(*mine, tasks.c.stratum_id.is_(None))), ids),
         among(grouped(db, cast), ids),
-        np.fromiter(db.scalars(select(picked.c.output_id).where(picked.c.criterion_id == criterion_id)), int),
+        np.fromiter([*db.scalars(by_tag), *_labelled_early(db, criterion_id, reach)], int),
         columns_of(db, select(holds.c.output_id).where(holds.c.criterion_id == criterion_id))[0],
     )
+
+
+def _labelled_early(db: Connection, criterion_id: int, reach: Reach) -> list[int]:
+    """Before the queue served their day, so that somebody must have picked them."""
+    if db.scalar(select(imports.c.id).where(imports.c.open_until.is_not(None)).limit(1)) is None:
+        return []
+    early = select(votes.c.output_id).select_from(votes.join(outputs).join(imports))
+    early = early.where(votes.c.act.in_([VOTE, DEFER, RULE]), votes.c.time < imports.c.open_until)
+    return list(db.scalars(early.where(votes.c.criterion_id == criterion_id, reach.spans(votes.c.output_id))))
 
 
 def _in_sampling_order(packed: Packed, reach: Reach) -> list[Ints]:

@@ -33,12 +33,13 @@ class Reach(NamedTuple):
         """What the reader of the columns sees to by itself, such as `criterion`, is `implied`."""
         terms = [term for term in selection.filter.terms if term.negated or term.key != implied]
         run = terms[0].value if len(terms) == 1 and terms[0].key == "run" and not terms[0].negated else None
-        if (terms and run is None) or (selection.hides_sealed and splits.any_sealed(db)):
+        named = [] if run is None else catalog.find_runs(db, run)
+        if (terms and len(named) != 1) or (selection.hides_sealed and splits.any_sealed(db)):
             ids = columns_of(db, select(selection.ids(once=False).subquery().c[0]))[0]
             chosen = np.zeros(ids.max(initial=0) + 1, bool)
             chosen[ids] = True
             return cls(int(ids.min(initial=len(chosen))), len(chosen) - 1, None, chosen)
-        run_id = None if run is None else catalog.find_run(db, run).id
+        run_id = named[0].id if named else None
         its = [outputs.c.run_id == run_id] if run_id else []
         ends = (select(end(outputs.c.id)).where(*its).scalar_subquery() for end in (func.min, func.max))
         first, last = db.execute(select(*ends)).one()

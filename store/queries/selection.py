@@ -62,6 +62,7 @@ from evaldocket.store.models import (
     outputs,
     properties,
     run_criteria,
+    runs,
     shrinks,
     strata,
     tags,
@@ -178,7 +179,7 @@ def matching(db: Connection, source: str, run_ids: list[int]) -> list[int]:
     from evaldocket.rubrics.checks.expressions import Where  # Only now, since it loads CEL.
 
     condition, rows = Where(source), select(outputs.c.id, bodies.c.record).select_from(outputs.join(bodies))
-    rows = rows.where(outputs.c.purged.is_(None), *(outputs.c.run_id == n for n in run_ids))
+    rows = rows.where(outputs.c.purged.is_(None), *([outputs.c.run_id.in_(run_ids)] if run_ids else []))
     read = db.execute(rows, execution_options={"yield_per": 20})
     found = [n for n, body in read if condition.holds(Record.from_body(unpack(body)))]
     condition.require_one_answer()
@@ -374,7 +375,12 @@ class Selection:
                     raise FilterError(f'"{value}" has no letter or digit to search for.')
                 return search.matching(db, value)
             case "run":
-                return select(outputs.c.id).where(outputs.c.run_id == catalog.find_run(db, value).id)
+                if (run := catalog.find_runs(db, value)[0]).name == value:
+                    return select(outputs.c.id).where(outputs.c.run_id == run.id)
+                days = select(runs.c.id).where(runs.c.stream == value)
+                return select(outputs.c.id).where(
+                    (outputs.c.run_id + 0).in_(days)
+                )  # By that index, a page needs a sort.
             case "id":
                 return select(outputs.c.id).where(outputs.c.name == value)
             case "family":
@@ -432,7 +438,8 @@ class Selection:
                     raise FilterError(f'"{value}" has no letter or digit to search for.')
                 return listed(notes.outputs_saying(db, value))
             case _ if own_key(db, term) == WHERE:
-                return where(db, value, [catalog.find_run(db, name).id for name in self.filter.values("run")])
+                runs_named = (run for name in self.filter.values("run") for run in catalog.find_runs(db, name))
+                return where(db, value, [run.id for run in runs_named])
             case _:
                 return in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), (*KEYS, *YIELDING)), value)
 
