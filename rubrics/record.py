@@ -16,6 +16,7 @@ REDACTED = ("secret", "email", "iban", "card", "ip", "phone", "text")
 PLACEHOLDER = re.compile(rf"\[(?:{'|'.join(REDACTED)})-[a-z]{{10}}\]")  # What stands for a redacted value.
 MAX_NAME = 500  # Characters in an id, a name or a slice's value: these are indexed.
 MAX_PLAIN = 100  # Characters in an unknown key's value, for it to serve as a slice.
+CONVERSATION = "conversation_id"  # The slice that the turns of one conversation share.
 IMPORTED = "(imported)"  # Stands for whoever gave a tag, or wrote a note, in a file that does not say.
 
 
@@ -156,6 +157,15 @@ class Record:
             return None
         steps = [{key: value for key, value in step.items() if key != PARALLEL} for step in self.steps]
         return digest([steps, self.contexts, [self.versus["output"]] if self.versus else []])
+
+    def turns_told(self) -> list[Json]:
+        """What was said up to the user's last words, where the record itself repeats earlier turns. Else nothing."""
+        if sum(step["kind"] == "user" for step in self.steps) > 1:
+            said = [[step["kind"], step.get("output")] for step in self.steps if step["kind"] in ("user", "assistant")]
+            return [self.input, *said[: max(n for n, (kind, _) in enumerate(said, 1) if kind == "user")]]
+        lists = self.input.values() if isinstance(self.input, dict) else [self.input]
+        messages = (each for some in lists if isinstance(some, list) for each in some if isinstance(each, dict))
+        return [self.input] if sum(each.get("role") == "user" for each in messages) > 1 else []
 
     def longer(self) -> str | None:
         """Which output of a pair has more text: a, b or same."""

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, delete, func, select, update
 
 from evaldocket.store import blocks, journal, splits
 from evaldocket.store.columns import insert_rows, rows_with
 from evaldocket.store.models import cases, family_names, outputs
+from evaldocket.store.models import splits as family_splits
 
 
 def assign(db: Connection, members: Sequence[tuple[int, bytes, str | None]]) -> list[int]:
@@ -50,6 +51,21 @@ def adopt(db: Connection, output_id: int, digests: set[bytes]) -> None:
     for family in sorted(found)[1:]:
         _join(db, min(found), family)
     insert_rows(db, cases, [{"digest": digest, "family_id": min(found)} for digest in digests - known.keys()])
+
+
+def move(db: Connection, output_id: int, beside: int) -> None:
+    """Take an output out of the family of its input, into that of another output. Its split goes with it."""
+    old, new = (db.execute(select(outputs).where(outputs.c.id == n)).one() for n in (output_id, beside))
+    if (leaving := old.family_id) == new.family_id:
+        return
+    if db.scalar(select(outputs.c.id).where(outputs.c.family_id == leaving, outputs.c.id != output_id).limit(1)):
+        leaving = -output_id  # A family of its own, for a moment.
+        db.execute(update(outputs).where(outputs.c.id == output_id).values(family_id=leaving))
+        its_split = db.execute(select(family_splits).where(family_splits.c.family_id == old.family_id))
+        insert_rows(db, family_splits, [row._asdict() | {"family_id": leaving} for row in its_split])
+    else:
+        db.execute(delete(cases).where(cases.c.digest == old.case_digest, cases.c.family_id == leaving))
+    _join(db, new.family_id, leaving)
 
 
 def names_of(db: Connection, family_ids: set[int]) -> dict[int, str]:

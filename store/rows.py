@@ -8,7 +8,7 @@ from sqlalchemy import Connection, insert, select
 
 from evaldocket.rubrics.checks.findings import Assessment, Finding, stopped
 from evaldocket.rubrics.checks.gold import Counts, as_value
-from evaldocket.rubrics.record import Grade, Note, Record, Vote, seconds_of, tokens_of
+from evaldocket.rubrics.record import CONVERSATION, Grade, Note, Record, Vote, seconds_of, tokens_of
 from evaldocket.rubrics.values import Json, digest, pack
 from evaldocket.store import search
 from evaldocket.store.columns import insert_rows
@@ -147,6 +147,20 @@ def digests_of(record: Record) -> tuple[bytes, bytes]:
     return case_digest, hashlib.sha256(case_digest + said).digest()[:16]
 
 
+class Turn(NamedTuple):
+    """A record that has a conversation's id."""
+
+    conversation: str
+    told: bytes | None  # The digest of its case, where it repeats the earlier turns itself.
+
+    @classmethod
+    def of(cls, record: Record) -> Self | None:
+        if not (conversation := record.all_slices().get(CONVERSATION)):
+            return None
+        told = record.turns_told()
+        return cls(conversation, digest(told if told[1:] else record.input) if told else None)
+
+
 class Checked(NamedTuple):
     """What else is stored of an output that is new."""
 
@@ -155,6 +169,7 @@ class Checked(NamedTuple):
     slices: dict[str, str]
     repaired: bytes | None
     family: str | None
+    turn: Turn | None
     words: str
     facts: OutputFacts
     seen: tuple[tuple[str, str, str], ...]  # What it adds to its run's facts.
@@ -169,6 +184,7 @@ class Checked(NamedTuple):
             slices=slices_of(record, found.slices),
             repaired=None if found.repaired is None else pack(found.repaired),
             family=record.family,
+            turn=Turn.of(record),
             words=search.words_of(record),
             facts={
                 "position": int.from_bytes(hashlib.sha256(f"{salt}{identity!a}".encode()).digest()[:8]) >> 2,

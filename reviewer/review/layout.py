@@ -213,6 +213,9 @@ def _asked_side(case: Case, visibility: Visibility) -> Side:
             "input", "input" * bool(steps), "/input", [Part(record.input, "/input", prose=True)], repeats=told
         )
         blocks = [whole] if steps else chat_blocks(record.input) or [whole]
+        if case.earlier:
+            whole.title = "input of this turn"
+            blocks[:0] = _earlier_turns(case)
     blocks += steps
     if visibility.sides:
         if visibility.shows("contexts") and _shared(case, visibility, "contexts"):
@@ -229,6 +232,13 @@ def _asked_side(case: Case, visibility: Visibility) -> Side:
     title = f"Input · {record.id}{attempt}{invalid}{' · holdout' * case.sealed}"
     asked = record.input if visibility.shows("input") else ""
     return Side(title, blocks, {"input": asked, "steps": record.steps} if steps else asked)
+
+
+def _earlier_turns(case: Case) -> Iterator[Block]:
+    """They are other outputs, so no pointer of this one leads to them."""
+    for n, turn in enumerate(case.earlier, 1):
+        for role, said in (("user", turn.input), ("assistant", turn.output)):
+            yield Block(role, f"{role}, in earlier turn {n}", "", [Part(said, "", prose=True)])
 
 
 def _shared(case: Case, visibility: Visibility, name: str) -> bool:

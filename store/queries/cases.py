@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Table, bindparam, func, select
 from evaldocket.rubrics.checks.findings import SEVERITIES, Finding, stopped
 from evaldocket.rubrics.criteria import Criterion
 from evaldocket.rubrics.kinds import PAIR
-from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.record import CONVERSATION, Record
 from evaldocket.rubrics.values import Json, digest, unpack
 from evaldocket.store import splits
 from evaldocket.store.catalog import read_criterion, read_property
@@ -145,6 +145,7 @@ class Case:
     tags: list[tuple[str, str]] = field(default_factory=list)  # Reviewer and tag.
     notes: list[Written] = field(default_factory=list)  # Those that go with no vote.
     questions: list[Question] = field(default_factory=list)  # Findings, then criteria, as they are asked.
+    earlier: list[Record] = field(default_factory=list)  # The turns before it, unless it repeats them itself.
 
     @property
     def sound(self) -> bool:
@@ -214,7 +215,7 @@ _HISTORY = (
 )
 
 
-def load(db: Connection, output_ids: list[int]) -> list[Case]:
+def load(db: Connection, output_ids: list[int], *, earlier: bool = True) -> list[Case]:
     """These outputs, in the order given."""
     scope, found = {"ids": output_ids}, findings_of(db, output_ids)
     sealed = () if splits.is_unsealed(db) else splits.SEALED
@@ -237,7 +238,25 @@ def load(db: Connection, output_ids: list[int]) -> list[Case]:
     for question in _questions(db, scope, found):
         case = loaded[question.key.output_id]
         case.questions.append(replace(question, grades=[]) if case.sealed else question)
+    for case in loaded.values() if earlier else ():
+        if (conversation := case.record.all_slices().get(CONVERSATION)) and not case.record.turns_told():
+            case.earlier = _turns_before(db, case, conversation, () if case.sealed else sealed)
     return [loaded[n] for n in output_ids]
+
+
+def _turns_before(db: Connection, case: Case, conversation: str, sealed: Collection[str]) -> list[Record]:
+    """In its run, or on any day of its stream. A run that was made here sent each input alone."""
+    stream = select(runs.c.stream).where(runs.c.id == case.run_id).correlate(None).scalar_subquery()
+    turns = select(outputs.c.id, outputs.c.split).select_from(slices.join(outputs).join(runs))
+    turns = turns.where(slices.c.name == CONVERSATION, slices.c.value == conversation, runs.c.details.is_(None))
+    turns = turns.where(
+        (runs.c.id == case.run_id) | (runs.c.stream == stream), outputs.c.attempt == case.record.attempt
+    )
+    turns = turns.where(outputs.c.family_id == case.family_id, outputs.c.purged.is_(None))
+    rows = db.execute(turns.order_by(func.coalesce(outputs.c.moment, 0), outputs.c.id))
+    ids = [row.id for row in takewhile(lambda row: row.id != case.id, rows.all()) if row.split not in sealed]
+    records = records_of(db, ids)
+    return [records[n] for n in ids]
 
 
 def _questions(db: Connection, scope: dict[str, list[int]], found: dict[int, list[Finding]]) -> list[Question]:
@@ -298,8 +317,8 @@ def within_budget(db: Connection, output_ids: list[int]) -> list[int]:
 
 
 def each(db: Connection, output_ids: list[int]) -> Iterator[Case]:
-    """Like `load`, a few megabytes at a time."""
+    """Like `load`, a few megabytes at a time, and without the earlier turns."""
     while output_ids:
         some = within_budget(db, output_ids)
-        yield from load(db, some)
+        yield from load(db, some, earlier=False)
         output_ids = output_ids[len(some) :]

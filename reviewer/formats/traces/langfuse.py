@@ -91,6 +91,7 @@ def _trace(trace: Json) -> Written:
         output=_output(trace.get("output")),
         metadata=present(**{key: trace.get(key) for key in ("environment", "release", "version")})
         | (metadata if isinstance(metadata, dict) else {}),
+        conversation=trace.get("sessionId"),
     )
     observations = trace.get("observations") or []
     held = [each for each in observations if not isinstance(each, str)]
@@ -129,6 +130,7 @@ def _span(row: Json) -> Span:
         error=(row.get("statusMessage") or FAILED) if row.get("level") == "ERROR" else None,
         model=row.get("model"),
         metadata=decoded(row.get("metadata")),
+        conversation=row.get("sessionId"),
         tokens=_tokens(row.get("usageDetails") or row.get("usage") or {}),
     )
 

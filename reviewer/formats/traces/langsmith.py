@@ -58,6 +58,8 @@ def _span(run: Json) -> Span:
         error=run.get("error"),
         model=metadata.get("ls_model_name"),
         metadata=metadata,
+        # A run's own `session_id` is its project's.
+        conversation=first_of(metadata, "thread_id", "session_id", "conversation_id") or run.get("thread_id"),
         tokens=tokens_in(metadata.get("usage_metadata")) or tokens_in(run),
     )
 

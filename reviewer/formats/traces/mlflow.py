@@ -50,6 +50,8 @@ def _record(judges: Callable[[], dict[str, str]], trace: Json) -> Written:
     info, spans = trace["info"], [_span(each) for each in trace["data"]["spans"]]
     for root in (span for span in spans if not span.parent and info.get("state") == "ERROR"):
         root.error = root.error or FAILED
+    for span in spans[:1]:
+        span.conversation = (info.get("trace_metadata") or {}).get("mlflow.trace.session")
     record = trace_record(info["trace_id"], spans)
     record["slices"] |= slices_from({k: v for k, v in (info.get("tags") or {}).items() if not k.startswith("mlflow.")})
     assessments = info.get("assessments") or []

@@ -292,6 +292,7 @@ def _span(span: Json) -> Span:
         call_id=first_of(held, "gen_ai.tool.call.id", "tool_call.id"),
         model=first_of(held, "gen_ai.request.model", "llm.model_name"),
         metadata=decoded(held.get("metadata")),
+        conversation=first_of(held, "gen_ai.conversation.id", "session.id", "langfuse.session.id"),
         stop=stop_of(reasons[0] if reasons and isinstance(reasons, list) else reasons),
         tokens=tokens_in(usage),
     )

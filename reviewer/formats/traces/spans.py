@@ -10,8 +10,8 @@ from evaldocket.formats.fields import slices_from
 from evaldocket.formats.tools.common import REMARKS, Written, failure_stop, milliseconds, present
 from evaldocket.formats.transcript import Step, Transcript, passages
 from evaldocket.formats.wire.messages import RESULT, TEXT, Message, Part, Reply
-from evaldocket.rubrics.record import PARALLEL
-from evaldocket.rubrics.values import Json, as_text
+from evaldocket.rubrics.record import CONVERSATION, MAX_NAME, PARALLEL
+from evaldocket.rubrics.values import Json, as_text, digest
 
 MODEL, TOOL, RETRIEVAL, OTHER = "model", "tool", "retrieval", "other"
 _TWIN = "twin"  # A second record of a call, with no content.
@@ -43,6 +43,7 @@ class Span:
     call_id: Json = None
     model: Json = None
     metadata: Json = None
+    conversation: Json = None  # The id that its turns share.
     stop: str | None = None  # Of a model call, where the tracer keeps these beside the reply.
     tokens: dict[str, int] | None = None
     order: str = ""  # Settles which came first, where the clock cannot.
@@ -82,6 +83,12 @@ def trace_record(trace_id: str, given: list[Span], whole: Span | None = None) ->
         remarks.append(_NO_STOP)
     timed = next((span for span in [*roots, *spans] if span.start), None)
     models = dict.fromkeys(span.model for span in spans if isinstance(span.model, str))
+    slices = slices_from(present(model=", ".join(models))) | slices_from(roots[0].metadata if roots else None)
+    named = (
+        as_text(span.conversation).strip() for span in [*roots, *spans] if isinstance(span.conversation, str | int)
+    )
+    if conversation := next(filter(None, named), ""):
+        slices[CONVERSATION] = conversation if len(conversation) <= MAX_NAME else digest(conversation).hex()
     return {
         "id": trace_id,
         "input": asked,
@@ -89,7 +96,7 @@ def trace_record(trace_id: str, given: list[Span], whole: Span | None = None) ->
         "stop": stop,
         "steps": told.steps,
         "contexts": contexts,
-        "slices": slices_from(present(model=", ".join(models))) | slices_from(roots[0].metadata if roots else None),
+        "slices": slices,
         "time": datetime.fromtimestamp(timed.start, UTC).isoformat() if timed and timed.start else None,
         "latency_ms": next((milliseconds(span.end - span.start) for span in roots if span.start and span.end), None),
         REMARKS: remarks + told.remarks,
