@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from evaldocket.importer.importer import ImportResult
     from evaldocket.importer.pairs import PairResult
     from evaldocket.importer.recheck import RecheckResult
+    from evaldocket.monitor.alerts import Alert, AlertsResult
     from evaldocket.monitor.watch import WatchResult
     from evaldocket.reports.agreement import AgreementResult
     from evaldocket.reports.calibration import CalibrationResult
@@ -974,6 +975,9 @@ class Docket:
         rubric: flags.MaybeRubric = None,
         otlp: Annotated[str | int | None, Flag("Also receive traces over HTTP.", "[HOST:]PORT")] = None,
         once: Annotated[bool, Flag("Take what is there, and exit.")] = False,
+        notify: Annotated[
+            str | None, Flag("Post alerts to the webhook in this environment variable.", "VARIABLE")
+        ] = None,
         keep: Annotated[str | None, Flag("Drop the text of older outputs that nobody has worked on.", "30d")] = None,
         format: Annotated[str | None, Flag("The format, where it is not recognised.", "NAME")] = None,
         map: flags.Map = None,
@@ -996,11 +1000,47 @@ class Docket:
             otlp=None if otlp is None else str(otlp),
             once=once,
             keep=keep,
+            notify=notify,
             options=ReadOptions(format, _mapped(map), encoding),
             redact=_names(redact),
         )
         done = watch(context := self._context(python=python, on_event=on_event), asked)
         return context.result(done, watched_lines(done))
+
+    @command(WATCH)
+    def alerts(
+        self,
+        *,
+        run: Annotated[
+            str | None,
+            Flag("A stream, or a run with times. Default: all streams, or the newest run.", "NAME", names_a_run=True),
+        ] = None,
+        acknowledge: Annotated[Names, Flag("Silence this alert at its present level. Repeatable.", "ID")] = None,
+        accept: Annotated[Names, Flag("Make this alert's present level the reference. Repeatable.", "ID")] = None,
+        reviewer: flags.Reviewer = None,
+    ) -> "AlertsResult":
+        """List the signals that have got worse. Exits 3 while an alert is open, and 4 with too little history."""
+        from evaldocket.monitor import alerts
+
+        context = self._context(reviewer)
+        found = alerts.evaluate(context.store, run)
+        acts = dict.fromkeys(_names(acknowledge), alerts.ACKNOWLEDGE) | dict.fromkeys(_names(accept), alerts.ACCEPT)
+        for alert, what in acts.items():
+            alerts.act(context, alert, what)
+        found = alerts.evaluate(context.store, run) if acts else found
+        return context.result(found, lambda page: alerts.draw_alerts(page, found), status=found.status)
+
+    def acknowledge(self, alert: "Alert | str", *, reviewer: str | None = None) -> None:
+        """Close an alert, or the one with this id. It does not fire again at its present level, until that has ended."""
+        from evaldocket.monitor.alerts import ACKNOWLEDGE, act
+
+        act(self._context(reviewer), alert, ACKNOWLEDGE)
+
+    def accept(self, alert: "Alert | str", *, reviewer: str | None = None) -> None:
+        """Close an alert, or the one with this id, and make its present level the signal's reference."""
+        from evaldocket.monitor.alerts import ACCEPT, act
+
+        act(self._context(reviewer), alert, ACCEPT)
 
     # Looking after a store
 

@@ -16,10 +16,13 @@ KEYS = (
 _ABOUT_VOTES = ("disputed", "disagree", "ruled", "unclear", "inherited", "confirmed")
 STATES = (
     *("failure", "valid", "invalid", "unanswered", "repaired", "retried", "cold", "gold", "invalid-request"),
+    *("refused", "truncated", "json"),
     *("labelled", "unlabelled", "deferred", "undecided", *_ABOUT_VOTES),
 )
 ANY = "*"  # As the value of a slice or of `code`.
-YIELDING = WHERE, NOTE, BY, SAVED = ("where", "note", "by", "saved")  # Keys that a slice of the same name outranks.
+WHERE, NOTE, BY, SAVED = "where", "note", "by", "saved"
+OF_FIELDS = ("null", "empty", "missing", "extra", "value")
+YIELDING = (WHERE, NOTE, BY, SAVED, *OF_FIELDS)  # Keys that a slice of the same name outranks.
 SLICE_PREFIX = "slices."  # Reaches a slice that has a key's name.
 
 _QUOTED = r'"(?:[^"]|"")*"'
@@ -106,6 +109,7 @@ class Filter:
         """It tells outputs that did well from those that did not."""
         states = (term.value for term in self.terms if term.key == "is")
         by_finding = any(term.key in (None, "code", "severity", "owner", "wrong", "tag", NOTE) for term in self.terms)
+        by_finding |= any(term.key in OF_FIELDS and term.value.startswith(("/", ANY)) for term in self.terms)
         by_finding |= any(term.key == WHERE and "output" in term.value for term in self.terms)
         return self.gives_away or by_finding or any(each not in ("cold", "gold", "invalid-request") for each in states)
 

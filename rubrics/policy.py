@@ -8,7 +8,7 @@ from evaldocket.rubrics.checks.findings import SEVERITIES, Property
 from evaldocket.rubrics.checks.gold import Gold
 from evaldocket.rubrics.checks.layers import BUILT_IN
 from evaldocket.rubrics.criteria import name_key
-from evaldocket.rubrics.rubric_keys import GateEntry, TrustEntry, WaiverEntry, WeightsEntry
+from evaldocket.rubrics.rubric_keys import AlertsEntry, GateEntry, TrustEntry, WaiverEntry, WeightsEntry
 from evaldocket.rubrics.values import Json, as_text
 from evaldocket.rubrics.wording import choose_from
 from evaldocket.rubrics.yamlfile import YamlFile
@@ -41,6 +41,10 @@ def trust_bars(description: dict[str, Json], criterion: str) -> TrustEntry:
 
 def gate_policy(description: dict[str, Json]) -> GateEntry:
     return GateEntry.model_validate(_given(description.get("gate") or {}))
+
+
+def alert_policy(description: dict[str, Json]) -> AlertsEntry:
+    return AlertsEntry.model_validate(_given(description.get("alerts") or {}))
 
 
 def waivers_in(policy: GateEntry) -> list[WaiverEntry]:

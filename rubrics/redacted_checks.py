@@ -9,11 +9,11 @@ from evaldocket.rubrics.rubric import Rubric
 from evaldocket.rubrics.values import Json
 
 # Checks that are no rule of the rubric's, named so that no code can be taken for one.
-_SCHEMA, _GOLD, _SLICES, _REPAIR = "(schema)", "(gold)", "(slices)", "(repair)"
+SCHEMA, GOLD, _SLICES, _REPAIR = "(schema)", "(gold)", "(slices)", "(repair)"
 _NAMES_A_RULE = re.compile(r"(?:^|\. )([A-Za-z][\w.-]*): ")
 _KEYS = {
-    _SCHEMA: ("output_schema", "validator_digests"),
-    _GOLD: ("fields", "decimals"),
+    SCHEMA: ("output_schema", "validator_digests"),
+    GOLD: ("fields", "decimals"),
     _SLICES: ("slices",),
     _REPAIR: ("repair", "repair_digest", "output_schema"),
 }
@@ -24,15 +24,15 @@ def changed_checks(before: dict[str, Json], after: dict[str, Json], *, files_cha
 
     Nothing says which Python read a file that has changed, so then all of it counts as different.
     """
-    old, new = _checks(before), _checks(after)
+    old, new = checks_in(before), checks_in(after)
     found = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
     if files_changed:
         found |= {str(rule["code"]).strip() for rule in after.get("properties") or () if rule.get("python")}
-        found |= {_SCHEMA} if after.get("validator_digests") else set()
+        found |= {SCHEMA} if after.get("validator_digests") else set()
     return found
 
 
-def _checks(description: dict[str, Json]) -> dict[str, Json]:
+def checks_in(description: dict[str, Json]) -> dict[str, Json]:
     found: dict[str, Json] = {name: [description.get(key) for key in keys] for name, keys in _KEYS.items()}
     sources = description.get("python_digests", {})
     for rule in description.get("properties") or ():
@@ -48,10 +48,10 @@ def reassessed(rubric: Rubric, record: Record, stored: Assessment, changed: set[
     def check_of(finding: Finding) -> str:
         layer = finding.property.layer
         if layer in (*STOPPING_LAYERS, "extra") or (layer == "check" and not _NAMES_A_RULE.match(finding.message)):
-            return _SCHEMA
-        return _GOLD if layer == "gold" else finding.property.code
+            return SCHEMA
+        return GOLD if layer == "gold" else finding.property.code
 
-    was_stopped = any(check_of(each) == _SCHEMA and each.property.layer != "extra" for each in stored.findings)
+    was_stopped = any(check_of(each) == SCHEMA and each.property.layer != "extra" for each in stored.findings)
     # One finding names every rule that gave no answer. Those are tried again, which gives that finding anew.
     broken = "".join(each.message for each in stored.findings if check_of(each) == "CHECK_ERROR")
     again = (
@@ -59,25 +59,25 @@ def reassessed(rubric: Rubric, record: Record, stored: Assessment, changed: set[
     )
 
     def stands(check: str) -> bool:
-        return check not in again and (check == _SCHEMA or not was_stopped)
+        return check not in again and (check == SCHEMA or not was_stopped)
 
     kept = [_under(rubric, each) for each in stored.findings if stands(check_of(each))]
     had = {each.criterion_id() for each in stored.findings}
-    early = [each for each in kept if check_of(each) == _SCHEMA] + [
+    early = [each for each in kept if check_of(each) == SCHEMA] + [
         each
         for each in fresh.findings
-        if check_of(each) == _SCHEMA and not stands(_SCHEMA)
+        if check_of(each) == SCHEMA and not stands(SCHEMA)
         if each.criterion_id() in had or not _is_about_a_placeholder(each)
     ]
     anew = [code for code in rubric.properties if not stands(code)]
     later = Assessment() if stopped(early) else rubric.past_the_schema(record, anew)
-    rest = [each for each in kept if check_of(each) != _SCHEMA and not stopped(early)]
+    rest = [each for each in kept if check_of(each) != SCHEMA and not stopped(early)]
     rest += [each for each in later.findings if not stands(check_of(each))]
     rest += rubric.on_steps(record) if stopped(early) else []
     repair = stored if _REPAIR not in changed else fresh
     return Assessment(
         findings=early + rest,
-        fields=stored.fields if stands(_GOLD) and not stopped(early) else later.fields,
+        fields=stored.fields if stands(GOLD) and not stopped(early) else later.fields,
         slices=stored.slices if _SLICES not in changed else fresh.slices,
         repaired=repair.repaired,
         repaired_valid=repair.repaired_valid,

@@ -18,6 +18,7 @@ from evaldocket.rubrics.file_reads import changed
 from evaldocket.rubrics.record import MAX_NAME, Record
 from evaldocket.rubrics.rubric_file import RubricFile
 from evaldocket.rubrics.rubric_keys import LAYERS
+from evaldocket.rubrics.shapes import Shaper
 from evaldocket.rubrics.values import Json, as_text, digest
 from evaldocket.rubrics.wording import choose_from
 from evaldocket.rubrics.yamlfile import RubricError
@@ -50,6 +51,7 @@ class Rubric:
         gold = Gold(parsed.top.fields, free_text=output_schema is None, decimals=self._from_models().get("decimals"))
         model = Outline(self.output_schema) if "output_schema" in parsed.models else None
         self._checks = Checks(self.properties, output_schema, rules, parsed.rule_scope, gold, model)
+        self.shaper = Shaper(self.description())
         self.digest = digest(self.description()).hex()
         self.checks_digest = digest(self._what_decides_findings()).hex()
 

@@ -20,6 +20,7 @@ from evaldocket.rubrics.kinds import CHOICE, MULTI, NUMBER, PAIR, PAIR_OPTIONS
 from evaldocket.rubrics.policy import read_replay
 from evaldocket.rubrics.record import MAX_PLAIN
 from evaldocket.rubrics.rubric_keys import (
+    AlertsEntry,
     CriterionEntry,
     FieldEntry,
     GateEntry,
@@ -253,6 +254,9 @@ class RubricFile:
                 Filter.parse(waiver.filter)
             except FilterError as error:
                 self.file.mistake((*place, "filter"), "this is no filter", str(error))
+        for index, name in enumerate(read_entry(AlertsEntry, self.file, ("alerts",), self.top.alerts)[0].ignore):
+            if not name.strip("/ "):
+                self.file.mistake(("alerts", "ignore", index), "this names no field", "write it like /debug")
         if self.top.weights is not None:
             read_entry(WeightsEntry, self.file, ("weights",), self.top.weights)
 

@@ -1,5 +1,6 @@
 """The keys of a rubric file. To add one, give it a field here: unknown keys and wrong types are then reported."""
 
+import re
 from collections.abc import Iterator
 from datetime import date
 from typing import Annotated, ClassVar, Literal, TypeVar, get_args
@@ -166,6 +167,24 @@ class GateEntry(Entry):
     margin: Share = 0.05
 
 
+def _days(written: str) -> str:
+    if not re.fullmatch(r"[1-9]\d{0,2}d", written):
+        raise ValueError("write a number of days, such as 14d")
+    return written
+
+
+class AlertsEntry(Entry):
+    noun = "alerts section"
+    required = ()
+    margin: Annotated[float, Field(ge=0.0001, le=0.5)] = 0.01
+    reference: Annotated[Text, AfterValidator(_days)] = "14d"
+    ignore: Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
+
+    @property
+    def days(self) -> int:
+        return int(self.reference[:-1])
+
+
 class WeightsEntry(Entry):
     noun = "weights section"
     required = ("slice", "shares", "source", "window")
@@ -196,6 +215,7 @@ class RubricEntry(Entry):
     repair: Text | None = None
     weights: dict[str, Json] | None = None
     gate: dict[str, Json] = {}
+    alerts: dict[str, Json] = {}
     redact: Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
 
 

@@ -12,7 +12,7 @@ from evaldocket.rubrics.checks.findings import FINDING_PREFIX
 from evaldocket.rubrics.criteria import ERROR, Criterion, finding_criterion, fold, is_missing, is_number, name_key
 from evaldocket.rubrics.record import Note, Record
 from evaldocket.rubrics.values import dumps, pack, pointer, steps, unpack
-from evaldocket.store import catalog, families, journal, notes, redaction, search, shrinks, splits, usage, votes
+from evaldocket.store import catalog, families, journal, notes, redaction, search, shapes, shrinks, splits, usage, votes
 from evaldocket.store import rows as stored_rows
 from evaldocket.store.columns import insert_rows, rows_with
 from evaldocket.store.erase import tombstones
@@ -233,6 +233,7 @@ def _without_purged_text(
                 family=None,
                 words="",
                 seen=(),
+                shape=None,
             )
             blank = item._replace(
                 name=name,
@@ -274,9 +275,10 @@ def _add_outputs(
     family_ids = families.assign(db, [(n, item.case_digest, checked.family) for n, item, checked in numbered])
     members = [(run_ids[item.run], family) for (item, _), family in zip(fresh, family_ids, strict=True)]
     set_ids = stored_rows.set_ids(db, [checked.fields for _, checked in fresh])
+    shape_ids = shapes.ids_for(db, [checked.shape for _, checked in fresh])
     placed, rows = {}, list[OutputRow]()
-    for (n, item, checked), (run_id, family_id), split, set_id in zip(
-        numbered, members, splits.for_new_outputs(db, members, first), set_ids, strict=True
+    for (n, item, checked), (run_id, family_id), split, set_id, shape_id in zip(
+        numbered, members, splits.for_new_outputs(db, members, first), set_ids, shape_ids, strict=True
     ):
         placed[item.identity] = Placed(
             id=n, run_id=run_id, import_id=import_id, position=checked.facts["position"], findings=checked.findings
@@ -293,6 +295,7 @@ def _add_outputs(
                 "family_id": family_id,
                 "split": split,
                 "field_set_id": set_id,
+                "shape_id": shape_id,
                 **checked.facts,
             }
         )

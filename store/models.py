@@ -333,6 +333,7 @@ class Output(Row, table=True):
     __table_args__ = (
         UniqueConstraint("name", "run_id", "attempt"),
         Index("outputs_by_run", "run_id", "id"),
+        Index("outputs_by_shape", "shape_id"),
         Index("outputs_by_family", "family_id", "content"),
         index_where("outputs_by_split", "split IS NOT NULL", "split", "id"),
         index_where("outputs_by_fields", "field_set_id IS NOT NULL", "field_set_id", "id"),
@@ -373,6 +374,7 @@ class Output(Row, table=True):
     longer: str | None = any_text()  # Of a pair: a, b or same.
     tokens_in: int | None = Field(sa_type=BigInteger)
     tokens_out: int | None = Field(sa_type=BigInteger)
+    shape_id: int | None  # 0 where it did not parse. None where an earlier format stored it, until it is worked out.
 
 
 class Body(Row, table=True):
@@ -442,6 +444,46 @@ class FieldCount(Row, table=True):
     field: str = any_text(primary_key=True)
     hits: int
     leaves: int
+
+
+class Shape(Row, table=True):
+    """Which of an output's fields are null, empty, missing or extra. Outputs that are alike in this share one."""
+
+    __tablename__ = "shapes"
+    id: int = Field(primary_key=True)
+    digest: bytes = Field(unique=True)
+    marks: str = any_text()
+
+
+class SignalHour(Row, table=True):
+    """The counts of one run's signals in one hour. They can be made again from the rows."""
+
+    __tablename__ = "signal_hours"
+    run_id: int = Field(primary_key=True, foreign_key="runs.id")
+    hour: int = Field(primary_key=True, sa_type=BigInteger)
+    stamp: int = Field(sa_type=BigInteger, index=True)
+    counts: bytes | None
+
+
+class Alert(Row, table=True):
+    __tablename__ = "alerts"
+    id: str = any_text(primary_key=True)
+    scope: str = any_text()
+    run_id: int | None = Field(foreign_key="runs.id")  # Whose outputs raised it.
+    body: bytes
+    posted: bool
+
+
+class AlertAct(Row, table=True):
+    """What a person did about an alert. These are only appended."""
+
+    __tablename__ = "alert_acts"
+    id: int = Field(primary_key=True)
+    alert_id: str = any_text(foreign_key="alerts.id")
+    act: str = any_text()
+    reviewer: str = any_text()
+    time: float = Field(sa_type=Double)
+    hour: int = Field(sa_type=BigInteger)
 
 
 class GoldEdit(Row, table=True):
@@ -862,6 +904,10 @@ findings = _table(Finding)
 grades = _table(Grade)
 field_sets = _table(FieldSet)
 field_counts = _table(FieldCount)
+shapes = _table(Shape)
+signal_hours = _table(SignalHour)
+alerts = _table(Alert)
+alert_acts = _table(AlertAct)
 gold_edits = _table(GoldEdit)
 blocks = _table(Block)
 cached_tokens = _table(CachedTokens)

@@ -11,7 +11,7 @@ from evaldocket.rubrics.criteria import DEFAULT_CRITERION, Criterion, fold, name
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.redacted_checks import changed_checks, reassessed
 from evaldocket.rubrics.values import pack, unpack
-from evaldocket.store import blocks, catalog, rows, usage, votes
+from evaldocket.store import blocks, catalog, rows, shapes, usage, votes
 from evaldocket.store.catalog import Run, RunCriterion
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.database import Store, upsert
@@ -172,6 +172,7 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
         done.redacted += len(earlier)
         batch = [Placed.of(row, assessed[row.id].findings) for row in stored]
         sliced = {n: slices_of(record, assessed[n].slices) for n, record in records.items()}
+        shaped = {n: rubric.shaper.shape(record) for n, record in records.items()}
         with store.batch() as db:
             placer = TaskWriter(db)
             placer.replace_findings(batch)
@@ -184,6 +185,7 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
             db.execute(delete(slices).where(slices.c.output_id.in_(sliced)))
             add_slices(db, sliced)
             _replace_scores(db, assessed)
+            shapes.replace(db, shaped)
             usage.add(db, [(run.id, *fact) for fact in usage.of_files(rubric.files_read())])
         after = max(records)
         done.outputs += len(batch)
@@ -191,6 +193,7 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
         progress(f"Rechecking {run.name}", done.outputs, total)
     with store.write() as db:
         db.execute(update(runs).where(runs.c.id == run.id).values(rechecking=False))
+        shapes.drop_unused(db)
         db.execute(delete(settings).where(settings.c.name == _CHANGED.format(run.id)))
     store.catch_up()
     with store.read() as db:

@@ -47,6 +47,7 @@ class OutputRow(OutputFacts):
     family_id: int
     split: str | None
     field_set_id: int | None
+    shape_id: int | None
 
 
 class BodyRow(TypedDict):
@@ -173,9 +174,10 @@ class Checked(NamedTuple):
     words: str
     facts: OutputFacts
     seen: tuple[tuple[str, str, str], ...]  # What it adds to its run's facts.
+    shape: str | None
 
     @classmethod
-    def of(cls, record: Record, found: Assessment, salt: str) -> Self:
+    def of(cls, record: Record, found: Assessment, shape: str, salt: str) -> Self:
         identity, latency = (record.run, record.id, record.attempt), record.latency_ms
         tokens_in, tokens_out = tokens_of(record.extras.get("tokens")) or (None, None)
         return cls(
@@ -203,6 +205,7 @@ class Checked(NamedTuple):
                 "longer": record.longer(),
             },
             seen=found.seen,
+            shape=shape,
         )
 
 

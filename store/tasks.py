@@ -12,7 +12,7 @@ from evaldocket.rubrics.criteria import finding_criterion
 from evaldocket.rubrics.kinds import PAIR
 from evaldocket.rubrics.policy import VotePolicy, staffing_in
 from evaldocket.rubrics.values import Json, pack
-from evaldocket.store import blocks, catalog
+from evaldocket.store import blocks, catalog, hours
 from evaldocket.store.catalog import RunCriterion
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.labels import INHERITED, UPDATE_TASK, settle
@@ -145,6 +145,7 @@ class TaskWriter:
         """Give each output the tasks it should have. Where it is not `new`, its grades are read from the store."""
         if not batch:
             return
+        hours.forget(self.db, [output.id for output in batch])  # Every change to findings or grades passes here.
         stored = defaultdict[int, dict[int, QueuePosition]](dict) if new else self._stored(batch)
         if any(
             held.criterion.kind == PAIR for run_id in {each.run_id for each in batch} for held in self.criteria(run_id)

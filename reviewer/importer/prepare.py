@@ -19,6 +19,7 @@ from evaldocket.rubrics.checks.layers import unchecked
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Grade, Record, Vote
 from evaldocket.rubrics.redacted_checks import as_far_as_possible
+from evaldocket.rubrics.shapes import Shaper
 from evaldocket.store import usage
 from evaldocket.store.rows import Checked, Incoming
 
@@ -59,9 +60,10 @@ def prepare(
         if found and files and each.record.run not in told and each.record.shrunk_from is None:
             found.seen += tuple(files)
             told.add(each.record.run)
+    shape = (rubric.shaper if rubric else Shaper({})).shape  # Of the record as it is stored, so after redaction.
     return [
-        Incoming.of(each.record, each.digests, Checked.of(each.record, found, salt) if found else None)
-        for each, found in assessed
+        Incoming.of(record, digests, Checked.of(record, found, shape(record), salt) if found else None)
+        for (record, digests, *_), found in assessed
     ]
 
 

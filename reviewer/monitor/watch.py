@@ -16,8 +16,10 @@ from evaldocket.context import Context, someone
 from evaldocket.formats.source import Entry, ReadOptions
 from evaldocket.formats.traces import otlp
 from evaldocket.monitor import traces
+from evaldocket.monitor.alerts_live import Alerting
 from evaldocket.monitor.files import Batch, Follower
 from evaldocket.monitor.intake import Intake
+from evaldocket.monitor.notify import address_in
 from evaldocket.results import Result
 from evaldocket.rubrics.errors import DocketError, RecordError
 from evaldocket.rubrics.record import MAX_NAME, seconds_of
@@ -44,6 +46,7 @@ class WatchRequest:
     otlp: str | None = None
     once: bool = False
     keep: str | None = None
+    notify: str | None = None
     options: ReadOptions = ReadOptions()  # noqa: RUF009
     redact: Sequence[str] = ()
 
@@ -67,6 +70,7 @@ class WatchResult(Result):
 def watch(context: Context, request: WatchRequest) -> WatchResult:
     """Until it is interrupted or, if asked, until it has taken what is there."""
     _refuse_unless_sound(request)
+    webhook = None if request.notify is None else address_in(request.notify)
     rubric = context.rubric(request.rubric) if request.rubric else None
     with ExitStack() as stack:
         receiver = None
@@ -81,11 +85,13 @@ def watch(context: Context, request: WatchRequest) -> WatchResult:
             raise DocketError(f'"{request.run}" has the rubric "{newest.rubric_name}". Name its file with --rubric.')
         stack.enter_context(context.store.only_one(f"watch {request.run}", _ANOTHER.format(request.run)))
         notices = _Notices(context)
-        job = _Watch(context, request, Intake(context, request.run, rubric, request.redact, notices.warn), notices)
+        intake = Intake(context, request.run, rubric, request.redact, notices.warn)
+        alerting = Alerting(context.store, request.run, webhook, notices.say, notices.warn)
+        job = _Watch(context, request, intake, notices, alerting)
         job.receiver, job.is_new = receiver, newest is None
         if threading.current_thread() is threading.main_thread():  # A service manager ends it as Ctrl-C does.
             stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt), closing(alerting):
             job.run()
         with suppress(StoreError), context.store.write() as db:
             streams.close_ended_days(db, request.run)
@@ -155,9 +161,11 @@ class _Source:
 
 
 class _Watch:
-    def __init__(self, context: Context, request: WatchRequest, intake: Intake, notices: _Notices) -> None:
+    def __init__(
+        self, context: Context, request: WatchRequest, intake: Intake, notices: _Notices, alerting: Alerting
+    ) -> None:
         self.context, self.request, self.intake, self.notices = context, request, intake, notices
-        self.store, self.stream = context.store, request.run
+        self.store, self.stream, self.alerting = context.store, request.run, alerting
         self.receiver: Receiver | None = None
         self.is_new, self.expired = False, 0
         self.options = replace(request.options, private=intake.redactor is not None, growing=True)
@@ -216,6 +224,7 @@ class _Watch:
                 self._store_batch(source, batch)
         while self.traces.finish_due(every=True):
             pass
+        self.alerting.look(now=True)
         self._upkeep()
         self.expired += sum(self._expiring)
 
@@ -234,6 +243,9 @@ class _Watch:
             self._upkeep()
         self.expired += (step := next(self._expiring, 0))
         self._serve(0 if busy or step else max(_POLL, min(4 * looked, 1.5)))
+        for source in (each for each in (*self.sources, *[self.port] * bool(self.receiver)) if each.is_silent):
+            self.alerting.silent(source.name, source.heard, source.pace.records)
+        self.alerting.look()
         self._report()
 
     def _report(self) -> None:

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, except_, func, 
 from evaldocket.rubrics.criteria import finding_criterion
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import digest, pack, unpack
-from evaldocket.store import blocks, decisions, journal, search
+from evaldocket.store import alerts, blocks, decisions, hours, journal, search, shapes
 from evaldocket.store import models as t
 from evaldocket.store.catalog import Run
 from evaldocket.store.columns import insert_rows
@@ -75,6 +75,7 @@ def delete_run(db: Connection, run: Run) -> None:
     for import_id in imports:
         _leave_import(db, import_id)
     _forget_field_names(db)
+    alerts.forget_without_runs(db)
     _leave_log(db, run)
 
 
@@ -84,6 +85,7 @@ def delete_output(db: Connection, output_id: int) -> None:
     its_strata = t.strata.c.id.in_(select(t.tasks.c.stratum_id).where(t.tasks.c.output_id == output_id))
     db.execute(update(t.strata).where(its_strata).values(size=t.strata.c.size - 1))
     blocks.forget(db, [output_id])
+    hours.forget(db, [output_id])
     for table in reversed(t.metadata.sorted_tables):
         for condition in _hanging_on(table, t.outputs, output_id):
             db.execute(delete(table).where(condition))
@@ -154,6 +156,7 @@ def _forget_field_names(db: Connection) -> None:
     unused = except_(select(t.field_sets.c.id), select(t.outputs.c.field_set_id))
     db.execute(delete(t.field_counts).where(t.field_counts.c.set_id.in_(unused)))
     db.execute(delete(t.field_sets).where(t.field_sets.c.id.in_(unused)))
+    shapes.drop_unused(db)
     unasked = except_(select(t.criteria.c.id).where(t.criteria.c.is_finding), select(t.tasks.c.criterion_id))
     # These rows stay, so that no id is given again while somebody still holds it.
     for n, name in db.execute(select(t.criteria.c.id, t.criteria.c.name).where(t.criteria.c.id.in_(unasked))).all():

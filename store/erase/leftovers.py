@@ -17,8 +17,9 @@ from evaldocket.rubrics.criteria import finding_criterion
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import SLICE_PREFIX, Filter, Term
 from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.shapes import renamed_keys
 from evaldocket.rubrics.values import digest, pack, unpack
-from evaldocket.store import journal, redaction
+from evaldocket.store import alerts, journal, redaction
 from evaldocket.store import models as t
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.erase.scan import SearchPhrase, as_read, texts_of
@@ -157,6 +158,24 @@ def shared_names(db: Connection, sought: SearchPhrases) -> Iterator[Edit]:
         if sought.all_in(pointer):
             renamed = update(t.strata).values(kind=pack([severity, code, sought.out_of_pointer(pointer)]))
             yield Edit("", renamed.where(t.strata.c.id == n))
+    yield from _signals(db, sought)
+
+
+def _signals(db: Connection, sought: SearchPhrases) -> Iterator[Edit]:
+    """The keys in shapes, and the keys and slices that alerts name."""
+    for n, marks in db.execute(select(t.shapes.c.id, t.shapes.c.marks)).all():
+        if sought.all_in(marks) and (now := renamed_keys(marks, sought.out_of_pointer)) != marks:
+            renamed = update(t.shapes).values(marks=now, digest=digest([PURGED, n]))
+            yield Edit("field name", renamed.where(t.shapes.c.id == n))
+    for alert in alerts.listed(db):
+        body, (kind, place, *rest) = dict(alert.body), alert.body["signal"]
+        if body["slice"] and sought.all_in(*body["slice"]):
+            body["slice"] = None
+        if not body["declared"] and sought.all_in(place):
+            alias, (term,) = sought.out_of_pointer(place), Filter.parse(body["cases"]).terms
+            body |= {"signal": [kind, alias, *rest], "cases": str(Term(term.key, alias))}
+        if body != alert.body:
+            yield Edit("alert", update(t.alerts).where(t.alerts.c.id == alert.id).values(body=pack(body)))
 
 
 def own_names(db: Connection, sought: SearchPhrases) -> list[str]:

@@ -32,6 +32,7 @@ from evaldocket.rubrics.filters import (
     BY,
     KEYS,
     NOTE,
+    OF_FIELDS,
     SAVED,
     SLICE_PREFIX,
     WHERE,
@@ -45,7 +46,7 @@ from evaldocket.rubrics.filters import (
 from evaldocket.rubrics.kinds import MULTI, Number, list_in
 from evaldocket.rubrics.record import ORIGINS, Record
 from evaldocket.rubrics.values import any_position, unpack
-from evaldocket.store import catalog, decisions, families, names, notes, search, splits
+from evaldocket.store import catalog, decisions, families, names, notes, search, shapes, splits
 from evaldocket.store.database import Store
 from evaldocket.store.labels import INHERITED, RULING, UNCLEAR
 from evaldocket.store.models import (
@@ -101,6 +102,8 @@ _CONDITIONS = {
     "valid": outputs.c.sound & outputs.c.stop.is_(None),
     "invalid": and_(text(NOT_VALID), ~_UNANSWERED),
     "unanswered": _UNANSWERED,
+    "refused": outputs.c.stop.is_not(None) & (outputs.c.stop == "refusal"),
+    "truncated": outputs.c.stop.is_not(None) & (outputs.c.stop == "truncated"),
     "repaired": outputs.c.repaired_valid & ~outputs.c.sound,
     "retried": outputs.c.retries.is_not(None),
     "cold": outputs.c.cold,
@@ -243,7 +246,8 @@ class Selection:
         self.by_notes = NOTE in own.values()
         voted = any(key == BY and not term.negated for term, key in own.items()) or "labelled" in chosen.values("is")
         self.settled_too = chosen.about_votes or voted  # A queue then serves what others have answered, too.
-        prying = self.by_notes or WHERE in own.values() or any(term.key in _PRYING for term in chosen.terms)
+        prying = self.by_notes or any(key == "extra" and term.value != ANY for term, key in own.items())
+        prying = prying or WHERE in own.values() or any(term.key in _PRYING for term in chosen.terms)
         self.hides_sealed = not splits.is_unsealed(db) and (not counting or prying)
         if self.hides_sealed:
             self._lists.append((True, select(outputs.c.id).where(outputs.c.split.in_(splits.SEALED))))
@@ -374,6 +378,8 @@ class Selection:
                 if not search.words(value).strip():
                     raise FilterError(f'"{value}" has no letter or digit to search for.')
                 return search.matching(db, value)
+            case "run" if days := [run.id for run in catalog.list_runs(db) if run.stream == value]:
+                return select(outputs.c.id).where(outputs.c.run_id.in_(days))
             case "run":
                 if (run := catalog.find_runs(db, value)[0]).name == value:
                     return select(outputs.c.id).where(outputs.c.run_id == run.id)
@@ -400,6 +406,8 @@ class Selection:
                 return self._scoped(grades).where(self._says(grades.c.verdict, term, (ABSTAIN, ERROR)))
             case "label":
                 return self._scoped(tasks).where(self._says(tasks.c.label, term, FINDING_OPTIONS))
+            case "is" if value == "json":
+                return self._by_shape(db, term)
             case "is":
                 found = outputs_in(db, value, self.filter)
                 return self._state(value) if found is None else found
@@ -427,6 +435,8 @@ class Selection:
                 theirs = select(grades.c.grader).where(*same, grades.c.grader.in_(self._graders[value]), DECIDED)
                 how = ~contradicts(self._criteria) if term.key == "agrees" else contradicts(self._criteria)
                 return self._scoped(tasks).where(tasks.c.label.is_not(None), theirs.where(how).exists())
+            case _ if own_key(db, term) in OF_FIELDS:
+                return self._by_shape(db, term)
             case _ if own_key(db, term) == BY:
                 voted = names.voted_by(db, value)
                 scope = self.criterion_ids
@@ -442,6 +452,11 @@ class Selection:
                 return where(db, value, [run.id for run in runs_named])
             case _:
                 return in_slice(find_slice(db, term.key.removeprefix(SLICE_PREFIX), (*KEYS, *YIELDING)), value)
+
+    def _by_shape(self, db: Connection, term: Term) -> Select[Any]:
+        named = self.filter.values("run")
+        runs = [run for run in catalog.list_runs(db) if all(name in (run.name, run.stream) for name in named)]
+        return shapes.picked(db, term, runs, listed)
 
     def _state(self, state: str) -> Select[Any]:
         if state == "unlabelled":

@@ -16,6 +16,7 @@ BENCHMARKS = (
     "learning",
     "gate",
     "stopping",
+    "alerts",
 )
 
 if __name__ == "__main__":

@@ -110,6 +110,50 @@ def _add_streams() -> None:
     op.create_index("traces_by_arrival", "traces", ["arrived"])
 
 
+def _add_alerts() -> None:
+    def column(name: str, kind: Any, *more: Any, nullable: bool = False, **options: Any) -> sa.Column[Any]:
+        return sa.Column(name, kind, *more, nullable=nullable, **options)
+
+    op.add_column("outputs", sa.Column("shape_id", sa.Integer()))
+    op.create_index("outputs_by_shape", "outputs", ["shape_id"])
+    op.create_table(
+        "shapes",
+        column("id", sa.Integer(), primary_key=True),
+        column("digest", sa.LargeBinary(), unique=True),
+        column("marks", TEXT),
+    )
+    op.create_table(
+        "signal_hours",
+        column("run_id", sa.Integer(), sa.ForeignKey("runs.id"), primary_key=True),
+        column("hour", sa.BigInteger(), primary_key=True),
+        column("stamp", sa.BigInteger(), index=True),
+        column("counts", sa.LargeBinary(), nullable=True),
+    )
+    op.create_table(
+        "alerts",
+        column("id", TEXT, primary_key=True),
+        column("scope", TEXT),
+        column("run_id", sa.Integer(), sa.ForeignKey("runs.id"), nullable=True),
+        column("body", sa.LargeBinary()),
+        column("posted", sa.Boolean()),
+    )
+    op.create_table(
+        "alert_acts",
+        column("id", sa.Integer(), primary_key=True),
+        column("alert_id", TEXT, sa.ForeignKey("alerts.id")),
+        column("act", TEXT),
+        column("reviewer", TEXT),
+        column("time", sa.Double()),
+        column("hour", sa.BigInteger()),
+    )
+    # The floor of the hour, whether a cast rounds or cuts off. Not every SQLite has floor().
+    near = "CAST(moment / 3600 AS BIGINT)"
+    op.execute(
+        f"INSERT INTO signal_hours (run_id, hour, stamp) SELECT DISTINCT run_id, "
+        f"{near} - CASE WHEN {near} * 3600 > moment THEN 1 ELSE 0 END, 1 FROM outputs WHERE moment IS NOT NULL"
+    )
+
+
 def upgrade() -> None:
     op.execute("ALTER TABLE tasks RENAME COLUMN bequeathed TO inherited_label")
 
@@ -146,3 +190,4 @@ def upgrade() -> None:
     _fill_from_records(op.get_bind(), run_facts, redactions)
     _add_tombstones(op.get_bind())
     _add_streams()
+    _add_alerts()
