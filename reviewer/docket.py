@@ -1031,7 +1031,7 @@ class Docket:
         return context.result(found, lambda page: alerts.draw_alerts(page, found), status=found.status)
 
     def acknowledge(self, alert: "Alert | str", *, reviewer: str | None = None) -> None:
-        """Close an alert, or the one with this id. It does not fire again at its present level, until that has ended."""
+        """Close an alert, or the one with this id. It does not fire again while its present level lasts."""
         from evaldocket.monitor.alerts import ACKNOWLEDGE, act
 
         act(self._context(reviewer), alert, ACKNOWLEDGE)

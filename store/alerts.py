@@ -10,6 +10,7 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 from evaldocket.rubrics.values import Json, pack, unpack
 from evaldocket.store import journal
 from evaldocket.store.models import alert_acts, alerts, runs
+from evaldocket.store.names import in_slice
 
 ACKNOWLEDGE, ACCEPT = "acknowledge", "accept"
 
@@ -55,6 +56,12 @@ def forget_without_runs(db: Connection) -> None:
     gone = select(alerts.c.id).where(alerts.c.scope.not_in(select(func.coalesce(runs.c.stream, runs.c.name))))
     db.execute(delete(alert_acts).where(alert_acts.c.alert_id.in_(gone)))
     db.execute(delete(alerts).where(alerts.c.id.in_(gone)))
+
+
+def forget_erased_slices(db: Connection) -> None:
+    for alert in listed(db):
+        if alert.body["slice"] and db.scalar(in_slice(*alert.body["slice"]).limit(1)) is None:
+            save(db, alert._replace(body=alert.body | {"slice": None}))
 
 
 def act(db: Connection, alert: Stored, what: str, reviewer: str, hour: int) -> None:

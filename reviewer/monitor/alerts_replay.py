@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 from evaldocket.monitor.signals import FALL, Counts, Plan, Signal, Watched
 from evaldocket.rubrics.values import Json, digest, pack, unpack
-from evaldocket.stats.detector import Change, Count, Detector
+from evaldocket.stats.detector import Count, Detector
 from evaldocket.store import alerts, catalog, hours, shapes, signals
 from evaldocket.store.alerts import ACCEPT, ACKNOWLEDGE, Stored
 from evaldocket.store.catalog import Run
@@ -35,7 +35,7 @@ class Raised(NamedTuple):
     slice: tuple[str, str] | None = None
     critical: bool = False
     declared: bool = True  # Its pointer is the schema's, and so no output's text.
-    detail: str = ""
+    sliced_until: int = 0  # The hour before which its slice was sought.
 
     @classmethod
     def read(cls, body: dict[str, Json]) -> Self:
@@ -124,12 +124,10 @@ class Replay:
             start = _Checkpoint()
         trackers, rows = _copied(start.trackers), hours.since(db, plans, start.hour)
         until = min(rows[-1].hour if rows else 0, int(time.time() // HOUR)) - _LATE
-        kept, reached = start, set[str]()
+        kept, reached = start, dict[str, Watched]()
         self._stored = defaultdict[Signal, list[tuple[Raised, str]]](list)
-        for raised, alert_id in sorted(
-            ((Raised.read(e.body), e.id) for e in self.alerts.values()), key=lambda e: e[0].hour
-        ):
-            self._stored[raised.signal].append((raised, alert_id))
+        for alert in sorted(self.alerts.values(), key=lambda alert: alert.body["raised"]):
+            self._stored[(read := Raised.read(alert.body)).signal].append((read, alert.id))
         for row, counts in self._counts(db, plans, rows):
             if kept is start and row.hour >= until:
                 kept = _Checkpoint(row.hour, stamp, _basis(plans, None), _copied(trackers))
@@ -142,17 +140,17 @@ class Replay:
                         tracker = trackers[each.signal] = _Tracker(Detector())
                     tracker.detector.configure(plan.policy.margin, plan.policy.days)
                     if raised := self._step(tracker, each, row.hour, counts, k, n, len(watched)):
-                        reached.add(self._raise(db, plans, row, each, tracker, raised))
+                        self._raise(plan, row, each, tracker, raised)
                     if tracker.alert:
-                        reached.add(tracker.alert)
+                        reached[tracker.alert] = each
             self.watched = {each.signal: each for each in watched} if row is rows[-1] else self.watched
         self.has_history = any(
             trackers[each].detector.threshold(0) is not None for each in self.watched if each in trackers
         )
+        for alert_id, each in reached.items():
+            self._seek_slice(db, plans, alert_id, each, rows[-1].hour)
         if start.hour is None and len(plans) == len(runs):  # After a recheck, an alert's check may be gone.
-            for each in [each for each in self.alerts.values() if each.run_id and not each.acts]:
-                if each.id not in reached:
-                    del self.alerts[each.id]
+            self.alerts = {n: own for n, own in self.alerts.items() if n in reached or own.acts or not own.run_id}
         return kept
 
     def _plans_of(self, db: Connection, runs: list[Run]) -> dict[int, Plan]:
@@ -198,7 +196,7 @@ class Replay:
                 raised = Raised(signal, first, first, detector.before(hour), Count(k, n), critical=True)
             tracker.critical_at = hour
         if change and not raised:
-            raised = _of_change(signal, change, counts.last)
+            raised = Raised(signal, change.began * HOUR, counts.last, change.before, change.after)
         if stored := self._stored.get(signal):
             for each, alert_id in stored:
                 if tracker.hour < each.hour <= hour:  # It stands, whatever has come since.
@@ -209,27 +207,28 @@ class Replay:
         tracker.hour = hour
         return raised
 
-    def _raise(
-        self, db: Connection, plans: dict[int, Plan], row: Hour, watched: Watched, tracker: _Tracker, raised: Raised
-    ) -> str:
+    def _raise(self, plan: Plan, row: Hour, watched: Watched, tracker: _Tracker, raised: Raised) -> None:
         """While its hour lasts, a stored alert's figures are brought up to date."""
         same_hour = [each for each in self._stored.get(raised.signal, ()) if each[0].hour == row.hour]
         if not same_hour or same_hour[0][0].after != raised.after:
-            pointer, plan = raised.signal.pointer, plans[row.run_id]
+            pointer = raised.signal.pointer
             raised = raised._replace(
                 cases=str(watched.cases),
-                slice=None if raised.critical else _slice_of(db, plans, watched, raised),
                 declared=not pointer or pointer in plan.shaper.fields,
             )
             new = raised.stored(self.scope, row.run_id, row.hour)
             new = self.alerts[same_hour[0][1]]._replace(body=new.body) if same_hour else new
             self.alerts[new.id], tracker.alert = new, new.id
         tracker.applied, tracker.detector.alarmed = 0, True
-        return tracker.alert or ""
 
-
-def _of_change(signal: Signal, change: Change, now: float) -> Raised:
-    return Raised(signal, change.began * HOUR, now, change.before, change.after)
+    def _seek_slice(self, db: Connection, plans: dict[int, Plan], alert_id: str, watched: Watched, now: int) -> None:
+        """Again each hour for a day, since it takes more outputs to place a change than to notice it."""
+        if (alert := self.alerts.get(alert_id)) and not (raised := Raised.read(alert.body)).critical:
+            until = max(min(now, raised.hour + 24), raised.hour + 1)
+            if until != raised.sliced_until:
+                part = _slice_of(db, plans, watched, int(raised.began // HOUR), until)
+                found = {"slice": part and list(part), "sliced_until": until}
+                self.alerts[alert_id] = alert._replace(body=alert.body | found)
 
 
 def _basis(plans: dict[int, Plan], earlier: object) -> dict[int, str]:
@@ -241,12 +240,13 @@ def _copied(trackers: dict[Signal, _Tracker]) -> dict[Signal, _Tracker]:
     return {signal: replace(each, detector=each.detector.copy()) for signal, each in trackers.items()}
 
 
-def _slice_of(db: Connection, plans: dict[int, Plan], watched: Watched, raised: Raised) -> tuple[str, str] | None:
+def _slice_of(
+    db: Connection, plans: dict[int, Plan], watched: Watched, began: int, until: int
+) -> tuple[str, str] | None:
     """The slice that has most of the rise, and far more than its share. One that was always worse has none of it."""
-    began = int(raised.began // HOUR)
-    rows = [each for each in hours.since(db, plans, began - _LOOKED_BACK) if each.hour <= raised.hour]
+    rows = hours.since(db, plans, began - _LOOKED_BACK)
     was_whole, was = _by_slice(db, plans, watched, rows, began - _LOOKED_BACK, began)
-    whole, now = _by_slice(db, plans, watched, rows, began, raised.hour + 1)
+    whole, now = _by_slice(db, plans, watched, rows, began, until)
     rise, found = whole.k - whole.n * was_whole.rate, []
     for part, own in now.items():
         before = was.get(part, Count())

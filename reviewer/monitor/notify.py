@@ -1,4 +1,4 @@
-"""Posting a stream's open alerts to a webhook. The address is a secret, so no message quotes it or an error about it."""
+"""Posting a stream's open alerts to a webhook. The address is a secret, and no message quotes it."""
 
 import json
 import os

@@ -162,19 +162,16 @@ def shared_names(db: Connection, sought: SearchPhrases) -> Iterator[Edit]:
 
 
 def _signals(db: Connection, sought: SearchPhrases) -> Iterator[Edit]:
-    """The keys in shapes, and the keys and slices that alerts name."""
+    """The keys that a model wrote, in shapes and in alerts."""
     for n, marks in db.execute(select(t.shapes.c.id, t.shapes.c.marks)).all():
         if sought.all_in(marks) and (now := renamed_keys(marks, sought.out_of_pointer)) != marks:
             renamed = update(t.shapes).values(marks=now, digest=digest([PURGED, n]))
             yield Edit("field name", renamed.where(t.shapes.c.id == n))
     for alert in alerts.listed(db):
         body, (kind, place, *rest) = dict(alert.body), alert.body["signal"]
-        if body["slice"] and sought.all_in(*body["slice"]):
-            body["slice"] = None
         if not body["declared"] and sought.all_in(place):
             alias, (term,) = sought.out_of_pointer(place), Filter.parse(body["cases"]).terms
             body |= {"signal": [kind, alias, *rest], "cases": str(Term(term.key, alias))}
-        if body != alert.body:
             yield Edit("alert", update(t.alerts).where(t.alerts.c.id == alert.id).values(body=pack(body)))
 
 

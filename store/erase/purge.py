@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, select, tuple_, update
 
 from evaldocket.rubrics.filters import Filter, FilterError
 from evaldocket.rubrics.values import pack, unpack
-from evaldocket.store import catalog, journal, search, splits
+from evaldocket.store import alerts, catalog, hours, journal, search, shapes, splits
 from evaldocket.store.database import Store, upsert
 from evaldocket.store.erase import leftovers, tombstones
 from evaldocket.store.erase.leftovers import Edit, SearchPhrases
@@ -162,6 +162,8 @@ def purge(store: Store, who: str, planned: Plan, reason: str) -> None:
     with store.write() as db:
         for edit in planned.edits:
             db.execute(edit.statement)
+        if planned.edits:
+            hours.forget_all(db)  # Their counts name fields.
         _rename(db, planned.renamed)
         tombstones.add(db, planned.digests)
         if pending := [{"output_id": n, "renamed": n in planned.named_so} for n in planned.ids]:
@@ -190,6 +192,7 @@ def finish(store: Store) -> None:
             db.execute(delete(pending_purges).where(pending_purges.c.output_id.in_(some)))
     with store.write() as db:
         leftovers.drop_unclaimed_replies(db)
+        alerts.forget_erased_slices(db)
         search.rewrite(db)
     store.compact()
     with store.write() as db:
@@ -207,6 +210,7 @@ def _rename(db: Connection, ids: list[int]) -> None:
 
 
 def erase(db: Connection, ids: list[int], kept_slices: Collection[tuple[str, str]] = ()) -> None:
+    shapes.drop_rare_keys(db, ids)
     records = cases.records_of(db, ids)
     search.forget(db, [(n, search.words_of(record)) for n, record in records.items()])
     for n, record in records.items():
@@ -226,6 +230,7 @@ def erase(db: Connection, ids: list[int], kept_slices: Collection[tuple[str, str
         db.execute(delete(table).where(table.c.output_id.in_(ids)))
     db.execute(update(tasks).where(tasks.c.output_id.in_(ids)).values(needed=0))  # Nothing is left to ask about.
     settle(db, ids)
+    alerts.forget_erased_slices(db)
 
 
 def _erase_shrinks(db: Connection, ids: list[int]) -> None:

@@ -378,8 +378,6 @@ class Selection:
                 if not search.words(value).strip():
                     raise FilterError(f'"{value}" has no letter or digit to search for.')
                 return search.matching(db, value)
-            case "run" if days := [run.id for run in catalog.list_runs(db) if run.stream == value]:
-                return select(outputs.c.id).where(outputs.c.run_id.in_(days))
             case "run":
                 if (run := catalog.find_runs(db, value)[0]).name == value:
                     return select(outputs.c.id).where(outputs.c.run_id == run.id)

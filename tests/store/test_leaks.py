@@ -246,7 +246,7 @@ def test_erasing_that_was_cut_short_says_so_until_it_is_finished(cli, store, hol
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched:
-        patched.setattr(*((purge, "_erase") if words[0] == "purge" else (Store, "compact")), cut)
+        patched.setattr(*((purge, "erase") if words[0] == "purge" else (Store, "compact")), cut)
         cli(*words, "--yes", code=130)
     said = f"A {words[0]} is incomplete"
     assert said in cli("status").out and "(unfinished" in cli("log").out

@@ -91,7 +91,7 @@ def test_a_watch_raises_what_an_import_does_though_records_come_late(docket):
     watched(docket, late)
     assert "Nulls in /po rose" in watched(docket, traffic(50, 70, nulls)).warnings[-1]
     assert not watched(docket, []).warnings
-    docket.import_file(write_lines("all.jsonl", [*traffic(50, 70, nulls), *early, *late]), run="plain")
+    docket.add(write_lines("all.jsonl", [*traffic(50, 70, nulls), *early, *late]), run="plain")
     (one,), (other,) = (docket.alerts(run=name)["alerts"] for name in ("prod", "plain"))
     assert [key for key in one if one[key] != other[key]] == ["id", "run", "filter"]
     assert picked(docket, one["filter"]) == picked(docket, other["filter"]) != set()
@@ -119,7 +119,7 @@ def test_each_signal_and_its_cases(docket, with_rubric):
                 output |= {"currency": "GBP", "items": [{"sku": "x"}, {}]}
 
     records = [*traffic(0, 26, usual, 12), *traffic(26, 46, worse, 12)]
-    docket.import_file(write_lines("a.jsonl", records), run="r", rubric=rubric() if with_rubric else None)
+    docket.add(write_lines("a.jsonl", records), run="r", rubric=rubric() if with_rubric else None)
     found = {
         (each.signal, each.pointer, each.name, each.key.way): {
             int(name[3:]) % 4 for name in picked(docket, each.filter)
@@ -155,11 +155,11 @@ def test_one_familys_burst_counts_once(docket):
 def test_acknowledged_it_fires_again_after_recovery_and_accepted_it_does_not(docket):
     records = [*traffic(0, 40), *traffic(40, 70, nulls)]
     for name, close in (("a", docket.acknowledge), ("b", docket.accept)):
-        docket.import_file(write_lines("1.jsonl", records), run=name)
+        docket.add(write_lines("1.jsonl", records), run=name)
         close(docket.alerts(run=name).alerts[0], reviewer="ana")
-        docket.import_file(write_lines("2.jsonl", traffic(70, 120, nulls)), run=name)
+        docket.add(write_lines("2.jsonl", traffic(70, 120, nulls)), run=name)
         assert docket.alerts(run=name)
-        docket.import_file(write_lines("3.jsonl", [*traffic(120, 170), *traffic(170, 200, nulls)]), run=name)
+        docket.add(write_lines("3.jsonl", [*traffic(120, 170), *traffic(170, 200, nulls)]), run=name)
     assert summary(docket, run="a") == [("null", "/po", "open"), ("null", "/po", "acknowledged")]
     assert summary(docket, run="b") == [("null", "/po", "accepted")]
 
@@ -176,7 +176,7 @@ def test_a_changed_check_starts_a_new_reference_and_a_recheck_is_followed(docket
     watched(docket, traffic(0, 48), rubric=rubric(rule % 9))
     watched(docket, traffic(48, 90, nulls), rubric=rubric(rule % 2))
     assert summary(docket) == [("null", "/po", "open")]
-    docket.import_file("logs/app.jsonl", run="r", rubric=rubric())
+    docket.add("logs/app.jsonl", run="r", rubric=rubric())
     assert summary(docket, run="r") == [("null", "/po", "open")]
     docket.recheck(run="r", rubric=rubric("alerts: {ignore: [po]}"))
     assert summary(docket, run="r") == []
@@ -196,7 +196,9 @@ def text_in(docket):
 def tables(docket, name=None):
     db = sqlite3.connect(docket.name)
     rows = db.execute(
-        f"SELECT * FROM {name}" if name else "SELECT name FROM sqlite_master WHERE type = 'table'"
+        f"SELECT * FROM {name}"
+        if name
+        else "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'search%'"
     ).fetchall()
     db.close()
     return rows
@@ -230,7 +232,7 @@ def test_unlimited_keys_are_bounded(docket):
 
 
 def test_outputs_of_an_earlier_format_in_a_store_that_cannot_be_written(docket):
-    docket.import_file(write_lines("a.jsonl", [*traffic(0, 40), *traffic(40, 60, nulls)]), run="r", rubric=rubric())
+    docket.add(write_lines("a.jsonl", [*traffic(0, 40), *traffic(40, 60, nulls)]), run="r", rubric=rubric())
     with docket._store.opened().write() as db:
         db.exec_driver_sql("UPDATE outputs SET shape_id = NULL")
     docket.backup("old.db")
