@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from evaldocket.rubrics.attachments import ENCODED, name_in
 from evaldocket.rubrics.checks.findings import Assessment, Finding
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import PLACEHOLDER, Record
@@ -271,6 +272,7 @@ class Replaced:
 
     values: dict[str, str] = field(default_factory=dict)  # Each one's placeholder.
     counts: Counter[str] = field(default_factory=Counter)
+    has_lost_attachment: bool = False
 
 
 class Redactor:
@@ -295,7 +297,16 @@ class Redactor:
     def value(self, value: Json, replaced: Replaced | None = None) -> Json:
         return self._value(value, replaced or Replaced())
 
+    def attachment(self, content: str) -> str:
+        """What stands for an image or a PDF, inside which nothing can be found. Two different ones stay apart."""
+        code = hmac.digest(self._key, ascii(content).encode(), "sha256")[:10]
+        return f"[attachment {''.join(_CONSONANTS[byte % 20] for byte in code)}, not stored]"
+
     def text(self, text: str, replaced: Replaced | None = None) -> str:
+        if len(text) > 40 and (bare := ENCODED.sub(lambda found: self.attachment(found[0]), text)) != text:
+            text = bare
+            if replaced is not None:
+                replaced.has_lost_attachment = True
         if not (found := [each for each in spotted(text, self._finders) if each.written not in self._spared]):
             return text
         pieces, at = [], 0
@@ -319,7 +330,7 @@ class Redactor:
             replace(grade, verdict=clean(grade.verdict), reason=clean(grade.reason), extras=clean(grade.extras))
             for grade in raw.grades
         ]
-        if not replaced.counts:
+        if not (replaced.counts or replaced.has_lost_attachment):
             return raw, replaced
         return replace(raw, **changes, redacted=sorted({*raw.redacted, *replaced.counts})), replaced
 
@@ -368,6 +379,8 @@ class Redactor:
             return self.text(value, replaced)
         if isinstance(value, list):
             return [self._value(each, replaced) for each in value]
+        if name_in(value):  # A digest may look like a card's number.
+            return value
         if isinstance(value, dict):
             return {self.text(key, replaced): self._member(key, each, replaced) for key, each in value.items()}
         if type(value) is int and value > 999 and (text := self.text(digits := str(value), replaced)) != digits:

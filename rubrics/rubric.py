@@ -42,7 +42,7 @@ class Rubric:
         self.adopts = parsed.adopts  # By criterion, the earlier ones that it adopts, each with its renamed options.
         self.properties = parsed.properties
         self.replay, self.generate = parsed.replay, parsed.generate
-        self.redact = parsed.redact
+        self.redact, self.keep_attachments = parsed.redact, parsed.top.keep_attachments
         self.warnings = list(dict.fromkeys(parsed.file.warnings))
         output_schema, input_schema = parsed.schemas["output"], parsed.schemas["input"]
         self.output_schema: Json = output_schema.document if output_schema else None

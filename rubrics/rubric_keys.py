@@ -217,6 +217,7 @@ class RubricEntry(Entry):
     gate: dict[str, Json] = {}
     alerts: dict[str, Json] = {}
     redact: Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
+    keep_attachments: bool = False
 
 
 AnyEntry = TypeVar("AnyEntry", bound=Entry)

@@ -10,6 +10,7 @@ from typing import TextIO, TypeAlias
 
 from evaldocket.context import Context
 from evaldocket.exports import calibration_sets
+from evaldocket.exports.attachments import Exporting
 from evaldocket.exports.datasets import as_inspect_sample, as_promptfoo_test
 from evaldocket.exports.packets import PacketContents, Sheet, packed
 from evaldocket.files import replacing, writing
@@ -158,9 +159,11 @@ def export(context: Context, asked: ExportRequest) -> int:
     """Write the rows, with no file named to standard output, and say how many there were."""
     write, out = _writer(asked), asked.out
     with _rows(context, asked) as found:
+        attached = Exporting(context, out if out and (out.is_file() or not out.exists()) else None)
+        rows = found if isinstance(found, Sheet) else attached.rows(found)
         if out and write is None:
             with replacing(out) as partial:
-                count, cut = write_workbook(found, partial, found.form if isinstance(found, Sheet) else None)
+                count, cut = write_workbook(rows, partial, found.form if isinstance(found, Sheet) else None)
             if cut:
                 context.warn(
                     f"Cut {plural(cut, 'cell')} at the format's limit, and said so in each. JSON Lines has no limit."
@@ -168,11 +171,13 @@ def export(context: Context, asked: ExportRequest) -> int:
         else:
             # Spreadsheets read UTF-8 only where a byte-order mark says so.
             with writing(out, "utf-8-sig" if out and write in (write_csv, write_records_csv) else "utf-8") as file:
-                count = (write or write_csv)(_in_format(context, asked, found), file)
+                count = (write or write_csv)(_in_format(context, asked, rows), file)
     if out and asked.what == "trust":
         context.warn(f"Wrote {out}. Give it to `evaldocket gate --trust`.")
     elif out or not count:
         context.warn(f"Wrote {plural(count, 'row')}{f' to {out}' if out else ''}.")
+    if files := attached.names and plural(len(attached.names), "attachment"):
+        context.warn(f"Wrote {files} to {attached.folder}." if attached.folder else f"To get the {files} too, give --out.")
     if asked.what == "regressions" and not count:
         context.warn(review.HOW_TO_GET_SOME)
     manifest = asked.manifest or (out.with_suffix(".manifest.json") if out and out.is_file() else None)

@@ -1,7 +1,7 @@
 """A conversation as a record's steps."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from evaldocket.formats import wire
@@ -29,7 +29,8 @@ Step: TypeAlias = dict[str, Json]
 _GIVERS = ("system", "user")
 _NO_ROLE = "Messages with an unknown role, which were kept as other steps"
 _NO_TYPE = "Parts of a message whose type is not known, which were kept as other steps, from line {line} on"
-_NOT_KEPT = "Images, sounds and files that were left out, each with a mark such as [image DIGEST] in its place"
+_NOT_KEPT = "Sounds, links and other parts that were left out, each with a mark such as [audio DIGEST] in its place"
+FILES = "files"
 OTHER_CHOICES = "Choices after a response's first, which were left out"
 
 
@@ -65,15 +66,20 @@ class Transcript:
         self._together = False  # The next call was asked for with the last one.
         self._in_items = False  # The last message was one of a turn's several items.
         self._marks: list[str] = []  # Of what was given to the model, and is not text.
+        self._files: dict[str, Sequence[str]] = {}  # By their marks, those among them whose bytes are here.
         self.extend(messages)
 
     def said(self, kind: str) -> list[Json]:
         return [step["output"] for step in self.steps if step["kind"] == kind and "output" in step]
 
     def question(self, otherwise: Json = None) -> Json:
-        """The user's first words, with a mark for each image, file or unknown part that was given elsewhere."""
+        """The user's first words, with every image and PDF that was given, and a mark for each other part."""
         first = next(iter(self.said("user")), "" if self._marks else otherwise)
-        return with_marks(first, [each for each in dict.fromkeys(self._marks) if each not in as_text(first)])
+        asked = with_marks(first, [each for each in dict.fromkeys(self._marks) if each not in as_text(first)])
+        if not (self._files and isinstance(asked, str)):
+            return asked
+        text = "\n".join(line for line in asked.split("\n") if line not in self._files)
+        return {"text": text, FILES: [file for files in self._files.values() for file in files]}
 
     def answer(self) -> Json:
         """What the assistant said or called in its last turn. None where that turn gave nothing, and no reason."""
@@ -106,6 +112,8 @@ class Transcript:
             step["output"] = decoded(part.value)
         if part.error:
             step["error"] = part.error
+        if part.files:
+            step[FILES] = list(part.files)
         return step
 
     def extend(self, messages: Iterable[Json]) -> None:
@@ -131,7 +139,7 @@ class Transcript:
             met[likeness := _likeness(step)] += 1
             own = next(iter(mine[likeness][met[likeness] - 1 :]), None)
             call_id, name = told._ids.get(id(step)), step.get("name")
-            outcome = Part(RESULT, step.get("output"), name, call_id, step.get("error"))
+            outcome = Part(RESULT, step.get("output"), name, call_id, step.get("error"), files=step.get(FILES, ()))
             if any(call_id is not None and call_id == waiting for waiting, _ in self._waiting) or (
                 step["kind"] == "tool" and name is None and self._waiting
             ):
@@ -139,13 +147,14 @@ class Transcript:
             elif own is None and not (name is None and call_id is not None and call_id in self._ids.values()):
                 self.steps.append(step)
             elif own and any(each is own for _, each in self._waiting):
-                self.result(Part(RESULT, outcome.value, name, None, outcome.error))
+                self.result(Part(RESULT, outcome.value, name, None, outcome.error, files=outcome.files))
             elif own and PARALLEL in step:  # Known so far only from the tool's own span.
                 own[PARALLEL] = True
         if earlier:
             asked = [place for place, step in enumerate(self.steps, 1) if step["kind"] == "user"]
             self.steps[(at := asked[-1] if asked else len(self.steps)) : at] = earlier
         self._marks += told._marks
+        self._files |= told._files
         self.remarks += (Counter(told.remarks) - Counter(self.remarks)).elements()
 
     def _take(self, message: Message) -> None:
@@ -170,7 +179,8 @@ class Transcript:
     def _say(self, message: Message, words: list[Part]) -> None:
         # Citations split a model's sentence into blocks. A person's parts are paragraphs.
         if text := joined(words, "" if message.role == "assistant" else "\n"):
-            self.add(message.role, name=message.name, output=text)
+            files = [file for part in words for file in part.files]
+            self.add(message.role, name=message.name, output=text, files=files or None)
         words.clear()
 
     def _note(self, role: str, part: Part) -> None:
@@ -184,7 +194,8 @@ class Transcript:
             self.add("other", name="reasoning", output=part.value or None)
         elif part.kind == MEDIA:
             self._marks += [part.value] * (role in _GIVERS)
-            self.remarks.append(_NOT_KEPT)
+            self._files |= {part.value: part.files} if part.files and role in _GIVERS else {}
+            self.remarks += [_NOT_KEPT] * (not part.files)
         elif part.kind == UNKNOWN:
             # Later on, an unknown part may be a tool's result, which is no part of the question.
             if role in _GIVERS and all(step["kind"] in (*_GIVERS, "other") for step in self.steps):

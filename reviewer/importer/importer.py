@@ -14,8 +14,10 @@ from pydantic import Field
 from evaldocket.context import Context
 from evaldocket.events import OnProgress
 from evaldocket.formats import packet_answers
+from evaldocket.formats.fields import REQUIRED
 from evaldocket.formats.source import Entry, ReadOptions
 from evaldocket.importer import packet_import
+from evaldocket.importer.attachments import Attachments
 from evaldocket.importer.bad_records import BadRecords
 from evaldocket.importer.prepare import Accepted, Spool, redactor_for
 from evaldocket.importer.shrinks import link_lineages
@@ -115,6 +117,8 @@ class ImportRequest:
     sheet: str | None = None
     random_sample: bool = False
     records: str | None = None  # The dotted path to an array in each file.
+    attach: Sequence[str] = ()
+    files_from: Path | None = None
     hide: Sequence[str] = ()
     by: Sequence[str] = ()
     redact: Sequence[str] = ()  # Beside the rubric's.
@@ -171,7 +175,11 @@ def _import(
         thresholds=tuple(request.threshold),
         sheet=request.sheet,
         private=redactor is not None,
+        required=("output",) if request.attach else REQUIRED,  # The attachment may be all of the input.
     )
+    if request.files_from and not request.files_from.is_dir():
+        raise DocketError(f"--files-from {request.files_from}: there is no such folder.")
+    attached = stack.enter_context(closing(Attachments(options, rubric, redactor, request.attach)))
     sources = list(narrowed(stack, sources_of(stack, request.files, request.rows, options), request.records))
     if returned := list(filter(None, map(packet_answers.read, sources))):
         return _returned(context, request, returned, len(sources))
@@ -185,15 +193,19 @@ def _import(
     )
     names = NearNames(store)
     for file, entries in intake:
-        watched = _watched(file, names.joined(arrangement.applied(entries)), progress)
+        whole = attached.resolved(entries, request.files_from or file.folder)
+        watched = _watched(file, names.joined(arrangement.applied(whole)), progress)
         for fault in validator.take(file.source.name, watched, file.run, forced=request.run is not None):
             refusals.add(fault)
+    if faults := list(attached.faults()):
+        raise DocketError("\n".join([*faults, "Nothing was imported."]))
     _refuse_unless_whole(validator, refusals, request.skip_bad, intake.notes)
     if faults := list(arrangement.faults()):
         raise DocketError("\n".join([*faults, "Nothing was imported."]))
     validator.settle()
     formats = {file.source.name: file.format + ", joined by id" * file.joins for file in intake.files}
     imported = ImportResult(checked=rubric is not None, refused=refusals.count, formats=formats, remarks=intake.notes)
+    imported.remarks += attached.remarks()
     imported.remarks += arrangement.remarks(sum(run.same for run in validator.runs.values()))
     imported.remarks += map(redactor.text, names.remarks()) if redactor else names.remarks()
     if redactor:
@@ -211,7 +223,7 @@ def _import(
             imported.remarks.append(
                 f"Skipped {refusals.count:,}, and saved {'it' if refusals.count == 1 else 'them'} in {saved}."
             )
-    _write(store, validator, spool, ", ".join(formats), imported, progress, request.random_sample)
+    _write(store, validator, spool, ", ".join(formats), imported, progress, request.random_sample, attached)
     refusals.register(store, imported.runs)
     return imported
 
@@ -279,6 +291,7 @@ def _write(
     imported: ImportResult,
     progress: OnProgress,
     sampled: bool,
+    attached: Attachments | None = None,
 ) -> None:
     rubric, scales = validator.rubric, validator.scales
     import_id = _begin(store, validator, sources, imported)
@@ -287,6 +300,8 @@ def _write(
             imported.failing += 1
             imported.rough += any(each.message.endswith(ROUGH) for each in findings)
             imported.broken = imported.broken or [f.message for f in findings if f.property.code == "CHECK_ERROR"]
+        if attached:
+            attached.save(store, batch)
         with store.batch() as db:
             ingest.write_batch(db, import_id, batch, imported, sampled=sampled, scales=scales)
         imported.records += len(batch)

@@ -51,6 +51,13 @@ class File:
     joins: bool = False
     otherwise: DocketError | None = None  # What is wrong with it, if it is not meant to join.
 
+    @property
+    def folder(self) -> Path | None:
+        """Where the paths in it start. A pipe has none."""
+        path = Path(self.source.name)
+        is_own = self.source.name not in ("stdin", json_files.ROWS) and not path.absolute().is_relative_to("/dev/fd")
+        return path.parent if is_own and path.is_file() and str(path) != "/dev/stdin" else None
+
     def entries(self) -> Iterator[Entry]:
         return read_as(self.source, self.format)
 

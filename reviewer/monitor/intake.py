@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evaldocket.context import Context
-from evaldocket.formats.source import Entry
+from evaldocket.formats.source import Entry, ReadOptions
+from evaldocket.importer.attachments import Attachments
 from evaldocket.importer.bad_records import redacted
 from evaldocket.importer.importer import begin_run
 from evaldocket.importer.prepare import Accepted, prepare, redactor_for
@@ -38,7 +39,10 @@ class Intake:
         self.redactor = redactor_for(rubric, self.store.salt, list(redact))
         self.added, self.repeated, self.refused, self.not_evaluated = ingest.Added(), 0, 0, 0
         self.runs: dict[str, None] = {}  # The days that were written to.
-        self._names = NearNames(self.store)
+        self._names, self._attached = NearNames(self.store), Attachments(ReadOptions(), rubric, self.redactor)
+
+    def close(self) -> None:
+        self._attached.close()
 
     def write(
         self,
@@ -53,12 +57,14 @@ class Intake:
 
         A record whose id is among those `replacing` takes the place of that output, in that run.
         """
+        self._attached.forget()
         for entry in entries:
             self._give_day(entry, replacing)
-        entries = list(self._names.joined(iter(entries)))
+        entries = list(self._names.joined(self._attached.resolved(entries, None, live=True)))
         validator, accepted, faults = self._validated(source, entries, {n for n, _ in replacing.values()})
         prepared = sorted(prepare(accepted, self.rubric, self.store.salt, self.redactor), key=lambda each: each.run)
         saved = self._set_aside(faults)
+        self._attached.save(self.store, prepared)
         added = ingest.Added()
         with self.store.write() if durable else self.store.batch() as db:
             for run, items in groupby(prepared, lambda each: each.run):
@@ -81,7 +87,7 @@ class Intake:
         self.repeated += sum(not each.is_new for each in accepted)
         codes = (finding.property.code for each in prepared if each.checked for finding in each.checked.findings)
         self.not_evaluated += sum(code == "CHECK_ERROR" for code in codes)
-        for remark in validator.remarks():
+        for remark in (*validator.remarks(), *self._attached.remarks()):
             self._warn(remark)
 
     def refused_files(self) -> dict[str, Path]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import islice
 
+from evaldocket.rubrics.attachments import KEY, found_in
 from evaldocket.rubrics.checks.expressions import QUOTED, STEP, Bound, Expression, RuleError, Scope, path_in
 from evaldocket.rubrics.checks.findings import (
     MAX_POINTER,
@@ -210,6 +211,7 @@ class Checks:
         """The output parsed, and what parsing or the schema has against it."""
         if self.schema is None:
             return output, []
+        was_parsed = not isinstance(output, str)
         if isinstance(output, str):
             try:
                 output = parse_strictly(output)
@@ -219,6 +221,9 @@ class Checks:
             at = flaw.pointer if len(flaw.pointer) <= MAX_POINTER else ""
             return None, [Finding(self.properties["PARSE_ERROR"], at, flaw.message)]
         violations = self.schema.violations(output)
+        if violations and was_parsed and (files := {pointer(place) for place, _ in found_in(output)}):
+            # A data URI has been replaced by its attachment's name, which no schema expects.
+            violations = [v for v in violations if v.pointer not in files and v.pointer.removesuffix(f"/{KEY}") not in files]
         if not violations:
             return output, []
         findings = capped(Finding(self.properties[each.code], each.pointer, each.message) for each in violations)

@@ -12,6 +12,7 @@ from evaldocket.formats.json_text import safe_dumps
 from evaldocket.formats.mapping import FieldMap, missing_fields, paths_in
 from evaldocket.formats.source import Entry, Source
 from evaldocket.formats.spellings import SCORE, Thresholds, TimeColumn
+from evaldocket.rubrics.attachments import ENCODED
 from evaldocket.rubrics.criteria import ABSTAIN, FAIL, PASS
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import Record, tokens_of
@@ -72,7 +73,8 @@ def converted(
             for remark in remarks:
                 first_lines.setdefault(remark, line)
             thresholds.apply(record)
-            source.check_size(line, text := safe_dumps(record.to_json()))
+            text = safe_dumps(record.to_json())
+            source.check_size(line, ENCODED.sub("", text) if len(text) > 2**20 else text)  # Attachments are kept apart.
             yield Entry(line, text, record, converted=True, variant=variant)
         except MissingFieldError as error:
             mapping.check_all_found(error.fields)

@@ -19,6 +19,7 @@ from evaldocket.formats.wire.messages import (
     Message,
     Part,
     Reply,
+    files_in,
     first_of,
     joined,
     listed,
@@ -131,6 +132,7 @@ def _parts(value: Json) -> list[Part]:
         found = found or [_plain(value)]
     for part in found:
         if part.kind in (RESULT, REASONING):
+            part.files = part.files or ([] if isinstance(part.value, str) else files_in(part.value))
             part.value = _flat(part.value)
         # OpenAI's shapes have no flag for a failure, and "Error: …" is what agents' loops write in its place.
         if part.kind == RESULT and (part.error or (isinstance(part.value, str) and part.value.startswith("Error:"))):
@@ -143,7 +145,7 @@ def _plain(value: dict[str, Json]) -> Part:
     if kind in _TEXTS and isinstance(text := first_of(value, "text", "content", "refusal"), str):
         return Part(REFUSAL if kind == "refusal" else TEXT, text)
     if medium := medium_of(value):
-        return Part(MEDIA, mark_of(medium, value))
+        return Part(MEDIA, mark_of(medium, value), files=files_in(value))
     return Part(UNKNOWN, value, value.get("type"))
 
 

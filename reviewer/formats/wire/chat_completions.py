@@ -10,7 +10,7 @@ from evaldocket.formats.wire.messages import (
     ROLES,
     Message,
     Part,
-    attached_to,
+    parts_attached_to,
     first_of,
     listed,
     result,
@@ -34,7 +34,7 @@ def message(value: dict[str, Json]) -> Message | None:
         return Message(role, [result(content, failed=failed, id=call_id, name=value.get("name"))])
     thought = first_of(value, "reasoning_content", "reasoning")
     parts = [Part(REASONING, thought)] if thought and isinstance(thought, str) else []
-    parts += [*listed(content), *(Part(MEDIA, mark) for mark in attached_to(value))]
+    parts += [*listed(content), *parts_attached_to(value)]
     parts += [Part(REFUSAL, value["refusal"])] if value.get("refusal") else []
     parts += map(call, value.get("tool_calls") or filter(None, [value.get("function_call")]))
     stop = stop_of(first_of(value, "finish_reason", "stop_reason"))

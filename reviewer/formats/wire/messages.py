@@ -2,11 +2,13 @@
 
 import base64
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
 from evaldocket.formats.json_text import parse
+from evaldocket.rubrics.attachments import ENCODED, encoded_in
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import tokens_of
 from evaldocket.rubrics.values import Json, as_text, at, digest, dumps
@@ -58,6 +60,7 @@ class Part:
     hosted: bool = False  # The provider ran this tool itself, within its turn.
     aside: bool = False  # Text on the way to the answer, and no part of it.
     free_text: bool = False  # A call's input is not JSON.
+    files: Sequence[str] = ()  # The images and PDFs in it, as data URIs.
 
 
 @dataclass
@@ -187,9 +190,22 @@ def mark_of(medium: str, content: Json) -> str:
     return f"[{medium} {base64.b32encode(digest(content)[:10]).decode().lower()}]"
 
 
+def files_in(value: Json) -> list[str]:
+    """The images and PDFs whose bytes stand in a part, or anywhere below it, each as a data URI."""
+    if (text := encoded_in(value) or (value if isinstance(value, str) else "")) and ENCODED.match(text[:200]):
+        return [f"data:;base64,{text}"]
+    below = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [found for each in below for found in files_in(each)]
+
+
+def parts_attached_to(holder: dict[str, Json]) -> list[Part]:
+    held = [(key.lower(), value) for key, value in sorted(holder.items()) if value and key.lower() in _ATTACHED]
+    return [Part(MEDIA, mark_of(key, value), files=files_in(value)) for key, value in held]
+
+
 def attached_to(holder: dict[str, Json]) -> list[str]:
     """A mark for each of its keys that holds images, sounds or files, as Ollama's `images` does."""
-    return [mark_of(key.lower(), value) for key, value in sorted(holder.items()) if value and key.lower() in _ATTACHED]
+    return [part.value for part in parts_attached_to(holder)]
 
 
 def with_marks(value: Json, marks: list[str]) -> Json:

@@ -7,7 +7,7 @@ from evaldocket.formats.wire.messages import (
     Message,
     Part,
     decoded,
-    first_of,
+    files_in, first_of,
     listed,
     mark_of,
     result,
@@ -57,6 +57,7 @@ def part(value: dict[str, Json]) -> list[Part] | None:
     if got is None and value.get("result") is not None:  # Such as an image that it drew.
         got = mark_of("result", value["result"])
     ended = result(value.get("error") or got, failed=failed or value.get("error"), id=call_id, name=name, hosted=True)
+    ended.files = files_in(value.get("result"))
     return [Part(CALL, given, name, call_id, hosted=True), ended]
 
 
