@@ -181,6 +181,8 @@ class Docket:
 
         rubric, *others = init.init(context := self._context(python=python), schema, self.location or DEFAULT_STORE)
         onward = f"Wrote {', '.join(map(str, [rubric, *others]))}. Edit the rubric, then: evaldocket import FILE"
+        if any(path.name == "target.yaml" for path in others):
+            onward += "\nTo call your system instead, fill in target.yaml, open `evaldocket`, and type :run"
         return context.result(Written(path=str(rubric)), [onward + f" --rubric {rubric}" * (not others)])
 
     @command(START, "import")
@@ -209,6 +211,8 @@ class Docket:
             bool, Flag("The cases with votes were drawn at random, so estimates may use them.")
         ] = False,
         records: Annotated[str | None, Flag("The dotted path to the array of records in a JSON file.", "PATH")] = None,
+        attach: Annotated[Names, Flag("This column holds the paths of images or PDFs. Repeatable.", "COLUMN")] = None,
+        files_from: flags.FilesFrom = None,
         hide: Annotated[Names, Flag("Keep a field from reviewers, graders and search. Repeatable.", "FIELD")] = None,
         by: Annotated[Names, Flag("Make a slice of a plain field of the input. Repeatable.", "FIELD")] = None,
         redact: flags.Redact = None,
@@ -240,6 +244,8 @@ class Docket:
             sheet=sheet,
             random_sample=random_sample,
             records=records,
+            attach=_names(attach),
+            files_from=_path(files_from),
             hide=_names(hide),
             redact=_names(redact),
             by=_names(by),
@@ -471,6 +477,12 @@ class Docket:
         from evaldocket.exports.exporter import ExportRequest, exported
 
         return iter(exported(self._context(), ExportRequest(what="records", filter=filter, unseal=unseal)))
+
+    def attachment(self, name: str) -> bytes:
+        """The bytes of the image or PDF that a record or a task names as {"$file": name}."""
+        from evaldocket.exports.attachments import content_of
+
+        return content_of(self._context(), name)
 
     @command(REVIEW)
     def export(

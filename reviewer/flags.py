@@ -99,6 +99,9 @@ Target = Annotated[TargetLike, Flag("The target file, or FILE:VARIANT.", "FILE")
 AlsoGrader = Annotated[TargetLike | None, Flag("Also follow a failed criterion, by this grader.", "FILE")]
 Map = Annotated[Names | dict[str, str], Flag("Feed a field from a column. Repeatable.", "FIELD=COLUMN")]
 Redact = Annotated[Names, Flag("Replace email, phone, card, iban, ip, secret or re:PATTERN. Repeatable.", "KIND")]
+FilesFrom = Annotated[
+    PathName | None, Flag("Where attachments lie. Default: beside the file that names them.", "FOLDER")
+]
 Encoding = Annotated[str, Flag("For a file with no byte-order mark.", "LABEL")]
 Reason = Annotated[str, Flag("Why, for the log.", "TEXT")]
 Unseal = Annotated[str | None, Flag("Include the holdout. This is logged.", "REASON")]

@@ -43,7 +43,12 @@ _PARTS = {
     "uri": (("uri",),),
     "image_generation_call": (("result",),),
 }
-_UNTYPED = (("inline_data", "data"), ("inlineData", "data"), ("image", "source", "bytes"), ("document", "source", "bytes"))
+_UNTYPED = (
+    ("inline_data", "data"),
+    ("inlineData", "data"),
+    ("image", "source", "bytes"),
+    ("document", "source", "bytes"),
+)
 
 Place: TypeAlias = tuple[str | int, ...]
 

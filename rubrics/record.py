@@ -135,6 +135,7 @@ class Record:
     tags: list[str] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     redacted: list[str] = field(default_factory=list)  # The kinds of personal data that placeholders stand for in it.
+    attachments: list[str] = field(default_factory=list)  # The names of the images and PDFs that are stored for it.
 
     def body(self) -> dict[str, Json]:
         """All but what was said of it, without the fields that have their default. `from_body` reverses it."""
@@ -177,7 +178,7 @@ class Record:
     def to_json(self) -> dict[str, Json]:
         """The record as it stands in a file."""
         body = self.body()
-        extras = body.pop("extras", {})
+        extras, _ = body.pop("extras", {}), body.pop("attachments", None)
         identity = {name: body.pop(name) for name in ("run", "id", "attempt") if name in body}
         votes, rulings, ruled = [], [], set()
         for vote in self.votes:

@@ -303,8 +303,8 @@ class Redactor:
         return f"[attachment {''.join(_CONSONANTS[byte % 20] for byte in code)}, not stored]"
 
     def text(self, text: str, replaced: Replaced | None = None) -> str:
-        if len(text) > 40 and (bare := ENCODED.sub(lambda found: self.attachment(found[0]), text)) != text:
-            text = bare
+        if len(text) > 40 and (without := ENCODED.sub(lambda found: self.attachment(found[0]), text)) != text:
+            text = without
             if replaced is not None:
                 replaced.has_lost_attachment = True
         if not (found := [each for each in spotted(text, self._finders) if each.written not in self._spared]):

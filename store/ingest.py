@@ -12,7 +12,20 @@ from evaldocket.rubrics.checks.findings import FINDING_PREFIX
 from evaldocket.rubrics.criteria import ERROR, Criterion, finding_criterion, fold, is_missing, is_number, name_key
 from evaldocket.rubrics.record import Note, Record
 from evaldocket.rubrics.values import dumps, pack, pointer, steps, unpack
-from evaldocket.store import catalog, families, journal, notes, redaction, search, shapes, shrinks, splits, usage, votes
+from evaldocket.store import (
+    attachments,
+    catalog,
+    families,
+    journal,
+    notes,
+    redaction,
+    search,
+    shapes,
+    shrinks,
+    splits,
+    usage,
+    votes,
+)
 from evaldocket.store import rows as stored_rows
 from evaldocket.store.columns import insert_rows, rows_with
 from evaldocket.store.erase import tombstones
@@ -155,7 +168,7 @@ def write_batch(
     No number from one of the `scales` is a verdict, not even 1 or 0. A lone output may take a `first_id` that is free.
     """
     placer, known = TaskWriter(db), find_stored(db, [item.identity for item in batch if not item.is_step])
-    batch, erased = _without_purged_text(db, batch, known.keys())
+    batch, erased = _without_purged_text(db, whole := batch, known.keys())
     tried = [item for item in batch if item.is_step]
     for run in {item.run for item in tried}:
         added.steps += shrinks.add(db, catalog.find_run(db, run).id, [s for s in tried if s.run == run])
@@ -189,6 +202,8 @@ def write_batch(
     regraded = {old[item.identity].id: item for item in batch if item.identity in old and item.grades}
     for n, record in cases.records_of(db, regraded).items():
         added.unchanged += record.extras.keys() != unpack(regraded[n].body).get("extras", {}).keys()
+    if erased and (unused := {name for item in whole if item.checked for name in item.checked.attachments}):
+        attachments.drop_unused(db, unused)
     added.unmatched += sum(row["verdict"] == ERROR and fold(row["written"]) != ERROR for row in judged.grades)
     added.outputs += len(new)
     added.grades += len(judged.grades)
@@ -233,6 +248,7 @@ def _without_purged_text(
                 family=None,
                 words="",
                 seen=(),
+                attachments=[],
                 shape=None,
             )
             blank = item._replace(
@@ -302,6 +318,7 @@ def _add_outputs(
     insert_rows(db, outputs, rows)
     usage.add(db, {(run_ids[item.run], *fact) for item, checked in fresh for fact in checked.seen})
     insert_rows(db, bodies, [BodyRow(output_id=n, record=item.body, repaired=c.repaired) for n, item, c in numbered])
+    attachments.link(db, {n: checked.attachments for n, _, checked in numbered if checked.attachments})
     add_slices(db, {n: checked.slices for n, _, checked in numbered})
     search.index(db, [(n, checked.words) for n, _, checked in numbered if checked.words])
     counts.add_cached(db, {n: item.body for n, item, checked in numbered if checked.facts["tokens_in"]})

@@ -386,6 +386,21 @@ class Body(Row, table=True):
     repaired: bytes | None  # What the rubric's repair function made of the output.
 
 
+class Attachment(Row, table=True):
+    """An image or a PDF, as it came."""
+
+    __tablename__ = "attachments"
+    name: str = any_text(primary_key=True)  # The digest of its bytes, and its kind.
+    content: bytes
+
+
+class Attached(Row, table=True):
+    __tablename__ = "attached"
+    __table_args__ = (CLUSTERED,)
+    output_id: int = Field(primary_key=True, foreign_key="outputs.id")
+    name: str = any_text(primary_key=True, foreign_key="attachments.name", index=True)
+
+
 class Slice(Row, table=True):
     __tablename__ = "slices"
     __table_args__ = (Index("slices_by_value", "name", "value", "output_id"), CLUSTERED)
@@ -899,6 +914,8 @@ family_names = _table(FamilyName)
 splits = _table(Split)
 outputs = _table(Output)
 bodies = _table(Body)
+attachments = _table(Attachment)
+attached = _table(Attached)
 slices = _table(Slice)
 findings = _table(Finding)
 grades = _table(Grade)

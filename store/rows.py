@@ -174,6 +174,7 @@ class Checked(NamedTuple):
     words: str
     facts: OutputFacts
     seen: tuple[tuple[str, str, str], ...]  # What it adds to its run's facts.
+    attachments: list[str]
     shape: str | None
 
     @classmethod
@@ -205,6 +206,7 @@ class Checked(NamedTuple):
                 "longer": record.longer(),
             },
             seen=found.seen,
+            attachments=record.attachments,
             shape=shape,
         )
 

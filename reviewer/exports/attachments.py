@@ -9,11 +9,19 @@ from evaldocket.context import Context
 from evaldocket.files import replacing
 from evaldocket.rubrics import attachments
 from evaldocket.rubrics.attachments import KEY
+from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import MISSING, Json, dumps
 from evaldocket.store import attachments as stored
 
 _SIGNED = re.compile(r"\$+file")
 _GIVEN = ("input", "contexts", "gold", "hidden", "original")
+
+
+def content_of(context: Context, name: str) -> bytes:
+    with context.store.read() as db:
+        if (content := stored.content(db, name)) is None:
+            raise DocketError(f'The store has no attachment "{name}". Give the name that stands under "$file".')
+    return content
 
 
 class Exporting:

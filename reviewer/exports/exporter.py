@@ -177,7 +177,9 @@ def export(context: Context, asked: ExportRequest) -> int:
     elif out or not count:
         context.warn(f"Wrote {plural(count, 'row')}{f' to {out}' if out else ''}.")
     if files := attached.names and plural(len(attached.names), "attachment"):
-        context.warn(f"Wrote {files} to {attached.folder}." if attached.folder else f"To get the {files} too, give --out.")
+        context.warn(
+            f"Wrote {files} to {attached.folder}." if attached.folder else f"To get the {files} too, give --out."
+        )
     if asked.what == "regressions" and not count:
         context.warn(review.HOW_TO_GET_SOME)
     manifest = asked.manifest or (out.with_suffix(".manifest.json") if out and out.is_file() else None)

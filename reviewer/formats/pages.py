@@ -1,4 +1,4 @@
-"""Opening an attachment's bytes as an image or a PDF. Import it only once there is one, since its libraries are large."""
+"""Opening an attachment's bytes as an image or a PDF. Import it only once there is one: its libraries are large."""
 
 import io
 import threading

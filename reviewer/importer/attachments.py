@@ -157,7 +157,7 @@ class Attachments:
                 raise RecordError(f"it lies outside {folder.absolute()}; move it, or name its folder with --files-from")
             if path not in self._names:
                 self._names[path] = self._checked(_read(path), path)
-        except (OSError, ValueError, RuntimeError) as error:
+        except (RecordError, OSError, ValueError, RuntimeError) as error:
             why = getattr(error, "strerror", None) or "that is no path"
             said = str(error) if isinstance(error, RecordError) else f"{why}; paths start at {folder.absolute()}"
             raise RecordError(f"{about} cannot be taken: {said}") from None
@@ -212,7 +212,9 @@ def _fold(name: str) -> str:
 
 def _fields_of(columns: Iterable[str], maps: Sequence[str]) -> dict[str, str]:
     """The field that each of these columns feeds, if it is the input, the output or the gold, or a key of one."""
-    fed = {name: name for name in columns} | {_fold(column): field for field, _, column in (m.partition("=") for m in maps)}
+    fed = {name: name for name in columns} | {
+        _fold(column): field for field, _, column in (m.partition("=") for m in maps)
+    }
     named = {column: field_named(field) or "" for column, field in fed.items()}
     return {column: field for column, field in named.items() if field.partition(".")[0] in OBJECTS}
 

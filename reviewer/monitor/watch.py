@@ -33,7 +33,7 @@ from evaldocket.store.streams import DAY, Pace
 if TYPE_CHECKING:
     from evaldocket.monitor.receiver import Receiver, Request
 
-_POLL, _TURN, _UPKEEP, _RETRY = 0.2, 0.5, 600, 5  # Seconds. A turn is how long one source may keep the others waiting.
+_POLL, _TURN, _UPKEEP, _RETRY = 0.4, 0.5, 600, 5  # Seconds. A turn is how long one source may keep the others waiting.
 _ALL_BAD = 20  # So many bad records, and no good one, at the start of a new stream are a mistake in the flags.
 _SILENCE, _GAPS, _ENOUGH, _HALF_LIFE = 900, 3, 100, 14 * DAY
 
@@ -85,7 +85,7 @@ def watch(context: Context, request: WatchRequest) -> WatchResult:
             raise DocketError(f'"{request.run}" has the rubric "{newest.rubric_name}". Name its file with --rubric.')
         stack.enter_context(context.store.only_one(f"watch {request.run}", _ANOTHER.format(request.run)))
         notices = _Notices(context)
-        intake = Intake(context, request.run, rubric, request.redact, notices.warn)
+        intake = stack.enter_context(closing(Intake(context, request.run, rubric, request.redact, notices.warn)))
         alerting = Alerting(context.store, request.run, webhook, notices.say, notices.warn)
         job = _Watch(context, request, intake, notices, alerting)
         job.receiver, job.is_new = receiver, newest is None
@@ -242,7 +242,7 @@ class _Watch:
         if time.monotonic() > self._upkeep_at:
             self._upkeep()
         self.expired += (step := next(self._expiring, 0))
-        self._serve(0 if busy or step else max(_POLL, min(4 * looked, 1.5)))
+        self._serve(0 if step else _POLL if busy else max(_POLL, min(4 * looked, 1.5)))
         for source in (each for each in (*self.sources, *[self.port] * bool(self.receiver)) if each.is_silent):
             self.alerting.silent(source.name, source.heard, source.pace.records)
         self.alerting.look()

@@ -10,7 +10,7 @@ from evaldocket.review.review_session import ReviewSession
 from evaldocket.review.visibility import Visibility, names_hidden
 from evaldocket.rubrics.checks.gold import Mismatch, Path, as_value, corrected
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.filters import ANY, BY, Filter
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import MISSING, Json, at, canonical, steps, walk
 from evaldocket.store import catalog, notes, votes
@@ -20,7 +20,7 @@ from evaldocket.store.queries import cases, counts
 from evaldocket.store.queries.cases import Case, Question
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.queue import holds
-from evaldocket.store.queue.orders import Practice
+from evaldocket.store.queue.orders import AssignedQueue, Practice
 from evaldocket.store.queue.queue import PATIENCE, Progress, Served
 from evaldocket.store.votes import TaskKey
 
@@ -187,7 +187,11 @@ class ReviewQueue:
         """The same filter, with the questions that others have labelled. None if it has those already."""
         if self.queue.selection.settled_too or self.practice or self.reading:
             return None
-        return ReviewQueue(self.session, self.asked.plus("is", "labelled"))
+        own_key = BY not in map(str.lower, self.session.slices())  # A label may be lost to a dispute, but a vote stays.
+        return ReviewQueue(self.session, self.asked.plus(BY, ANY) if own_key else self.asked.plus("is", "labelled"))
+
+    def is_assigned(self, served: Served) -> bool:
+        return isinstance(self.queue, AssignedQueue) and self.queue.assigned_output == served.case.id
 
     def why_changed(self, before: Progress, now: Progress) -> str:
         """Where a rubric was applied since the last count, what that did to the progress."""

@@ -8,6 +8,7 @@ from evaldocket.reports.calibration_text import ROLES, trust_in_words
 from evaldocket.reports.gate import gate
 from evaldocket.reports.gate_text import plain_reasons
 from evaldocket.review.review_session import GraderKey, ReviewSession
+from evaldocket.review.team import assignments
 from evaldocket.review.waiting import waiting_for
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
@@ -25,9 +26,14 @@ class NextStep(NamedTuple):
 
 def next_steps(session: ReviewSession) -> Iterator[NextStep]:
     waiting = waiting_for(session)
+    assigned = [each for each in assignments(session.store, session.reviewer) if each.left]
+    for each in assigned:
+        yield NextStep(
+            "To do", f"Answer those assigned to you, under {each.filter}: {each.left:,}.", "strong", "review"
+        )
     if waiting.review:
         yield NextStep("To do", f"Answer the questions that wait for you: {waiting.review:,}.", "strong", "review")
-    else:
+    elif not assigned:
         yield NextStep("To do", "No question is left for you.", "dim", "")
     if waiting.disputes:
         yield NextStep("To do", f"Settle {plural(waiting.disputes, 'dispute')}.", "strong", "disputes")

@@ -17,7 +17,7 @@ from evaldocket.results import Result
 from evaldocket.rubrics.criteria import FAIL, PASS, name_key
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
-from evaldocket.rubrics.kinds import CHOICE
+from evaldocket.rubrics.kinds import CHOICE, PAIR
 from evaldocket.rubrics.values import Json
 from evaldocket.rubrics.wording import plural
 from evaldocket.store import catalog, votes
@@ -114,16 +114,26 @@ def promote(context: Context, chosen: Filter, tag: str, question: str, path: Pat
 def lacks_rubric(context: Context, chosen: Filter) -> str | None:
     """The run that the gate would judge, if it has no rubric to be judged by."""
     with context.store.read() as db:
-        run = catalog.find_run(db, next(iter(chosen.values("run")), None))
-    return None if run.rubric_id else run.name
+        run = catalog.find_run(db, named[0]) if (named := chosen.values("run")) else catalog.newest_release(db)
+        if run.rubric_id:
+            return None
+        _with_a_pass(db, run)
+    return run.name
+
+
+def _with_a_pass(db: Connection, run: catalog.Run) -> list[str]:
+    if found := [each["id"] for each in _in_use(db, [run]) if PASS in each["options"]]:
+        return found
+    if any(held.criterion.kind == PAIR for held in catalog.criteria_of(db, run.id)):
+        raise DocketError("The gate judges one system, and these are pairs. The Report screen says which side wins.")
+    raise DocketError("The gate needs a question that is answered pass or fail, and a grade or a vote on it.")
 
 
 def write_first_rubric(context: Context, run: str, floor: float, path: Path) -> None:
     """It asks what the run's log asked, and gates each such criterion at this pass rate."""
     with context.store.read() as db:
-        entries = _in_use(db, [catalog.find_run(db, run)])
-    if not (gated := {each["id"]: floor for each in entries if PASS in each["options"]}):
-        raise DocketError("No question of this run has a pass or a fail yet. Label some outputs first.")
+        found = catalog.find_run(db, run)
+        entries, gated = _in_use(db, [found]), dict.fromkeys(_with_a_pass(db, found), floor)
     if path.exists():
         raise DocketError(f"There is a {path} already. Put the floor under `gate` in it, and choose recheck.")
     text = with_criteria(_NEW, entries) + "\n" + _dumped(YAML(), {"gate": {"criteria": gated}})

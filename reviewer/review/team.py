@@ -97,13 +97,16 @@ def assignments(store: Store, only: str | None = None) -> list[Assignment]:
     return [Assignment(reviewer=reviewer, filter=filter, left=left(reviewer, filter)) for reviewer, filter in found]
 
 
-def assign(context: Context, text: str, to: str) -> None:
+def assign(context: Context, text: str, to: str) -> int:
+    """Says how many questions that leaves them."""
     if not (chosen := context.filter(text)):
         raise DocketError("Say which cases with a filter, such as locale:de-DE.")
-    who, name = context.who, Queue(context.store, to, chosen).reviewer  # That refuses a bad name or filter.
+    who, theirs = context.who, Queue(context.store, to, chosen)  # That refuses a bad name or filter.
     with context.store.write() as db:
-        stored.assign(db, name := names.reviewer_meant(db, name), str(chosen))
+        stored.assign(db, name := names.reviewer_meant(db, theirs.reviewer), str(chosen))
         journal.log(db, who, "assign", name)
+    done, total = theirs.progress()
+    return total - done
 
 
 def unassign(context: Context, name: str, text: str) -> None:

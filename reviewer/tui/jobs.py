@@ -28,6 +28,7 @@ class Job:
         """`changed` is called from another thread, whenever there is progress and once at the end."""
         self.words, self.progress, self.output = words, "starting", ""
         self.status: int | None = None
+        self.filled_in: dict[str, str] = {}  # The form that started it.
         self.stopping, self._changed = False, changed
         self._runs_before = set(session.runs())
         reading, writing = os.pipe()
@@ -66,7 +67,7 @@ class Job:
         if self.status is None:
             return f"{self.words[0]}: {'stopping' if self.stopping else self.progress}"
         ends = {0: "is done", 3: "is done: hold", 4: "is done: escalate"}
-        return f"{self.words[0]} {ends.get(self.status, 'was stopped' if self.stopping else 'failed')}"
+        return f"{'the preview' if '--dry-run' in self.words else self.words[0]} {ends.get(self.status, 'was stopped' if self.stopping else 'failed')}"
 
     def new_runs(self, runs: list[str]) -> list[str]:
         """Those of the store's runs that this job made, if it was an import."""

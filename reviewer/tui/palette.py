@@ -28,7 +28,7 @@ _OTHERS = {
     "second opinion": "Have one more person answer this case, or those under this filter",
     "assign": "Have one person take the cases under this filter first",
     "save filter": "Give this filter a name",
-    "reviewer": "Go on under another name",
+    "reviewer": "Switch reviewer: go on under another name",
     "stop": "Stop the job that is running",
     "result": "Read what the last job said",
     "take back": "Delete the run that the last import made",
@@ -112,7 +112,7 @@ async def take(app: App, action: str) -> None:
     else:
         command, given = _PRESETS.get(action, (action, {}))
         given = given | ({"filter": chosen} if (chosen := _filter_of(front)) and command != "run" else {})
-        await app.open(forms.FormScreen(command, app.project.defaults_for(command) | given))
+        await app.open(forms.FormScreen(command, app.project.defaults_for(command) | given, job))
 
 
 async def _import(app: App, file: str | Path) -> None:
@@ -145,8 +145,8 @@ def _name_filter(app: App, action: str, text: str) -> None:
         raise DocketError("Type a filter, such as locale:de-DE.")
 
     def assign(name: str) -> None:
-        team.assign(app.session.context(), text, name)
-        app.front.tell(f"✓ {name.strip()} will be served {text} first.", "good")
+        left = team.assign(app.session.context(), text, name)
+        app.front.tell(f"✓ {name.strip()} will be served {text} first: {plural(left, 'question')}.", "good")
 
     def save(name: str) -> None:
         team.save_filter(app.session.context(), name, text)

@@ -10,6 +10,7 @@ from evaldocket.context import reviewer_given, reviewer_named
 from evaldocket.docket import Docket
 from evaldocket.project import Project
 from evaldocket.review.answers import ReviewQueue
+from evaldocket.review.orders import QUEUE
 from evaldocket.review.review_session import NoStoreError
 from evaldocket.tui import keys
 from evaldocket.tui.app import DocketApp
@@ -53,7 +54,9 @@ def run_app(
             if job:
                 job.wait()
             return app.return_code or 0
-        if app.tab == "review":
+        if named and again_as != reviewer:  # Somebody else takes over, and begins with their own work.
+            screen, filter, order = "review", "", QUEUE
+        elif app.tab == "review":
             screen, filter, order = "review", str(app.review.work.asked), app.review.work.order
         elif app.tab != screen:
             screen, filter = app.tab, ""

@@ -223,7 +223,9 @@ class Checks:
         violations = self.schema.violations(output)
         if violations and was_parsed and (files := {pointer(place) for place, _ in found_in(output)}):
             # A data URI has been replaced by its attachment's name, which no schema expects.
-            violations = [v for v in violations if v.pointer not in files and v.pointer.removesuffix(f"/{KEY}") not in files]
+            violations = [
+                v for v in violations if v.pointer not in files and v.pointer.removesuffix(f"/{KEY}") not in files
+            ]
         if not violations:
             return output, []
         findings = capped(Finding(self.properties[each.code], each.pointer, each.message) for each in violations)

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, select, tuple_, update
 
 from evaldocket.rubrics.filters import Filter, FilterError
 from evaldocket.rubrics.values import pack, unpack
-from evaldocket.store import alerts, catalog, hours, journal, search, shapes, splits
+from evaldocket.store import alerts, attachments, catalog, hours, journal, search, shapes, splits
 from evaldocket.store.database import Store, upsert
 from evaldocket.store.erase import leftovers, tombstones
 from evaldocket.store.erase.leftovers import Edit, SearchPhrases
@@ -192,6 +192,7 @@ def finish(store: Store) -> None:
             db.execute(delete(pending_purges).where(pending_purges.c.output_id.in_(some)))
     with store.write() as db:
         leftovers.drop_unclaimed_replies(db)
+        attachments.drop_unused(db)
         alerts.forget_erased_slices(db)
         search.rewrite(db)
     store.compact()
@@ -225,6 +226,7 @@ def erase(db: Connection, ids: list[int], kept_slices: Collection[tuple[str, str
     lost = [tuple_(slices.c.name, slices.c.value).not_in(kept_slices)] if kept_slices else []
     db.execute(delete(slices).where(slices.c.output_id.in_(ids), slices.c.name != "origin", *lost))
     db.execute(update(gold_edits).where(gold_edits.c.output_id.in_(ids)).values(before=pack(None), after=pack(None)))
+    attachments.unlink(db, ids)
     db.execute(delete(step_marks).where(step_marks.c.output_id.in_(ids)))
     for table in (tags, tag_events, notes, traces):
         db.execute(delete(table).where(table.c.output_id.in_(ids)))

@@ -24,6 +24,7 @@ class AssignedQueue(Queue):
     """The whole queue, after the cases that are assigned to this reviewer."""
 
     _assigned: list[Queue] | None = None
+    assigned_output: int | None = None  # The last that was served for an assignment.
 
     def answer(
         self, served: Served, verdict: str | None, *, note: str = "", blind: bool = True, seconds: float | None = None
@@ -47,7 +48,7 @@ class AssignedQueue(Queue):
     def _from_runs(self) -> Served | None:
         for queue in self._assigned or ():
             if served := queue._from_runs():
-                self._on_screen = served.case.id
+                self._on_screen = self.assigned_output = served.case.id
                 return served
         return super()._from_runs()
 

@@ -12,7 +12,7 @@ from tests.support import REFUND, cast, fill, queue_for, refund, rule, simulated
 
 # Every other column of text or bytes gets a marker, so a new one must be purged, or be listed here with its reason.
 DIGESTS = {"digest", "checks_digest", "case_digest", "content", "evidence", "fingerprint", "definition", "token"}
-DIGESTS |= {"run_facts.value", "files_read.version", "files_read.revision"}
+DIGESTS |= {"run_facts.value", "files_read.version", "files_read.revision", "attachments.name", "attached.name"}
 OUR_WORDS = {
     *("act", "basis", "split", "severity", "state", "domain", "source", "stop", "longer"),
     *("settings.name", "settings.value", "step_marks.kind", "run_facts.kind"),

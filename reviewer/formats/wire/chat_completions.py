@@ -4,15 +4,14 @@ import unicodedata
 
 from evaldocket.formats.wire.messages import (
     CALL,
-    MEDIA,
     REASONING,
     REFUSAL,
     ROLES,
     Message,
     Part,
-    parts_attached_to,
     first_of,
     listed,
+    parts_attached_to,
     result,
     stop_of,
     tokens_in,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from textual.app import ComposeResult
 
-from evaldocket.docket import COMMANDS
+from evaldocket.docket import COMMANDS, ESCALATE, HOLD
 from evaldocket.flags import Option, options_of
 from evaldocket.formats import columns
 from evaldocket.formats.fields import field_named
@@ -18,6 +18,7 @@ from evaldocket.rubrics.criteria import fold, is_missing
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.sanitize import one_line
 from evaldocket.text import Line, clip, fit, wrap
+from evaldocket.tui.jobs import Job
 from evaldocket.tui.screens.base import BaseScreen, Choice, Done, Picker
 from evaldocket.tui.widgets import Lines, Rows
 
@@ -40,12 +41,15 @@ class FormScreen(BaseScreen):
     HINTS = {"open": "change, or start", "close": "cancel"}
     ABOUT = "Each row is a flag of the command that is shown below. The job runs in the background, while you go on."
 
-    def __init__(self, command: str, given: dict[str, str]) -> None:
+    def __init__(self, command: str, given: dict[str, str], last: Job | None = None) -> None:
+        """After the `last` job has failed or was stopped, its form comes back as it was filled in."""
         super().__init__()
         self.command = command
         self.options = [each for each in options_of(COMMANDS[command].function) if each.spelled != "--as"]
         self.values = {each.name: given.get(each.name, "") for each in self.options}
         self.needed = {each.name for each in self.options if each.required or given.get(each.name) == ""}
+        if last and last.words[0] == command and last.status not in (None, 0, HOLD, ESCALATE):
+            self.values |= last.filled_in
         self._rows, self._equal = Rows[Field](self._draw, moved=self._explain), Lines("question")
 
     @property
@@ -124,6 +128,8 @@ class FormScreen(BaseScreen):
         if self.command in JOBS:
             self._count()  # A job whose calls cannot be stated does not start.
         self.docket.start_job(self.words())
+        if self.docket.job:
+            self.docket.job.filled_in = self.values
         await self.docket.go_back()
         self.docket.job_changed()
 
@@ -185,8 +191,20 @@ _ROLES = {
     "": "Keep it under its own name.",
 }
 
-_OF_ONE = {"pass": "The output is acceptable.", "fail": "It is not.", "": "Read it as it is written."}
-_OF_PAIRS = {"a": "The output is better.", "b": "The second answer is better.", "tie": "Neither is.", "": _OF_ONE[""]}
+_NO_ANSWER = "The grader gave no answer."
+_OF_ONE = {
+    "pass": "The output is acceptable.",
+    "fail": "It is not.",
+    "abstain": _NO_ANSWER,
+    "": "Read it as it is written.",
+}
+_OF_PAIRS = {
+    "a": "The output is better.",
+    "b": "The second answer is better.",
+    "tie": "Neither is.",
+    "abstain": _NO_ANSWER,
+    "": _OF_ONE[""],
+}
 _MOST_VERDICTS = 8
 
 

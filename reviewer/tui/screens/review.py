@@ -169,6 +169,8 @@ class ReviewScreen(ReadingScreen):
             return "(practice) "
         if self._looking_back:
             return "(looking back) "
+        if self.served and self.work.is_assigned(self.served):
+            return "(assigned to you) "
         return "(deferred) " if self.served and self.served.question.deferred_by(self.reviewer) else ""
 
     def show(self, served: Served | None) -> None:

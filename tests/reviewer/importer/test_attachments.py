@@ -68,7 +68,10 @@ def test_the_kind_comes_from_the_bytes(docket, kept, kind):
 
 
 def test_a_chat_keeps_what_the_user_sent_and_what_a_tool_showed(docket, kept):
-    asked = [{"type": "text", "text": "Total?"}, {"type": "document", "source": {"type": "base64", "data": encoded(PDF)}}]
+    asked = [
+        {"type": "text", "text": "Total?"},
+        {"type": "document", "source": {"type": "base64", "data": encoded(PDF)}},
+    ]
     shown = [{"type": "image", "source": {"type": "base64", "data": encoded(SCAN)}}]
     messages = [
         {"role": "user", "content": asked},
