@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, delete, func, select, update
 
-from evaldocket.store import blocks, journal, splits
+from evaldocket.store import blocks, hours, journal, splits
 from evaldocket.store.columns import insert_rows, rows_with
 from evaldocket.store.models import cases, family_names, outputs
 from evaldocket.store.models import splits as family_splits
@@ -90,6 +90,8 @@ def find(db: Connection, name: str) -> int | None:
 
 def _join(db: Connection, kept: int, absorbed: int) -> None:
     splits.join(db, kept, absorbed)
-    blocks.forget(db, db.scalars(select(outputs.c.id).where(outputs.c.family_id == absorbed)))
+    blocks.forget(db, moved := db.scalars(select(outputs.c.id).where(outputs.c.family_id == absorbed)).all())
+    for start in range(0, len(moved), 5000):
+        hours.forget(db, moved[start : start + 5000])  # A family counts once in an hour.
     for table in (cases, outputs, family_names):
         db.execute(update(table).where(table.c.family_id == absorbed).values(family_id=kept))

@@ -15,7 +15,7 @@ from evaldocket.rubrics.values import dumps, pack, pointer, steps, unpack
 from evaldocket.store import (
     attachments,
     catalog,
-    families,
+    conversations,
     journal,
     notes,
     redaction,
@@ -246,6 +246,7 @@ def _without_purged_text(
                 slices={"origin": item.checked.slices["origin"]},
                 repaired=None,
                 family=None,
+                turn=None,
                 words="",
                 seen=(),
                 attachments=[],
@@ -288,7 +289,7 @@ def _add_outputs(
     named = select(runs.c.name, runs.c.id).where(runs.c.name.in_({item.run for item, _ in fresh}))
     run_ids, first = dict(db.execute(named).all()), first_id or journal.next_id(db, outputs)
     numbered = [(n, item, checked) for n, (item, checked) in enumerate(fresh, first)]
-    family_ids = families.assign(db, [(n, item.case_digest, checked.family) for n, item, checked in numbered])
+    family_ids = (turns := conversations.Turns(db, numbered)).families()
     members = [(run_ids[item.run], family) for (item, _), family in zip(fresh, family_ids, strict=True)]
     set_ids = stored_rows.set_ids(db, [checked.fields for _, checked in fresh])
     shape_ids = shapes.ids_for(db, [checked.shape for _, checked in fresh])
@@ -306,16 +307,18 @@ def _add_outputs(
                 "name": item.name,
                 "attempt": item.attempt,
                 "import_id": import_id,
-                "case_digest": item.case_digest,
+                "case_digest": turns.case_of(n),
                 "content": item.content,
                 "family_id": family_id,
                 "split": split,
                 "field_set_id": set_id,
                 "shape_id": shape_id,
                 **checked.facts,
+                "evidence": turns.evidence_of(n),
             }
         )
     insert_rows(db, outputs, rows)
+    turns.settle()
     usage.add(db, {(run_ids[item.run], *fact) for item, checked in fresh for fact in checked.seen})
     insert_rows(db, bodies, [BodyRow(output_id=n, record=item.body, repaired=c.repaired) for n, item, c in numbered])
     attachments.link(db, {n: checked.attachments for n, _, checked in numbered if checked.attachments})

@@ -111,7 +111,7 @@ def _leave_families(db: Connection, run: Run) -> None:
 
     named = select(t.family_names).where(t.family_names.c.family_id == t.outputs.c.id).exists()
     firsts = select(t.outputs.c.id, t.outputs.c.case_digest).where(
-        t.outputs.c.run_id == run.id, t.outputs.c.family_id == t.outputs.c.id, ~named, lives_on(t.outputs.c.id)
+        t.outputs.c.run_id == run.id, ~named, lives_on(t.outputs.c.id)
     )
     after, made_up = 0, set[str]()
     while rows := db.execute(firsts.where(t.outputs.c.id > after).order_by(t.outputs.c.id).limit(2000)).all():
