@@ -903,13 +903,13 @@ class Docket:
         self,
         *,
         run: flags.Run = None,
-        by: flags.By = None,
+        by: Annotated[Names, Flag("Break down by this slice, or by hour, day or week. Repeatable.", "SLICE")] = None,
         filter: flags.Filter = "",
         html: Annotated[PathName | None, Flag("Write one self-contained web page instead.", "FILE")] = None,
     ) -> "ReportResult":
         """Score a run: validity, field accuracy, failure rates, latency and criteria."""
+        from evaldocket.monitor.charts import charts_for, drawing
         from evaldocket.reports.scorecard import scorecard
-        from evaldocket.reports.scorecard_text import draw_report
 
         context = self._context()
         card = scorecard(context.store, context.filter(filter, run=run), _names(by))
@@ -917,7 +917,7 @@ class Docket:
             from evaldocket.web.report import write_web_page
 
             write_web_page(context, card, _names(by), Path(html))
-        return context.result(card, [] if html else lambda page: draw_report(page, card))
+        return context.result(card, [] if html else drawing(card, charts_for(context.store, card)))
 
     @command(DECIDE)
     def compare(
@@ -987,6 +987,8 @@ class Docket:
         rubric: flags.MaybeRubric = None,
         otlp: Annotated[str | int | None, Flag("Also receive traces over HTTP.", "[HOST:]PORT")] = None,
         once: Annotated[bool, Flag("Take what is there, and exit.")] = False,
+        grade: Annotated[PathName | None, Flag("Have this grader grade a random sample.", "GRADER")] = None,
+        daily_budget: Annotated[int | None, Flag("The most calls to it in a day, in UTC.", "CALLS", low=1)] = None,
         notify: Annotated[
             str | None, Flag("Post alerts to the webhook in this environment variable.", "VARIABLE")
         ] = None,
@@ -1012,6 +1014,8 @@ class Docket:
             otlp=None if otlp is None else str(otlp),
             once=once,
             keep=keep,
+            grade=_path(grade),
+            daily_budget=daily_budget,
             notify=notify,
             options=ReadOptions(format, _mapped(map), encoding),
             redact=_names(redact),

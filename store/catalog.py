@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import ColumnElement, Connection, Table, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Table, func, insert, select, update
 
 from evaldocket.rubrics.checks.findings import Property
 from evaldocket.rubrics.criteria import Criterion, name_key
@@ -15,7 +15,7 @@ from evaldocket.rubrics.record import MAX_NAME
 from evaldocket.rubrics.values import Json, digest, pack, unpack
 from evaldocket.store import journal
 from evaldocket.store.database import upsert
-from evaldocket.store.models import criteria, properties, rubrics, run_criteria, runs, streams
+from evaldocket.store.models import criteria, outputs, properties, rubrics, run_criteria, runs, streams
 
 if TYPE_CHECKING:
     from evaldocket.rubrics.rubric import Rubric
@@ -85,6 +85,11 @@ def newest_release(db: Connection) -> Run:
         return run
     day = find_run(db, None)
     raise DocketError(f"The store has only watched outputs. Import a candidate, or name a day: --run {day.name}.")
+
+
+def last_watched(db: Connection) -> int:
+    """The newest output's id, in a store that has a stream. Otherwise 0."""
+    return db.scalar(select(func.max(outputs.c.id)).where(select(streams.c.name).exists())) or 0
 
 
 def refuse_streams(db: Connection, name: str) -> None:

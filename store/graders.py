@@ -10,9 +10,10 @@ from evaldocket.store import journal
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.database import Store
 from evaldocket.store.models import cases, grader_examples, outputs, panels, retired
+from evaldocket.store.models import journal as logged
 from evaldocket.store.splits import LOOK
 
-REGRADED = "grade --fresh"
+REGRADED, CHANGED, _RESTORED = "grade --fresh", "grader changed", "restore grader"
 _PATIENCE = 5.0  # A report is not held up for long by a store that somebody else has locked.
 
 
@@ -46,7 +47,20 @@ def retire(db: Connection, who: str, graders: Collection[str], reason: str, *, r
     db.execute(delete(retired).where(retired.c.grader.in_(graders)))
     insert_rows(db, retired, [] if restore else [{"grader": each} for each in graders])
     for grader in graders:
-        journal.log(db, who, "restore grader" if restore else "retire grader", grader, reason)
+        journal.log(db, who, _RESTORED if restore else "retire grader", grader, reason)
+
+
+def changed(db: Connection) -> set[str]:
+    """The versions that a watch found to have changed behind their names, and that nobody has restored since."""
+    acts = select(logged.c.subject, logged.c.act).where(logged.c.act.in_([CHANGED, _RESTORED])).order_by(logged.c.id)
+    return {grader for grader, act in dict(db.execute(acts).all()).items() if act == CHANGED}
+
+
+def why_changed(grader: str) -> str:
+    return (
+        f"{grader} has changed behind its name: it errs on labelled cases that it had graded rightly. "
+        "It grades no more. Give its file a new `version`, and measure that on labels."
+    )
 
 
 def not_yet_scored(db: Connection, graders: Collection[str]) -> list[str]:

@@ -30,10 +30,19 @@ def demo(
     docket.demo(scenario=scenario, files=files)
     if not no_open and _at_a_terminal():
         target, rubric = (TARGET, RUBRIC) if scenario == "refund" else (None, None)
-        review(docket, reviewer=reviewer_named(reviewer), target=target, rubric=rubric, python=sys.executable)
+        review(
+            docket,
+            reviewer=reviewer_named(reviewer),
+            screen="home" if scenario == "watch" else "review",
+            target=target,
+            rubric=rubric,
+            python=sys.executable,
+        )
     where = "" if docket.name == DEFAULT_STORE else f" --store {shlex.quote(docket.name)}"
     where = f" --scenario {scenario}" * (scenario != "refund") + where
     say(f"The demo is in {docket.name}. `evaldocket demo{where}` opens it.")
+    if scenario == "refund":
+        say("For a month of production with an alert: evaldocket demo --scenario watch --store month.db")
 
 
 def review(
@@ -42,7 +51,7 @@ def review(
     reviewer: flags.Reviewer = None,
     filter: flags.Filter = "",
     screen: Annotated[
-        Literal["review", "cases", "agreement", "shrinks", "disputes", "calibration", "report", "notes"],
+        Literal["review", "cases", "agreement", "shrinks", "disputes", "calibration", "report", "notes", "home"],
         Flag("The screen to open, which the filter is for."),
     ] = "review",
     order: Annotated[

@@ -90,7 +90,7 @@ def build(where: str | Store, scenario: str = REFUND) -> str:
 def _build(store: Store, scenario: str) -> str:
     state = store.setting("demo")
     with store.read() as db:
-        runs = {run.name for run in catalog.list_runs(db)}
+        runs = {run.stream or run.name for run in catalog.list_runs(db)}
     if runs and (state is None or (store.setting("scenario") or REFUND) != scenario):
         flag = f" --scenario {scenario}" * (scenario != REFUND)
         raise DocketError(

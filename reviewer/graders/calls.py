@@ -148,6 +148,13 @@ def asked_in(db: Connection, run: Run, criterion: Criterion) -> int:
     )
 
 
+def refuse_sealed_examples(db: Connection, grader: Grader) -> None:
+    if not splits.is_unsealed(db) and splits.sealed_among(db, {digest(each["input"]) for each in grader.examples}):
+        raise DocketError(
+            "Some of the grader's examples are in the holdout. Export them anew, or give --unseal REASON."
+        )
+
+
 def grade(
     store: Store,
     grader: Grader,
@@ -167,10 +174,7 @@ def grade(
     only = grades.IS_PAIR if criterion.kind == PAIR else ()
     with store.read() as db:
         criterion_id = asked_in(db, run, criterion)
-        if not splits.is_unsealed(db) and splits.sealed_among(db, {digest(each["input"]) for each in grader.examples}):
-            raise DocketError(
-                "Some of the grader's examples are in the holdout. Export them anew, or give --unseal REASON."
-            )
+        refuse_sealed_examples(db, grader)
         if not (matching := grades.count(db, grades.gradable(selection).where(*only))):
             raise DocketError(
                 f"There is nothing to grade: no answered output that fits its schema matches {selection.filter}."
@@ -179,6 +183,9 @@ def grade(
         first, content = next(iter(grades.page(db, grades.gradable(selection).where(*only), 0).items()))
         sample, stale = cases.records_of(db, [first])[first], calls.last_id(db) if fresh else 0
     paid = identify(store, grader, f"grade {digest(str(selection.filter)).hex()}", content, sample)
+    with store.read() as db:
+        if grader.name in graders.changed(db):  # Its new grades would be pooled with the old.
+            raise DocketError(graders.why_changed(grader.name))
     done, replacing = GradedCriterion(criterion=criterion.id, grader=grader.name, calls=paid), fresh or grader.is_opaque
     if not replacing:
         done.verdicts = _read_again(store, grader, run, selection, criterion_id)

@@ -31,6 +31,7 @@ from evaldocket.store.erase import expiry
 from evaldocket.store.streams import DAY, Pace
 
 if TYPE_CHECKING:
+    from evaldocket.monitor.grading import Grading
     from evaldocket.monitor.receiver import Receiver, Request
 
 _POLL, _TURN, _UPKEEP, _RETRY = 0.4, 0.5, 600, 5  # Seconds. A turn is how long one source may keep the others waiting.
@@ -46,6 +47,8 @@ class WatchRequest:
     otlp: str | None = None
     once: bool = False
     keep: str | None = None
+    grade: Path | None = None
+    daily_budget: int | None = None
     notify: str | None = None
     options: ReadOptions = ReadOptions()  # noqa: RUF009
     redact: Sequence[str] = ()
@@ -89,6 +92,11 @@ def watch(context: Context, request: WatchRequest) -> WatchResult:
         alerting = Alerting(context.store, request.run, webhook, notices.say, notices.warn)
         job = _Watch(context, request, intake, notices, alerting)
         job.receiver, job.is_new = receiver, newest is None
+        if rubric and request.grade and request.daily_budget:
+            from evaldocket.monitor.grading import Grading
+
+            job.grading = Grading(context, request.run, rubric, request.grade, request.daily_budget)
+            stack.callback(job.grading.close)
         if threading.current_thread() is threading.main_thread():  # A service manager ends it as Ctrl-C does.
             stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         with suppress(KeyboardInterrupt), closing(alerting):
@@ -108,6 +116,8 @@ def _refuse_unless_sound(request: WatchRequest) -> None:
         raise DocketError(f"Name the stream with --run, in at most {MAX_NAME - 11} characters.")
     if request.once and request.otlp is not None:
         raise DocketError("--once takes what is there, and a port has nothing yet. Leave out one of --once and --otlp.")
+    if (request.grade or request.daily_budget) and not (request.grade and request.daily_budget and request.rubric):
+        raise DocketError("To grade a sample, give all of --rubric FILE, --grade GRADER and --daily-budget CALLS.")
     for path in request.sources:
         if not (path.exists() or (path.parent.is_dir() and not request.once)):
             raise DocketError(f"{path}: there is no such file or folder.")
@@ -167,6 +177,7 @@ class _Watch:
         self.context, self.request, self.intake, self.notices = context, request, intake, notices
         self.store, self.stream, self.alerting = context.store, request.run, alerting
         self.receiver: Receiver | None = None
+        self.grading: Grading | None = None
         self.is_new, self.expired = False, 0
         self.options = replace(request.options, private=intake.redactor is not None, growing=True)
         self.traces = traces.Traces(intake, self.options, notices.warn)
@@ -185,6 +196,8 @@ class _Watch:
             return
         listening = [f"OTLP at {self.receiver.url}"] if self.receiver else []
         self.notices.say(f"Watching {', '.join([*map(str, self.request.sources), *listening])}. Ctrl-C ends it.")
+        if self.grading:
+            self.grading.start()
         while True:
             try:
                 self._turn()
@@ -199,7 +212,7 @@ class _Watch:
             run=self.stream,
             runs=sorted(intake.runs),
             outputs=added.outputs,
-            grades=added.grades,
+            grades=added.grades + (self.grading.grades if self.grading else 0),
             votes=added.votes,
             repeated=intake.repeated,
             refused=intake.refused,
@@ -224,6 +237,9 @@ class _Watch:
                 self._store_batch(source, batch)
         while self.traces.finish_due(every=True):
             pass
+        if self.grading:
+            self.grading.turn(last=True)
+            self._report()
         self.alerting.look(now=True)
         self._upkeep()
         self.expired += sum(self._expiring)
@@ -249,6 +265,8 @@ class _Watch:
         self._report()
 
     def _report(self) -> None:
+        for message in self.grading.said() if self.grading else ():
+            self.notices.warn(message)
         self.context.progress(f"Watching {self.stream}", self.intake.added.outputs, 0)
 
     def _serve(self, seconds: float) -> None:
@@ -334,6 +352,7 @@ def watched_lines(done: WatchResult) -> Iterator[str]:
     days = done.runs[0] if len(done.runs) == 1 else f"{plural(len(done.runs), 'day')} of {done.run}"
     yield f"Stored {plural(done.outputs, 'output')} in {days}." if done.runs else f"Nothing new for {done.run}."
     counts = {
+        "Grades that were stored": done.grades,
         "Records that were stored already": done.repeated,
         "Records that were set aside": done.refused,
         "Outputs on which a rule was not evaluated (code:CHECK_ERROR)": done.not_evaluated,

@@ -156,7 +156,7 @@ class _Subject:
     def calibrated(
         self,
         run: str,
-        rows: Ints | None,
+        rows: Ints,
         slices: dict[str, dict[str, Ints]],
         difficulty: dict[str, dict[str, Ints]],
         width: float,
@@ -167,7 +167,8 @@ class _Subject:
         true, decided = found.pass_rate(), verdicts >= 0
         own = Estimate.undefined(true.reason if sheet.passing is None else "the grader decided none")
         if sheet.passing is not None and decided.any():
-            own = rate(sheet.family[decided], verdicts[decided] == sheet.passing).figure()
+            weights = outputs.grade_weights(self._grader, rows[decided])
+            own = rate(sheet.family[decided], verdicts[decided] == sheet.passing, weights).figure()
         more = None if true.value is None else labels_to_reach(found.whole_table, width)
         parts = list(self._parts(slices))
         tested = [part for part in parts if part.p_value is not None]

@@ -74,6 +74,11 @@ def trust_in_words(each: GraderCalibration) -> str:
         side = ("at most" if cleared else "over") if bar.at_most else ("at least" if cleared else "under")
         return does.format(f"{side} {bar.bar:g}" if bar.name == "Spearman" else f"{side} {100 * bar.bar:g}%")
 
+    if trust.changed:
+        return (
+            "Not trusted: it has changed behind its name, and errs on labelled cases that it had graded rightly. "
+            "Its figures are from before that. Give its file a new `version`, and measure that on labels."
+        )
     if trust.conclusion == TRUSTED:
         return f"Trusted: it {' and '.join(deed(bar, cleared=True) for bar in trust.bars if not bar.at_most)}."
     if trust.conclusion == NOT_TRUSTED:

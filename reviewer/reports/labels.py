@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -19,11 +19,12 @@ from evaldocket.store import catalog, graders
 from evaldocket.store.catalog import Run, RunCriterion
 from evaldocket.store.database import Connection
 from evaldocket.store.names import graders_meant
+from evaldocket.store.queries import draws, samples
 from evaldocket.store.queries import labels as stored_labels
-from evaldocket.store.queries import samples
 from evaldocket.store.queries.scores import Reach
 from evaldocket.store.queries.selection import Selection
 
+Rows = TypeVar("Rows", Ints, Ints | None)
 _LEADS = "the run's first grader"
 
 
@@ -40,10 +41,12 @@ class Outputs:
     holdout: Mask | None  # None where the store has not been split.
     unsplit: Mask  # In a store that has been split, the outputs that came later.
     retired: set[str]
+    changed: set[str]  # Behind their names.
     panels: set[str]
     picked_by_verdict: bool  # The filter chose these outputs by their grades or labels.
     _shown: dict[str, list[int]]  # By grader, the families of its examples.
     streams: set[str]  # Those that the filter names as a whole.
+    _chances: dict[str, Floats]  # By grader, of each output that a watch drew for it. Empty outside a stream.
     option: str | None = None  # For one option of several, as a question of its own: "pass" is that it was chosen.
     sides: str = ""  # Of pairs: which runs `a` and `b` are, as a sentence.
 
@@ -54,7 +57,13 @@ class Outputs:
         names = Counter(criterion.id for criterion in versions.values())
         held_out, picked = stored_labels.in_holdout(db), selection.filter.gives_away
         later = np.zeros(0, int) if held_out is None else stored_labels.unsplit(db)
-        of_graders = graders.those_retired(db), graders.names(db), picked, graders.families_shown(db)
+        of_graders = (
+            graders.those_retired(db),
+            graders.changed(db),
+            graders.names(db),
+            picked,
+            graders.families_shown(db),
+        )
         streams = {run.stream for run in runs.values() if run.stream} & set(selection.filter.values("run"))
         reach = Reach.of(db, selection, implied="criterion")
         for criterion_id, criterion in versions.items():
@@ -65,7 +74,9 @@ class Outputs:
             here, held = {n: runs[n] for n in present(columns.run_ids)}, catalog.runs_with(db, criterion_id)
             sheet, unsplit = _sheet(criterion, columns, runs), _marked(later, columns)
             holdout = None if held_out is None else _marked(held_out, columns)
-            whole = cls(criterion, name, sheet, columns, here, held, holdout, unsplit, *of_graders, streams)
+            whole = cls(criterion, name, sheet, columns, here, held, holdout, unsplit, *of_graders, streams, {})
+            if all(run.stream for run in here.values()):
+                whole = whole._with_chances(db, criterion_id)
             if by_option and criterion.kind == MULTI:
                 verdicts = stored_labels.verdicts(db, criterion_id)
                 yield from (whole._of_option(option, verdicts) for option in criterion.options)
@@ -75,6 +86,25 @@ class Outputs:
     @cached_property
     def _row_of(self) -> Ints:
         return _rows_by_id(self.columns)
+
+    def _with_chances(self, db: Connection, criterion_id: int) -> Self:
+        sheet, span = self.sheet, (int(self.columns.ids.min()), int(self.columns.ids.max()))
+        partly = [name for name, said in sheet.grades.items() if ((said == NONE) & (sheet.batch != NONE)).any()]
+        found = {name: self._column(draws.chances(db, criterion_id, name, *span)) for name in partly}
+        return replace(self, _chances=found)
+
+    def grade_weights(self, grader: str, rows: Ints) -> Floats | None:
+        """How many outputs of a stream each of these grades stands for. None where every one stands for itself.
+
+        A day whose grades are not all a watch's draws is taken to have been sampled evenly.
+        """
+        if grader not in self._chances:
+            return None
+        graded, days = self.sheet.verdicts(grader) != NONE, self.columns.run_ids
+        chances, asked = self._chances[grader], graded | (self.sheet.batch != NONE)
+        sizes, samples, drawn = (np.bincount(days, each) for each in (asked, graded, graded & ~np.isnan(chances)))
+        is_drawn = ((drawn == samples) & (samples < sizes))[days[rows]]
+        return np.where(is_drawn, 1 / chances[rows], (sizes / np.maximum(samples, 1))[days[rows]])
 
     def _with_numbers(self, db: Connection, criterion_id: int) -> Self:
         criterion, sheet = self.criterion, self.sheet
@@ -149,7 +179,7 @@ class Outputs:
         """What the estimates are of: the stream that was named, or else the newest run."""
         return min(self.streams, default=self.newest.name)
 
-    def sampled(self, rows: Ints | None) -> Ints | None:
+    def sampled(self, rows: Rows) -> Ints | Rows:
         """These rows, or all, without those of a day that is still open, unless there are no others."""
         if not (growing := [n for n, stratum in self.columns.strata.items() if stratum.is_open]):
             return rows

@@ -111,7 +111,9 @@ def _mean(db: Connection, outputs: Outputs, rows: Ints, grader: str) -> tuple[Es
     low, span = min(low, ends[0]), max(high, ends[1]) - min(low, ends[0])
     if not span:
         return Estimate(low), int(used.sum())
-    share = rate(outputs.sheet.family[rows][used], (scores[used] - low) / span)
+    share = rate(
+        outputs.sheet.family[rows][used], (scores[used] - low) / span, outputs.grade_weights(grader, rows[used])
+    )
     return Estimate(low + span * share.value, low + span * share.low, low + span * share.high), int(used.sum())
 
 
@@ -130,6 +132,8 @@ def _judged(db: Connection, outputs: Outputs, rows: Ints, frame: Frame) -> Crite
         if ((verdicts := sheet.verdicts(name)) != NONE).any():
             decided = scope.plus("grader", name).plus("grade", ABSTAIN, negated=True).plus("grade", ERROR, negated=True)
             measure = passes(f"{criterion.id} by {name}", verdicts, decided, "grade")
+            if len(measure.rows):
+                measure = replace(measure, weights=outputs.grade_weights(name, rows[verdicts >= 0]))
             abstained, errors = int((verdicts == ABSTAINED).sum()), int((verdicts == ERRED).sum())
             mean, scored = _mean(db, outputs, rows, name)
             graders[name] = GraderRates(passes=measure, abstained=abstained, errors=errors, mean=mean, scored=scored)
@@ -225,7 +229,7 @@ def _of_record(
         rate = corrected(judged.sheet, grader, elsewhere.figure("TPR"), elsewhere.figure("TNR"))
     own = passes.figure, len(passes.rows), passes.cases(frame.filter)
     found = OfRecord(grader, here.conclusion, *own, rate, outputs.scored_on_holdout(grader))
-    if trust is None:
+    if trust is None or here.changed:  # A file that was written before the change cannot vouch for it.
         return found
     if isinstance(record := trust.record_of(judged.criterion, grader), str):
         return replace(found, objection=record)

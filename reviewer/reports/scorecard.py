@@ -10,7 +10,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, PlainSerializer, field_serializer
 
-from evaldocket.reports.agreement import in_part, parts_of
+from evaldocket.reports import periods
+from evaldocket.reports.agreement import NO_VALUE, in_part, parts_of
 from evaldocket.reports.frame import ANSWERED, Frame, Measure, scope_of
 from evaldocket.reports.pass_rates import CriterionRates, criteria_of, refuse_other_checks
 from evaldocket.results import (
@@ -35,6 +36,7 @@ from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import combined, percentile_95
 from evaldocket.store import calls, catalog, notes, splits
 from evaldocket.store.database import Connection, Store
+from evaldocket.store.names import slice_names
 from evaldocket.store.queries import counts as stored_counts
 from evaldocket.store.queries import labels, scores
 from evaldocket.store.queries.counts import Tokens
@@ -77,11 +79,11 @@ def trend(db: Connection, frame: Frame) -> list[Point]:
     """The oldest first. Runs that were never checked have no figure, and are left out.
 
     Variants that were run side by side are no change over time, so a variant is shown only with its own earlier runs.
-    So is a day of a stream.
+    A stream's days are no releases, and have charts instead.
     """
     newest, rest = frame.runs[0], frame.filter.without("run")
     variants = variants_of(db, every := catalog.list_runs(db))
-    alike = (run for run in every if (run.stream, variants.get(run.id)) == (newest.stream, variants.get(newest.id)))
+    alike = (run for run in every if variants.get(run.id) == variants.get(newest.id) and not run.stream)
     runs = [run for run in alike if run.id <= newest.id and run.rubric_id][:RUNS]
     points = []
     for run in reversed(runs) if len(runs) > 1 and frame.checked else ():
@@ -251,6 +253,8 @@ class ReportResult(Result):
 
     runs: list[str]
     names: Hidden[list[str]]  # The same, with a named stream in place of its days.
+    stream: Hidden[str | None]  # Where all of its runs are days of one.
+    periods: Hidden[list[str]]  # Those of its slices that are hours, days or weeks.
     filter: Hidden[Filter]
     outputs: int
     codes: dict[str, int]
@@ -277,6 +281,10 @@ class ReportResult(Result):
     copies: IfSet[int | None]  # Outputs left out because a later run holds them too.
 
     @property
+    def period(self) -> str | None:
+        return next(iter(self.periods), None)
+
+    @property
     def validity(self) -> Estimate:
         return self.whole.validity.figure
 
@@ -299,13 +307,20 @@ class ReportResult(Result):
 
 def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> ReportResult:
     with store.read() as db:
-        selection = Selection(db, scope_of(db, chosen), counting=True)
+        own, scope = set(map(str.lower, slice_names(db))) if by else set(), scope_of(db, chosen)
+        timed = [name for name in by if name in periods.PERIODS.keys() - own]
+        if {"day", "week"} & set(timed) and scope != chosen and (stream := catalog.find_run(db, None).stream):
+            scope = Filter().plus("run", stream) + chosen  # The newest run is one day, which would be one row.
+        selection = Selection(db, scope, counting=True)
         everything = Frame.load(db, selection)
         refuse_other_checks(db, everything.runs)
         frame = everything.main
         mixed = len(frame) and len(labels.origins(db, int(frame.facts.ids[0]), int(frame.facts.ids[-1]))) > 1
         names = ["origin", *by] if mixed or "origin" in by else by
-        slices = {name: list(_by_slice(db, frame, name).values()) for name in dict.fromkeys(names)}
+        slices = {
+            name: list(_by_period(db, frame, name) if name in timed else _by_slice(db, frame, name).values())
+            for name in dict.fromkeys(names)
+        }
         if len(slices.get("origin", ())) < 2 and "origin" not in by:
             slices.pop("origin", None)
         if invalid := everything.invalid_requests:
@@ -320,6 +335,8 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> ReportRes
         return ReportResult(
             runs=[run.name for run in frame.runs],
             names=frame.names,
+            stream=frame.runs[0].stream if len({run.stream for run in frame.runs}) == 1 else None,
+            periods=timed,
             filter=everything.filter,
             outputs=len(everything),
             codes=everything.codes,
@@ -343,7 +360,7 @@ def scorecard(store: Store, chosen: Filter, by: Sequence[str] = ()) -> ReportRes
             wrong_steps=notes.wrong_steps_by_tool(db, selection.holds(notes.OUTPUT)),
             criteria=criteria,
             slices=slices,
-            trend=trend(db, frame),
+            trend=[] if frame.runs[0].stream else trend(db, frame),
             caveats=stored_counts.unfinished(db, [run.id for run in frame.runs]) + left_open,
             copies=len(selection.copies) or None,
             holdout=splits.holdout(db),
@@ -358,6 +375,23 @@ def _by_slice(db: Connection, frame: Frame, name: str) -> dict[str, Scores]:
     found = [Scores.of(part[1], frame.take(rows, in_part(frame.filter, part))) for part, rows in parts]
     found.sort(key=lambda each: (each.score.value is None, each.score.value, -(each.failing.figure.value or 0)))
     return {each.name: each for each in found}
+
+
+def _by_period(db: Connection, frame: Frame, period: str) -> Iterator[Scores]:
+    """The oldest first, and last the outputs that have no time."""
+    if not len(frame):
+        return
+    ids, seconds = scores.times_of(db, frame.facts)
+    here, order = np.isin(ids, frame.facts.ids), np.argsort(ids)
+    rows, numbers = frame.rows(ids[order]), periods.numbers_of(seconds[order][here[order]], period)
+    if not len(rows):
+        raise FilterError(f'None of these outputs has a "time", so they cannot be counted by {period}.')
+    order = np.argsort(numbers, kind="stable")
+    found, starts = np.unique(numbers[order], return_index=True)
+    for number, own in zip(found.tolist(), np.split(rows[order], starts[1:]), strict=True):
+        yield Scores.of(periods.name_of(number, period), frame.take(own, periods.within(frame.filter, number, period)))
+    if len(rest := np.setdiff1d(np.arange(len(frame)), rows)):
+        yield Scores.of(NO_VALUE, frame.take(rest, frame.filter.plus("since", "0001-01-02", negated=True)))
 
 
 def _weighted(db: Connection, frame: Frame, weights: WeightsEntry) -> Weighted:

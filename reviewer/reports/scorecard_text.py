@@ -1,5 +1,7 @@
 """A scorecard as text."""
 
+from collections.abc import Callable
+
 from evaldocket.reports.agreement_text import level_in_words, means_in_words
 from evaldocket.reports.holdout import draw_holdout
 from evaldocket.reports.pass_rates import CriterionRates
@@ -134,7 +136,7 @@ def wrong_steps(card: ReportResult) -> list[tuple[str, str]]:
     return [(each.tool or f"({each.kind})", plural(each.outputs, "output")) for each in card.wrong_steps]
 
 
-def draw_report(page: Page, card: ReportResult) -> None:
+def draw_report(page: Page, card: ReportResult, charts: Callable[[Page], None] | None = None) -> None:
     for warning in card.caveats:
         page.say(warning, "warning")
     page.heading(title(card))
@@ -149,6 +151,8 @@ def draw_report(page: Page, card: ReportResult) -> None:
         page.say(weights_in_words(card), "dim")
     for name, parts in card.slices.items():
         _slices(page, name, parts)
+    if charts:
+        charts(page)
     _rows(page, "Accuracy by gold field, worst first", card.fields, "outputs")
     for heading, rows in sections(card).items():
         _rows(page, heading, rows, "")

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from evaldocket.reports.labels import Outputs
-from evaldocket.results import DumpedAs, Hidden, Inline, Model, computed, keyed
+from evaldocket.results import DumpedAs, Hidden, IfSet, Inline, Model, computed, keyed
 from evaldocket.rubrics.kinds import NUMBER
 from evaldocket.rubrics.rubric_keys import TrustEntry
 from evaldocket.stats.agreement import Comparison
@@ -76,13 +76,14 @@ class Trust(Model):
     accuracy: Estimate
     kappa: Estimate
     unsplit_labels: int = 0  # On families that came after the last split.
+    changed: IfSet[bool | None] = None  # Behind its name, so that its figures no longer describe it.
     labels: Hidden[int] = 0  # Those that the figures rest on,
     unlabelled: Hidden[int] = 0  # and the outputs that could still add to them.
 
     @computed
     def conclusion(self) -> str:
         cleared = [bar.cleared for bar in self.bars]
-        if False in cleared:
+        if self.changed or False in cleared:
             return NOT_TRUSTED
         return UNSURE if None in cleared or self.rests_on in (OPEN_CASES, PICKED) else TRUSTED
 
@@ -184,6 +185,7 @@ def _measured(outputs: Outputs, grader: str, fair: Mask, rests_on: str) -> Trust
         bars=figures,
         runs=runs,
         rests_on=rests_on,
+        changed=grader in outputs.changed or None,
         examples_left_out=int((~unseen).sum()),
         accuracy=found.accuracy(),
         kappa=found.kappa(),

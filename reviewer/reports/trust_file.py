@@ -236,6 +236,9 @@ def trust_file_of(context: Context, criterion: str | None) -> dict[str, Json]:
                 continue
             retired |= outputs.retired & outputs.sheet.grades.keys()
             for grader in outputs.graders():
+                if grader in outputs.changed:
+                    context.warn(f"Left out, since it has changed behind its name: {grader} on {outputs.name}.")
+                    continue
                 measured = measurements(outputs, grader)
                 if not (runs := {run.id: run for each in measured for run in each.runs}):
                     unmeasured.append(f"{grader} on {outputs.name}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from evaldocket.monitor.alerts import Alert, in_order
 from evaldocket.reports.calibration import calibrate
 from evaldocket.reports.calibration_text import ROLES, trust_in_words
 from evaldocket.reports.gate import gate
@@ -13,7 +14,9 @@ from evaldocket.review.waiting import waiting_for
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.wording import plural
-from evaldocket.store import catalog, graders, splits
+from evaldocket.store import alerts, catalog, graders, splits
+
+_ACKNOWLEDGED = 3  # The latest are listed, so that they can still be accepted.
 
 
 class NextStep(NamedTuple):
@@ -22,9 +25,16 @@ class NextStep(NamedTuple):
     role: str
     action: str  # The screen or the job that deals with it.
     grader: GraderKey | None = None  # The one that the Graders screen should show.
+    alert: Alert | None = None
 
 
 def next_steps(session: ReviewSession) -> Iterator[NextStep]:
+    with session.store.read() as db:
+        raised = in_order(alerts.listed(db))
+    for each in (each for each in raised if each.state == "open"):
+        yield NextStep("Alerts", f"{each.run}: {each.text}", "error", "alert", alert=each)
+    for each in [each for each in raised if each.state == "acknowledged"][-_ACKNOWLEDGED:]:
+        yield NextStep("Alerts", f"Acknowledged by {each.by}. {each.run}: {each.text}", "dim", "alert", alert=each)
     waiting = waiting_for(session)
     assigned = [each for each in assignments(session.store, session.reviewer) if each.left]
     for each in assigned:
@@ -51,7 +61,7 @@ def _standing(session: ReviewSession) -> Iterator[NextStep]:
         yield NextStep("Graders", "None has graded these outputs. Run one.", "plain", "grade")
     for each in found:
         said, role = trust_in_words(each), ROLES[each.trust.conclusion]
-        if each.grader in unseen:
+        if each.grader in unseen and not each.trust.changed:
             said, role = "To see how it does is a first look at the holdout.", "dim"
         yield NextStep("Graders", f"{each.grader} on {each.title}. {said}", role, "calibration", each.key)
     if unseen:

@@ -28,7 +28,7 @@ from evaldocket.tui.repeats import Repeats
 from evaldocket.tui.screens.base import BaseScreen, Reader
 from evaldocket.tui.screens.case_panes import PanesScreen
 from evaldocket.tui.screens.review import ReviewScreen
-from evaldocket.tui.tabs import TabCounts
+from evaldocket.tui.tabs import Following, TabCounts
 
 if TYPE_CHECKING:
     from evaldocket.tui.jobs import Job
@@ -99,6 +99,7 @@ class DocketApp(App[str], inherit_bindings=False):
     async def on_mount(self) -> None:
         self.install_screen(self.review, "review")
         await self.push_screen(self.review)
+        Following(self, self.session, self.counts, self._catch_up)
         try:
             if self._start and self._start[0] != "review":
                 await self.go_to(*self._start)
@@ -113,6 +114,11 @@ class DocketApp(App[str], inherit_bindings=False):
 
     def on_unmount(self) -> None:
         self.counts.close()
+
+    def _catch_up(self) -> bool:
+        with suppress(DocketError):  # The next key says what is wrong with the store.
+            return not self._exit and self.front.catch_up()
+        return False
 
     def _counts_changed(self) -> None:
         for screen in self.screen_stack:

@@ -30,7 +30,7 @@ ACTIONS: dict[str, Action] = {
     "rename": Action(("M",), "rename", "Rename a tag, or merge it into another; within a tag, split some outputs off"),
     "untag": Action(("-",), "untag", "Remove a tag from all outputs, or from those chosen; retire a regression"),
     "promote": Action(("!",), "criterion", "Turn this tag into a criterion of the rubric"),
-    "defer": Action(("d",), "defer", "Put this question off until the end"),
+    "defer": Action(("d",), "defer", "Put this question off until the end; on Home, acknowledge an alert"),
     "undo": Action(("u",), "undo", "Take back your last answer, or change of tags"),
     "redo": Action(("U", "ctrl+r"), "redo", "Give it again"),
     "left": Action(("left", "b"), "back", "Go back: to your earlier answer, or the question or cell before"),
@@ -75,7 +75,9 @@ ACTIONS: dict[str, Action] = {
     ),
     "replay": Action(("t",), "replay", "Try this step on the target again, now; or run the regressions"),
     "edit": Action(("e",), "edit", "Edit: a case's gold; a shrink's input, to try as a new step; the width to aim at"),
-    "accept": Action(("a",), "accept", "Accept the output as gold; on a finding against gold, just that value"),
+    "accept": Action(
+        ("a",), "accept", "Accept the output as gold; on a finding against gold, just that value; on Home, an alert"
+    ),
     "pin": Action(("p",), "pin", "Pin a field of the original, and shrink again"),
     "up": Action(("up", "k"), "up", "Up a line"),
     "down": Action(("down", "j"), "down", "Down a line"),

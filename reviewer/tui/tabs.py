@@ -6,12 +6,13 @@ from time import monotonic
 from textual.app import App
 
 from evaldocket.review.review_session import CancellableQuery, ReviewSession
-from evaldocket.review.waiting import Waiting, waiting_for
+from evaldocket.review.waiting import Waiting, Watched, waiting_for, watched_in
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.text import Line, width_of
 from evaldocket.tui import keys
 
 _PAUSE = 0.2  # Seconds before a count starts, by when the case that came with the request has been drawn.
+_BETWEEN_LOOKS = 2.0
 
 
 def tab_bar(current: str, waiting: Waiting, width: int) -> Line:
@@ -76,3 +77,29 @@ class TabCounts:
             self._changed()
         if self._stale:
             self.recount()
+
+
+class Following:
+    """Looks, off the keys' path, for what a watch has stored, and has the screen in front catch up with it."""
+
+    def __init__(self, app: App[str], session: ReviewSession, counts: TabCounts, catch_up: Callable[[], bool]) -> None:
+        self._app, self._session, self._counts, self._catch_up = app, session, counts, catch_up
+        self._seen, self._behind = Watched(), False
+        app.set_timer(_BETWEEN_LOOKS, self._start)
+
+    def _start(self) -> None:
+        self._app.run_worker(self._look, thread=True)
+
+    def _look(self) -> None:
+        try:
+            found = watched_in(self._session)
+        except DocketError:  # The next key says what is wrong with the store.
+            found = self._seen
+        self._app.call_later(self._looked, found)
+
+    def _looked(self, found: Watched) -> None:
+        if found[1:] != self._seen[1:]:  # An open day's outputs are in no tab's count.
+            self._counts.recount()
+        if found != self._seen or self._behind:
+            self._seen, self._behind = found, not self._catch_up()
+        self._app.set_timer(_BETWEEN_LOOKS, self._start)

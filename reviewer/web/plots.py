@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from evaldocket import text
+from evaldocket.monitor.charts import Chart, Period
 from evaldocket.reports import agreement_text, scorecard, scorecard_text
 from evaldocket.reports.agreement import Row, Subject, leading, led_by
 from evaldocket.reports.pass_rates import CriterionRates
@@ -37,6 +38,34 @@ class Plot:
     def ticks(self) -> dict[str, str]:
         values = (self.low + (self.high - self.low) * n / 4 for n in range(5))
         return {self.at(each): f"{100 * each:g}%" if self.spell is text.share else f"{each:.3g}" for each in values}
+
+
+class Lines(NamedTuple):
+    """A chart in the units of its picture. A path breaks where there is no value."""
+
+    rate: str
+    threshold: str
+    dots: list[tuple[float, float, Period]]
+    raised: list[float]
+
+
+def over_time(chart: Chart) -> Lines:
+    (low, high), step = chart.scale, 346 / max(len(chart.periods) - 1, 1)
+    placed = [(round(49 + n * step, 1), each) for n, each in enumerate(chart.periods)]
+
+    def y(value: float) -> float:
+        return round(100 - 90 * (value - low) / (high - low), 1)
+
+    def path(values: list[tuple[float, float | None]]) -> str:
+        stretches = (some for is_gap, some in groupby(values, lambda each: each[1] is None) if not is_gap)
+        return "".join("M" + " ".join(f"{x},{y(value or 0)}" for x, value in some) for some in stretches)
+
+    return Lines(
+        path([(x, each.rate) for x, each in placed]),
+        path([(x, each.threshold) for x, each in placed]),
+        [(x, y(each.rate), each) for x, each in placed if each.rate is not None],
+        [x for x, each in placed if each.raised],
+    )
 
 
 def rates(rows: Iterable[tuple[scorecard.Row, str]]) -> Plot:

@@ -8,6 +8,7 @@ from pathlib import Path
 from evaldocket import text
 from evaldocket.context import Context
 from evaldocket.files import writing
+from evaldocket.monitor import charts
 from evaldocket.reports import agreement_text, scorecard_text
 from evaldocket.reports.agreement import AgreementResult, Row, Subject, led_by, measure_agreement
 from evaldocket.reports.calibration import CalibrationResult, GraderCalibration, calibrate
@@ -64,9 +65,11 @@ class GraderSection:
 
 
 def write_web_page(context: Context, card: ReportResult, by: Sequence[str], path: Path) -> None:
-    measured = measure_agreement(context.store, card.filter, by=by or list(card.slices))
-    try:
-        decided, refusal = gate(context.store, card.filter, None, None), ""
+    by = [name for name in by if name not in card.periods]
+    sliced = by or [name for name in card.slices if name not in card.periods]
+    measured = measure_agreement(context.store, card.filter, by=sliced)
+    try:  # Production is no candidate for release.
+        decided, refusal = None if card.stream else gate(context.store, card.filter, None, None), ""
     except DocketError as error:  # Such as runs with different checks, whose figures can still be shown.
         decided, refusal = None, str(error)
     calibration = calibrate(context.store, card.filter, None, by)
@@ -84,6 +87,8 @@ def write_web_page(context: Context, card: ReportResult, by: Sequence[str], path
         scorecard_text=scorecard_text,
         agreement_text=agreement_text,
         card=card,
+        charts=charts,
+        over_time=charts.charts_for(context.store, card),
         measured=measured,
         decision=None if decided is None else decided.decision,
         reasons=None if decided is None else plain_reasons(decided),

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, cast, func, select
 
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.record import STOPS
@@ -134,6 +134,13 @@ def input_keys(db: Connection, selection: Selection) -> Ints:
     """By output id, a number that is equal for equal inputs."""
     digests = db.scalars(select(outputs.c.case_digest).where(*selection.within(outputs.c.id)).order_by(outputs.c.id))
     return np.frombuffer(b"".join(digests), np.int64)[::2]
+
+
+def times_of(db: Connection, of: Facts) -> list[Ints]:
+    """The ids and whole seconds of those of these outputs, and of others between them, that have a time."""
+    seconds = func.floor(outputs.c.moment) if db.dialect.name == "postgresql" else outputs.c.moment  # It would round.
+    timed = select(outputs.c.id, cast(seconds, BigInteger)).where(outputs.c.moment.is_not(None))
+    return columns_of(db, timed.where(outputs.c.id.between(int(of.ids[0]), int(of.ids[-1]))))
 
 
 def golds_by_reviewers(db: Connection, selection: Selection) -> int:

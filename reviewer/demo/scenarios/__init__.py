@@ -1,19 +1,26 @@
 """Smaller demos. Each is a rubric and a script of the same name, which simulates a system and its grader."""
 
 import random
+import time
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 from types import ModuleType
 
-from evaldocket.demo.scenarios import agent, rag
+from evaldocket.context import Context
+from evaldocket.demo.scenarios import agent, rag, watch
 from evaldocket.formats.fields import record_from
+from evaldocket.formats.source import Entry
 from evaldocket.importer.importer import import_records
+from evaldocket.monitor.alerts import evaluate
+from evaldocket.monitor.intake import Intake
 from evaldocket.rubrics.filters import Filter
-from evaldocket.rubrics.rubric import load_rubric
+from evaldocket.rubrics.rubric import Rubric, load_rubric
+from evaldocket.store import streams
 from evaldocket.store.database import Store
 from evaldocket.store.queue.queue import Queue
 
-SCRIPTS: dict[str, ModuleType] = {"agent": agent, "rag": rag}
+SCRIPTS: dict[str, ModuleType] = {"agent": agent, "rag": rag, "watch": watch}
 _CASES, _VOTES = 60, 30
 
 
@@ -24,6 +31,9 @@ def file_of(scenario: str, suffix: str) -> Path:
 def fill(store: Store, scenario: str) -> None:
     """The script votes on half of the cases, by what it planted. The rest are left for the user."""
     script, rng, rubric = SCRIPTS[scenario], random.Random(1), load_rubric(file_of(scenario, ".yaml"))
+    if script is watch:
+        _watch_a_month(store, rubric, rng)
+        return
     criterion = rubric.criteria[0].id
     records = [script.simulate(n, rng) for n in range(_CASES)]
     for record in records:
@@ -33,3 +43,24 @@ def fill(store: Store, scenario: str) -> None:
         for _ in range(queue.progress().done, _VOTES):
             if served := queue.next():
                 queue.answer(served, "pass" if served.case.record.hidden["planted"] == "nothing" else "fail")
+
+
+def _watch_a_month(store: Store, rubric: Rubric, rng: random.Random) -> None:
+    """It ends with yesterday. The grader has seen every fourth output."""
+    first = int(store.setting("first day") or time.time() // streams.DAY - watch.DAYS)
+    store.set("first day", str(first))  # So that a build which is resumed makes the same records.
+    entries, stream = [], "simulated-watch"
+    for n in range(watch.DAYS * watch.EACH_DAY):
+        record = watch.simulate(n, rng)
+        record["time"] = datetime.fromtimestamp(
+            first * streams.DAY + n * streams.DAY // watch.EACH_DAY, UTC
+        ).isoformat()
+        if n % 4 == 0 and record["output"].endswith("}"):
+            record["grades"] = [{"criterion": "total", "grader": "simulated-grader", **watch.judge(record)}]
+        entries.append(Entry(n + 1, "", record_from(record)))
+    with store.write() as db:
+        streams.begin(db, stream)
+    Intake(Context(store), stream, rubric, (), lambda remark: None).write(
+        stream, entries, lambda db: streams.close_ended_days(db, stream)
+    )
+    evaluate(store, stream)

@@ -97,6 +97,10 @@ class BaseScreen(Screen[None]):
     def enter(self) -> None:
         """The screen has come to the front, and the store may have changed meanwhile."""
 
+    def catch_up(self) -> bool:
+        """A watch has stored something. It must not move what is being read. False to be asked again later."""
+        return True
+
     def leave(self) -> None:
         """Another tab is about to take its place."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from time import monotonic
 
 from textual.app import ComposeResult
 
@@ -140,7 +141,7 @@ class CasesScreen(BaseScreen):
         self._session, self.filter = session, chosen
         self._listing: Listing | None = None
         self._count: int | None = None
-        self._revealed = False
+        self._revealed, self._rests_until = False, 0.0
         self._rows = Rows[Listed](self._draw)
         self._columns = Lines()
 
@@ -164,6 +165,23 @@ class CasesScreen(BaseScreen):
         self._listing.revealed = self._revealed
         self._rows.items[near] = self._listing.load([row.id for row in self._rows.items[near]])
         self._rows.refresh()
+
+    def catch_up(self) -> bool:
+        """New outputs come at the end of the list, so the cursor stays where it is."""
+        if (listing := self._listing) is None or self._count is None or monotonic() < self._rests_until:
+            return False
+        started = monotonic()
+
+        def counted(found: tuple[int, int | None]) -> None:
+            self._rests_until = monotonic() + 10 * (monotonic() - started)
+            if found[0] != self._count:
+                self._count = found[0]
+                self._rows.move(0) if self._rows.items else self._rows.jump(end=False)
+                self.redraw_header()
+
+        self._rests_until = started + 60
+        self.in_background(listing.count, counted)
+        return True
 
     def do_filter(self) -> None:
         self.tell("For example: is:failure -code:PARSE_ERROR origin:production refund", "dim")

@@ -1,7 +1,9 @@
 """What the screens of figures share: a page that is measured in the background, a filter and a slice."""
 
+import math
 from collections.abc import Callable
 from functools import partial
+from time import monotonic
 
 from textual.app import ComposeResult
 
@@ -23,6 +25,7 @@ class FiguresScreen(BaseScreen):
         self.report.show(lambda page: page.say("Counting…", "dim"))
         self.session, self.filter = session, chosen
         self.by: str | None = None
+        self._rests_until = 0.0
 
     @property
     def scrolled(self) -> Report:
@@ -40,7 +43,22 @@ class FiguresScreen(BaseScreen):
 
     def measure(self, *, keep_place: bool = False) -> None:
         self.tell("Counting…", "dim")
-        self.in_background(self._figures_or_why_not, partial(self.show, keep_place=keep_place))
+        self._count(partial(self.show, keep_place=keep_place))
+
+    def catch_up(self) -> bool:
+        """It rests ten times as long as it worked, to leave the machine to the watch."""
+        if is_rested := monotonic() > self._rests_until:
+            self._count(partial(self.report.show, keep_place=True))
+        return is_rested
+
+    def _count(self, show: Callable[[Callable[[Page], None]], None]) -> None:
+        started, self._rests_until = monotonic(), math.inf
+
+        def counted(draw: Callable[[Page], None]) -> None:
+            self._rests_until = monotonic() + 10 * (monotonic() - started)
+            show(draw)
+
+        self.in_background(self._figures_or_why_not, counted)
 
     def _figures_or_why_not(self) -> Callable[[Page], None]:
         try:
@@ -82,8 +100,11 @@ class FiguresScreen(BaseScreen):
     def do_filter(self) -> None:
         self.ask("Count only", str(self.filter), lambda text: self._narrow(Filter.parse(text)))
 
+    def slices(self) -> list[str]:
+        return self.session.slices()
+
     async def do_by(self) -> None:
-        names = self.session.slices()
+        names = self.slices()
         choices = [Choice(name, "failure type" * (name == "code"), partial(self._slice_by, name)) for name in names]
         await self.docket.open(Picker("Slice by", choices))
 

@@ -20,10 +20,14 @@ class ReportScreen(FiguresScreen):
     )
 
     def figures(self) -> Callable[[Page], None]:
+        from evaldocket.monitor.charts import charts_for, drawing
         from evaldocket.reports.scorecard import scorecard
-        from evaldocket.reports.scorecard_text import draw_report
 
-        return partial(draw_report, card=scorecard(self.session.store, self.filter, [self.by] if self.by else []))
+        card = scorecard(self.session.store, self.filter, [self.by] if self.by else [])
+        return drawing(card, charts_for(self.session.store, card))
+
+    def slices(self) -> list[str]:
+        return list(dict.fromkeys([*super().slices(), "day", "hour", "week"]))
 
     async def do_compare(self) -> None:
         shown, rest = self.session.run_under(self.filter), self.filter.without("run")

@@ -155,6 +155,12 @@ class ReviewScreen(ReadingScreen):
         self._advance()
         self.call_after_refresh(self.recount)
 
+    def catch_up(self) -> bool:
+        """Only with no question up, where a day may have ended."""
+        if self.served is None and not self.prompt.display:
+            self.enter()
+        return True
+
     def summary(self) -> str:
         done = (
             self._progress
