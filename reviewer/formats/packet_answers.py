@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC
 from itertools import islice
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -31,6 +32,7 @@ class Answer(BaseModel):
     seconds: float | None = None
     tags: str | None = None
     wrong: tuple[str, str, str] | None = None  # A step's pointer, kind and tool; all empty for none.
+    gold: dict[str, Literal[True] | str] = {}  # By a field's pointer: that it is right, or what was typed for it.
     line: int = 1
 
 

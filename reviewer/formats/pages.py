@@ -5,9 +5,9 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any
+from typing import Any, cast
 
-from PIL import Image
+from PIL import Image, ImageOps
 
 from evaldocket.rubrics.attachments import KINDS, MAX_BYTES, MAX_PAGES, MAX_PIXELS, kind_of
 from evaldocket.rubrics.errors import RecordError
@@ -74,3 +74,35 @@ def _fault_of_image(content: bytes) -> str:
             image.draft("L", (64, 64))
             image.load()
     return ""
+
+
+def page_count(content: bytes) -> int:
+    """An animation counts as one page."""
+    if kind_of(content) == "pdf":
+        with opened_pdf(content) as document:
+            return len(document)
+    with opened_image(content) as image:
+        return getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+
+
+def page_image(content: bytes, page: int, longest: int) -> Image.Image:
+    """Upright and on white, in RGB. A PDF's longer side gets this many pixels, and an image's at most so many."""
+    if kind_of(content) == "pdf":
+        with opened_pdf(content) as document:
+            document.init_forms()  # Or the fields of a form that was filled in would be blank.
+            with (
+                closing(document[page]) as shown,
+                closing(shown.render(scale=longest / max(shown.get_size()))) as drawn,
+            ):
+                return cast(Image.Image, drawn.to_pil().convert("RGB"))
+    with opened_image(content) as image:
+        image.seek(page)
+        image.draft("RGB", (longest, longest))
+        upright = ImageOps.exif_transpose(image)
+    if upright.mode.startswith(("I", "F")):  # More than eight bits, which a plain conversion would turn white.
+        top = cast(tuple[float, float], upright.getextrema())[1] or 1
+        upright = upright.convert("F").point(lambda value: value * (255 / top)).convert("L")
+    if upright.has_transparency_data:
+        upright = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
+    (upright := upright.convert("RGB")).thumbnail((longest, longest))
+    return upright

@@ -5,12 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from evaldocket.formats.packet_answers import LEFT, RIGHT, Answer, PacketAnswers
+from evaldocket.rubrics.checks.gold import as_value
+from evaldocket.rubrics.checks.gold_fields import fields_of, typed_value, with_field
 from evaldocket.rubrics.criteria import CANT_TELL, fold
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.kinds import PAIR, A, B, comma_advice
 from evaldocket.rubrics.record import MAX_NAME
-from evaldocket.rubrics.values import MISSING, at, digest, dumps, steps
+from evaldocket.rubrics.values import MISSING, Json, at, canonical, digest, dumps, steps
 from evaldocket.rubrics.wording import clipped, plural
+from evaldocket.store import gold as stored_gold
 from evaldocket.store import notes, votes
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.queries import cases
@@ -26,6 +29,7 @@ class AnswerCounts:
     changed: int = 0  # Of those, the ones that took an earlier one's place.
     skipped: int = 0
     withdrawn: int = 0
+    fields: int = 0  # That were given a gold.
     unexplained: int = 0  # Rulings with no reason, which stay open.
     older: int = 0  # Answers that a later file has replaced.
     refused: list[str] = field(default_factory=list)
@@ -99,6 +103,8 @@ def _take_packet(
     yield f"Added {what} of {packet.reviewer}, from packet {packet.token}." + f" {skipped:,} skipped." * bool(skipped)
     if changed := taken.changed - before.changed:
         yield f"Of those, {changed:,} changed an earlier answer."
+    if fields := taken.fields - before.fields:
+        yield f"Set the gold of {plural(fields, 'field')}."
     if withdrawn := taken.withdrawn - before.withdrawn:
         yield f"Took back {plural(withdrawn, 'answer')} that had been undone."
     if unexplained := taken.unexplained - before.unexplained:
@@ -134,7 +140,11 @@ def _take_one(db: Connection, packet: Packet, hold: Hold, answer: Answer, taken:
     is_latest, is_blank = answer.at > max(hold.stamp, hold.touched or 0), answer.verdict is None
     times = {"stamp": max(hold.stamp, answer.takes_back if is_blank else answer.at), "touched": hold.touched}
     times["touched"] = answer.at if is_latest else hold.touched
-    if is_blank and not (answer.skipped or answer.note or answer.tags or answer.wrong) and hold.state == holds.OUT:
+    if (
+        is_blank
+        and not (answer.skipped or answer.note or answer.tags or answer.wrong or answer.gold)
+        and hold.state == holds.OUT
+    ):
         holds.change(db, packet, hold, **times)
         return
     if question is None or not question.current or (question.criterion.is_finding and not question.finding):
@@ -144,6 +154,7 @@ def _take_one(db: Connection, packet: Packet, hold: Hold, answer: Answer, taken:
         notes.parse_tags(answer.tags or ""),
         _wrong_step(case, answer),
     )
+    gold, fields = _gold(case, answer, replacing=is_latest)
     stands = is_blank and hold.stamp > answer.takes_back and _has_answer(packet, question)
     state = holds.BACK if verdict or answer.skipped or stands else holds.OUT
     if packet.disputes and not stands:
@@ -157,7 +168,27 @@ def _take_one(db: Connection, packet: Packet, hold: Hold, answer: Answer, taken:
     mark = notes.wrong_steps_on(db, case.id).get(who)
     if answer.wrong and not case.purged and mark != step and (is_latest or mark is None):
         notes.mark_wrong_step(db, case.id, who, step)
+    if fields:
+        stored_gold.change(db, stored_gold.sharing(db, case), who, gold)
+        taken.fields += fields
     holds.change(db, packet, hold, state=state, ruling_id=hold.ruling_id, **times)
+
+
+def _gold(case: Case, answer: Answer, *, replacing: bool) -> tuple[Json, int]:
+    """The case's gold with the fields that were checked, and how many those change. An older file only fills gaps."""
+    gold, output, count = as_value(case.record.gold), as_value(case.record.output), 0
+    known = {each.pointer: each.gold for each in fields_of(output, gold)}
+    for each in fields_of(output, None) if answer.gold and not case.purged else ():
+        # A list whose gold has another length is left to the app, where both can be seen.
+        if (said := answer.gold.get(each.pointer)) and each.pointer in known:
+            try:
+                value = each.said if said is True else typed_value(said.strip(), each.said)
+            except DocketError as error:
+                raise DocketError(f"{case.record.id}, {each.pointer}: {error} Correct it, and save again") from None
+            before = known[each.pointer]
+            if before is MISSING or (replacing and canonical(before) != canonical(value)):
+                gold, count = with_field(gold, output, each.path, value), count + 1
+    return gold, count
 
 
 def _has_answer(packet: Packet, question: Question) -> bool:

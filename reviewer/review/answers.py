@@ -9,10 +9,12 @@ from evaldocket.review.orders import QUEUE, VARIED, queue_in
 from evaldocket.review.review_session import ReviewSession
 from evaldocket.review.visibility import Visibility, names_hidden
 from evaldocket.rubrics.checks.gold import Mismatch, Path, as_value, corrected
+from evaldocket.rubrics.checks.gold_fields import fields_of, with_field
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import ANY, BY, Filter
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import MISSING, Json, at, canonical, steps, walk
+from evaldocket.rubrics.values import pointer as pointer_to
 from evaldocket.store import catalog, notes, votes
 from evaldocket.store.database import Store
 from evaldocket.store.notes import Written, WrongStep
@@ -245,6 +247,15 @@ def set_gold(work: ReviewQueue, case: Case, path: Path, value: Json) -> Edit | N
     return _change_gold(work.store, work.reviewer, case, corrected(as_value(case.record.gold), path, value))
 
 
+def set_field(work: ReviewQueue, case: Case, path: Path, value: Json) -> Edit | None:
+    """Like `set_gold`, for a field that the gold may not reach yet."""
+    output = as_value(case.record.output)
+    gold = with_field(as_value(case.record.gold), output, path, value)
+    if value is not MISSING and value != at(output, path):
+        _refuse_a_slip(work.store, case, gold, pointer_to(path))
+    return _change_gold(work.store, work.reviewer, case, None if gold is MISSING else gold)
+
+
 def set_gold_at(context: Context, run: str, id: str, pointer: str, value: Json) -> int:
     if pointer and not pointer.startswith("/"):
         raise DocketError(f'"{pointer}" is no JSON Pointer. Write "/{pointer}", or "" for the whole gold.')
@@ -259,7 +270,11 @@ def set_gold_at(context: Context, run: str, id: str, pointer: str, value: Json) 
         ]
     if not found or found[0].purged:
         raise DocketError(f'The run "{run}" has no output "{id}", or it is purged or in the holdout.')
-    gold = _with_part(as_value(found[0].record.gold), steps(pointer), value, pointer)
+    record = found[0].record
+    if field := next((each for each in fields_of(record.output, record.gold) if each.pointer == pointer), None):
+        gold = with_field(as_value(record.gold), as_value(record.output), field.path, value)
+    else:
+        gold = _with_part(as_value(record.gold), steps(pointer), value, pointer)
     _refuse_a_slip(context.store, found[0], gold, pointer)
     edit = _change_gold(context.store, context.who, found[0], gold)
     return len(edit.output_ids) if edit else 0

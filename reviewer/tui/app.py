@@ -49,7 +49,20 @@ def split_escaped_keys() -> None:
 _MODULES = {"report": "reports"}  # Other tabs have one of their name.
 
 # These may store something under the reviewer's name, so a forgotten --as is asked about before the first of them.
-_SIGNED = (*keys.DECIDING, "options", "note", "note_at", "tag", "reveal", "edit", "wrong", "rename", "untag", "promote")
+_SIGNED = (
+    *keys.DECIDING,
+    "options",
+    "note",
+    "note_at",
+    "tag",
+    "reveal",
+    "edit",
+    "fields",
+    "wrong",
+    "rename",
+    "untag",
+    "promote",
+)
 
 
 class _JobChanged(Message):

@@ -67,7 +67,8 @@ class Job:
         if self.status is None:
             return f"{self.words[0]}: {'stopping' if self.stopping else self.progress}"
         ends = {0: "is done", 3: "is done: hold", 4: "is done: escalate"}
-        return f"{'the preview' if '--dry-run' in self.words else self.words[0]} {ends.get(self.status, 'was stopped' if self.stopping else 'failed')}"
+        name = "the preview" if "--dry-run" in self.words else self.words[0]
+        return f"{name} {ends.get(self.status, 'was stopped' if self.stopping else 'failed')}"
 
     def new_runs(self, runs: list[str]) -> list[str]:
         """Those of the store's runs that this job made, if it was an import."""

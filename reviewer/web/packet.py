@@ -1,5 +1,7 @@
 """A packet as one web page. It shows what the Review screen would, as plain data for the page's script."""
 
+import base64
+import io
 from contextlib import suppress
 
 from markupsafe import Markup
@@ -15,18 +17,24 @@ from evaldocket.review.blocks import Block, Marked, Part, Side, Spelled, formatt
 from evaldocket.review.case_text import name_of
 from evaldocket.review.layout import lay_out
 from evaldocket.review.visibility import Visibility
+from evaldocket.rubrics.attachments import found_in, media_type, name_in
 from evaldocket.rubrics.checks.findings import Finding
+from evaldocket.rubrics.checks.gold_fields import as_typed, fields_of
 from evaldocket.rubrics.checks.parsing import ParseError
 from evaldocket.rubrics.criteria import CANT_TELL
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.sanitize import sanitize
 from evaldocket.rubrics.values import Json, as_text, dumps
+from evaldocket.store import attachments
+from evaldocket.store.database import Store
 from evaldocket.store.queries.cases import Case, Question
 from evaldocket.web import pages
 
 # One question on one case as plain data, for a front that cannot ask the store. All of its text is sanitized.
 
 _DIGITS = tuple("1234567890")
+_MOST_FIELDS, _MOST_PAGES = 300, 20
+_PAGE_PIXELS = 2339  # The longer side of A4 at 200 dpi.
 
 
 def card_of(case: Case, question: Question, reviewer: str, *, disputed: bool) -> dict[str, Json]:
@@ -56,9 +64,20 @@ def card_of(case: Case, question: Question, reviewer: str, *, disputed: bool) ->
         "votes": sorted([called(each.verdict or ""), sanitize(each.note)] for each in question.votes)
         if disputed
         else [],
-        "asked": _side(shown.asked),
-        "answers": [_side(each) for each in shown.answers],
+        "asked": _side(shown.asked, case),
+        "answers": [_side(each, case) for each in shown.answers],
+        "fields": _fields(case) if visibility.shows("output") and not (visibility.sides or disputed) else [],
     }
+
+
+def _fields(case: Case) -> list[dict[str, Json]]:
+    """Without their gold, which the page never holds."""
+    found = fields_of(case.record.output, None)
+    return [
+        {"pointer": each.pointer, "text": sanitize(as_typed(each.said)), "isNumber": type(each.said) in (int, float)}
+        for each in (found if len(found) <= _MOST_FIELDS else ())
+        if sanitize(each.pointer) == each.pointer
+    ]
 
 
 def _finding(finding: Finding) -> dict[str, Json]:
@@ -68,8 +87,10 @@ def _finding(finding: Finding) -> dict[str, Json]:
     }
 
 
-def _side(side: Side) -> dict[str, Json]:
-    return {"title": sanitize(side.title), "blocks": [_block(each) for each in side.blocks]}
+def _side(side: Side, case: Case) -> dict[str, Json]:
+    parts = (part for block in side.blocks for part in block.parts) if case.record.attachments else ()
+    names = dict.fromkeys(name for part in parts for _, name in found_in(part.value) if name in case.record.attachments)
+    return {"title": sanitize(side.title), "blocks": [_block(each) for each in side.blocks], "attachments": [*names]}
 
 
 def _block(block: Block) -> dict[str, Json]:
@@ -110,6 +131,8 @@ def _part(block: Block, part: Part) -> dict[str, Json]:
 def _tree(value: Json, marked: Marked) -> dict[str, Json]:
     """Lists of pairs, since a browser would reorder an object's keys and round its numbers."""
     node: dict[str, Json] = {"marks": list(dict.fromkeys(map(sanitize, marked.labels)))} if marked.labels else {}
+    if name := name_in(value):
+        return node | {"literal": f"({name.rpartition('.')[2].upper()} {name[:8]})"}
     if isinstance(value, dict) and value:
         return node | {"fields": [[sanitize(name), _tree(item, marked.at(name))] for name, item in value.items()]}
     if isinstance(value, list) and value:
@@ -119,38 +142,55 @@ def _tree(value: Json, marked: Marked) -> dict[str, Json]:
     return node | {"literal": value.text if isinstance(value, Spelled) else dumps(value)}
 
 
-_SCRIPTS = ("state.js", "elements.js", "evidence.js", "asking.js", "packet.js")
+_SCRIPTS = ("state.js", "elements.js", "pages.js", "evidence.js", "fields.js", "asking.js", "packet.js")
 
 
 def write_packet(context: Context, asked: exporter.ExportRequest) -> int:
     if asked.out is None or asked.out.suffix.lower() not in (".html", ".htm"):
         raise DocketError("A packet is a web page: give --out FILE.html. For a workbook, use `export sheet --count`.")
     with exporter.packing(context, asked) as contents, writing(asked.out) as file:
-        file.write(page_of(contents))
+        file.write(page_of(contents, context.store))
     context.warn(f"Send {asked.out}. When its answers come back, `evaldocket import` takes that file.")
     return len(contents.cases)
 
 
-def page_of(contents: PacketContents) -> str:
+def _attachment(store: Store, name: str) -> dict[str, Json]:
+    """An image that browsers show goes as it is. Any other kind is drawn, a page at a time."""
+    from evaldocket.formats import pages as drawn
+
+    with store.read() as db:
+        content = attachments.content(db, name) or b""
+    count, kind, images = drawn.page_count(content), media_type(name), [content]
+    if name.endswith((".pdf", ".tiff")):
+        longest, kind, images = _PAGE_PIXELS * (2 if name.endswith(".tiff") else 1), "image/webp", []
+        for page in range(min(count, _MOST_PAGES)):
+            drawn.page_image(content, page, longest).save(written := io.BytesIO(), "WEBP", quality=90, method=2)
+            images.append(written.getvalue())
+    return {"count": count, "pages": [f"data:{kind};base64,{base64.b64encode(each).decode()}" for each in images]}
+
+
+def page_of(contents: PacketContents, store: Store) -> str:
     packet = contents.packet
-    cards = [
+    cards: list[dict[str, Json]] = [
         card_of(case, question, packet.reviewer, disputed=packet.disputes)
         | {"question": hold.number, "case": held[0][0].number}
         for case, held in contents.cases
         for hold, question in held
     ]
     data = {"store": contents.store, "packet": packet.token, "reviewer": packet.reviewer, "disputes": packet.disputes}
+    names = {name for card in cards for side in (card["asked"], *card["answers"]) for name in side["attachments"]}
+    shown = {"cards": cards, "attachments": {name: _attachment(store, name) for name in sorted(names)}}
     style, script = pages.source("look.css", "packet.css"), pages.source(*(f"scripts/{name}" for name in _SCRIPTS))
     return pages.rendered(
         "packet.html",
         packet=packet,
         count=len(cards),
         # With no < in it, nothing in the data can end its element.
-        data=Markup(safe_dumps(data | {"cards": cards}).replace("<", "\\u003c")),
+        data=Markup(safe_dumps(data | shown).replace("<", "\\u003c")),
         style=style,
         script=script,
         policy=Markup(
             f"default-src 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; "
-            f"style-src {pages.allowing(style)}; script-src {pages.allowing(script)}"
+            f"{'img-src data:; ' * bool(names)}style-src {pages.allowing(style)}; script-src {pages.allowing(script)}"
         ),
     )

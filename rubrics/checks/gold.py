@@ -101,6 +101,7 @@ def _best_of_some(golds: list[int], others: list[int], scores: dict[tuple[int, i
 
 WRONG_VALUE, OMITTED_FIELD = GOLD_CODES = ("WRONG_VALUE", "OMITTED_FIELD")
 ANY_OF, OPTIONAL = "$any", "$optional"
+UNCHECKED = {"$unchecked": True}  # Holds the place of a list's item that has no gold yet.
 Path: TypeAlias = tuple[str | int, ...]
 Counts: TypeAlias = dict[str, tuple[int, int]]  # By field, the leaves that are right, and all of them.
 
@@ -192,7 +193,7 @@ class Gold:
 
     def _compare(self, gold: Json, found: Json, at: _Place, above: dict[str, Json], into: Compared) -> None:
         rule = above | self._rules.get(at.field, {})
-        if rule.get("ignore"):
+        if rule.get("ignore") or gold == UNCHECKED:
             return
         below = {name: rule[name] for name in _INHERITED if name in rule}
         choices = _choices(gold)
@@ -241,7 +242,7 @@ class Gold:
             into.mismatches.append(Mismatch(at.path, at.gold_path, gold, found))
 
     def _fields_in(self, gold: Json, name: str) -> list[str]:
-        if self._rules.get(name, {}).get("ignore"):
+        if self._rules.get(name, {}).get("ignore") or gold == UNCHECKED:
             return []
         if (choices := _choices(gold)) is not None:
             return self._fields_in(next(iter(choices), None), name)
@@ -297,6 +298,10 @@ class Gold:
 def _choices(gold: Json) -> list[Json] | None:
     offers = isinstance(gold, dict) and isinstance(gold.get(ANY_OF), list) and gold.keys() <= {ANY_OF, OPTIONAL}
     return gold[ANY_OF] if offers else None
+
+
+def offers_choices(gold: Json) -> bool:
+    return _choices(gold) is not None
 
 
 def _same(gold: Json, found: Json, rule: dict[str, Json]) -> bool:

@@ -25,6 +25,7 @@ from evaldocket.review.answers import (
 )
 from evaldocket.review.review_session import DeletedError, StoreError
 from evaldocket.rubrics.checks.gold import Path, as_value
+from evaldocket.rubrics.checks.gold_fields import fields_of
 from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
 from evaldocket.rubrics.criteria import CANT_TELL
 from evaldocket.rubrics.errors import DocketError
@@ -388,6 +389,10 @@ class GoldScreen(QuestionScreen):
         self._edits.clear()
         self._acts.append(None)
 
+    def footer_actions(self) -> tuple[str, ...]:
+        wanted = self.served and self.served.case.record.attachments and self.served.case.record.gold is None
+        return ("fields",) * bool(wanted) + super().footer_actions()
+
     def do_wrong(self) -> None:
         step = self.trace.current if self.trace else None
         if self.served is None or step is None or not step.number:
@@ -446,6 +451,23 @@ class GoldScreen(QuestionScreen):
         self.tell("Write JSON, with text in quotes. Nothing at all removes it.", "dim")
         text = "" if value is MISSING else value if broken else safe_dumps(value)
         self.ask(f"Gold {pointer(mismatch.path) if mismatch else ''}".strip(), text, partial(self._typed, case, path))
+
+    async def do_fields(self) -> None:
+        from evaldocket.tui.screens.fields import FieldsScreen
+
+        if served := self.served:
+            self._refuse_unseen(served)
+            if not fields_of(served.case.record.output, None):
+                raise DocketError(
+                    f"This output has no fields, as it is no JSON object; {keys.shown('edit')} writes its gold."
+                )
+            self._edits.clear()  # Undoing an earlier one would wipe out what is done there.
+            self.gold_may_change(served.case.id)
+            await self.docket.open(FieldsScreen(self.work, served))
+
+    def gold_may_change(self, output_id: int) -> None:
+        """On another screen, after which this one is entered again."""
+        self.served = None  # So that both panes are drawn anew.
 
     def _refuse_unseen(self, served: Served) -> None:
         visibility = self.visibility_of(served)

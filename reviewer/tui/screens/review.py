@@ -247,6 +247,10 @@ class ReviewScreen(ReadingScreen):
         self.work.queue.return_to(output_id)
         self.enter()
 
+    def gold_may_change(self, output_id: int) -> None:
+        super().gold_may_change(output_id)
+        self.work.queue.return_to(output_id)
+
     def do_defer(self) -> None:
         if self.served and self.served.question.verdict_of(self.reviewer) is None:
             self.answer(None)

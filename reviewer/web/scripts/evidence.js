@@ -59,9 +59,12 @@ function drawBlock(block, raw, blame) {
 
 function drawCase(card, raw, blame) {
   const sides = [card.asked, ...card.answers].map((side) => {
-    const blocks = side.blocks.map((block) => drawBlock(block, raw, blame));
+    const hasFields = side !== card.asked && card.fields.length > 0;
+    const isOpen = hasFields && fieldPlace !== null;
+    const blocks = isOpen ? drawFields(card) : side.blocks.map((block) => drawBlock(block, raw, blame));
+    const toggle = hasFields && make("button", { id: "check", click: () => act(() => run("fields")) }, keycap("G"), isOpen ? "Done" : "Check each field");
     const title = sideName(card, side.title);
-    return make("section", { class: "side card", "aria-label": title }, make("h2", {}, title), blocks);
+    return make("section", { class: "side card", "aria-label": title }, make("h2", {}, title), side.attachments.map(drawAttachment), blocks, toggle);
   });
   fill(byId("sides"), sides).className = card.answers.length > 1 ? "pair" : "";
 }

@@ -26,6 +26,7 @@ function draw() {
     byId(state.page === "finish" ? "save-away" : "save-home").append(byId("save"));
     byId("save").classList.toggle("main", state.page === "finish");
     opened.clear();
+    fieldPlace = null;
     if (state.card) drawCard();
     if (state.card?.case !== drawn?.case) scrollTo(0, 0);
     focusHeading();
@@ -47,13 +48,14 @@ function drawCard() {
 
 function showEntry() {
   const { card, entry, place } = state;
-  const { tags, wrong } = state.of(card.case);
+  const { tags, wrong, gold } = state.of(card.case);
   const standing = state.isAnswered(place) ? " · answered" : entry.verdict != null ? " · needs a reason" : entry.skipped ? " · skipped" : "";
   byId("place").textContent = `Question ${place + 1} of ${packet.cards.length}${standing}`;
   byId("place").ariaLabel = `${byId("place").textContent}. ${card.asks}`;
   byId("onward").textContent = entry.verdict == null ? "Skip" : "Next";
   showAnswer(entry, card);
   showWrongStep(wrong?.[0]);
+  showFields(card, gold);
   for (const [id, text] of Object.entries({ note: entry.note, tags })) {
     if (text || state.field === id || (id === "note" && packet.disputes && entry.verdict != null)) opened.add(id);
     showText(byId(id), text ?? "");
@@ -97,6 +99,14 @@ const onACard = {
     every("[data-action=raw]")[0].ariaPressed = String(raw);
     drawCard();
   },
+  fields() {
+    if (!state.card.fields.length || (fieldPlace !== null && state.asksAboutFields(state.place))) return;
+    fieldPlace = fieldPlace === null ? 0 : null;
+    drawCard();
+    if (fieldPlace === 0) tell("1 accepts a field, and 2 corrects it.");
+  },
+  zoomIn: () => every(".frame").forEach((frame) => zoom(frame, 1.5)),
+  zoomOut: () => every(".frame").forEach((frame) => zoom(frame, 1 / 1.5)),
   step: () => goToStep("details"),
   stepBack: () => goToStep("details", -1),
   turn: () => goToStep(".user, .assistant"),
@@ -115,6 +125,7 @@ const KEYS = {
   u: "undo", U: "redo", ArrowLeft: "back", b: "back", ArrowRight: "forward", f: "forward", "?": "help",
   d: "skip", n: "note", "#": "tag", r: "raw", i: "details", J: "step", K: "stepBack", "}": "turn", "{": "turnBack",
   ")": "call", "(": "callBack", E: "error", m: "mark", h: "fold", H: "foldAll", X: "wrong",
+  G: "fields", "+": "zoomIn", "-": "zoomOut",
 };
 
 function run(action) {
@@ -134,7 +145,9 @@ function pressInField({ key, target }) {
 
 function press(event) {
   const { key, target } = event;
+  if (target.matches("#fields input")) return pressInFields(event);
   if (target.matches("input")) return pressInField(event);
+  if (fieldPlace !== null && pressInFields(event)) return true;
   if (key !== "Enter") return state.press(key) || run(KEYS[key]);
   // Space ticks an option. Enter is Done there, whichever has the focus.
   const isTick = state.card?.kind === "multi" && target.matches(`#options [data-value]:not([data-value=${UNSURE}])`);
@@ -164,7 +177,7 @@ addEventListener("pointerdown", ({ pointerType, timeStamp, clientX, clientY }) =
 }, true);
 addEventListener("click", (event) => {
   const button = event.target.closest("button");
-  if (!button || !event.detail) return; // Pressed by a key.
+  if (!button || !event.detail || button.closest("figure")) return; // Pressed by a key, or meant to be pressed again.
   const [isSame, hasMoved] = [button === lastPress.button, lastPress.before !== drawn.view];
   const isBrowsing = button.dataset.action === "back" && isSame;
   lastPress.button = button;

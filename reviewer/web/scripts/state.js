@@ -1,14 +1,15 @@
 // The page's one state. It uses no DOM: the page draws it, and the saved file is written from it.
 //
 // Whatever is typed or ticked is in an entry at once, so nothing on the screen can be lost. An entry has the `typed`
-// text of its number, its `verdict`, `skipped`, its `note`, and for a case's first question its `tags` and `wrong` step.
+// text of its number, its `verdict`, `skipped`, its `note`, and for a case's first question its `tags`, `wrong` step
+// and `gold`, which has true for each field that is right and the typed text for each that is not.
 // `at` is when it last changed. `takes_back` is the `at` of its newest answer that is in a file: an entry with no
 // verdict erases an answer from elsewhere only if it is no newer than that, so a skip in another browser erases none.
 
 const UNSURE = "cant_tell";
 const NO_STEP = ["", "", ""];
 const UNDO_STEPS = 500;
-const UNDONE = { verdict: null, typed: "", skipped: false, wrong: NO_STEP };
+const UNDONE = { verdict: null, typed: "", skipped: false, wrong: NO_STEP, gold: {} };
 const ONE_NUMBER_MS = 1200; // Keys that follow each other this closely may be one number, as in 3.5.
 
 // A typed number, as {value} or {trouble}. Neither, if nothing is typed.
@@ -121,6 +122,20 @@ class State {
     this.#change(this.card.case, { tags });
   }
 
+  check(pointer, said) {
+    this.#change(this.card.case, { gold: { ...this.of(this.card.case).gold, [pointer]: said } }, said === true ? "step" : "typing");
+  }
+
+  // Whether a corrected number cannot be read, in which case the reviewer is told why.
+  asksAboutFields(place) {
+    const card = this.cards[place];
+    const typed = (field) => this.of(card.case).gold?.[field.pointer];
+    const numbers = (card.fields ?? []).filter((field) => field.isNumber && typeof typed(field) === "string" && typed(field).trim() !== "null");
+    const trouble = numbers.map((field) => readNumber(typed(field)).trouble).find(Boolean);
+    if (trouble) this.#tell(trouble, true);
+    return Boolean(trouble);
+  }
+
   blame(step) {
     const wrong = this.of(this.card.case).wrong?.[0] === step[0] ? NO_STEP : step;
     this.#change(this.card.case, { wrong }, "step");
@@ -203,7 +218,7 @@ class State {
     const answers = this.cards.flatMap(({ question }, place) => {
       const entry = this.entries.get(question);
       if (entry && this.isAnswered(place)) entry.takes_back = entry.at;
-      return entry ? [{ takes_back: 0, ...entry, verdict: this.isAnswered(place) ? entry.verdict : null }] : [];
+      return entry ? [{ takes_back: 0, ...entry, ...this.#goldOf(place, entry), verdict: this.isAnswered(place) ? entry.verdict : null }] : [];
     });
     const name = `answers-${reviewer.replace(/[^\p{L}\p{M}\p{N}]+/gu, "-").slice(0, 40)}-${packet}.json`;
     this.savedAt = this.clock;
@@ -235,6 +250,14 @@ class State {
     this.#tell("✓ The file's answers are loaded.");
   }
 
+  // Numbers go into the file as JSON has them. One that cannot be read is left out.
+  #goldOf(place, { gold }) {
+    const read = ({ pointer, isNumber }, said = gold[pointer]) =>
+      [pointer, isNumber && typeof said === "string" && said.trim() !== "null" ? readNumber(said).value : said];
+    const fields = this.cards.find((card) => card.case === this.cards[place].case && card.fields?.length)?.fields ?? [];
+    return gold ? { gold: Object.fromEntries(fields.map((field) => read(field)).filter(([, said]) => said)) } : {};
+  }
+
   // Another tab may have the same page open, so what the browser has kept is read before each action.
   recall() {
     try {
@@ -263,6 +286,7 @@ class State {
     const stands = newer.verdict == null && older.verdict != null && older.at > (newer.takes_back ?? 0);
     const entry = stands ? { ...newer, ...older } : { ...older, verdict: null, typed: "", skipped: false, ...newer };
     const inFile = theirs.verdict == null ? 0 : theirs.at;
+    if (older.gold || newer.gold) entry.gold = { ...older.gold, ...newer.gold };
     this.entries.set(theirs.question, { ...entry, takes_back: Math.max(mine.takes_back ?? 0, theirs.takes_back ?? 0, inFile) });
     this.clock = Math.max(this.clock, theirs.at);
   }
@@ -272,7 +296,7 @@ class State {
   // With `undo` as "step" the change is one step to undo. As "typing", it joins the step before, if that was too.
   #change(question, facts, undo = null) {
     const [before, last] = [this.of(question), this.done.at(-1)];
-    const joins = undo === "typing" && last?.typing === this.#shownAt && last.question === question;
+    const joins = undo === "typing" && last?.typing === this.#shownAt && last.question === question && "gold" in last === "gold" in facts;
     if (undo && !joins) this.done = [...this.done.slice(-UNDO_STEPS), { ...this.#reverse(before, facts), typing: undo === "typing" && this.#shownAt }];
     if (joins && "note" in facts && !("note" in last)) Object.assign(last, { note: before.note, reasonFor: before.reasonFor });
     if (undo) this.undone = [];
@@ -307,6 +331,7 @@ class State {
 
   #finishCard() {
     const { verdict } = this.entry;
+    if (this.asksAboutFields(this.place)) return;
     const called = (value) => this.card.options.find((option) => option.value === value)?.name ?? value;
     const name = Array.isArray(verdict) ? verdict.map(called).join(", ") || "none" : called(verdict);
     if (!this.isAnswered(this.place)) {
