@@ -78,6 +78,7 @@ ACTIONS: dict[str, Action] = {
     "accept": Action(
         ("a",), "accept", "Accept the output as gold; on a finding against gold, just that value; on Home, an alert"
     ),
+    "fields": Action(("G",), "fields", "Go through the output's fields, and accept or correct each as gold"),
     "pin": Action(("p",), "pin", "Pin a field of the original, and shrink again"),
     "up": Action(("up", "k"), "up", "Up a line"),
     "down": Action(("down", "j"), "down", "Down a line"),

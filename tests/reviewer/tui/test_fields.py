@@ -53,7 +53,11 @@ def test_python_sets_an_item_of_a_list_that_has_no_gold_yet(docket):
 
 @pytest.mark.parametrize(
     ("value", "text", "found"),
-    [(1234.5, "EUR 1.234,50 due", "1.234,50"), (12, "112 or 12.5 or 12.00", "12.00"), ("Acme  Ltd", "ACME\nLTD", "ACME\nLTD")],
+    [
+        (1234.5, "EUR 1.234,50 due", "1.234,50"),
+        (12, "112 or 12.5 or 12.00", "12.00"),
+        ("Acme  Ltd", "ACME\nLTD", "ACME\nLTD"),
+    ],
 )
 def test_a_value_is_found_as_a_page_spells_it(value, text, found):
     assert spellings_of(value).findall(text) == [found]

@@ -1,6 +1,9 @@
 """Scans in a packet, and gold that comes back from it, in a real browser."""
 
 import json
+import os
+
+import pytest
 
 from evaldocket import Docket
 from tests.browser import chromium, launched
@@ -11,9 +14,11 @@ PHONE = {"viewport": {"width": 390, "height": 760}, "has_touch": True, "is_mobil
 
 
 def test_a_page_is_zoomed_by_touch_and_its_fields_come_back_as_gold(cli, store, location):
+    if not chromium():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on this machine")
     scan, pdf = picture(size=(900, 1200)), picture(kind="PDF")
     output = json.dumps({"shop": "Acme", "total": 1250, "paid": True})
-    with Docket.open(location) as docket, launched(chromium()) as browser:
+    with Docket.open(location) as docket, launched() as browser:
         docket.add([{"id": "i7", "input": [data_uri(scan), data_uri(pdf)], "output": output}])
         docket.export("packet", count=1, reviewer="expert", out="p.html")
         page = opened(browser, troubles := [], **PHONE)
@@ -34,7 +39,9 @@ def test_a_page_is_zoomed_by_touch_and_its_fields_come_back_as_gold(cli, store, 
         page.screenshot(path="/tmp/packet.png")
         page.get_by_role("button", name="Done").click()
         press(page, "2")
-        assert "Set the gold of 2 fields" in str(docket.add(save(page))) and "gold" not in str(docket.add("answers.json"))
+        assert "Set the gold of 2 fields" in str(docket.add(save(page))) and "gold" not in str(
+            docket.add("answers.json")
+        )
         (record,) = docket.records()
         assert (record["gold"], record["votes"][0]["verdict"]) == ({"shop": "Acme", "total": 12.5}, "fail")
         assert not troubles
