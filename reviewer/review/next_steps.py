@@ -37,9 +37,9 @@ def next_steps(session: ReviewSession) -> Iterator[NextStep]:
         yield NextStep("Alerts", f"Acknowledged by {each.by}. {each.run}: {each.text}", "dim", "alert", alert=each)
     waiting = waiting_for(session)
     assigned = [each for each in assignments(session.store, session.reviewer) if each.left]
-    for each in assigned:
+    for mine in assigned:
         yield NextStep(
-            "To do", f"Answer those assigned to you, under {each.filter}: {each.left:,}.", "strong", "review"
+            "To do", f"Answer those assigned to you, under {mine.filter}: {mine.left:,}.", "strong", "review"
         )
     if waiting.review:
         yield NextStep("To do", f"Answer the questions that wait for you: {waiting.review:,}.", "strong", "review")

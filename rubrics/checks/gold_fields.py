@@ -72,6 +72,8 @@ def typed_value(text: str, like: Json) -> Json:
     """Text needs no quotes where the field holds text, so a zip code keeps its zero. null is always null."""
     if isinstance(like, str) and text != "null" and not text.startswith('"'):
         return text
+    if isinstance(like, bool) and text.lower() in ("yes", "true", "no", "false"):
+        return text.lower() in ("yes", "true")
     try:
         return parse_strictly(text)
     except ParseError:

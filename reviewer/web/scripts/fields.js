@@ -40,6 +40,7 @@ function pressInFields({ key, target }) {
   if (target.matches("#fields input")) {
     if (key !== "Enter" && key !== "Escape") return false;
     if (state.asksAboutFields(state.place)) return true;
+    tell("");
     focusHeading();
     if (key === "Enter") goToField(fieldPlace + 1);
   } else if (key === "1") acceptField(fieldPlace);

@@ -36,7 +36,6 @@ def test_a_page_is_zoomed_by_touch_and_its_fields_come_back_as_gold(cli, store, 
         assert "could be 1250 or 1.25" in page.inner_text("#status")
         page.get_by_label("The right /total").fill("12,5")
         press(page, "Enter")
-        page.screenshot(path="/tmp/packet.png")
         page.get_by_role("button", name="Done").click()
         press(page, "2")
         assert "Set the gold of 2 fields" in str(docket.add(save(page))) and "gold" not in str(
