@@ -1,6 +1,6 @@
 """Runs, or stretches of traffic, against a baseline: paired on identical inputs where they can be."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import groupby
@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from evaldocket.reports.agreement import in_part, parts_of
+from evaldocket.reports.compare_fields import SHARE, field_measures
 from evaldocket.reports.frame import Frame, Measure
 from evaldocket.reports.holdout import draw_holdout
 from evaldocket.reports.pass_rates import (
@@ -31,11 +32,12 @@ from evaldocket.results import (
 from evaldocket.rubrics.criteria import name_key
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.shapes import ignored_in
 from evaldocket.rubrics.wording import plural
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import Z, paired_means, rate, unpaired, z_for
 from evaldocket.stats.sheet import Floats, Ints, Mask
-from evaldocket.store import catalog, splits
+from evaldocket.store import catalog, shapes, splits
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.queries import counts, labels, scores
 from evaldocket.store.queries.selection import Selection
@@ -82,10 +84,12 @@ class Difference(Model):
     filters: Hidden[tuple[Filter, ...]]  # What broke and what was fixed; unpaired, the candidate's cases against it.
 
     @computed
-    def verdict(self) -> Literal["better", "worse"] | None:
-        """Better or worse only where that is supported."""
+    def verdict(self) -> Literal["better", "worse", "moved"] | None:
+        """Only where that is supported. An enum's share is neither better nor worse."""
         rose, fell = (self.wide.low or 0) > 0, (self.wide.high or 0) < 0
-        return None if not (rose or fell) else "worse" if rose == self.of_failures else "better"
+        if not (rose or fell):
+            return None
+        return "moved" if self.kind == SHARE else "worse" if rose == self.of_failures else "better"
 
     @property
     def worst(self) -> float:
@@ -279,6 +283,12 @@ def without(db: Connection, baseline: Side, candidate: Side) -> Side:
     return Side(db, baseline.name, ours.filter + Filter((replace(term, negated=not term.negated),)))
 
 
+def measure_fields(db: Connection, sides: Sequence[Side], ignored: Collection[str]) -> None:
+    """The baseline comes first."""
+    for side, found in zip(sides, field_measures(db, [side.frame for side in sides], ignored), strict=True):
+        side.measures |= {(each.kind, each.name): each for each in found if len(each.rows)}
+
+
 def refuse_unlike(db: Connection, sides: Sequence[Side]) -> None:
     runs = [run for side in sides for run in side.frame.runs]
     refuse_other_checks(db, runs)
@@ -290,11 +300,13 @@ def refuse_unlike(db: Connection, sides: Sequence[Side]) -> None:
 def compare(
     store: Store, names: Sequence[str], chosen: Filter, by: Sequence[str] = (), *, pairing: bool | None = None
 ) -> CompareResult:
+    shapes.fill(store)
     with store.read() as db:
         sides = [side_named(db, name, chosen) for name in names]
         for candidate in sides[1:]:
             sides[0] = without(db, sides[0], candidate)
         refuse_unlike(db, sides)
+        measure_fields(db, sides, ignored_in(sides[-1].frame.description))
         keys, slices = [side.input_keys(db) for side in sides], dict(labels.slice_members(db, name) for name in by)
         warnings, holdout = (
             counts.unfinished(db, [run.id for side in sides for run in side.frame.runs]),
@@ -351,6 +363,11 @@ _HEADINGS = {
     "field": "Accuracy by gold field",
     "property": "Failure rates",
     "criterion": "Pass rate",
+    "null": "Null",
+    "empty": "Empty",
+    "missing": "Missing",
+    "extra": "Undeclared",
+    "share": "Shares of values",
 }
 
 
@@ -398,7 +415,7 @@ def _difference(page: Page, row: Difference, first: int) -> None:
         (f"{share(row.before.value):>7}{share(row.after.value):>7}", "plain"),
         (change.rjust(7), "strong"),
         (f" {limits(row.change, points)}".ljust(17), "dim"),
-        ((row.verdict or "").ljust(6), "good" if row.verdict == "better" else "error"),
+        ((row.verdict or "").ljust(6), {"better": "good", "moved": "warning"}.get(row.verdict or "", "error")),
     ]
     name = (fit(row.name or "(the whole output)", first), "plain")
     if row.n is None:

@@ -32,7 +32,7 @@ from evaldocket.rubrics.rubric_keys import GateEntry
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import Z
 from evaldocket.stats.sequential import ROUNDING, Limits, labels_to_settle, limits_of
-from evaldocket.store import splits, usage
+from evaldocket.store import shapes, splits, usage
 from evaldocket.store.database import Store
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ Kind = Literal[
     "untrusted", "critical", "unjudged", "critical grade", "critical dispute", "trust file",
     # Against a baseline.
     "no baseline", "empty baseline", "other gold", "unpaired", "unmatched", "fall", "extra fields", "regression",
-    "inconclusive", "no regression",
+    "share", "inconclusive", "no regression",
 ]  # fmt: skip
 
 
@@ -353,11 +353,14 @@ def _against(baseline: Baseline, policy: GateEntry) -> Iterator[Check]:
         yield from judged("fall", baseline.validity, most, lambda d: -(d.change.value or 0) > most + ROUNDING, HOLD)
     if baseline.extra_fields:
         yield from judged("extra fields", baseline.extra_fields, 0, lambda d: (d.change.value or 0) > 0, WARN)
+    for each in (change.difference for change in baseline.shares if change.difference.verdict):
+        cases = each.filters[0 if (each.change.value or 0) > 0 else -1]
+        yield Check("share", WARN, each.name, each.change, 0, cases, facts={"difference": each})
     tested = [change.difference for change in baseline.tested]
     for change in baseline.tested:
         yield from judged("regression", change, 0, lambda d: d.verdict == "worse", HOLD)
     if unsure := [each for each in tested if not each.verdict and each.worst > policy.margin]:
-        facts = {"names": [each.name for each in unsure]}
+        facts = {"names": list(dict.fromkeys(each.name for each in unsure))}
         yield Check("inconclusive", WARN, bar=policy.margin, cases=unsure[0].filters[0], facts=facts)
     if not any(each.verdict == "worse" for each in tested):
         yield Check("no regression", PASSED if tested else SKIPPED, facts={"tested": len(tested)})
@@ -366,6 +369,8 @@ def _against(baseline: Baseline, policy: GateEntry) -> Iterator[Check]:
 def gate(
     store: Store, chosen: Filter, baseline: str | None, rubric: "Rubric | None", trust: TrustFile | None = None
 ) -> GateResult:
+    if baseline is not None:
+        shapes.fill(store)
     with store.read() as db:
         chosen = scope_of(db, chosen, release=True)
         side = Side(db, " ".join(chosen.values("run")) if not chosen.without("run") else str(chosen), chosen)

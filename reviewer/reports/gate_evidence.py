@@ -6,7 +6,8 @@ from datetime import date
 
 import numpy as np
 
-from evaldocket.reports.compare import Difference, Key, Pair, Side
+from evaldocket.reports.compare import Difference, Key, Pair, Side, measure_fields
+from evaldocket.reports.compare_fields import EXTRA_KEYS, SHARE
 from evaldocket.reports.frame import Frame, Measure
 from evaldocket.reports.pass_rates import Judgement, graders_of_record, judgement_of
 from evaldocket.reports.scorecard import score_of
@@ -21,6 +22,7 @@ from evaldocket.rubrics.filters import Filter, FilterError, Term
 from evaldocket.rubrics.policy import as_asked, gate_policy, properties_in, rejection_in, waivers_in
 from evaldocket.rubrics.redacted_checks import changed_checks
 from evaldocket.rubrics.rubric_keys import WaiverEntry
+from evaldocket.rubrics.shapes import ABSENCES, ignored_in
 from evaldocket.rubrics.values import Json, as_text
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import z_for
@@ -86,6 +88,8 @@ def _codes_behind(frame: Frame, key: tuple[str, str]) -> Collection[str]:
             return [code for code, rule in frame.properties.items() if rule.layer in STOPPING_LAYERS]
         case ("field", _) | ("score", "field accuracy"):
             return GOLD_CODES
+        case ("null" | "empty" | "missing", _):
+            return [code for code, rule in frame.properties.items() if rule.layer in ("schema", "gold")]
     return []
 
 
@@ -118,6 +122,7 @@ class Baseline:
     validity: Change | None
     extra_fields: Change | None
     tested: list[Change]
+    shares: list[Change] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -350,6 +355,7 @@ def _baseline(
 ) -> Baseline:
     if not (len(side.frame) and len(earlier.frame)):
         return Baseline(len(earlier.frame), False, 0, [], None, None, [])
+    measure_fields(db, [earlier, side], ignored_in(description))
     pair, policy = Pair(earlier, side, (earlier.input_keys(db), side.input_keys(db))), gate_policy(description)
     theirs, shared = Waivers(db, earlier.everything, waivers_in(policy), today), pair.shared_measures()
     gated = [each for each in side.criteria if name_key(each.criterion.id) in map(name_key, policy.criteria)]
@@ -360,7 +366,7 @@ def _baseline(
     keys = [
         (kind, name)
         for kind, name in shared
-        if kind == "field"
+        if kind in ("field", *ABSENCES)
         or (kind == "property" and side.frame.properties[name].severity != "minor")
         or (kind == "criterion" and name in names)
     ]
@@ -373,5 +379,9 @@ def _baseline(
         return Change(pair.difference(key, z), left)
 
     tested = [*map(change, keys), *(Change(pair.of_estimates(a, b, z)) for a, b in estimated)]
-    validity, extra = (change(key) if key in shared else None for key in (VALIDITY, EXTRA_FIELDS))
-    return Baseline(len(earlier.frame), pair.paired, pair.only[0], pair.warnings, validity, extra, tested)
+    validity = change(VALIDITY) if VALIDITY in shared else None
+    extras = [change(key) for key in (EXTRA_FIELDS, EXTRA_KEYS) if key in shared]  # Those forbidden, and all.
+    extra = next((each for each in extras if (each.difference.change.value or 0) > 0), None)
+    values = [key for key in shared if key[0] == SHARE]
+    shares = [Change(pair.difference(key, z_for(len(values)))) for key in values]
+    return Baseline(len(earlier.frame), pair.paired, pair.only[0], pair.warnings, validity, extra, tested, shares)

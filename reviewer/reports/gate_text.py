@@ -24,6 +24,7 @@ from evaldocket.reports.gate import (
 from evaldocket.reports.holdout import draw_holdout, holdout_in_words
 from evaldocket.reports.trust import NOT_TRUSTED
 from evaldocket.rubrics.sanitize import one_line, sanitize
+from evaldocket.rubrics.shapes import ABSENCES
 from evaldocket.stats.sequential import Limits
 from evaldocket.text import Page, plural, share, wrap
 
@@ -213,6 +214,12 @@ def _from_to(check: Check) -> str:
     return f"from {each.before.value:.1%} to {each.after.value:.1%}"
 
 
+def _regression(check: Check) -> str:
+    each = check.facts["difference"]
+    what = f" {each.kind}" if each.kind in ABSENCES else " failing" * each.of_failures
+    return f"Regression: {check.name} went {_from_to(check)}{what}."
+
+
 def _inconclusive(check: Check) -> str:
     names = check.facts["names"]
     listed = ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
@@ -265,7 +272,8 @@ _WORDS: dict[str, Callable[[Check], str]] = {
     ),
     "fall": lambda c: f"Validity fell by {-100 * _number(c):.3g} points, more than {100 * (c.bar or 0):g}.",
     "extra fields": lambda c: f"Extra fields rose {_from_to(c)}.",
-    "regression": lambda c: f"Regression: {c.name} went {_from_to(c)}{' failing' * c.facts['difference'].of_failures}.",
+    "regression": _regression,
+    "share": lambda c: f"The share of {c.name} went {_from_to(c)}.",
 }
 
 

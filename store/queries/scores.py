@@ -8,7 +8,7 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, cast, func, select
 
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.record import STOPS
-from evaldocket.store import blocks, catalog, splits
+from evaldocket.store import blocks, catalog, shapes, splits
 from evaldocket.store.arrays import Ints, Packed, columns_of, grouped
 from evaldocket.store.models import (
     field_counts,
@@ -128,6 +128,20 @@ def field_counts_of(db: Connection, of: Facts) -> list[tuple[str, int, int, int]
     rows = rows.order_by(*field_counts.primary_key)
     pages = (rows.where(field_counts.c.set_id.in_(used[n : n + _SETS])) for n in range(0, len(used), _SETS))
     return [tuple(row) for page in pages for row in db.execute(page)]
+
+
+def shapes_of(db: Connection, of: Facts) -> tuple[list[str], Ints]:
+    """The different shapes, and which of them each output has."""
+    rows = select(outputs.c.id, func.coalesce(outputs.c.shape_id, -outputs.c.id))  # One that has none stands alone.
+    ids, keys = columns_of(
+        db, rows.where(outputs.c.id.between(int(of.ids.min(initial=2**31 - 1)), int(of.ids.max(initial=0))))
+    )
+    order = np.argsort(ids)
+    distinct, index = np.unique(keys[order][np.searchsorted(ids[order], of.ids)], return_inverse=True)
+    found = shapes.of_outputs(db, [(-key, None if key < 0 else key) for key in distinct.tolist()])
+    places: dict[str, int] = {}
+    merged = [places.setdefault(found.get(-key, ""), len(places)) for key in distinct.tolist()]
+    return list(places), np.array(merged, int)[index]
 
 
 def input_keys(db: Connection, selection: Selection) -> Ints:

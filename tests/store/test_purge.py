@@ -37,6 +37,10 @@ PATTERNS = {"redactions.wanted"}  # One that spells out a value is never stored.
 NUMBERS = {"blocks.body"}
 # The real rows that the test writes first put the marker in these.
 PLANTED_BY_USE = {"criteria.name", "criteria.body", "strata.kind", "runs.details", "field_counts.field"}
+# These are made of keys and slices that outputs have. The tests of alerts put markers in them.
+PLANTED_BY_USE |= {"shapes.marks", "signal_hours.counts", "alerts.body"}
+DIGESTS |= {"alerts.id", "alert_id"}
+TEAMS_NAMES |= {"alerts.scope"}
 RECORDS = {"bodies.record", "calls.request"}
 
 

@@ -1,4 +1,5 @@
 import json
+import shlex
 import sqlite3
 import threading
 from datetime import UTC, datetime, timedelta
@@ -306,3 +307,33 @@ def test_an_alert_is_posted_once_with_no_case_text_through_failures_and_restarts
 def test_a_bad_webhook_is_refused_without_being_shown(cli, monkeypatch, given):
     monkeypatch.setenv("BAD", "T0KEN")
     assert "T0KEN" not in cli("watch", ".", "--run", "prod", "--once", "--notify", given, code=2).err
+
+
+@both
+@pytest.mark.parametrize("flags", [("--rubric", "rubric.yaml"), ()])
+def test_the_gate_holds_a_field_that_turned_null_and_warns_of_shares_and_extra_fields(cli, flags):
+    def drifting(record, output):
+        output |= {"currency": "EUR", "debug": 1}
+
+    def lacking(record, output):
+        output |= {"po": None, "items": []}
+        del output["currency"]
+
+    rubric()
+    for name, change in {"old": lambda *_: None, "drifted": drifting, "lacking": lacking}.items():
+        cli("import", write_lines("a.jsonl", traffic(0, 20, change)), "--run", name, *flags)
+    said = cli("gate", "--run", "drifted", "--baseline", "old", code=0 if flags else 4).out
+    assert "Extra fields rose from 0.0% to 100.0%" in said
+    assert ("The share of /currency=EUR went from 50.0% to 100.0%" in said) is bool(flags)
+    held = [
+        each for each in cli("gate", "--baseline", "old", "--json", code=3).json["details"] if each["level"] == "hold"
+    ]
+    assert [each["text"] for each in held] == [
+        f"Regression: {field} went from 0.0% to 100.0% {kind}."
+        for field, kind in (("/po", "null"), ("/items", "empty"), ("/currency", "missing"))
+    ]
+    assert all(len(cli("export", "records", "--filter", shlex.split(e["command"])[-1]).rows) == 120 for e in held)
+    rows = cli("compare", "old", "lacking", "--json").json["comparisons"][0]["differences"]
+    assert ("null", "/po", "worse") in {(each["kind"], each["name"], each["verdict"]) for each in rows}
+    if flags:
+        cli("gate", "--baseline", "old", "--rubric", rubric("alerts: {ignore: [/po, /items, /currency]}"))
