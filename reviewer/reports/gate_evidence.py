@@ -89,7 +89,7 @@ def _codes_behind(frame: Frame, key: tuple[str, str]) -> Collection[str]:
         case ("field", _) | ("score", "field accuracy"):
             return GOLD_CODES
         case ("null" | "empty" | "missing", _):
-            return [code for code, rule in frame.properties.items() if rule.layer in ("schema", "gold")]
+            return frame.properties.keys()  # Any finding may be of just that.
     return []
 
 

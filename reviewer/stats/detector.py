@@ -72,6 +72,7 @@ class Detector:
         self._days: tuple[list[_Hour], ...] = (reference,) if reference else ()
         self._today: list[_Hour] = []
         self._acknowledged: Count | None = None
+        self._since_high = Count()
         self._evidence, self.alarmed = [0.0] * len(_STEPS), False
         self._fit()
 
@@ -107,8 +108,8 @@ class Detector:
         return self._change()
 
     def acknowledge(self, began: int) -> None:
-        """The present level raises no alarm, until the rate has been back to normal for a day."""
-        self._acknowledged = _total(self._present(began))
+        """The present level raises no alarm, until the rate is shown to be back to normal."""
+        self._acknowledged, self._since_high = _total(self._present(began)), Count()
         self._evidence, self.alarmed, self._today = [0.0] * len(_STEPS), False, []
         self._fit()
 
@@ -129,13 +130,15 @@ class Detector:
         day, self._today = self._today, []
         if self.alarmed:
             return
+        is_high = bool(self._normal) and _total(day).rate > self._highest
         if self._acknowledged and self._normal:
-            count = _total(day)
-            if count.rate <= self._highest and count.limits(2)[1] < self._acknowledged.rate:
-                self._acknowledged = None
-            elif self._acknowledged.rate > self._highest:
+            self._since_high = Count() if is_high else Count.total([self._since_high, _total(day)])
+            if self._acknowledged.rate > self._highest and self._since_high.limits(2)[1] >= self._acknowledged.rate:
                 return
+            self._acknowledged = None
             self._fit()
+        if is_high and len(self._days) >= 7:  # Every weekday has been seen, so it may well be the start of a decay.
+            return
         if len(self._days) < self.reference_days or self.reference.n < _LEVEL_FROM:
             self._days += (day,)
             self._fit()
@@ -150,7 +153,7 @@ class Detector:
 
         def highest(level: Count) -> float:
             spread = wobble * math.sqrt(_variance(level) / _variance(whole))
-            return min(max(level.limits(2)[1], level.rate + self.margin / 2) + spread, 0.999)
+            return max(level.limits(2)[1], level.rate + self.margin / 2) + spread
 
         self._highest = highest(whole)
         least = max(self._highest, highest(self._acknowledged) if self._acknowledged else 0)
@@ -162,11 +165,13 @@ class Detector:
             around = Count.total(clock[(hour + step) % 24] for step in range(-2, 3))
             if peaks := [each for each in (own, around) if each.n >= FEWEST and each.limits(3)[0] > whole.rate]:
                 peak = max(peaks, key=lambda each: each.rate)
-                self._normal.append(self._at(peak.rate, min(highest(peak) + least - self._highest, 0.999)))
+                self._normal.append(self._at(peak.rate, highest(peak) + least - self._highest))
             else:
                 self._normal.append(usual)
 
     def _at(self, rate: float, q: float) -> _Normal:
+        if q > 1 - 1e-6:  # No rate is higher, so every hour speaks against a rise.
+            return _Normal(rate, 1, [(0, -1)] * len(_STEPS))
         others = (min(q + self.margin * step, (1 + q) / 2) for step in _STEPS)
         ratios = ((math.log(p / q), math.log((1 - p) / (1 - q))) for p in others)
         return _Normal(rate, q, [(hit - miss, miss) for hit, miss in ratios])

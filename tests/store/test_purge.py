@@ -13,6 +13,7 @@ from tests.support import REFUND, cast, fill, queue_for, refund, rule, simulated
 # Every other column of text or bytes gets a marker, so a new one must be purged, or be listed here with its reason.
 DIGESTS = {"digest", "checks_digest", "case_digest", "content", "evidence", "fingerprint", "definition", "token"}
 DIGESTS |= {"run_facts.value", "files_read.version", "files_read.revision", "attachments.name", "attached.name"}
+DIGESTS |= {"watched_files.key", "alerts.id", "alert_id", "watched_files.head", "watched_files.tail"}
 OUR_WORDS = {
     *("act", "basis", "split", "severity", "state", "domain", "source", "stop", "longer"),
     *("settings.name", "settings.value", "step_marks.kind", "run_facts.kind"),
@@ -32,15 +33,13 @@ TEAMS_NAMES = {
         "shrink_steps.last_result",
     ),
     *("rubrics.name", "rubrics.body", "properties.body", "criteria.version", "panels.body"),
+    *("stream", "streams.name", "alerts.scope"),
 }
 PATTERNS = {"redactions.wanted"}  # One that spells out a value is never stored.
-NUMBERS = {"blocks.body"}
+NUMBERS = {"blocks.body", "watched_files.inode"}
 # The real rows that the test writes first put the marker in these.
 PLANTED_BY_USE = {"criteria.name", "criteria.body", "strata.kind", "runs.details", "field_counts.field"}
-# These are made of keys and slices that outputs have. The tests of alerts put markers in them.
-PLANTED_BY_USE |= {"shapes.marks", "signal_hours.counts", "alerts.body"}
-DIGESTS |= {"alerts.id", "alert_id"}
-TEAMS_NAMES |= {"alerts.scope"}
+PLANTED_BY_USE |= {"shapes.marks", "signal_hours.counts", "alerts.body"}  # By the tests of alerts.
 RECORDS = {"bodies.record", "calls.request"}
 
 
