@@ -92,7 +92,7 @@ class Replay:
         self.store, self.scope = store, scope
         self.alerts: dict[str, Stored] = {}
         self.points: dict[Signal, list[Point]] | None = defaultdict(list) if charted else None
-        self.watched: dict[Signal, Watched] = {}  # Those of the last hour.
+        self.watched: dict[Signal, Watched] = {}  # By the latest rubric.
         self.has_history = False
         self._checkpoint, self._plans = _Checkpoint(), dict[object, Plan]()
 
@@ -143,7 +143,7 @@ class Replay:
                         self._raise(plan, row, each, tracker, raised)
                     if tracker.alert:
                         reached[tracker.alert] = each
-            self.watched = {each.signal: each for each in watched} if row is rows[-1] else self.watched
+        self.watched = {each.signal: each for each in plans[rows[-1].run_id].signals} if rows else {}
         self.has_history = any(
             trackers[each].detector.threshold(0) is not None for each in self.watched if each in trackers
         )

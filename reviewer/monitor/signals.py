@@ -75,6 +75,7 @@ class Plan:
         self._checks, self._rules = checks_in(description), properties_in(description)
         self.basis = _version([description, sorted(self._usual)])
         self._fixed = [each for each in self._signals(description) if not self._ignores(each.signal.pointer)]
+        self._enums = {each.key: each.among for each in self._fixed if each.signal.kind == "share"}
         self._found: dict[str, Watched] = {}  # Those of gold and graders, which only outputs tell of.
         self.values = lru_cache(maxsize=2048)(self._values)
 
@@ -83,6 +84,10 @@ class Plan:
             if "\t" in among and among not in self._found:
                 self._found[among] = self._told_of(among)
         return self._fixed + [self._found[among] for among in counts.n if "\t" in among]
+
+    @property
+    def signals(self) -> list[Watched]:
+        return [*self._fixed, *self._found.values()]
 
     def count(self, outputs: list[Seen]) -> Counts:
         families, critical = defaultdict(list), dict[str, float]()
@@ -141,7 +146,7 @@ class Plan:
                 signal = Signal("share", pointer, value, way=way, version=_version(sorted(values)))
                 cases = every.plus(shapes.VALUE, f"{pointer}={value}", negated=way == FALL)
                 cases = cases.plus("is", "json" if way == FALL else None)
-                yield Watched(signal, "parsed", f"{shapes.VALUE} {pointer}={value}", cases)
+                yield Watched(signal, f"enum {pointer}", f"{shapes.VALUE} {pointer}={value}", cases)
 
     def _told_of(self, among: str) -> Watched:
         way, _, rest = among.partition("\t")
@@ -172,7 +177,8 @@ class Plan:
         for code, _ in outcome.findings:
             found.get(self._among(code), {})[f"code {code}"] = 1
         if shape:
-            found["parsed"] = dict.fromkeys(shapes.against(shape, self._usual) - {shapes.PARSED}, 1)
+            for mark in shapes.against(shape, self._usual):
+                found.setdefault(self._enums.get(mark, "parsed"), {})[mark] = 1
         own = [(f"accuracy\t{field}", wrong) for field, wrong in outcome.fields if not self._ignores(field)]
         found |= {key: {key: value} for key, value in (*own, *self._of_grades(outcome.grades))}
         return found

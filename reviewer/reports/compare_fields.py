@@ -43,9 +43,13 @@ def field_measures(db: Connection, frames: Sequence[Frame], ignored: Collection[
         parsed, own = np.array(list(map(bool, texts)), bool)[index], []
         for _, kind, name, mark in marks:
             (has := np.zeros(len(texts), bool))[found[mark]] = True
+            over = parsed
+            if kind == VALUE:  # Or a field that turned null would move every share too.
+                of_enum = (each for other, each in found.items() if other.startswith(mark.partition("=")[0] + "="))
+                over = np.isin(index, [place for each in of_enum for place in each])
             key = EXTRA_KEYS if kind == EXTRA else (SHARE if kind == VALUE else kind, name)
             bad = Term(kind, name or (ANY if has_schema else _commonest_extra(counts, usual)))
-            own.append(replace(frame.measure(*key, has[index], parsed, _PARSED, bad), of_failures=True))
+            own.append(replace(frame.measure(*key, has[index], over, _PARSED, bad), of_failures=True))
         measures.append(own)
     return measures
 
