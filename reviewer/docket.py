@@ -1044,7 +1044,9 @@ class Docket:
         for alert, what in acts.items():
             alerts.act(context, alert, what)
         found = alerts.evaluate(context.store, run) if acts else found
-        return context.result(found, lambda page: alerts.draw_alerts(page, found), status=found.status)
+        return context.result(
+            found, lambda page: alerts.draw_alerts(page, found, self._store.location), status=found.status
+        )
 
     def acknowledge(self, alert: "Alert | str", *, reviewer: str | None = None) -> None:
         """Close an alert, or the one with this id. It does not fire again while its present level lasts."""

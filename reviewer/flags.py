@@ -1,5 +1,6 @@
 """How a parameter of a Docket method becomes a command-line flag, and the flags that several commands share."""
 
+import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from inspect import Parameter, signature
@@ -74,6 +75,14 @@ TargetLike: TypeAlias = PathName | Callable[[Any], object]  # A target's file, o
 
 DEFAULT_STORE = "evaldocket.db"
 MOST_TRIALS = 100  # Of one regression, by default.
+
+
+def review_command(filter: str, store: str | None, screen: str = "cases") -> str:
+    """What to type to open these cases."""
+    # A URL is left to EVALDOCKET_STORE: without its password it would not work, and with it, it must not be printed.
+    named = ["--store", store] if store and store != DEFAULT_STORE and "://" not in store else []
+    return shlex.join(["evaldocket", "review", *named, "--screen", screen, "--filter", filter])
+
 
 Store = Annotated[str, Flag("The store.", "PATH_OR_URL", envvar="EVALDOCKET_STORE")]
 Json = Annotated[bool, Flag("Print one JSON value.")]

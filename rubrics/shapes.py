@@ -20,6 +20,7 @@ ABSENCES = NULL, EMPTY, MISSING = "null", "empty", "missing"
 EXTRA, VALUE = "extra", "value"
 PARSED, KEY, OBJECT = "parsed", "key", "object"
 UNNAMED = "unnamed"  # The object at this pointer has keys that are not listed.
+_NUMBERS = frozenset((int, float, bool))
 _DEEPEST, _MOST_FIELDS, _MOST_VALUES, _LONGEST_KEY, _MOST_ITEMS = 5, 200, 50, 100, 1000
 
 
@@ -129,7 +130,9 @@ class Shaper:
             for key, member in own.members.items():
                 if key not in value:
                     marks.add(f"{MISSING} {member.place}")
-                elif member.values or type(value[key]) not in (int, float, bool):
+                elif member.values or (
+                    type(item := value[key]) not in _NUMBERS and not (type(item) is str and item.strip())
+                ):
                     self._mark(member, value[key], marks)
             if own.declared is not None and not own.declared.issuperset(value):
                 extra = (own.place + pointer([key]) for key in value if key not in own.declared)

@@ -1,12 +1,12 @@
 """The `alerts` command's job, a person's acts on an alert, and what charts and other jobs need of alerts."""
 
-import shlex
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from evaldocket.context import Context
+from evaldocket.flags import review_command
 from evaldocket.monitor.alerts_replay import Point, Raised, Replay, runs_of
 from evaldocket.monitor.signals import FAIL, Kind, Signal
 from evaldocket.results import Hidden, IfSet, Model, Result, Slice
@@ -231,16 +231,7 @@ def _sentence(raised: Raised, before: Estimate, after: Estimate) -> str:
     return f"{title} {way}{was} to {share(after.value)} since {since}{where}."
 
 
-def alert_lines(alert: Alert) -> Iterator[str]:
-    yield f"Alert {alert.id}: {alert.text}"
-    yield f"  {_command(alert)}"
-
-
-def _command(alert: Alert) -> str:
-    return f"evaldocket review --screen cases --filter {shlex.quote(alert.filter)}"
-
-
-def draw_alerts(page: Page, found: AlertsResult) -> None:
+def draw_alerts(page: Page, found: AlertsResult, store: str | None = None) -> None:
     count, several = sum(each.state == "open" for each in found.alerts), len({each.run for each in found.alerts}) > 1
     if count:
         page.say(f"{plural(count, 'open alert')}, among {plural(found.signals, 'signal')}.", "error")
@@ -257,7 +248,7 @@ def draw_alerts(page: Page, found: AlertsResult) -> None:
         )
         page.say(alert.text, link=alert.filter)
         if alert.state == "open":
-            page.add([(_command(alert), "key")])
+            page.add([(review_command(alert.filter, store), "key")])
     if count:
         page.add([])
         page.say("`evaldocket alerts --acknowledge ID` silences one at its present level.", "dim")

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable
 
-from evaldocket.monitor.alerts import alert_lines, in_order, raise_silence_alert
+from evaldocket.flags import review_command
+from evaldocket.monitor.alerts import in_order, raise_silence_alert
 from evaldocket.monitor.alerts_replay import Replay
 from evaldocket.monitor.notify import Notifier
 from evaldocket.store import alerts, hours
@@ -46,7 +47,7 @@ class Alerting:
         if new and self._notifier:
             self._notifier.wake()
         for alert in new:
-            self._say("\n".join(alert_lines(alert)))
+            self._say(f"Alert {alert.id}: {alert.text}\n  {review_command(alert.filter, self._store.name)}")
         self._pass_on_troubles()
 
     def close(self) -> None:

@@ -1,11 +1,10 @@
 """A release decision as text, for a terminal or a pull request. Each check is one sentence."""
 
 import re
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from evaldocket.flags import DEFAULT_STORE
+from evaldocket.flags import review_command
 from evaldocket.reports.gate import (
     ESCALATE,
     FOUND,
@@ -290,10 +289,7 @@ _HEADINGS: dict[Level, str] = {
 
 
 def _command(check: Check, store: str | None) -> str | None:
-    # A URL is left to EVALDOCKET_STORE: without its password it would not work, and with it, it must not be printed.
-    named = ["--store", store] if store and store != DEFAULT_STORE and "://" not in store else []
-    words = ["evaldocket", "review", *named, "--screen", check.screen]
-    return None if check.cases is None else shlex.join([*words, "--filter", str(check.cases)])
+    return None if check.cases is None else review_command(str(check.cases), store, check.screen)
 
 
 def _sections(decided: GateResult) -> dict[Level, list[Reason]]:
