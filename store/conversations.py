@@ -62,8 +62,9 @@ class Turns:
         return families.assign(self._db, [*members, *links])[: len(members)]
 
     def settle(self) -> None:
-        for n, beside in self._moving.items():
-            families.move(self._db, n, beside)
+        if not self._turns:
+            return
+        families.move(self._db, self._moving)
         for n, record in cases.records_of(self._db, self._cases.keys() - self._new.keys()).items():
             changed = {"case_digest": self._cases[n], "evidence": _evidence(record.evidence(), self._cases[n])}
             self._db.execute(update(outputs).where(outputs.c.id == n).values(changed))

@@ -1,13 +1,15 @@
 """Families: cases joined by a shared name, an identical input, or a shrink."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from evaldocket.store import blocks, hours, journal, splits
 from evaldocket.store.columns import insert_rows, rows_with
 from evaldocket.store.models import cases, family_names, outputs
 from evaldocket.store.models import splits as family_splits
+
+_HAS_OUTPUTS = "EXISTS (SELECT 1 FROM outputs WHERE outputs.family_id = cases.family_id)"
 
 
 def assign(db: Connection, members: Sequence[tuple[int, bytes, str | None]]) -> list[int]:
@@ -53,19 +55,34 @@ def adopt(db: Connection, output_id: int, digests: set[bytes]) -> None:
     insert_rows(db, cases, [{"digest": digest, "family_id": min(found)} for digest in digests - known.keys()])
 
 
-def move(db: Connection, output_id: int, beside: int) -> None:
-    """Take an output out of the family of its input, into that of another output. Its split goes with it."""
-    old, new = (db.execute(select(outputs).where(outputs.c.id == n)).one() for n in (output_id, beside))
-    if (leaving := old.family_id) == new.family_id:
+def move(db: Connection, beside: Mapping[int, int]) -> None:
+    """Take each output out of the family of its input, into that of another output. Its split goes with it."""
+    found = rows_with(db, outputs, "id family_id case_digest", {*beside, *beside.values()})
+    family, case = {n: family for n, family, _ in found}, {n: digest for n, _, digest in found}
+    has_split = {n for (n,) in rows_with(db, family_splits, "family_id", set(family.values()))}
+    moving = {n: other for n, other in beside.items() if family[n] != family[other]}
+    with_split = {n for n, other in moving.items() if has_split & {family[n], family[other]}}
+    # One with a split is a family of its own for a moment, so that joining it settles the two splits.
+    moves = [{"output": n, "to": -n if n in with_split else family[other]} for n, other in moving.items()]
+    if not moves:
         return
-    if db.scalar(select(outputs.c.id).where(outputs.c.family_id == leaving, outputs.c.id != output_id).limit(1)):
-        leaving = -output_id  # A family of its own, for a moment.
-        db.execute(update(outputs).where(outputs.c.id == output_id).values(family_id=leaving))
-        its_split = db.execute(select(family_splits).where(family_splits.c.family_id == old.family_id))
-        insert_rows(db, family_splits, [row._asdict() | {"family_id": leaving} for row in its_split])
-    else:
-        db.execute(delete(cases).where(cases.c.digest == old.case_digest, cases.c.family_id == leaving))
-    _join(db, new.family_id, leaving)
+    db.execute(update(outputs).where(outputs.c.id == bindparam("output")).values(family_id=bindparam("to")), moves)
+    _forget(db, list(moving))
+    for n in with_split:
+        its_split = db.execute(select(family_splits).where(family_splits.c.family_id == family[n]))
+        insert_rows(db, family_splits, [row._asdict() | {"family_id": -n} for row in its_split])
+        _join(db, family[moving[n]], -n)
+    last_out = {family[n]: n for n in moving}
+    for (kept,) in rows_with(db, cases, "family_id", last_out, _HAS_OUTPUTS):
+        last_out.pop(kept, None)
+    # A family that is left empty hands on its names and its shrinks, but not the input, which is anybody's.
+    if ends := [{"old": old, "to": family[moving[n]], "input": case[n]} for old, n in last_out.items()]:
+        old = bindparam("old")
+        db.execute(delete(cases).where(cases.c.digest == bindparam("input"), cases.c.family_id == old), ends)
+        db.execute(delete(family_splits).where(family_splits.c.family_id == old), ends)
+        renumbered = [{"old": each["old"], "to": each["to"]} for each in ends]
+        for table in (cases, family_names):
+            db.execute(update(table).where(table.c.family_id == old).values(family_id=bindparam("to")), renumbered)
 
 
 def names_of(db: Connection, family_ids: set[int]) -> dict[int, str]:
@@ -90,8 +107,12 @@ def find(db: Connection, name: str) -> int | None:
 
 def _join(db: Connection, kept: int, absorbed: int) -> None:
     splits.join(db, kept, absorbed)
-    blocks.forget(db, moved := db.scalars(select(outputs.c.id).where(outputs.c.family_id == absorbed)).all())
-    for start in range(0, len(moved), 5000):
-        hours.forget(db, moved[start : start + 5000])  # A family counts once in an hour.
+    _forget(db, db.scalars(select(outputs.c.id).where(outputs.c.family_id == absorbed)).all())
     for table in (cases, outputs, family_names):
         db.execute(update(table).where(table.c.family_id == absorbed).values(family_id=kept))
+
+
+def _forget(db: Connection, moved: Sequence[int]) -> None:
+    blocks.forget(db, moved)
+    for start in range(0, len(moved), 5000):
+        hours.forget(db, moved[start : start + 5000])  # A family counts once in an hour.

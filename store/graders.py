@@ -1,20 +1,32 @@
 """What is known of a grader apart from its grades, and panels as they were fitted."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import Connection, delete, insert, select
 
+from evaldocket.rubrics.record import CONVERSATION, Record
 from evaldocket.rubrics.values import Json, pack, unpack
 from evaldocket.store import journal
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.database import Store
-from evaldocket.store.models import cases, grader_examples, outputs, panels, retired
+from evaldocket.store.models import cases, grader_examples, outputs, panels, retired, slices
 from evaldocket.store.models import journal as logged
+from evaldocket.store.rows import digests_of
 from evaldocket.store.splits import LOOK
 
 REGRADED, CHANGED, _RESTORED = "grade --fresh", "grader changed", "restore grader"
 _PATIENCE = 5.0  # A report is not held up for long by a store that somebody else has locked.
+
+
+def cases_of(db: Connection, examples: Sequence[dict[str, Json]]) -> set[bytes]:
+    """A case of each example's family. That of a conversation's turn is not known by the input alone."""
+    if not (
+        found := {content: case for case, content in (digests_of(Record(e["input"], e["output"])) for e in examples)}
+    ):
+        return set()
+    turns = select(outputs.c.family_id).join(slices).where(slices.c.name == CONVERSATION, outputs.c.content.in_(found))
+    return {*found.values(), *db.scalars(select(cases.c.digest).where(cases.c.family_id.in_(turns)))}
 
 
 def keep_examples(db: Connection, grader: str, case_digests: Collection[bytes]) -> None:

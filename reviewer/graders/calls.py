@@ -149,7 +149,7 @@ def asked_in(db: Connection, run: Run, criterion: Criterion) -> int:
 
 
 def refuse_sealed_examples(db: Connection, grader: Grader) -> None:
-    if not splits.is_unsealed(db) and splits.sealed_among(db, {digest(each["input"]) for each in grader.examples}):
+    if not splits.is_unsealed(db) and splits.sealed_among(db, graders.cases_of(db, grader.examples)):
         raise DocketError(
             "Some of the grader's examples are in the holdout. Export them anew, or give --unseal REASON."
         )
@@ -203,7 +203,7 @@ def grade(
     on_start(again)
     if grader.examples:
         with store.write() as db:
-            graders.keep_examples(db, grader.name, [digest(each["input"]) for each in grader.examples])
+            graders.keep_examples(db, grader.name, graders.cases_of(db, grader.examples))
 
     def jobs() -> Iterator[_Job]:
         after = 0

@@ -13,7 +13,7 @@ from evaldocket.importer.prepare import Accepted
 from evaldocket.importer.verdicts import Counts, RunCriteria, Tallies
 from evaldocket.rubrics.criteria import UNWRITTEN, Criterion, fold, name_key
 from evaldocket.rubrics.errors import RecordError
-from evaldocket.rubrics.record import Record, tokens_of
+from evaldocket.rubrics.record import CONVERSATION, Record, tokens_of
 from evaldocket.store import catalog, ingest, names, shrinks, usage
 from evaldocket.store.database import Store
 from evaldocket.store.ingest import Scale, Stored
@@ -261,7 +261,10 @@ class Validator:
         run.criteria.learn(record)
         if record.extras and len(self.unknown_keys) < 1000:
             self.unknown_keys |= {
-                key: None for key, value in record.extras.items() if key != "tokens" or not tokens_of(value)
+                key: None
+                for key, value in record.extras.items()
+                if key != "tokens" or not tokens_of(value)
+                if key != CONVERSATION or key not in record.all_slices()
             }
         return not (first or old)
 

@@ -170,7 +170,7 @@ class _Sampler:
         if judge.examples:
             with self._store.write() as db:
                 calls.refuse_sealed_examples(db, judge)
-                graders.keep_examples(db, judge.name, [digest(each["input"]) for each in judge.examples])
+                graders.keep_examples(db, judge.name, graders.cases_of(db, judge.examples))
         self._criterion_id, self._key = found, f"sample {digest([self._stream, found, judge.name]).hex()}"
         self._progress = _Progress(**json.loads(self._store.setting(self._key) or "{}"))
         return True

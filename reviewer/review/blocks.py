@@ -91,8 +91,11 @@ class Side:
 
     @property
     def start(self) -> int:
-        """The block to open on: the first user turn."""
-        return next((n for n, block in enumerate(self.blocks) if block.role == "user"), 0)
+        """The block to open on: the first user turn, or what follows the turns of earlier outputs."""
+        first = next((n for n, block in enumerate(self.blocks) if block.role == "user"), 0)
+        return next(
+            (n for n, block in enumerate(self.blocks[first:], first) if block.pointer or block.role not in TURNS), 0
+        )
 
 
 def _leads_into(pointer: str, place: str) -> bool:

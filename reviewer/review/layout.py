@@ -11,6 +11,7 @@ from evaldocket.rubrics.checks.findings import Finding
 from evaldocket.rubrics.criteria import CANT_TELL, Criterion
 from evaldocket.rubrics.record import PARALLEL
 from evaldocket.rubrics.values import Json, as_text, pointer
+from evaldocket.rubrics.wording import plural
 from evaldocket.store.queries.cases import Case, Question
 
 _KINDS = {"system": "system", "developer": "system", "user": "user", "human": "user", "tool": "tool"}
@@ -214,7 +215,7 @@ def _asked_side(case: Case, visibility: Visibility) -> Side:
         )
         blocks = [whole] if steps else chat_blocks(record.input) or [whole]
         if case.earlier:
-            whole.title = "input of this turn"
+            whole.title = f"input, after {plural(len(case.earlier), 'earlier turn')}"
             blocks[:0] = _earlier_turns(case)
     blocks += steps
     if visibility.sides:

@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import Connection, delete, select, tuple_, update
 
 from evaldocket.rubrics.filters import Filter, FilterError
-from evaldocket.rubrics.values import pack, unpack
+from evaldocket.rubrics.values import digest, pack, unpack
 from evaldocket.store import alerts, attachments, catalog, hours, journal, search, shapes, splits
 from evaldocket.store.database import Store, upsert
 from evaldocket.store.erase import leftovers, tombstones
@@ -128,7 +128,9 @@ def _look_around(db: Connection, made: Plan, only_runs: set[int], in_input: set[
         inputs.update(row.case_digest for row in rows)
         made.named_so.update(row.id for row in rows if made.sought.any_in(row.name))
         made.digests.update(row.content for row in rows)
-        made.digests.update(row.case_digest for row in rows if row.id in (in_input or ()))
+        holding = [row.id for row in rows if row.id in (in_input or ())]  # A turn's case is more than its input.
+        made.digests.update(digest(case.record.input) for case in cases.each(db, holding) if not case.purged)
+        made.digests.update(row.case_digest for row in rows if row.id in holding)
         run_ids.update(row.run_id for row in rows)
         kin = select(outputs.c.id, outputs.c.case_digest).where(outputs.c.purged.is_(None))
         kin = kin.where(outputs.c.family_id.in_({row.family_id for row in rows}))

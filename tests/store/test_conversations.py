@@ -8,7 +8,7 @@ import pytest
 from evaldocket import Docket
 from evaldocket.review.layout import lay_out
 from evaldocket.review.visibility import Visibility
-from evaldocket.store import families
+from evaldocket.store import families, graders, splits
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import select_from
 from tests.support import write_lines
@@ -90,8 +90,6 @@ def test_an_opening_turn_that_leaves_its_family_keeps_its_split_and_the_family_i
     docket.add(talk("a", "Hi"), run="first")
     docket.add(talk("b", "Hi"), run="second")
     with store.write() as db:
-        from evaldocket.store import splits
-
         splits.assign(db, {1: "dev"})
     docket.add(talk("a", "Hi", "More"), run="first")
     assert grouped(store) == ["a1a2", "b1"] and {case.split for case in loaded(store).values()} == {"dev"}
@@ -138,3 +136,18 @@ def test_a_session_or_a_thread_is_a_conversation(docket, store, tool):
     docket.add(Path(write_lines("traces.jsonl", map(row, ROWS[::-1]))), run="first", format=tool)
     assert grouped(store) == ["a1a2a3", "b1b2b3", "c1d1"]
     assert [turn.input for turn in loaded(store)["b3"].earlier] == ["Hi", "My bill"]
+
+
+def test_a_purged_turns_input_is_not_stored_again_with_another_output(docket):
+    docket.add(talk("a", "Hi", "I am Zebulon"), run="first")
+    docket.purge(filter="Zebulon", reason="asked", yes=True)
+    docket.add([row | {"output": "Noted"} for row in talk("b", "Hello", "I am Zebulon")], run="second")
+    assert "Zebulon" not in json.dumps(list(docket.records()))
+
+
+def test_a_grader_that_was_shown_a_turn_has_seen_its_conversation(docket, store):
+    docket.add(ROWS, run="first")
+    with store.write() as db:
+        graders.keep_examples(db, "judge", graders.cases_of(db, [{"input": "My bill", "output": "Re: My bill"}]))
+        shown = graders.families_shown(db)["judge"]
+    assert set(shown) == {loaded(store)["b1"].family_id}

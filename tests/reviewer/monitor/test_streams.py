@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from evaldocket import DocketError
-from tests.support import REFUND, refund, write_lines
+from tests.support import REFUND, refund, simulated_target, write_lines
 
 TODAY = str(datetime.now(UTC).date())
 
@@ -109,3 +109,9 @@ def test_status_gives_a_stream_one_line_and_pickers_list_its_days_last(docket):
     said = str(docket.status())
     assert "6  prod, a stream of 3 days from 2026-03-01 to 2026-03-03" in said and "prod/" not in said
     assert docket.run_names()[:3] == ["prod", "candidate", "prod/2026-03-03"]
+
+
+def test_run_makes_no_call_for_a_run_that_has_a_streams_name(docket, tmp_path):
+    watch(docket, day("2026-03-01", 3))
+    with pytest.raises(DocketError, match="only `watch` writes"):
+        docket.run(rubric=REFUND, target=simulated_target(tmp_path), run="prod", from_run="prod")
