@@ -14,9 +14,9 @@ from evaldocket.rubrics.record import CONVERSATION
 from evaldocket.rubrics.values import digest
 from evaldocket.store import families
 from evaldocket.store.columns import rows_with
+from evaldocket.store.incoming import Checked, Incoming, Turn
 from evaldocket.store.models import family_names, outputs, runs, slices
 from evaldocket.store.queries import cases
-from evaldocket.store.rows import Checked, Incoming, Turn
 
 _AT_ONCE = 1000
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import Connection, bindparam, delete, func, select, update
+from sqlalchemy import Connection, Integer, bindparam, delete, func, select, update
 
 from evaldocket.store import blocks, hours, journal, splits
 from evaldocket.store.columns import insert_rows, rows_with
@@ -77,7 +77,7 @@ def move(db: Connection, beside: Mapping[int, int]) -> None:
         last_out.pop(kept, None)
     # A family that is left empty hands on its names and its shrinks, but not the input, which is anybody's.
     if ends := [{"old": old, "to": family[moving[n]], "input": case[n]} for old, n in last_out.items()]:
-        old = bindparam("old")
+        old = bindparam("old", type_=Integer)
         db.execute(delete(cases).where(cases.c.digest == bindparam("input"), cases.c.family_id == old), ends)
         db.execute(delete(family_splits).where(family_splits.c.family_id == old), ends)
         renumbered = [{"old": each["old"], "to": each["to"]} for each in ends]

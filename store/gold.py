@@ -11,6 +11,7 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.policy import gold_in, properties_in
 from evaldocket.rubrics.values import Json, canonical, pack, unpack
 from evaldocket.store import blocks, catalog, redaction, rows
+from evaldocket.store.incoming import gold_key
 from evaldocket.store.models import bodies, gold_edits, outputs
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.cases import Case
@@ -43,12 +44,12 @@ def carry_forward(db: Connection, run_id: int) -> int:
     edited = select(outputs.c.family_id, outputs.c.case_digest, gold_edits).select_from(gold_edits.join(outputs))
     replaced, latest = defaultdict(set), {}
     for edit in db.execute(edited.where(outputs.c.purged.is_(None)).order_by(gold_edits.c.id)):
-        replaced[edit.case_digest].add(rows.gold_key(unpack(edit.before)))
+        replaced[edit.case_digest].add(gold_key(unpack(edit.before)))
         latest[edit.case_digest] = edit
     count, unedited = 0, outputs.c.id.not_in(select(gold_edits.c.output_id))
     for case_digest, edit in latest.items():
         gold, same = unpack(edit.after), (outputs.c.family_id == edit.family_id, outputs.c.case_digest == case_digest)
-        stale = replaced[case_digest] - {rows.gold_key(gold)}
+        stale = replaced[case_digest] - {gold_key(gold)}
         found = db.execute(select(outputs.c.id, outputs.c.gold_key).where(*same, outputs.c.run_id == run_id, unedited))
         if output_ids := [n for n, key in found if key in stale]:
             change(db, output_ids, edit.reviewer, gold)
@@ -71,7 +72,7 @@ def change(db: Connection, output_ids: list[int], reviewer: str, given: Json) ->
         row = (
             update(outputs)
             .where(outputs.c.id == case.id)
-            .values(field_set_id=rows.set_ids(db, [now.counts()])[0], gold_key=rows.gold_key(gold))
+            .values(field_set_id=rows.set_ids(db, [now.counts()])[0], gold_key=gold_key(gold))
         )
         import_id, position = db.execute(row.returning(outputs.c.import_id, outputs.c.position)).one()
         placed = [Placed(case.id, case.run_id, import_id, position, findings)]

@@ -10,9 +10,9 @@ from evaldocket.rubrics.values import Json, pack, unpack
 from evaldocket.store import journal
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.database import Store
+from evaldocket.store.incoming import digests_of
 from evaldocket.store.models import cases, grader_examples, outputs, panels, retired, slices
 from evaldocket.store.models import journal as logged
-from evaldocket.store.rows import digests_of
 from evaldocket.store.splits import LOOK
 
 REGRADED, CHANGED, _RESTORED = "grade --fresh", "grader changed", "restore grader"

@@ -29,6 +29,7 @@ from evaldocket.store import (
 from evaldocket.store import rows as stored_rows
 from evaldocket.store.columns import insert_rows, rows_with
 from evaldocket.store.erase import tombstones
+from evaldocket.store.incoming import Checked, Identity, Incoming, digests_of
 from evaldocket.store.labels import settle
 from evaldocket.store.models import (
     answers,
@@ -44,7 +45,7 @@ from evaldocket.store.models import (
 )
 from evaldocket.store.models import votes as votes_table
 from evaldocket.store.queries import cases, counts
-from evaldocket.store.rows import BodyRow, Checked, GradeRow, Identity, Incoming, OutputRow, SliceRow, digests_of
+from evaldocket.store.rows import BodyRow, GradeRow, OutputRow, SliceRow
 from evaldocket.store.tasks import Placed, TaskWriter, bring_forward
 
 Scale: TypeAlias = tuple[str, str, str]  # A run, a criterion's `name_key`, and a grader that gives it scores.

@@ -38,8 +38,8 @@ from evaldocket.store.models import (
     tags,
     votes,
 )
-from evaldocket.store.search import Phrase
 from evaldocket.store.votes import DEFER, NOTE, VOTE
+from evaldocket.store.words import Phrase
 
 # Notes, those written with votes included, and which outputs a reviewer has read. All of it is appended.
 

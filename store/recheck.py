@@ -16,11 +16,12 @@ from evaldocket.store.catalog import Run, RunCriterion
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.database import Store, upsert
 from evaldocket.store.grades import ASKED, set_criteria
+from evaldocket.store.incoming import facts_of_files, slices_of
 from evaldocket.store.ingest import add_slices, count_outputs
 from evaldocket.store.labels import RULE, settle
 from evaldocket.store.models import answers, bodies, field_counts, grades, outputs, runs, settings, slices, tasks
 from evaldocket.store.queries import cases
-from evaldocket.store.rows import GradeRow, slices_of
+from evaldocket.store.rows import GradeRow
 from evaldocket.store.tasks import Placed, TaskWriter, bring_forward
 
 if TYPE_CHECKING:
@@ -186,7 +187,7 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
             add_slices(db, sliced)
             _replace_scores(db, assessed)
             shapes.replace(db, shaped)
-            usage.add(db, [(run.id, *fact) for fact in usage.of_files(rubric.files_read())])
+            usage.add(db, [(run.id, *fact) for fact in facts_of_files(rubric.files_read())])
         after = max(records)
         done.outputs += len(batch)
         done.failing += sum(bool(output.findings) for output in batch)

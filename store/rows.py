@@ -1,39 +1,15 @@
-"""An output on its way into the store, and the rows that are written in bulk."""
+"""The rows that are written in bulk. Each key is a column of the table, and mypy checks every value."""
 
-import hashlib
 from collections.abc import Sequence
-from typing import NamedTuple, Self, TypeAlias, TypedDict
+from typing import TypedDict
 
 from sqlalchemy import Connection, insert, select
 
-from evaldocket.rubrics.checks.findings import Assessment, Finding, stopped
-from evaldocket.rubrics.checks.gold import Counts, as_value
-from evaldocket.rubrics.record import CONVERSATION, Grade, Note, Record, Vote, seconds_of, tokens_of
-from evaldocket.rubrics.values import Json, digest, pack
-from evaldocket.store import search
+from evaldocket.rubrics.checks.gold import Counts
+from evaldocket.rubrics.values import digest
 from evaldocket.store.columns import insert_rows
+from evaldocket.store.incoming import OutputFacts
 from evaldocket.store.models import field_counts, field_sets
-
-# The rows that are written in bulk. Each key is a column of the table, and mypy checks every value.
-
-
-class OutputFacts(TypedDict):
-    """The part of an output's row that is known before the store is locked."""
-
-    position: int
-    sound: bool
-    repaired_valid: bool | None
-    stop: str | None
-    invalid_request: bool
-    gold_key: int | None
-    moment: float | None
-    latency_us: int | None
-    cold: bool | None
-    retries: int | None
-    tokens_in: int | None
-    tokens_out: int | None
-    evidence: bytes | None
-    longer: str | None
 
 
 class OutputRow(OutputFacts):
@@ -130,125 +106,3 @@ def set_ids(db: Connection, compared: Sequence[Counts]) -> list[int | None]:
         ]
         insert_rows(db, field_counts, rows)
     return [ids[digests[tuple(counts.items())]] if counts else None for counts in compared]
-
-
-def gold_key(gold: Json) -> int | None:
-    return None if gold is None else int.from_bytes(digest(as_value(gold))[:4]) >> 1
-
-
-# An output on its way into the store, as plain values. What costs time is worked out before the store is locked.
-
-Identity: TypeAlias = tuple[str, str, int]  # Run, id, attempt.
-
-
-def digests_of(record: Record) -> tuple[bytes, bytes]:
-    """Of its input, and of its input and output together."""
-    case_digest, output = digest(record.input), record.output
-    said = b"\0" + output.encode("utf-8", "surrogatepass") if type(output) is str else b"\1" + digest(output)
-    return case_digest, hashlib.sha256(case_digest + said).digest()[:16]
-
-
-class Turn(NamedTuple):
-    """A record that has a conversation's id."""
-
-    conversation: str
-    told: bytes | None  # The digest of its case, where it repeats the earlier turns itself.
-
-    @classmethod
-    def of(cls, record: Record) -> Self | None:
-        if not (conversation := record.all_slices().get(CONVERSATION)):
-            return None
-        told = record.turns_told()
-        return cls(conversation, digest(told if told[1:] else record.input) if told else None)
-
-
-class Checked(NamedTuple):
-    """What else is stored of an output that is new."""
-
-    findings: list[Finding]
-    fields: Counts
-    slices: dict[str, str]
-    repaired: bytes | None
-    family: str | None
-    turn: Turn | None
-    words: str
-    facts: OutputFacts
-    seen: tuple[tuple[str, str, str], ...]  # What it adds to its run's facts.
-    attachments: list[str]
-    shape: str | None
-
-    @classmethod
-    def of(cls, record: Record, found: Assessment, shape: str, salt: str) -> Self:
-        identity, latency = (record.run, record.id, record.attempt), record.latency_ms
-        tokens_in, tokens_out = tokens_of(record.extras.get("tokens")) or (None, None)
-        return cls(
-            findings=found.findings,
-            fields=found.fields,
-            slices=slices_of(record, found.slices),
-            repaired=None if found.repaired is None else pack(found.repaired),
-            family=record.family,
-            turn=Turn.of(record),
-            words=search.words_of(record),
-            facts={
-                "position": int.from_bytes(hashlib.sha256(f"{salt}{identity!a}".encode()).digest()[:8]) >> 2,
-                "sound": not stopped(found.findings),
-                "repaired_valid": found.repaired_valid,
-                "stop": None if record.stop == "complete" else record.stop,
-                "invalid_request": not record.intended_valid,
-                "gold_key": gold_key(record.gold),
-                "moment": seconds_of(record.time) if record.time else None,
-                "latency_us": round(latency * 1000) if latency is not None and 0 <= latency < 1e12 else None,
-                "cold": record.cold,
-                "retries": record.retries or None,
-                "tokens_in": tokens_in,
-                "tokens_out": tokens_out,
-                "evidence": record.evidence(),
-                "longer": record.longer(),
-            },
-            seen=found.seen,
-            attachments=record.attachments,
-            shape=shape,
-        )
-
-
-class Incoming(NamedTuple):
-    """A prepared record."""
-
-    run: str
-    name: str
-    attempt: int
-    case_digest: bytes
-    content: bytes
-    body: bytes
-    grades: list[Grade]
-    votes: list[Vote]
-    is_step: bool
-    checked: Checked | None
-    tags: list[str]
-    notes: list[Note]
-
-    @classmethod
-    def of(cls, record: Record, digests: tuple[bytes, bytes], checked: Checked | None) -> Self:
-        is_step, (case_digest, content) = record.shrunk_from is not None, digests
-        return cls(
-            run=record.run or "",
-            name=record.id or "",
-            attempt=record.attempt,
-            case_digest=case_digest,
-            content=content,
-            body=pack(record.to_json() if is_step else record.body()),
-            grades=record.grades,
-            votes=record.votes,
-            is_step=is_step,
-            checked=checked,
-            tags=record.tags,
-            notes=record.notes,
-        )
-
-    @property
-    def identity(self) -> Identity:
-        return self.run, self.name, self.attempt
-
-
-def slices_of(record: Record, computed: dict[str, str]) -> dict[str, str]:
-    return record.all_slices() | computed | {"origin": record.origin}

@@ -12,6 +12,7 @@ from evaldocket.rubrics.values import Json, digest, pack, unpack
 from evaldocket.store import calls, catalog, families, journal, redaction
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.database import upsert
+from evaldocket.store.incoming import Incoming
 from evaldocket.store.models import (
     decisions,
     imported_steps,
@@ -24,7 +25,7 @@ from evaldocket.store.models import (
     trials,
 )
 from evaldocket.store.queries.selection import Selection
-from evaldocket.store.rows import Incoming, StepRow
+from evaldocket.store.rows import StepRow
 
 INSIDE, OUTSIDE, UNDECLARED = "inside", "outside", "undeclared"
 SHRUNK, IMPORTED, MET = "shrunk", "imported", "met"

@@ -1,37 +1,15 @@
 """What a run's outputs and checks were seen to use: kinds of step, tools, contexts and files."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, delete, select
 
 from evaldocket.rubrics.checks.needs import Seen
 from evaldocket.rubrics.file_reads import WRITTEN, changed
-from evaldocket.rubrics.record import MAX_NAME, Record
+from evaldocket.store.incoming import CONTEXT, FILE, STEP, TOOL
 from evaldocket.store.models import run_facts
-
-if TYPE_CHECKING:
-    pass
-
-
-Fact = tuple[str, str, str]  # A kind, a name and a value.
-
-_STEP, _TOOL, _CONTEXT, _FILE = "step", "tool", "context", "file"
-
-
-def of_record(record: Record) -> Iterator[Fact]:
-    for step in record.steps:
-        yield _STEP, step["kind"], ""
-        if step["kind"] in ("tool", "retrieval") and step.get("name"):
-            yield _TOOL, str(step["name"])[:MAX_NAME], ""
-    if record.contexts:
-        yield _CONTEXT, "", ""
-
-
-def of_files(files: Mapping[str, str]) -> list[Fact]:
-    return [(_FILE, name, was) for name, was in files.items() if len(name) <= MAX_NAME]
 
 
 def add(db: Connection, facts: Collection[tuple[int, str, str, str]]) -> None:
@@ -44,13 +22,13 @@ def add(db: Connection, facts: Collection[tuple[int, str, str, str]]) -> None:
 
 def seen_in(db: Connection, run_ids: Collection[int]) -> Seen:
     rows = db.execute(select(run_facts.c.kind, run_facts.c.name).where(run_facts.c.run_id.in_(run_ids))).all()
-    lists = [name for name, kind in (("steps", _STEP), ("contexts", _CONTEXT)) if any(row[0] == kind for row in rows)]
-    return Seen(lists, {name for kind, name in rows if kind == _TOOL})
+    lists = [name for name, kind in (("steps", STEP), ("contexts", CONTEXT)) if any(row[0] == kind for row in rows)]
+    return Seen(lists, {name for kind, name in rows if kind == TOOL})
 
 
 def files_of(db: Connection, run_id: int) -> dict[str, str]:
     """The files that its checks read, by their paths from the rubric's folder, with the hashes that they had."""
-    rows = select(run_facts.c.name, run_facts.c.value).where(run_facts.c.run_id == run_id, run_facts.c.kind == _FILE)
+    rows = select(run_facts.c.name, run_facts.c.value).where(run_facts.c.run_id == run_id, run_facts.c.kind == FILE)
     return {name: was for name, was in db.execute(rows) if was != WRITTEN}
 
 
@@ -59,4 +37,4 @@ def changed_files(db: Connection, run_id: int, folder: Path) -> list[str]:
 
 
 def forget_files(db: Connection, run_id: int) -> None:
-    db.execute(delete(run_facts).where(run_facts.c.run_id == run_id, run_facts.c.kind == _FILE))
+    db.execute(delete(run_facts).where(run_facts.c.run_id == run_id, run_facts.c.kind == FILE))

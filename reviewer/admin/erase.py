@@ -16,9 +16,9 @@ from evaldocket.store import catalog, journal, redaction, splits
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.erase import deletion, leftovers
 from evaldocket.store.erase import purge as purging
+from evaldocket.store.incoming import digests_of
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
-from evaldocket.store.rows import digests_of
 
 Confirm = Callable[[list[str]], None] | None  # It is told what would go, and raises to keep it.
 

@@ -21,7 +21,7 @@ from evaldocket.rubrics.values import MISSING, Json
 from evaldocket.rubrics.wording import brief, choose_from
 from evaldocket.store import attachments as stored
 from evaldocket.store.database import Store
-from evaldocket.store.rows import Incoming
+from evaldocket.store.incoming import Incoming
 
 if TYPE_CHECKING:
     from evaldocket.rubrics.redaction import Redactor

@@ -20,8 +20,7 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Grade, Record, Vote
 from evaldocket.rubrics.redacted_checks import as_far_as_possible
 from evaldocket.rubrics.shapes import Shaper
-from evaldocket.store import usage
-from evaldocket.store.rows import Checked, Incoming
+from evaldocket.store.incoming import Checked, Incoming, facts_of, facts_of_files
 
 if TYPE_CHECKING:
     from evaldocket.rubrics.redaction import Redactor, Replaced
@@ -53,10 +52,10 @@ def prepare(
         return redactor.assessment(check(each.raw[0]), *each.raw) if redactor and each.raw else check(each.record)
 
     assessed = [(each, assess(each) if each.is_new else None) for each in batch]
-    files, told = usage.of_files(rubric.files_read()) if rubric else [], set()
+    files, told = facts_of_files(rubric.files_read()) if rubric else [], set()
     for each, found in assessed:
         if found and (each.record.steps or each.record.contexts):
-            found.seen = tuple(set(usage.of_record(each.record)))
+            found.seen = tuple(set(facts_of(each.record)))
         if found and files and each.record.run not in told and each.record.shrunk_from is None:
             found.seen += tuple(files)
             told.add(each.record.run)

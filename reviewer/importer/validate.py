@@ -16,8 +16,8 @@ from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import CONVERSATION, Record, tokens_of
 from evaldocket.store import catalog, ingest, names, shrinks, usage
 from evaldocket.store.database import Store
+from evaldocket.store.incoming import Identity, digests_of
 from evaldocket.store.ingest import Scale, Stored
-from evaldocket.store.rows import Identity, digests_of
 from evaldocket.store.staging import Claim, Staging
 
 if TYPE_CHECKING:

@@ -21,12 +21,12 @@ from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.sampling import sample_of
 from evaldocket.stats.sheet import NONE, Floats, Ints, Mask
 from evaldocket.stats.subgroups import FAMILIES
-from evaldocket.store import catalog, search
+from evaldocket.store import catalog
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.queries import cases, samples
 from evaldocket.store.queries.cases import Case
 from evaldocket.store.queries.selection import Selection
-from evaldocket.store.search import BREAK
+from evaldocket.store.words import BREAK, words_of
 from evaldocket.text import Page, in_words, plural
 
 _DEPTH, _FIELDS, _WORDS, _WORDS_OF_A_CASE = 3, 60, 800, 2000
@@ -66,7 +66,7 @@ def conditions_on(cases: Iterable[Case]) -> Conditions:
                     numbers[f"size({path})"][row] = len(value)
                 elif type(value) in (int, float) and abs(value) < 2**53:
                     numbers[path][row] = value
-        said = [word for word in dict.fromkeys(search.words_of(case.record).split()) if word != BREAK]
+        said = [word for word in dict.fromkeys(words_of(case.record).split()) if word != BREAK]
         for word in said[:_WORDS_OF_A_CASE]:
             words[word].append(row)
 

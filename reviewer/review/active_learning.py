@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import as_text
-from evaldocket.store import catalog, names, search
+from evaldocket.store import catalog, names
 from evaldocket.store.catalog import RunCriterion
 from evaldocket.store.database import Connection, Store, StoreError
 from evaldocket.store.queries import cases, samples
 from evaldocket.store.queries.selection import Selection
+from evaldocket.store.words import words, words_of
 
 if TYPE_CHECKING:
     from evaldocket.stats.grader_models import ErrorModel, Graded
@@ -80,7 +81,7 @@ class Hunt:
                 others.pop(self._grader),
                 [record.output, *([record.versus["output"]] if record.versus else [])],
             )
-            text, reason = search.words_of(record)[:_CHARACTERS], search.words(own.reason[:_CHARACTERS])
+            text, reason = words_of(record)[:_CHARACTERS], words(own.reason[:_CHARACTERS])
             lengths, said = tuple(len(as_text(side)) for side in sides), {k: v.verdict for k, v in others.items()}
             found.append(Graded(case.id, text, reason, own.verdict, case.slices, lengths, said))
         return found

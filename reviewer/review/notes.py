@@ -17,14 +17,14 @@ from evaldocket.review.orders import SAMPLE, texts_of
 from evaldocket.review.visibility import Visibility
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import NOTE, Filter
-from evaldocket.store import names, notes, search, splits
+from evaldocket.store import names, notes, splits
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.notes import GivenTag
 from evaldocket.store.queries import cases, counts
 from evaldocket.store.queries import notes as stored_notes
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.queue.queue import PATIENCE
-from evaldocket.store.search import Phrase
+from evaldocket.store.words import Phrase, words
 from evaldocket.text import Line, Page, draw_tags, fit, plural, wrap
 
 STRETCH = 20  # Outputs read with no new tag, after which reading is said to turn up none.
@@ -85,9 +85,9 @@ class NotesResult(Result):
             return self
         from evaldocket.stats.similarity import groups
 
-        found = groups([search.words(note.text[:2000]) for note in loose])
+        found = groups([words(note.text[:2000]) for note in loose])
         return self._replace(
-            groups=tuple(Group(words=words, notes=[loose[n] for n in members]) for members, words in found)
+            groups=tuple(Group(words=shared, notes=[loose[n] for n in members]) for members, shared in found)
         )
 
 
@@ -100,7 +100,7 @@ class Notebook:
             self._sought = [term for term in chosen.terms if term.key is None or names.own_key(db, term) == NOTE]
             self.scope = Filter(tuple(term for term in chosen.terms if term not in self._sought))
             self._selection = Selection(db, self.scope)
-        if empty := [each for each in self._sought if each.value != "*" and not search.words(each.value).strip()]:
+        if empty := [each for each in self._sought if each.value != "*" and not words(each.value).strip()]:
             raise DocketError(f'"{empty[0].value}" has no letter or digit to search for.')
 
     def overview(self) -> NotesResult:

@@ -6,12 +6,12 @@ from contextlib import suppress
 from evaldocket.review.active_learning import Hunt
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
-from evaldocket.store import search
 from evaldocket.store.database import Store, StoreError
 from evaldocket.store.queries import cases, notes
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.queue.orders import AssignedQueue, PickedQueue, ReadingQueue
 from evaldocket.store.queue.queue import Queue
+from evaldocket.store.words import words_of
 
 # The order `varied`: one output of each kind in turn, so that few readings meet many kinds of failure.
 
@@ -64,9 +64,9 @@ def texts_of(store: Store, output_ids: list[int]) -> list[str]:
             for case in cases.each(db, output_ids[start : start + 100]):
                 facts = [f"{name}={value}" for name, value in case.slices.items()]
                 facts += [finding.property.code for finding in case.findings] * 3
-                words = search.words_of(case.record)
+                said = words_of(case.record)
                 half = _CHARACTERS // 2  # A long input must not crowd the output out.
-                kept = words if len(words) <= _CHARACTERS else f"{words[:half]} {words[-half:]}"
+                kept = said if len(said) <= _CHARACTERS else f"{said[:half]} {said[-half:]}"
                 texts.append(" ".join([kept, *(fact.replace(" ", "_") for fact in facts)]))
     return texts
 

@@ -26,7 +26,7 @@ from evaldocket.runner.targets.versions import some_of
 from evaldocket.store import calls, catalog, gold, grades, ingest, usage
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.erase.leftovers import PURGED
-from evaldocket.store.rows import digests_of
+from evaldocket.store.incoming import digests_of
 
 # A run under a rubric that redacts. The target and the checks get the raw text, which stays in memory.
 

@@ -18,6 +18,7 @@ from evaldocket.store.labels import INHERITED, RULING, SOURCE_LABEL
 from evaldocket.store.queries import cases
 from evaldocket.store.queue.holds import OUT
 from evaldocket.store.votes import CAST
+from evaldocket.store.words import words_of
 
 
 class Losses(NamedTuple):
@@ -81,7 +82,7 @@ def delete_run(db: Connection, run: Run) -> None:
 
 def delete_output(db: Connection, output_id: int) -> None:
     """To store another in its place. Nobody has worked on it."""
-    search.forget(db, [(n, search.words_of(record)) for n, record in cases.records_of(db, [output_id]).items()])
+    search.forget(db, [(n, words_of(record)) for n, record in cases.records_of(db, [output_id]).items()])
     its_strata = t.strata.c.id.in_(select(t.tasks.c.stratum_id).where(t.tasks.c.output_id == output_id))
     db.execute(update(t.strata).where(its_strata).values(size=t.strata.c.size - 1))
     blocks.forget(db, [output_id])
@@ -135,7 +136,7 @@ def _leave_index(db: Connection, run: Run) -> None:
     kept = select(t.bodies.c.output_id, t.bodies.c.record).join(t.outputs).order_by(t.bodies.c.output_id)
     kept = kept.where(t.outputs.c.run_id == run.id, t.outputs.c.purged.is_(None))
     for rows in db.execute(kept, execution_options={"yield_per": 100}).partitions():
-        search.forget(db, [(n, search.words_of(Record.from_body(unpack(body)))) for n, body in rows])
+        search.forget(db, [(n, words_of(Record.from_body(unpack(body)))) for n, body in rows])
 
 
 def _leave_cache(db: Connection, run: Run) -> None:

@@ -25,7 +25,7 @@ from evaldocket.store.columns import insert_rows
 from evaldocket.store.erase.scan import SearchPhrase, as_read, texts_of
 from evaldocket.store.erase.tombstones import ERASED_REPLY
 from evaldocket.store.erase.tombstones import PURGED as PURGED
-from evaldocket.store.search import Phrase, readable
+from evaldocket.store.words import Phrase, readable
 
 _STREAMED = {"yield_per": 100}
 # Figures are grouped and versioned by these, so a purge reports them and leaves them alone.

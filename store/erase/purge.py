@@ -42,6 +42,7 @@ from evaldocket.store.models import (
 )
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
+from evaldocket.store.words import words_of
 
 _SHOWN = 5
 
@@ -215,7 +216,7 @@ def _rename(db: Connection, ids: list[int]) -> None:
 def erase(db: Connection, ids: list[int], kept_slices: Collection[tuple[str, str]] = ()) -> None:
     shapes.drop_rare_keys(db, ids)
     records = cases.records_of(db, ids)
-    search.forget(db, [(n, search.words_of(record)) for n, record in records.items()])
+    search.forget(db, [(n, words_of(record)) for n, record in records.items()])
     for n, record in records.items():
         blank = tombstones.blank(record)
         db.execute(update(bodies).where(bodies.c.output_id == n).values(record=pack(blank.body()), repaired=None))

@@ -17,7 +17,7 @@ from evaldocket.rubrics.redaction import FINDERS, Redactor
 from evaldocket.rubrics.values import Json, unpack
 from evaldocket.store import models as t
 from evaldocket.store import redaction
-from evaldocket.store.search import BREAK, Phrase, readable, spaced, words
+from evaldocket.store.words import BREAK, Phrase, readable, spaced, words
 
 _DEPTH = 3  # Encodings within encodings, as of a URL that is a parameter of another.
 _PERCENTS = re.compile(r"(?:%[0-9a-fA-F]{2})+")

@@ -72,6 +72,7 @@ from evaldocket.store.models import (
 from evaldocket.store.names import find_slice, in_slice, own_key
 from evaldocket.store.queries import cases
 from evaldocket.store.splits import HELD
+from evaldocket.store.words import words
 
 # Filters on a time or a latency. Their indexes go block by block, so that matches come nearly in the order of ids.
 
@@ -375,7 +376,7 @@ class Selection:
         value = term.value
         match term.key:
             case None:
-                if not search.words(value).strip():
+                if not words(value).strip():
                     raise FilterError(f'"{value}" has no letter or digit to search for.')
                 return search.matching(db, value)
             case "run":
@@ -442,7 +443,7 @@ class Selection:
             case _ if own_key(db, term) == SAVED:
                 raise FilterError(f'"{term}" cannot stand here. Write out what it stands for.')
             case _ if own_key(db, term) == NOTE:
-                if value != ANY and not search.words(value).strip():
+                if value != ANY and not words(value).strip():
                     raise FilterError(f'"{value}" has no letter or digit to search for.')
                 return listed(notes.outputs_saying(db, value))
             case _ if own_key(db, term) == WHERE:
