@@ -211,7 +211,7 @@ class Docket:
             bool, Flag("The cases with votes were drawn at random, so estimates may use them.")
         ] = False,
         records: Annotated[str | None, Flag("The dotted path to the array of records in a JSON file.", "PATH")] = None,
-        attach: Annotated[Names, Flag("This column holds the paths of images or PDFs. Repeatable.", "COLUMN")] = None,
+        attach: flags.Attach = None,
         files_from: flags.FilesFrom = None,
         hide: Annotated[Names, Flag("Keep a field from reviewers, graders and search. Repeatable.", "FIELD")] = None,
         by: Annotated[Names, Flag("Make a slice of a plain field of the input. Repeatable.", "FIELD")] = None,
@@ -480,9 +480,9 @@ class Docket:
 
     def attachment(self, name: str) -> bytes:
         """The bytes of the image or PDF that a record or a task names as {"$file": name}."""
-        from evaldocket.exports.attachments import content_of
+        from evaldocket.store.case_files import read
 
-        return content_of(self._context(), name)
+        return read(self._context().store, name)
 
     @command(REVIEW)
     def export(
@@ -742,6 +742,8 @@ class Docket:
         inputs: Annotated[PathName | None, Flag("Take the inputs from records without output.", "FILE")] = None,
         map: flags.Map = None,
         encoding: flags.Encoding = "utf-8",
+        attach: flags.Attach = None,
+        files_from: flags.FilesFrom = None,
         from_run: Annotated[str | None, Flag("Take the inputs of an earlier run.", "NAME", names_a_run=True)] = None,
         mutate: Annotated[
             int | None, Flag("With --from-run, make this many variants.", "N", low=1, high=100_000)
@@ -770,6 +772,8 @@ class Docket:
             inputs=_path(inputs),
             map=_mapped(map),
             encoding=encoding,
+            attach=_names(attach),
+            files_from=_path(files_from),
             from_run=from_run,
             mutate=mutate,
             filter=filter,

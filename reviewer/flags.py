@@ -108,6 +108,7 @@ Target = Annotated[TargetLike, Flag("The target file, or FILE:VARIANT.", "FILE")
 AlsoGrader = Annotated[TargetLike | None, Flag("Also follow a failed criterion, by this grader.", "FILE")]
 Map = Annotated[Names | dict[str, str], Flag("Feed a field from a column. Repeatable.", "FIELD=COLUMN")]
 Redact = Annotated[Names, Flag("Replace email, phone, card, iban, ip, secret or re:PATTERN. Repeatable.", "KIND")]
+Attach = Annotated[Names, Flag("This column holds the paths of images or PDFs. Repeatable.", "COLUMN")]
 FilesFrom = Annotated[
     PathName | None, Flag("Where attachments lie. Default: beside the file that names them.", "FOLDER")
 ]

@@ -2,13 +2,15 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from evaldocket.formats.json_text import safe_dumps
+from evaldocket.rubrics.case_files import has_placeholder, with_files
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, digest, pack
+from evaldocket.store import case_files
 from evaldocket.store.database import Store
 from evaldocket.store.labels import INHERITED, RULING
 from evaldocket.store.queries import exports
@@ -26,6 +28,7 @@ class CalibrationSet:
 
     def __init__(self, store: Store, selection: Selection) -> None:
         self._store, self._selection = store, selection
+        self.as_written: Callable[[dict[str, Json]], dict[str, Json]] = dict  # The manifest hashes the file's lines.
         self._hash, self._rows = hashlib.sha256(), 0
         self._versions: dict[bytes, Json] = {}
         self._labels: dict[str, Counter[str]] = defaultdict(Counter)
@@ -41,6 +44,7 @@ class CalibrationSet:
             criterion = question.criterion
             weights = self._weights.get((criterion.id, criterion.version))
             row: dict[str, Json] = _row(case, question, context) | {"weight": weights.of(case.id) if weights else 0}
+            row = self.as_written(with_files(row, case_files.of(self._store, case.record)))
             self._hash.update(f"{safe_dumps(row)}\n".encode())
             self._rows += 1
             self._versions.setdefault(digest([criterion.id, row["versions"]]), {"name": criterion.id} | row["versions"])
@@ -85,6 +89,8 @@ def examples(store: Store, selection: Selection, per_label: int) -> Iterator[dic
     """As many of each label, each from another family. Those with a reason, with a ruling, and short come first."""
     best: dict[tuple[str, str], dict[int, tuple[tuple[object, ...], dict[str, Json]]]] = defaultdict(dict)
     for case, question, _ in _labelled(store, selection):
+        if has_placeholder([case.record.input, case.record.output, _evidence(case.record)]):
+            continue  # It would teach a grader to judge a page that it cannot see.
         if question.current and not (question.open or question.disputed or question.basis == INHERITED):
             notes = [
                 each.note for each in [question.ruling, *question.votes] if each and each.verdict == question.label
@@ -97,6 +103,7 @@ def examples(store: Store, selection: Selection, per_label: int) -> Iterator[dic
             }
             kind, label = question.criterion.answers, question.label or ""
             row |= _evidence(case.record) | {"verdict": kind.value(label), "reason": next(filter(None, notes), "")}
+            row = with_files(row, case_files.of(store, case.record))
             rank = (not row["reason"], question.basis != RULING, len(pack(row)), case.id)
             kept = best[row["criterion"], kind.stratum(label)]
             kept[case.family_id] = min(kept.get(case.family_id, (rank, row)), (rank, row), key=lambda each: each[0])

@@ -10,7 +10,6 @@ from typing import TextIO, TypeAlias
 
 from evaldocket.context import Context
 from evaldocket.exports import calibration_sets
-from evaldocket.exports.attachments import Exporting
 from evaldocket.exports.datasets import as_inspect_sample, as_promptfoo_test
 from evaldocket.exports.packets import PacketContents, Sheet, packed
 from evaldocket.files import replacing, writing
@@ -20,8 +19,11 @@ from evaldocket.formats.workbook import write_workbook
 from evaldocket.graders import openai_graders
 from evaldocket.graders.grader import examples_in, guided
 from evaldocket.graders.prompts import evidence_of, example_text
+from evaldocket.importer.files_beside import FilesBeside
 from evaldocket.reports.check import finding_json
 from evaldocket.reports.trust_file import trust_file_of
+from evaldocket.rubrics.attachments import found_in
+from evaldocket.rubrics.case_files import files_of, with_files
 from evaldocket.rubrics.criteria import CANT_TELL, ERROR, Criterion, name_key
 from evaldocket.rubrics.errors import ConfigError, DocketError
 from evaldocket.rubrics.filters import Filter
@@ -35,7 +37,7 @@ from evaldocket.runner.targets.config import KINDS, GraderEntry, ModelEntry
 from evaldocket.runner.targets.prompts import Prompt
 from evaldocket.runner.targets.target import CallError
 from evaldocket.shrink import review
-from evaldocket.store import catalog, notes, splits
+from evaldocket.store import case_files, catalog, notes, splits
 from evaldocket.store.database import Store
 from evaldocket.store.queries import cases, exports
 from evaldocket.store.queries.cases import Question
@@ -75,8 +77,8 @@ def records(
             # An empty list would say that the output passed.
             row |= {"findings": list(map(finding_json, case.findings))} if context.rubric else {}
             unchecked += not context.rubric
-        yield row
-        yield from context.shrinks
+        files = case_files.of(store, case.record)
+        yield from (with_files(each, files) for each in (row, *context.shrinks))
     with store.read() as db:
         left_out["marks of a wrong step"] = sum(
             each.outputs for each in notes.wrong_steps_by_tool(db, selection.holds(notes.OUTPUT))
@@ -159,8 +161,12 @@ def export(context: Context, asked: ExportRequest) -> int:
     """Write the rows, with no file named to standard output, and say how many there were."""
     write, out = _writer(asked), asked.out
     with _rows(context, asked) as found:
-        attached = Exporting(context, out if out and (out.is_file() or not out.exists()) else None)
-        rows = found if isinstance(found, Sheet) else attached.rows(found)
+        attached = FilesBeside(out if out and (out.is_file() or not out.exists()) and str(out) != "-" else None)
+        rows: _Rows = found
+        if isinstance(found, calibration_sets.CalibrationSet):
+            found.as_written = attached.row
+        else:
+            rows = _without_pages(context, found) if isinstance(found, Sheet) else attached.rows(found)
         if out and write is None:
             with replacing(out) as partial:
                 count, cut = write_workbook(rows, partial, found.form if isinstance(found, Sheet) else None)
@@ -180,6 +186,10 @@ def export(context: Context, asked: ExportRequest) -> int:
         context.warn(
             f"Wrote {files} to {attached.folder}." if attached.folder else f"To get the {files} too, give --out."
         )
+        if asked.format in _TOOLS:
+            context.warn(
+                f"{asked.format} will see only their paths, as text, unless your own code there sends the files."
+            )
     if asked.what == "regressions" and not count:
         context.warn(review.HOW_TO_GET_SOME)
     manifest = asked.manifest or (out.with_suffix(".manifest.json") if out and out.is_file() else None)
@@ -190,11 +200,20 @@ def export(context: Context, asked: ExportRequest) -> int:
     return count
 
 
+def _without_pages(context: Context, sheet: Sheet) -> Rows:
+    count = 0
+    for row in sheet:
+        count += any(found_in(row))
+        yield row
+    if count:
+        context.warn(f"A sheet cannot show the images and PDFs of {plural(count, 'row')}. `export packet` does.")
+
+
 def exported(context: Context, asked: ExportRequest) -> _Rows:
     """The rows themselves, read as they are asked for."""
     _writer(asked)
     with _rows(context, asked) as found:
-        return _in_format(context, asked, found)
+        return (dict(row) for row in _in_format(context, asked, found))
 
 
 def _in_format(context: Context, asked: ExportRequest, found: _Rows) -> _Rows:
@@ -302,7 +321,7 @@ def definition_of(context: Context, path: Path | None, rubric: Path | None, name
         entry = openai_graders.read_definition(file, criterion).entry
         found = {name: value for name, value in file.content.items() if name not in openai_graders.OURS}
         if entry.examples or entry.guidance:
-            told = _instructions(guided(criterion, entry.guidance), examples_in(path, entry.examples, criterion))
+            told = _instructions(guided(criterion, entry.guidance), _examples(context, path, entry.examples, criterion))
             found["input"] = [{"role": "developer", "content": told}, *found["input"]]
         return found
     kind = next(
@@ -333,7 +352,7 @@ def _converted(
     except (ConfigError, CallError) as error:
         raise DocketError(f"{path}: {getattr(error, 'what', error)}. Fix the template.") from None
     case = [f"{name.title()}:\n{slot}" for name, slot in slots.items() if slot not in system + user]
-    told = _instructions(criterion, examples_in(path, grader.examples, criterion))
+    told = _instructions(criterion, _examples(context, path, grader.examples, criterion))
     messages = [{"role": "developer", "content": f"{system}\n\n{told}".strip()}]
     messages.append({"role": "user", "content": "\n\n".join([user, *case]).strip()})
     found: dict[str, Json] = {"name": grader.name, "model": model.model, "input": messages}
@@ -351,6 +370,12 @@ def _converted(
         )
     passing = [criterion.passing] if criterion.passing else []
     return {"type": openai_graders.LABEL_MODEL} | found | {"labels": list(criterion.options), "passing_labels": passing}
+
+
+def _examples(context: Context, path: Path, name: str, criterion: Criterion) -> list[dict[str, Json]]:
+    if any(map(files_of, examples := examples_in(path, name, criterion))):
+        context.warn("The definition has no place for the images and PDFs of the examples, and holds only their names.")
+    return examples
 
 
 def _instructions(criterion: Criterion, examples: list[dict[str, Json]]) -> str:

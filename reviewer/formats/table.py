@@ -59,9 +59,10 @@ def candidates(source: Source) -> Iterator[Header]:
 
 def find(source: Source, mapping: FieldMap, headers: list[Header]) -> tuple[Header, list[tuple[int, str]]]:
     """The first line that names an input and an output, and the place of the cell that feeds each field or key."""
-    header = next((header for header in headers if not _lacking(source, _feeds(header, mapping))), None) or likeliest(
-        headers
+    fitting = (
+        header for header in headers if source.options.required and not _lacking(source, _feeds(header, mapping))
     )
+    header = next(fitting, None) or likeliest(headers)
     if header is None:
         raise source.error(1, "the file holds no header; its first row must name the columns, as in id,input,output")
     for field, column in mapping.maps.items():
@@ -227,7 +228,7 @@ class _Columns:
         cells = self._fitted(cells, ended)
         if self._fields_required == JOINING:  # It may be a sheet that we wrote.
             cells = list(map(unguarded, cells))
-        if not any(cells[place].strip() for place in self._required):
+        if self._fields_required and not any(cells[place].strip() for place in self._required):
             blank = "the id is blank" if self._fields_required == JOINING else "the input and the output are both blank"
             raise RecordError(f"{blank}; fill them in, or remove the row")
         encoded = self._json_cells(cells)

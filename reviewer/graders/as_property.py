@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from evaldocket.context import Context
 from evaldocket.graders.grader import Grader, load_grader
+from evaldocket.rubrics.case_files import NO_FILES, Files
 from evaldocket.rubrics.checks.findings import Finding, Property, stopped
 from evaldocket.rubrics.criteria import ABSTAIN, ERROR
 from evaldocket.rubrics.errors import DocketError
@@ -17,6 +18,8 @@ CRITERION_LAYER = "criterion"
 
 
 class Judged(Rubric):
+    files: Files = NO_FILES  # Of the record that is checked.
+
     def __init__(self, rubric: Rubric, grader: Grader) -> None:
         vars(self).update(vars(rubric))
         self.grader, asked = grader, grader.criterion
@@ -28,7 +31,7 @@ class Judged(Rubric):
     def check(self, record: Record) -> list[Finding]:
         if stopped(findings := super().check(record)):
             return findings
-        grade = self.grader.read(self.grader.call(record), record)
+        grade = self.grader.read(self.grader.call(record, self.files), record)
         said = f"{grade.grader} said {grade.verdict}: {grade.reason}"
         if grade.verdict in (ABSTAIN, ERROR):
             return [*findings, Finding(self.properties["CHECK_ERROR"], "", said)]
@@ -37,6 +40,13 @@ class Judged(Rubric):
             if grade.verdict == self.grader.criterion.passing
             else [*findings, Finding(self.property, "", said)]
         )
+
+
+def showing(rubric: Rubric, files: Files) -> Rubric:
+    """The rubric for one case, whose grader is sent that case's attachments."""
+    if files and isinstance(rubric, Judged):
+        (rubric := Judged(rubric, rubric.grader)).files = files
+    return rubric
 
 
 @contextmanager

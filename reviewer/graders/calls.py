@@ -24,7 +24,7 @@ from evaldocket.rubrics.wording import clipped
 from evaldocket.runner.concurrency import CircuitBreaker, in_parallel
 from evaldocket.runner.targets import Reply
 from evaldocket.runner.targets.versions import some_of
-from evaldocket.store import calls, catalog, graders, grades, names, splits
+from evaldocket.store import calls, case_files, catalog, graders, grades, names, splits
 from evaldocket.store.catalog import Run
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.queries import cases
@@ -90,6 +90,8 @@ def version_changes(store: Store, grader: Grader) -> list[str]:
 
 def identify(store: Store, grader: Grader, job: str, content: bytes, sample: Record) -> int:
     """Settle the grader's name, and give the calls that this took. Their replies are cached like any other."""
+    if grader.cannot_see(sample):  # Any call shows which files its code reads.
+        return int(grader.identify(store, job, Record("", "")) is not None)
     reply = grader.identify(store, job, sample)
     if reply and reply.stop != "error":
         with store.write() as db:
@@ -99,11 +101,13 @@ def identify(store: Store, grader: Grader, job: str, content: bytes, sample: Rec
 
 def replies_to(store: Store, grader: Grader, content: bytes, record: Record, stale: int = 0) -> tuple[list[Reply], int]:
     """The replies on one output, up to the first that failed, and how many were paid for."""
-    replies, paid = [], 0
+    if grader.cannot_see(record):
+        return [Reply("")], 0
+    replies, paid, files = [], 0, case_files.of(store, record)
     for number, asked in enumerate(grader.orders(record), grader.cache_number(record)):
         with store.read() as db:
             cached = calls.find(db, grader.key, content, number, stale, redacted=True)
-        replies.append(reply := Reply.from_json(cached[1]) if cached else grader.call(asked))
+        replies.append(reply := Reply.from_json(cached[1]) if cached else grader.call(asked, files))
         paid += not cached
         if reply.stop == "error":
             break
@@ -238,7 +242,8 @@ def grade(
     with closing(in_parallel(grader.target, call, jobs(), on_stop, opening.passed)) as replies:
         for n, ((output_id, _, record), answers, paid) in enumerate(replies, 1):
             done.calls += paid
-            opening.note(answers[-1], output_id)
+            if not grader.cannot_see(record):
+                opening.note(answers[-1], output_id)
             if (reply := answers[-1]).stop == "error":
                 done.unanswered += 1
                 note(output_id, record, reply.error, reply)

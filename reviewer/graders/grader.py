@@ -1,5 +1,6 @@
 """From a grader file to a grader, and from its reply to a grade."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,26 +11,32 @@ from typing import TYPE_CHECKING
 from evaldocket.formats.json_files import values_in
 from evaldocket.formats.source import ReadOptions, Source
 from evaldocket.graders import openai_graders
-from evaldocket.graders.prompts import Messages, evidence_of, frame_for, reply_schema
+from evaldocket.graders.prompts import Messages, evidence_of, frame_for, reply_schema, with_all
 from evaldocket.graders.replies import answer_in, verdict_of
+from evaldocket.importer import files_beside
+from evaldocket.rubrics.attachments import path_in
+from evaldocket.rubrics.case_files import NO_FILES, Files, among, files_of, has_placeholder, with_files
 from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
 from evaldocket.rubrics.criteria import ABSTAIN, ERROR, Criterion, name_key
 from evaldocket.rubrics.errors import ConfigError, DocketError
 from evaldocket.rubrics.kinds import CHOICE, PAIR, other_side
 from evaldocket.rubrics.record import Grade, Record
 from evaldocket.rubrics.rubric_keys import read_entry
-from evaldocket.rubrics.values import MISSING, Json, as_text, at, digest, steps
+from evaldocket.rubrics.values import MISSING, Json, as_text, at, digest, steps, walk
 from evaldocket.rubrics.yamlfile import YamlFile
 from evaldocket.runner.targets import Reply, Target
+from evaldocket.runner.targets.attachments import written_in
 from evaldocket.runner.targets.config import GraderEntry
 from evaldocket.runner.targets.loader import build_target
-from evaldocket.runner.targets.target import CallError, InProcess
+from evaldocket.runner.targets.target import NOT_STORED, CallError, InProcess
+from evaldocket.store import case_files
 from evaldocket.store.grades import ASKED
 
 if TYPE_CHECKING:
     from evaldocket.store.database import Store
 
 _PASSED_ON = {"system": "{{ input.system }}", "prompt": "{{ input.user }}"}  # The messages are made here.
+_LEFT_OUT = re.compile(r"\[(?:image|file|document|pdf|uri)\w* [a-z2-7]{16}\]")
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Grader:
     examples: list[dict[str, Json]]
     _wrapped: Callable[[dict[str, Json]], Json]
     _templates: list[str]
+    _looks: bool = True  # A comparison of texts does not.
 
     @property
     def name(self) -> str:
@@ -70,7 +78,7 @@ class Grader:
         def observe() -> bool:
             if not (revision and revision.observed):
                 return True
-            replies.extend([self.call(sample)] if sample else [])
+            replies.extend([self.call(sample, case_files.of(store, sample))] if sample else [])
             return any(each.stop != "error" for each in replies)
 
         if revision := self.target.revision:
@@ -83,12 +91,24 @@ class Grader:
         shown = self.examples if examples is None else [_example(row, criterion) for row in examples]
         return replace(self, criterion=criterion, examples=shown)
 
-    def call(self, record: Record) -> Reply:
+    def cannot_see(self, record: Record) -> bool:
+        """Whether it would be shown a placeholder where a page was. It is then not asked, and its grade is an error."""
+        return self._looks and has_placeholder(evidence_of(self.criterion, record))
+
+    def call(self, record: Record, files: Files = NO_FILES) -> Reply:
+        """`files` are the record's own."""
+        if self.cannot_see(record):
+            return Reply("")
+        case = evidence_of(self.criterion, record)
+        self.target.only_named += self._looks and _names_another(case, files)
+        files = {name: read for each in self.examples for name, read in files_of(each).items()} | {**among(files, case)}
         try:
             asked = self._wrapped(_request(self.criterion, self.examples, record))
         except CallError as error:
             return Reply("", "error", error=str(error))
-        reply = self.target.call(asked)
+        if files and self._templates and self._looks:  # No template may leave out a page of what the criterion shows.
+            asked["user"] = with_all(asked["user"], files.keys() - written_in(asked["system"]))
+        reply = self.target.call(asked, files)
         return replace(reply, stop="error") if reply.stop == "crash" else reply  # No fault of the system under test.
 
     def orders(self, record: Record) -> list[Record]:
@@ -100,6 +120,7 @@ class Grader:
     def cache_number(self, record: Record) -> int:
         """Replies are cached by input and output. This tells apart the cases that differ in their other evidence."""
         rest = [(record.evidence() or b"").hex(), record.gold if "gold" in self.criterion.shows else None]
+        rest += sorted(record.attachments)  # In another case, the same name may be plain data.
         return 0 if rest == ["", None] else int.from_bytes(digest(rest)[:4]) >> 2 << 1
 
     def read_all(self, replies: list[Reply], record: Record) -> Grade:
@@ -126,6 +147,8 @@ class Grader:
         return None if verdict == ERROR else verdict
 
     def _answer(self, reply: Reply, record: Record) -> tuple[str, str, dict[str, Json]]:
+        if self.cannot_see(record):
+            raise ValueError(f"It was not asked, since {NOT_STORED}. If it needs no page, narrow `shows`.")
         if reply.stop != "complete":
             raise ValueError(f"The call ended as {reply.stop}.")
         answer = answer_in(reply.text, [*evidence_of(self.criterion, record).values()], self._meaning)
@@ -186,7 +209,8 @@ def _defined(file: YamlFile, criterion: Criterion) -> Grader:
     entry, templates = read.entry, [as_text(read.entry.model_dump(exclude=set(openai_graders.OURS)))]
     criterion, examples = guided(read.criterion, entry.guidance), examples_in(file.path, entry.examples, criterion)
     if entry.type == openai_graders.STRING_CHECK:
-        return Grader(criterion, InProcess(read.check, entry.type).target(entry.name), [], dict, templates)
+        target = InProcess(read.check, entry.type, only_compares=True).target(entry.name)
+        return Grader(criterion, target, [], dict, templates, _looks=False)
     model = GraderEntry(name=entry.name, openai=read.model | _PASSED_ON)
     target = build_target(file, model, True, reply_schema(read.asked), None)
     return Grader(criterion, target, examples, read.messages, templates)
@@ -205,7 +229,11 @@ def _request(criterion: Criterion, examples: list[dict[str, Json]], record: Reco
     asked |= {"guidance": criterion.guidance}
     if criterion.kind != CHOICE:
         asked |= {"kind": criterion.kind} | ({"range": [*map(_plain, criterion.range)]} if criterion.range else {})
-    return asked | {"options": list(criterion.options), "examples": examples} | evidence_of(criterion, record)
+    return (
+        asked
+        | {"options": list(criterion.options), "examples": [*map(dict, examples)]}
+        | evidence_of(criterion, record)
+    )
 
 
 def _plain(number: float) -> float:
@@ -218,7 +246,9 @@ def example_rows(path: Path) -> Iterator[dict[str, Json]]:
         for line, row in values_in(source):
             if not (isinstance(row, dict) and row.keys() >= {"input", "output", "verdict"}):
                 raise source.error(line, "an example has input, output and verdict; `export examples` writes some")
-            yield row
+            if has_placeholder(row):
+                raise source.error(line, f"{NOT_STORED}; remove the example")
+            yield files_beside.resolved(source, line, row)
 
 
 def is_example_of(row: dict[str, Json], criterion: Criterion) -> bool:
@@ -237,7 +267,16 @@ def _example(row: dict[str, Json], criterion: Criterion) -> dict[str, Json]:
     }
     if criterion.kind == PAIR and isinstance(row.get("versus"), dict):
         shown["versus"] = row["versus"].get("output")
-    return {name: row.get(name, "") for name in ("input", "output", "verdict", "reason")} | shown
+    example = {name: row.get(name, "") for name in ("input", "output", "verdict", "reason")} | shown
+    return with_files(example, files_of(row))
+
+
+def _names_another(case: dict[str, Json], files: Files) -> bool:
+    """Whether what the system was given has a "$file" that is no attachment, or the mark of a linked image."""
+    return any(
+        _LEFT_OUT.search(item) if isinstance(item, str) else path_in(item) not in (None, *files)
+        for _, item in walk([case.get("input"), case.get("contexts")])
+    )
 
 
 def _parsed(output: Json) -> Json:

@@ -16,6 +16,7 @@ from evaldocket.files import writing
 from evaldocket.formats.json_text import write_jsonl
 from evaldocket.graders.grader import Grader, example_rows, is_example_of, load_grader
 from evaldocket.graders.prompt_search import FEWEST_DEV, Example, PromptSearch, Version
+from evaldocket.importer.files_beside import FilesBeside
 from evaldocket.results import Model, Result, computed
 from evaldocket.rubrics.criteria import name_key
 from evaldocket.rubrics.errors import DocketError
@@ -25,10 +26,10 @@ from evaldocket.rubrics.sanitize import one_line
 from evaldocket.rubrics.values import as_text, digest
 from evaldocket.rubrics.yamlfile import YamlFile, read_text
 from evaldocket.runner.targets import load_target
-from evaldocket.runner.targets.target import InProcess
+from evaldocket.runner.targets.target import NOT_STORED, InProcess
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import paired, z_for
-from evaldocket.store import catalog, redaction
+from evaldocket.store import case_files, catalog, redaction
 from evaldocket.store.queries import cases, samples
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.splits import DEV, TRAIN
@@ -97,6 +98,9 @@ def improve(context: Context, asked: ImproveRequest) -> ImproveResult:
             writer = load_target(asked.writer, python=context.python)
         chosen = context.filter(asked.filter, criterion=f"{criterion.id}@{criterion.version}")
         train, dev = (list(_examples(context, chosen.plus("split", name), grader)) for name in (TRAIN, DEV))
+        if unseen := sum(grader.cannot_see(each.record) for each in (*train, *dev)):
+            context.warn(f"Leaving out {plural(unseen, 'labelled case')} where {NOT_STORED}.")
+            train, dev = ([each for each in some if not grader.cannot_see(each.record)] for some in (train, dev))
         if not train or len(dev) < FEWEST_DEV:
             raise DocketError(
                 f"To improve a grader takes labels in train, and {FEWEST_DEV} or more in dev; there are {len(train)} "
@@ -107,6 +111,7 @@ def improve(context: Context, asked: ImproveRequest) -> ImproveResult:
                 redaction.extend(db, catalog.find_run(db, None).id, rubric.redact)  # Cached replies belong to no run.
         search = PromptSearch(context, grader, writer and stack.enter_context(writer), asked.budget, context.progress)
         search.run(train, dev)
+        context.warn(*grader.target.remarks())
     _write(asked, search.best, grader)
     return _result(asked, search)
 
@@ -133,7 +138,9 @@ def _examples(context: Context, chosen: Filter, grader: Grader) -> Iterator[Exam
                     g.grader: Grade(question.criterion.id, g.grader, g.verdict, g.reason) for g in question.grades
                 }
                 facts = (case.family_id, case.record, question.label, next(filter(None, said), ""), stored)
-                yield Example(case.record.id or "", contents[case.id], *facts)
+                yield Example(
+                    case.record.id or "", contents[case.id], *facts, case_files.of(context.store, case.record)
+                )
 
 
 def _write(asked: ImproveRequest, best: Version, old: Grader) -> None:
@@ -155,7 +162,7 @@ def _write(asked: ImproveRequest, best: Version, old: Grader) -> None:
         if best.rows is not None:
             rows = [row for row in rows if not is_example_of(row, criterion)] + best.rows
         with writing(path := asked.out.with_suffix(".examples.jsonl")) as file:
-            write_jsonl(rows, file)
+            write_jsonl(FilesBeside(path).rows(rows), file)
         document["examples"] = path.name
     with writing(asked.out) as file:
         yaml.dump(document, file)

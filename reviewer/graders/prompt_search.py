@@ -11,8 +11,9 @@ from evaldocket.context import Context
 from evaldocket.events import OnProgress
 from evaldocket.graders.calls import identify, replies_to
 from evaldocket.graders.grader import Grader
-from evaldocket.graders.prompts import evidence_of, fenced
+from evaldocket.graders.prompts import evidence_of, fenced, with_all
 from evaldocket.graders.replies import without_reasoning
+from evaldocket.rubrics.case_files import Files, among, with_files
 from evaldocket.rubrics.criteria import ABSTAIN, ERROR, Criterion
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.kinds import PAIR
@@ -21,6 +22,7 @@ from evaldocket.rubrics.values import Json, as_text, digest
 from evaldocket.rubrics.wording import clipped
 from evaldocket.runner.concurrency import in_parallel
 from evaldocket.runner.targets import Reply, Target
+from evaldocket.runner.targets.attachments import written_in
 from evaldocket.store import calls, redaction
 
 EXAMPLES = 4
@@ -47,6 +49,7 @@ class Example:
     label: str
     why: str  # The ruling's reason, or else a reviewer's note.
     stored: dict[str, Grade]  # By grader.
+    files: Files
 
     def example(self, criterion: Criterion) -> dict[str, Json]:
         """As `export examples` writes it."""
@@ -56,9 +59,8 @@ class Example:
         }
         more |= {"versus": record.versus} if record.versus else {}
         answer = {"verdict": criterion.answers.value(self.label), "reason": self.why}
-        return (
-            {"criterion": criterion.id, "id": self.name, "input": record.input, "output": record.output} | more | answer
-        )
+        row = {"criterion": criterion.id, "id": self.name, "input": record.input, "output": record.output}
+        return with_files(row | more | answer, self.files)
 
 
 def examples_from(mistakes: Sequence[Example], train: Sequence[Example], criterion: Criterion) -> list[Example]:
@@ -77,7 +79,8 @@ def brief_for(criterion: Criterion, mistakes: Sequence[tuple[Example, Grade]]) -
         }
         shown[f"the grader said {grade.verdict}"] = clipped(grade.reason, _REASON)
         shown[f"people said {example.label}"] = clipped(example.why, _REASON)
-        return "\n".join(["Case:", *(fenced(name, text) for name, text in shown.items())])
+        case = "\n".join(["Case:", *(fenced(name, text) for name, text in shown.items())])
+        return with_all(case, among(example.files, evidence_of(criterion, example.record)))
 
     listed = "\n\n".join(told(*each) for each in mistakes)
     return _BRIEF.format(question=criterion.question, guidance=criterion.guidance or "(none)", mistakes=listed)
@@ -196,7 +199,8 @@ class PromptSearch:
         brief, store = brief_for(self.best.grader.criterion, some), self._context.store
         with store.read() as db:
             cached = calls.find(db, self._writer.key, digest(brief), 0, redacted=True)
-        reply = Reply.from_json(cached[1]) if cached else self._writer.call(brief)
+        files = {name: read for each, _ in some for name, read in each.files.items() if name in written_in(brief)}
+        reply = Reply.from_json(cached[1]) if cached else self._writer.call(brief, files)
         self.counted, self.paid = self.counted + 1, self.paid + (not cached)
         if not cached and not reply.error:
             with store.write() as db:

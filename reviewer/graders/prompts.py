@@ -1,11 +1,14 @@
 """What a model grader is told. The case is fenced, so that nothing in it can pass for an instruction."""
 
 import re
+from collections.abc import Collection
 
+from evaldocket.rubrics.attachments import KEY
 from evaldocket.rubrics.criteria import Criterion
 from evaldocket.rubrics.kinds import MULTI, NUMBER, PAIR
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, as_text, digest
+from evaldocket.runner.targets.attachments import written_in
 from evaldocket.runner.targets.prompts import Prompt
 
 FRAME = """\
@@ -62,6 +65,12 @@ def fenced(name: str, value: Json) -> str:
     # The tag is a hash of the text, which therefore cannot hold its own closing tag.
     tag = f"data-{digest(value).hex()[:8]}"
     return f'<{tag} name="{name}">\n{as_text(value)}\n</{tag}>'
+
+
+def with_all(prompt: str, attachments: Collection[str]) -> str:
+    """With any of these that it lacks at its end."""
+    lacking = sorted(set(attachments) - written_in(prompt))
+    return "\n\n".join([prompt, *(fenced("attachment", {KEY: name}) for name in lacking)])
 
 
 def _fenced_case(criterion: Criterion, case: dict[str, Json]) -> dict[str, str]:

@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -33,7 +33,7 @@ _ESCAPED = re.compile(r"\$+\$file")  # An export doubles the sign of a $file tha
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _BY_MODEL = 'Values of "$file" that a model may have written, and were kept as they are, since they name no digest'
 _LIVE = 'Values of "$file" that were kept as they are, since only an imported file may name other files'
-_NOT_KEPT = "Images and PDFs that are not stored, since they cannot be redacted (`keep_attachments: true` keeps them)"
+NOT_KEPT = "Images and PDFs that are not stored, since they cannot be redacted (`keep_attachments: true` keeps them)"
 
 
 class Attachments:
@@ -78,12 +78,18 @@ class Attachments:
                 setattr(record, field, attachments.rewritten(value, change))
         record.attachments = list(names)
 
+    def reader(self, name: str) -> Callable[[], bytes]:
+        """One that still works once this is closed."""
+        return (
+            partial(self.content, name) if isinstance(self._places[name], Path) else partial(bytes, self.content(name))
+        )
+
     def content(self, name: str) -> bytes:
         if not isinstance(place := self._places[name], Path):
             self._scratch.flush()
             return os.pread(self._scratch.fileno(), *place)
         if attachments.name_of(content := _read(place)) != name:
-            raise DocketError(f"{place} changed while it was being imported. Run the same command again.")
+            raise DocketError(f"{place} changed while it was being read. Run the same command again.")
         return content
 
     def save(self, store: Store, batch: Iterable[Incoming]) -> None:
@@ -139,7 +145,7 @@ class Attachments:
         if name is None:
             return value
         if self._redactor:
-            self._counts[_NOT_KEPT] += 1
+            self._counts[NOT_KEPT] += 1
             return self._redactor.attachment(name)
         names[name] = None
         return {KEY: name}

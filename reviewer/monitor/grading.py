@@ -23,8 +23,9 @@ from evaldocket.rubrics.rubric import Rubric
 from evaldocket.rubrics.values import digest
 from evaldocket.rubrics.wording import plural
 from evaldocket.runner.concurrency import in_parallel
+from evaldocket.runner.targets.target import NOT_STORED
 from evaldocket.stats.detector import Count
-from evaldocket.store import catalog, graders, grades, journal
+from evaldocket.store import case_files, catalog, graders, grades, journal
 from evaldocket.store.database import Store
 from evaldocket.store.queries import cases, draws
 from evaldocket.store.streams import DAY, day_of
@@ -245,7 +246,7 @@ class _Sampler:
 
         def ask(n: int) -> tuple[int, Grade | None]:
             if contents is None:
-                reply = judge.call(records[n])
+                reply = judge.call(records[n], case_files.of(self._store, records[n]))
             else:
                 (reply,), paid = calls.replies_to(self._store, judge, contents[n], records[n])
                 if not paid:
@@ -259,6 +260,10 @@ class _Sampler:
         with closing(answers):
             for n, grade in answers:
                 answered[n] = grade
+        if any(map(judge.cannot_see, records.values())):
+            self._tell_once(f"{judge.name} is not asked, and its grade is an error, where {NOT_STORED}.")
+        if judge.target.only_named:
+            self._tell_once(f"In some cases {judge.name} sees only the name or the link of a file.")
         return answered
 
     # The check. A grader's name and version cannot show that the model behind them was replaced.

@@ -2,18 +2,19 @@
 
 import shlex
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from pathlib import Path
 
 from evaldocket.context import Context
 from evaldocket.flags import MOST_TRIALS
-from evaldocket.formats.source import ReadOptions
 from evaldocket.graders import grade
 from evaldocket.graders.grader import is_panel
+from evaldocket.importer.attachments import Attachments
 from evaldocket.rubrics.criteria import name_key
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import as_text, at
 from evaldocket.rubrics.wording import plural
-from evaldocket.runner.run import ONE_SOURCE, from_file
+from evaldocket.runner.run import ONE_SOURCE, from_file, reading
 from evaldocket.runner.spending import at_most
 from evaldocket.runner.targets.config import variants_in
 from evaldocket.shrink import regress, review, shrinker
@@ -38,8 +39,11 @@ def _run(context: Context, given: Flags) -> str:
     if sum(bool(given[name]) for name in ("generate", "inputs", "from_run")) != 1:
         raise DocketError(ONE_SOURCE)
     if given["inputs"]:
-        options = ReadOptions(None, tuple(shlex.split(given["map"])), given["encoding"] or "utf-8")
-        inputs = sum(1 for _ in from_file(Path(given["inputs"]), options).requests())
+        attach, folder = shlex.split(given.get("attach", "")), given.get("files_from")
+        options = reading(tuple(shlex.split(given["map"])), given["encoding"] or "utf-8", attach)
+        with closing(Attachments(options, None, None, attach)) as attached:
+            source = from_file(Path(given["inputs"]), options, attached, Path(folder) if folder else None)
+            inputs = sum(1 for _ in source.requests())
     elif not (inputs := _number(given, "generate") or _number(given, "mutate") or 0):
         with context.store.read() as db:
             inputs = Selection(db, context.filter(given["filter"], run=given["from_run"]), counting=True).count(db)

@@ -12,18 +12,21 @@ from importlib.metadata import version
 from itertools import chain, islice
 
 from evaldocket.events import OnProgress
+from evaldocket.importer.attachments import NOT_KEPT
 from evaldocket.importer.prepare import Accepted, prepare
 from evaldocket.importer.verdicts import RunCriteria
+from evaldocket.rubrics.attachments import name_in, rewritten
+from evaldocket.rubrics.case_files import among
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.redaction import Redactor
 from evaldocket.rubrics.rubric import Rubric
-from evaldocket.rubrics.values import Json, digest
+from evaldocket.rubrics.values import MISSING, Json, digest
 from evaldocket.runner.concurrency import CircuitBreaker, FailingAlikeError, in_parallel
 from evaldocket.runner.reference import Reference
 from evaldocket.runner.targets import Reply, Target
 from evaldocket.runner.targets.versions import some_of
-from evaldocket.store import calls, catalog, gold, grades, ingest, usage
+from evaldocket.store import attachments, calls, case_files, catalog, gold, grades, ingest, usage
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.erase.leftovers import PURGED
 from evaldocket.store.incoming import digests_of
@@ -34,23 +37,24 @@ from evaldocket.store.incoming import digests_of
 class RunRedaction:
     """Checks and redacts each reply of a run before it is written."""
 
-    def __init__(self, redactor: Redactor, requests: Callable[[], Iterable[Record]], *, synthetic: bool) -> None:
+    def __init__(self, redactor: Redactor, inputs: "Inputs", *, synthetic: bool, keeps_attachments: bool) -> None:
         """Inputs that are `synthetic` are nobody's, and a placeholder would put them outside their schema."""
-        self.redactor, self._requests, self._synthetic = redactor, requests, synthetic
+        self.redactor, self._requests, self._synthetic = redactor, inputs.requests, synthetic
+        self.content, self._keeps_attachments = inputs.content, keeps_attachments
         self.counts = Counter[str]()
         self._raw: dict[bytes, Record] | None = {} if synthetic else None
         self._reading = threading.Lock()
 
     def requests(self) -> Iterator[Record]:
         """As they may be stored."""
-        return (each if self._synthetic else self.redactor.record(each)[0] for each in self._requests())
+        return (each if self._synthetic else self._clean(each) for each in self._requests())
 
     def raw(self, body: dict[str, Json]) -> Record:
         """The request that a stored one was made from. The inputs are read again, so a resumed run has them too."""
         stored = Record.from_body(body)
         with self._reading:
             if self._raw is None:
-                pairs = ((self.redactor.record(each)[0], each) for each in self._requests())
+                pairs = ((self._clean(each), each) for each in self._requests())
                 self._raw = {_key(clean): each for clean, each in pairs if clean is not each}
         return replace(self._raw.get(_key(stored), stored), run=stored.run, attempt=stored.attempt)
 
@@ -59,10 +63,22 @@ class RunRedaction:
         spared = [] if not self._synthetic else ["input"] if from_reference else ["input", "gold"]
         kept: dict[str, Json] = {name: getattr(raw, name) for name in spared}
         blank: dict[str, Json] = dict.fromkeys(spared)
-        clean, replaced = self.redactor.record(replace(raw, **blank))
+        clean, replaced = self.redactor.record(self._as_kept(replace(raw, **blank)))
         clean = replace(clean, **kept)
-        self.counts += replaced.counts
+        self.counts += replaced.counts + Counter({NOT_KEPT: len(raw.attachments) - len(clean.attachments)})
         return Accepted(clean, digests_of(clean), raw=(raw, replaced))
+
+    def _clean(self, raw: Record) -> Record:
+        return self.redactor.record(self._as_kept(raw))[0]
+
+    def _as_kept(self, raw: Record) -> Record:
+        if self._keeps_attachments or not raw.attachments:
+            return raw
+
+        def placeholder(value: Json) -> Json:
+            return self.redactor.attachment(name) if (name := name_in(value)) in raw.attachments and name else MISSING
+
+        return Record.from_body(rewritten(raw.body(), placeholder) | {"attachments": []})
 
 
 def _key(request: Record) -> bytes:
@@ -78,6 +94,7 @@ _AFTER_FAILING = "Nothing was stored. Fix the target; or, if the inputs are at f
 class Inputs:
     source: dict[str, Json]  # What tells these inputs from others, so that only the same command resumes a run.
     requests: Callable[[], Iterable[Record]]
+    content: Callable[[str], bytes] | None = None  # Reads their attachments, unless those are in the store.
 
 
 class RunCalls:
@@ -132,10 +149,14 @@ class RunCalls:
         if self.reference and (revision := self.reference.target.revision):
             revision.begin(self._store, self.reference.target.version, self._job)
             details["reference"]["revision"] = revision.name
-        planned = (
-            replace(each, run=self._name, attempt=n + 1).body() for each in inputs.requests() for n in range(repeat)
-        )
-        with calls.spooled(planned) as batches:
+        files: dict[str, None] = {}
+
+        def planned() -> Iterator[dict[str, Json]]:
+            for each in inputs.requests():
+                files.update(dict.fromkeys(each.attachments))
+                yield from (replace(each, run=self._name, attempt=n + 1).body() for n in range(repeat))
+
+        with calls.spooled(planned()) as batches:
             with self._store.write() as db:
                 run_id = catalog.add_run(db, self._name, self._rubric)
                 grades.set_criteria(db, run_id, *RunCriteria(self._rubric).settle({}), {})
@@ -143,7 +164,13 @@ class RunCalls:
                 again = "tried" in was and was["target"]["version"] == self._target.version
                 calls.describe(db, run_id, details | ({"tried": was["tried"]} if again else {}))
                 ingest.set_sources(db, self._import_id(db), self._command)
+            unmade = calls.every(self._store, run_id, answered=False)
+            earlier = {name for call in unmade for name in call.request.get("attachments", ())}
+            attachments.add(self._store, files, inputs.content or partial(case_files.read, self._store))
             self.purged = calls.plan(self._store, run_id, batches)
+        if doubtful := earlier.union(files if self.purged else ()):
+            with self._store.write() as db:
+                attachments.drop_unused(db, doubtful)
 
     def left(self) -> int:
         """The calls that are planned, and yet to be made."""
@@ -191,10 +218,12 @@ class RunCalls:
                 target.revision.finish()
 
     def _call(self, opening: CircuitBreaker, call: calls.Call) -> str:
-        input = self.redacting.raw(call.request).input if self.redacting else call.request["input"]
+        request = self.redacting.raw(call.request) if self.redacting else Record.from_body(call.request)
+        content = (self.redacting and self.redacting.content) or partial(case_files.read, self._store)
+        files = among({name: partial(content, name) for name in request.attachments}, request.input)
         if self.reference:  # First, so that a reference which cannot be reached wastes no call of the target.
-            call = call._replace(request=call.request | {"gold": self.reference.gold_for(input)})
-        reply = self._target.call(input)
+            call = call._replace(request=call.request | {"gold": self.reference.gold_for(request.input, files)})
+        reply = self._target.call(request.input, files)
         opening.note(reply, call.request["id"] if call.request.get("intended_valid", True) else None)
         if not opening.passed():
             self._held.append((call, reply))

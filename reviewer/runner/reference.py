@@ -2,6 +2,7 @@
 
 import threading
 
+from evaldocket.rubrics.case_files import Files
 from evaldocket.rubrics.values import MISSING, Json, digest
 from evaldocket.runner.targets import Target
 from evaldocket.runner.targets.target import gold_in
@@ -17,12 +18,12 @@ class Reference:
         self._asking: dict[bytes, threading.Lock] = {}
         self._golds: dict[bytes, Json] = {}
 
-    def gold_for(self, input: Json) -> Json:
+    def gold_for(self, input: Json, files: Files) -> Json:
         """None where it gives none."""
-        with self._asking.setdefault(key := digest(input), threading.Lock()):
+        with self._asking.setdefault(key := digest([input, sorted(files)]), threading.Lock()):
             if key not in self._golds:
                 with self._room:
-                    reply = self.target.call(input)
+                    reply = self.target.call(input, files)
                 if (gold := gold_in(reply, free_text=self._free_text)) is MISSING:
                     why = "is not JSON, or is null" if reply.stop == "complete" else f"ended as {reply.stop}"
                     gold, self.first_failure = None, self.first_failure or reply.error or f"its answer {why}"

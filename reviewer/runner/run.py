@@ -3,8 +3,8 @@
 import hashlib
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -13,10 +13,12 @@ from evaldocket.admin.status import StatusResult
 from evaldocket.context import Context
 from evaldocket.formats.readers import read
 from evaldocket.formats.source import ReadOptions
+from evaldocket.importer.attachments import NOT_KEPT, Attachments
 from evaldocket.importer.bad_records import LISTED
 from evaldocket.importer.importer import CORRECTED
 from evaldocket.reports.scorecard import scorecard
 from evaldocket.results import IfSet
+from evaldocket.rubrics.attachments import found_in
 from evaldocket.rubrics.checks.layers import CRASH
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
@@ -43,15 +45,24 @@ ONE_SOURCE = "Name one source of inputs: --generate N, --inputs FILE, or --from-
 _PARENTS = 2000  # Mutations are drawn from at most this many logged cases.
 
 
-def from_file(path: Path, options: ReadOptions) -> Inputs:
+def reading(maps: tuple[str, ...], encoding: str, attach: Sequence[str]) -> ReadOptions:
+    """An attachment may be all of the input."""
+    return ReadOptions(None, maps, encoding, required=() if attach else ("input",))
+
+
+def from_file(path: Path, options: ReadOptions, attached: Attachments, folder: Path | None = None) -> Inputs:
     """The whole file is checked here, before a call is paid for or a store is made."""
 
     def requests() -> Iterator[Record]:
-        faults, lines, repeats = [], dict[str, int](), Counter[str]()
+        faults, lacking, lines, repeats = [], [], dict[str, int](), Counter[str]()
         with path.open("rb") as file:
-            for entry in read(file, str(path), replace(options, required=("input",))):
+            entries = read(file, str(path), options)
+            for entry in attached.resolved(entries, folder or path.parent):
                 if (record := entry.record) is None:
                     faults.append(f"{path}:{entry.line}: {entry.fault}")
+                    continue
+                if not options.required and record.input is None:
+                    lacking.append(f"{path}:{entry.line}: it has no input and no file; add one, or remove it")
                     continue
                 if record.id is None:
                     repeats[name := digest(record.input).hex()[:12]] += 1
@@ -60,14 +71,14 @@ def from_file(path: Path, options: ReadOptions) -> Inputs:
                     faults.append(
                         f'{path}:{entry.line}: the id "{record.id}" is also on line {lines[record.id]}. Change one.'
                     )
-                yield replace(_request(record), contexts=record.contexts, hidden=record.hidden)
-        if faults:
+                yield _with_own(replace(_request(record), contexts=record.contexts, hidden=record.hidden))
+        if faults := faults or list(attached.faults()) or lacking:
             raise DocketError("\n".join([*faults[:LISTED], "Nothing was run."]))
 
     content = hashlib.sha256()
     for request in requests():
         content.update(digest(request.body()))
-    return Inputs({"file": content.hexdigest()[:16]}, requests)
+    return Inputs({"file": content.hexdigest()[:16]}, requests, attached.content)
 
 
 def from_run(store: Store, selection: Selection) -> Inputs:
@@ -79,7 +90,7 @@ def mutated(store: Store, selection: Selection, rubric: Rubric, count: int, seed
         from evaldocket.runner.generation import mutate
 
         parents = [record for record, _ in zip(_logged(store, selection), range(_PARENTS), strict=False)]
-        return mutate(rubric, parents, count, seed)
+        return [*map(_with_own, mutate(rubric, parents, count, seed))]
 
     return Inputs({"from": str(selection.filter), "mutate": count, "seed": seed}, requests)
 
@@ -132,7 +143,7 @@ def _logged(store: Store, selection: Selection) -> Iterator[Record]:
     for case, context in exports.every_case(store, selection):
         if case.record.id not in seen:  # Further attempts are the same request.
             seen.add(case.record.id)
-            yield replace(
+            request = replace(
                 _request(case.record),
                 family=case.record.family or context.family,
                 extras={},
@@ -140,14 +151,23 @@ def _logged(store: Store, selection: Selection) -> Iterator[Record]:
                 # Other hidden fields, such as a reward, may be about the earlier answer, as its steps and contexts are.
                 hidden={k: v for k, v in case.record.hidden.items() if k.partition(".")[0] in ("input", "gold")},
             )
+            yield _with_own(request)
     if not seen:
         raise DocketError(f"No output matches {selection.filter}, so there is nothing to run.")
 
 
 def _request(record: Record) -> Record:
     """What belongs to the case, without what belonged to an earlier answer."""
-    kept = ("id", "family", "origin", "provenance", "gold", "intended_valid", "slices", "extras")
+    kept = ("id", "family", "origin", "provenance", "gold", "intended_valid", "slices", "extras", "attachments")
     return Record(record.input, None, **{name: getattr(record, name) for name in kept})
+
+
+def _with_own(request: Record) -> Record:
+    """Without the attachments of parts that it no longer has."""
+    if not request.attachments:
+        return request
+    held = {name for _, name in found_in([request.input, request.gold, request.contexts, request.hidden])}
+    return replace(request, attachments=[name for name in request.attachments if name in held])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,6 +187,8 @@ class RunRequest:
     repeat: int
     sealed: bool
     reference: TargetSource | None = None
+    attach: tuple[str, ...] = ()
+    files_from: Path | None = None
 
 
 class RunResult(StatusResult):
@@ -188,17 +210,29 @@ def make_run(context: Context, asked: RunRequest) -> RunResult | SweepResult:
     named = [asked.generate, asked.inputs, asked.from_run]
     if named.count(None) != 2 or ((asked.mutate or asked.filter) and not asked.from_run):
         raise DocketError(ONE_SOURCE)
-    rubric = context.rubric(asked.rubric)
+    if (asked.attach or asked.files_from) and not asked.inputs:
+        raise DocketError("--attach and --files-from are for --inputs. Leave them out.")
+    if asked.files_from and not asked.files_from.is_dir():
+        raise DocketError(f"--files-from {asked.files_from}: there is no such folder.")
+    rubric, options = context.rubric(asked.rubric), reading(asked.map, asked.encoding, asked.attach)
     with (
+        closing(Attachments(options, rubric, None, asked.attach)) as attached,
         variants_at(context, asked.target, rubric) as variants,
         target_at(context, asked.reference, rubric) if asked.reference else nullcontext() as gives_gold,
         spending(context, *(target for _, target in variants), gives_gold),
     ):
         reference = Reference(gives_gold, free_text=rubric.output_schema is None) if gives_gold else None
-        source, redacting = _inputs(context, asked, rubric), None
+        source = (
+            from_file(asked.inputs, options, attached, asked.files_from)
+            if asked.inputs
+            else _inputs(context, asked, rubric)
+        )
+        redacting = None
         if rubric.redact:
             redactor = Redactor(rubric.redact, context.opened(create=True).salt)
-            redacting = RunRedaction(redactor, source.requests, synthetic=asked.generate is not None)
+            redacting = RunRedaction(
+                redactor, source, synthetic=asked.generate is not None, keeps_attachments=rubric.keep_attachments
+            )
             source = replace(source, requests=redacting.requests)
         if variants[0][0]:
             return _sweep(context, asked, rubric, source, variants, redacting, reference)
@@ -275,6 +309,8 @@ def _finish(context: Context, asked: RunRequest, running: RunCalls, whose: str =
     may_quote_holdout = asked.sealed or (asked.from_run and "holdout" in counted["splits"])
     if redacting := running.redacting:
         context.warn(whose + redacting.redactor.summary(redacting.counts))
+        if lost := redacting.counts[NOT_KEPT]:
+            context.warn(f"{whose}{NOT_KEPT}: {lost:,}.")
         redacting.counts.clear()
         running.first_error = redacting.redactor.text(running.first_error)
     if running.first_error and not may_quote_holdout:
@@ -311,8 +347,6 @@ def _without_gold(context: Context, run: str, running: RunCalls, whose: str, *, 
 
 
 def _inputs(context: Context, asked: RunRequest, rubric: Rubric) -> Inputs:
-    if asked.inputs:
-        return from_file(asked.inputs, ReadOptions(None, asked.map, asked.encoding))
     if count := asked.generate:
         if rubric.declares_domain(""):
             context.warn(f"Generating {count:,} requests, {round(count * asked.invalid):,} invalid on purpose.")

@@ -21,6 +21,7 @@ def spending(context: Context, *targets: Target | None) -> Iterator[None]:
         yield
     finally:
         context.warn(*(_spent(target) for target in targets if target and target.calls))
+        context.warn(*(remark for target in targets if target for remark in target.remarks()))
 
 
 def _spent(target: Target) -> str:

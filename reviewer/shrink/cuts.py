@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol, TypeAlias
 
+from evaldocket.rubrics.attachments import name_in
 from evaldocket.rubrics.checks.outline import Outline
 from evaldocket.rubrics.values import MISSING, Json, as_text, at, canonical, dumps, replaced, walk
 from evaldocket.rubrics.wording import brief, place_name
@@ -109,7 +110,7 @@ class Cutter:
                 if self._is_fixed(path := waiting.pop()):
                     continue
                 step(path)
-                if isinstance(node := self._at(path), dict | list):
+                if isinstance(node := self._at(path), dict | list) and not name_in(node):
                     waiting += [(*path, key) for key in (node if isinstance(node, dict) else range(len(node)))]
 
     def sharpen(self, original: Json) -> None:
@@ -145,6 +146,8 @@ class Cutter:
 
     def _cut_down(self, path: Path) -> None:
         node = self._at(path)
+        if name_in(node):  # An attachment stays whole, unless what holds it drops it.
+            return
         if isinstance(node, dict):
             self._drop_keys(path, node)
         elif is_chat(node):

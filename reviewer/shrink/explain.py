@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from evaldocket.rubrics.attachments import KEY, name_in
 from evaldocket.rubrics.checks.outline import Outline
 from evaldocket.rubrics.values import Json, at, pointer, replaced
 from evaldocket.rubrics.wording import brief, place_name
@@ -34,6 +35,9 @@ class Explainer:
 
     def _terms(self, path: Path, name: str, others: list[Json]) -> list[str]:
         node = at(self.value, path)
+        if file := name_in(node):  # Nothing here can say what on the page matters, so the cause is this very file.
+            self.matters[pointer((*path, KEY))] = NEEDED
+            return [f"{_member(name, KEY)} == {literal(file).format()}"]
         if isinstance(node, dict):
             terms = self._of_object(path, name, node, [each for each in others if isinstance(each, dict)])
             if terms or node or not path:

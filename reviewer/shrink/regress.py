@@ -13,14 +13,15 @@ from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
 from evaldocket.context import Context
 from evaldocket.files import writing
 from evaldocket.formats.json_files import values_in
 from evaldocket.formats.junit import TestCase, write_junit
 from evaldocket.formats.source import ReadOptions, Source
-from evaldocket.graders.as_property import judged_by
+from evaldocket.graders.as_property import judged_by, showing
+from evaldocket.importer import files_beside
 from evaldocket.reports.check import failure_lines, finding_json
 from evaldocket.results import (
     DumpedAs,
@@ -29,6 +30,7 @@ from evaldocket.results import (
     Result,
     computed,
 )
+from evaldocket.rubrics.case_files import Files, among, files_of
 from evaldocket.rubrics.checks.findings import Failure, Finding, Property, stopped
 from evaldocket.rubrics.checks.gold import GOLD_CODES
 from evaldocket.rubrics.checks.layers import BUILT_IN
@@ -67,14 +69,24 @@ class Regression(BaseModel):
     intended_valid: bool = True
     reproduced: tuple[int, int] = (0, 0)
     lineage: dict[str, Json] = {}
+    _files: Files = PrivateAttr(default_factory=dict)
+
+    @classmethod
+    def of(cls, row: Json) -> Self:
+        (regression := cls.model_validate(row))._files = dict(files_of(row))
+        return regression
+
+    @property
+    def files(self) -> Files:
+        return self._files
 
     @classmethod
     def read(cls, path: Path) -> list[Self]:
         found = []
         with path.open("rb") as file:
-            for line, value in values_in(Source(file, str(path), ReadOptions())):
+            for line, value in values_in(source := Source(file, str(path), ReadOptions())):
                 try:
-                    found.append(cls.model_validate(value))
+                    found.append(cls.of(files_beside.resolved(source, line, value) if type(value) is dict else value))
                 except ValidationError as error:
                     fault = error.errors()[0]
                     what = f"{'.'.join(map(str, fault['loc'])) or 'the line'}: {fault['msg']}"
@@ -177,7 +189,7 @@ class _Tally:
 
 def stored(store: Store) -> tuple[list[Regression], int]:
     """The store's regressions, and how many more the holdout's seal hides."""
-    found = [Regression.model_validate(row) for row in review.regressions(store, select_from(store, ""))]
+    found = [Regression.of(row) for row in review.regressions(store, select_from(store, ""))]
     with store.read() as db:
         confirmed = [n for n, decision in decisions.current(db).items() if decision.act == decisions.CONFIRM]
         return found, shrinks.count_sealed(db, confirmed)
@@ -201,11 +213,11 @@ def regress(
 def _try(rubric: Rubric, target: Target, most: int, regression: Regression) -> RegressionOutcome:
     if why := _cannot_show(rubric, regression.code, regression.gold):
         return RegressionOutcome(regression=regression, status=NOT_CHECKED, detail=why)
-    seen, needed = _Tally(), regression.passes_needed
+    seen, needed, rubric = _Tally(), regression.passes_needed, showing(rubric, regression.files)
     redactor = Redactor(rubric.redact, secrets.token_hex()) if rubric.redact else None
     request = Record(regression.input, None, gold=regression.gold, intended_valid=regression.intended_valid)
     while seen.trials < min(most, _TO_TELL_FLAKY if seen.hits else needed) and seen.unusable < _UNUSABLE + seen.trials:
-        reply = target.call(regression.input)
+        reply = target.call(regression.input, among(regression.files, regression.input))
         findings = rubric.check(reply.record(request))
         if redactor:  # Results go into files and logs.
             replaced = Replaced()

@@ -6,13 +6,14 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from evaldocket.context import Context
+from evaldocket.rubrics.case_files import with_files
 from evaldocket.rubrics.checks.findings import SEVERITIES
 from evaldocket.rubrics.criteria import FAIL
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import WHERE, Filter
 from evaldocket.rubrics.values import Json
 from evaldocket.runner.targets.target import Reply, gold_in
-from evaldocket.store import calls, decisions, shrinks
+from evaldocket.store import calls, case_files, decisions, shrinks
 from evaldocket.store.database import Connection, Store
 from evaldocket.store.decisions import CONFIRM, REJECT, REJECTIONS, RETIRE, Decision
 from evaldocket.store.queries import cases, exports
@@ -203,7 +204,7 @@ def regressions(store: Store, selection: Selection) -> Iterator[dict[str, Json]]
             version = shrink.versions.get("reference", "").rpartition("@")[2]
             if version and (kept := calls.find(db, version, step.case_digest, 0)):
                 row["gold"] = gold_in(Reply.from_json(kept[1]), free_text="free_text" in shrink.versions)
-            rows.append(row | {"family": exports.family_of(db, case)})
+            rows.append(with_files(row | {"family": exports.family_of(db, case)}, case_files.of(store, case.record)))
     yield from rows
 
 

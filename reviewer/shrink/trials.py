@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from evaldocket.graders.as_property import Judged
+from evaldocket.graders.as_property import Judged, showing
 from evaldocket.importer.shrinks import Domain
+from evaldocket.rubrics.attachments import found_in
+from evaldocket.rubrics.case_files import among
 from evaldocket.rubrics.checks.findings import STOPPING_LAYERS, Failure, Finding, Property
 from evaldocket.rubrics.checks.gold import GOLD_CODES
 from evaldocket.rubrics.errors import DocketError
@@ -16,7 +18,7 @@ from evaldocket.runner.targets import Reply, Target
 from evaldocket.runner.targets.target import crash_kind, gold_in
 from evaldocket.shrink.explain import Explainer
 from evaldocket.shrink.search import FRESH_CALLS, FRESH_HITS, OutOfBudgetError, Search, Step
-from evaldocket.store import calls, catalog, redaction, shrinks
+from evaldocket.store import calls, case_files, catalog, redaction, shrinks
 from evaldocket.store.database import Store
 from evaldocket.store.queries.samples import UNSHRINKABLE
 
@@ -98,6 +100,9 @@ class TrialRunner:
                 redaction.extend(db, catalog.find_run(db, self.record.run).id, rubric.redact)
         self.domain = Domain(rubric, self.failure.code, self.record.input, self.record.intended_valid, self.pins)
         self.search = Search(self, self.record.input, rubric.input_schema)
+        self._files = case_files.of(self.shrink_context.store, self.record)
+        self._named = {name for _, name in found_in(self.record.input)}
+        self._checks = showing(rubric, self._files)
         self._ids: dict[Step, int] = {}
         self._crash: tuple[str, str] | None = None
 
@@ -149,7 +154,7 @@ class TrialRunner:
         step = Step(input)
         self._ids[step] = step_id
         with self.shrink_context.store.write() as db:
-            first = calls.unused_number(db, self.shrink_context.target.key, digest(input))
+            first = calls.unused_number(db, self._cached_under(self.shrink_context.target, input), digest(input))
             shrinks.set_domain(db, step_id, self.domain.verdict(input))
         outcomes = [self.fails(step, first + n, fresh=True) for n in range(FRESH_CALLS)]
         if all(outcome is None for outcome in outcomes):
@@ -171,6 +176,8 @@ class TrialRunner:
         return step_id, outcomes
 
     def admit(self, candidate: Json) -> Json:
+        if not {name for _, name in found_in(candidate)} <= self._named:
+            raise LookupError("it names the attachment of another case")
         return self.domain.admit(candidate)
 
     def fails(self, step: Step, number: int, *, fresh: bool) -> bool | None:
@@ -181,7 +188,7 @@ class TrialRunner:
         if reply.stop == "error":
             self.last_error = reply.error or reply.text
         else:
-            findings = self.shrink_context.rubric.check(reply.record(replace(self.record, input=step.input, gold=gold)))
+            findings = self._checks.check(reply.record(replace(self.record, input=step.input, gold=gold)))
             hit = self.failure.among(findings) is not None and (reply.stop != "crash" or self._is_same_crash(reply))
             rule = self.shrink_context.rubric.properties[self.failure.code]
             if step is self.search.root and not hit and (stop := obstacle(rule, findings)):
@@ -218,18 +225,22 @@ class TrialRunner:
             self.last_error = f"its reference, {reference.name}, gave no gold: {reply.error or brief(reply.text)}"
         return gold
 
+    def _cached_under(self, target: Target, input: Json) -> str:
+        """A name that is plain data here may be an attachment in another case, which then gets another reply."""
+        return target.key + " without files" * any(name not in self._files for _, name in found_in(input))
+
     def _trial(self, target: Target, input: Json, number: int, fresh: bool) -> tuple[int, Reply]:
-        store, key = self.shrink_context.store, digest(input)
+        store, key, version = self.shrink_context.store, digest(input), self._cached_under(target, input)
         with store.read() as db:
-            if cached := calls.find(db, target.key, key, number, self.shrink_context.fresh_after or 0):
+            if cached := calls.find(db, version, key, number, self.shrink_context.fresh_after or 0):
                 return cached[0], Reply.from_json(cached[1])
         # Cuts leave a few calls for the final check: a result that was never checked is worth nothing.
         if self.calls + (0 if fresh else FRESH_CALLS if self.budget > 25 else FRESH_HITS) >= self.budget:
             raise OutOfBudgetError
-        reply = target.call(input)
+        reply = target.call(input, among(self._files, input))
         self.calls += 1
         with store.write() as db:
-            return calls.add(db, target.key, key, None if reply.stop == "error" else number, reply.to_json()), reply
+            return calls.add(db, version, key, None if reply.stop == "error" else number, reply.to_json()), reply
 
     def _id(self, step: Step) -> int:
         if step not in self._ids:

@@ -4,11 +4,12 @@ import random
 from collections.abc import Iterator
 from importlib.metadata import version
 
+from evaldocket.rubrics.attachments import name_in
 from evaldocket.rubrics.checks.outline import Outline
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.rubric import Rubric
-from evaldocket.rubrics.values import Json, digest, pointer, replaced, walk
+from evaldocket.rubrics.values import Json, at, digest, pointer, replaced, walk
 from evaldocket.runner.features import Features
 from evaldocket.runner.generation import scalars
 
@@ -21,6 +22,8 @@ def mutate(rubric: Rubric, parents: list[Record], count: int, seed: int) -> list
     for _ in range(count * _TRIES):
         parent = rng.choice(parents)
         path, node = rng.choice(list(walk(parent.input)))
+        if name_in(node) or name_in(at(parent.input, path[:-1])):  # An attachment stays whole.
+            continue
         known = scalars.vocabulary_for(path, rubric.generate.vocabularies)
         how, new = rng.choice(list(_variants(node, outline.at(path), known, rng)) or [("", node)])
         value = replaced(parent.input, path, new)
@@ -43,6 +46,7 @@ def mutate(rubric: Rubric, parents: list[Record], count: int, seed: int) -> list
                 family=parent.family,
                 origin="generated",
                 provenance=provenance,
+                attachments=parent.attachments,
             )
         )
         if len(records) == count:

@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import IO, Any
 
 from evaldocket.formats.json_text import safe_dumps
+from evaldocket.rubrics.case_files import Files
 from evaldocket.rubrics.values import MAX_RECORD_BYTES, Json
 from evaldocket.rubrics.workers.function_worker import TRANSPORT_CLASSES
 from evaldocket.rubrics.workers.process import (
@@ -22,7 +23,7 @@ from evaldocket.rubrics.workers.process import (
 )
 from evaldocket.runner.targets.answer import Answer
 from evaldocket.runner.targets.config import TargetEntry
-from evaldocket.runner.targets.target import CallError, CrashError, TargetError, failure, reported
+from evaldocket.runner.targets.target import CallError, CrashError, TargetError, failure, for_a_program, reported
 from evaldocket.runner.targets.versions import Revision
 
 _TOO_MUCH = f"its response is over the limit of {MAX_RECORD_BYTES // 2**20} MiB"
@@ -63,6 +64,13 @@ class _Children:
         self._read: Callable[[str], Answer] = reported if entry.returns == "record" else Answer
         self._alive: set[Worker] = set()
 
+    def call(self, input: Json, files: Files) -> Answer:
+        with for_a_program(input, files) as given:
+            return self._call(given)
+
+    def _call(self, input: Json) -> Answer:
+        raise NotImplementedError
+
     def close(self) -> None:
         for child in list(self._alive):
             child.kill()
@@ -80,7 +88,7 @@ class _Children:
 
 
 class Command(_Children):
-    def call(self, input: Json) -> Answer:
+    def _call(self, input: Json) -> Answer:
         with _unwritten() as request:  # Not a pipe: a command that never reads it cannot block us.
             request.write(f"{safe_dumps(input)}\n".encode())
             request.seek(0)
@@ -111,7 +119,7 @@ class Function(_Children):
         self._idle: SimpleQueue[Worker] = SimpleQueue()
         self._reference = f"{file}:{name}"
 
-    def call(self, input: Json) -> Answer:
+    def _call(self, input: Json) -> Answer:
         try:
             worker = self._idle.get_nowait()
         except Empty:

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
 from importlib import import_module
 from typing import Any, ClassVar, Self, TypeAlias
@@ -15,12 +15,14 @@ from evaldocket.formats import wire
 from evaldocket.formats.provider_errors import is_filtered
 from evaldocket.formats.transcript import Transcript
 from evaldocket.formats.wire.messages import REASONING, decoded
+from evaldocket.rubrics.case_files import Files
 from evaldocket.rubrics.values import Json, as_text
 from evaldocket.runner.targets.answer import Answer
+from evaldocket.runner.targets.attachments import Parts, anthropic_part, openai_part
 from evaldocket.runner.targets.config import ModelEntry
 from evaldocket.runner.targets.prompts import Asked, Templates
 from evaldocket.runner.targets.strict_schema import enforceable
-from evaldocket.runner.targets.target import CallError, TargetError
+from evaldocket.runner.targets.target import CallError, TargetError, refuse_placeholders
 
 # What a provider's error means: wait and retry, give up this input, or stop until something is fixed.
 #
@@ -121,7 +123,7 @@ def _wait_asked(headers: Mapping[str, str]) -> float | None:
 
 # Messages and tools, written in either provider's shape, in that of the one being called.
 #
-# Text, tool calls and their results are translated. Anything else, such as an image, is sent as it is.
+# Text, tool calls and their results are translated. Anything else, such as a link to an image, is sent as it is.
 
 Message: TypeAlias = dict[str, Json]
 
@@ -240,7 +242,10 @@ class Provider:
             raise TargetError(f"{self._key_name} is not set. Export your key under that name.")
         options = {"api_key": self._key or "none", "base_url": entry.base_url, "timeout": timeout, "max_retries": 0}
         self._client = getattr(self._sdk, self.client_name)(**options)
-        self._answered = False
+        self._answered, self.left_out = False, 0  # Calls whose templates left an attachment out.
+
+    def parts(self, files: Files) -> Parts:
+        raise NotImplementedError
 
     def request(self, asked: Asked) -> dict[str, Json]:
         raise NotImplementedError
@@ -248,9 +253,12 @@ class Provider:
     def send(self, request: dict[str, Json]) -> Any:
         raise NotImplementedError
 
-    def call(self, input: Json) -> Answer:
-        asked = self._templates.fill(input, self._schema, described=self.mode == "described")
+    def call(self, input: Json, files: Files) -> Answer:
+        asked, parts = self._templates.fill(input, self._schema, described=self.mode == "described"), self.parts(files)
+        refuse_placeholders([asked.system, asked.messages])
         try:
+            if files:
+                asked = Asked(*parts.placed(asked.system, asked.messages), asked.tools)
             json.dumps(request := self.request(asked), ensure_ascii=False, allow_nan=False).encode()
             Transcript(asked.messages)  # What could not be kept as steps is found before it is paid for.
         except _MISSHAPEN as error:
@@ -277,7 +285,8 @@ class Provider:
         if answer.stop == "error":
             raise CallError(self._clean(f"the provider broke off its answer: {answer.output[:200]!r}"))
         self._answered = True
-        return answer
+        self.left_out += bool(files.keys() - parts.sent)
+        return replace(answer, steps=parts.named(answer.steps)) if files else answer
 
     def close(self) -> None:
         self._client.close()
@@ -311,6 +320,9 @@ class Provider:
 class OpenAI(Provider):
     sdk_name, client_name = "openai", "OpenAI"
 
+    def parts(self, files: Files) -> Parts:
+        return Parts(files, openai_part, in_results=False)
+
     def request(self, asked: Asked) -> dict[str, Json]:
         system = [{"role": "system", "content": asked.system}] * bool(asked.system)
         sent: dict[str, Json] = {
@@ -336,6 +348,9 @@ class OpenAI(Provider):
 
 class Anthropic(Provider):
     sdk_name, client_name = "anthropic", "Anthropic"
+
+    def parts(self, files: Files) -> Parts:
+        return Parts(files, anthropic_part, in_results=True)
 
     def request(self, asked: Asked) -> dict[str, Json]:
         own, messages = anthropic_messages(asked.messages)

@@ -8,24 +8,28 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 from evaldocket.formats.provider_errors import is_filtered
+from evaldocket.rubrics.case_files import NO_FILES, Files, has_placeholder
 from evaldocket.rubrics.checks.parsing import ParseError, parse_strictly
 from evaldocket.rubrics.record import Record, tokens_of
 from evaldocket.rubrics.values import MISSING, Json, digest
+from evaldocket.rubrics.wording import plural
 from evaldocket.rubrics.workers.function_worker import as_record, as_text, failure_of
 from evaldocket.runner.targets.answer import Answer, answer_in
+from evaldocket.runner.targets.attachments import as_paths
 from evaldocket.runner.targets.versions import Revision, some_of
 from evaldocket.runner.targets.versions import TargetError as TargetError
 from evaldocket.store.queries.counts import Tokens
 
 _LONGEST_WAIT = 120.0
 FAILED = ("error", "crash")  # The stops that come with no response.
+NOT_STORED = "an image or a PDF was not stored under `redact` (`keep_attachments: true` keeps them)"
 _REPORTED = ("tokens", "steps", "contexts")
 
 
@@ -79,8 +83,25 @@ def reported(record: str) -> Answer:
         raise CrashError(str(error), retry=False) from None
 
 
+def refuse_placeholders(sent: Json) -> None:
+    """The answer would be counted as if the page had been seen."""
+    if has_placeholder(sent):
+        raise CallError(f"it was not asked, since {NOT_STORED}", retry=False)
+
+
+@contextmanager
+def for_a_program(input: Json, files: Files) -> Iterator[Json]:
+    refuse_placeholders(input)
+    with ExitStack() as stack:
+        try:
+            given = stack.enter_context(as_paths(input, files))
+        except OSError as error:
+            raise TargetError(f"An attachment could not be put into a temporary file: {error.strerror}.") from None
+        yield given
+
+
 class Caller(Protocol):
-    def call(self, input: Json) -> Answer:
+    def call(self, input: Json, files: Files) -> Answer:
         """Its output is the raw response."""
 
     def close(self) -> None: ...
@@ -143,12 +164,22 @@ class Target:
         self._first = threading.Lock()
         self._not_before = 0.0
         self.calls, self.tokens = 0, Tokens()  # So far. A retry is part of its call.
+        self.only_named = 0  # Calls of a grader on a case that names a file which is no attachment.
         self._counting = threading.Lock()
 
     @property
     def key(self) -> str:
         """What its replies are cached under."""
         return f"{self.version}{self.revision.name}" if self.revision else self.version
+
+    def remarks(self) -> list[str]:
+        """What it was not sent, so far."""
+        left_out, named = getattr(self._caller, "left_out", 0), self.only_named
+        return [
+            f"{self.name} was not sent an image or a PDF of {plural(left_out, 'call')}, since its prompt leaves it out."
+        ] * bool(left_out) + [
+            f"In {plural(named, 'call')}, {self.name} saw only the name or the link of a file, which is not stored."
+        ] * bool(named)
 
     def why_changed(self, was: dict[str, Json]) -> str:
         """From an earlier description. Empty unless its imports are the reason, which its own file does not show."""
@@ -158,8 +189,9 @@ class Target:
             return f"Its version covers the project modules that it imports: {some_of(self.imports)}."
         return f"It imports {some_of(edited)}, which changed." if edited else ""
 
-    def call(self, input: Json) -> Reply:
-        reply = self._with_retries(input)
+    def call(self, input: Json, files: Files = NO_FILES) -> Reply:
+        """It is sent those of the `files` that stand in the input. Any other "$file" is plain data."""
+        reply = self._with_retries(input, files)
         with self._counting:
             self.calls += 1
             if reply.tokens:
@@ -167,12 +199,12 @@ class Target:
                 self.tokens = Tokens(*map(sum, zip(self.tokens, taken, strict=True)))
         return reply
 
-    def _with_retries(self, input: Json) -> Reply:
+    def _with_retries(self, input: Json, files: Files) -> Reply:
         cold, retries = self._first.acquire(blocking=False), 0
         while not self._closed.wait(max(self._not_before - time.monotonic(), 0)):
             started = time.perf_counter()
             try:
-                return Reply.of(self._caller.call(input), _since(started), cold, retries)
+                return Reply.of(self._caller.call(input, files), _since(started), cold, retries)
             except CallError as error:
                 if self._closed.is_set():
                     break
@@ -221,6 +253,7 @@ class InProcess:
     function: Callable[[Json], object]
     version: str | None = None
     models: tuple[str, ...] = ()  # Those that the output schema was made from.
+    only_compares: bool = False  # It looks at no page, and takes an attachment by its name.
 
     def target(self, name: str = "") -> Target:
         """Nothing tells when a function has changed, so without a version it is new each time, and never cached."""
@@ -235,7 +268,13 @@ class InProcess:
         }
         return Target(self, facts, concurrency=1, retries=0)
 
-    def call(self, input: Json) -> Answer:
+    def call(self, input: Json, files: Files) -> Answer:
+        if self.only_compares:
+            return self._call(input)
+        with for_a_program(input, files) as given:
+            return self._call(given)
+
+    def _call(self, input: Json) -> Answer:
         try:
             value = self.function(copy.deepcopy(input))
             if inspect.isawaitable(value):
