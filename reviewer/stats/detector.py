@@ -152,7 +152,9 @@ class Detector:
         wobble = _wobble(days, whole)
 
         def highest(level: Count) -> float:
-            spread = wobble * math.sqrt(_variance(level) / _variance(whole))
+            # Another level wobbles as much on the logit scale. A rare signal says little about that, so it is capped.
+            ratio = _variance(level) / _variance(whole)
+            spread = max(wobble * math.sqrt(ratio), min(wobble * ratio, _variance(level)))
             return max(level.limits(2)[1], level.rate + self.margin / 2) + spread
 
         self._highest = highest(whole)
