@@ -117,7 +117,7 @@ Reason = Annotated[str, Flag("Why, for the log.", "TEXT")]
 Unseal = Annotated[str | None, Flag("Include the holdout. This is logged.", "REASON")]
 Yes = Annotated[bool, Flag("Do not ask.")]
 Scenario = Annotated[
-    Literal["refund", "agent", "rag", "watch"],
-    Flag("JSON outputs, an agent's traces, answers from passages, or a month of production with an alert."),
+    Literal["refund", "agent", "rag", "watch", "invoices"],
+    Flag("JSON outputs, an agent's traces, answers from passages, a month with an alert, or scans and PDFs."),
 ]
 DemoFiles = Annotated[PathName | None, Flag("Also copy its rubric, target and grader there.", "FOLDER")]

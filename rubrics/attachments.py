@@ -62,6 +62,11 @@ def name_of(content: bytes) -> str:
     return f"{hashlib.sha256(content).hexdigest()}.{kind_of(content)}"
 
 
+def short_name(name: str) -> str:
+    """Enough of it to tell a case's files apart on a screen."""
+    return name[:8] + name[64:]
+
+
 def media_type(name: str) -> str:
     return MEDIA_TYPES[name.rpartition(".")[2]]
 

@@ -34,6 +34,10 @@ def content(db: Connection, name: str) -> bytes | None:
     return None if found is None else bytes(found)
 
 
+def exist(db: Connection) -> bool:
+    return db.scalar(select(attachments.c.name).limit(1)) is not None
+
+
 def of_output(db: Connection, name: str, run: str | None) -> set[str]:
     """Those of the outputs with this id, in one run or in any."""
     rows = select(attached.c.name).select_from(attached.join(outputs).join(runs)).where(outputs.c.name == name)

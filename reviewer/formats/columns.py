@@ -1,12 +1,14 @@
 """A first look at a file's columns before it is imported, and a guess at which field each one holds."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
 from evaldocket.formats import json_files, table, workbook
 from evaldocket.formats.fields import field_named
+from evaldocket.formats.mapping import list_in
 from evaldocket.formats.readers import GENERAL, format_of
 from evaldocket.formats.source import ReadOptions, Source
 from evaldocket.rubrics.values import as_text
@@ -20,6 +22,7 @@ _HINTS = {
     "input": {"prompt", "question", "instruction", "query", "request", "message"},
     "output": {"response", "reply", "answer", "completion", "generation", "prediction"},
 }
+_FILE = re.compile(r"""\.(?:png|jpe?g|webp|gif|tiff?|pdf)(?:["']?\])?$""", re.IGNORECASE)  # Or the last of a list.
 _REMARKS = {
     "reason",
     "reasoning",
@@ -82,3 +85,17 @@ def guessed(columns: list[str]) -> dict[str, str]:
             found[name] = field
             taken |= {field} - {"vote", "grade"}
     return found
+
+
+def holding_paths(columns: Mapping[str, list[str]], folder: Path) -> list[str]:
+    """Those in which every filled cell names an image or a PDF, and some of these files are in the folder.
+
+    A column of names whose files are elsewhere is left to the user, since attaching it would refuse every row.
+    """
+
+    def is_there(cell: str) -> bool:
+        first = next(iter(listed), "") if isinstance(listed := list_in(cell), list) else cell
+        return os.path.isfile(folder / as_text(first).replace("\\", "/"))  # noqa: PTH113  It raises on no name.
+
+    filled = {name: [cell.strip() for cell in cells if cell.strip()] for name, cells in columns.items()}
+    return [name for name, cells in filled.items() if all(map(_FILE.search, cells)) and any(map(is_there, cells))]

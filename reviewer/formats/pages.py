@@ -1,11 +1,13 @@
 """Opening an attachment's bytes as an image or a PDF. Import it only once there is one: its libraries are large."""
 
 import io
+import re
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any, cast
+from itertools import islice
+from typing import Any, NamedTuple, cast
 
 from PIL import Image, ImageOps
 
@@ -17,6 +19,16 @@ _PDFIUM = threading.RLock()  # It is not thread-safe, even across documents.
 TOO_LARGE = f"it is over the limit of {MAX_BYTES // 2**20} MiB; make it smaller"
 _TOO_MANY_PAGES = f"it is over the limit of {MAX_PAGES} pages; split it"
 _TOO_MANY_PIXELS = f"it is over the limit of {MAX_PIXELS // 10**6} million pixels; scale it down"
+_MOST_BOXES = 100
+
+
+class Box(NamedTuple):
+    """A place on a page as it is shown, in shares of its width and height."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
 
 
 @contextmanager
@@ -97,7 +109,7 @@ def page_image(content: bytes, page: int, longest: int) -> Image.Image:
                 return cast(Image.Image, drawn.to_pil().convert("RGB"))
     with opened_image(content) as image:
         image.seek(page)
-        image.draft("RGB", (longest, longest))
+        image.draft("RGB", tuple(max(side * longest // max(image.size), 1) for side in image.size))  # type: ignore[arg-type]
         upright = ImageOps.exif_transpose(image)
     if upright.mode.startswith(("I", "F")):  # More than eight bits, which a plain conversion would turn white.
         top = cast(tuple[float, float], upright.getextrema())[1] or 1
@@ -106,3 +118,35 @@ def page_image(content: bytes, page: int, longest: int) -> Image.Image:
         upright = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
     (upright := upright.convert("RGB")).thumbnail((longest, longest))
     return upright
+
+
+def page_texts(content: bytes) -> list[str]:
+    """A PDF's own text, page by page. That of a scan is empty, unless it was put through OCR."""
+    with opened_pdf(content) as document:
+        return [_text_of(document, page).replace("\r\n", "\n").strip() for page in range(len(document))]
+
+
+def _text_of(document: Any, page: int) -> str:
+    with closing(document[page]) as shown, closing(shown.get_textpage()) as text:
+        return _as_printed(text)
+
+
+def _as_printed(text: Any) -> str:
+    return str(text.get_text_range(errors="replace")).replace("\ufffe", "-")  # PDFium's sign for a hyphen at a break.
+
+
+def boxes_of(content: bytes, page: int, sought: re.Pattern[str]) -> list[Box]:
+    """Where each match in a PDF's own text stands on the page."""
+    from pypdfium2 import PdfPosConv, raw
+
+    with opened_pdf(content) as document, closing(document[page]) as shown, closing(shown.get_textpage()) as text:
+        whole, boxes, side = _as_printed(text), [], 10_000
+        on_page = PdfPosConv(shown, (0, 0, side, side, 0))  # It allows for the page's rotation and its crop box.
+        for found in islice(sought.finditer(whole), _MOST_BOXES):
+            start, end = (len(whole[:at].encode("utf-16-le")) // 2 for at in found.span())
+            first, last = (raw.FPDFText_GetCharIndexFromTextIndex(text, at) for at in (start, end - 1))
+            rects = map(text.get_rect, range(text.count_rects(first, last - first + 1) if 0 <= first <= last else 0))
+            if corners := [on_page.to_bitmap(*rect[at : at + 2]) for rect in rects for at in (0, 2)]:
+                xs, ys = ([each / side for each in axis] for axis in zip(*corners, strict=True))
+                boxes.append(Box(min(xs), min(ys), max(xs), max(ys)))
+    return [box for box in boxes if box.right > 0 and box.left < 1 and box.bottom > 0 and box.top < 1]

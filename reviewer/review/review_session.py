@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -10,7 +11,7 @@ from evaldocket.context import Context
 from evaldocket.project import Project
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
-from evaldocket.store import catalog
+from evaldocket.store import attachments, catalog
 from evaldocket.store.cancellation import CancellableQuery
 from evaldocket.store.database import NoStoreError, Store, StoreError
 from evaldocket.store.errors import DeletedError
@@ -19,6 +20,7 @@ from evaldocket.store.queries import counts
 from evaldocket.store.queries.selection import Selection
 
 if TYPE_CHECKING:  # The first case must not wait for the checks and the targets to load.
+    from evaldocket.review.attachments import Pages
     from evaldocket.rubrics.rubric import Rubric
     from evaldocket.shrink.trials import ShrinkContext
 
@@ -40,6 +42,21 @@ class ReviewSession:
     is_scratch: bool = False  # There is no store yet, and an empty one stands in.
     grader_shown: GraderKey | None = None  # Chosen for the Graders screen, there or on Home.
     project: Project = field(default_factory=Project)
+
+    @cached_property
+    def pages(self) -> "Pages":
+        from evaldocket.review.attachments import Pages
+
+        return Pages(self.store)
+
+    def has_attachments(self) -> bool:
+        with self.store.read() as db:
+            return attachments.exist(db)
+
+    def attachments_of(self, name: str, run: str) -> set[str]:
+        """Those of the output with this id."""
+        with self.store.read() as db:
+            return attachments.of_output(db, name, run)
 
     def context(self) -> Context:
         return Context(self.store, reviewer=self.reviewer, python=self.python)

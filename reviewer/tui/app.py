@@ -218,7 +218,9 @@ class DocketApp(App[str], inherit_bindings=False):
         if self._named or not isinstance(event, events.Key) or self.front.prompt.display:
             return False
         action, _ = keys.action_for(event.key, event.character) or ("", 0)
-        signs = action in _SIGNED and (action != "open" or isinstance(self.front, PanesScreen))
+        in_panes = isinstance(self.front, PanesScreen)
+        zooms = action == "untag" and isinstance(self.front, PanesScreen) and self.front.page is not None
+        signs = action in _SIGNED and (action != "open" or in_panes) and not zooms
         return signs and self.front.handler(action) is not None and not isinstance(self.front, Reader)
 
     def _ask_name(self) -> None:

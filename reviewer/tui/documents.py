@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Literal, TypeAlias
 
 from evaldocket.review.blocks import CALLS, Block, Mark, Marked, Part, Spelled, formatted, parse_as_written, place_marks
+from evaldocket.rubrics.attachments import name_in, short_name
 from evaldocket.rubrics.checks.parsing import ParseError
 from evaldocket.rubrics.values import Json, as_text, dumps
 from evaldocket.text import Line, fit, width_of, wrap
@@ -193,6 +194,8 @@ class _Layout:
             return self._lines([*key, _scalar(value, comma)], marked.labels, indent)
         if not value:
             return self._lines([*key, Piece(dumps(value) + comma, "punctuation")], marked.labels, indent)
+        if (name := name_in(value)) and not marked.inside:
+            return self._lines([*key, Piece(short_name(name), "literal", "<", ">" + comma)], marked.labels, indent)
         if isinstance(value, dict):
             if is_message(value) and (message := chat_turn(value, Marked(inside=marked.inside))):
                 return self._between("{}", self._turn(message, indent + _STEP), marked, indent, key, comma)
@@ -283,7 +286,7 @@ class _Layout:
 
 
 def _is_small_and_flat(value: Json) -> bool:
-    if not isinstance(value, dict) or not 0 < len(value) <= 8 or is_message(value):
+    if not isinstance(value, dict) or not 0 < len(value) <= 8 or is_message(value) or name_in(value):
         return False
     return not any(isinstance(item, dict | list) for item in value.values())
 
@@ -359,6 +362,8 @@ def _part_lines(block: Block, part: Part, width: int, raw: bool) -> Iterator[Lin
     value, marks = part.value, list(part.marks)
     if block.role in CALLS and not marks and 0 < len(text := as_text(value)) <= width:
         return raw_lines(text, width)
+    if block.role == "page":
+        return raw_lines(value, width)
     if block.role == "input" and isinstance(value, str):
         return raw_lines(value, width, marks) if raw else _prose_lines(value, width, marks)
     as_written = raw and (block.role == "output" or isinstance(value, str))

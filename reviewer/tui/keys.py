@@ -26,9 +26,11 @@ ACTIONS: dict[str, Action] = {
     "note": Action(("n",), "note", "Write a note, to go with your vote"),
     "tag": Action(("#",), "tag", "Tag this case, or the notes chosen; tab completes"),
     "note_at": Action(("@",), "note here", "Write a note on the step or part under the cursor; it needs no vote"),
-    "tick": Action(("+",), "tick", "Tick this note or group, to change many at once"),
+    "tick": Action(("+",), "tick", "Tick this note or group, to change many at once; on a page, zoom in"),
     "rename": Action(("M",), "rename", "Rename a tag, or merge it into another; within a tag, split some outputs off"),
-    "untag": Action(("-",), "untag", "Remove a tag from all outputs, or from those chosen; retire a regression"),
+    "untag": Action(
+        ("-",), "untag", "Remove a tag from all outputs, or from those chosen; retire a regression; on a page, zoom out"
+    ),
     "promote": Action(("!",), "criterion", "Turn this tag into a criterion of the rubric"),
     "defer": Action(("d",), "defer", "Put this question off until the end; on Home, acknowledge an alert"),
     "undo": Action(("u",), "undo", "Take back your last answer, or change of tags"),
@@ -46,8 +48,8 @@ ACTIONS: dict[str, Action] = {
     "zoom": Action(("z",), "zoom", "Give the active pane the whole screen"),
     "pane": Action(("tab",), "pane", "Make the next pane active"),
     "mark": Action(("m",), "mark", "Go to the next finding, cited evidence or marked step"),
-    "step": Action(("J",), "step", "Go to the next step or passage"),
-    "step_back": Action(("K",), "step back", "Go to the step or passage before"),
+    "step": Action(("J",), "step", "Go to the next step or passage; on a page, to the next page or file"),
+    "step_back": Action(("K",), "step back", "Go to the step, passage, page or file before"),
     "turn": Action(("}",), "turn", "Go to the next turn of the user or the assistant"),
     "turn_back": Action(("{",), "turn back", "Go to the turn before"),
     "call": Action((")",), "call", "Go to the next tool call"),
@@ -60,6 +62,7 @@ ACTIONS: dict[str, Action] = {
     "outline": Action(("O",), "outline", "List this case's steps, and go to one; on Shrinks, list the regressions"),
     "wrong": Action(("X",), "wrong", "Mark this step as the first that went wrong, or take the mark away"),
     "copy": Action(("y",), "copy", "Copy the active pane to the clipboard, also over SSH"),
+    "viewer": Action(("V",), "viewer", "Open the image or the PDF in your system's viewer"),
     "open": Action(("enter",), "open", "Open what the cursor is on; save the options ticked; type a number"),
     "previous": Action(("[",), "previous", "Go to the previous case, shrink or dispute"),
     "next": Action(("]",), "next", "Go to the next case, shrink or dispute"),
@@ -163,21 +166,31 @@ remap({})
 THEMES = {"dark": "textual-dark", "light": "textual-light", "terminal": "ansi-dark"}
 
 
-def apply_settings() -> str:
-    """Remap the keys, and give the theme."""
+class Settings(NamedTuple):
+    theme: str
+    graphics: bool  # Whether the terminal may be asked for kitty's or sixel graphics.
+
+
+def apply_settings() -> Settings:
+    """Remap the keys, and give the other settings."""
     path = Path((named := os.environ.get("EVALDOCKET_SETTINGS")) or config_folder() / "settings.toml")
     if named and not path.exists():
         raise DocketError(f"{path}: there is no such file. Create it, or unset EVALDOCKET_SETTINGS.")
     try:
         written = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
-        for name in written.keys() - {"theme", "keys"}:
-            raise ValueError(f'unknown setting "{name}"; use theme or [keys]')
+        for name in written.keys() - {"theme", "graphics", "keys"}:
+            raise ValueError(f'unknown setting "{name}"; use theme, graphics or [keys]')
         if (theme := str(written.get("theme", "dark"))) not in THEMES:
             raise ValueError(f'unknown theme "{theme}"; {choose_from(theme, THEMES)}')
+        # tmux may claim sixel graphics where the terminal around it has none.
+        in_tmux = os.environ.get("TMUX") or os.environ.get("TERM", "").startswith(("tmux", "screen"))
+        if not isinstance(graphics := written.get("graphics", not in_tmux), bool):
+            raise ValueError("graphics must be true or false, without quotes")
         remap(_chosen_keys(written.get("keys", {})))
     except ValueError as error:
         raise DocketError(f"{path}: {error}") from None
-    return THEMES["terminal" if os.environ.get("NO_COLOR") else theme]
+    colourless = bool(os.environ.get("NO_COLOR"))
+    return Settings(THEMES["terminal" if colourless else theme], graphics and not colourless)
 
 
 def _chosen_keys(written: object) -> dict[str, tuple[str, ...]]:

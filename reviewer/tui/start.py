@@ -29,7 +29,7 @@ def run_app(
     **opening: Any,
 ) -> int:
     """Run it until the user quits, and give the exit status. `opening` is for `Docket.review_session`."""
-    theme, job, seen = keys.apply_settings(), None, set[int]()
+    (theme, graphics), job, seen = keys.apply_settings(), None, set[int]()
     named, reviewer = reviewer_given(reviewer) is not None, reviewer_named(reviewer)
     while True:
         with ExitStack() as stack:
@@ -46,6 +46,10 @@ def run_app(
                 session.is_scratch = True
             session.exposed = seen  # Under a new name, the same person may be at the keys.
             session.project = project
+            if graphics and session.has_attachments():
+                from evaldocket.tui.graphics import ask_terminal
+
+                ask_terminal()
             chosen = session.parsed(filter)
             work = ReviewQueue(session, chosen if screen == "review" else None, practice=practice, order=order)
             app = DocketApp(work, (screen, chosen), theme, project=project, job=job, named=named)

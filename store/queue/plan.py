@@ -105,7 +105,7 @@ class Heads:
         self.reviewer = reviewer
         wanted = [_OPEN_OR_NOT] if closed_too else [tasks.c.open, holds.HAS_ROOM]
         head = select(tasks.c.output_id, tasks.c.position).where(*_IN_POOL, *wanted, ~MY_ANSWER.exists(), *conditions)
-        self._head = head.order_by(tasks.c.position).limit(1)
+        self._head, self._two = (head.order_by(tasks.c.position).limit(n) for n in (1, 2))
         between = select(func.count()).where(*_IN_POOL, _OPEN_OR_NOT, tasks.c.position < bindparam("head"))
         # What is away in a packet is no label yet, so the team's turns must not count on it.
         self._between = between.where(*conditions, *([] if as_if_answered else [~(tasks.c.open & holds.UNSEEN)]))
@@ -118,6 +118,11 @@ class Heads:
         if counting and position != pool.cursor:
             pool.passed += db.execute(self._between, place | {"head": position}).scalar_one()
         pool.cursor, pool.stale = position, False
+
+    def after(self, db: Connection, pool: Pool, output_id: int) -> int | None:
+        """The pool's next output but for this one. The reviewer's place does not move."""
+        place = holds.asking(self.reviewer) | {"pool": pool.id, "cursor": pool.cursor}
+        return next((each for each in db.scalars(self._two, place).all() if each != output_id), None)
 
 
 class Plan:
@@ -171,6 +176,15 @@ class Plan:
         for pool in pools:
             self._heads.advance(db, pool, counting=True)
         return {pool.head for pool in pools}
+
+    def upcoming(self, db: Connection, output_id: int) -> Iterator[int]:
+        """Outputs that may follow this one, the likeliest first. It changes nothing, so any thread may ask."""
+        fresh, waiting = (kinds_in_turn(self._kinds, waiting=each) for each in (False, True))
+        likeliest = next_pool(self._strata)
+        drawn = sorted((pool for each in self._strata for pool in each.pools), key=lambda pool: pool is not likeliest)
+        for pool in (*(p for kind in fresh for p in kind.pools), *drawn, *(p for kind in waiting for p in kind.pools)):
+            if (pool.stale or pool.head is not None) and (found := self._heads.after(db, pool, output_id)):
+                yield found
 
     def _pools_in_turn(self, db: Connection) -> Iterator[Pool]:
         yield from self._finding_pools(db, waiting=False)

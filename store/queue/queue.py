@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, select
@@ -126,6 +127,12 @@ class Queue:
                 mine.order_by(answers.c.vote_id.desc() if earlier else answers.c.vote_id).limit(1)
             ).first()
         return self.load(TaskKey(*found)) if found else None
+
+    def upcoming(self, case: Case, most: int) -> list[int]:
+        """A guess at the outputs that may be served after this one. It takes no lease, and any thread may ask."""
+        plan = self._plans.get(case.run_id)
+        with self.store.read() as db:
+            return list(islice(plan.upcoming(db, case.id), most)) if plan else []
 
     def load(self, task: TaskKey) -> Served:
         with self.store.read() as db:

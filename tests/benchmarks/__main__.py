@@ -7,6 +7,7 @@ BENCHMARKS = (
     "speed",
     "traces",
     "packets",
+    "attachments",
     "generating",
     "shrinking",
     "crashes",

@@ -250,7 +250,9 @@ def test_a_demo_that_the_user_added_to_is_left_as_it_is_even_unfinished(tmp_path
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize(("scenario", "missed"), [("agent", "wrong amount"), ("rag", "other plan")])
+@pytest.mark.parametrize(
+    ("scenario", "missed"), [("agent", "wrong amount"), ("rag", "other plan"), ("invoices", "due date")]
+)
 def test_a_scenarios_grader_misses_its_planted_fault_and_no_other(scenario, missed, tmp_path):
     with Docket.open(tmp_path / "demo.db", create=True) as docket:
         docket.demo(scenario=scenario, files=tmp_path)

@@ -8,19 +8,22 @@ from pathlib import Path
 from types import ModuleType
 
 from evaldocket.context import Context
-from evaldocket.demo.scenarios import agent, rag, watch
+from evaldocket.demo.scenarios import agent, invoices, rag, watch
 from evaldocket.formats.fields import record_from
 from evaldocket.formats.source import Entry
 from evaldocket.importer.importer import import_records
 from evaldocket.monitor.alerts import evaluate
 from evaldocket.monitor.intake import Intake
+from evaldocket.rubrics.attachments import KEY, name_of, rewritten
 from evaldocket.rubrics.filters import Filter
+from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.rubric import Rubric, load_rubric
-from evaldocket.store import streams
+from evaldocket.rubrics.values import MISSING, Json
+from evaldocket.store import attachments, streams
 from evaldocket.store.database import Store
 from evaldocket.store.queue.queue import Queue
 
-SCRIPTS: dict[str, ModuleType] = {"agent": agent, "rag": rag, "watch": watch}
+SCRIPTS: dict[str, ModuleType] = {"agent": agent, "rag": rag, "watch": watch, "invoices": invoices}
 _CASES, _VOTES = 60, 30
 
 
@@ -38,11 +41,27 @@ def fill(store: Store, scenario: str) -> None:
     records = [script.simulate(n, rng) for n in range(_CASES)]
     for record in records:
         record["grades"] = [{"criterion": criterion, "grader": "simulated-grader", **script.judge(record)}]
-    import_records(store, map(record_from, records), f"simulated-{scenario}", rubric)
+    import_records(store, [_with_files(store, each) for each in records], f"simulated-{scenario}", rubric)
     with closing(Queue(store, "scripted-1", Filter().plus("criterion", criterion))) as queue:
         for _ in range(queue.progress().done, _VOTES):
             if served := queue.next():
                 queue.answer(served, "pass" if served.case.record.hidden["planted"] == "nothing" else "fail")
+
+
+def _with_files(store: Store, written: dict[str, Json]) -> Record:
+    """A script gives an image or a PDF as its bytes."""
+    files = dict[str, bytes]()
+
+    def named(value: Json) -> Json:
+        if not isinstance(value, bytes):
+            return MISSING
+        files[name := name_of(value)] = value
+        return {KEY: name}
+
+    record = record_from(rewritten(written, named))
+    attachments.add(store, files, files.__getitem__)
+    record.attachments = list(files)
+    return record
 
 
 def _watch_a_month(store: Store, rubric: Rubric, rng: random.Random) -> None:

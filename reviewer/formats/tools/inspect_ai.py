@@ -29,7 +29,7 @@ from evaldocket.formats.tools.common import (
     verdict_of,
 )
 from evaldocket.formats.transcript import Transcript
-from evaldocket.formats.wire.messages import mark_of, payload, with_marks
+from evaldocket.formats.wire.messages import files_in, mark_of, payload, with_marks
 from evaldocket.rubrics.checks.gold import ANY_OF, as_value
 from evaldocket.rubrics.criteria import ERROR, FAIL, PARTIAL, PASS
 from evaldocket.rubrics.values import MAX_RECORD_BYTES, Json, as_text
@@ -38,7 +38,8 @@ from evaldocket.rubrics.values import MAX_RECORD_BYTES, Json, as_text
 _VERDICTS = {"C": PASS, "I": FAIL, "P": PARTIAL, "N": FAIL}
 _STOPS = {"max_tokens": "truncated", "model_length": "truncated", "content_filter": "refusal"}
 _BULK = ("events_data", "store", "timelines", "transcript")
-_MEDIA = ("image", "audio", "video", "document")
+_KEPT, _UNKEPT = ("image", "document"), ("audio", "video")
+_MEDIA = (*_KEPT, *_UNKEPT)
 _USAGE = ("input_tokens", "output_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
 _ROOM = MAX_RECORD_BYTES // 4  # For the text of one sample's messages.
 _IN_A_SCORER = re.compile(r"inspect_ai[/\\]scorer[/\\]|await scorer\(|, in score\n")
@@ -127,20 +128,31 @@ def _sample(scanner: Scanner) -> Written:
 
 
 def _shortened(messages: Iterator[Json]) -> Iterator[Json]:
-    """Media become marks, and so does text that would not fit into a record. Every tool call is kept."""
+    """Sounds and videos become marks, and so does text that would not fit into a record. Every tool call is kept."""
     room = _ROOM
     for message in messages:
         with suppress(*MISSHAPEN):  # The fault is reported with its sample.
-            if isinstance(message["content"], list):
-                message["content"] = [
-                    {"type": "text", "text": mark_of(part["type"], part)} if part["type"] in _MEDIA else part
-                    for part in message["content"]
-                ]
-            if (size := len(as_text(message["content"]))) > room:
-                message |= {"content": mark_of("text", message["content"]), "_cut": True}
+            text, files = message["content"], []
+            if isinstance(text, list):
+                message["content"] = [_marked(part) if part["type"] in _UNKEPT else part for part in text]
+                files = [part for part in text if part["type"] in _KEPT]
+                text = [_marked(part) if part["type"] in _KEPT else part for part in message["content"]]
+            if (size := len(as_text(text))) > room:
+                mark = mark_of("text", text)
+                message |= {"content": [{"type": "text", "text": mark}, *files] if files else mark, "_cut": True}
             else:
                 room -= size
         yield message
+
+
+def _marked(part: Json) -> Written:
+    return {"type": "text", "text": mark_of(part["type"], part)}
+
+
+def _with_bytes(part: Json, whole: Callable[[Json], Json]) -> Written | None:
+    """An image or a PDF, where the log has it. Inspect keeps a large one apart, among the sample's attachments."""
+    held = whole(part.get(part["type"])) if part["type"] in _KEPT else None
+    return {"type": part["type"], part["type"]: held} if files_in(held) else None
 
 
 def _scoring(scanner: Scanner) -> Written:
@@ -174,7 +186,7 @@ def _transcript(messages: list[Json], whole: Callable[[Json], Json]) -> Transcri
                 {"type": "tool_use", "id": part["id"], "name": part["name"], "input": whole(part.get("arguments"))},
                 {"type": "tool_result", "tool_use_id": part["id"]} | got,
             ]
-        return [part]
+        return [_with_bytes(part, whole) or _marked(part) if part["type"] in _KEPT else part]
 
     def shaped(message: Json) -> Written:
         content = message["content"]
@@ -240,10 +252,18 @@ def _record(header: dict[str, Json], sample: Json) -> Written:
         attached = isinstance(text, str) and text.startswith("attachment://")
         return sample["attachments"][text.removeprefix("attachment://")] if attached else text
 
+    def filled(content: Json) -> Json:
+        if not isinstance(content, list):
+            return whole(content)
+        return [
+            part | {"text": whole(part["text"])} if part["type"] == "text" else _with_bytes(part, whole) or part
+            for part in content
+        ]
+
     asked, letters = sample["input"], chain(ascii_uppercase, map(str, count(1)))
     if isinstance(asked, list):
         asked = [
-            present(role=each["role"], tool_calls=each.get("tool_calls")) | {"content": whole(each["content"])}
+            present(role=each["role"], tool_calls=each.get("tool_calls")) | {"content": filled(each["content"])}
             for each in asked
         ]
     messages, limit = sample.get("messages") or [], sample.get("limit")

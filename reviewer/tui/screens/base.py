@@ -88,6 +88,9 @@ class BaseScreen(Screen[None]):
     def footer_actions(self) -> tuple[str, ...]:
         return self.FOOTER
 
+    def hint_of(self, action: str) -> str:
+        return self.HINTS.get(action, keys.ACTIONS[action].hint)
+
     def prompt_hints(self) -> list[tuple[str, str]]:
         return [("enter", "done"), ("esc", "cancel")]
 
@@ -249,7 +252,7 @@ class BaseScreen(Screen[None]):
             yield next(flow([hint(*each) for each in self.prompt_hints()], width))
             return
         bound = filter(keys.keys_of, self.footer_actions())
-        hints = [hint(keys.shown(name), self.HINTS.get(name, keys.ACTIONS[name].hint)) for name in bound]
+        hints = [hint(keys.shown(name), self.hint_of(name)) for name in bound]
         jobs = keys.JOBS_OF.get(self.docket.tab, ())[:2] if self.is_tab and self.docket.tab != "review" else ()
         if jobs and keys.keys_of("palette"):
             hints.insert(3, hint(keys.shown("palette"), ", ".join(jobs) + "…"))

@@ -2,28 +2,35 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container
 
 from evaldocket.review.answers import ReviewQueue, Served
-from evaldocket.review.blocks import CALLS, TURNS, Block, Side
+from evaldocket.review.blocks import CALLS, TURNS, Block, Part, Side
 from evaldocket.review.layout import CaseLayout, lay_out
 from evaldocket.review.visibility import Visibility
+from evaldocket.rubrics.attachments import found_in, short_name
 from evaldocket.rubrics.sanitize import one_line
 from evaldocket.rubrics.values import Json
 from evaldocket.text import Line, plural
 from evaldocket.tui import keys
-from evaldocket.tui.screens.base import BaseScreen, Choice, Picker
+from evaldocket.tui.screens.base import BaseScreen, Choice, Done, Picker
 from evaldocket.tui.widgets import Lines, Pane, ScrollingWidget, SideView
+
+if TYPE_CHECKING:  # Its libraries are large, and most cases have no attachment.
+    from evaldocket.tui.page_pane import PagePane
+
+_OF_THE_PAGE = {"tick": "zoom in", "untag": "out", "step": "next page"}  # What these keys' hints are there.
 
 
 class PanesScreen(BaseScreen):
-    """Two panes side by side, with a question under them."""
+    """Two panes side by side, with a question under them. Where there is an image or a PDF, they go beside its page."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -33,6 +40,8 @@ class PanesScreen(BaseScreen):
         self._sides = Container(*self.panes, id="panes")
         self._question = Lines("question")
         self.panes[0].active = True
+        self.page: PagePane | None = None  # While there is one, it is the last of the panes.
+        self._page: PagePane | None = None
 
     @property
     def active_pane(self) -> Pane | None:
@@ -62,7 +71,7 @@ class PanesScreen(BaseScreen):
 
     def _suit(self, width: int) -> None:
         # Two columns show more of a case than two half-height panes, until the window is tall for its width.
-        self._sides.set_class(width < (100 if self.roomy else 80), "stacked")
+        self._sides.set_class(width < (200 if self.page else 100 if self.roomy else 80), "stacked")
         self.set_class(self.roomy, "roomy")
 
     def activate(self, active: int | None) -> None:
@@ -72,7 +81,72 @@ class PanesScreen(BaseScreen):
             pane.display = pane.active or not self.zoomed
             pane.set_class(self.zoomed, "zoomed")
             pane.refresh()
-        self._sides.display = (self.active or 0) < 2 or not self.zoomed
+        self._sides.display = self.panes[self.active or 0] in (*self.panes[:2], self.page) or not self.zoomed
+
+    def show_files(self, files: Mapping[str, str], *, same: bool = False) -> None:
+        """Attachments' names, each with where it stands. On the `same` case, the page keeps its place."""
+        if files and self._page is None:
+            from evaldocket.tui.page_pane import PagePane
+
+            self._page = PagePane(self.docket.session.pages, self.in_background)
+            self._sides.mount(self._page)
+        if self._page is None:
+            return
+        self._page.show_files(files, same=same)
+        if bool(files) != bool(self.page):
+            self.page, self._page.display = self._page if files else None, bool(files)
+            self.panes = [*self.panes, self._page] if files else self.panes[:-1]
+            self._suit(self.app.size.width)
+            self.activate(None if self.active is None else len(self.panes) - 1 if files else 0)
+            self.redraw_frame()
+
+    def handler(self, action: str) -> Callable[..., Done] | None:
+        if page := self.page:
+            own: dict[str, Callable[[], Done]] = {"viewer": self._open_viewer}
+            own |= {"tick": partial(self._on_page, page.zoom, 1), "untag": partial(self._on_page, page.zoom, -1)}
+            if page.active or not super().handler("step"):
+                own |= {
+                    "step": partial(self._on_page, page.turn, 1),
+                    "step_back": partial(self._on_page, page.turn, -1),
+                }
+            if action in own:
+                return own[action]
+        return super().handler(action)
+
+    async def press(self, event: events.Key | events.Paste) -> None:
+        """The arrows pan a page that is zoomed in on. The same actions' letters still go back and forward."""
+        sideways = isinstance(event, events.Key) and not self._submit and {"left": -1, "right": 1}.get(event.key)
+        if sideways and self.page and self.page.active and self.page.is_magnified:
+            self.page.sideways(sideways)
+        else:
+            await super().press(event)
+
+    def footer_actions(self) -> tuple[str, ...]:
+        return (*self._page_actions(), *super().footer_actions())
+
+    def hint_of(self, action: str) -> str:
+        return _OF_THE_PAGE.get(action, "") * (action in self._page_actions()) or super().hint_of(action)
+
+    def _page_actions(self) -> tuple[str, ...]:
+        turns = self.page and self.page.active and self.page.has_others
+        return ("tick", "untag", *["step"] * bool(turns), "viewer") if self.page else ()
+
+    def _on_page(self, act: Callable[[int], None], step: int) -> None:
+        self.activate(len(self.panes) - 1)
+        self.tell("")
+        act(step)
+        self.redraw_frame()
+
+    def _open_viewer(self) -> None:
+        from evaldocket.tui.viewer import open_in_viewer
+
+        assert self.page
+        name, pages = self.page.file, self.docket.session.pages
+        self.in_background(lambda: open_in_viewer(pages.content(name)), self.tell, "viewer")
+
+    def on_click(self, event: events.Click) -> None:
+        if self.page and self.page.region.contains(*event.screen_offset):
+            self.activate(len(self.panes) - 1)
 
     def copy(self, what: str, value: Json) -> None:
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
@@ -81,6 +155,9 @@ class PanesScreen(BaseScreen):
 
     def do_pane(self) -> None:
         self.activate(((self.active or 0) + 1) % len(self.panes))
+        if self.page:
+            self.redraw_question()
+            self.redraw_frame()
 
     def do_zoom(self) -> None:
         self.zoomed = not self.zoomed
@@ -124,6 +201,7 @@ class CaseViewScreen(PanesScreen):
         if (served := self.served) is None:
             self.side_views = []
             self._set_pair(False)
+            self.show_files({})
             return
         visibility, finding = self.visibility_of(served), served.question.finding
         self._set_pair(bool(visibility.sides))
@@ -137,11 +215,58 @@ class CaseViewScreen(PanesScreen):
         self.side_views = [
             SideView(pane, side, raw=self.raw, before=kept.get(pane)) for pane, side in self.arranged(served, shown)
         ]
+        self._show_attachments(served, same=bool(kept))
         moved = not kept or before[2] != self.raw or (finding and before[3] != finding)
         sought = finding or next(iter(served.case.findings), None)
         if moved and sought and not visibility.sides and (not self.raw or sought.offset is not None):
             code = sought.property.code[:8]
             self.panes[1].seek(lambda line: any(role == "mark" and code in words for words, role in line))
+
+    def upcoming(self) -> Callable[[], Iterable[int]]:
+        """Something that guesses, on another thread, which outputs may be shown next."""
+        return list
+
+    def _show_attachments(self, served: Served, *, same: bool) -> None:
+        """Only those that stand in what is shown, so that one which the question keeps back stays so."""
+        own = {name for record in (served.case.record, *served.case.earlier) for name in record.attachments}
+        files = dict[str, str]()
+        for side_view in self.side_views if own else ():
+            for name in attachments_in([part.value for block in side_view.blocks for part in block.parts], own):
+                files.setdefault(name, side_view.side.title.partition(" · ")[0])
+        self.show_files(files, same=same)
+        if not self.page:
+            return
+        pages, upcoming, shown_in = self.docket.session.pages, self.upcoming(), self.side_views
+        self.page.on_loaded = self.redraw_frame
+        self.call_after_refresh(self.in_background, lambda: pages.prepare(upcoming()), lambda _: None, "prepare")
+        pdfs = [name for name in files if name.endswith(".pdf")]
+
+        def add_texts(texts: list[list[str]]) -> None:
+            if self.side_views is shown_in:
+                self._add_texts(dict(zip(pdfs, texts, strict=True)))
+
+        if len(known := [found for name in pdfs if (found := pages.known_texts(name))]) == len(pdfs):
+            add_texts(known)
+        else:
+            self.in_background(lambda: [pages.texts(name) for name in pdfs], add_texts, "texts")
+
+    def _add_texts(self, by_name: Mapping[str, list[str]]) -> None:
+        """A PDF's own text goes under the input, where it is searched and folded as the rest is."""
+        blocks = [
+            Block("page", f"text of {short_name(name)}{f', page {n}' * (len(texts) > 1)}", "", [Part(text, "")])
+            for name, texts in by_name.items()
+            for n, text in enumerate(texts, 1)
+            if text
+        ]
+        if blocks:
+            asked = next(each for each in self.side_views if each.side.title.startswith("Input"))
+            asked.blocks += blocks
+            asked.draw()
+            self.texts_came()
+            self.redraw_question()
+
+    def texts_came(self) -> None:
+        """The input's pane has got the text of its PDFs."""
 
     def do_raw(self) -> None:
         self.raw = not self.raw
@@ -157,18 +282,33 @@ class CaseViewScreen(PanesScreen):
         super().redraw_question()
         if self._above.display and self.served:
             self._above.styles.height = None if self.zoomed else self._rows_above()
+        if self._page:
+            self.panes[0].styles.max_height = self._most_rows_of_input()
+
+    def _most_rows_of_input(self) -> int | None:
+        """Beside a page, an input that only names it leaves its rows to the output."""
+        if self.zoomed or not self.page or not self._sides.has_class("stacked") or self._above.display:
+            return None
+        return self.panes[0].rows_needed(self.app.size.width // 2, self.app.size.height)
 
     def _rows_above(self) -> int:
         """A pair's input takes the rows that it needs, up to a third, and beyond that what the outputs leave."""
         width, height = self.app.size
-        rows = (height - 4 - len(list(self.question_lines(width)))) * (7 if len(self.panes) > 3 else 10) // 10
+        rows = (
+            (height - 4 - len(list(self.question_lines(width))))
+            * (7 if len(self.panes) - bool(self.page) > 3 else 10)
+            // 10
+        )
+        if self.page:
+            return min(self._above.rows_needed(width, rows), max(rows // 4, 2))
         stacked = self._sides.has_class("stacked")
         below = max(pane.rows_needed(width if stacked else width // 2 - 1, rows) for pane in self.panes[:2])
         return min(self._above.rows_needed(width, rows), max(rows - below * (1 + stacked), rows // 3, 2))
 
     def _set_pair(self, pair: bool) -> None:
         if pair != (self._above in self.panes):
-            self.panes = [*self.panes, self._above] if pair else self.panes[:-1]
+            rest = [pane for pane in self.panes if pane not in (self._above, self.page)]
+            self.panes = [*rest, *[self._above] * pair, *filter(None, [self.page])]
             self._above.display = pair
             self.activate(0)
 
@@ -182,7 +322,7 @@ class CaseViewScreen(PanesScreen):
 
     def footer_actions(self) -> tuple[str, ...]:
         reading = ("step", "turn", "call", "fold", "find", "outline", "wrong") if self.trace else ()
-        return (*filter(self.handler, reading), *super().footer_actions())
+        return tuple(dict.fromkeys([*self._page_actions(), *filter(self.handler, reading), *super().footer_actions()]))
 
     def do_step(self) -> None:
         self._onward(self.side_view, "step", lambda block: block.role != "remark", 1)
@@ -232,6 +372,8 @@ class CaseViewScreen(PanesScreen):
     def do_find_next(self) -> None:
         if self.side_views and (sought := self.side_views[0].sought):
             self._visit(partial(_holds, sought), _is_lit)
+            if self.page:
+                self.page.find(sought, onward=True)
         else:
             self.do_find()
 
@@ -251,6 +393,8 @@ class CaseViewScreen(PanesScreen):
         for side_view in self.side_views:
             side_view.sought = sought
             side_view.draw()
+        if self.page:
+            self.page.find(sought)
         if sought is None:
             self.tell("")
         elif places := sum(_holds(sought, block) for side_view in self.side_views for block in side_view.blocks):
@@ -289,6 +433,11 @@ class CaseViewScreen(PanesScreen):
     def _go_to_block(self, side_view: SideView, n: int) -> None:
         self.activate(self.panes.index(side_view.pane))
         side_view.pane.go_to(n)
+
+
+def attachments_in(value: Json, own: Collection[str]) -> Iterator[str]:
+    """A name that is not among an output's `own` may have been written by a model."""
+    return (name for _, name in found_in(value) if name in own)
 
 
 def _holds(sought: re.Pattern[str], block: Block) -> bool:

@@ -1,6 +1,6 @@
 """The Cases screen, which lists every output, and one case opened from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from time import monotonic
@@ -28,10 +28,10 @@ class CaseScreen(GoldScreen):
     HINTS = {"right": "question", "next": "next case"}
     ABOUT = "A case with all of its questions and history. A digit casts your vote, or changes it."
 
-    def __init__(self, work: ReviewQueue, step: Callable[[int], int]) -> None:
-        """`step` moves the list's cursor and gives the output that it is then on."""
+    def __init__(self, work: ReviewQueue, step: Callable[[int], int], below: Callable[[], list[int]] = list) -> None:
+        """`step` moves the list's cursor and gives the output that it is then on. `below` gives the next, if known."""
         super().__init__(work)
-        self._step = step
+        self._step, self._below = step, below
         self._twin: Case | None = None
         self.panes.append(Pane("history"))
 
@@ -68,6 +68,9 @@ class CaseScreen(GoldScreen):
         )
         after.title = after.title.replace("Output", f"After · {served.case.run}")
         return list(zip(self.panes, (before, after, asked), strict=True))
+
+    def upcoming(self) -> Callable[[], Iterable[int]]:
+        return self._below().copy
 
     def move_on(self, served: Served, verdict: str | None, seconds: float) -> None:
         self.reload()
@@ -197,7 +200,7 @@ class CasesScreen(BaseScreen):
 
     async def do_open(self) -> None:
         if self._rows.current:
-            await self.docket.open(CaseScreen(ReviewQueue(self._session, self.filter), self._step))
+            await self.docket.open(CaseScreen(ReviewQueue(self._session, self.filter), self._step, self._below))
 
     async def do_close(self) -> None:
         if not await self.docket.go_back():
@@ -206,6 +209,9 @@ class CasesScreen(BaseScreen):
     def _step(self, rows: int) -> int:
         self._rows.move(rows)
         return self._rows.items[self._rows.cursor].id
+
+    def _below(self) -> list[int]:
+        return [row.id for row in self._rows.items[self._rows.cursor + 1 : self._rows.cursor + 2]]
 
     def _narrow(self, text: str) -> None:
         listing = self._listing = Listing(self._session, self._session.parsed(text), revealed=self._revealed)

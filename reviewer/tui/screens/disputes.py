@@ -1,6 +1,6 @@
 """Settling split votes, one ruling at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from evaldocket.review import case_text as words
@@ -63,6 +63,10 @@ class DisputesScreen(QuestionScreen):
         none = "No dispute is open. Split votes and “can't tell” come here; `overlap` in a rubric gets second votes."
         for pane, title, text in zip(self.panes, ("Done", "Next", ""), (none, more, ""), strict=True):
             pane.show(title, partial(wrap, [(text, "plain")]))
+
+    def upcoming(self) -> Callable[[], Iterable[int]]:
+        after = partial(self._settling.beside, self.served, 1)
+        return lambda: [found.case.id] if (found := after()) else []
 
     def chosen(self, question: Question) -> str | None:
         return None

@@ -123,8 +123,13 @@ class FieldsScreen(CaseViewScreen):
         self.redraw_question()
         self.redraw_frame()
 
+    def texts_came(self) -> None:
+        self.mark_value(self.field.said if self.field else MISSING)
+
     def mark_value(self, value: Json) -> None:
-        """In the input, wherever it stands as text."""
+        """In the input, wherever it stands as text, and on the page of a PDF that has it."""
+        if self.page:
+            self.page.find(spellings_of(value))
         for side_view in self.side_views:
             side_view.sought = spellings_of(value)
             side_view.draw()

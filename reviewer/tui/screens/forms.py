@@ -179,8 +179,10 @@ def _split(text: str) -> list[str]:
         ) from None
 
 
+_ATTACH = "attachment"
 _ROLES = {
     "input": "What was asked. Several columns make one object.",
+    _ATTACH: "The path of an image or a PDF, which joins the input.",
     "output": "What your system answered.",
     "versus": "A second answer, to set beside the first.",
     "gold": "The right answer.",
@@ -218,7 +220,9 @@ class ImportScreen(FormScreen):
             self._columns = columns.first_rows(file, ReadOptions())
         except OSError as error:
             raise DocketError(f"{file}: {error.strerror}.") from error
-        self._roles = columns.guessed(list(self._columns))
+        attached = columns.holding_paths(self._columns, file.parent)
+        self._roles = columns.guessed([name for name in self._columns if name not in attached or field_named(name)])
+        self._roles |= dict.fromkeys(attached, _ATTACH)
         self._criterion = "better" if "versus" in self._roles.values() else "acceptable"
         self._meanings: dict[str, str] = {}
 
@@ -263,19 +267,24 @@ class ImportScreen(FormScreen):
         command, *rest = super().words()
         at = rest.index("--") if "--" in rest else len(rest)
         own = [word for each in self._maps() for word in ("--map", each)]
+        own += [word for name, role in self._roles.items() if role == _ATTACH for word in ("--attach", name)]
         for word in filter(self._meanings.get, self._verdicts()):
             own += ["--spelling", f"{word}={self._meanings[word]}"]
         return [command, *rest[:at], *own, *rest[at:]]
 
     def _maps(self) -> Iterator[str]:
         roles = {name: role for name in self._columns if (role := self._roles.get(name) or field_named(name))}
+        # With no other input, the attachments are all of it.
+        fields = (field_named(name) or "" if role == _ATTACH else role for name, role in roles.items())
+        feeds = "" if any(field.partition(".")[0] == "input" for field in fields) else "input"
+        roles = {name: role if role != _ATTACH else field_named(name) or feeds for name, role in roles.items()}
         for name, role in roles.items():
             key = name.replace(".", "_").replace("=", "_")
             if role in ("input", "output", "gold") and list(roles.values()).count(role) > 1:
                 yield f"{role}.{key}={name}"
             elif role in ("vote", "grade"):
                 yield f"{role}.{self._criterion}.{key}={name}"
-            elif self._roles.get(name):
+            elif role and self._roles.get(name):
                 yield f"slices.{key}={name}" if role == "slice" else f"{role}={name}"
 
     def _preview(self) -> None:

@@ -32,7 +32,8 @@ class ListedScreen(PanesScreen):
             self.call_later(self.job_ended)
 
     def do_pane(self) -> None:
-        self.activate({None: 0, 0: 1, 1: None}[self.active])
+        after = 0 if self.active is None else self.active + 1
+        self.activate(after if after < len(self.panes) else None)
 
     def do_zoom(self) -> None:
         self.activate(self.active or 0)

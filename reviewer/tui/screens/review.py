@@ -1,7 +1,7 @@
 """The Review screen: the queue, one question at a time."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from statistics import median
@@ -113,6 +113,7 @@ class ReadingScreen(GoldScreen):
 
 
 _RETRY_SECONDS = 1.0
+_PREPARED = 6  # The next case comes from one of several strata, so each one's is made ready.
 
 
 class ReviewScreen(ReadingScreen):
@@ -194,6 +195,10 @@ class ReviewScreen(ReadingScreen):
         if self.served and (name := self.served.question.criterion.id) in self._enough.get(self.served.case.run, ()):
             said = f"✓ The gate has enough labels for {name} in this run. You can stop."
             yield from clip(wrap([(said, "good")], width), 1, width)
+
+    def upcoming(self) -> Callable[[], Iterable[int]]:
+        assert self.served
+        return partial(self.work.queue.upcoming, self.served.case, _PREPARED)
 
     def _watch_the_gate(self, run: str) -> None:
         """It reads the whole run, so it rests four times as long as it worked: a large run must not slow the keys."""

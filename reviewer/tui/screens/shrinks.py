@@ -18,6 +18,7 @@ from evaldocket.tui import keys
 from evaldocket.tui import shrink_text as words
 from evaldocket.tui.documents import response_lines, rule_line
 from evaldocket.tui.screens.base import Choice, Picker
+from evaldocket.tui.screens.case_panes import attachments_in
 from evaldocket.tui.screens.cases import CasesScreen
 from evaldocket.tui.screens.editor import InputEditor
 from evaldocket.tui.screens.listed import ListedScreen
@@ -41,6 +42,7 @@ class LineageScreen(ListedScreen):
         self.group: Group | None = None
         self.steps: dict[int, Step] = {}
         self._kept: list[Step] = []
+        self._attachments: set[str] = set()  # The original's.
         self._list = Rows[Step](self._draw, "steps", moved=self._show_step)
         super().__init__(self._list)
         self._title = Lines()
@@ -61,6 +63,7 @@ class LineageScreen(ListedScreen):
     def show(self, group: Group | None, step_id: int | None = None) -> None:
         self.group = group
         if group:
+            self._attachments = self.session.attachments_of(group.shrink.name, group.shrink.run)
             self.steps = steps_of(self.session.store, group)
             self._kept = ancestry(self.steps, group.shrink.result_id)
             step_id = (
@@ -198,6 +201,8 @@ class LineageScreen(ListedScreen):
 
             self.panes[0].show("Input · what matters" if cause else title, lines)
             self.panes[1].show("Output", partial(self._outputs, self.group, step, root))
+        kept = attachments_in(self.step.input, self._attachments) if self.step and self._attachments else ()
+        self.show_files(dict.fromkeys(kept, "Input"), same=True)
         self.redraw_question()
 
     def _outputs(self, group: Group, step: Step, root: Step, width: int) -> Iterator[Line]:
@@ -241,7 +246,7 @@ class ShrinksScreen(LineageScreen):
         return hints | {"open": "causes" if self.group else "shrink a run's failures"}
 
     def footer_actions(self) -> tuple[str, ...]:
-        return self.FOOTER if self.group else ("open",)
+        return super().footer_actions() if self.group else ("open",)
 
     def enter(self) -> None:
         self._load(self.group.shrink.id if self.group else None)

@@ -6,6 +6,8 @@ import pytest
 
 from evaldocket.formats.traces.spans import TOOL, Span, trace_record
 from evaldocket.formats.transcript import Transcript
+from evaldocket.rubrics.attachments import name_of
+from tests.pictures import data_uri, picture
 from tests.support import write_lines
 
 ASK, ANSWER = {"type": "text", "text": "Extract this."}, {"role": "assistant", "content": "{}"}
@@ -94,3 +96,20 @@ def test_a_tool_span_that_overlaps_the_one_before_is_marked():
         for name, start, end in (("a", 1, 3), ("b", 2, 4), ("c", 4, 5))
     ]
     assert together(trace_record("t", spans)["steps"]) == ["b"]
+
+
+def test_an_inspect_sample_keeps_its_images_whether_they_stand_in_it_or_apart(cli, tmp_path):
+    scan, shot = picture("scan"), picture("screenshot")
+    asked = user(ASK, {"type": "image", "image": "attachment://k1", "detail": "auto"})
+    seen = {"role": "tool", "function": "look", "content": [{"type": "image", "image": data_uri(shot)}]}
+    gone = user({"type": "image", "image": "<base64-data-removed>"})
+    sample = {"id": 1, "epoch": 1, "input": [asked], "target": "", "messages": [asked, seen, gone, ANSWER]}
+    sample |= {"output": {"choices": [{"message": ANSWER}]}, "attachments": {"k1": data_uri(scan)}}
+    (tmp_path / "log.json").write_text(json.dumps({"status": "success", "eval": {}, "samples": [sample]}))
+    cli("import", "log.json")
+    (row,) = cli("export", "records").rows
+    assert row["input"][0]["content"] == [ASK, {"$file": name_of(scan)}]
+    assert [step.get("files") for step in row["steps"][:3]] == [[{"$file": name_of(each)}] for each in (scan, shot)] + [
+        None
+    ]
+    assert row["steps"][2]["output"].startswith("[image ")
