@@ -134,6 +134,12 @@ class Context:
     def store(self) -> "Store":
         return self.opened()
 
+    def discard_store(self) -> bool:
+        """For a job that made the store, and has nothing to keep in it. Returns whether it is gone."""
+        if is_gone := self.store.remove():
+            self._lazy.store = None
+        return is_gone
+
     def unsealed(self, reason: str | None, command: str) -> "Store":
         """With a reason, which is logged first, a way into the store that reaches the holdout too."""
         from evaldocket.store import splits

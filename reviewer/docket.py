@@ -216,6 +216,7 @@ class Docket:
         hide: Annotated[Names, Flag("Keep a field from reviewers, graders and search. Repeatable.", "FIELD")] = None,
         by: Annotated[Names, Flag("Make a slice of a plain field of the input. Repeatable.", "FIELD")] = None,
         redact: flags.Redact = None,
+        cluster: flags.Cluster = None,
         python: flags.Python = None,
         on_event: OnEvent | None = None,
     ) -> "ImportResult":
@@ -249,6 +250,7 @@ class Docket:
             hide=_names(hide),
             redact=_names(redact),
             by=_names(by),
+            cluster=cluster,
         )
         done = import_outputs(context := self._context(python=python, on_event=on_event), asked)
         return context.result(done, lambda page: draw_imported(page, done))
@@ -259,6 +261,7 @@ class Docket:
         *,
         rubric: flags.Rubric,
         run: Annotated[str | None, Flag("The run. Default: every run.", "NAME", names_a_run=True)] = None,
+        cluster: flags.Cluster = None,
         python: flags.Python = None,
         on_event: OnEvent | None = None,
     ) -> "RecheckResult":
@@ -267,7 +270,7 @@ class Docket:
         from evaldocket.importer.recheck import RecheckResult, recheck, rechecked_lines
 
         context = self._context(python=python, on_event=on_event)
-        done = [context.finished(each, rechecked_lines(each)) for each in recheck(context, Path(rubric), run)]
+        done = [context.finished(each, rechecked_lines(each)) for each in recheck(context, Path(rubric), run, cluster)]
         return context.result(RecheckResult(runs=done))
 
     @command(START)

@@ -7,7 +7,10 @@ from inspect import Parameter, signature
 from os import PathLike
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeAlias, Union, get_args, get_origin
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,7 @@ AlsoGrader = Annotated[TargetLike | None, Flag("Also follow a failed criterion, 
 Map = Annotated[Names | dict[str, str], Flag("Feed a field from a column. Repeatable.", "FIELD=COLUMN")]
 Redact = Annotated[Names, Flag("Replace email, phone, card, iban, ip, secret or re:PATTERN. Repeatable.", "KIND")]
 Attach = Annotated[Names, Flag("This column holds the paths of images or PDFs. Repeatable.", "COLUMN")]
+Cluster = Annotated[Union[str, "Executor", None], Flag("Check on the Dask cluster with this scheduler.", "ADDRESS")]
 FilesFrom = Annotated[
     PathName | None, Flag("Where attachments lie. Default: beside the file that names them.", "FOLDER")
 ]

@@ -117,3 +117,11 @@ def rewritten(value: Json, change: Callable[[Json], Json]) -> Json:
     if type(value) is dict:
         return {key: rewritten(item, change) for key, item in value.items()}
     return [rewritten(item, change) for item in value] if type(value) is list else value
+
+
+def may_hold_one(text: str) -> bool:
+    """Whether a record's text names a file, or has the base64 with which one of the kinds begins."""
+    return any(map(text.__contains__, _SIGNS))
+
+
+_SIGNS = ("$file", "\\u0024", "iVBORw0KGg", "/9j", "UklGR", "R0lGOD", "SUkqA", "TU0AK", "JVBERi")

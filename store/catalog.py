@@ -15,7 +15,7 @@ from evaldocket.rubrics.record import MAX_NAME
 from evaldocket.rubrics.values import Json, digest, pack, unpack
 from evaldocket.store import journal
 from evaldocket.store.database import upsert
-from evaldocket.store.models import criteria, outputs, properties, rubrics, run_criteria, runs, streams
+from evaldocket.store.models import criteria, imports, outputs, properties, rubrics, run_criteria, runs, streams
 
 if TYPE_CHECKING:
     from evaldocket.rubrics.rubric import Rubric
@@ -40,17 +40,18 @@ class Run:
     rechecking: bool
     closed: bool
     stream: str | None  # For a day that a watch wrote.
+    importing: int | None
     rubric_id: int | None
     rubric_name: str | None
     rubric_digest: str | None
     checks_digest: str | None
 
 
-def list_runs(db: Connection) -> list[Run]:
-    """Every run, the newest first."""
-    own = [runs.c[name] for name in ("id", "name", "created", "rechecking", "closed", "stream", "rubric_id")]
+def list_runs(db: Connection, *, hidden: bool = False) -> list[Run]:
+    """Every run, the newest first. One that an import may yet take back is `hidden`."""
+    own = runs.c["id", "name", "created", "rechecking", "closed", "stream", "importing", "rubric_id"]
     named = select(*own, rubrics.c.name, rubrics.c.digest, rubrics.c.checks_digest).outerjoin(rubrics)
-    rows = db.execute(named.order_by(runs.c.id.desc()))
+    rows = db.execute((named if hidden else named.where(runs.c.importing.is_(None))).order_by(runs.c.id.desc()))
     return [Run(*list(row)) for row in rows]
 
 
@@ -85,6 +86,17 @@ def newest_release(db: Connection) -> Run:
         return run
     day = find_run(db, None)
     raise DocketError(f"The store has only watched outputs. Import a candidate, or name a day: --run {day.name}.")
+
+
+def unfinished_imports(db: Connection) -> list[int]:
+    """Those whose outputs are not shown yet. The replies that `run` has got so far are."""
+    if not (begun := dict(db.execute(_UNFINISHED).all())):
+        return []
+    made_here = {digest(["run", name]) for name in db.scalars(select(runs.c.name).where(runs.c.details.is_not(None)))}
+    return [n for n, fingerprint in begun.items() if fingerprint not in made_here]
+
+
+_UNFINISHED = select(imports.c.id, imports.c.fingerprint).where(~imports.c.complete)
 
 
 def last_watched(db: Connection) -> int:

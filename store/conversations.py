@@ -5,7 +5,7 @@ when a second turn comes, or else every conversation that opens with "Hi" would 
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select, update
@@ -51,7 +51,7 @@ class Turns:
         own = self._new[n][1].facts["evidence"]
         return _evidence(own, self._cases[n]) if n in self._cases else own
 
-    def families(self) -> list[int]:
+    def families(self, may_change: Callable[[int], bool] | None = None) -> list[int]:
         """Of the new outputs, in their order."""
         members, links = [], []
         for n, (item, checked) in self._new.items():
@@ -59,7 +59,7 @@ class Turns:
                 key = self._cases.get(n) or digest(["opening", conversation])
                 links.append((n, key, conversation))
             members.append((n, key if conversation else item.case_digest, checked.family))
-        return families.assign(self._db, [*members, *links])[: len(members)]
+        return families.assign(self._db, [*members, *links], may_change)[: len(members)]
 
     def settle(self) -> None:
         if not self._turns:

@@ -78,6 +78,10 @@ class Store:
         finally:
             self._backend.close()
 
+    def remove(self) -> bool:
+        """Remove a store that was made for nothing, where that is safe. Returns whether it is gone."""
+        return self._backend.remove()
+
     def __enter__(self) -> Self:
         return self
 
@@ -112,7 +116,7 @@ class Store:
         self._wrote_at = time.monotonic()
 
     def only_one(self, job: str, otherwise: str) -> AbstractContextManager[None]:
-        """A lock that is given up however its process ends. Raises StoreError if another has it."""
+        """A lock that is given up however its process ends. Raises BusyError if another has it."""
         return self._backend.only_one(hashlib.sha256(ascii(job).encode()).digest()[:7], otherwise)
 
     def catch_up(self) -> None:

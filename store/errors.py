@@ -11,6 +11,10 @@ class ReadOnlyError(StoreError):
     """The store can be read, and no more."""
 
 
+class BusyError(StoreError):
+    """Another process has a lock that only one may have."""
+
+
 class NoStoreError(StoreError):
     """Nothing is there yet."""
 

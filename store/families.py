@@ -1,6 +1,6 @@
 """Families: cases joined by a shared name, an identical input, or a shrink."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from sqlalchemy import Connection, Integer, bindparam, delete, func, select, update
 
@@ -12,8 +12,17 @@ from evaldocket.store.models import splits as family_splits
 _HAS_OUTPUTS = "EXISTS (SELECT 1 FROM outputs WHERE outputs.family_id = cases.family_id)"
 
 
-def assign(db: Connection, members: Sequence[tuple[int, bytes, str | None]]) -> list[int]:
-    """The family of each new (output id, case digest, family name). One that links two families joins them."""
+class OlderDataError(Exception):
+    """A write that may be taken back would change what was there before it."""
+
+
+def assign(
+    db: Connection, members: Sequence[tuple[int, bytes, str | None]], may_change: Callable[[int], bool] | None = None
+) -> list[int]:
+    """The family of each new (output id, case digest, family name). One that links two families joins them.
+
+    Raises OlderDataError if a stored family would be joined or grow by a case or a name, unless it `may_change`.
+    """
     digests, names = {member[1] for member in members}, {member[2] for member in members} - {None}
     _restore_names(db, names)
     known: dict[bytes | str, int] = {}
@@ -31,9 +40,12 @@ def assign(db: Connection, members: Sequence[tuple[int, bytes, str | None]]) -> 
         family = known.setdefault(digest, known.get(name, output_id) if name else output_id)
         if name and (one := root(known.setdefault(name, family))) != (other := root(family)):
             joined[max(one, other)] = min(one, other)
+    added = [(key, root(family)) for key, family in known.items() if key not in stored_keys]
+    changed = stored_families & {*joined, *joined.values(), *(family for _, family in added)}
+    if may_change and not all(map(may_change, changed)):
+        raise OlderDataError
     for family in stored_families & joined.keys():
         _join(db, root(family), family)
-    added = [(key, root(family)) for key, family in known.items() if key not in stored_keys]
     insert_rows(db, cases, [{"digest": key, "family_id": n} for key, n in added if isinstance(key, bytes)])
     insert_rows(db, family_names, [{"name": key, "family_id": n} for key, n in added if isinstance(key, str)])
     return [root(known[digest]) for _, digest, _ in members]

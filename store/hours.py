@@ -39,6 +39,10 @@ def forget(db: Connection, output_ids: Collection[int]) -> None:
         db.execute(upsert(db, signal_hours), [Hour(hour, run_id, stamp, None)._asdict() for run_id, hour in touched])
 
 
+def forget_run(db: Connection, run_id: int) -> None:
+    db.execute(update(signal_hours).where(signal_hours.c.run_id == run_id).values(counts=None, stamp=_new_stamp(db)))
+
+
 def forget_all(db: Connection) -> None:
     db.execute(update(signal_hours).values(counts=None, stamp=_new_stamp(db)))
 

@@ -4,8 +4,11 @@ The processes that check outputs import this module, so it loads no database lib
 """
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple, Self, TypeAlias, TypedDict
+import io
+import pickle
+from collections.abc import Callable, Iterator, Mapping
+from operator import attrgetter
+from typing import Any, NamedTuple, Self, TypeAlias, TypedDict
 
 from evaldocket.rubrics.checks.findings import Assessment, Finding, stopped
 from evaldocket.rubrics.checks.gold import Counts, as_value
@@ -168,3 +171,19 @@ def facts_of(record: Record) -> Iterator[Fact]:
 
 def facts_of_files(files: Mapping[str, str]) -> list[Fact]:
     return [(FILE, name, was) for name, was in files.items() if len(name) <= MAX_NAME]
+
+
+def _by_its_fields(kind: Any) -> Callable[[Any], Any]:
+    """Pickle's own way with these classes takes several times as long."""
+    values = attrgetter(*kind.__match_args__)
+    return lambda each: (kind, values(each))
+
+
+_REDUCERS: dict[type, Any] = {kind: _by_its_fields(kind) for kind in (Record, Grade, Vote, Incoming, Checked)}
+
+
+def pickled(value: object) -> bytes:
+    pickler = pickle.Pickler(written := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = _REDUCERS
+    pickler.dump(value)
+    return written.getvalue()

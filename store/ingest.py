@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, selec
 
 from evaldocket.rubrics.checks.findings import FINDING_PREFIX
 from evaldocket.rubrics.criteria import ERROR, Criterion, finding_criterion, fold, is_missing, is_number, name_key
+from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Note, Record
 from evaldocket.rubrics.values import dumps, pack, pointer, steps, unpack
 from evaldocket.store import (
@@ -29,6 +30,7 @@ from evaldocket.store import (
 from evaldocket.store import rows as stored_rows
 from evaldocket.store.columns import insert_rows, rows_with
 from evaldocket.store.erase import tombstones
+from evaldocket.store.families import OlderDataError
 from evaldocket.store.incoming import Checked, Identity, Incoming, digests_of
 from evaldocket.store.labels import settle
 from evaldocket.store.models import (
@@ -100,7 +102,8 @@ def find_stored(db: Connection, identities: Sequence[Identity]) -> dict[Identity
 def named(db: Connection, name: str) -> list[tuple[int, str, int]]:
     """Each output with this id, in any run: its number, run and attempt."""
     rows = select(outputs.c.id, runs.c.name, outputs.c.attempt).select_from(outputs.join(runs))
-    return [tuple(row) for row in db.execute(rows.where(outputs.c.name == name, outputs.c.purged.is_(None)))]
+    shown = (outputs.c.purged.is_(None), runs.c.importing.is_(None))
+    return [tuple(row) for row in db.execute(rows.where(outputs.c.name == name, *shown))]
 
 
 def stored_grades(db: Connection, output_ids: list[int]) -> dict[int, list[tuple[str, str, str]]]:
@@ -138,7 +141,8 @@ def begin_import(db: Connection, fingerprint: bytes, sources: str, met: dict[int
     else:
         row = {"fingerprint": fingerprint, "sources": sources, "started": time.time()}
         found = db.execute(insert(imports).values(row).returning(imports.c.id)).scalar_one()
-    for import_id in db.scalars(select(imports.c.id).where(~imports.c.complete, imports.c.id != found)).all():
+    left = select(imports.c.id).where(~imports.c.complete, imports.c.id != found, imports.c.owner.is_(None))
+    for import_id in db.scalars(left).all():
         if met.get(import_id, 0) == db.scalar(select(func.count()).where(outputs.c.import_id == import_id)):
             db.execute(update(imports).where(imports.c.id == import_id).values(finished_by=found))
     return found
@@ -169,6 +173,12 @@ def write_batch(
     No number from one of the `scales` is a verdict, not even 1 or 0. A lone output may take a `first_id` that is free.
     """
     placer, known = TaskWriter(db), find_stored(db, [item.identity for item in batch if not item.is_step])
+    for item in (each for each in batch if not each.is_step and each.identity in known):
+        if known[item.identity].content != item.content:
+            raise DocketError(
+                f'Another command has just given the run "{item.run}" the id "{item.name}", with another input or '
+                "output. Run this one again to see what clashes."
+            )
     batch, erased = _without_purged_text(db, whole := batch, known.keys())
     tried = [item for item in batch if item.is_step]
     for run in {item.run for item in tried}:
@@ -184,7 +194,8 @@ def write_batch(
             judged.take(item, output, erased=item.identity in erased)
     insert_rows(db, grades, judged.grades)
     placer.place(list(new.values()), new=True)
-    placer.place([output for output in old.values() if output.verdicts or output.voted_on], new=False)
+    unfinished = catalog.unfinished_imports(db) if old else ()  # Their outputs may have no tasks yet.
+    placer.place([o for o in old.values() if o.verdicts or o.voted_on or o.import_id in unfinished], new=False)
     stored = redaction.rows(db, votes_table, [vote._asdict() for vote in judged.votes])
     judged.votes = [votes.Imported(**row) for row in stored]  # So that they are compared with the history as it is.
     added.rulings += len(votes.new_rulings(db, judged.votes))
@@ -200,25 +211,66 @@ def write_batch(
         bring_forward(db, {(vote.output_id, vote.criterion_id) for vote in judged.votes})
     if judged.reasons:
         db.execute(_ADD_REASON, judged.reasons)
-    regraded = {old[item.identity].id: item for item in batch if item.identity in old and item.grades}
+    regraded = {old[item.identity].id: item for item in batch if item.identity in old and item.grades and item.body}
     for n, record in cases.records_of(db, regraded).items():
         added.unchanged += record.extras.keys() != unpack(regraded[n].body).get("extras", {}).keys()
     if erased and (unused := {name for item in whole if item.checked for name in item.checked.attachments}):
         attachments.drop_unused(db, unused)
-    added.unmatched += sum(row["verdict"] == ERROR and fold(row["written"]) != ERROR for row in judged.grades)
+    added.unmatched += judged.unmatched
     added.outputs += len(new)
     added.grades += len(judged.grades)
     added.votes += cast
     added.superseded += superseded
 
 
+def write_new(
+    db: Connection,
+    import_id: int,
+    batch: Sequence[Incoming],
+    added: Added,
+    may_change: Callable[[int], bool],
+    *,
+    graded: bool,
+) -> range:
+    """Store outputs that may be taken back, and give their ids. If they are `graded`, with their grades and tasks.
+
+    Raises OlderDataError for one that was purged before, or that would change a family which `may_change` denies.
+    """
+    if _purged_among(db, batch):
+        raise OlderDataError
+    fresh, placer = [(item, item.checked) for item in batch if item.checked], TaskWriter(db)
+    new = list(_add_outputs(db, import_id, fresh, None, may_change).values())
+    placer.add_findings(new)
+    if graded:
+        judged = _Judgements(db, placer, [], ())
+        for (item, _), output in zip(fresh, new, strict=True):
+            judged.take_grades(item, output)
+        insert_rows(db, grades, judged.grades)
+        placer.place(new, new=True)
+        added.grades += len(judged.grades)
+        added.unmatched += judged.unmatched
+    added.outputs += len(new)
+    return range(new[0].id, new[-1].id + 1)
+
+
+def place_again(db: Connection, ids: range) -> None:
+    """Give these outputs the tasks of criteria that their runs have got since."""
+    rows = select(*outputs.c["id", "run_id", "import_id", "position"]).where(outputs.c.purged.is_(None))
+    stored = db.execute(rows.where(outputs.c.id.between(ids[0], ids[-1]))).all()
+    findings = cases.findings_of(db, list(ids))
+    TaskWriter(db).place([Placed.of(row, findings[row.id]) for row in stored], new=False)
+
+
+def _purged_among(db: Connection, batch: Sequence[Incoming]) -> set[bytes]:
+    gone = tombstones.among(db, (each for item in batch for each in (item.case_digest, item.content)))
+    return gone | _purged_when_redacted(db, batch)
+
+
 def _without_purged_text(
     db: Connection, batch: Sequence[Incoming], stored: Collection[Identity]
 ) -> tuple[Sequence[Incoming], set[Identity]]:
     """The batch with each record that was purged before as a purge leaves it, and the identities of those."""
-    gone = tombstones.among(db, (each for item in batch for each in (item.case_digest, item.content)))
-    gone |= _purged_when_redacted(db, batch)
-    if not gone:
+    if not (gone := _purged_among(db, batch)):
         return batch, set()
     alias, kept, erased = journal.maker(db), [], set()
     # An id or a key may hold the purged words. Those that the store still has do not.
@@ -271,7 +323,7 @@ def _purged_when_redacted(db: Connection, batch: Sequence[Incoming]) -> set[byte
     """The contents among these that were purged from a run which held them with placeholders."""
     if not tombstones.exist(db):
         return set()
-    redactors, run_ids = redaction.in_use(db), {run.name: run.id for run in catalog.list_runs(db)}
+    redactors, run_ids = redaction.in_use(db), {run.name: run.id for run in catalog.list_runs(db, hidden=True)}
     became = defaultdict(set)
     for redactor in set(redactors.values()):
         for item in batch:
@@ -283,14 +335,18 @@ def _purged_when_redacted(db: Connection, batch: Sequence[Incoming]) -> set[byte
 
 
 def _add_outputs(
-    db: Connection, import_id: int, fresh: list[tuple[Incoming, Checked]], first_id: int | None
+    db: Connection,
+    import_id: int,
+    fresh: list[tuple[Incoming, Checked]],
+    first_id: int | None,
+    may_change: Callable[[int], bool] | None = None,
 ) -> dict[Identity, Placed]:
     if not fresh:
         return {}
     named = select(runs.c.name, runs.c.id).where(runs.c.name.in_({item.run for item, _ in fresh}))
     run_ids, first = dict(db.execute(named).all()), first_id or journal.next_id(db, outputs)
     numbered = [(n, item, checked) for n, (item, checked) in enumerate(fresh, first)]
-    family_ids = (turns := conversations.Turns(db, numbered)).families()
+    family_ids = (turns := conversations.Turns(db, numbered)).families(may_change)
     members = [(run_ids[item.run], family) for (item, _), family in zip(fresh, family_ids, strict=True)]
     set_ids = stored_rows.set_ids(db, [checked.fields for _, checked in fresh])
     shape_ids = shapes.ids_for(db, [checked.shape for _, checked in fresh])
@@ -351,10 +407,18 @@ class _Judgements:
         had = select(grades.c.output_id, grades.c.criterion_id, grades.c.grader).where(grades.c.output_id.in_(old_ids))
         self._graded = {tuple(row) for row in db.execute(had)}
 
+    @property
+    def unmatched(self) -> int:
+        return sum(row["verdict"] == ERROR and fold(row["written"]) != ERROR for row in self.grades)
+
     def take(self, item: Incoming, output: Placed, *, erased: bool) -> None:
         if item.tags or item.notes:
             self.tags += [(output.id, tag) for tag in item.tags]
             self.notes += [(output.id, note) for note in item.notes]
+        self.take_grades(item, output, erased=erased)
+        self._take_votes(item, output)
+
+    def take_grades(self, item: Incoming, output: Placed, *, erased: bool = False) -> None:
         for grade in item.grades:
             name, grader, written = grade.criterion, grade.grader, grade.verdict
             criterion_id, criterion = self._criterion(output.run_id, name)
@@ -384,6 +448,8 @@ class _Judgements:
                 self.reasons.append(
                     {"output": output.id, "criterion": criterion_id, "by": grader, "reason": grade.reason}
                 )
+
+    def _take_votes(self, item: Incoming, output: Placed) -> None:
         for vote in item.votes:
             criterion_id, criterion = self._criterion(output.run_id, vote.criterion)
             if (option := criterion.vote(vote.verdict)) is None:

@@ -154,6 +154,7 @@ class Run(Row, table=True):
     sealed: bool = False  # Its new families go into the holdout.
     details: bytes | None  # For a run made here: its target, settings, tool versions and source of inputs.
     stream: str | None = any_text()  # For a day that a watch wrote.
+    importing: int | None = None  # The import that may yet take it back. Until then it is hidden, under another name.
 
 
 class RunCriterion(Row, table=True):
@@ -177,6 +178,16 @@ class Import(Row, table=True):
     complete: bool = False
     finished_by: int | None = None  # A later import that holds all of its outputs, and so completes it.
     open_until: float | None = Field(sa_type=Double)  # A watch may add to it until then, so the queue leaves it.
+    owner: bytes | None = None  # Names the lock that its process holds, while it has hidden runs or batches that wait.
+
+
+class WaitingBatch(Row, table=True):
+    """Checked records that an import will write once it has accepted its last. Only its own process reads them."""
+
+    __tablename__ = "waiting_batches"
+    import_id: int = Field(primary_key=True, foreign_key="imports.id")
+    number: int = Field(primary_key=True)
+    body: bytes
 
 
 class Call(Row, table=True):
@@ -896,6 +907,7 @@ criteria = _table(CriterionVersion)
 runs = _table(Run)
 run_criteria = _table(RunCriterion)
 imports = _table(Import)
+waiting_batches = _table(WaitingBatch)
 calls = _table(Call)
 retired = _table(Retired)
 grader_examples = _table(GraderExample)

@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import Connection, LargeBinary, create_engine, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError
 
-from evaldocket.store.errors import FULL, LOCKED, READ_ONLY, StoreError
+from evaldocket.store.errors import FULL, LOCKED, READ_ONLY, BusyError, StoreError
 from evaldocket.store.models import AnyText, declare_for_postgres, metadata
 
 _WRITERS = 0x45564454  # The advisory lock that votes share, and that every other writer takes alone.
@@ -55,10 +55,14 @@ class Postgres:
         with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
             try:
                 if not db.exec_driver_sql(f"SELECT pg_try_advisory_lock({int.from_bytes(key)})").scalar():
-                    raise StoreError(otherwise)
+                    raise BusyError(otherwise)
                 yield
             finally:
                 db.invalidate()  # The lock ends with the session.
+
+    def remove(self) -> bool:
+        """The database is its owner's, so its empty tables stay."""
+        return False
 
     def begin_reading(self, db: Connection) -> None:
         db.execution_options(isolation_level="REPEATABLE READ")

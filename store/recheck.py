@@ -1,22 +1,22 @@
 """Applying another rubric to stored outputs. Votes stay with the question as it was asked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from evaldocket.rubrics.checks.findings import Assessment, stopped
 from evaldocket.rubrics.criteria import DEFAULT_CRITERION, Criterion, fold, name_key
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.rubrics.redacted_checks import changed_checks, reassessed
+from evaldocket.rubrics.record import Record
+from evaldocket.rubrics.redacted_checks import changed_checks
 from evaldocket.rubrics.values import pack, unpack
 from evaldocket.store import blocks, catalog, rows, shapes, usage, votes
 from evaldocket.store.catalog import Run, RunCriterion
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.database import Store, upsert
 from evaldocket.store.grades import ASKED, set_criteria
-from evaldocket.store.incoming import facts_of_files, slices_of
 from evaldocket.store.ingest import add_slices, count_outputs
 from evaldocket.store.labels import RULE, settle
 from evaldocket.store.models import answers, bodies, field_counts, grades, outputs, runs, settings, slices, tasks
@@ -145,7 +145,16 @@ class Rechecked:
     adopted: dict[str, int] = field(default_factory=dict)
 
 
-def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, int, int], None]) -> Rechecked:
+# Given what has changed and pages of records, it gives each page's rows with its records' assessments and shapes.
+Assess: TypeAlias = Callable[
+    [set[str], Iterator[tuple[Sequence[Any], list[tuple[Record, Assessment | None]]]]],
+    Iterator[tuple[Sequence[Any], list[tuple[Assessment, str]]]],
+]
+
+
+def recheck(
+    store: Store, run: Run, rubric: "Rubric", assess: Assess, progress: Callable[[str, int, int], None]
+) -> Rechecked:
     """Until the last batch is in, the run is marked, and the queue skips it. Running it again finishes it."""
     with store.write() as db:
         changed = _changed_checks(db, run, rubric)
@@ -153,42 +162,25 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
         total, held = count_outputs(db, run.id), catalog.criteria_of(db, run.id)
         heirs = heirs_of(held, rubric)
         refuse_unmatched(db, run.id, held, heirs)
-    after, done = 0, Rechecked()
-    while True:
-        with store.read() as db:
-            page = select(outputs.c.id).where(
-                outputs.c.run_id == run.id, outputs.c.id > after, outputs.c.purged.is_(None)
-            )
-            page = page.order_by(outputs.c.id)
-            records = cases.records_of(db, cases.within_budget(db, list(db.scalars(page.limit(_BATCH)))))
-            rows = select(outputs.c.id, outputs.c.run_id, outputs.c.import_id, outputs.c.position)
-            stored = db.execute(rows.where(outputs.c.id.in_(records))).all()
-            earlier = _assessments(db, [n for n, record in records.items() if record.redacted])
-        if not records:
-            break
-        assessed = {
-            n: reassessed(rubric, record, earlier[n], changed) if n in earlier else rubric.assess(record)
-            for n, record in records.items()
-        }
-        done.redacted += len(earlier)
-        batch = [Placed.of(row, assessed[row.id].findings) for row in stored]
-        sliced = {n: slices_of(record, assessed[n].slices) for n, record in records.items()}
-        shaped = {n: rubric.shaper.shape(record) for n, record in records.items()}
+    done = Rechecked()
+    for stored, results in assess(changed, _pages(store, run, done)):
+        assessed = {row.id: found for row, (found, _) in zip(stored, results, strict=True)}
+        shaped = {row.id: shape for row, (_, shape) in zip(stored, results, strict=True)}
+        batch, ids = [Placed.of(row, assessed[row.id].findings) for row in stored], list(assessed)
         with store.batch() as db:
             placer = TaskWriter(db)
             placer.replace_findings(batch)
-            carry_grades(db, heirs, list(records))
-            adopting = voted_on(db, heirs, list(records))
+            carry_grades(db, heirs, ids)
+            adopting = voted_on(db, heirs, ids)
             for output in batch:
                 output.voted_on = {criterion_id for output_id, criterion_id in adopting if output_id == output.id}
             placer.place(batch, new=False)
             carry_votes(db, heirs, sorted({output_id for output_id, _ in adopting}))
-            db.execute(delete(slices).where(slices.c.output_id.in_(sliced)))
-            add_slices(db, sliced)
+            db.execute(delete(slices).where(slices.c.output_id.in_(ids)))
+            add_slices(db, {n: found.slices for n, found in assessed.items()})
             _replace_scores(db, assessed)
             shapes.replace(db, shaped)
-            usage.add(db, [(run.id, *fact) for fact in facts_of_files(rubric.files_read())])
-        after = max(records)
+            usage.add(db, {(run.id, *fact) for found in assessed.values() for fact in found.seen})
         done.outputs += len(batch)
         done.failing += sum(bool(output.findings) for output in batch)
         progress(f"Rechecking {run.name}", done.outputs, total)
@@ -208,6 +200,25 @@ def recheck(store: Store, run: Run, rubric: "Rubric", progress: Callable[[str, i
                 adopted = each.id in heirs and heirs[each.id].renamed is not None
                 (done.adopted if adopted else done.retired)[f"{each.criterion.id}@{each.criterion.version}"] = count
     return done
+
+
+def _pages(
+    store: Store, run: Run, done: Rechecked
+) -> Iterator[tuple[Sequence[Any], list[tuple[Record, Assessment | None]]]]:
+    """A redacted record comes with what was found in it before."""
+    after, kept = 0, select(outputs.c.id).where(outputs.c.run_id == run.id, outputs.c.purged.is_(None))
+    while True:
+        with store.read() as db:
+            page = db.scalars(kept.where(outputs.c.id > after).order_by(outputs.c.id).limit(_BATCH))
+            records = cases.records_of(db, cases.within_budget(db, list(page)))
+            rows = select(outputs.c.id, outputs.c.run_id, outputs.c.import_id, outputs.c.position)
+            stored = db.execute(rows.where(outputs.c.id.in_(records)).order_by(outputs.c.id)).all()
+            earlier = _assessments(db, [n for n, record in records.items() if record.redacted])
+        if not records:
+            return
+        done.redacted += len(earlier)
+        after = max(records)
+        yield stored, [(records[row.id], earlier.get(row.id)) for row in stored]
 
 
 def _changed_checks(db: Connection, run: Run, rubric: "Rubric") -> set[str]:

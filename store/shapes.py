@@ -108,7 +108,10 @@ def usual(db: Connection, run: Run) -> frozenset[str]:
 def drop_rare_keys(db: Connection, output_ids: list[int]) -> None:
     """Call it before their text is erased. A key that few outputs have is part of that text."""
     rows = db.execute(select(outputs.c.id, outputs.c.shape_id, outputs.c.run_id).where(outputs.c.id.in_(output_ids)))
-    had, runs = {n: (shape_id, run_id) for n, shape_id, run_id in rows}, {run.id: run for run in catalog.list_runs(db)}
+    had, runs = (
+        {n: (shape_id, run_id) for n, shape_id, run_id in rows},
+        {run.id: run for run in catalog.list_runs(db, hidden=True)},
+    )
     keys_of = cache(lambda run_id: usual(db, runs[run_id]))
     was = of_outputs(db, [(n, shape_id) for n, (shape_id, _) in had.items()])
     now = {n: without_rare_keys(s, keys_of(had[n][1])) if f"\n{OBJECT} " in s else s for n, s in was.items()}

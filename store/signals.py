@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, literal_column, select
 
-from evaldocket.store import shapes
+from evaldocket.store import catalog, shapes
 from evaldocket.store.columns import rows_with
 from evaldocket.store.models import INDEXED_TOGETHER, field_counts, findings, grades, outputs, slices
 
@@ -41,6 +41,8 @@ def between(db: Connection, run_id: int, start: float, end: float, most: int | N
     in_blocks = outputs.c.id.op("/")(literal_column(str(INDEXED_TOGETHER))).in_(numbers)  # As the index of times goes.
     asked = select(*outputs.c["id", "shape_id", "family_id", "moment", "stop", "sound", "field_set_id"])
     asked = asked.where(in_blocks, outputs.c.moment >= start, outputs.c.moment < end, outputs.c.run_id + 0 == run_id)
+    if unfinished := catalog.unfinished_imports(db):
+        asked = asked.where(outputs.c.import_id.not_in(unfinished))
     rows = db.execute(asked.order_by(outputs.c.moment.desc(), outputs.c.id).limit(most) if most else asked).all()
     shaped, found, graded = shapes.of_outputs(db, [row[:2] for row in rows]), defaultdict(set), defaultdict(set)
     for ids in _pages([row.id for row in rows]):

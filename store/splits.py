@@ -88,7 +88,8 @@ def sealed_among(db: Connection, digests: Collection[bytes]) -> int:
 
 def unassigned(db: Connection) -> dict[int, str]:
     """The families without a split, each with its commonest label on the most labelled criterion, or with ""."""
-    waiting = outputs.c.family_id.not_in(select(splits.c.family_id))
+    hidden = select(runs.c.id).where(runs.c.importing.is_not(None))
+    waiting = outputs.c.family_id.not_in(select(splits.c.family_id)) & outputs.c.run_id.not_in(hidden)
     labelled = select(tasks.c.criterion_id, outputs.c.family_id, tasks.c.label).select_from(
         tasks.join(outputs).join(criteria)
     )

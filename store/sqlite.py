@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, QueuePool, create_engine
 
-from evaldocket.store.errors import FULL, LOCKED, READ_ONLY, NoStoreError, StoreError, not_a_store
+from evaldocket.store.errors import FULL, LOCKED, READ_ONLY, BusyError, NoStoreError, StoreError, not_a_store
 
 _APPLICATION_ID = 0x45564454  # "EVDT" in the SQLite header: known without locking or touching a stranger's file.
 _WAIT_MS = 60_000
@@ -61,12 +61,26 @@ class SQLite:
 
     @contextmanager
     def only_one(self, key: bytes, otherwise: str) -> Iterator[None]:
-        with self._path.with_name(f".{self._path.name}.{key.hex()}.lock").open("wb") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise StoreError(otherwise) from None
-            yield
+        path = self._path.with_name(f".{self._path.name}.{key.hex()}.lock")
+        while True:
+            with path.open("wb") as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    raise BusyError(otherwise) from None
+                if os.fstat(file.fileno()).st_nlink:  # Or else its last holder has just removed it.
+                    try:
+                        yield
+                    finally:
+                        path.unlink(missing_ok=True)
+                    return
+
+    def remove(self) -> bool:
+        """Unless another program has it open, which keeps its -wal file there."""
+        self.engine.dispose()
+        if is_free := not self._has("-wal"):
+            self._path.unlink()
+        return is_free
 
     def begin_reading(self, db: Connection) -> None:
         _driver(db).execute("BEGIN")

@@ -25,7 +25,7 @@ def label_sources(db: Connection, output_ids: list[int]) -> dict[int, dict[int, 
 
     Two traces may end on the same words, so their steps, contexts and second outputs must be equal too.
     """
-    runs = {run.id: run for run in catalog.list_runs(db)}
+    runs = {run.id: run for run in catalog.list_runs(db, hidden=True)}
     if len(runs) == 1:
         return {}
     mine = select(outputs.c.family_id, outputs.c.content).where(outputs.c.id.in_(output_ids))

@@ -212,3 +212,8 @@ def test_the_python_page_runs_from_top_to_bottom(capsys):
     shutil.copy(REFUND, "rubric.yaml")
     exec("".join(blocks("python.md", language="python")), {})
     assert "Where is order 12? → It left on Monday." in capsys.readouterr().out
+
+
+def test_a_log_is_watched_and_its_stream_is_read(cli, follow):
+    printed = follow("watching.md", "Follow a log", "Read a stream")
+    assert "2026-03-01" in printed and cli("status", "--json", "--filter", "run:prod").json["outputs"] == 2

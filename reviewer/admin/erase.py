@@ -17,6 +17,7 @@ from evaldocket.store.database import Connection, Store
 from evaldocket.store.erase import deletion, leftovers
 from evaldocket.store.erase import purge as purging
 from evaldocket.store.incoming import digests_of
+from evaldocket.store.pending import sweep
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection
 
@@ -61,7 +62,7 @@ class DeleteResult(Result):
 def purge(context: Context, filter: str, reason: str, confirm: Confirm) -> PurgeResult:
     if not (chosen := Filter.parse(filter)):
         raise DocketError("An empty filter would erase everything. Name what to erase, as in --filter family:NAME.")
-    store = splits.reach_sealed(context.store)
+    sweep(store := splits.reach_sealed(context.store))  # What a killed import left may hold the words too.
     with store.read() as db:
         plan = purging.plan(db, chosen, store.folder)
     context.warn(*_what_stays(plan))

@@ -36,8 +36,12 @@ def entries(source: Source, texts: Callable[[], Iterable[tuple[int, str]]], *, l
     times = TimeColumn(every_time, source.note)
     opening = _Opening(source.options.required)
     opening.over = source.options.growing
-    for line, text in texts():
+    for entry in source.ahead(texts()) if source.ahead else (Entry(line, text, None) for line, text in texts()):
+        line, text = entry.line, entry.text
         source.check_size(line, text)
+        if entry.record and opening.over and mapping.has_found_all:
+            yield entry
+            continue
         try:
             written = value = parse(text)
             if mapping.maps and isinstance(value, dict):

@@ -93,6 +93,10 @@ class FieldMap:
         self._unfound = dict(self.maps)
         self._paths: list[str] = []
 
+    @property
+    def has_found_all(self) -> bool:
+        return not self._unfound
+
     def left_as(self, name: str, mapped_to: Collection[str]) -> str | None:
         """The name under which a column stays in the record, if it does, given the fields it was mapped to."""
         if name in self._replaced:

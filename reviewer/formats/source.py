@@ -5,7 +5,7 @@ import struct
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -71,6 +71,8 @@ class Source:
     notes: dict[str, None] = field(default_factory=dict)
 
     keys: list[str] | None = None  # Kept by `opening_keys`.
+    # Given JSON records' lines and texts, it gives an entry for each, with its record where others have read that.
+    ahead: Callable[[Iterable[tuple[int, str]]], Iterator[Entry]] | None = None
 
     def error(self, line: int, message: str, kind: type[DocketError] = DocketError) -> DocketError:
         return kind(f"{self.name}:{line}: {message}")

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from evaldocket.formats.fields import OBJECTS, field_named
 from evaldocket.formats.mapping import list_in
 from evaldocket.formats.source import Entry, ReadOptions
+from evaldocket.importer.ahead import ReadAhead
 from evaldocket.rubrics import attachments
 from evaldocket.rubrics.attachments import ENCODED, KEY, MAX_BYTES, NAME
 from evaldocket.rubrics.errors import DocketError, RecordError
@@ -59,7 +60,8 @@ class Attachments:
         """`folder` is where "$file" may lead. In what is `live`, it leads nowhere."""
         for entry in entries:
             # Most records have none, and this is far quicker than looking through them.
-            if entry.record and not entry.joins and (self._columns or _may_hold_one(entry.text + entry.joined)):
+            plain = entry.joins or type(entry) is ReadAhead
+            if entry.record and not plain and (self._columns or attachments.may_hold_one(entry.text + entry.joined)):
                 try:
                     self.resolve(entry.record, folder, live=live)
                 except RecordError as error:
@@ -193,13 +195,6 @@ class Attachments:
             if not (path or self._redactor):
                 self._scratch.write(content)
         return name
-
-
-def _may_hold_one(text: str) -> bool:
-    return "$file" in text or "\\u0024" in text or (len(text) > 60 and _ANY_START.search(text) is not None)
-
-
-_ANY_START = re.compile("iVBORw0KGg|/9j|UklGR|R0lGOD|SUkqA|TU0AK|JVBERi")
 
 
 def _read(path: Path) -> bytes:

@@ -1,10 +1,10 @@
-"""The `import` command's job. Every file is validated whole before anything is written."""
+"""The `import` command's job. Each record is read and checked once, and nothing shows until the last is accepted."""
 
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, fields
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,27 +15,29 @@ from evaldocket.context import Context
 from evaldocket.events import OnProgress
 from evaldocket.formats import packet_answers
 from evaldocket.formats.fields import REQUIRED
-from evaldocket.formats.source import Entry, ReadOptions
+from evaldocket.formats.source import Entry, ReadOptions, Source
 from evaldocket.importer import packet_import
+from evaldocket.importer.ahead import read_ahead
 from evaldocket.importer.attachments import Attachments
 from evaldocket.importer.bad_records import BadRecords
-from evaldocket.importer.prepare import Accepted, Spool, redactor_for
-from evaldocket.importer.shrinks import link_lineages
+from evaldocket.importer.prepare import Accepted, prepare, redactor_for
 from evaldocket.importer.sources import FieldOptions, File, Sources, narrowed, sources_of
-from evaldocket.importer.validate import NearNames, RunSummary, Validator
+from evaldocket.importer.validate import NearNames, Validator
+from evaldocket.importer.workers import Checker, Cluster, Workers
+from evaldocket.importer.writer import RunTakenError, Writer, Written
 from evaldocket.results import (
     Hidden,
     Result,
 )
 from evaldocket.rubrics.checks.findings import Finding
-from evaldocket.rubrics.checks.gold import ROUGH
-from evaldocket.rubrics.criteria import ERROR, Criterion, fold, is_number, name_key
+from evaldocket.rubrics.criteria import ERROR, fold, is_number, name_key
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import Json, dumps, pack, unpack
 from evaldocket.rubrics.wording import clipped
-from evaldocket.store import catalog, gold, grades, ingest, redaction
-from evaldocket.store.database import Connection, NoStoreError, Store, new_salt
+from evaldocket.store import catalog, ingest
+from evaldocket.store.database import NoStoreError, Store, new_salt
+from evaldocket.store.incoming import Incoming
 from evaldocket.text import Page, plural
 
 if TYPE_CHECKING:
@@ -96,11 +98,6 @@ class Preview:
                 self.votes[name][reviewer] += times
 
 
-# An import from end to end. Every file is surveyed whole before the first row is written.
-
-CORRECTED = "Outputs that were given the gold that a reviewer had set for their input: {:,}."
-
-
 @dataclass(frozen=True, kw_only=True)
 class ImportRequest:
     files: Sequence[str | Path] = ()  # "-" is standard input.
@@ -122,6 +119,7 @@ class ImportRequest:
     hide: Sequence[str] = ()
     by: Sequence[str] = ()
     redact: Sequence[str] = ()  # Beside the rubric's.
+    cluster: Cluster = None
 
 
 class ImportResult(Result, ingest.Added):
@@ -153,57 +151,80 @@ def _silent(what: str, done: int, total: int) -> None:
 
 def import_outputs(context: Context, request: ImportRequest) -> ImportResult:
     rubric = context.rubric(request.rubric) if request.rubric else None
-    with ExitStack() as stack:
-        imported = _import(context, request, rubric, stack, context.progress)
-    context.warn(*imported.remarks)
-    return imported
-
-
-def _import(
-    context: Context, request: ImportRequest, rubric: "Rubric | None", stack: ExitStack, progress: OnProgress
-) -> ImportResult:
-    try:
-        store = context.store
-    except NoStoreError:
-        store = None  # Made only once there is something to put in it.
-    salt, preview = store.salt if store else new_salt(), Preview()
-    redactor = redactor_for(rubric, salt, request.redact)
     options = ReadOptions(
         request.format,
         tuple(request.map),
         request.encoding,
         thresholds=tuple(request.threshold),
         sheet=request.sheet,
-        private=redactor is not None,
+        private=bool(request.redact or (rubric and rubric.redact)),
         required=("output",) if request.attach else REQUIRED,  # The attachment may be all of the input.
     )
     if request.files_from and not request.files_from.is_dir():
         raise DocketError(f"--files-from {request.files_from}: there is no such folder.")
-    attached = stack.enter_context(closing(Attachments(options, rubric, redactor, request.attach)))
-    sources = list(narrowed(stack, sources_of(stack, request.files, request.rows, options), request.records))
-    if returned := list(filter(None, map(packet_answers.read, sources))):
-        return _returned(context, request, returned, len(sources))
-    spool = stack.enter_context(closing(Spool(rubric, salt, redactor)))
-    on_accepted = partial(_count, preview, rubric) if request.dry_run else spool.add
-    validator = stack.enter_context(closing(Validator(store, rubric, on_accepted, redactor)))
+    with ExitStack() as stack:
+        sources = list(narrowed(stack, sources_of(stack, request.files, request.rows, options), request.records))
+        imported = None
+        if returned := list(filter(None, map(packet_answers.read, sources))):
+            imported = _returned(context, request, returned, len(sources))
+        while imported is None:
+            # Records that were accepted for a new run must be judged again once another command has made it.
+            with suppress(RunTakenError), ExitStack() as attempt:
+                imported = _import(context, request, rubric, sources, attempt)
+    context.warn(*imported.remarks)
+    return imported
+
+
+def _existing(context: Context) -> Store | None:
+    try:
+        return context.store
+    except NoStoreError:
+        return None  # It is made only once there is something to put in it.
+
+
+def _import(
+    context: Context, request: ImportRequest, rubric: "Rubric | None", sources: list[Source], stack: ExitStack
+) -> ImportResult:
+    salt = store.salt if (store := _existing(context)) else new_salt()
+    redactor = redactor_for(rubric, salt, request.redact)
+    size = 0 if request.dry_run else sum(source.file.seek(0, 2) for source in sources)
+    workers = stack.enter_context(closing(Workers(Checker(rubric, salt, redactor), size, request.cluster)))
+    attached = stack.enter_context(closing(Attachments(sources[0].options, rubric, redactor, request.attach)))
+    validator = stack.enter_context(closing(Validator(store, rubric, redactor)))
     refusals = stack.enter_context(closing(BadRecords(redactor)))
-    intake, arrangement = (
-        Sources(stack, sources, store, request.run, redactor),
-        FieldOptions(request.hide, request.by, request.spelling),
-    )
-    names = NearNames(store)
-    for file, entries in intake:
-        whole = attached.resolved(entries, request.files_from or file.folder)
-        watched = _watched(file, names.joined(arrangement.applied(whole)), progress)
-        for fault in validator.take(file.source.name, watched, file.run, forced=request.run is not None):
-            refusals.add(fault)
+    intake = Sources(stack, sources, store, request.run, redactor)
+    arrangement, names = FieldOptions(request.hide, request.by, request.spelling), NearNames(store)
+    formats = {file.source.name: file.format + ", joined by id" * file.joins for file in intake.files}
+    forced = request.run is not None
+    changes = redactor or request.attach or request.threshold or request.hide or request.by or request.dry_run
+    if workers and not (changes or any(file.joins for file in intake.files)):
+        for file in (each for each in intake.files if each.format in ("json", "jsonl")):
+            file.source = replace(
+                file.source, ahead=partial(read_ahead, workers, file.source.options, file.run, forced)
+            )
+
+    def accepted() -> Iterator[list[Accepted]]:
+        """After a refusal that ends the import, it reads on only to list the others."""
+        for file, entries in intake:
+            whole = attached.resolved(entries, request.files_from or file.folder)
+            watched = _watched(file, names.joined(arrangement.applied(whole)), context.progress)
+            for batch in validator.take(file.source.name, watched, file.run, refusals.add, forced=forced):
+                if request.skip_bad or not refusals.count:
+                    yield batch
+
+    opened, preview = partial(context.opened, create=True, salt=salt), Preview()
+    writer = Writer(opened, validator, ", ".join(formats), attached, lambda: store is None and context.discard_store())
+    stack.callback(writer.close)
+    for batch in accepted() if request.dry_run else ():
+        _count(preview, rubric, batch)
+    for prepared in () if request.dry_run else _prepared(workers, accepted()):
+        writer.add(prepared)
     if faults := list(attached.faults()):
         raise DocketError("\n".join([*faults, "Nothing was imported."]))
     _refuse_unless_whole(validator, refusals, request.skip_bad, intake.notes)
     if faults := list(arrangement.faults()):
         raise DocketError("\n".join([*faults, "Nothing was imported."]))
     validator.settle()
-    formats = {file.source.name: file.format + ", joined by id" * file.joins for file in intake.files}
     imported = ImportResult(checked=rubric is not None, refused=refusals.count, formats=formats, remarks=intake.notes)
     imported.remarks += attached.remarks()
     imported.remarks += arrangement.remarks(sum(run.same for run in validator.runs.values()))
@@ -216,16 +237,30 @@ def _import(
         preview.match_options(validator)
         imported.preview = preview
         return imported
-    store = context.opened(create=True, salt=salt)
     if refusals.count:
         imported.remarks += refusals.listing()
-        if saved := ", ".join(map(str, refusals.save(store.folder))):
+        if saved := ", ".join(map(str, refusals.save(opened().folder))):
             imported.remarks.append(
                 f"Skipped {refusals.count:,}, and saved {'it' if refusals.count == 1 else 'them'} in {saved}."
             )
-    _write(store, validator, spool, ", ".join(formats), imported, progress, request.random_sample, attached)
-    refusals.register(store, imported.runs)
+    _report(imported, writer.finish(context.progress, sampled=request.random_sample), validator)
+    refusals.register(opened(), imported.runs)
     return imported
+
+
+def _prepared(workers: Workers, batches: Iterable[list[Accepted]]) -> Iterator[list[Incoming]]:
+    for batch, done in workers.map(prepare, ((each, [a for a in each if not a.prepared]) for each in batches)):
+        rest = iter(done)
+        yield [
+            (each.prepared if each.is_new else each.prepared._replace(checked=None)) if each.prepared else next(rest)
+            for each in batch
+        ]
+
+
+def _report(imported: ImportResult, written: Written, validator: Validator) -> None:
+    for name, value in vars(written).items():
+        setattr(imported, name, imported.remarks + value if name == "remarks" else value)
+    imported.remarks += _remarks(validator, imported)
 
 
 def _returned(
@@ -240,18 +275,17 @@ def _returned(
 def import_records(store: Store, records: Iterable[Record], run: str, rubric: "Rubric | None" = None) -> ImportResult:
     """Import records that were made in this process."""
     entries = (Entry(line, dumps(record.to_json()), record, None) for line, record in enumerate(records, 1))
-    redactor = redactor_for(rubric, store.salt)
+    checker = Checker(rubric, store.salt, redactor_for(rubric, store.salt))
     with (
-        closing(Spool(rubric, store.salt, redactor)) as spool,
-        closing(Validator(store, rubric, spool.add, redactor)) as validator,
-        closing(BadRecords(redactor)) as refusals,
+        closing(Validator(store, rubric, checker.redactor)) as validator,
+        closing(BadRecords(checker.redactor)) as refusals,
+        closing(Writer(lambda: store, validator, run)) as writer,
     ):
-        for fault in validator.take(run, entries, run, forced=True):
-            refusals.add(fault)
+        for batch in validator.take(run, entries, run, refusals.add, forced=True):
+            writer.add(prepare(checker, batch))
         _refuse_unless_whole(validator, refusals, skip_bad=False)
         validator.settle()
-        imported = ImportResult(checked=rubric is not None)
-        _write(store, validator, spool, run, imported, _silent, sampled=False)
+        _report(imported := ImportResult(checked=rubric is not None), writer.finish(_silent), validator)
         return imported
 
 
@@ -283,43 +317,6 @@ def _refuse_unless_whole(validator: Validator, refusals: BadRecords, skip_bad: b
         raise DocketError("\n".join([*notes, "There is no record to import."]))
 
 
-def _write(
-    store: Store,
-    validator: Validator,
-    spool: Spool,
-    sources: str,
-    imported: ImportResult,
-    progress: OnProgress,
-    sampled: bool,
-    attached: Attachments | None = None,
-) -> None:
-    rubric, scales = validator.rubric, validator.scales
-    import_id = _begin(store, validator, sources, imported)
-    for batch in spool:
-        for findings in (each.checked.findings for each in batch if each.checked and each.checked.findings):
-            imported.failing += 1
-            imported.rough += any(each.message.endswith(ROUGH) for each in findings)
-            imported.broken = imported.broken or [f.message for f in findings if f.property.code == "CHECK_ERROR"]
-        if attached:
-            attached.save(store, batch)
-        with store.batch() as db:
-            ingest.write_batch(db, import_id, batch, imported, sampled=sampled, scales=scales)
-        imported.records += len(batch)
-        progress("Storing", imported.records, validator.records)
-    with store.write() as db:
-        for name in imported.runs:
-            run_id = catalog.find_run(db, name).id
-            if corrected := gold.carry_forward(db, run_id):
-                imported.remarks.append(CORRECTED.format(corrected))
-            if orphans := link_lineages(db, run_id, rubric):
-                imported.remarks.append(
-                    f"Kept until the cases that they were shrunk from are imported: {', '.join(orphans[:20])}."
-                )
-        ingest.finish_import(db, import_id)
-    store.catch_up()
-    imported.remarks += _remarks(validator, imported)
-
-
 def _remarks(validator: Validator, imported: ImportResult) -> Iterator[str]:
     if keys := list(validator.unknown_keys):
         yield (
@@ -348,27 +345,6 @@ def _remarks(validator: Validator, imported: ImportResult) -> Iterator[str]:
             f"Votes in the file that were changed later, where the later vote stands: {imported.superseded:,}. "
             "To change one back, give it a new note."
         )
-
-
-def _begin(store: Store, validator: Validator, sources: str, imported: ImportResult) -> int:
-    with store.write() as db:
-        for run in validator.runs.values():
-            if not (run.new or run.same or run.steps):
-                continue
-            _, unasked = begin_run(db, validator, run)
-            imported.runs.append(run.name)
-            if others := [criterion.id for criterion in unasked if not criterion.question]:
-                imported.remarks.append(f"Not in the rubric, so kept but not asked: {', '.join(others)}.")
-        return ingest.begin_import(db, validator.fingerprint, sources, validator.imports_met)
-
-
-def begin_run(db: Connection, validator: Validator, run: RunSummary) -> tuple[int, list[Criterion]]:
-    """Make the run if it is new, and settle its criteria. Gives its id, and those that it keeps but does not ask."""
-    asked, unasked = run.criteria.settle(validator.from_logs)
-    run_id = catalog.add_run(db, run.name, validator.rubric)
-    redaction.extend(db, run_id, validator.redactor.wanted if validator.redactor else ())
-    grades.set_criteria(db, run_id, asked, unasked, run.criteria.leads)
-    return run_id, unasked
 
 
 def draw_imported(page: Page, done: ImportResult) -> None:

@@ -1,17 +1,31 @@
 """Applying another rubric to stored outputs."""
 
 from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evaldocket.context import Context
+from evaldocket.events import OnProgress
+from evaldocket.importer.prepare import reassess, redactor_for
 from evaldocket.importer.shrinks import link_lineages
+from evaldocket.importer.workers import Checker, Cluster, Workers
 from evaldocket.results import Model, Result
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.wording import plural
 from evaldocket.store import catalog
+from evaldocket.store.database import Store
+from evaldocket.store.ingest import count_outputs
 from evaldocket.store.queries import counts
 from evaldocket.store.queries.selection import Selection
+from evaldocket.store.recheck import Rechecked
 from evaldocket.store.recheck import recheck as apply
+
+if TYPE_CHECKING:
+    from evaldocket.rubrics.rubric import Rubric
+
+_USUAL_BYTES = 1000  # Of a record.
 
 
 class RecheckedRun(Model):
@@ -31,7 +45,7 @@ class RecheckResult(Result):
     runs: list[RecheckedRun]
 
 
-def recheck(context: Context, rubric: Path, run: str | None) -> Iterator[RecheckedRun]:
+def recheck(context: Context, rubric: Path, run: str | None, cluster: Cluster = None) -> Iterator[RecheckedRun]:
     contract, store = context.rubric(rubric), context.store
     with store.read() as db:
         named = catalog.find_runs(db, run)  # It also refuses a store with no run.
@@ -39,7 +53,7 @@ def recheck(context: Context, rubric: Path, run: str | None) -> Iterator[Recheck
     for each in runs:
         with store.read() as db:
             before = counts.waiting(db, each.id)
-        done = apply(store, each, contract, context.progress)
+        done = recheck_run(store, each, contract, context.progress, cluster)
         with store.write() as db:
             link_lineages(db, each.id, contract, again=True)
         with store.read() as db:
@@ -63,6 +77,18 @@ def recheck(context: Context, rubric: Path, run: str | None) -> Iterator[Recheck
             adopted=dict(done.adopted),
             waiting_before=before,
             waiting=waiting,
+        )
+
+
+def recheck_run(
+    store: Store, run: catalog.Run, rubric: "Rubric", progress: OnProgress, cluster: Cluster = None
+) -> Rechecked:
+    with store.read() as db:
+        size = _USUAL_BYTES * count_outputs(db, run.id)
+    checker = Checker(rubric, store.salt, redactor_for(rubric, store.salt))
+    with closing(Workers(checker, size, cluster)) as workers:
+        return apply(
+            store, run, rubric, lambda changed, pages: workers.map(partial(reassess, changed), pages), progress
         )
 
 

@@ -1,4 +1,4 @@
-"""An import's first pass, which checks shapes, identities, names and verdicts, and writes nothing."""
+"""Accepting or refusing an import's records, by their identities, names and verdicts. It writes nothing."""
 
 import hashlib
 import shlex
@@ -9,14 +9,15 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from evaldocket.formats.source import Entry
-from evaldocket.importer.prepare import Accepted
+from evaldocket.importer.ahead import ReadAhead
+from evaldocket.importer.prepare import Accepted, default_id
 from evaldocket.importer.verdicts import Counts, RunCriteria, Tallies
 from evaldocket.rubrics.criteria import UNWRITTEN, Criterion, fold, name_key
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import CONVERSATION, Record, tokens_of
 from evaldocket.store import catalog, ingest, names, shrinks, usage
 from evaldocket.store.database import Store
-from evaldocket.store.incoming import Identity, digests_of
+from evaldocket.store.incoming import Identity, Incoming, digests_of
 from evaldocket.store.ingest import Scale, Stored
 from evaldocket.store.staging import Claim, Staging
 
@@ -44,6 +45,7 @@ class _Item(NamedTuple):
     key: str  # The identity as plain text.
     digests: tuple[bytes, bytes]
     raw: "tuple[Record, Replaced] | None"
+    prepared: Incoming | None
 
     @property
     def content(self) -> bytes:
@@ -70,7 +72,6 @@ class Validator:
 
     store: Store | None
     rubric: "Rubric | None"
-    on_accepted: Callable[[list[Accepted]], None]
     redactor: "Redactor | None" = None
     replaced: Container[int] = ()  # Stored outputs that count as absent, since these records take their places.
     redacted: Counter[str] = field(default_factory=Counter)
@@ -93,11 +94,13 @@ class Validator:
     def fingerprint(self) -> bytes:
         return self._fingerprint.digest()
 
-    def take(self, source: str, entries: Iterator[Entry], run: str, *, forced: bool) -> Iterator[Fault]:
-        """Check one file's entries. `run` is for records that name none, or for all where it is `forced`."""
+    def take(
+        self, source: str, entries: Iterator[Entry], run: str, refuse: Callable[[Fault], None], *, forced: bool
+    ) -> Iterator[list[Accepted]]:
+        """One file's records, in batches. `run` is for those that name none, or for all where it is `forced`."""
         for batch in _batches(entries):
             items = [
-                self._identify(each.record, f"{run}/{each.variant}" if each.variant else run, forced)
+                self._identify(each, each.record, f"{run}/{each.variant}" if each.variant else run, forced)
                 if each.record
                 else None
                 for each in batch
@@ -114,15 +117,15 @@ class Validator:
                         item, source, entry.line, old, graded.get(old.id, []) if old and not old.purged else []
                     )
                 except RecordError as error:
-                    yield Fault(source, entry, str(error))
+                    refuse(Fault(source, entry, str(error)))
                 else:
-                    accepted.append(Accepted(item.record, item.digests, is_new, item.raw))
+                    accepted.append(Accepted(item.record, item.digests, is_new, item.raw, item.prepared))
                     if item.raw:
                         self.redacted += item.raw[1].counts
                     self._fingerprint.update(f"{item.key}{entry.text}{entry.joined}".encode("utf-8", "surrogatepass"))
             self._staging.keep(self._claims)
-            self.on_accepted(accepted)
             self.records += len(accepted)
+            yield accepted
 
     def settle(self) -> None:
         """Once every file is read, give the criteria that no rubric defines their options."""
@@ -185,18 +188,19 @@ class Validator:
         with self.store.read() as db:
             return rubric.digest != run.rubric_digest or bool(usage.changed_files(db, run.id, rubric.path.parent))
 
-    def _identify(self, record: Record, default_run: str, forced: bool) -> _Item:
+    def _identify(self, entry: Entry, record: Record, default_run: str, forced: bool) -> _Item:
         run = self._run(default_run if forced else record.run or default_run)
         run.by_default |= not forced and record.run is None
         record.run, raw = run.name, None
         if self.redactor:
             clean, replaced = self.redactor.record(record)
             record, raw = clean, (record, replaced)
-        digests = digests_of(record)
+        prepared = entry.prepared if isinstance(entry, ReadAhead) else None
+        digests = (prepared.case_digest, prepared.content) if prepared else digests_of(record)
         if record.id is None:
             repeat = self._staging.repeat(digests[1] + f"{run.name!a}{record.attempt}".encode())
-            record.id = digests[1].hex()[:12] + (f"-{repeat}" if repeat > 1 else "")
-        return _Item(record, identity := (run.name, record.id, record.attempt), ascii(identity), digests, raw)
+            record.id, prepared = default_id(digests[1], repeat), prepared if repeat == 1 else None
+        return _Item(record, identity := (run.name, record.id, record.attempt), ascii(identity), digests, raw, prepared)
 
     def _run(self, name: str) -> RunSummary:
         if name not in self.runs:
@@ -362,7 +366,10 @@ class NearNames:
                 if record.notes:
                     record.notes = [each._replace(reviewer=self._reviewers[each.reviewer]) for each in record.notes]
                 if not (entry.joins or self._sliced.issuperset(record.all_slices().items())):
+                    names = list(record.all_slices())
                     self._join_slices(record)
+                    if isinstance(entry, ReadAhead) and names != list(record.all_slices()):
+                        entry.prepared = None
             yield entry
 
     def remarks(self) -> Iterator[str]:

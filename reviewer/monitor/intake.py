@@ -13,15 +13,16 @@ from evaldocket.context import Context
 from evaldocket.formats.source import Entry, ReadOptions
 from evaldocket.importer.attachments import Attachments
 from evaldocket.importer.bad_records import redacted
-from evaldocket.importer.importer import begin_run
 from evaldocket.importer.prepare import Accepted, prepare, redactor_for
+from evaldocket.importer.recheck import recheck_run
 from evaldocket.importer.validate import Fault, NearNames, Validator
+from evaldocket.importer.workers import Checker
+from evaldocket.importer.writer import begin_run
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import seconds_of
 from evaldocket.store import catalog, ingest, streams
 from evaldocket.store.database import Connection, StoreError
 from evaldocket.store.erase import deletion, leftovers
-from evaldocket.store.recheck import recheck
 
 if TYPE_CHECKING:
     from evaldocket.rubrics.rubric import Rubric
@@ -62,7 +63,8 @@ class Intake:
             self._give_day(entry, replacing)
         entries = list(self._names.joined(self._attached.resolved(entries, None, live=True)))
         validator, accepted, faults = self._validated(source, entries, {n for n, _ in replacing.values()})
-        prepared = sorted(prepare(accepted, self.rubric, self.store.salt, self.redactor), key=lambda each: each.run)
+        checker = Checker(self.rubric, self.store.salt, self.redactor)
+        prepared = sorted(prepare(checker, accepted), key=lambda each: each.run)
         saved = self._set_aside(faults)
         self._attached.save(self.store, prepared)
         added = ingest.Added()
@@ -120,9 +122,10 @@ class Intake:
         """Verdicts that cannot be the options of one question would refuse an import. Here only their records go."""
 
         def validated(some: list[Entry]) -> tuple[Validator, list[Accepted], list[Fault]]:
-            accepted: list[Accepted] = []
-            with closing(Validator(self.store, self.rubric, accepted.extend, self.redactor, replaced)) as validator:
-                faults = list(validator.take(source, iter(some), self.stream, forced=False))
+            faults: list[Fault] = []
+            with closing(Validator(self.store, self.rubric, self.redactor, replaced)) as validator:
+                batches = validator.take(source, iter(some), self.stream, faults.append, forced=False)
+                accepted = [each for batch in batches for each in batch]
                 validator.settle()
             return validator, accepted, faults
 
@@ -152,7 +155,7 @@ class Intake:
                 unfit[run.name] = f'the run "{run.name}" has the rubric "{run.rubric_name}"; name it with --rubric'
             elif self.rubric and (run.rubric_digest != self.rubric.digest or run.rechecking):
                 self._warn(f"{run.name} was begun under another rubric, and is checked again with this one.")
-                recheck(self.store, run, self.rubric, lambda *_: None)
+                recheck_run(self.store, run, self.rubric, lambda *_: None)
         for entry in entries if unfit else ():
             if entry.record and (fault := unfit.get(entry.record.run or "")):
                 entry.record, entry.fault = None, fault

@@ -15,6 +15,7 @@ from evaldocket.events import OnProgress
 from evaldocket.importer.attachments import NOT_KEPT
 from evaldocket.importer.prepare import Accepted, prepare
 from evaldocket.importer.verdicts import RunCriteria
+from evaldocket.importer.workers import Checker
 from evaldocket.rubrics.attachments import name_in, rewritten
 from evaldocket.rubrics.case_files import among
 from evaldocket.rubrics.errors import DocketError
@@ -271,7 +272,9 @@ class RunCalls:
             self._write([Accepted(each, digests_of(each)) for each in records], page)
 
     def _write(self, records: list[Accepted], made: list[calls.Call]) -> None:
-        batch = prepare(records, self._rubric, self._store.salt, self.redacting.redactor if self.redacting else None)
+        batch = prepare(
+            Checker(self._rubric, self._store.salt, self.redacting.redactor if self.redacting else None), records
+        )
         with self._store.write() if self.redacting else self._store.batch() as db:  # No raw copy would redo it.
             ingest.write_batch(db, self._import_id(db), batch, self.added)
             calls.forget(db, [call.id for call in made])

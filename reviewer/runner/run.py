@@ -15,7 +15,7 @@ from evaldocket.formats.readers import read
 from evaldocket.formats.source import ReadOptions
 from evaldocket.importer.attachments import NOT_KEPT, Attachments
 from evaldocket.importer.bad_records import LISTED
-from evaldocket.importer.importer import CORRECTED
+from evaldocket.importer.writer import CORRECTED
 from evaldocket.reports.scorecard import scorecard
 from evaldocket.results import IfSet
 from evaldocket.rubrics.attachments import found_in

@@ -13,12 +13,15 @@ from evaldocket.store import alerts, blocks, decisions, hours, journal, search, 
 from evaldocket.store import models as t
 from evaldocket.store.catalog import Run
 from evaldocket.store.columns import insert_rows
+from evaldocket.store.database import Store
 from evaldocket.store.erase.tombstones import ERASED_REPLY, PURGED
 from evaldocket.store.labels import INHERITED, RULING, SOURCE_LABEL
 from evaldocket.store.queries import cases
 from evaldocket.store.queue.holds import OUT
 from evaldocket.store.votes import CAST
 from evaldocket.store.words import words_of
+
+_PAGE = 2000
 
 
 class Losses(NamedTuple):
@@ -65,19 +68,38 @@ def delete_run(db: Connection, run: Run) -> None:
         journal.remember(db, table)
     heirs = update(t.tasks).where(t.tasks.c.source_id.in_(own))
     db.execute(heirs.values(inherited_label=func.coalesce(SOURCE_LABEL, t.tasks.c.inherited_label)))
-    _leave_families(db, run)
-    _leave_index(db, run)
+    _leave_families(db, run, mine := t.outputs.c.run_id == run.id)
+    _leave_index(db, mine)
     _leave_cache(db, run)
     imports = {*db.scalars(own.with_only_columns(t.outputs.c.import_id).distinct())}
     imports.update(db.scalars(select(t.imports.c.id).where(t.imports.c.fingerprint == digest(["run", run.name]))))
     for table in reversed(t.metadata.sorted_tables):
-        for condition in _hanging_on(table, t.runs, run.id):
+        for condition in _hanging_on(table, t.runs, t.runs.c.id == run.id):
             db.execute(delete(table).where(condition))
     for import_id in imports:
         _leave_import(db, import_id)
     _forget_field_names(db)
     alerts.forget_without_runs(db)
     _leave_log(db, run)
+
+
+def take_back(store: Store, run: Run) -> None:
+    """Delete a hidden run, a page at a time so that no vote waits."""
+    own = select(t.outputs.c.id).where(t.outputs.c.run_id == run.id)
+    while True:
+        with store.batch() as db:
+            if db.scalar(select(t.runs.c.importing).where(t.runs.c.id == run.id)) is None:
+                return
+            if not (ids := db.scalars(own.order_by(t.outputs.c.id).limit(_PAGE)).all()):
+                delete_run(db, run)
+                return
+            journal.remember(db, t.outputs)
+            page = (t.outputs.c.run_id == run.id) & t.outputs.c.id.between(ids[0], ids[-1])
+            _leave_families(db, run, page)
+            _leave_index(db, page)
+            for table in reversed(t.metadata.sorted_tables):
+                for condition in _hanging_on(table, t.outputs, page):
+                    db.execute(delete(table).where(condition))
 
 
 def delete_output(db: Connection, output_id: int) -> None:
@@ -88,32 +110,30 @@ def delete_output(db: Connection, output_id: int) -> None:
     blocks.forget(db, [output_id])
     hours.forget(db, [output_id])
     for table in reversed(t.metadata.sorted_tables):
-        for condition in _hanging_on(table, t.outputs, output_id):
+        for condition in _hanging_on(table, t.outputs, t.outputs.c.id == output_id):
             db.execute(delete(table).where(condition))
 
 
-def _hanging_on(table: Table, root: Table, id: int) -> Iterator[ColumnElement[bool]]:
-    """Each way in which a row can hang on one of `root`. It follows the foreign keys, so no new table is missed."""
+def _hanging_on(table: Table, root: Table, chosen: ColumnElement[bool]) -> Iterator[ColumnElement[bool]]:
+    """Each way in which a row can hang on the `chosen` of `root`. By the foreign keys, so that no table is missed."""
     if table is root:
-        yield table.c.id == id
+        yield chosen
     for key in sorted(table.foreign_keys, key=lambda key: key.parent.name):
         if key.column.table is not table:
-            for condition in _hanging_on(key.column.table, root, id):
+            for condition in _hanging_on(key.column.table, root, chosen):
                 yield key.parent.in_(select(key.column).where(condition))
 
 
-def _leave_families(db: Connection, run: Run) -> None:
+def _leave_families(db: Connection, run: Run, going: ColumnElement[bool]) -> None:
     """A family lives on if another run has it, or if it has a split, which its outputs must get should they return."""
-    mine, other = select(t.outputs.c.family_id).where(t.outputs.c.run_id == run.id), t.outputs.alias()
+    mine, other = select(t.outputs.c.family_id).where(going), t.outputs.alias()
 
     def lives_on(family: ColumnElement[int]) -> ColumnElement[bool]:
         elsewhere = select(other.c.id).where(other.c.family_id == family, other.c.run_id != run.id).exists()
         return elsewhere | select(t.splits).where(t.splits.c.family_id == family).exists()
 
     named = select(t.family_names).where(t.family_names.c.family_id == t.outputs.c.id).exists()
-    firsts = select(t.outputs.c.id, t.outputs.c.case_digest).where(
-        t.outputs.c.run_id == run.id, ~named, lives_on(t.outputs.c.id)
-    )
+    firsts = select(t.outputs.c.id, t.outputs.c.case_digest).where(going, ~named, lives_on(t.outputs.c.id))
     after, made_up = 0, set[str]()
     while rows := db.execute(firsts.where(t.outputs.c.id > after).order_by(t.outputs.c.id).limit(2000)).all():
         names = {case_digest.hex()[:12]: n for n, case_digest in rows}  # Each goes by its first output until now.
@@ -132,9 +152,9 @@ def _leave_families(db: Connection, run: Run) -> None:
         db.execute(delete(table).where(table.c.family_id.in_(mine), ~lives_on(table.c.family_id)))
 
 
-def _leave_index(db: Connection, run: Run) -> None:
+def _leave_index(db: Connection, going: ColumnElement[bool]) -> None:
     kept = select(t.bodies.c.output_id, t.bodies.c.record).join(t.outputs).order_by(t.bodies.c.output_id)
-    kept = kept.where(t.outputs.c.run_id == run.id, t.outputs.c.purged.is_(None))
+    kept = kept.where(going, t.outputs.c.purged.is_(None))
     for rows in db.execute(kept, execution_options={"yield_per": 100}).partitions():
         search.forget(db, [(n, words_of(Record.from_body(unpack(body)))) for n, body in rows])
 

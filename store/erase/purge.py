@@ -82,7 +82,10 @@ def plan(db: Connection, filter: Filter, folder: Path) -> Plan:
     made.files = list(leftovers.rewrites(db, folder, filter))
     if any(is_deleted(db, name) for name in filter.values("run")):
         return made
-    selection, gone = Selection(db, rest), set(db.scalars(select(outputs.c.id).where(outputs.c.purged)))
+    selection, gone = (
+        Selection(db, rest, unfinished=True),
+        set(db.scalars(select(outputs.c.id).where(outputs.c.purged))),
+    )
 
     @cache
     def is_open(n: int) -> bool:

@@ -88,9 +88,10 @@ def unfinished(db: Connection, run_ids: Collection[int] | None = None) -> list[s
         select(imports.c.sources).where(~imports.c.complete),
         select(runs.c.name).where(runs.c.rechecking),
     )
-    if run_ids is not None:  # One that has stored nothing yet may be for any run.
+    if run_ids is not None:  # One that has yet to show all of its runs may be for any.
         its_runs = select(strata.c.run_id).where(strata.c.import_id == imports.c.id)
-        begun = begun.where(its_runs.where(strata.c.run_id.in_(run_ids)).exists() | ~its_runs.exists())
+        open_ended = ~its_runs.exists() | imports.c.owner.is_not(None)
+        begun = begun.where(its_runs.where(strata.c.run_id.in_(run_ids)).exists() | open_ended)
         rechecked = rechecked.where(runs.c.id.in_(run_ids))
     importing, rechecking = db.scalars(begun).all(), db.scalars(rechecked).all()
     erasing = [

@@ -34,7 +34,7 @@ class Reach(NamedTuple):
         terms = [term for term in selection.filter.terms if term.negated or term.key != implied]
         run = terms[0].value if len(terms) == 1 and terms[0].key == "run" and not terms[0].negated else None
         named = [] if run is None else catalog.find_runs(db, run)
-        if (terms and len(named) != 1) or (selection.hides_sealed and splits.any_sealed(db)):
+        if (terms and len(named) != 1) or selection.unfinished or (selection.hides_sealed and splits.any_sealed(db)):
             ids = columns_of(db, select(selection.ids(once=False).subquery().c[0]))[0]
             chosen = np.zeros(ids.max(initial=0) + 1, bool)
             chosen[ids] = True

@@ -221,12 +221,13 @@ _BASES = {"ruled": RULING, "unclear": UNCLEAR, "inherited": INHERITED}
 class Selection:
     """The outputs that a filter picks. `criterion:` and `grader:` also narrow `grade:`, `label:` and `is:`.
 
+    An import's outputs are left out until it is complete, unless `unfinished` ones are wanted too.
     Sealed outputs are left out, unless it is only for `counting` and cannot single one out by its text or id.
     In counting a stretch of time, an output that several runs hold is counted once, by its latest copy.
     """
 
-    def __init__(self, db: Connection, chosen: Filter, *, counting: bool = False) -> None:
-        self.filter = chosen
+    def __init__(self, db: Connection, chosen: Filter, *, counting: bool = False, unfinished: bool = False) -> None:
+        self.filter, self._shows_unfinished = chosen, unfinished
         self._criteria = catalog.all_criteria(db) if chosen else {}
         self.criterion_ids: set[int] | None = None  # The questions in scope; None for all.
         for name in chosen.values("criterion"):
@@ -252,10 +253,19 @@ class Selection:
         self.hides_sealed = not splits.is_unsealed(db) and (not counting or prying)
         if self.hides_sealed:
             self._lists.append((True, select(outputs.c.id).where(outputs.c.split.in_(splits.SEALED))))
+        self._hiding = len(self._lists)
+        self._hide_unfinished(db)
         by_time = counting and not chosen.values("run") and any(map(chosen.values, ("since", "until")))
         self.copies = self._earlier_copies(db) if by_time else []
         if self.copies:
-            self._lists.append((True, listed(self.copies)))
+            self._lists.insert(self._hiding, (True, listed(self.copies)))
+            self._hiding += 1
+
+    def _hide_unfinished(self, db: Connection) -> None:
+        """Asked again for each page, since a screen keeps its selection while imports come and go."""
+        self.unfinished = [] if self._shows_unfinished else catalog.unfinished_imports(db)
+        theirs = select(outputs.c.id).where(outputs.c.import_id.in_(self.unfinished))
+        self._lists = self._lists[: self._hiding] + [(True, theirs)] * bool(self.unfinished)
 
     def _earlier_copies(self, db: Connection) -> list[int]:
         """The matches that a later run repeats with the same id, time, input and output, as overlapping exports do."""
@@ -304,6 +314,7 @@ class Selection:
 
     def page(self, db: Connection, size: int, *, after: int = 0, before: int | None = None) -> list[int]:
         """The matches next to an id, in the order imported. Lists are gathered for a widening stretch of ids."""
+        self._hide_unfinished(db)
         if self._ranged and not self._gathered:
             conditions = [condition(self._ranged), *self.holds(outputs.c.id, skip={self._walked})]
             return page(db, conditions, size, after, before)
@@ -330,6 +341,7 @@ class Selection:
         return sorted(sorted(found, reverse=backwards)[:size])
 
     def count(self, db: Connection) -> int:
+        self._hide_unfinished(db)
         return db.execute(select(func.count()).select_from(self.ids().subquery())).scalar_one()
 
     def has(self, db: Connection, output_id: int) -> bool:

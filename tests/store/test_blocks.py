@@ -3,6 +3,7 @@
 import pytest
 from sqlalchemy import delete, select
 
+from evaldocket.importer.recheck import recheck_run
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.record import STOPS
 from evaldocket.rubrics.rubric import load_rubric
@@ -12,7 +13,6 @@ from evaldocket.store.erase.deletion import delete_run
 from evaldocket.store.queries import labels, scores
 from evaldocket.store.queries.scores import Reach
 from evaldocket.store.queries.selection import Selection
-from evaldocket.store.recheck import recheck
 from evaldocket.store.tasks import bring_forward
 from tests.support import edited_rubric, fill, refund
 
@@ -77,7 +77,7 @@ def test_blocks_equal_a_recount_after_each_kind_of_write(store, tmp_path):
         with store.read() as db:
             run = catalog.find_run(db, "one")
         rubric = load_rubric(edited_rubric(tmp_path, "amountCents: {type: integer", "amountCents: {type: string"))
-        recheck(store, run, rubric, lambda *_: None)
+        recheck_run(store, run, rubric, lambda *_: None)
 
     fill(store, map(varied, range(1, 10)), "one")
     fill(store, (varied(n, grade="pass") for n in range(10, 14)), "two")

@@ -15,11 +15,11 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import update
 
+from evaldocket.importer.recheck import recheck_run
 from evaldocket.rubrics.rubric import load_rubric
 from evaldocket.store import catalog, models, votes
 from evaldocket.store.queries import cases
 from evaldocket.store.queue.queue import Queue
-from evaldocket.store.recheck import recheck
 from tests.support import fill
 
 WHO = st.sampled_from("abc")
@@ -127,7 +127,7 @@ class Team(RuleBasedStateMachine):
         self.version = 1 - self.version
         with self.store.read() as db:
             run = catalog.find_run(db, None)
-        recheck(self.store, run, load_rubric(self.rubrics[self.version]), lambda *_: None)
+        recheck_run(self.store, run, load_rubric(self.rubrics[self.version]), lambda *_: None)
 
     @invariant()
     def agrees(self):

@@ -36,10 +36,11 @@ TEAMS_NAMES = {
     *("stream", "streams.name", "alerts.scope"),
 }
 PATTERNS = {"redactions.wanted"}  # One that spells out a value is never stored.
-NUMBERS = {"blocks.body", "watched_files.inode"}
+NUMBERS = {"blocks.body", "imports.owner", "watched_files.inode"}
 # The real rows that the test writes first put the marker in these.
 PLANTED_BY_USE = {"criteria.name", "criteria.body", "strata.kind", "runs.details", "field_counts.field"}
 PLANTED_BY_USE |= {"shapes.marks", "signal_hours.counts", "alerts.body"}  # By the tests of alerts.
+PLANTED_BY_USE |= {"waiting_batches.body"}  # By the tests of large imports.
 RECORDS = {"bodies.record", "calls.request"}
 
 

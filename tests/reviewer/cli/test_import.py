@@ -1,16 +1,11 @@
 import json
 import subprocess
 import sys
-from concurrent.futures import wait
 from pathlib import Path
 
 import pytest
 
 from evaldocket import Docket
-from evaldocket.context import Context
-from evaldocket.importer import prepare, validate
-from evaldocket.importer.importer import ImportRequest, import_outputs
-from evaldocket.store import ingest
 from tests.support import REFUND, edited_rubric, refund, write_lines
 
 
@@ -87,28 +82,6 @@ def test_one_run_never_mixes_checked_and_unchecked_outputs(cli, tmp_path):
     assert "recheck" in cli("import", "b.jsonl", "--run", "a", "--rubric", other, code=2).err
 
 
-@pytest.mark.parametrize("then", [10, 14], ids=["the same file", "the file has grown"])
-def test_an_interrupted_import_is_skipped_until_it_is_finished(cli, location, monkeypatch, then):
-    monkeypatch.setattr(validate, "BATCH_RECORDS", 4)
-    write = ingest.write_batch
-
-    def interrupted(db, import_id, batch, added, **options):
-        if added.outputs:
-            raise KeyboardInterrupt
-        write(db, import_id, batch, added)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(ingest, "write_batch", interrupted)
-        cli("import", write_lines("log.jsonl", map(refund, range(10))), code=130)
-    assert "incomplete" in cli("status").out
-    with Docket.open(location) as docket:
-        assert docket.next("r") is None
-        cli("import", write_lines("log.jsonl", map(refund, range(then))))
-        assert docket.next("r")
-    status = cli("status", "--json").json
-    assert (status["outputs"], status["unfinished"]) == (then, [])
-
-
 @pytest.mark.parametrize(
     ("verdicts", "options"),
     [
@@ -180,44 +153,3 @@ def test_without_a_terminal_the_bare_command_explains_itself(cli):
     assert "evaldocket demo" in cli(code=2).err
     cli("import", write_lines("log.jsonl", [refund(1)]))
     assert "needs a terminal" in cli(code=2).err
-
-
-@pytest.fixture
-def second_process(monkeypatch):
-    """Every batch waits for it. Gives the batches that it was sent."""
-    sent, submit, is_free = [], prepare._Worker.submit, prepare._Worker.is_free
-    monkeypatch.setattr(prepare, "_WORTH_A_PROCESS", 1)
-    monkeypatch.setattr(prepare._Worker, "is_free", lambda self: wait([self._loaded]) and is_free(self))
-    monkeypatch.setattr(prepare._Worker, "submit", lambda self, batch: sent.append(batch) or submit(self, batch))
-    return sent
-
-
-def test_the_second_process_checks_as_the_first_does(cli, monkeypatch, second_process):
-    write_lines("log.jsonl", (refund(n, amount=n % 110, allowed=n % 7 > 0, grade="pass") for n in range(2500)))
-    dumps = []
-    for least in (1, 10**6):
-        monkeypatch.setattr(prepare, "_WORTH_A_PROCESS", least)
-        monkeypatch.setenv("EVALDOCKET_STORE", f"{least}.db")
-        cli("import", "log.jsonl", "--rubric", REFUND)
-        dumps.append((*dump(cli), cli("export", "records", "--filter", "code:INVALID_AMOUNT ticket2085x").rows))
-    assert dumps[0] == dumps[1] and len(dumps[0][2]) == len(second_process) == 1
-
-
-def test_a_rubric_that_is_edited_meanwhile_is_not_used_by_the_second_process(tmp_path, second_process):
-    path = tmp_path / "rubric.yaml"
-
-    def rows():
-        path.write_text("name: free\nproperties: [{code: NEVER, holds: 'false', says: Never.}]")
-        yield {"input": "q", "output": "a"}
-
-    path.write_text("name: free")
-    with Context(tmp_path / "evaldocket.db") as context:
-        assert import_outputs(context, ImportRequest(rows=rows(), rubric=path)).failing == 0
-    assert not second_process
-
-
-def test_a_second_process_that_dies_is_reported_and_no_output_is_stored(cli, monkeypatch, second_process):
-    submit = prepare._Worker.submit
-    monkeypatch.setattr(prepare._Worker, "submit", lambda self, batch: self._process.kill() or submit(self, batch))
-    assert "checks outputs ended" in cli("import", write_lines("log.jsonl", [refund(1)]), code=2).err
-    assert cli("status", "--json").json["outputs"] == 0
