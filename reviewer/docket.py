@@ -498,7 +498,7 @@ class Docket:
         out: Annotated[PathName | None, Flag("Default: standard output.", "FILE", absent="-")] = None,
         format: Annotated[
             Literal["jsonl", "csv", "inspect", "promptfoo", "openai"] | None,
-            Flag("Default: csv for a .csv file, else jsonl."),
+            Flag("Default: by the ending .csv, .xlsx or .parquet, else jsonl."),
         ] = None,
         filter: flags.Filter = "",
         split: Annotated[Literal["train", "dev", "holdout"] | None, Flag("Only this split.")] = None,

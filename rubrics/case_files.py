@@ -49,3 +49,10 @@ def with_files(row: dict[str, Json], files: Files) -> dict[str, Json]:
 
 def files_of(row: dict[str, Json]) -> Files:
     return row.files if isinstance(row, RowWithFiles) else NO_FILES
+
+
+def joined_to(input: Json, key: str, files: Json) -> Json:
+    """An input with a column's attachments in it."""
+    if isinstance(input, dict):
+        return input | {key: files}
+    return {key: files} if input in (None, "") else {"text": input, key: files}

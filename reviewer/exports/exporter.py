@@ -13,6 +13,7 @@ from evaldocket.exports import calibration_sets
 from evaldocket.exports.datasets import as_inspect_sample, as_promptfoo_test
 from evaldocket.exports.packets import PacketContents, Sheet, packed
 from evaldocket.files import replacing, writing
+from evaldocket.formats import parquet
 from evaldocket.formats.cells import write_csv, write_records_csv
 from evaldocket.formats.json_text import write_json_array, write_jsonl
 from evaldocket.formats.workbook import write_workbook
@@ -167,7 +168,12 @@ def export(context: Context, asked: ExportRequest) -> int:
             found.as_written = attached.row
         else:
             rows = _without_pages(context, found) if isinstance(found, Sheet) else attached.rows(found)
-        if out and write is None:
+        if out and out.suffix.lower() == ".parquet":
+            from evaldocket.formats.parquet.writer import write_parquet
+
+            with replacing(out) as partial:
+                count = write_parquet(rows, partial, exact=asked.what == "records")
+        elif out and write is None:
             with replacing(out) as partial:
                 count, cut = write_workbook(rows, partial, found.form if isinstance(found, Sheet) else None)
             if cut:
@@ -269,10 +275,16 @@ def _stored(context: Context, asked: ExportRequest) -> _Rows:
 
 
 def _writer(asked: ExportRequest) -> Callable[[_Rows, TextIO], int] | None:
-    """None for a workbook, which is not text."""
+    """None for a workbook or Parquet, which are not text."""
     suffix = asked.out.suffix.lower() if asked.out else ""
     if asked.findings and asked.what != "records":
         raise DocketError("--findings is for `export records`. Leave it out.")
+    if suffix == ".parquet":
+        if asked.what not in ("records", "votes", "calibration") or asked.format:
+            raise DocketError("Parquet is for records, votes and calibration, with no --format. Name a .jsonl file.")
+        if not parquet.is_installed():
+            raise DocketError(f"{parquet.NEEDS_EXTRA}.")
+        return None
     if asked.what == "trust":
         if asked.filter or asked.split or asked.unseal is not None or asked.grader or asked.rubric:
             raise DocketError(

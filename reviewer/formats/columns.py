@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
 from evaldocket.formats import json_files, table, workbook
 from evaldocket.formats.fields import field_named
 from evaldocket.formats.mapping import list_in
-from evaldocket.formats.readers import GENERAL, format_of
+from evaldocket.formats.readers import GENERAL, format_of, sources_at
 from evaldocket.formats.source import ReadOptions, Source
 from evaldocket.rubrics.values import as_text
 
@@ -40,8 +41,8 @@ _REMARKS = {
 
 def first_rows(path: Path, options: ReadOptions) -> dict[str, list[str]]:
     """Each column's first cells. A tool's own log has none to map, and gives no column."""
-    with path.open("rb") as file:
-        source = Source(file, path.name, options)
+    with ExitStack() as stack:
+        source, *_ = sources_at(stack, path, options)
         if (format := format_of(source)) not in GENERAL:
             return {}
         rows = list(islice(_rows(source, format), ROWS))
@@ -49,7 +50,7 @@ def first_rows(path: Path, options: ReadOptions) -> dict[str, list[str]]:
 
 
 def _rows(source: Source, format: str) -> Iterator[dict[str, str]]:
-    if format in ("json", "jsonl"):
+    if format in ("json", "jsonl", "parquet"):
         objects = (value for _, value in json_files.values_in(source) if isinstance(value, dict))
         yield from ({key: as_text(item) for key, item in each.items()} for each in objects)
         return

@@ -142,7 +142,7 @@ class FieldMap:
         for field, column in self._unfound.items():
             if (
                 self._paths
-                and not self._source.options.growing
+                and not (self._source.options.growing or self._source.declares(column))
                 and (fields is None or field.partition(".")[0] in fields)
             ):
                 raise self._source.error(1, no_such_column(field, column, self._paths))

@@ -3,15 +3,17 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from evaldocket.formats import json_files, table, workbook
 from evaldocket.formats.fields import JOINING, record_from
 from evaldocket.formats.json_text import parse
+from evaldocket.formats.parquet import files as parquet
 from evaldocket.formats.source import Entry, ReadOptions, Source
 from evaldocket.formats.spellings import Thresholds
 from evaldocket.formats.tools import batch, hypothesis_logs, inspect_ai, label_studio, promptfoo, pydantic_evals
@@ -53,12 +55,13 @@ FORMATS: dict[str, Format] = {
     "label-studio": Format(label_studio.recognises, label_studio.read),
     "label-studio-flat": Format(label_studio.is_flat, label_studio.read_flat),
     **TRACES,
+    "parquet": Format(parquet.recognises, json_files.read_lines),
     "json": Format(json_files.is_array, json_files.read_array),
     "jsonl": Format(json_files.is_lines, json_files.read_lines),
     "csv": Format(table.recognises, table.read),
     "tsv": Format(table.recognises, table.read),
 }
-GENERAL = ("xlsx", "json", "jsonl", "csv", "tsv")
+GENERAL = ("xlsx", "parquet", "json", "jsonl", "csv", "tsv")
 _PACKED = {
     b"SQLite f": "a SQLite database; to open a store, name it with --store",
     b"\xd0\xcf\x11\xe0": "an Excel workbook that is old or has a password; save it as .xlsx or CSV",
@@ -73,8 +76,15 @@ def read(file: BinaryIO, name: str, options: ReadOptions) -> Iterator[Entry]:
     A faulty record is an entry with a fault. A fault of the whole file raises DocketError, perhaps after the last
     entry, so read to the end before acting on any.
     """
-    source = Source(file, name, options)
+    source = parquet.as_read(Source(file, name, options))
     yield from read_as(source, format_of(source))
+
+
+def sources_at(stack: ExitStack, path: Path, options: ReadOptions) -> list[Source]:
+    """A file, or the Parquet files of a folder."""
+    if path.is_dir():
+        return parquet.in_folder(path, options)
+    return [parquet.as_read(Source(stack.enter_context(path.open("rb")), str(path), options))]
 
 
 def read_as(source: Source, name: str) -> Iterator[Entry]:
@@ -86,7 +96,7 @@ def read_as(source: Source, name: str) -> Iterator[Entry]:
         if thresholds and entry.record:
             thresholds.apply(entry.record)
         count += 1
-        yield entry
+        yield source.completed(entry) if isinstance(source, parquet.ParquetSource) else entry
     if not (count or source.notes):
         raise source.error(1, "the file holds no records; check that it is the right one, and was written in full")
     if thresholds:
@@ -120,7 +130,13 @@ def format_of(source: Source) -> str:
             raise source.error(1, f'unknown --format "{named}"; use one of {names}')
         if source.is_zip and named.lower() not in ("xlsx", "inspect"):
             raise source.error(1, f"the file is a zip archive, and so is not {named}; leave out --format")
+        if parquet.recognises(source) and named.lower() in (*GENERAL, "promptfoo-csv") and named.lower() != "parquet":
+            raise source.error(1, f"the file is Parquet, and so is not {named}; leave out --format")
+        if named.lower() == "parquet" and not parquet.recognises(source):
+            raise source.error(1, "the file is not Parquet; leave out --format")
         return named.lower()
+    if isinstance(source, parquet.ParquetSource) and not source.table.count:
+        raise source.error(1, "the file has no rows; check that it is the right one, and was written in full")
     for magic, what in _PACKED.items():
         if source.magic.startswith(magic):
             raise source.error(1, f"the file is {what}")

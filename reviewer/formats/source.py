@@ -85,6 +85,15 @@ class Source:
     def suffix(self) -> str:
         return PurePath(self.name).suffix.lower()
 
+    @property
+    def stem(self) -> str:
+        """The run of records that name none."""
+        return PurePath(self.name).stem
+
+    def declares(self, path: str) -> bool:
+        """Whether it has a schema with this dotted path, which is then no typo even if no record has a value there."""
+        return False
+
     @cached_property
     def magic(self) -> bytes:
         """The first bytes, for formats that are not text."""

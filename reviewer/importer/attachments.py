@@ -16,6 +16,7 @@ from evaldocket.formats.source import Entry, ReadOptions
 from evaldocket.importer.ahead import ReadAhead
 from evaldocket.rubrics import attachments
 from evaldocket.rubrics.attachments import ENCODED, KEY, MAX_BYTES, NAME
+from evaldocket.rubrics.case_files import joined_to
 from evaldocket.rubrics.errors import DocketError, RecordError
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import MISSING, Json
@@ -124,7 +125,7 @@ class Attachments:
                 holder[inner] = _as_files(holder[inner])
             elif own := _key_like(record.extras, key):
                 if files := _as_files(record.extras.pop(own)):
-                    record.input = _with(record.input, own, files)
+                    record.input = joined_to(record.input, own, files)
             elif own := _key_like(record.input, key):
                 record.input[own] = _as_files(record.input[own])
             else:
@@ -231,9 +232,3 @@ def _as_files(cell: Json) -> Json:
     if not isinstance(cell, str) or not cell.strip() or _URL.match(cell.strip()) or attachments.encoded_in(cell):
         return cell
     return {KEY: cell.strip().replace("\\", "/")}
-
-
-def _with(input: Json, key: str, files: Json) -> Json:
-    if isinstance(input, dict):
-        return input | {key: files}
-    return {key: files} if input in (None, "") else {"text": input, key: files}

@@ -17,6 +17,7 @@ from uuid import UUID
 from evaldocket.formats import json_files
 from evaldocket.formats.fields import JOINING, UNSAID
 from evaldocket.formats.mapping import find, paths_in, without
+from evaldocket.formats.parquet import files as parquet
 from evaldocket.formats.readers import GENERAL, SCORES, TRACES, format_of, read_as
 from evaldocket.formats.source import Entry, IncompleteError, ReadOptions, Source
 from evaldocket.importer.validate import REPLACED
@@ -92,7 +93,7 @@ class Sources:
     @property
     def notes(self) -> list[str]:
         replaced = [f"{REPLACED}: {self._replaced:,}."] if self._replaced else []
-        return [note for file in self.files for note in file.source.notes] + replaced
+        return [*dict.fromkeys(note for file in self.files for note in file.source.notes), *replaced]
 
     def __iter__(self) -> Iterator[tuple[File, Iterator[Entry]]]:
         """Each file's entries, which must be read before the next file's are asked for."""
@@ -223,7 +224,10 @@ def sources_of(
     if rows is not None:
         yield json_files.as_source(rows, stack.enter_context(options.scratch()), options)
     for name in files:
-        yield _opened(stack, str(name), options)
+        if name != STDIN and Path(name).is_dir():
+            yield from parquet.in_folder(Path(name), options)
+        else:
+            yield parquet.as_read(_opened(stack, str(name), options))
 
 
 def narrowed(stack: ExitStack, sources: Iterable[Source], path: str | None) -> Iterator[Source]:
@@ -234,8 +238,6 @@ def narrowed(stack: ExitStack, sources: Iterable[Source], path: str | None) -> I
 def _opened(stack: ExitStack, name: str, options: ReadOptions) -> Source:
     if name == STDIN and sys.stdin.isatty():
         raise DocketError("Name a file to import, or pipe records into `evaldocket import -`.")
-    if Path(name).is_dir():
-        raise DocketError(f"{name} is a folder. Name the files in it, as in {name.rstrip('/')}/*")
     stream = sys.stdin.buffer if name == STDIN else stack.enter_context(Path(name).open("rb"))  # noqa: SIM115
     if name == STDIN or not stream.seekable():  # Readers need to seek.
         shutil.copyfileobj(stream, copy := stack.enter_context(options.scratch()))
@@ -245,7 +247,7 @@ def _opened(stack: ExitStack, name: str, options: ReadOptions) -> Source:
 
 def _recognised(source: Source, run: str | None) -> File:
     kind, options = format_of(source), source.options
-    file = File(source, kind, run or Path(source.name).stem, source.file.seek(0, 2), joins=kind == _REQUESTS)
+    file = File(source, kind, run or source.stem, source.file.seek(0, 2), joins=kind == _REQUESTS)
     if kind in SCORES:
         file.joins, file.otherwise = True, source.error(1, "these are scores; name the file of their traces with them")
     if kind in GENERAL:

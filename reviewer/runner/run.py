@@ -4,15 +4,15 @@ import hashlib
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 from evaldocket.admin.status import StatusResult
 from evaldocket.context import Context
-from evaldocket.formats.readers import read
-from evaldocket.formats.source import ReadOptions
+from evaldocket.formats.readers import format_of, read_as, sources_at
+from evaldocket.formats.source import Entry, ReadOptions
 from evaldocket.importer.attachments import NOT_KEPT, Attachments
 from evaldocket.importer.bad_records import LISTED
 from evaldocket.importer.writer import CORRECTED
@@ -53,25 +53,28 @@ def reading(maps: tuple[str, ...], encoding: str, attach: Sequence[str]) -> Read
 def from_file(path: Path, options: ReadOptions, attached: Attachments, folder: Path | None = None) -> Inputs:
     """The whole file is checked here, before a call is paid for or a store is made."""
 
+    def entries() -> Iterator[tuple[str, Entry]]:
+        with ExitStack() as stack:
+            for source in sources_at(stack, path, options):
+                for entry in attached.resolved(read_as(source, format_of(source)), folder or Path(source.name).parent):
+                    yield source.name, entry
+
     def requests() -> Iterator[Record]:
-        faults, lacking, lines, repeats = [], [], dict[str, int](), Counter[str]()
-        with path.open("rb") as file:
-            entries = read(file, str(path), options)
-            for entry in attached.resolved(entries, folder or path.parent):
-                if (record := entry.record) is None:
-                    faults.append(f"{path}:{entry.line}: {entry.fault}")
-                    continue
-                if not options.required and record.input is None:
-                    lacking.append(f"{path}:{entry.line}: it has no input and no file; add one, or remove it")
-                    continue
-                if record.id is None:
-                    repeats[name := digest(record.input).hex()[:12]] += 1
-                    record.id = name + f"-{repeats[name]}" * (repeats[name] > 1)
-                if lines.setdefault(record.id, entry.line) != entry.line:
-                    faults.append(
-                        f'{path}:{entry.line}: the id "{record.id}" is also on line {lines[record.id]}. Change one.'
-                    )
-                yield _with_own(replace(_request(record), contexts=record.contexts, hidden=record.hidden))
+        faults, lacking, places, repeats = [], [], dict[str, tuple[str, int]](), Counter[str]()
+        for file, entry in entries():
+            if (record := entry.record) is None:
+                faults.append(f"{file}:{entry.line}: {entry.fault}")
+                continue
+            if not options.required and record.input is None:
+                lacking.append(f"{file}:{entry.line}: it has no input and no file; add one, or remove it")
+                continue
+            if record.id is None:
+                repeats[name := digest(record.input).hex()[:12]] += 1
+                record.id = name + f"-{repeats[name]}" * (repeats[name] > 1)
+            if (first := places.setdefault(record.id, (file, entry.line))) != (file, entry.line):
+                where = f"line {first[1]}" + f" of {first[0]}" * (first[0] != file)
+                faults.append(f'{file}:{entry.line}: the id "{record.id}" is also on {where}. Change one.')
+            yield _with_own(replace(_request(record), contexts=record.contexts, hidden=record.hidden))
         if faults := faults or list(attached.faults()) or lacking:
             raise DocketError("\n".join([*faults[:LISTED], "Nothing was run."]))
 

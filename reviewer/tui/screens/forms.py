@@ -208,6 +208,7 @@ _OF_PAIRS = {
     "": _OF_ONE[""],
 }
 _MOST_VERDICTS = 8
+_IMPORTED = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".eval")
 
 
 class ImportScreen(FormScreen):
@@ -307,11 +308,13 @@ class ImportScreen(FormScreen):
 
 
 def files_to_import() -> list[Path]:
-    """Those in this folder and the ones just below it, newest first."""
+    """Those in this folder and the ones just below it, and folders of Parquet files, newest first."""
     found = [
         path
         for pattern in ("*", "[!.]*/*")
         for path in Path().glob(pattern)
-        if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".eval") and path.is_file()
+        if path.suffix.lower() in _IMPORTED and path.is_file()
     ]
+    shards = ("*.parquet", "*=*/**/*.parquet")
+    found += [path for path in Path().glob("[!.]*/") if any(any(path.glob(each)) for each in shards)]
     return sorted(found, key=lambda path: -path.stat().st_mtime)
