@@ -4,30 +4,38 @@ It polls, since change events get lost and some file systems have none. Only the
 """
 
 import csv
+import gzip
 import hashlib
 import io
 import json
 import os
 import re
 import secrets
+import tempfile
 import time
+import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from glob import escape
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from evaldocket.formats import table
+from evaldocket.formats import parquet, table
+from evaldocket.formats.mapping import FieldMap
+from evaldocket.formats.parquet.files import as_read
 from evaldocket.formats.readers import format_of, read_as
-from evaldocket.formats.source import TOO_LARGE, Entry, ReadOptions, Source
+from evaldocket.formats.source import MAX_MEMBER_BYTES, TOO_LARGE, Entry, ReadOptions, Source
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.values import MAX_RECORD_BYTES
 from evaldocket.store.streams import Place
 
-_LOG = re.compile(r"\.(jsonl|ndjson|json|log|csv|tsv|xlsx|eval)([._-][\d._-]+)?$", re.IGNORECASE)
+_LOG = re.compile(r"\.(jsonl|ndjson|json|log|csv|tsv|xlsx|eval|parquet)([._-][\d._-]+)?$", re.IGNORECASE)
 _TABLE = re.compile(r"\.[ct]sv([._-][\d._-]+)?$", re.IGNORECASE)
 _OURS = re.compile(r"^\.|\.refused\b|\.db(-wal|-shm|-journal)?$|\.(tmp|part|partial)$")
+_ROTATED = re.compile(r"(?:[._-][\d._-]+)?(?:\.gz|\.(zst|bz2|xz|lz4|zip))?")  # After the log's own name.
+_ENDINGS = (b"\n", b"\r")
+_GZIP = ".gz"
 _BY_LINE = ("jsonl", "chat", "ragas", "otlp")  # Any other format but a table's is read whole, once it has been written.
 _READ, _LINES, _MARK = 2**21, 1000, 1024  # Bytes and lines at a time, and the bytes by which a file is known.
 _SETTLED = 1.0  # Seconds without a write.
@@ -73,6 +81,9 @@ class Follower:
                     claimed.add(place.key)
         for path in changed:
             try:
+                if path.suffix == _GZIP:
+                    yield from self._read_compressed(path, found[path], claimed, last)
+                    continue
                 with path.open("rb") as file:
                     state = _state(os.fstat(file.fileno()))
                     if state[0] != found[path].st_ino or not (place := self._place(path, file, own, claimed, last)):
@@ -101,7 +112,7 @@ class Follower:
             for folder, inner, names in os.walk(self.path):
                 inner[:] = [name for name in inner if not name.startswith(".")]
                 paths += [Path(folder, name) for name in names if not _OURS.search(name)]
-            wanted = [path for path in paths if _LOG.search(path.name)]
+            wanted = [path for path in paths if _LOG.search(path.name.removesuffix(_GZIP))]
             if others := len(paths) - len(wanted):
                 example = min(set(paths) - set(wanted)).name
                 self._warn(
@@ -130,15 +141,9 @@ class Follower:
             return place._replace(inode=_inode(file))
         if path in own or not stat.st_size:
             return None
-        if not (self.path.is_dir() or path == self.path):
-            rotated = re.fullmatch(rf"{re.escape(self.path.name)}[._-][\d._-]+(\.gz)?", path.name)
-            if not rotated or stat.st_mtime < self._began or rotated[1]:
-                if rotated and rotated[1] and stat.st_mtime >= self._began:
-                    self._warn(
-                        f"{path} is compressed, and is not read. Lines that were new at its rotation are missed."
-                    )
-                self._done[path] = _state(stat), None
-                return None
+        if not self._is_wanted(path, stat):
+            self._done[path] = _state(stat), None
+            return None
         # Rotation may copy a log and then empty it. Until it has, the copy looks like a second file.
         head = os.pread(file.fileno(), _MARK, 0)
         twins = (each for each in self._places.values() if each.key in claimed)
@@ -147,9 +152,60 @@ class Follower:
             return None
         return Place(secrets.token_bytes(16), _inode(file), 0, 0, b"", b"")
 
+    def _is_wanted(self, path: Path, stat: os.stat_result) -> bool:
+        """Of a file that has no place yet."""
+        if self.path.is_dir() or path == self.path:
+            return True
+        rotated = _ROTATED.fullmatch(path.name[len(self.path.name) :]) if path.name.startswith(self.path.name) else None
+        if not rotated or stat.st_mtime < self._began:
+            return False
+        if rotated[1]:
+            self._warn(f"{path} is not read, since only gzip is. Lines that were new at its rotation are missed.")
+        return not rotated[1]
+
+    def _read_compressed(self, path: Path, stat: os.stat_result, claimed: set[bytes], last: bool) -> Iterator[Batch]:
+        """It goes on from the place of the log that it was made of. Once it is finished, it is not unpacked again."""
+        place = next((each for each in self._places.values() if each.inode == _mark(stat)), None)
+        try:
+            if place is None and self._may_be_wanted(path, stat):
+                with _unpacked(path, private=self._options.private) as file:
+                    place = yield from self._read_unpacked(path, stat, file, claimed)
+        except (EOFError, gzip.BadGzipFile, zlib.error, OverflowError) as error:
+            if not last and time.time() - stat.st_ctime < 5 * _SETTLED:  # It may still be being written.
+                return
+            why = str(error) if isinstance(error, OverflowError) else "is cut off or damaged"
+            self._warn(f"{path} {why}, and is not read. Lines that were new at its rotation are missed.")
+        claimed |= {place.key} if place else set()
+        self._done[path] = _state(stat), place and place.key
+
+    def _read_unpacked(
+        self, path: Path, stat: os.stat_result, file: BinaryIO, claimed: set[bytes]
+    ) -> Generator[Batch, None, Place | None]:
+        if (place := _matching(file, self._places.values(), claimed)) is None:
+            # Until the compression has ended, or for good, the log itself still stands beside it.
+            if (twin := _matching(file, self._places.values(), set())) or not self._is_wanted(path, stat):
+                return twin
+            place = Place(secrets.token_bytes(16), "", 0, 0, b"", b"")
+        yield from self._read(path, file, place, last=True)
+        if finished := _matching(file, self._places.values(), claimed):
+            yield Batch(str(path), [], finished := finished._replace(inode=_mark(stat)))
+            self._places[finished.key] = finished
+        return finished
+
+    def _may_be_wanted(self, path: Path, stat: os.stat_result) -> bool:
+        if self._is_wanted(path, stat):
+            return True
+        head = b""
+        with suppress(EOFError, gzip.BadGzipFile, zlib.error), gzip.open(path) as file:
+            head = file.read(_MARK)
+        return any(e.head == _digest(head[: e.offset]) for e in self._places.values())
+
     def _read(self, path: Path, file: BinaryIO, place: Place, last: bool) -> Generator[Batch, None, bool]:
         """Says whether the file needs no other look until it changes."""
-        name, is_table = str(path), bool(_TABLE.search(path.name)) or self._options.format in ("csv", "tsv")
+        name, is_table = (
+            str(path),
+            bool(_TABLE.search(path.name.removesuffix(_GZIP))) or self._options.format in ("csv", "tsv"),
+        )
         while data := os.pread(file.fileno(), _READ, place.offset):
             kind = self._formats.get(place.key) or self._format(file, name, is_table)
             if kind not in (*_BY_LINE, "csv"):
@@ -158,25 +214,27 @@ class Follower:
             header, units = b"", _whole_lines(data, ended=len(data) < _READ)
             if kind == "csv":
                 header, units = self._rows(name, file, place, data, ended=last and len(data) < _READ)
+            above = b"" if place.offset else header  # It is passed with the first rows, so that a place holds a record.
             if not units and len(data) == _READ:
-                units = _long_record(file, place.offset)
+                units = _long_record(file, place.offset + len(above))
             if not units:
-                if last and data.strip():
+                if last and data[len(above) :].strip():
                     self._warn(
                         f"{name}:{place.line + 1}: the last line is not finished, and is left for the next time."
                     )
                 return True
+            before = place.line + _lines_in(above)
             if isinstance(units, int):  # Its size.
-                entries, size, lines = [Entry(place.line + 1, "", None, TOO_LARGE)], units, 1
+                entries, size, lines = [Entry(before + 1, "", None, TOO_LARGE)], units, 1
             else:
-                entries = self._entries(name, kind, header, units, place.line)
-                size, lines = sum(map(len, units)), sum(unit.count(b"\n") for unit in units)
+                entries = self._entries(name, kind, header, units, before)
+                size, lines = sum(map(len, units)), sum(map(_lines_in, units))
             _name(entries, place)
             if kind == "otlp" or any(each.record for each in entries):
                 self._formats[place.key] = kind
             if place.offset and not _matching(file, [place], set()):
                 return False  # It was emptied while it was being read.
-            place = _moved(file, place, place.offset + size, place.line + lines)
+            place = _moved(file, place, place.offset + len(above) + size, before + lines)
             yield Batch(name, entries, place, kind == "otlp")
             self._places[place.key] = place
         if place.offset and place != self._places.get(place.key):
@@ -186,6 +244,8 @@ class Follower:
 
     def _format(self, file: BinaryIO, name: str, is_table: bool) -> str:
         head = os.pread(file.fileno(), _READ, 0)
+        if head.startswith(parquet.MAGIC):
+            return "parquet"
         is_text = b"\0" not in head[:64] and not head.startswith(b"PK")
         kind = "csv" if is_table else "jsonl"
         with suppress(DocketError):
@@ -197,19 +257,21 @@ class Follower:
         return kind if is_text or kind not in (*_BY_LINE, "csv") else f"whole {kind}"
 
     def _rows(self, name: str, file: BinaryIO, place: Place, data: bytes, *, ended: bool) -> tuple[bytes, list[bytes]]:
-        """The lines down to the header, and each whole row. At the top, those lines go with the first row."""
+        """The lines down to the header, and each whole row."""
         top = os.pread(file.fileno(), 2**16, 0)
-        top = top[: top.rfind(b"\n") + 1]
+        source = Source(io.BytesIO(top := top[: max(top.rfind(b"\n"), top.rfind(b"\r")) + 1]), name, self._options)
         try:
-            header = table.likeliest(list(table.candidates(Source(io.BytesIO(top), name, self._options))))
+            headers = list(table.candidates(source))
         except DocketError:
-            header = table.likeliest(list(table.candidates(Source(io.BytesIO(top), name, _ANY_BYTES))))
+            headers = list(table.candidates(Source(io.BytesIO(top), name, _ANY_BYTES)))
+        try:
+            header: table.Header | None = table.find(source, FieldMap(source), headers)[0]
+        except DocketError:  # Each row is then refused, with the reason.
+            header = table.likeliest(headers)
         if header is None or len(header.names) < 2:
             return b"", []
         above = b"".join(top.splitlines(keepends=True)[: header.last_line])
-        if not place.offset:
-            return b"", [above + rows[0]] if (rows := _whole_rows(data[len(above) :], header.separator, ended)) else []
-        return above, _whole_rows(data, header.separator, ended)
+        return above, _whole_rows(data if place.offset else data[len(above) :], header.separator, ended)
 
     def _entries(self, name: str, kind: str, header: bytes, units: list[bytes], before: int) -> list[Entry]:
         """A fault that would refuse a whole file is narrowed down to its record."""
@@ -228,9 +290,9 @@ class Follower:
                 return [Entry(before + 1, data.decode(errors="replace"), None, why, header.decode(errors="replace"))]
             first, second = units[: len(units) // 2], units[len(units) // 2 :]
             entries = self._entries(name, kind, header, first, before)
-            return entries + self._entries(name, kind, header, second, before + b"".join(first).count(b"\n"))
+            return entries + self._entries(name, kind, header, second, before + _lines_in(b"".join(first)))
         for entry in entries:
-            entry.line, entry.row = entry.line + before - header.count(b"\n"), 0
+            entry.line, entry.row = entry.line + before - _lines_in(header), 0
         for note in source.notes:
             self._warn(note)
         return entries
@@ -244,6 +306,8 @@ class Follower:
             return False
         place, batch = place._replace(key=_digest(f"{self.path}{name}".encode(errors="replace"))), []
         try:
+            if kind == "parquet":  # It may hold chats, or a tracer's export.
+                kind = format_of(source := as_read(source))
             for entry in read_as(source, kind.removeprefix("whole ")):
                 batch.append(entry)
                 if len(batch) == _LINES:
@@ -264,6 +328,24 @@ _ANY_BYTES = ReadOptions(encoding="latin1")
 
 def _state(stat: os.stat_result) -> tuple[int, int, int]:
     return stat.st_ino, stat.st_size, stat.st_mtime_ns
+
+
+def _mark(stat: os.stat_result) -> str:
+    """It stands for the inode in the place of a compressed file."""
+    return " ".join(map(str, _state(stat)))
+
+
+@contextmanager
+def _unpacked(path: Path, *, private: bool) -> Iterator[BinaryIO]:
+    """Text that is yet to be redacted stays off the disk where the system allows."""
+    in_memory = private and hasattr(os, "memfd_create")
+    with os.fdopen(os.memfd_create("log"), "w+b") if in_memory else tempfile.TemporaryFile() as copy:
+        with gzip.open(path) as packed:
+            while block := packed.read(_READ):
+                if copy.write(block) and copy.tell() > MAX_MEMBER_BYTES:
+                    raise OverflowError("is over the limit of 2 GiB unpacked")
+        copy.flush()
+        yield copy
 
 
 def _inode(file: BinaryIO) -> str:
@@ -305,15 +387,18 @@ def _is_object(line: bytes) -> bool:
 
 def _whole_lines(data: bytes, *, ended: bool) -> list[bytes]:
     """A line with no ending is whole if it is a JSON object, which cannot go on."""
-    *lines, rest = data.split(b"\n", _LINES)
-    units = [line + b"\n" for line in lines]
-    return [*units, rest] if ended and len(lines) < _LINES and _is_object(rest) else units
+    lines = data.splitlines(keepends=True)[:_LINES]
+    return lines if lines[-1].endswith(_ENDINGS) or (ended and _is_object(lines[-1])) else lines[:-1]
+
+
+def _lines_in(data: bytes) -> int:
+    """Those that have an ending."""
+    return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
 
 
 def _whole_rows(data: bytes, separator: str, ended: bool) -> list[bytes]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_BYTES))
-    lines = io.BytesIO(data + b"\n" * ended).readlines()
-    lines = [line for line in lines if line.endswith(b"\n")]
+    lines = [line for line in (data + b"\n" * ended).splitlines(keepends=True) if line.endswith(_ENDINGS)]
     reader, rows, start = (
         csv.reader((line.decode("latin1") for line in lines), delimiter=separator, strict=True),
         list[bytes](),

@@ -1,5 +1,6 @@
 """Each line of a growing log is stored once, whatever happens to the file or to the watch."""
 
+import gzip
 import json
 import os
 import random
@@ -57,6 +58,49 @@ def test_equal_lines_are_as_many_outputs(docket):
     append(LOG, line(1) * 3)
     once(docket)
     assert inputs(docket) == ["q1"] * 6
+
+
+@pytest.mark.parametrize("source", [LOG, LOG.parent])
+def test_a_log_that_was_compressed_before_it_was_finished_is_read_on_once(docket, source, monkeypatch):
+    def compress(name, keep=False):
+        Path(f"{LOG}.{name}.gz").write_bytes(gzip.compress(LOG.read_bytes()))
+        if not keep:
+            LOG.unlink()
+
+    append(LOG, line(1))
+    once(docket, source)
+    append(LOG, line(2))
+    compress(3)
+    append(LOG, line(3))
+    compress(2)
+    append(LOG, line(4))
+    compress(1, keep=True)
+    once(docket, source)
+    assert inputs(docket) == ["q1", "q2", "q3", "q4"]
+    LOG.write_text(line(5))
+    assert once(docket, source).outputs == 1
+    Path(f"{LOG}.3.gz").rename(f"{LOG}.4.gz")
+    with monkeypatch.context() as patched:
+        patched.delattr(gzip, "open")
+        assert once(docket, source).outputs == 0
+    Path(f"{LOG}.0.gz").write_bytes(gzip.compress(line(6).encode())[:-5])
+    Path(f"{LOG}.5.zst").write_bytes(b"packed")
+    said = " ".join(once(docket, source).warnings)
+    assert "app.log.0.gz is cut off" in said and "app.log.5.zst" in said
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.jsonl", (line(1) + line(2)).replace("\n", "\r")),
+        ("a.csv", 'input,output\rq1,"a\rb"\rq2,a\r'),
+        ("a.csv", "Case,Reply\ninput,output\nq1,a\nq2,a\n"),
+        ("a.csv", "time,input,output\n01/03/2026,q1,a\n14/03/2026,q2,a\n"),
+    ],
+)
+def test_a_file_is_read_as_an_import_reads_it(docket, name, text):
+    Path(name).write_bytes(text.encode())
+    assert once(docket, name).refused == 0 and inputs(docket) == ["q1", "q2"]
 
 
 def test_half_a_line_waits_for_the_rest(docket):
