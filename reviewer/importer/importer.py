@@ -198,7 +198,7 @@ def _import(
     forced = request.run is not None
     changes = redactor or request.attach or request.threshold or request.hide or request.by or request.dry_run
     if workers and not (changes or any(file.joins for file in intake.files)):
-        for file in (each for each in intake.files if each.format in ("json", "jsonl")):
+        for file in (each for each in intake.files if each.format in ("json", "jsonl", "parquet")):
             file.source = replace(
                 file.source, ahead=partial(read_ahead, workers, file.source.options, file.run, forced)
             )

@@ -16,7 +16,7 @@ from evaldocket.formats.cells import JSON_CELLS, OTHER_KEYS, json_in, value_of
 from evaldocket.formats.fields import field_named
 from evaldocket.formats.json_text import parse, quoted
 from evaldocket.formats.mapping import FieldMap
-from evaldocket.formats.parquet.values import Values, is_bytes, is_image, is_list
+from evaldocket.formats.parquet.values import NOT_UTF8, Values, is_bytes, is_image, is_list
 from evaldocket.formats.source import CHUNK, MAX_MEMBER_BYTES, TOO_LARGE, Source
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.values import MAX_RECORD_BYTES, Json, dumps, walk
@@ -177,8 +177,8 @@ class Table:
         except (RecordError, UnicodeDecodeError) as error:
             for n in range(len(array) if len(array) > 1 else 0):
                 self._values(name, array.slice(n, 1), before + n)
-            why = str(error) if isinstance(error, RecordError) else "has text that is not UTF-8"
-            raise self._source.error(before + 1, f"the column {quoted(name)} {why}; fix it, and export again") from None
+            why = str(error) if isinstance(error, RecordError) else NOT_UTF8
+            raise self._source.error(before + 1, f"the column {quoted(name)} {why}, and export again") from None
         if name in self._binary and name not in self.images and any(map(_is_attachment, walk(values))):
             self.images.append(name)
         return values

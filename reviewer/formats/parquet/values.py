@@ -19,6 +19,7 @@ from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.values import Json, as_text
 
 JSON = "arrow.json"
+NOT_UTF8 = "has text that is not UTF-8; convert it"
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _EPOCH = datetime(1970, 1, 1)
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
@@ -38,6 +39,12 @@ def is_image(kind: Any) -> bool:
     """As Hugging Face's datasets keep an image or a PDF."""
     fields = {each.name: each.type for each in kind} if types.is_struct(kind) else {}
     return fields.keys() == {"bytes", "path"} and is_bytes(fields["bytes"])
+
+
+def _is_variant(kind: Any) -> bool:
+    """Arrow shows one as a struct of its encoded parts."""
+    fields = {each.name: each.type for each in kind}
+    return {"metadata"} < fields.keys() <= {"metadata", "value", "typed_value"} and is_bytes(fields["metadata"])
 
 
 class Values:
@@ -74,11 +81,13 @@ class Values:
         try:
             return list(array.to_pylist())
         except UnicodeDecodeError:
-            raise RecordError("has text that is not UTF-8") from None
+            raise RecordError(NOT_UTF8) from None
 
     def _structs(self, array: Any) -> list[Json]:
         """A struct has every field that any row has, so a null is taken as a field that this row lacks."""
         names = _distinct([each.name for each in array.type])
+        if _is_variant(array.type) and array.null_count < len(array):
+            raise RecordError("has the type VARIANT, which is not read; cast it to JSON text")
         members, found = zip(*map(self.of, array.flatten()), strict=True), list[Json]()
         image = is_image(array.type)
         for is_null, row in zip(array.is_null().to_pylist(), members, strict=True):
@@ -100,7 +109,7 @@ class Values:
 
 def _distinct(keys: list[str]) -> list[str]:
     if len(set(keys)) < len(keys):
-        raise RecordError(f"has the key {quoted(Counter(keys).most_common(1)[0][0])} twice")
+        raise RecordError(f"has the key {quoted(Counter(keys).most_common(1)[0][0])} twice; remove one")
     return keys
 
 
@@ -146,7 +155,7 @@ def _time(kind: Any, count: int) -> str:
             return f"{'-' * (count < 0)}PT{seconds}{fraction.rstrip('0')}S"
         moment = _EPOCH + timedelta(seconds=seconds)
     except OverflowError:
-        raise RecordError("has a date outside the years 1 to 9999") from None
+        raise RecordError("has a date outside the years 1 to 9999; correct it") from None
     if types.is_time(kind):
         return moment.time().isoformat() + fraction
     return moment.isoformat() + fraction + "+00:00" * bool(kind.tz)

@@ -212,6 +212,7 @@ def test_a_bad_row_is_named_and_can_be_skipped(docket):
     [
         (pa.array([b"a", b"\xff"]).view(pa.string()), "not UTF-8"),
         (pa.array([0, 2**31 - 1], pa.date32()), "outside the years"),
+        (pa.array([None, {"metadata": b"\1\0\0", "value": b"\4"}]), "the type VARIANT"),
         (pa.array([[], [("k", 1), ("k", 2)]], pa.map_(pa.string(), pa.int8())), 'the key "k" twice'),
     ],
 )
