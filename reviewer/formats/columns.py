@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from evaldocket.formats import json_files, table, workbook
-from evaldocket.formats.fields import field_named
+from evaldocket.formats.fields import OBJECTS, field_named
 from evaldocket.formats.mapping import list_in
 from evaldocket.formats.readers import GENERAL, format_of, sources_at
 from evaldocket.formats.source import ReadOptions, Source
@@ -99,4 +99,5 @@ def holding_paths(columns: Mapping[str, list[str]], folder: Path) -> list[str]:
         return os.path.isfile(folder / as_text(first).replace("\\", "/"))  # noqa: PTH113  It raises on no name.
 
     filled = {name: [cell.strip() for cell in cells if cell.strip()] for name, cells in columns.items()}
+    filled = {name: cells for name, cells in filled.items() if (field_named(name) or "input").split(".")[0] in OBJECTS}
     return [name for name, cells in filled.items() if all(map(_FILE.search, cells)) and any(map(is_there, cells))]

@@ -110,7 +110,11 @@ def page_image(content: bytes, page: int, longest: int) -> Image.Image:
     with opened_image(content) as image:
         image.seek(page)
         image.draft("RGB", tuple(max(side * longest // max(image.size), 1) for side in image.size))  # type: ignore[arg-type]
-        upright = ImageOps.exif_transpose(image)
+        across, down = map(float, image.info.get("dpi", (1, 1)))
+        if image.format == "TIFF" and down and 1.5 < across / down < 2.5:  # A fax's pixels are twice as tall as wide.
+            upright = image.resize((image.width, round(image.height * across / down)), Image.Resampling.NEAREST)
+        else:
+            upright = ImageOps.exif_transpose(image)
     if upright.mode.startswith(("I", "F")):  # More than eight bits, which a plain conversion would turn white.
         top = cast(tuple[float, float], upright.getextrema())[1] or 1
         upright = upright.convert("F").point(lambda value: value * (255 / top)).convert("L")

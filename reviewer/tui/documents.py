@@ -358,6 +358,19 @@ def lit(line: Line, sought: re.Pattern[str]) -> Line:
     return [(each, "found" if n % 2 else role) for text, role in line for n, each in enumerate(sought.split(text))]
 
 
+def lit_across(lines: list[Line], sought: re.Pattern[str]) -> Iterator[Line]:
+    """The same for a page's text under its heading, where a match may run on into the next line."""
+    yield lines[0]
+    line: Line = []
+    for text, role in lit([("\n".join("".join(text for text, _ in each) for each in lines[1:]), "plain")], sought):
+        first, *rest = text.split("\n")
+        line.append((first, role))
+        for each in rest:
+            yield line
+            line = [(each, role)]
+    yield line
+
+
 def _part_lines(block: Block, part: Part, width: int, raw: bool) -> Iterator[Line]:
     value, marks = part.value, list(part.marks)
     if block.role in CALLS and not marks and 0 < len(text := as_text(value)) <= width:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -66,6 +66,11 @@ class PagePane(Pane):
         if not (same and list(before) == list(files)):
             self._places, self._finding, self._counts = [], None, {}
             self._open(next(iter(files), ""), 0)
+
+    def go_to_file(self, names: Iterable[str]) -> None:
+        """The first of these that the case shows, if any."""
+        if (name := next((each for each in names if each in self._files), self.file)) != self.file:
+            self._open(name, 0)
 
     def zoom(self, step: int) -> None:
         if self._page is None:

@@ -22,7 +22,7 @@ from textual.widgets import Input, Label
 from evaldocket.review.blocks import Block, Side
 from evaldocket.rubrics.sanitize import sanitize
 from evaldocket.text import Line, Link, Page, fit, width_of, wrap
-from evaldocket.tui.documents import block_lines, lit
+from evaldocket.tui.documents import block_lines, lit, lit_across
 
 ROLES = """
     key string number literal punctuation dim speaker heading mark error strong added removed good warning
@@ -192,6 +192,7 @@ class Pane(ScrollingWidget):
         self._width = self._first = self._top = 0
         self._sought: Callable[[Line], bool] | None = None
         self._searched = 0
+        self._met: tuple[Callable[[Line], bool], int] | None = None  # The last search, and the top where it ended.
 
     def show(self, title: str, source: Source, *, keep_place: bool = False) -> None:
         self.show_sections(title, [source], None if keep_place and len(self._sections) == 1 else 0)
@@ -201,6 +202,7 @@ class Pane(ScrollingWidget):
     ) -> None:
         """With no section to start on, it keeps its place. With `pointing`, a margin shows the cursor."""
         self._title, self._sections, self._pointing, self._width, self._sought = title, sections, pointing, 0, None
+        self._met = None
         if start is not None or self.cursor >= len(sections):
             self._first, self.cursor, self._top = start or 0, start or 0, 0
         if self._first or self._top:
@@ -209,7 +211,7 @@ class Pane(ScrollingWidget):
 
     def go_to(self, section: int) -> None:
         """Put the cursor on a section, and bring it to the top unless all of it is in view."""
-        self._sought, self.cursor = None, section
+        self._sought, self._met, self.cursor = None, None, section
         self._reach(self._top + self._room + 1)
         rows = [row for row, (owner, _) in enumerate(self._lines) if owner == section]
         if not rows or rows[0] < self._top or rows[-1] >= self._top + self._room:
@@ -248,6 +250,9 @@ class Pane(ScrollingWidget):
             self.seek(lambda line: False)
 
     def on_resize(self) -> None:
+        """What a search has found stays in view, unless the reviewer has scrolled since."""
+        if self._met and self._met[1] == self._top and not self._sought:
+            self._sought, self._searched = self._met[0], self._top if self._width == self.size.width else 0
         self._show_from(self._top)
         self._search()
 
@@ -301,9 +306,10 @@ class Pane(ScrollingWidget):
         while self._sought and self.size.width:
             self._reach(self._searched + 1)
             if self._searched >= len(self._lines) or self._sought(self._lines[self._searched][1]):
-                self._sought = None
+                sought, self._sought = self._sought, None
                 if not self._top <= self._searched < self._top + self._room:
                     self._show_from(self._searched - 2 * self._room // 3)
+                self._met = sought, self._top
             self._searched += 1
             if self._sought and monotonic() > deadline:
                 self.set_timer(0.001, self._search)
@@ -463,4 +469,6 @@ class SideView:
 
     def _lines(self, n: int, width: int) -> Iterator[Line]:
         lines = block_lines(self.blocks[n], width, folded=self.folded(n), raw=self._raw)
+        if self.sought and self.blocks[n].role == "page":
+            return lit_across(list(lines), self.sought)
         return map(partial(lit, sought=self.sought), lines) if self.sought else lines

@@ -142,6 +142,7 @@ class PanesScreen(BaseScreen):
 
         assert self.page
         name, pages = self.page.file, self.docket.session.pages
+        self.tell("Opening your viewer…", "dim")
         self.in_background(lambda: open_in_viewer(pages.content(name)), self.tell, "viewer")
 
     def on_click(self, event: events.Click) -> None:
@@ -236,6 +237,8 @@ class CaseViewScreen(PanesScreen):
         self.show_files(files, same=same)
         if not self.page:
             return
+        if self.page.active and self.trace and not same:  # Its steps come first, and each brings up its own file.
+            self.activate(self.panes.index(self.trace.pane))
         pages, upcoming, shown_in = self.docket.session.pages, self.upcoming(), self.side_views
         self.page.on_loaded = self.redraw_frame
         self.call_after_refresh(self.in_background, lambda: pages.prepare(upcoming()), lambda _: None, "prepare")
@@ -433,6 +436,8 @@ class CaseViewScreen(PanesScreen):
     def _go_to_block(self, side_view: SideView, n: int) -> None:
         self.activate(self.panes.index(side_view.pane))
         side_view.pane.go_to(n)
+        if self.page:
+            self.page.go_to_file(name for part in side_view.blocks[n].parts for _, name in found_in(part.value))
 
 
 def attachments_in(value: Json, own: Collection[str]) -> Iterator[str]:

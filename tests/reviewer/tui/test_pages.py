@@ -18,6 +18,7 @@ from evaldocket.formats import pages
 from evaldocket.rubrics.attachments import name_of
 from evaldocket.tui.screens.forms import ImportScreen
 from tests.pictures import data_uri, picture
+from tests.support import REFUND, refund
 from tests.terminal import Terminal
 
 RED, BLUE, WHITE = (255, 0, 0), (0, 0, 255), (255, 255, 255)
@@ -110,6 +111,39 @@ async def test_a_fields_value_is_marked_in_a_pdfs_text_and_brought_into_view_on_
         assert "×" not in await app.settled() and not colours(app)
 
 
+async def test_a_value_that_is_far_down_and_broken_over_two_lines_is_marked_at_once(opened, add):
+    lines = [*(f"Line {n}" for n in range(9)), "Sold by Acme", "Ltd, Bonn", *(f"Term {n}" for n in range(20))]
+    add({"scan": pdf_of([[Text(60, 80 + 20 * n, each) for n, each in enumerate(lines)]])}, output='{"by": "Acme Ltd"}')
+    async with opened() as app:
+        await app.settled()
+        await app.keys("G")
+        assert "Sold by Acme" in await app.settled()
+        pane = app.app.screen.panes[0]
+        assert [text for _, line in pane._lines for text, role in line if role == "found"] == ["Acme", "Ltd"]
+
+
+async def test_a_step_brings_up_its_own_screenshot(opened, add):
+    steps = [{"kind": "user", "output": "Click it.", "files": [plain(RED)]}]
+    add("Click it.", steps=[*steps, {"kind": "tool", "name": "look", "files": [plain(BLUE)]}])
+    async with opened() as app:
+        assert [(await app.keys(key), colours(app))[1] for key in ("", "J", "K")] == [{RED}, {BLUE}, {RED}]
+
+
+async def test_a_shrinks_step_shows_the_files_that_it_has_kept(opened, store):
+    whole = refund(1, allowed=False)
+    files = {"scan": data_uri(plain(RED)), "photo": data_uri(plain(BLUE))}
+    steps = [
+        whole | {"input": whole["input"] | files},
+        whole | {"id": "cut", "shrunk_from": whole["id"], "input": whole["input"] | {"photo": files["photo"]}},
+    ]
+    Docket(store).add(steps, run="run", rubric=REFUND)
+    async with opened(size=(160, 45)) as app:
+        await app.keys("S")
+        assert "file 1" not in await app.settled() and colours(app) == {BLUE}
+        await app.keys("k")
+        assert "file 1/2" in await app.settled() and colours(app) == {RED}
+
+
 async def test_a_page_that_the_question_keeps_back_or_a_model_names_is_not_shown(opened, add):
     rubric = "name: r\ncriteria: [{id: tone, question: 'Polite?', shows: [output]}]\n"
     add({"scan": INVOICE}, rubric=rubric, hidden={"back": plain(RED)}, output={"$file": name_of(plain(BLUE))})
@@ -161,7 +195,7 @@ async def test_the_viewer_gets_a_private_copy_and_its_absence_is_explained(opene
     [
         ("prompt,scan,reply,saved_as", "Total?,a.png,12,b.pdf", lambda file: {"text": "Total?", "scan": file}),
         ("request_file,reply", "a.png,12", lambda file: file),
-        ("input,output", "a.png,12", lambda file: file),
+        ("id,input,output", "a.png,a.png,12", lambda file: file),
         ("front,back,reply", "a.png,a.png,12", lambda file: {"front": file, "back": file}),
     ],
 )
@@ -195,6 +229,10 @@ def test_a_page_is_upright_and_in_its_own_colours(content, left, right):
     image = pages.page_image(content(), 0, 100)
     found = [*image.getpixel((0, image.height // 4)), *image.getpixel((image.width - 1, image.height // 4))]
     assert found == pytest.approx([*left, *right], abs=6)
+
+
+def test_a_fax_is_not_squashed():
+    assert pages.page_image(saved(Image.new("1", (204, 98)), "TIFF", dpi=(204, 98)), 0, 500).size == (204, 204)
 
 
 @pytest.mark.parametrize("degrees", [0, 90, 180, 270])
