@@ -14,7 +14,7 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import MAX_NAME
 from evaldocket.rubrics.values import Json, digest, pack, unpack
 from evaldocket.store import journal
-from evaldocket.store.database import upsert
+from evaldocket.store.database import require_alone, upsert
 from evaldocket.store.models import criteria, imports, outputs, properties, rubrics, run_criteria, runs, streams
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ def save_rubric(db: Connection, rubric: "Rubric") -> int:
     body = pack(rubric.description() | ({NEEDS: needs} if (needs := rubric.needs()) else {}))
     found = find_or_add(db, rubrics, "digest", named | {"body": body})
     if needs:  # An earlier format kept the same rubric without them.
-        db.execute(update(rubrics).where(rubrics.c.id == found).values(body=body))
+        db.execute(update(rubrics).where(rubrics.c.id == found, rubrics.c.body != body).values(body=body))
     return found
 
 
@@ -159,6 +159,7 @@ def save_criterion(db: Connection, criterion: Criterion) -> int:
             criterion, kind=earlier.kind, options=tuple(dict.fromkeys(earlier.options + criterion.options))
         )
     if criterion != earlier:
+        require_alone(db)
         db.execute(update(criteria).where(criteria.c.id == stored.id).values(body=pack(asdict(criterion))))
     return int(stored.id)
 

@@ -1,6 +1,6 @@
 """Bulk inserts and look-ups that escape text as its columns do."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -11,6 +11,7 @@ from evaldocket.store.models import AnyText, escape, unescape
 
 ROW_FILTER = "row_filter"  # The execution option that names a function through which `insert_rows` sends its rows.
 _TOGETHER = 50  # Rows in one statement.
+_WORTH_A_COPY = 20
 
 
 def insert_rows(db: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -19,6 +20,10 @@ def insert_rows(db: Connection, table: Table, rows: Sequence[Mapping[str, Any]])
         return
     if row_filter := db.get_execution_options().get(ROW_FILTER):
         rows = row_filter(db, table, rows)
+    if db.dialect.name == "postgresql" and len(rows) >= _WORTH_A_COPY:
+        escaped = [_escaped(table, name, list(map(itemgetter(name), rows))) for name in rows[0]]
+        copy_rows(db, table.name, list(rows[0]), zip(*escaped, strict=True))
+        return
     sqlite, columns, slots = db.dialect.name == "sqlite", [], []
     for name in rows[0]:
         values = list(map(itemgetter(name), rows))
@@ -26,8 +31,7 @@ def insert_rows(db: Connection, table: Table, rows: Sequence[Mapping[str, Any]])
         if (first is None or type(first) is bool) and values.count(first) == len(values):
             slots.append("NULL" if first is None else str(first))  # These are the slowest values to bind.
             continue
-        plain = not isinstance(table.c[name].type, AnyText) or "".join(filter(None, values)).isprintable()
-        columns.append(values if plain else map(escape, values))
+        columns.append(_escaped(table, name, values))
         slots.append("?" if sqlite else "%s")
     quote = db.dialect.identifier_preparer.quote
     # An error ends the whole transaction, so SQLite need not journal each statement in order to undo it alone.
@@ -38,6 +42,20 @@ def insert_rows(db: Connection, table: Table, rows: Sequence[Mapping[str, Any]])
         db.exec_driver_sql(opening + ", ".join([row] * _TOGETHER), [flat[n : n + step] for n in range(0, whole, step)])
     if rest := [flat[n : n + len(columns)] for n in range(whole, len(flat), len(columns))]:
         db.exec_driver_sql(opening + row, rest)
+
+
+def _escaped(table: Table, name: str, values: list[Any]) -> Iterable[Any]:
+    plain = not isinstance(table.c[name].type, AnyText) or "".join(filter(None, values)).isprintable()
+    return values if plain else map(escape, values)
+
+
+def copy_rows(db: Connection, table: str, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """PostgreSQL's own way to load many."""
+    quote = db.dialect.identifier_preparer.quote
+    cursor: Any = db.connection.cursor()
+    with cursor, cursor.copy(f"COPY {quote(table)} ({', '.join(map(quote, names))}) FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(row)
 
 
 def rows_with(

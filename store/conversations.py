@@ -14,6 +14,7 @@ from evaldocket.rubrics.record import CONVERSATION
 from evaldocket.rubrics.values import digest
 from evaldocket.store import families
 from evaldocket.store.columns import rows_with
+from evaldocket.store.database import require_alone
 from evaldocket.store.incoming import Checked, Incoming, Turn
 from evaldocket.store.models import family_names, outputs, runs, slices
 from evaldocket.store.queries import cases
@@ -41,6 +42,7 @@ class Turns:
         self._joining: dict[int, str] = {}  # New outputs, with their conversations.
         self._moving: dict[int, int] = {}  # Stored outputs, each with a new one whose family it must have.
         if self._turns:
+            require_alone(db)
             self._place()
 
     def case_of(self, n: int) -> bytes:

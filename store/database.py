@@ -2,21 +2,28 @@
 
 import hashlib
 import secrets
-import sqlite3
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from sqlalchemy import Connection, Table, insert, inspect, select
 from sqlalchemy.exc import DBAPIError
 
 from evaldocket.store import blocks, cancellation, redaction, search
-from evaldocket.store.errors import READ_ONLY, DeletedError, NoStoreError, ReadOnlyError, StoreError, not_a_store
+from evaldocket.store.errors import (
+    READ_ONLY,
+    DeletedError,
+    NoStoreError,
+    NotAloneError,
+    ReadOnlyError,
+    StoreError,
+    not_a_store,
+)
 from evaldocket.store.models import metadata, settings, strata
 from evaldocket.store.postgres import Postgres
 from evaldocket.store.sqlite import Copy, SQLite
@@ -26,6 +33,8 @@ __all__ = ["FORMAT", "Connection", "NoStoreError", "Store", "StoreError", "new_s
 FORMAT = 3  # The number of the newest migration.
 PATIENCE = 60.0  # Seconds that a command waits for a lock.
 _GAP = 0.005  # Seconds between two batches, in which a vote that was waiting gets the lock.
+
+Done = TypeVar("Done")
 
 
 class _NotMigratedError(ReadOnlyError):
@@ -115,6 +124,20 @@ class Store:
             yield db
         self._wrote_at = time.monotonic()
 
+    def beside(self, work: Callable[[Connection], Done], *, durable: bool = False) -> Done:
+        """A batch of new outputs. On PostgreSQL it is written beside other batches and votes.
+
+        Where it meets another writer, or finds that it must change older rows, it is undone and `work` is called again
+        with the store to itself.
+        """
+        if isinstance(backend := self._backend, Postgres):
+            with suppress(NotAloneError), self.write(durable=durable, alone=False) as db, backend.giving_way():
+                done = work(db.execution_options(beside=True))
+                self._wrote_at = time.monotonic()
+                return done
+        with self.write() if durable else self.batch() as db:
+            return work(db)
+
     def only_one(self, job: str, otherwise: str) -> AbstractContextManager[None]:
         """A lock that is given up however its process ends. Raises BusyError if another has it."""
         return self._backend.only_one(hashlib.sha256(ascii(job).encode()).digest()[:7], otherwise)
@@ -159,7 +182,7 @@ class Store:
         try:
             with self.engine.connect() as db:
                 yield db
-        except (DBAPIError, sqlite3.Error) as error:
+        except (DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
             if self._backend.lost_parent(original := getattr(error, "orig", error)):
                 raise DeletedError from error
             if (cause := self._backend.explain(original)) is None:
@@ -203,6 +226,16 @@ class Store:
         if settings.name not in names or strata.name not in names:
             raise not_a_store(self.name)
         return int(db.execute(select(settings.c.value).where(settings.c.name == "format")).scalar_one())
+
+
+def is_alone(db: Connection) -> bool:
+    return not db.get_execution_options().get("beside")
+
+
+def require_alone(db: Connection) -> None:
+    """Call it before changing a row that another batch, or a vote, may be relying on."""
+    if not is_alone(db):
+        raise NotAloneError
 
 
 def new_salt() -> str:

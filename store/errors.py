@@ -15,6 +15,10 @@ class BusyError(StoreError):
     """Another process has a lock that only one may have."""
 
 
+class NotAloneError(Exception):
+    """A batch that is being written beside others must begin again, with the store to itself."""
+
+
 class NoStoreError(StoreError):
     """Nothing is there yet."""
 

@@ -6,6 +6,7 @@ from sqlalchemy import Connection, Integer, bindparam, delete, func, select, upd
 
 from evaldocket.store import blocks, hours, journal, splits
 from evaldocket.store.columns import insert_rows, rows_with
+from evaldocket.store.database import require_alone
 from evaldocket.store.models import cases, family_names, outputs
 from evaldocket.store.models import splits as family_splits
 
@@ -55,6 +56,7 @@ def _restore_names(db: Connection, names: set[str | None]) -> None:
     """A family that kept its split when its run was deleted goes by an alias, until its name comes again."""
     by_alias = journal.of_names(db, family_names.c.name, [name for name in names if name])
     for (alias,) in rows_with(db, family_names, "name", by_alias):
+        require_alone(db)
         db.execute(update(family_names).where(family_names.c.name == alias).values(name=by_alias[alias]))
 
 
@@ -118,6 +120,7 @@ def find(db: Connection, name: str) -> int | None:
 
 
 def _join(db: Connection, kept: int, absorbed: int) -> None:
+    require_alone(db)
     splits.join(db, kept, absorbed)
     _forget(db, db.scalars(select(outputs.c.id).where(outputs.c.family_id == absorbed)).all())
     for table in (cases, outputs, family_names):

@@ -29,6 +29,7 @@ from evaldocket.store import (
 )
 from evaldocket.store import rows as stored_rows
 from evaldocket.store.columns import insert_rows, rows_with
+from evaldocket.store.database import require_alone
 from evaldocket.store.erase import tombstones
 from evaldocket.store.families import OlderDataError
 from evaldocket.store.incoming import Checked, Identity, Incoming, digests_of
@@ -173,6 +174,8 @@ def write_batch(
     No number from one of the `scales` is a verdict, not even 1 or 0. A lone output may take a `first_id` that is free.
     """
     placer, known = TaskWriter(db), find_stored(db, [item.identity for item in batch if not item.is_step])
+    if known or any(item.is_step for item in batch):
+        require_alone(db)
     for item in (each for each in batch if not each.is_step and each.identity in known):
         if known[item.identity].content != item.content:
             raise DocketError(
@@ -344,7 +347,7 @@ def _add_outputs(
     if not fresh:
         return {}
     named = select(runs.c.name, runs.c.id).where(runs.c.name.in_({item.run for item, _ in fresh}))
-    run_ids, first = dict(db.execute(named).all()), first_id or journal.next_id(db, outputs)
+    run_ids, first = dict(db.execute(named).all()), first_id or journal.take_ids(db, outputs, len(fresh))
     numbered = [(n, item, checked) for n, (item, checked) in enumerate(fresh, first)]
     family_ids = (turns := conversations.Turns(db, numbered)).families(may_change)
     members = [(run_ids[item.run], family) for (item, _), family in zip(fresh, family_ids, strict=True)]

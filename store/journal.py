@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Table, func, insert, select, update
+from sqlalchemy import BigInteger, ColumnElement, Connection, Table, Text, cast, func, insert, select, update
 
-from evaldocket.store.database import upsert
+from evaldocket.store.database import is_alone, upsert
 from evaldocket.store.models import journal, settings
 
 # The log of what was done to the store as a whole. An entry stays, and can only be marked as finished.
@@ -45,6 +45,22 @@ def next_id(db: Connection, table: Table) -> int:
     spent = select(settings.c.value).where(settings.c.name == f"last id of {table.name}").scalar_subquery()
     highest, deleted = db.execute(select(select(func.max(table.c.id)).scalar_subquery(), spent)).one()
     return max(highest or 0, int(deleted or 0)) + 1
+
+
+def take_ids(db: Connection, table: Table, count: int) -> int:
+    """The first of so many ids in a row. A writer that is not alone claims them in a short transaction of its own."""
+    first = next_id(db, table)
+    if is_alone(db):
+        return first
+    from sqlalchemy.dialects import postgresql
+
+    claim = postgresql.insert(settings).values(name=f"last id of {table.name}", value=str(first - 1 + count))
+    last = cast(func.greatest(cast(settings.c.value, BigInteger), first - 1) + count, Text)
+    with db.engine.begin() as own:
+        taken = own.execute(
+            claim.on_conflict_do_update(index_elements=["name"], set_={"value": last}).returning(settings.c.value)
+        )
+        return int(taken.scalar_one()) - count + 1
 
 
 def remember(db: Connection, table: Table) -> None:

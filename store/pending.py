@@ -10,6 +10,7 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
+from operator import methodcaller
 from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, delete, func, insert, select, update
@@ -68,16 +69,18 @@ class Pending:
         """Store new outputs in their hidden runs, and give their ids. None if that would change older data."""
         aliases = {name: self._alias(n) for n, name in enumerate(self._hidden)}
         batch = [Incoming(aliases[item.run], *item[1:]) for item in batch]
-        with suppress(OlderDataError), self._store.batch() as db:
-            self._written.append(ingest.write_new(db, self.id, batch, added, self._is_own, graded=graded))
+        with suppress(OlderDataError):
+            self._written.append(
+                self._store.beside(lambda db: ingest.write_new(db, self.id, batch, added, self._is_own, graded=graded))
+            )
             return self._written[-1]
         return None
 
     def keep(self, batch: Sequence[Incoming]) -> None:
         """Until the last record is accepted."""
         body = pickled(batch)
-        with self._store.batch() as db:
-            db.execute(insert(t.waiting_batches), {"import_id": self.id, "number": len(self._digests), "body": body})
+        row = {"import_id": self.id, "number": len(self._digests), "body": body}
+        self._store.beside(lambda db: db.execute(insert(t.waiting_batches), row))
         self._digests.append(hashlib.sha256(body).digest())
 
     def accept(self, db: Connection, fingerprint: bytes, met: dict[int, int]) -> int:
@@ -96,10 +99,8 @@ class Pending:
         """Each goes once the next is asked for, so that the outputs take its room."""
         for number, digest in enumerate(self._digests):
             this = (t.waiting_batches.c.import_id == self.id) & (t.waiting_batches.c.number == number)
-            with self._store.batch() as db:
-                body = bytes(
-                    db.scalar(delete(t.waiting_batches).where(this).returning(t.waiting_batches.c.body)) or b""
-                )
+            taken = delete(t.waiting_batches).where(this).returning(t.waiting_batches.c.body)
+            body = bytes(self._store.beside(methodcaller("scalar", taken)) or b"")
             if hashlib.sha256(body).digest() != digest:  # Only what this very process wrote is ever unpickled.
                 raise DocketError(_DISTURBED)
             yield pickle.loads(body)

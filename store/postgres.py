@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy import Connection, LargeBinary, create_engine, inspect, make_url, select
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from evaldocket.store.errors import FULL, LOCKED, READ_ONLY, BusyError, StoreError
+from evaldocket.store.errors import FULL, LOCKED, READ_ONLY, BusyError, NotAloneError, StoreError
 from evaldocket.store.models import AnyText, declare_for_postgres, metadata
 
-_WRITERS = 0x45564454  # The advisory lock that votes share, and that every other writer takes alone.
+_WRITERS = 0x45564454  # The advisory lock that votes and new outputs share, and that every other writer takes alone.
 # A connection that went silent must fail while the reviewer is still looking.
 _SETTINGS = {"connect_timeout": "10", "tcp_user_timeout": "10000", "keepalives_idle": "30", "client_encoding": "utf8"}
 _ADVICE = {
@@ -71,6 +71,16 @@ class Postgres:
         lazy = "" if durable else "SET LOCAL synchronous_commit = off; "
         lock = f"pg_advisory_xact_lock{'' if alone else '_shared'}({_WRITERS})"
         db.exec_driver_sql(f"{lazy}SET LOCAL lock_timeout = {max(int(patience * 1000), 1)}; SELECT {lock}")
+
+    @contextmanager
+    def giving_way(self) -> Iterator[None]:
+        """Another batch has added the same key, or the two wait for each other."""
+        try:
+            yield
+        except (DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
+            if getattr(getattr(error, "orig", error), "sqlstate", None) in ("23505", "40P01"):
+                raise NotAloneError from error
+            raise
 
     def end_reading(self) -> None:
         """The server has kept the view consistent."""

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, LargeBinary, Select, column, func, literal, s
 
 from evaldocket.rubrics.record import Record
 from evaldocket.rubrics.values import unpack
+from evaldocket.store.columns import copy_rows
 from evaldocket.store.words import BREAK, Phrase, spaced, words_of
 
 # PostgreSQL's index keeps few positions, and a megabyte of words for each row. So it only finds the candidates, by the
@@ -44,7 +45,7 @@ def index(db: Connection, texts: Sequence[tuple[int, str]]) -> None:
     for output_id, text in texts:
         distinct = {word[:_BEGINNING] for word in text.split()}
         rows.append((output_id, " ".join(distinct) if len(distinct) <= _MOST_WORDS else _TOO_MANY, spaced(text)))
-    db.exec_driver_sql("INSERT INTO search (output_id, words, in_order) VALUES (%s, %s::tsvector, %s)", rows)
+    copy_rows(db, "search", ["output_id", "words", "in_order"], rows)
 
 
 def rebuild(db: Connection) -> None:

@@ -15,6 +15,7 @@ from evaldocket.rubrics.values import Json, pack
 from evaldocket.store import blocks, catalog, hours
 from evaldocket.store.catalog import RunCriterion
 from evaldocket.store.columns import insert_rows
+from evaldocket.store.database import is_alone
 from evaldocket.store.labels import INHERITED, UPDATE_TASK, settle
 from evaldocket.store.models import criteria, findings, grades, outputs, second_opinions, strata, tasks
 from evaldocket.store.rows import FindingRow, TaskRow
@@ -41,6 +42,8 @@ def label_sources(db: Connection, output_ids: list[int]) -> dict[int, dict[int, 
     )
     offers = defaultdict(list)
     own = (tasks.c.basis != INHERITED) | tasks.c.inherited_label.is_not(None)
+    if not is_alone(db):  # A vote on a source must wait until it can see the heirs.
+        labelled = labelled.with_for_update(read=True, of=tasks)
     for content, evidence, *offer in db.execute(
         labelled.where(tasks.c.label.is_not(None), own, ~tasks.c.open).order_by(earlier.c.id)
     ):

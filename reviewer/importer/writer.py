@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from evaldocket.events import OnProgress
 from evaldocket.importer import validate
@@ -71,7 +72,7 @@ class Writer:
         """Call it once the last record is accepted."""
         store, validator, pending = self._opened(), self._validator, self._pending
 
-        def write(db: Connection, import_id: int, batch: list[Incoming]) -> None:
+        def write(import_id: int, batch: list[Incoming], db: Connection) -> None:
             ingest.write_batch(db, import_id, batch, self._done, sampled=sampled, scales=validator.scales)
 
         if pending is None:
@@ -81,7 +82,7 @@ class Writer:
                 self._refuse_taken(db)
                 self._begin_runs(db)
                 import_id = ingest.begin_import(db, validator.fingerprint, self._sources, validator.imports_met)
-                write(db, import_id, self._held)
+                write(import_id, self._held, db)
                 self._end(db, import_id)
         else:
             with store.write() as db:
@@ -94,8 +95,7 @@ class Writer:
             stored = 0
             for batch in pending.kept():
                 self._save_attachments(batch)
-                with store.batch() as db:
-                    write(db, import_id, batch)
+                store.beside(partial(write, import_id, batch))
                 progress("Storing", stored := stored + len(batch), self._waiting)
             with store.write() as db:
                 self._end(db, import_id)

@@ -67,8 +67,9 @@ class Intake:
         prepared = sorted(prepare(checker, accepted), key=lambda each: each.run)
         saved = self._set_aside(faults)
         self._attached.save(self.store, prepared)
-        added = ingest.Added()
-        with self.store.write() if durable else self.store.batch() as db:
+
+        def store(db: Connection) -> ingest.Added:
+            added = ingest.Added()
             for run, items in groupby(prepared, lambda each: each.run):
                 run_id, batch = begin_run(db, validator, validator.runs[run])[0], list(items)
                 is_new = any(each.checked for each in batch)
@@ -81,6 +82,9 @@ class Intake:
                 leftovers.register(db, run_id, saved)
             streams.count(db, self.stream, refused=len(faults))
             also(db)
+            return added
+
+        added = self.store.beside(store, durable=durable)
         self.runs |= dict.fromkeys(each.run for each in prepared)
         self.added.outputs += added.outputs
         self.added.grades += added.grades

@@ -13,7 +13,7 @@ from evaldocket.store import alerts, blocks, decisions, hours, journal, search, 
 from evaldocket.store import models as t
 from evaldocket.store.catalog import Run
 from evaldocket.store.columns import insert_rows
-from evaldocket.store.database import Store
+from evaldocket.store.database import Store, require_alone
 from evaldocket.store.erase.tombstones import ERASED_REPLY, PURGED
 from evaldocket.store.labels import INHERITED, RULING, SOURCE_LABEL
 from evaldocket.store.queries import cases
@@ -104,6 +104,7 @@ def take_back(store: Store, run: Run) -> None:
 
 def delete_output(db: Connection, output_id: int) -> None:
     """To store another in its place. Nobody has worked on it."""
+    require_alone(db)
     search.forget(db, [(n, words_of(record)) for n, record in cases.records_of(db, [output_id]).items()])
     its_strata = t.strata.c.id.in_(select(t.tasks.c.stratum_id).where(t.tasks.c.output_id == output_id))
     db.execute(update(t.strata).where(its_strata).values(size=t.strata.c.size - 1))

@@ -5,8 +5,10 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+from threading import Barrier
 
 import psutil
 import pytest
@@ -16,7 +18,7 @@ from evaldocket import Docket
 from evaldocket.events import Progress
 from evaldocket.importer import ahead, validate, workers
 from evaldocket.rubrics.errors import DocketError
-from evaldocket.store import ingest
+from evaldocket.store import ingest, search
 from evaldocket.store.database import Store
 from evaldocket.store.models import metadata
 from tests.support import REFUND, edited_rubric, refund, write_lines
@@ -292,3 +294,48 @@ def test_a_process_that_dies_is_reported_and_nothing_is_stored(cli, store, other
     with Docket(store) as docket, pytest.raises(DocketError, match="checks outputs ended"):
         docket.add(plain(1000), on_event=kill)
     assert cli("status", "--json").json["outputs"] == 0
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+def test_on_postgres_an_importer_a_watcher_and_a_reviewer_write_at_once(cli, store, location, monkeypatch):
+    cli("import", write_lines("older.jsonl", plain(3, 500)), "--rubric", REFUND)
+    ready, inside, met = Barrier(2, timeout=20), Barrier(3, timeout=20), threading.local()
+    beside, index = Store.beside, search.index
+
+    def when_both_are_ready(self, work, **options):
+        if not hasattr(met, "ready"):
+            met.ready = ready.wait()
+        return beside(self, work, **options)
+
+    def until_a_vote_is_in(db, texts):
+        if not hasattr(met, "inside"):
+            met.inside = inside.wait(), inside.wait()
+        index(db, texts)
+
+    def job(name, *words, **options):
+        with Docket.open(location) as docket:
+            return getattr(docket, name)(*words, rubric=REFUND, **options)
+
+    # Their first batches have nothing in common, and the later ones have the same inputs and families.
+    logs = [write_lines(f"{n}.jsonl", [*plain(8, 102 * n), *plain(40)]) for n in (1, 2)]
+    for log in logs:
+        job("watch", write_lines("first.jsonl", plain(3, 600)), run=f"s{log[0]}", once=True)
+    Path(logs[1]).write_text("".join(Path(logs[1]).read_text().splitlines(True)[:8]))
+    monkeypatch.setattr(Store, "beside", when_both_are_ready)
+    monkeypatch.setattr(search, "index", until_a_vote_is_in)
+    with ThreadPoolExecutor() as pool, Docket.open(location) as reviewer:
+        task = reviewer.next("r")
+        jobs = [pool.submit(job, "add", logs[0]), pool.submit(job, "watch", logs[1], run="s2", once=True)]
+        inside.wait()
+        reviewer.vote(task, task.options[0])
+        inside.wait()
+        assert [each.result().outputs for each in jobs] == [48, 8]
+    monkeypatch.undo()
+    with ThreadPoolExecutor() as pool:
+        rows = list(plain(200, 1000))
+        monkeypatch.setattr(validate, "BATCH_RECORDS", 25)
+        assert [each.outputs for each in pool.map(lambda run: job("add", rows, run=run), "xyz")] == [200] * 3
+    with store.read() as db:
+        outputs = metadata.tables["outputs"].c
+        families = db.scalars(select(func.count(outputs.family_id.distinct())).group_by(outputs.case_digest))
+        assert set(families) == {1} and db.scalar(select(func.count(outputs.id))) == 3 + 6 + 56 + 600
