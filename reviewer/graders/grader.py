@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from evaldocket.store.database import Store
 
 _PASSED_ON = {"system": "{{ input.system }}", "prompt": "{{ input.user }}"}  # The messages are made here.
+_LINK = re.compile(r"\w+://[^\s?]+\.(?:png|jpe?g|webp|gif|tiff?|pdf)(?:\?\S*)?", re.IGNORECASE)
 _LEFT_OUT = re.compile(r"\[(?:image|file|document|pdf|uri)\w* [a-z2-7]{16}\]")
 
 
@@ -272,11 +273,14 @@ def _example(row: dict[str, Json], criterion: Criterion) -> dict[str, Json]:
 
 
 def _names_another(case: dict[str, Json], files: Files) -> bool:
-    """Whether what the system was given has a "$file" that is no attachment, or the mark of a linked image."""
-    return any(
-        _LEFT_OUT.search(item) if isinstance(item, str) else path_in(item) not in (None, *files)
-        for _, item in walk([case.get("input"), case.get("contexts")])
-    )
+    """Whether what the system was given has a "$file" that is no attachment, a link to an image, or the mark of one."""
+
+    def is_one(item: Json) -> bool:
+        if isinstance(item, dict):
+            return path_in(item) not in (None, *files) or item.get("type") in ("image_url", "input_image", "input_file")
+        return isinstance(item, str) and bool(_LEFT_OUT.search(item) or _LINK.fullmatch(item))
+
+    return any(is_one(item) for _, item in walk([case.get("input"), case.get("contexts")]))
 
 
 def _parsed(output: Json) -> Json:

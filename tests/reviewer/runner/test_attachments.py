@@ -240,6 +240,14 @@ def test_improve_shows_the_pages_to_the_writer_and_writes_them_beside_the_new_ex
     assert graded.grader == done.new != done.old and graded.verdicts["fail"]
 
 
+def test_a_grader_that_sees_only_a_link_is_said_to(docket):
+    part = {"type": "image_url", "image_url": {"url": "https://example.org/7"}}
+    inputs = [{"scan": "https://example.org/a.PDF?v=1"}, {"scan": part}, {"site": "https://example.org"}]
+    docket.add([{"input": each, "output": "12.50"} for each in inputs], rubric="r.yaml")
+    said = docket.grade(rubric="r.yaml", grader="model.yaml").warnings
+    assert any("In 2 calls, m saw only the name or the link" in each for each in said)
+
+
 def test_a_function_that_grades_gets_paths(docket):
     def grader(request):
         seen = Path(request["input"]["$file"]).read_bytes()
