@@ -18,7 +18,7 @@ help:
 	@echo "make demo   open the app on simulated cases, kept in $(DEMO_STORE)"
 	@echo "make test   run the tests"
 	@echo "make lint   check style, types and the direction of imports"
-	@echo "make bench  measure against the targets in docs/benchmarks.md; ONLY=speed and SIZES=10000,1000000 choose"
+	@echo "make bench  measure, and fail if a figure got clearly worse; see docs/benchmarks.md"
 	@echo "make conformance  run real SDKs, tracers and eval tools against a mock, and import what they wrote"
 	@echo "make docs   rewrite the command reference and the README's pictures"
 	@echo "make venv   only build $(VENV); the others do that when they need to"

@@ -40,6 +40,10 @@ class Server:
         self._run("pg_ctl", "stop", "-m", "immediate")
         shutil.rmtree(self._folder)
 
+    @property
+    def pid(self):
+        return int((self._folder / "data/postmaster.pid").read_text().split()[0])
+
     def url(self, database="postgres"):
         return f"postgresql://test:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 

@@ -22,10 +22,11 @@ DECIDED = (0, 3, 4)  # The exit codes of a gate that ran to its end.
 class RunOutcome(NamedTuple):
     seconds: float
     megabytes: float  # The peak, of the process and its children together.
+    scratch: int  # The most bytes that they had at one time in temporary files.
 
 
 def run(*command):
-    started, peak = time.perf_counter(), 0
+    started, peak, scratch = time.perf_counter(), 0, 0
     with psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         family, errors = [process], b""
         for turn in range(10**9):
@@ -33,11 +34,18 @@ def run(*command):
                 if not (said := process.stderr.read1()):
                     break
                 errors += said
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError):
                 family = [process, *process.children()] if turn % 10 == 0 else family
                 peak = max(peak, sum(each.memory_info().rss for each in family))
-        assert process.wait() in (DECIDED if "gate" in command else [0]), errors
-    return RunOutcome(time.perf_counter() - started, peak / 1e6)
+                scratch = max(scratch, sum(map(unnamed_bytes, family))) if turn % 10 == 0 else scratch
+        assert process.wait() in (DECIDED if {"gate", "alerts"} & {*command} else [0]), errors
+    return RunOutcome(time.perf_counter() - started, peak / 1e6, scratch)
+
+
+def unnamed_bytes(process):
+    """Python and SQLite remove a temporary file's name as soon as it is open."""
+    found = (each.stat() for each in Path(f"/proc/{process.pid}/fd").iterdir())
+    return sum(each.st_size for each in found if not each.st_nlink)
 
 
 class Screen:

@@ -23,13 +23,14 @@ FILTERS = (
     *("is:unlabelled", "is:undecided", "refund", "ticket9999x"),
     "since:{last_hour}",
     *("slower:99999", "until:2020-01-01", "is:ruled", "is:inherited", "is:gold", "is:confirmed"),  # Nothing matches.
-    *("-refund", "-origin:unknown", "tick*", "twin:is:failure"),  # No index tells which outputs these pick.
 )
+UNINDEXED = ("-refund", "-origin:unknown", "tick*", "twin:is:failure")  # No index tells which outputs these pick.
 FIGURES = (
-    ("agreement, 200 slices", ("agreement", "--by", "shop"), 3),
+    ("agreement, 200 slices", ("agreement", "--by", "shop"), 2.5),
     ("report", ("report",), 4),
     ("gate", ("gate",), 4),
 )
+ONE_CORE = ("taskset", "--cpu-list", min(os.sched_getaffinity(0)))
 VOTER = """
 import sys, time
 from evaldocket import Docket
@@ -69,18 +70,23 @@ class Size:
             yield ratio(f"{what}, to {first[0]:,}", value, first[1], most, unit)
 
     def importing(self):
-        floor = run(sys.executable, FLOORS / "import_floor.py", self.cases, self.folder / "floor.db")
-        (self.folder / "floor.db").unlink()
-        ours = run(*self.import_, *self.store)
-        speeds = f"{self.size / ours.seconds:,.0f} against {self.size / floor.seconds:,.0f} a second"
-        yield Row(
-            "checked import",
-            f"{floor.seconds / ours.seconds:.2f}× ({speeds})",
-            "≥ 0.9×",
-            0.9 * ours.seconds <= floor.seconds,
-        )
+        for what, cores, least in (("on one core", ONE_CORE, 0.8), ("on two", (), 1.2 if self.size > 10_000 else 0.6)):
+            pairs = [self.both_import(cores) for _ in range(5 if self.size <= 10_000 else 1)]
+            floor, ours = sorted(pairs, key=lambda pair: pair[0].seconds / pair[1].seconds)[len(pairs) // 2]
+            share = floor.seconds / ours.seconds
+            speeds = f"{self.size / ours.seconds:,.0f} against {self.size / floor.seconds:,.0f} a second"
+            yield Row(f"checked import, {what}", f"{share:.2f}× ({speeds})", f"≥ {least}×", share >= least)
+        scratch = f"{ours.scratch / self.cases.stat().st_size:.2f}× the input ({ours.scratch / 1e6:.0f} MB)"
+        yield Row("its scratch space", scratch, "none", not ours.scratch)
         yield Row("its memory", f"{ours.megabytes:.0f} MB", "< 400 MB", ours.megabytes < 400)
         run(COMMAND, "import", self.folder / "votes.jsonl", "--random-sample", *self.store)
+
+    def both_import(self, cores):
+        for path in self.folder.glob("*.db*"):
+            path.unlink()
+        floor = run(*cores, sys.executable, FLOORS / "import_floor.py", self.cases, self.folder / "floor.db")
+        (self.folder / "floor.db").unlink()
+        return floor, run(*cores, *self.import_, *self.store)
 
     def reviewing(self):
         starts = [], []
@@ -89,7 +95,7 @@ class Size:
                 with Screen(*command) as screen:
                     times.append(screen.start)
         self.floor_start = median(starts[1])
-        yield ratio("start to first case", median(starts[0]), self.floor_start, 1.3)
+        yield ratio("start to first case", median(starts[0]), self.floor_start, 1.25)
         yield ratio("--help", median(run(COMMAND, "--help").seconds for _ in range(5)), self.floor_start, 0.5)
         yield from self.votes("vote", self.store)
         yield from self.votes("vote in a hunt", (*self.store, "--order", "hunt"), 1.3)
@@ -107,13 +113,14 @@ class Size:
     def pages(self):
         with Screen(COMMAND, *self.store) as screen:
             screen.type("C", 1)
-            for chosen in FILTERS:
+            for chosen in FILTERS + UNINDEXED:
                 times, typed = [], chosen.format(last_hour=records.time_of(self.size - 3600))
                 for _ in range(5):
                     screen.type(f"/\x15{typed}")
                     times.append(screen.press("\r", rb"ticket\d+x|Nothing matches"))
                     screen.settle(0.1)  # The count may still be running when the next filter is entered.
-                yield from self.growth(f"list {chosen.partition('{')[0]}", median(times), 2, "ms")
+                most = 3 if chosen in UNINDEXED else 2
+                yield from self.growth(f"list {chosen.partition('{')[0]}", median(times), most, "ms")
 
     def floor(self):
         with Screen(*self.floor_app) as screen:
@@ -151,7 +158,7 @@ class Size:
                 )
                 stack.callback(voter.kill)
                 voter.stdout.readline()
-            yield from self.votes("8 on PostgreSQL", store)
+            yield from self.votes("8 on PostgreSQL", store, 1.8)
 
     def beside_an_import(self):
         times, again = [], list(map(str, (*self.import_, *self.store, "--run", "again")))

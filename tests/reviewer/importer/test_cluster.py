@@ -1,8 +1,5 @@
 """`--cluster`, against a real Dask scheduler and two workers on loopback."""
 
-import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,9 +7,8 @@ import pytest
 from evaldocket import Docket
 from evaldocket.importer import ahead, workers
 from evaldocket.rubrics.errors import DocketError
+from tests.cluster import dask_cluster, free_address
 from tests.support import REFUND, edited_rubric, refund, write_lines
-
-distributed = pytest.importorskip("distributed")
 
 RULE = """
 import os, pathlib
@@ -26,24 +22,9 @@ def small(input, output):
 """
 
 
-def dask(*words):
-    command = [sys.executable, "-m", "dask", *words, "--host", "127.0.0.1", "--no-dashboard"]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd="/")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 def test_a_cluster_gives_the_same_result_though_a_worker_is_killed(cli, tmp_path, monkeypatch):
-    address = f"tcp://127.0.0.1:{(port := free_port())}"
-    started = [dask("scheduler", "--port", str(port), "--dashboard-address", "127.0.0.1:0")]
-    started += [dask("worker", address, "--nthreads", "2", "--no-nanny") for _ in range(2)]
     monkeypatch.setattr(ahead, "_LINES", 10)
-    try:
-        with distributed.Client(address, timeout=60) as client:
-            client.wait_for_workers(2, timeout=60)
+    with dask_cluster(workers=2, threads=2) as (address, started):
         Path("rules.py").write_text(RULE)
         Path("rubric.yaml").write_text("name: r\nproperties: [{code: LARGE, python: 'rules.py:small', says: Small.}]")
         log = write_lines("numbers.jsonl", ({"id": n, "input": n, "output": "a"} for n in range(80)))
@@ -69,14 +50,10 @@ def test_a_cluster_gives_the_same_result_though_a_worker_is_killed(cli, tmp_path
         (tmp_path / "edited.yaml").write_text(Path("rubric.yaml").read_text())
         refused = cli("import", "numbers.jsonl", "--run", "b", "--rubric", "edited.yaml", "--cluster", address, code=2)
         assert "must be at the same path" in refused.err
-    finally:
-        for each in started:
-            each.kill()
-            each.wait()
 
 
 def test_a_cluster_is_refused_under_redaction_before_anything_is_sent(cli, tmp_path):
-    log, nowhere = write_lines("log.jsonl", [refund(1)]), f"tcp://127.0.0.1:{free_port()}"
+    log, nowhere = write_lines("log.jsonl", [refund(1)]), free_address()
     assert "raw text" in cli("import", log, "--redact", "email", "--cluster", nowhere, code=2).err
     cli("import", log, "--rubric", REFUND)
     redacting = edited_rubric(tmp_path, "name: refund\n", "name: refund\nredact: [email]\n")
