@@ -100,11 +100,19 @@ def find_stored(db: Connection, identities: Sequence[Identity]) -> dict[Identity
     return found
 
 
-def named(db: Connection, name: str) -> list[tuple[int, str, int]]:
-    """Each output with this id, in any run: its number, run and attempt."""
-    rows = select(outputs.c.id, runs.c.name, outputs.c.attempt).select_from(outputs.join(runs))
-    shown = (outputs.c.purged.is_(None), runs.c.importing.is_(None))
-    return [tuple(row) for row in db.execute(rows.where(outputs.c.name == name, *shown))]
+class Named(NamedTuple):
+    id: int
+    run: str
+    attempt: int
+
+
+def named(db: Connection, names: Collection[str]) -> dict[str, list[Named]]:
+    """The outputs with each of these ids, in any run."""
+    rows = select(outputs.c.name, outputs.c.id, runs.c.name, outputs.c.attempt).select_from(outputs.join(runs))
+    rows, found = rows.where(outputs.c.purged.is_(None), runs.c.importing.is_(None)), defaultdict(list)
+    for name, *rest in db.execute(rows.where(outputs.c.name.in_(names))):
+        found[name].append(Named(*rest))
+    return found
 
 
 def stored_grades(db: Connection, output_ids: list[int]) -> dict[int, list[tuple[str, str, str]]]:

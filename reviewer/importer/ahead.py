@@ -18,7 +18,7 @@ from evaldocket.formats.mapping import FieldMap
 from evaldocket.formats.source import Entry, ReadOptions, Source
 from evaldocket.formats.spellings import TimeColumn
 from evaldocket.importer.prepare import Accepted, default_id, prepare
-from evaldocket.importer.workers import Checker, Workers
+from evaldocket.importer.workers import Checker, Kept, Workers
 from evaldocket.rubrics.attachments import may_hold_one
 from evaldocket.rubrics.errors import RecordError
 from evaldocket.rubrics.record import Record
@@ -40,6 +40,31 @@ def read_ahead(
     for batch, read in workers.map(partial(_read, options, run, forced), batches):
         for (line, text), each in zip(batch, read, strict=True):
             yield ReadAhead(line, text, each[0], prepared=each[1]) if each else Entry(line, text, None)
+
+
+def check_ahead(workers: Workers, batches: Iterable[tuple[Kept, list[Entry]]]) -> Iterator[tuple[Kept, list[Entry]]]:
+    """For records that are read already, and have their runs and ids."""
+
+    def sent(entries: list[Entry]) -> dict[int, Record]:
+        whole = ((n, each.record) for n, each in enumerate(entries) if each.record and not may_hold_one(each.text))
+        return {n: record for n, record in whole if _stands_alone(record)}
+
+    chosen = ((kept, entries, sent(entries)) for kept, entries in batches)
+    for (kept, entries, records), done in workers.map(_check, ((each, [*each[2].values()]) for each in chosen)):
+        for place, checked in zip(records, done, strict=True):
+            own = checked._replace(grades=records[place].grades, votes=records[place].votes)  # Names may yet change.
+            entries[place] = ReadAhead(
+                **{name: getattr(entries[place], name) for name in Entry.__match_args__}, prepared=own
+            )
+        yield kept, entries
+
+
+def _stands_alone(record: Record) -> bool:
+    return record.shrunk_from is None and not record.notes
+
+
+def _check(checker: Checker, records: Sequence[Record]) -> list[Incoming]:
+    return prepare(checker, [Accepted(record, digests_of(record)) for record in records])
 
 
 def _batches(texts: Iterable[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
@@ -67,7 +92,7 @@ def _read(
         with suppress(json.JSONDecodeError, RecordError):
             if not may_hold_one(text) and isinstance(value := parse(text), dict):
                 record = record_from(times.settled(mapping.apply(value) if mapping.maps else value), options.required)
-                if record.shrunk_from is None and not record.notes:
+                if _stands_alone(record):
                     records[place] = record
     written, batch = [(record.run, record.id) for record in records.values()], []
     for record in records.values():

@@ -20,7 +20,7 @@ from evaldocket.importer import packet_import
 from evaldocket.importer.ahead import read_ahead
 from evaldocket.importer.attachments import Attachments
 from evaldocket.importer.bad_records import BadRecords
-from evaldocket.importer.prepare import Accepted, prepare, redactor_for
+from evaldocket.importer.prepare import Accepted, prepare, prepared, redactor_for
 from evaldocket.importer.sources import FieldOptions, File, Sources, narrowed, sources_of
 from evaldocket.importer.validate import NearNames, Validator
 from evaldocket.importer.workers import Checker, Cluster, Workers
@@ -37,7 +37,6 @@ from evaldocket.rubrics.values import Json, dumps, pack, unpack
 from evaldocket.rubrics.wording import clipped
 from evaldocket.store import catalog, ingest
 from evaldocket.store.database import NoStoreError, Store, new_salt
-from evaldocket.store.incoming import Incoming
 from evaldocket.text import Page, plural
 
 if TYPE_CHECKING:
@@ -217,8 +216,8 @@ def _import(
     stack.callback(writer.close)
     for batch in accepted() if request.dry_run else ():
         _count(preview, rubric, batch)
-    for prepared in () if request.dry_run else _prepared(workers, accepted()):
-        writer.add(prepared)
+    for checked in () if request.dry_run else prepared(workers, accepted()):
+        writer.add(checked)
     if faults := list(attached.faults()):
         raise DocketError("\n".join([*faults, "Nothing was imported."]))
     _refuse_unless_whole(validator, refusals, request.skip_bad, intake.notes)
@@ -246,15 +245,6 @@ def _import(
     _report(imported, writer.finish(context.progress, sampled=request.random_sample), validator)
     refusals.register(opened(), imported.runs)
     return imported
-
-
-def _prepared(workers: Workers, batches: Iterable[list[Accepted]]) -> Iterator[list[Incoming]]:
-    for batch, done in workers.map(prepare, ((each, [a for a in each if not a.prepared]) for each in batches)):
-        rest = iter(done)
-        yield [
-            (each.prepared if each.is_new else each.prepared._replace(checked=None)) if each.prepared else next(rest)
-            for each in batch
-        ]
 
 
 def _report(imported: ImportResult, written: Written, validator: Validator) -> None:

@@ -1,9 +1,9 @@
 """The one stage between a record and the store: it is checked, and what the checks say is redacted as it was."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from evaldocket.importer.workers import Checker
+from evaldocket.importer.workers import Checker, Workers
 from evaldocket.rubrics.checks.findings import Assessment
 from evaldocket.rubrics.checks.layers import unchecked
 from evaldocket.rubrics.record import Record
@@ -51,6 +51,16 @@ def prepare(checker: Checker, batch: Sequence[Accepted]) -> list[Incoming]:
         Incoming.of(record, digests, Checked.of(record, found, shape(record), salt) if found else None)
         for (record, digests, *_), found in assessed
     ]
+
+
+def prepared(workers: Workers, batches: Iterable[list[Accepted]]) -> Iterator[list[Incoming]]:
+    """The workers get those records that they have not checked already."""
+    for batch, done in workers.map(prepare, ((each, [a for a in each if not a.prepared]) for each in batches)):
+        rest = iter(done)
+        yield [
+            (each.prepared if each.is_new else each.prepared._replace(checked=None)) if each.prepared else next(rest)
+            for each in batch
+        ]
 
 
 def reassess(

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, is_dataclass, replace
 from datetime import date, time
 from decimal import Decimal
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -28,6 +28,7 @@ from evaldocket.rubrics.values import Json, as_text, canonical
 from evaldocket.rubrics.wording import choose_from
 from evaldocket.store import ingest
 from evaldocket.store.database import Store
+from evaldocket.store.ingest import Named
 from evaldocket.store.queries import cases
 from evaldocket.store.staging import PendingRows
 
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 STDIN = "-"
 _REQUESTS, _RESULTS = "batch-requests", "batch"
 _SAID = ("grades", "votes", "tags", "notes")
+_AT_ONCE = 200
 _LOOKED_AT = 1000  # Rows in which a file must show a gold, grade or vote, to be taken as one that joins.
 
 
@@ -167,11 +169,10 @@ class Sources:
 
     def _onto_stored(self, file: File) -> Iterator[Entry]:
         matched, held = False, []
-        for entry in file.entries():
-            if (part := entry.record) and not _says_anything(part):
-                continue
+        for entry, named, records in self._looked_up(file.entries()):
             try:
-                entry.record, entry.joins = part and self._stored(part), True
+                part = entry.record
+                entry.record, entry.joins = part and self._stored(part, named, records), True
                 matched |= entry.record is not None
             except LookupError as error:
                 entry.record, entry.fault = None, error.args[0]
@@ -191,27 +192,41 @@ class Sources:
             )
             raise DocketError(f"{file.otherwise}\n{how}.")
 
-    def _stored(self, part: Record) -> Record:
-        run, found = self._run or part.run, []
-        if self._store:
-            with self._store.read() as db:
-                name = part.id or ""  # A spreadsheet may have made 17.0 of 17.
-                name = self._redactor.text(name) if self._redactor else name
+    def _looked_up(self, entries: Iterator[Entry]) -> Iterator[tuple[Entry, list[Named], dict[int, Record]]]:
+        """Each that says anything, with the stored outputs that have its id, and the record of the first."""
+        said, page = (each for each in entries if not each.record or _says_anything(each.record)), list[Entry]()
+        if self._store is None:
+            yield from ((each, [], {}) for each in said)
+            return
+        while page := page + list(islice(said, _AT_ONCE - len(page))):
+            names = [(each.record and each.record.id) or "" for each in page]
+            names = list(map(self._redactor.text, names)) if self._redactor else names
+            with self._store.read() as db:  # A spreadsheet may have made 17.0 of 17.
+                known = ingest.named(db, {*names, *(name.removesuffix(".0") for name in names)})
                 found = [
-                    each
-                    for each in ingest.named(db, name) or ingest.named(db, name.removesuffix(".0"))
-                    if run in (None, each[1]) and part.attempt in (UNSAID, each[2])
+                    self._meant(each.record, known.get(name) or known.get(name.removesuffix(".0"), []))
+                    for each, name in zip(page, names, strict=True)
                 ]
-                records = cases.records_of(db, [each[0] for each in found[:1]])
+                records = cases.records_of(db, cases.within_budget(db, [named[0].id for named in found if named]))
+            loaded = next((n for n, named in enumerate(found) if named and named[0].id not in records), len(page))
+            yield from zip(page[:loaded], found, repeat(records))
+            page = page[loaded:]
+
+    def _meant(self, part: Record | None, named: list[Named]) -> list[Named]:
+        run = part and (self._run or part.run)
+        return [each for each in named if part and run in (None, each.run) and part.attempt in (UNSAID, each.attempt)]
+
+    def _stored(self, part: Record, found: list[Named], records: dict[int, Record]) -> Record:
+        run = self._run or part.run
         if not found:
             where = f'the run "{run}"' if run else "the store"
             raise LookupError(f'{where} has no output with the id "{part.id}"; check it')
-        if len(runs := sorted({each[1] for each in found})) > 1:
+        if len(runs := sorted({each.run for each in found})) > 1:
             raise RecordError(f'the id "{part.id}" is in the runs {", ".join(runs[:5])}; name one with --run')
         if len(found) > 1:
             raise RecordError(f'the id "{part.id}" has several attempts; add an attempt column')
         said = {name: getattr(part, name) for name in _SAID}
-        return replace(records[found[0][0]], run=runs[0], **said)
+        return replace(records[found[0].id], run=runs[0], **said)
 
 
 def _says_anything(part: Record) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from datetime import UTC, datetime
 from itertools import groupby
@@ -11,13 +11,16 @@ from typing import TYPE_CHECKING
 
 from evaldocket.context import Context
 from evaldocket.formats.source import Entry, ReadOptions
+from evaldocket.importer import prepare
+from evaldocket.importer.ahead import check_ahead
 from evaldocket.importer.attachments import Attachments
 from evaldocket.importer.bad_records import redacted
-from evaldocket.importer.prepare import Accepted, prepare, redactor_for
+from evaldocket.importer.prepare import Accepted, redactor_for
 from evaldocket.importer.recheck import recheck_run
 from evaldocket.importer.validate import Fault, NearNames, Validator
-from evaldocket.importer.workers import Checker
+from evaldocket.importer.workers import BYTES_FOR_A_PROCESS, Checker, Workers
 from evaldocket.importer.writer import begin_run
+from evaldocket.monitor.files import Batch
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import seconds_of
 from evaldocket.store import catalog, ingest, streams
@@ -38,12 +41,29 @@ class Intake:
     ) -> None:
         self.store, self.stream, self.rubric, self._warn = context.store, stream, rubric, warn
         self.redactor = redactor_for(rubric, self.store.salt, list(redact))
+        self._checker = Checker(rubric, self.store.salt, self.redactor)
         self.added, self.repeated, self.refused, self.not_evaluated = ingest.Added(), 0, 0, 0
         self.runs: dict[str, None] = {}  # The days that were written to.
         self._names, self._attached = NearNames(self.store), Attachments(ReadOptions(), rubric, self.redactor)
 
     def close(self) -> None:
         self._attached.close()
+
+    def ahead(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """The same batches. Behind a backlog, another core checks the next ones while one is being written."""
+        size = 0
+        for batch in batches:
+            yield batch
+            size += sum(len(each.text) for each in batch.entries)
+            if size >= BYTES_FOR_A_PROCESS and not self.redactor:
+                with closing(Workers(self._checker, size)) as workers:
+                    for each, entries in check_ahead(workers, ((each, self._dated(each.entries)) for each in batches)):
+                        yield each._replace(entries=entries)
+
+    def _dated(self, entries: list[Entry]) -> list[Entry]:
+        for entry in entries:
+            self._give_day(entry, {})
+        return entries
 
     def write(
         self,
@@ -63,8 +83,7 @@ class Intake:
             self._give_day(entry, replacing)
         entries = list(self._names.joined(self._attached.resolved(entries, None, live=True)))
         validator, accepted, faults = self._validated(source, entries, {n for n, _ in replacing.values()})
-        checker = Checker(self.rubric, self.store.salt, self.redactor)
-        prepared = sorted(prepare(checker, accepted), key=lambda each: each.run)
+        prepared = sorted(next(prepare.prepared(Workers(self._checker), [accepted])), key=lambda each: each.run)
         saved = self._set_aside(faults)
         self._attached.save(self.store, prepared)
 

@@ -233,7 +233,7 @@ class _Watch:
 
     def _once(self) -> None:
         for source, follower in self._following():
-            for batch in follower.batches(last=True):
+            for batch in self.intake.ahead(follower.batches(last=True)):
                 self._store_batch(source, batch)
         while self.traces.finish_due(every=True):
             pass
@@ -248,7 +248,7 @@ class _Watch:
         started, busy = time.monotonic(), False
         for source, follower in self._following():
             until = time.monotonic() + _TURN
-            for batch in follower.batches(last=False):
+            for batch in self.intake.ahead(follower.batches(last=False)):
                 self._store_batch(source, batch)
                 busy = True
                 if time.monotonic() > until:  # A long backlog must not keep the exporters waiting.

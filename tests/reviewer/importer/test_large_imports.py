@@ -17,6 +17,7 @@ from sqlalchemy import func, select
 from evaldocket import Docket
 from evaldocket.events import Progress
 from evaldocket.importer import ahead, validate, workers
+from evaldocket.monitor import files, intake
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.store import ingest, search
 from evaldocket.store.database import Store
@@ -271,6 +272,20 @@ def test_other_cores_run_python_rules_and_keep_their_printing_to_themselves(cli,
     cli("import", log, "--rubric", "rubric.yaml")
     assert cli("status", "--json").json["codes"] == {"ODD": 20} and len(other_cores) > 2
     assert not [each for each in psutil.Process().children() if "popen_loky" in " ".join(each.cmdline())]
+
+
+def test_a_watch_behind_a_backlog_stores_the_same_with_another_core(tmp_path, monkeypatch, other_cores):
+    odd = [*LATE["names in another case"], refund(92, tags=["Rude"], notes=[{"text": "Curt."}]), refund(1, amount=5)]
+    log = write_lines(tmp_path / "log.jsonl", [*plain(30), *(each | {"time": "2026-03-01"} for each in odd), "bad"])
+    monkeypatch.setattr(files, "_LINES", 5)
+    results = []
+    for least in (10**9, 1):
+        monkeypatch.setattr(intake, "BYTES_FOR_A_PROCESS", least)
+        with after_an_older_run(name := tmp_path / f"{least}.db") as docket:
+            done = docket.watch(log, run="prod", rubric=REFUND, once=True)
+        tables = ("outputs", "bodies", "slices", "findings", "grades", "votes", "notes", "tasks")
+        results.append((done.model_dump(), [stored(name)[table] for table in tables]))
+    assert results[0] == results[1] and (done.outputs, done.refused) == (33, 2) and len(other_cores) > 3
 
 
 def test_a_rubric_that_is_edited_meanwhile_is_not_used(tmp_path, other_cores):
