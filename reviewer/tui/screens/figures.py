@@ -98,7 +98,7 @@ class FiguresScreen(BaseScreen):
             await self.docket.review_only(self.report.link.filter)
 
     def do_filter(self) -> None:
-        self.ask("Count only", str(self.filter), lambda text: self._narrow(Filter.parse(text)))
+        self.ask("Count only", str(self.filter), lambda text: self._narrow(self.session.parsed(text)))
 
     def slices(self) -> list[str]:
         return self.session.slices()
