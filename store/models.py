@@ -89,6 +89,11 @@ class Row(SQLModel, registry=registry()):
 
     model_config = {"defer_build": True}
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        """No query uses the ORM, and mapping every class for it would take a tenth of a start. See `_table`."""
+        super().__init_subclass__(**options)
+        cls.__abstract__ = True
+
 
 metadata = Row.metadata
 
@@ -895,7 +900,13 @@ class Covered(Row, table=True):
 
 
 def _table(model: type[Row]) -> Table:
-    return metadata.tables[str(model.__tablename__)]
+    """The table of a class, from the columns that SQLModel has made of its fields."""
+    columns = [vars(model)[name] for name in model.model_fields]
+    for name, column in zip(model.model_fields, columns, strict=True):
+        column.name = column.key = name
+    given = vars(model).get("__table_args__", ())
+    indexes, options = (given[:-1], CLUSTERED) if given and given[-1] is CLUSTERED else (given, {})
+    return Table(str(model.__tablename__), metadata, *columns, *indexes, **options)
 
 
 # Queries use SQLAlchemy Core, and so name the tables and not the classes.

@@ -11,8 +11,7 @@ BREAK = "¶"  # Stands between words that no phrase runs across. No text yields 
 
 # Scripts written without spaces are taken a character at a time, and searched as phrases.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
-_PAUSE = re.compile(f"(?<=[{_UNSPACED}]) ++\0[ \0]*+(?=[{_UNSPACED}])")
+_PAUSE = f"(?<=[{_UNSPACED}]) ++\0[ \0]*+(?=[{_UNSPACED}])"  # Slow to compile, so that waits until it is used.
 # Marks that writers often leave off: Latin, Greek and Cyrillic accents, and Hebrew and Arabic points.
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u064b-\u065f\u0670]")
 _UNSEEN = re.compile("[\u00ad\u200c-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufe00-\ufe0f\ufeff]")
@@ -26,7 +25,7 @@ class _Spacing(dict[int, str]):
 
     def __missing__(self, code: int) -> str:
         if unicodedata.category(character := chr(code))[0] in "LNM":
-            self[code] = f" {character} " if _IS_UNSPACED(character) else character
+            self[code] = f" {character} " if re.match(f"[{_UNSPACED}]", character) else character
         else:
             self[code] = " " if character.isspace() or character == "\u200b" else "\0"
         return self[code]
@@ -50,7 +49,7 @@ def words(text: str, *, accents: bool = False) -> str:
         return text.encode().translate(_ASCII_WORDS).decode()
     plain = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text.translate(_SYMBOLS)).casefold())
     spaced = unicodedata.normalize("NFC", plain if accents else _ACCENT.sub("", plain)).translate(_SPACING)
-    return _PAUSE.sub(f" {BREAK} ", spaced).replace("\0", " ")
+    return re.sub(_PAUSE, f" {BREAK} ", spaced).replace("\0", " ")
 
 
 def readable(value: Json) -> str:

@@ -8,7 +8,6 @@ from time import monotonic
 
 from textual import events
 
-from evaldocket.formats.json_text import safe_dumps
 from evaldocket.review import case_text as words
 from evaldocket.review import layout
 from evaldocket.review.answers import (
@@ -440,6 +439,8 @@ class GoldScreen(QuestionScreen):
             self._save(case, (), as_value(case.record.output))
 
     def do_edit(self) -> None:
+        from evaldocket.formats.json_text import safe_dumps  # It brings the readers of files, which a start can spare.
+
         if self.served is None:
             return
         self._refuse_unseen(self.served)

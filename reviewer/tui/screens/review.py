@@ -113,6 +113,7 @@ class ReadingScreen(GoldScreen):
 
 
 _RETRY_SECONDS = 1.0
+_GATE_REST = 0.3  # Seconds. The first look loads NumPy, which must not hold up the case that is being drawn.
 _PREPARED = 6  # The next case comes from one of several strata, so each one's is made ready.
 
 
@@ -186,7 +187,7 @@ class ReviewScreen(ReadingScreen):
             self._behind = True
         elif served and not self.work.reading:
             self._watching = True
-            self.call_after_refresh(self._watch_the_gate, served.case.run)
+            self.set_timer(_GATE_REST, partial(self._watch_the_gate, served.case.run))
 
     def question_lines(self, width: int) -> Iterator[Line]:
         yield from super().question_lines(width)
@@ -216,7 +217,7 @@ class ReviewScreen(ReadingScreen):
             if names != self._enough.get(run, set()):
                 self._enough[run] = names
                 self.redraw_question()
-            self.set_timer(max(4 * (monotonic() - started), 0.3), again)
+            self.set_timer(max(4 * (monotonic() - started), _GATE_REST), again)
 
         def again() -> None:
             if self._behind and self.served:
