@@ -2,20 +2,17 @@
 
 import threading
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import as_text
+from evaldocket.stats.suspects import Graded, Suspects, SuspectsApart
 from evaldocket.store import catalog, names
 from evaldocket.store.catalog import RunCriterion
 from evaldocket.store.database import Connection, Store, StoreError
 from evaldocket.store.queries import cases, samples
 from evaldocket.store.queries.selection import Selection
 from evaldocket.store.words import words, words_of
-
-if TYPE_CHECKING:
-    from evaldocket.stats.grader_models import ErrorModel, Graded
 
 FIRST = 40  # Labels that are served in the queue's order, to learn from.
 _LABELS, _CANDIDATES, _CHARACTERS = 2000, 3000, 6000
@@ -34,7 +31,9 @@ class Hunt:
             self._selection = Selection(db, chosen)
             self._held, self._grader = _quarry(db, self._selection)
         self.filter = chosen if chosen.values("criterion") else chosen.plus("criterion", self._held.criterion.id)
-        self._suspects: ErrorModel | None = None
+        self._suspects = SuspectsApart() if background else Suspects()
+        self._known: set[int] = set()  # The outputs that it has been given.
+        self._failure: DocketError | None = None
         self._wrong: dict[int, bool] = {}
         self._ranked: list[int] = []
         self._timer: threading.Timer | None = None
@@ -42,8 +41,10 @@ class Hunt:
     def picks(self) -> list[int]:
         if not self._background:
             self._learn()
+        elif self._failure:
+            raise self._failure
         elif not (self._timer and self._timer.is_alive()):
-            self._timer = threading.Timer(_PAUSE, self._learn)
+            self._timer = threading.Timer(_PAUSE, self._learn_aside)
             self._timer.daemon = True
             self._timer.start()
         return self._ranked
@@ -51,6 +52,13 @@ class Hunt:
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
+        self._suspects.close()
+
+    def _learn_aside(self) -> None:
+        try:
+            self._learn()
+        except OSError as error:  # To go on in the queue's order would pass for a hunt.
+            self._failure = DocketError(f"The hunt's model could not be fitted: {error}. Choose an order to go on.")
 
     def _learn(self) -> None:
         with suppress(StoreError):  # The next vote says what is wrong with the store.
@@ -58,22 +66,18 @@ class Hunt:
                 known = samples.labelled(db, self._held.id, self._grader, _LABELS)
             wrong = {n: self._held.criterion.contradict(verdict, label) for n, verdict, label in known}
             if len(wrong) >= FIRST and len(set(wrong.values())) == 2 and wrong != self._wrong:
-                self._ranked, self._wrong = self._knowing(list(wrong)).ranked(wrong), wrong
+                new = self._new(list(wrong))
+                self._ranked, self._wrong = self._suspects.ranked(new, wrong), wrong
+                self._known.update(each.id for each in new)
 
-    def _knowing(self, labelled: list[int]) -> "ErrorModel":
-        from evaldocket.stats.grader_models import ErrorModel
-
+    def _new(self, labelled: list[int]) -> list[Graded]:
         with self._store.read() as db:
-            if self._suspects is None:
-                waiting = samples.waiting(db, self._selection, self._held.id, self._grader, _CANDIDATES)
-                self._suspects = ErrorModel(self._graded(db, list(dict.fromkeys(labelled + waiting))))
-            elif new := [n for n in labelled if n not in self._suspects]:
-                self._suspects.add(self._graded(db, new))
-        return self._suspects
+            waiting = (
+                [] if self._known else samples.waiting(db, self._selection, self._held.id, self._grader, _CANDIDATES)
+            )
+            return self._graded(db, [n for n in dict.fromkeys(labelled + waiting) if n not in self._known])
 
-    def _graded(self, db: Connection, ids: list[int]) -> list["Graded"]:
-        from evaldocket.stats.grader_models import Graded
-
+    def _graded(self, db: Connection, ids: list[int]) -> list[Graded]:
         found = []
         for case in (each for start in range(0, len(ids), 100) for each in cases.each(db, ids[start : start + 100])):
             record, others = case.record, {each.grader: each for each in case.question(self._held.id).grades}

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import hstack, vstack
@@ -15,20 +14,9 @@ from sklearn.model_selection import GroupKFold
 
 from evaldocket.stats.rates import rate
 from evaldocket.stats.sheet import Floats, Ints
+from evaldocket.stats.suspects import Graded
 
 _WORDS = 20_000
-
-
-class Graded(NamedTuple):
-    """What may tell of one grade, without its label."""
-
-    id: int
-    text: str
-    reason: str
-    verdict: str
-    slices: dict[str, str]
-    lengths: tuple[int, ...]  # Of the output, and of a pair's second.
-    others: dict[str, str]  # Other graders' verdicts.
 
 
 class ErrorModel:
@@ -40,9 +28,6 @@ class ErrorModel:
         self._facts = DictVectorizer()
         self._row_of = {each.id: row for row, each in enumerate(known)}
         self._matrix = hstack([tool.fit_transform(given) for tool, given in self._parts(known)], "csr")
-
-    def __contains__(self, output_id: int) -> bool:
-        return output_id in self._row_of
 
     def add(self, more: Sequence[Graded]) -> None:
         self._row_of |= {each.id: row for row, each in enumerate(more, self._matrix.shape[0])}

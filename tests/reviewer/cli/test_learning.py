@@ -1,6 +1,7 @@
 """The hunt, found slices, `where:`, panels and the stand-in test."""
 
 import random
+import shutil
 import time
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from scipy.stats import ttest_1samp
 from evaldocket import Docket, DocketError
 from evaldocket.review.answers import ReviewQueue
 from evaldocket.review.review_session import ReviewSession
+from evaldocket.stats.suspects import Graded, Suspects, SuspectsApart
 
 
 @pytest.fixture
@@ -66,6 +68,25 @@ def test_a_hunt_on_screen_starts_in_the_queues_order_and_learns_in_the_backgroun
         time.sleep(0.02)
     assert truth(work.queue.next().case.record.id) == "fail"
     work.queue.close()
+
+
+def test_a_fit_in_its_own_process_ranks_as_one_in_this_does():
+    graded = [Graded(n, f"word{n % 7} word{n % 3}", "", "pass", {}, (n,), {}) for n in range(60)]
+    here, apart = Suspects(), SuspectsApart()
+    for new, labelled in ((graded[:50], range(20)), (graded[50:], [*range(20), *range(50, 60)])):
+        wrong = {n: n % 7 == 0 for n in labelled}
+        assert apart.ranked(new, wrong) == (ranked := here.ranked(new, wrong))
+        assert ranked[0] % 7 == 0
+
+
+def test_a_hunt_on_screen_says_when_its_model_cannot_be_fitted(docket, store, monkeypatch):
+    docket.add(planted(200, voted=True))
+    monkeypatch.setattr("sys.executable", shutil.which("false"))
+    work = ReviewQueue(ReviewSession(store, "other"), order="hunt")
+    work.queue.next()
+    work.queue._picker._timer.join()
+    with pytest.raises(DocketError, match="could not be fitted: its process ended with status 1"):
+        work.queue.next()
 
 
 def test_a_hunt_needs_a_grader(docket):
