@@ -6,7 +6,8 @@ from contextlib import suppress
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.values import as_text
-from evaldocket.stats.suspects import Graded, Suspects, SuspectsApart
+from evaldocket.stats.graded import Graded
+from evaldocket.stats.suspects import Suspects, SuspectsApart
 from evaldocket.store import catalog, names
 from evaldocket.store.catalog import RunCriterion
 from evaldocket.store.database import Connection, Store, StoreError

@@ -12,9 +12,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 
+from evaldocket.stats.graded import Graded
 from evaldocket.stats.rates import rate
 from evaldocket.stats.sheet import Floats, Ints
-from evaldocket.stats.suspects import Graded
 
 _WORDS = 20_000
 

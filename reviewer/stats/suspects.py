@@ -7,22 +7,12 @@ import os
 import pickle
 import subprocess
 import sys
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from evaldocket.stats.graded import Graded
 
 if TYPE_CHECKING:
     from evaldocket.stats.grader_models import ErrorModel
-
-
-class Graded(NamedTuple):
-    """What may tell of one grade, without its label."""
-
-    id: int
-    text: str
-    reason: str
-    verdict: str
-    slices: dict[str, str]
-    lengths: tuple[int, ...]  # Of the output, and of a pair's second.
-    others: dict[str, str]  # Other graders' verdicts.
 
 
 class Suspects:

@@ -12,7 +12,8 @@ from scipy.stats import ttest_1samp
 from evaldocket import Docket, DocketError
 from evaldocket.review.answers import ReviewQueue
 from evaldocket.review.review_session import ReviewSession
-from evaldocket.stats.suspects import Graded, Suspects, SuspectsApart
+from evaldocket.stats.graded import Graded
+from evaldocket.stats.suspects import Suspects, SuspectsApart
 
 
 @pytest.fixture
