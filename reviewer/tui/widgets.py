@@ -221,7 +221,7 @@ class Pane(ScrollingWidget):
     def rows_needed(self, width: int, most: int) -> int:
         """To show all of it and its title, at this width."""
         lines = (line for section in self._sections for line in section(max(width - self._pointing, 12)))
-        return 1 + sum(1 for _ in islice(lines, most))
+        return 1 + sum(1 for _ in islice(lines, max(most, 0)))
 
     def seek(self, sought: Callable[[Line], bool], *, onward: bool = False) -> None:
         """Scroll to the first such line, or the next below those in view; to the end where there is none."""

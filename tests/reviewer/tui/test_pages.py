@@ -163,6 +163,14 @@ async def test_the_page_is_there_in_an_opened_case_a_dispute_and_a_pair(opened, 
             assert app.app.screen.page.active
 
 
+@pytest.mark.parametrize("asked", ["Total?", {"scan": plain(RED)}], ids=["text", "page"])
+async def test_a_pair_can_be_answered_in_a_window_with_no_room_for_it(opened, add, votes, asked):
+    add(asked, versus={"output": "No total."})
+    async with opened(size=(20, 4)) as app:
+        await app.keys("+1")
+    assert len(votes()) == 1
+
+
 async def test_a_later_page_that_is_damaged_says_so_and_the_vote_still_counts(opened, add, votes):
     add({"scan": INVOICE.replace(b"7 0 R]", b"9 0 R]")})
     async with opened() as app:
