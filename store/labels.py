@@ -82,6 +82,7 @@ _TASKS = select(
     select(criteria.c.body).where(criteria.c.id == tasks.c.criterion_id).scalar_subquery(),
     func.coalesce(SOURCE_LABEL, tasks.c.inherited_label),
     select(_heir.c.output_id).where(_heir.c.source_id == tasks.c.output_id).exists(),
+    select(votes.c.id).where(votes.c.output_id == tasks.c.output_id, votes.c.act == RULE).exists().label("ruled"),
     *(tasks.c[name] for name in VoteSummary._fields),
 ).where(tasks.c.output_id.in_(_OUTPUTS))
 _HEIRS = select(tasks.c.output_id).where(tasks.c.source_id.in_(_OUTPUTS)).order_by(*tasks.primary_key).with_for_update()
@@ -96,13 +97,14 @@ def settle(db: Connection, output_ids: Collection[int]) -> None:
     given = defaultdict(list)
     for output_id, criterion_id, *facts in db.execute(_ANSWERS, scope):
         given[output_id, criterion_id].append(Given(*facts))
-    history = {row.id: row for row in db.execute(_RULINGS, scope)}
+    found = db.execute(_TASKS, scope).all()
+    history = {row.id: row for row in db.execute(_RULINGS, scope)} if any(row.ruled for row in found) else {}
     rulings = {
         (history[n].output_id, history[n].criterion_id): Given(n, history[n].verdict)
         for n in rulings_that_stand((row.id, row.act, row.about_id) for row in history.values())
     }
     changed, sources = [], set()
-    for output_id, criterion_id, needed, asked, inherited, has_heirs, *was in db.execute(_TASKS, scope):
+    for output_id, criterion_id, needed, asked, inherited, has_heirs, _, *was in found:
         key = (output_id, criterion_id)
         if (now := standing(read_criterion(asked).answers, given[key], needed, rulings.get(key), inherited)) != tuple(
             was

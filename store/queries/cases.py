@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Table, bindparam, func, select
+from sqlalchemy import Connection, Table, bindparam, exists, func, select
 
 from evaldocket.rubrics.checks.findings import SEVERITIES, Finding, stopped
 from evaldocket.rubrics.criteria import Criterion
@@ -174,6 +174,9 @@ _RECORDS = select(bodies.c.output_id, bodies.c.record).where(_of(bodies))
 _CASES = _RECORDS.add_columns(
     runs.c.name, runs.c.id, outputs.c.family_id, outputs.c.purged, outputs.c.split, bodies.c.repaired
 ).select_from(bodies.join(outputs).join(runs))
+# Most outputs have no row in these. Asking along with the record spares a round trip for each.
+_SELDOM = (findings, gold_edits, tags, notes, votes)
+_CASES = _CASES.add_columns(*(exists().where(table.c.output_id == outputs.c.id) for table in _SELDOM))
 _GOLD_EDITS = select(gold_edits).where(_of(gold_edits)).order_by(gold_edits.c.id)
 _SLICES = select(slices.c.output_id, slices.c.name, slices.c.value).where(_of(slices))
 _TAGS = select(tags.c.output_id, tags.c.reviewer, tags.c.tag).where(_of(tags)).order_by(tags.c.tag)
@@ -217,25 +220,28 @@ _HISTORY = (
 
 def load(db: Connection, output_ids: list[int], *, earlier: bool = True) -> list[Case]:
     """These outputs, in the order given."""
-    scope, found = {"ids": output_ids}, findings_of(db, output_ids)
+    scope = {"ids": output_ids}
+    rows = db.execute(_CASES, scope).all()
+    having = {table for place, table in enumerate(_SELDOM, -len(_SELDOM)) if any(row[place] for row in rows)}
+    found = findings_of(db, output_ids) if findings in having else defaultdict(list)
     sealed = () if splits.is_unsealed(db) else splits.SEALED
     loaded = {}
-    for n, body, run, run_id, family, purged, split, repaired in db.execute(_CASES, scope):
+    for n, body, run, run_id, family, purged, split, repaired, *_ in rows:
         record = Record.from_body(unpack(body))
         loaded[n] = Case(n, run, run_id, family, record, found[n], bool(purged), split, sealed=split in sealed)
         loaded[n].repaired = unpack(repaired) if repaired else record.repaired
     if loaded.keys() != set(output_ids):
         raise DeletedError
-    for row in db.execute(_GOLD_EDITS, scope):
+    for row in db.execute(_GOLD_EDITS, scope) if gold_edits in having else ():
         loaded[row.output_id].gold_edits.append(GoldEdit(row.reviewer, row.time, unpack(row.before), unpack(row.after)))
     for n, name, value in db.execute(_SLICES, scope):
         if name not in loaded[n].record.hidden:  # Those serve figures and filters, and are not shown with a case.
             loaded[n].slices[name] = value
-    for n, reviewer, tag in db.execute(_TAGS, scope):
+    for n, reviewer, tag in db.execute(_TAGS, scope) if tags in having else ():
         loaded[n].tags.append((reviewer, tag))
-    for note in map(Written._make, db.execute(_NOTES, scope)):
+    for note in map(Written._make, db.execute(_NOTES, scope) if notes in having else ()):
         loaded[note.output_id].notes.append(note)
-    for question in _questions(db, scope, found):
+    for question in _questions(db, scope, found, voted=votes in having):
         case = loaded[question.key.output_id]
         case.questions.append(replace(question, grades=[]) if case.sealed else question)
     for case in loaded.values() if earlier else ():
@@ -259,7 +265,9 @@ def _turns_before(db: Connection, case: Case, conversation: str, sealed: Collect
     return [records[n] for n in ids]
 
 
-def _questions(db: Connection, scope: dict[str, list[int]], found: dict[int, list[Finding]]) -> list[Question]:
+def _questions(
+    db: Connection, scope: dict[str, list[int]], found: dict[int, list[Finding]], *, voted: bool
+) -> list[Question]:
     questions: dict[tuple[int, int], Question] = {}
     for row in db.execute(_TASKS, scope):
         key, criterion = TaskKey(row.output_id, row.criterion_id), read_criterion(row.body)
@@ -279,7 +287,7 @@ def _questions(db: Connection, scope: dict[str, list[int]], found: dict[int, lis
     for row in db.execute(_GRADES, scope):
         grade = Grade(row.grader, row.verdict, row.written, row.reason, unpack(row.extras) if row.extras else {})
         questions[row.output_id, row.criterion_id].grades.append(grade)
-    for output_id, criterion_id, is_current, set_aside, *facts in db.execute(_HISTORY, scope):
+    for output_id, criterion_id, is_current, set_aside, *facts in db.execute(_HISTORY, scope) if voted else ():
         task, event = questions[output_id, criterion_id], Event(*facts)
         task.history.append(event)
         if set_aside:

@@ -208,25 +208,34 @@ class Queue:
         for run_id in self._run_ids:
             while True:
                 with self.store.read() as db:
-                    pool = self._plan(db, run_id).next_pool(db)
-                if pool is None:
-                    break
-                if served := self._serve(pool.head, pool.id):
+                    if (pool := self._plan(db, run_id).next_pool(db)) is None or pool.head is None:
+                        break
+                    found = self._find(db, pool.head)
+                if served := self._offer(found, pool.id):
                     return served
                 pool.cursor, pool.stale = pool.cursor + 1, True  # Someone else came first.
         return None
 
     def _serve(self, output_id: int | None, pool_id: int | None = None) -> Served | None:
-        """The output's first question that is left. Their order is fixed, so it does not tell why the case came up."""
         if output_id is None:
             return None
+        with self.store.read() as db:
+            found = self._find(db, output_id)
+        return self._offer(found, pool_id)
+
+    def _find(self, db: Connection, output_id: int) -> tuple[Case, Plan] | None:
         try:
-            with self.store.read() as db:
-                (case,) = cases.load(db, [output_id])
-                plan = self._plan(db, case.run_id)
+            (case,) = cases.load(db, [output_id])
         except DeletedError:
+            return None
+        return case, self._plan(db, case.run_id)
+
+    def _offer(self, found: tuple[Case, Plan] | None, pool_id: int | None) -> Served | None:
+        """The output's first question that is left. Their order is fixed, so it does not tell why the case came up."""
+        if found is None:
             self._on_screen = None
             return None
+        case, plan = found
         scope = self.selection.criterion_ids
         left = [
             question
@@ -237,7 +246,7 @@ class Queue:
             if question.stratum_id in self._sought or not self._findings_only
         ]
         left = self._lease(case, left)
-        self._on_screen = output_id if left else None
+        self._on_screen = case.id if left else None
         return Served(case, left[0]) if left else None
 
     def _lease(self, case: Case, wanted: list[Question]) -> list[Question]:
