@@ -34,7 +34,7 @@ from evaldocket.stats.alt_test import EPSILON, AltTest, Contests
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.sampling import sample_of
 from evaldocket.stats.scores import level_of, suggested_threshold
-from evaldocket.stats.sheet import NONE, Ints, where
+from evaldocket.stats.sheet import NONE, Ints, distinct, where
 from evaldocket.store.database import Store
 from evaldocket.store.queries import counts, labels
 from evaldocket.store.queries.selection import Selection
@@ -301,7 +301,7 @@ def _row(
     counted = labelled.label != NONE
     if grader and figures and not figures.with_score:
         counted &= labelled.verdicts(grader) >= 0
-    families = len(np.unique(labelled.family[counted]))
+    families = distinct(labelled.family[counted])
     return Row(*about, rate, figures, level=level, stand_in=stand_in, families=families)
 
 

@@ -1,10 +1,10 @@
 """Agreement as text: a sentence, the figures, the confusion matrix and the slices."""
 
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from evaldocket.reports.agreement import FEWEST_TO_RANK, AgreementResult, Row, Subject, leading, led_by
 from evaldocket.reports.holdout import draw_examples, draw_holdout
-from evaldocket.reports.pass_rates import CriterionRates
 from evaldocket.rubrics.criteria import ABSTAIN, ERROR, FAIL
 from evaldocket.rubrics.kinds import MULTI, NUMBER, PAIR
 from evaldocket.stats.agreement import Agreement
@@ -32,6 +32,9 @@ from evaldocket.text import (
     width_of,
     with_interval,
 )
+
+if TYPE_CHECKING:  # It loads the readers of rubrics, which `agreement` has no use for.
+    from evaldocket.reports.pass_rates import CriterionRates
 
 NAMES = {"spearman": "Spearman", "mae": "mean error", "auc": "AUC"}
 _MEANINGS = {
@@ -113,7 +116,7 @@ def draw_pairs(page: Page, figures: dict[str, Estimate]) -> None:
         )
 
 
-def means_in_words(judged: CriterionRates) -> list[str]:
+def means_in_words(judged: "CriterionRates") -> list[str]:
     """A sentence for each grader that gives scores."""
     said = []
     for name, each in judged.graders.items():
@@ -126,7 +129,7 @@ def means_in_words(judged: CriterionRates) -> list[str]:
     return said
 
 
-def level_in_words(judged: CriterionRates) -> str:
+def level_in_words(judged: "CriterionRates") -> str:
     if (level := judged.level) is None:
         return "`evaldocket agreement` says how often each option is chosen."
     name = "The win rate of {a} against {b}".format_map(judged.sides) if judged.sides else "The mean"

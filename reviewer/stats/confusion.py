@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -89,8 +88,24 @@ class Confusion:
 
     def figure(self, statistic: Callable[[Cells], float], floor: float = 0.0) -> Estimate:
         """Moves each rate to its limits in turn, and adds the statistic's falls, and its rises, in quadrature."""
+        value = min(1.0, statistic(_cells(self.share.value, _mean(self.passed), _mean(self.others))))
+        falls, rises = [], []
+        for tables in self._moves:
+            changes = [0.0]
+            for cells in tables:
+                try:
+                    changes.append(statistic(cells) - value)
+                except ZeroDivisionError:
+                    continue
+            falls.append(min(changes))
+            rises.append(max(changes))
+        fall, rise = (max(math.hypot(*each[:-1]), abs(each[-1])) for each in (falls, rises))
+        return Estimate(value, max(floor, value - fall), min(1.0, value + rise))
+
+    @cached_property
+    def _moves(self) -> list[list[Cells]]:
+        """For each rate, the tables with it at its limits; and last, those with both sides moved."""
         s, a, b = self.share.value, _mean(self.passed), _mean(self.others)
-        value = min(1.0, statistic(_cells(s, a, b)))
         moves = [
             # A side with no outputs has no rate, and gets some when the share moves: try both extremes.
             [
@@ -105,16 +120,7 @@ class Confusion:
         # In a ratio, one rate's move can do nothing until the other's has moved too: with no true negative in the
         # sample, TNR is 0 whatever the false positives. So both sides are also moved at once, each part of its way.
         both = [_cells(s, *moved) for moved in product(_part_way(self.passed), _part_way(self.others))]
-        falls, rises = [], []
-        for tables in [*moves, both]:
-            changes = [0.0]
-            for cells in tables:
-                with suppress(ZeroDivisionError):
-                    changes.append(statistic(cells) - value)
-            falls.append(min(changes))
-            rises.append(max(changes))
-        fall, rise = (max(math.hypot(*each[:-1]), abs(each[-1])) for each in (falls, rises))
-        return Estimate(value, max(floor, value - fall), min(1.0, value + rise))
+        return [*moves, both]
 
 
 def _cells(s: float, a: float, b: float) -> Cells:

@@ -9,7 +9,20 @@ import numpy as np
 from evaldocket.rubrics.criteria import FAIL, PASS, fold
 from evaldocket.stats.estimate import Estimate
 from evaldocket.stats.rates import Rate, dense, rate
-from evaldocket.stats.sheet import ABSTAINED, ERRED, NONE, Floats, Ints, Mask, Sheet, holding, pieces, present, tally
+from evaldocket.stats.sheet import (
+    ABSTAINED,
+    ERRED,
+    NONE,
+    Floats,
+    Ints,
+    Mask,
+    Sheet,
+    distinct,
+    holding,
+    pieces,
+    present,
+    tally,
+)
 
 NO_LABELS = "no labels yet"
 
@@ -44,7 +57,7 @@ class Sample:
         """The estimated share of these outputs that have the outcome."""
         rows = np.flatnonzero(among & self.used)
         family, outcomes = self.sheet.family[rows], outcome[rows]
-        having = (len(np.unique(family[some])) for some in (outcomes > 0, outcomes < 1))
+        having = (distinct(family[some]) for some in (outcomes > 0, outcomes < 1))
         found = rate(family, outcomes, self.weight_of(rows)).allowing_for_rare(*having)
         return found.allowing_for(self._deferred(among))
 

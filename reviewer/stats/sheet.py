@@ -91,6 +91,11 @@ def present(keys: Ints) -> list[int]:
     return [int(key) for key in np.flatnonzero(tally(keys))]
 
 
+def distinct(keys: Ints) -> int:
+    """How many different ones there are. `np.unique` takes several times as long."""
+    return int(np.count_nonzero(np.diff(np.sort(keys)))) + bool(len(keys))
+
+
 def where(mask: Mask) -> Ints:
     """`np.flatnonzero`, in four bytes for each."""
     rows, at = np.empty(np.count_nonzero(mask), np.int32), 0
