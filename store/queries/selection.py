@@ -72,7 +72,7 @@ from evaldocket.store.models import (
 from evaldocket.store.names import find_slice, in_slice, own_key
 from evaldocket.store.queries import cases
 from evaldocket.store.splits import HELD
-from evaldocket.store.words import words
+from evaldocket.store.words import Phrase, spaced, words, words_of
 
 # Filters on a time or a latency. Their indexes go block by block, so that matches come nearly in the order of ids.
 
@@ -210,6 +210,8 @@ def contradicts(criteria: dict[int, Criterion]) -> ColumnElement[bool]:
 # The keys that are likely to match the fewest come first.
 _DRIVERS = ("id", "family", "tag", "is", "code", "wrong", "label", None, "severity", "grade")
 _LAST_ID = 2**31 - 1
+_COUNTED_TOGETHER = 2**17
+_MISSES = 5  # Records that are read in vain before the index is asked.
 _OF_FINDINGS = ("code", "severity", "owner", "wrong")
 _OF_GRADERS = ("grader", "agrees", "differs")
 _FINDING_STATES = ("failure", "invalid", "confirmed", "undecided")
@@ -245,6 +247,11 @@ class Selection:
         self._gathered = searches - {self._walked}
         self._ranged = self._walked >= 0 and ranked[self._walked].key in RANGED and ranked[self._walked]
         own = {term: own_key(db, term) for term in chosen.terms}
+        starred = {place for place in searches if ranked[place].value.endswith("*")}
+        self._beginning = Phrase(ranked[self._walked].value) if self._walked in starred else None
+        # With no list to walk, ids that are all left out are passed over by counting them, which is far quicker.
+        sliced = {n for n, t in enumerate(ranked) if t.key == "origin" or not (t.key in (None, *KEYS) or own[t])}
+        self._counted = [self._lists[place][1] for place in (searches - starred) | sliced if self._walked < 0]
         self.by_notes = NOTE in own.values()
         voted = any(key == BY and not term.negated for term, key in own.items()) or "labelled" in chosen.values("is")
         self.settled_too = chosen.about_votes or voted  # A queue then serves what others have answered, too.
@@ -313,20 +320,44 @@ class Selection:
         return (walked.distinct() if once else walked).where(*self.holds(column, skip={self._walked, *self._gathered}))
 
     def page(self, db: Connection, size: int, *, after: int = 0, before: int | None = None) -> list[int]:
-        """The matches next to an id, in the order imported. Lists are gathered for a widening stretch of ids."""
+        """The matches next to an id, in the order imported."""
         self._hide_unfinished(db)
         if self._ranged and not self._gathered:
             conditions = [condition(self._ranged), *self.holds(outputs.c.id, skip={self._walked})]
             return page(db, conditions, size, after, before)
-        reach, end = _LAST_ID, before or _LAST_ID
-        if self._gathered:
-            reach, end = 4 * size, min(end, (db.scalar(select(func.max(outputs.c.id))) or 0) + 1)
-        while True:
-            span = (after, min(after + reach, end)) if before is None else (max(end - reach, 0), end)
-            found = self._first(db, size, *span, backwards=before is not None)
-            if len(found) == size or span == (after, end):
-                return found
-            reach *= 8
+        if any(_only_origin(db, origin.lower()) for origin in self.filter.values("origin", negated=True)):
+            return []
+        if self._beginning and not self._gathered and (found := self._read(db, self._beginning, size, after, before)):
+            return found
+        if not (self._gathered or self._counted):
+            return self._first(db, size, after, before or _LAST_ID, backwards=before is not None)
+        found, end = [], min(before or _LAST_ID, (db.scalar(select(func.max(outputs.c.id))) or 0) + 1)
+        widest = _COUNTED_TOGETHER if self._counted else _LAST_ID
+        for span in _stretches(after, end, 4 * size, widest, backwards=before is not None):
+            if not any(_fills(db, ids, *span) for ids in self._counted):
+                found += self._first(db, size - len(found), *span, backwards=before is not None)
+                if len(found) == size:
+                    break
+        return sorted(found)
+
+    def _read(self, db: Connection, phrase: Phrase, size: int, after: int, before: int | None) -> list[int]:
+        """A page from the nearest records themselves, if most of them match. Otherwise nothing.
+
+        For a beginning, SQLite's index first merges the lists of all words that have it, however small the page.
+        """
+        last = before and min(before - 1, db.scalar(select(func.max(outputs.c.id))) or 0)
+        near = outputs.c.id.between(*((last - 2 * size + 1, last) if last else (after + 1, after + 2 * size)))
+        rows = select(outputs.c.id).where(near, outputs.c.id > after, outputs.c.id < (before or _LAST_ID))
+        rows = rows.where(outputs.c.purged.is_(None), *self.holds(outputs.c.id, skip={self._walked}))
+        ids = sorted(db.scalars(rows), reverse=before is not None)
+        if len(ids) < size or len(ids := cases.within_budget(db, ids)) < size:
+            return []
+        found, records = list[int](), cases.records_of(db, ids)
+        for read, n in enumerate(ids):
+            if len(found) == size or read > 2 * len(found) + _MISSES:
+                break
+            found += [n] * (phrase.sought in spaced(words_of(records[n])))
+        return sorted(found) if len(found) == size else []
 
     def _first(self, db: Connection, size: int, after: int, before: int, *, backwards: bool) -> list[int]:
         """Repeats are dropped here. Asked for distinct ids, SQLite would sort every match of several codes."""
@@ -520,6 +551,26 @@ class Selection:
 def select_from(store: Store, text: str, *, counting: bool = False) -> Selection:
     with store.read() as db:
         return Selection(db, Filter.parse(text), counting=counting)
+
+
+def _stretches(after: int, before: int, reach: int, widest: int, *, backwards: bool) -> Iterator[tuple[int, int]]:
+    """The ids between two, as ever wider stretches. Each is given by the ids on either side of it."""
+    while before - after > 1:
+        reach = min(reach, widest, before - after - 1)
+        yield (before - reach - 1, before) if backwards else (after, after + reach + 1)
+        after, before = (after, before - reach) if backwards else (after + reach, before)
+        reach *= 8
+
+
+def _fills(db: Connection, ids: Select[Any], after: int, before: int) -> bool:
+    """Whether a list that repeats no id has every one between these two."""
+    column = ids.subquery().c[0]
+    return db.scalar(select(func.count()).where(column > after, column < before)) == before - after - 1
+
+
+def _only_origin(db: Connection, origin: str) -> bool:
+    """Every output has one, even once it is purged."""
+    return not any(db.scalar(in_slice("origin", other).limit(1)) for other in ORIGINS if other != origin)
 
 
 def _for_lists(table: Table) -> ColumnElement[bool]:

@@ -53,6 +53,7 @@ PICKS = {
     "grader:judge -grade:pass": "34",
     "criterion:finding:PARSE_ERROR": "4",
     "origin:production": "1",
+    "-origin:unknown": "1",
     "family:f": "12",
     'locale:"de DE"': "1",
     "slices.label:odd": "2",
@@ -138,3 +139,25 @@ def test_pages_of_a_range_cross_the_blocks_of_its_index(store):
                 assert selection.page(db, 3, after=edge) == [n for n in ids if n > edge][:3]
                 assert selection.page(db, 3, before=edge + 1) == [n for n in ids if n <= edge][-3:]
             assert selection.page(db, 1, before=2**31 - 1) == ids[-1:]
+
+
+def test_pages_in_either_direction_are_those_of_a_plain_scan(store, monkeypatch):
+    monkeypatch.setattr("evaldocket.store.queries.selection._COUNTED_TOGETHER", 30)
+    odd = {1, 21, 22, 50, 51, 133, 200}  # Among them the ends of the store, and those of stretches.
+    records = [
+        {"input": f"{'other' if n in odd else f'usual word{n}'} n{n}", "output": ".", "slices": {"all": "x"}}
+        | ({"origin": "expert"} if n in odd else {"slices": {"all": "x", "shop": "a"}})
+        for n in range(1, 201)
+    ]
+    fill(store, records, rubric=None)
+    usual = set(range(1, 201)) - odd
+    expected = dict.fromkeys(("-usual", "-shop:a", "-shop:*", "-origin:unknown", "-word*", "oth*", "n* -shop:a"), odd)
+    expected |= dict.fromkeys(("word*", '"usual wor"*', "-origin:expert", "-other", "n* shop:a"), usual)
+    expected |= {"-all:x": set(), "-usual -n21": odd - {21}, "word1*": {n for n in usual if str(n)[0] == "1"}}
+    with store.read() as db:
+        for text, ids in expected.items():
+            selection = Selection(db, Filter.parse(text))
+            for edge in (1, 20, 21, 99, 197, 200, 2**31 - 1):
+                assert selection.page(db, 5, before=edge) == sorted(n for n in ids if n < edge)[-5:], text
+            for edge in (0, 1, 20, 21, 99, 197, 200):
+                assert selection.page(db, 5, after=edge) == sorted(n for n in ids if n > edge)[:5], text
