@@ -53,7 +53,7 @@ class Turns:
         own = self._new[n][1].facts["evidence"]
         return _evidence(own, self._cases[n]) if n in self._cases else own
 
-    def families(self, may_change: Callable[[int], bool] | None = None) -> list[int]:
+    def families(self, may_change: Callable[[int], bool] | None = None) -> list[families.Assigned]:
         """Of the new outputs, in their order."""
         members, links = [], []
         for n, (item, checked) in self._new.items():
@@ -61,7 +61,9 @@ class Turns:
                 key = self._cases.get(n) or digest(["opening", conversation])
                 links.append((n, key, conversation))
             members.append((n, key if conversation else item.case_digest, checked.family))
-        return families.assign(self._db, [*members, *links], may_change)[: len(members)]
+        found = zip(self._new, families.assign(self._db, [*members, *links], may_change), strict=False)
+        # A turn is not known by its input, so it counts as a repeat in any case.
+        return [each._replace(repeats=True) if n in self._joining else each for n, each in found]
 
     def settle(self) -> None:
         if not self._turns:
@@ -69,7 +71,7 @@ class Turns:
         families.move(self._db, self._moving)
         for n, record in cases.records_of(self._db, self._cases.keys() - self._new.keys()).items():
             changed = {"case_digest": self._cases[n], "evidence": _evidence(record.evidence(), self._cases[n])}
-            self._db.execute(update(outputs).where(outputs.c.id == n).values(changed))
+            self._db.execute(update(outputs).where(outputs.c.id == n).values(changed | {"repeats": True}))
             families.adopt(self._db, n, {self._cases[n]})
 
     def _place(self) -> None:

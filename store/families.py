@@ -1,6 +1,7 @@
 """Families: cases joined by a shared name, an identical input, or a shrink."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from sqlalchemy import Connection, Integer, bindparam, delete, func, select, update
 
@@ -17,9 +18,14 @@ class OlderDataError(Exception):
     """A write that may be taken back would change what was there before it."""
 
 
+class Assigned(NamedTuple):
+    family_id: int
+    repeats: bool  # Its case was known already.
+
+
 def assign(
     db: Connection, members: Sequence[tuple[int, bytes, str | None]], may_change: Callable[[int], bool] | None = None
-) -> list[int]:
+) -> list[Assigned]:
     """The family of each new (output id, case digest, family name). One that links two families joins them.
 
     Raises OlderDataError if a stored family would be joined or grow by a case or a name, unless it `may_change`.
@@ -37,7 +43,9 @@ def assign(
             family = joined[family]
         return family
 
+    repeats = []
     for output_id, digest, name in members:
+        repeats.append(digest in known)
         family = known.setdefault(digest, known.get(name, output_id) if name else output_id)
         if name and (one := root(known.setdefault(name, family))) != (other := root(family)):
             joined[max(one, other)] = min(one, other)
@@ -49,7 +57,7 @@ def assign(
         _join(db, root(family), family)
     insert_rows(db, cases, [{"digest": key, "family_id": n} for key, n in added if isinstance(key, bytes)])
     insert_rows(db, family_names, [{"name": key, "family_id": n} for key, n in added if isinstance(key, str)])
-    return [root(known[digest]) for _, digest, _ in members]
+    return [Assigned(root(known[digest]), again) for (_, digest, _), again in zip(members, repeats, strict=True)]
 
 
 def _restore_names(db: Connection, names: set[str | None]) -> None:
@@ -80,7 +88,8 @@ def move(db: Connection, beside: Mapping[int, int]) -> None:
     moves = [{"output": n, "to": -n if n in with_split else family[other]} for n, other in moving.items()]
     if not moves:
         return
-    db.execute(update(outputs).where(outputs.c.id == bindparam("output")).values(family_id=bindparam("to")), moves)
+    each = update(outputs).where(outputs.c.id == bindparam("output"))
+    db.execute(each.values(family_id=bindparam("to"), repeats=True), moves)  # Its input may be forgotten below.
     _forget(db, list(moving))
     for n in with_split:
         its_split = db.execute(select(family_splits).where(family_splits.c.family_id == family[n]))

@@ -357,14 +357,15 @@ def _add_outputs(
     named = select(runs.c.name, runs.c.id).where(runs.c.name.in_({item.run for item, _ in fresh}))
     run_ids, first = dict(db.execute(named).all()), first_id or journal.take_ids(db, outputs, len(fresh))
     numbered = [(n, item, checked) for n, (item, checked) in enumerate(fresh, first)]
-    family_ids = (turns := conversations.Turns(db, numbered)).families(may_change)
-    members = [(run_ids[item.run], family) for (item, _), family in zip(fresh, family_ids, strict=True)]
+    assigned = (turns := conversations.Turns(db, numbered)).families(may_change)
+    members = [(run_ids[item.run], each.family_id) for (item, _), each in zip(fresh, assigned, strict=True)]
     set_ids = stored_rows.set_ids(db, [checked.fields for _, checked in fresh])
     shape_ids = shapes.ids_for(db, [checked.shape for _, checked in fresh])
     placed, rows = {}, list[OutputRow]()
-    for (n, item, checked), (run_id, family_id), split, set_id, shape_id in zip(
-        numbered, members, splits.for_new_outputs(db, members, first), set_ids, shape_ids, strict=True
+    for (n, item, checked), (family_id, repeats), split, set_id, shape_id in zip(
+        numbered, assigned, splits.for_new_outputs(db, members, first), set_ids, shape_ids, strict=True
     ):
+        run_id = run_ids[item.run]
         placed[item.identity] = Placed(
             id=n, run_id=run_id, import_id=import_id, position=checked.facts["position"], findings=checked.findings
         )
@@ -381,6 +382,7 @@ def _add_outputs(
                 "split": split,
                 "field_set_id": set_id,
                 "shape_id": shape_id,
+                "repeats": repeats or None,
                 **checked.facts,
                 "evidence": turns.evidence_of(n),
             }

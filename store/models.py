@@ -360,6 +360,7 @@ class Output(Row, table=True):
         index_where("outputs_with_gold", "field_set_id IS NOT NULL", "id"),
         range_index("outputs_by_moment", "moment"),
         range_index("outputs_by_latency", "latency_us"),
+        flag_index("outputs_repeating", "repeats", "family_id"),
         flag_index("outputs_cold", "cold", "id"),
         flag_index("outputs_repaired", "repaired_valid", "id"),
         flag_index("outputs_invalid_request", "invalid_request", "id"),
@@ -391,6 +392,7 @@ class Output(Row, table=True):
     tokens_in: int | None = Field(sa_type=BigInteger)
     tokens_out: int | None = Field(sa_type=BigInteger)
     shape_id: int | None  # 0 where it did not parse. None where an earlier format stored it, until it is worked out.
+    repeats: bool | None  # Its input may have come before. Of any two outputs for one input, at least one has this.
 
 
 class Body(Row, table=True):

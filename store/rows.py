@@ -24,6 +24,7 @@ class OutputRow(OutputFacts):
     split: str | None
     field_set_id: int | None
     shape_id: int | None
+    repeats: bool | None
 
 
 class BodyRow(TypedDict):

@@ -87,6 +87,17 @@ def test_its_store_opens_or_restores_and_prints_all_that_it_did(cli, release, ol
                 assert lost(list(map(json.loads, printed["stdout"].split("\n")[:-1])), now.rows) == [], printed["args"]
 
 
+@each_release
+def test_the_migration_marks_all_outputs_for_an_input_but_the_first(old_store):
+    with closing(sqlite3.connect(old_store)) as db, db:
+        db.execute("UPDATE outputs SET case_digest = (SELECT case_digest FROM outputs WHERE id = 1) WHERE id = 2")
+    Store.open(old_store).close()
+    seen = set()
+    for row in tables_of(old_store)["outputs"]:
+        assert bool(row["repeats"]) == (row["case_digest"] in seen)
+        seen.add(row["case_digest"])
+
+
 def test_the_migration_only_adds(old_store):
     before = tables_of(old_store)
     with Store.open(old_store) as store:

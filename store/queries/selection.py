@@ -211,6 +211,7 @@ def contradicts(criteria: dict[int, Criterion]) -> ColumnElement[bool]:
 _DRIVERS = ("id", "family", "tag", "is", "code", "wrong", "label", None, "severity", "grade")
 _LAST_ID = 2**31 - 1
 _COUNTED_TOGETHER = 2**17
+_FEW_TWINS = 5000
 _MISSES = 5  # Records that are read in vain before the index is asked.
 _OF_FINDINGS = ("code", "severity", "owner", "wrong")
 _OF_GRADERS = ("grader", "agrees", "differs")
@@ -465,7 +466,8 @@ class Selection:
                 return select(outputs.c.id).where(condition(term))
             case "twin":
                 own = outputs.alias()
-                return select(own.c.id).where(Selection(db, Filter.parse(value)).twins_of(own).exists())
+                has_one = Selection(db, Filter.parse(value)).twins_of(own).exists()
+                return select(own.c.id).where(*_among_repeats(db, own.c.id), has_one)
             case "tag":
                 return select(tags.c.output_id).where((tags.c.tag == value.lower()) | (value == ANY))
             case "split":
@@ -566,6 +568,15 @@ def _fills(db: Connection, ids: Select[Any], after: int, before: int) -> bool:
     """Whether a list that repeats no id has every one between these two."""
     column = ids.subquery().c[0]
     return db.scalar(select(func.count()).where(column > after, column < before)) == before - after - 1
+
+
+def _among_repeats(db: Connection, output_id: ColumnElement[int]) -> list[ColumnElement[bool]]:
+    """Holds for every output that has a twin. Where many may have one, it is quicker to try each in turn."""
+    repeating, kin = outputs.alias(), outputs.alias()
+    if db.scalar(select(repeating.c.family_id).where(repeating.c.repeats).offset(_FEW_TWINS).limit(1)):
+        return []
+    ids = select(kin.c.id).where(kin.c.family_id.in_(select(repeating.c.family_id).where(repeating.c.repeats)))
+    return [] if db.scalar(ids.offset(_FEW_TWINS).limit(1)) else [output_id.in_(ids)]
 
 
 def _only_origin(db: Connection, origin: str) -> bool:

@@ -4,6 +4,8 @@ from hypothesis import strategies as st
 
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter, FilterError, Term
+from evaldocket.store.catalog import find_run
+from evaldocket.store.erase.deletion import delete_run
 from evaldocket.store.queries import cases
 from evaldocket.store.queries.selection import Selection, select_from
 from tests.support import fill, queue_for, refund
@@ -161,3 +163,21 @@ def test_pages_in_either_direction_are_those_of_a_plain_scan(store, monkeypatch)
                 assert selection.page(db, 5, before=edge) == sorted(n for n in ids if n < edge)[-5:], text
             for edge in (0, 1, 20, 21, 99, 197, 200):
                 assert selection.page(db, 5, after=edge) == sorted(n for n in ids if n > edge)[:5], text
+
+
+@pytest.mark.parametrize("few", [0, 5000])
+def test_twins_are_found_within_a_batch_across_runs_and_once_the_first_is_deleted(store, monkeypatch, few):
+    monkeypatch.setattr("evaldocket.store.queries.selection._FEW_TWINS", few)
+    for run, inputs in {"one": "abc", "two": "bddc", "three": "ce"}.items():
+        records = [{"id": f"{run}{n}", "input": each, "output": "."} for n, each in enumerate(inputs)]
+        fill(store, records, run, rubric=None)
+
+    def found(text):
+        with store.read() as db:
+            return [case.record.id for case in cases.load(db, Selection(db, Filter.parse(text)).page(db, 50))]
+
+    assert found("twin:run:two") == ["one1", "one2", "two1", "two2", "three0"]
+    assert found("-twin:origin:unknown") == ["one0", "three1"]
+    with store.write() as db:
+        delete_run(db, find_run(db, "one"))
+    assert found("twin:origin:unknown") == ["two1", "two2", "two3", "three0"]

@@ -154,6 +154,17 @@ def _add_alerts() -> None:
     )
 
 
+def _add_repeats() -> None:
+    op.add_column("outputs", sa.Column("repeats", sa.Boolean()))
+    op.execute(
+        "UPDATE outputs SET repeats = TRUE WHERE id IN ("
+        "SELECT id FROM outputs EXCEPT SELECT min(id) FROM outputs GROUP BY case_digest "
+        "UNION SELECT output_id FROM slices WHERE name = 'conversation_id')"
+    )
+    where: dict[str, Any] = {"sqlite_where": sa.text("repeats = 1"), "postgresql_where": sa.text("repeats")}
+    op.create_index("outputs_repeating", "outputs", ["family_id"], **where)
+
+
 def upgrade() -> None:
     op.execute("ALTER TABLE tasks RENAME COLUMN bequeathed TO inherited_label")
 
@@ -198,3 +209,4 @@ def upgrade() -> None:
     _add_tombstones(op.get_bind())
     _add_streams()
     _add_alerts()
+    _add_repeats()
