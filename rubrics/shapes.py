@@ -21,7 +21,7 @@ EXTRA, VALUE = "extra", "value"
 PARSED, KEY, OBJECT = "parsed", "key", "object"
 UNNAMED = "unnamed"  # The object at this pointer has keys that are not listed.
 _NUMBERS = frozenset((int, float, bool))
-_DEEPEST, _MOST_FIELDS, _MOST_VALUES, _LONGEST_KEY, _MOST_ITEMS = 5, 200, 50, 100, 1000
+_DEEPEST, MOST_FIELDS, _MOST_VALUES, _LONGEST_KEY, _MOST_ITEMS = 5, 200, 50, 100, 1000
 
 
 def text_of(marks: Iterable[str]) -> str:
@@ -62,7 +62,7 @@ class Shaper:
 
     def __init__(self, description: dict[str, Json]) -> None:
         self.ignored, self._schema = ignored_in(description), description.get("output_schema")
-        self.has_schema = self._schema is not None
+        self.has_schema, self._is_full = self._schema is not None, False
 
     def shape(self, record: Record) -> str:
         """Empty where the output did not parse or, without a schema, is no JSON object."""
@@ -80,7 +80,7 @@ class Shaper:
         if self.has_schema:
             self._mark(self._fields[0], value, marks)
         elif isinstance(value, dict):
-            self._list("", [value], marks, _MOST_FIELDS)
+            self._list("", [value], marks, MOST_FIELDS)
         else:
             return ""
         return text_of(marks)
@@ -88,6 +88,11 @@ class Shaper:
     @property
     def fields(self) -> list[str]:
         return [each.place for each in self._fields if each.place]
+
+    @property
+    def leaves_fields_out(self) -> bool:
+        """The schema has more fields than a shape may hold."""
+        return bool(self._fields) and self._is_full
 
     @property
     def enums(self) -> dict[str, list[str]]:
@@ -100,7 +105,10 @@ class Shaper:
         found: list[tuple[_Field, Place]] = [(_Field(""), ())]
 
         def added(place: str, path: Place) -> _Field | None:
-            if len(found) > _MOST_FIELDS or len(path) > _DEEPEST or is_ignored(place, self.ignored):
+            if len(path) > _DEEPEST or is_ignored(place, self.ignored):
+                return None
+            if len(found) > MOST_FIELDS:
+                self._is_full = True
                 return None
             found.append((_Field(place), path))
             return found[-1][0]
@@ -186,6 +194,14 @@ def _absence(value: Json) -> str | None:
     return NULL if value is None else EMPTY if type(value) in (list, dict) and not value else None
 
 
+def has_too_many_keys(shape: str) -> bool:
+    """Without a schema, an object whose keys would pass the limit has none of them listed."""
+    if f"\n{UNNAMED} " not in shape:
+        return False
+    marks = marks_in(shape)
+    return any(mark.startswith(f"{UNNAMED} ") and OBJECT + mark[len(UNNAMED) :] not in marks for mark in marks)
+
+
 def usual_keys(shapes: Mapping[str, int]) -> frozenset[str]:
     """From how many outputs have each shape: the keys that are the system's own, and no one output's text."""
     counts = Counter[str]()
@@ -193,7 +209,7 @@ def usual_keys(shapes: Mapping[str, int]) -> frozenset[str]:
         counts.update({mark[len(KEY) + 1 :]: count for mark in marks_in(shape) if mark.startswith(f"{KEY} ")})
     fewest = max(sum(shapes.values()) / 20, 2)
     ranked = sorted(counts, key=lambda place: (-counts[place], place))
-    return frozenset(place for place in ranked[:_MOST_FIELDS] if counts[place] >= fewest)
+    return frozenset(place for place in ranked[:MOST_FIELDS] if counts[place] >= fewest)
 
 
 def against(shape: str, usual: frozenset[str]) -> frozenset[str]:

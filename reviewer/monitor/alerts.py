@@ -12,6 +12,7 @@ from evaldocket.monitor.signals import FAIL, Kind, Signal
 from evaldocket.results import Hidden, IfSet, Model, Result, Slice
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter, Term, slice_key
+from evaldocket.rubrics.shapes import MOST_FIELDS
 from evaldocket.rubrics.wording import plural
 from evaldocket.stats.detector import FEWEST, Count
 from evaldocket.stats.estimate import Estimate
@@ -56,6 +57,7 @@ class AlertsResult(Result):
     signals: int
     alerts: list[Alert]
     too_little_history: list[str]  # The streams or runs in which no rate can raise an alert yet.
+    too_many_fields: IfSet[list[str] | None] = None  # Those that have fields which are not watched.
 
     @property
     def status(self) -> int:
@@ -81,6 +83,7 @@ def evaluate(store: Store, run: str | None = None) -> AlertsResult:
         signals=sum(len(each.watched) for each in replays),
         alerts=in_order(alert for each in replays for alert in each.alerts.values()),
         too_little_history=[each.scope for each in replays if not each.has_history],
+        too_many_fields=[each.scope for each in replays if each.too_many_fields] or None,
     )
 
 
@@ -231,6 +234,13 @@ def _sentence(raised: Raised, before: Estimate, after: Estimate) -> str:
     return f"{title} {way}{was} to {share(after.value)} since {since}{where}."
 
 
+def not_all_watched(scope: str) -> str:
+    return (
+        f"{scope} has more than {MOST_FIELDS} fields, so not all of them are watched. To choose which are, give the "
+        "rubric an output_schema, and list the others under alerts: {ignore: [...]}."
+    )
+
+
 def draw_alerts(page: Page, found: AlertsResult, store: str | None = None) -> None:
     count, several = sum(each.state == "open" for each in found.alerts), len({each.run for each in found.alerts}) > 1
     if count:
@@ -240,6 +250,8 @@ def draw_alerts(page: Page, found: AlertsResult, store: str | None = None) -> No
     for name in found.too_little_history:
         needs = f'a day of records that have a "time", and at least {FEWEST} of them'
         page.say(f"{name} has too little history to tell a change: that takes {needs}.", "warning")
+    for name in found.too_many_fields or ():
+        page.say(not_all_watched(name), "warning")
     for alert in found.alerts:
         page.add([])
         state = alert.state + f" by {alert.by}" * bool(alert.by) + f", in {alert.run}" * several

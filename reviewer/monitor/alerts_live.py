@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from evaldocket.flags import review_command
-from evaldocket.monitor.alerts import in_order, raise_silence_alert
+from evaldocket.monitor.alerts import in_order, not_all_watched, raise_silence_alert
 from evaldocket.monitor.alerts_replay import Replay
 from evaldocket.monitor.notify import Notifier
 from evaldocket.store import alerts, hours
@@ -38,8 +38,11 @@ class Alerting:
         with self._store.read() as db:
             stamp = hours.latest_stamp(db)
         if stamp != self._stamp:
+            said = self._replay.too_many_fields
             self._replay.evaluate()
             self._stamp = stamp
+            if self._replay.too_many_fields and not said:
+                self._warn(not_all_watched(self._stream))
         with self._store.read() as db:
             new = in_order(each for each in alerts.listed(db, self._stream) if each.id not in self._told)
         self._due = time.monotonic() + max(_EVERY, min((time.monotonic() - started) / _SHARE, 60))

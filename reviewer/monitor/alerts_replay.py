@@ -94,6 +94,7 @@ class Replay:
         self.points: dict[Signal, list[Point]] | None = defaultdict(list) if charted else None
         self.watched: dict[Signal, Watched] = {}  # By the latest rubric.
         self.has_history = False
+        self.too_many_fields = False  # In its latest run, for all to be watched.
         self._checkpoint, self._plans = _Checkpoint(), dict[object, Plan]()
 
     def evaluate(self) -> None:
@@ -124,7 +125,7 @@ class Replay:
             start = _Checkpoint()
         trackers, rows = _copied(start.trackers), hours.since(db, plans, start.hour)
         until = min(rows[-1].hour if rows else 0, int(time.time() // HOUR)) - _LATE
-        kept, reached = start, dict[str, Watched]()
+        kept, reached, self.too_many_fields = start, dict[str, Watched](), False
         self._stored = defaultdict[Signal, list[tuple[Raised, str]]](list)
         for alert in sorted(self.alerts.values(), key=lambda alert: alert.body["raised"]):
             self._stored[(read := Raised.read(alert.body)).signal].append((read, alert.id))
@@ -133,6 +134,7 @@ class Replay:
                 kept = _Checkpoint(row.hour, stamp, _basis(plans, None), _copied(trackers))
             plan = plans[row.run_id]
             watched = plan.watched(counts)
+            self.too_many_fields |= row.run_id == rows[-1].run_id and plan.leaves_fields_out(counts)
             for each in watched:
                 k, n = counts.of(each)
                 if n:

@@ -46,10 +46,6 @@ class Chart(NamedTuple):
             return min([*values, 0.99]), 1.0
         return 0.0, max([*values, 0.01])
 
-    def height(self, value: float) -> float:
-        low, high = self.scale
-        return (value - low) / (high - low)
-
     def is_beyond(self, period: Period) -> bool:
         if period.rate is None or period.threshold is None:
             return False
@@ -77,9 +73,10 @@ def charts_for(store: Store, card: ReportResult) -> Charts | None:
         return None
     first, last = (end(each.points[at].time for each in found) for end, at in ((min, 0), (max, -1)))
     period = card.period or ("hour" if last - first < _HOURLY * PERIODS["hour"] else "day")
-    numbers = range(number_of(first, period), number_of(last, period) + 1)[-_MOST_POINTS:]
-    charts = [_chart(each, scope, period, numbers) for each in found]
-    return Charts(f"Over time: all of {scope}, by {period}", charts)
+    numbers = range(number_of(first, period), number_of(last, period) + 1)
+    charts = [_chart(each, scope, period, numbers[-_MOST_POINTS:]) for each in found]
+    part = "all" if len(numbers) <= _MOST_POINTS else f"the last {_MOST_POINTS} {period}s"
+    return Charts(f"Over time: {part} of {scope}, by {period}", charts)
 
 
 def _worth_showing(every: list[Series]) -> list[Series]:
@@ -134,7 +131,7 @@ def _draw_charts(page: Page, found: Charts) -> None:
         page.add([(f"{'':{name_width}}{_ends(periods)}{'last':>8}{'threshold':>11}", "dim")])
     for chart in quiet[:LISTED]:
         chart = chart._replace(periods=_spread(chart.periods, room))
-        bars = [_bar(chart, each) for each in chart.periods]
+        bars = _bars(chart)
         figures = [(share(chart.latest.rate).rjust(8), "strong"), (share(chart.latest.threshold).rjust(11), "dim")]
         page.add([(fit(chart.title, name_width - 1) + " ", "plain"), *bars, *figures], chart.filter)
     if len(quiet) > LISTED:
@@ -153,10 +150,19 @@ def _ends(periods: Sequence[Period]) -> str:
     return first + " " * gap + last if gap > 0 else fit(f"to {last}", len(periods))
 
 
-def _bar(chart: Chart, period: Period) -> tuple[str, str]:
-    if period.rate is None:
-        return " ", "plain"
-    return _BARS[round(chart.height(period.rate) * (len(_BARS) - 1))], "error" if chart.is_beyond(period) else "key"
+def _level(value: float, scale: tuple[float, float], levels: int) -> int:
+    low, high = scale
+    return round((value - low) / (high - low) * (levels - 1))
+
+
+def _bars(chart: Chart) -> Line:
+    scale = chart.scale
+    return [
+        (" ", "plain")
+        if each.rate is None
+        else (_BARS[_level(each.rate, scale, len(_BARS))], "error" if chart.is_beyond(each) else "key")
+        for each in chart.periods
+    ]
 
 
 def _draw_tall(page: Page, chart: Chart) -> None:
@@ -166,13 +172,13 @@ def _draw_tall(page: Page, chart: Chart) -> None:
         chart.filter,
     )
 
+    scale = chart.scale
+
     def row_of(value: float | None) -> int | None:
-        return None if value is None else round(chart.height(value) * (_TALL - 1))
+        return None if value is None else _level(value, scale, _TALL)
 
     for row in reversed(range(_TALL)):
-        line: Line = [
-            ({0: share(chart.scale[0]), _TALL - 1: share(chart.scale[1])}.get(row, "").rjust(6) + " │", "dim")
-        ]
+        line: Line = [({0: share(scale[0]), _TALL - 1: share(scale[1])}.get(row, "").rjust(6) + " │", "dim")]
         for each in chart.periods:
             on_threshold = ("┄" if row_of(each.threshold) == row else " ", "dim")
             line.append(

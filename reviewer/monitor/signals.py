@@ -20,7 +20,7 @@ Kind = Literal[
 ]  # fmt: skip
 RISE, FALL, FAIL = "rise", "fall", "fail"
 _OF_STOPS = {"REFUSAL": "refusal", "TRUNCATED": "truncated"}
-_MOST_GOLD_FIELDS = 200
+_TOO_WIDE = "too wide"  # Among the counts of an hour in which outputs or their gold had more fields than are watched.
 
 
 class Signal(NamedTuple):
@@ -106,9 +106,14 @@ class Plan:
                 for key, value in values.items():
                     k[key] += alike * value / sizes[among]
         of_gold = sorted((each for each in n if each.startswith("accuracy\t")), key=lambda each: (-n[each], each))
-        kept = sorted(n.keys() - of_gold[_MOST_GOLD_FIELDS:])
+        if dropped := of_gold[shapes.MOST_FIELDS :]:
+            n[_TOO_WIDE] = n[dropped[0]]
+        kept = {each: n[each] for each in sorted(n.keys() - dropped)}
         counted = {key: round(value, 6) for key, value in k.items() if value and ("\t" not in key or key in kept)}
-        return Counts(self.basis, {each: n[each] for each in kept}, counted, max(o.moment for o in outputs), critical)
+        return Counts(self.basis, kept, counted, max(o.moment for o in outputs), critical)
+
+    def leaves_fields_out(self, counts: Counts) -> bool:
+        return _TOO_WIDE in counts.n or self.shaper.leaves_fields_out
 
     def _ignores(self, pointer: str | None) -> bool:
         return pointer is not None and shapes.is_ignored(pointer, self.shaper.ignored)
@@ -177,6 +182,8 @@ class Plan:
         for code, _ in outcome.findings:
             found.get(self._among(code), {})[f"code {code}"] = 1
         if shape:
+            if shapes.has_too_many_keys(shape):
+                found[_TOO_WIDE] = {}
             for mark in shapes.against(shape, self._usual):
                 found.setdefault(self._enums.get(mark, "parsed"), {})[mark] = 1
         own = [(f"accuracy\t{field}", wrong) for field, wrong in outcome.fields if not self._ignores(field)]

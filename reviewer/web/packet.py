@@ -25,6 +25,7 @@ from evaldocket.rubrics.criteria import CANT_TELL
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.sanitize import sanitize
 from evaldocket.rubrics.values import Json, as_text, dumps
+from evaldocket.rubrics.wording import plural
 from evaldocket.store import attachments
 from evaldocket.store.database import Store
 from evaldocket.store.queries.cases import Case, Question
@@ -150,6 +151,11 @@ def write_packet(context: Context, asked: exporter.ExportRequest) -> int:
         raise DocketError("A packet is a web page: give --out FILE.html. For a workbook, use `export sheet --count`.")
     with exporter.packing(context, asked) as contents, writing(asked.out) as file:
         file.write(page_of(contents, context.store))
+    if wide := sum(len(fields_of(case.record.output, None)) > _MOST_FIELDS for case, _ in contents.cases):
+        context.warn(
+            f'"Check each field" is left out for {plural(wide, "case")} with over {_MOST_FIELDS} fields. '
+            "In the app, G goes through any number."
+        )
     context.warn(f"Send {asked.out}. When its answers come back, `evaldocket import` takes that file.")
     return len(contents.cases)
 
