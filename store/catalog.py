@@ -2,11 +2,12 @@
 
 import re
 import time
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import ColumnElement, Connection, Table, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, insert, select, update
 
 from evaldocket.rubrics.checks.findings import Property
 from evaldocket.rubrics.criteria import Criterion, name_key
@@ -47,21 +48,40 @@ class Run:
     checks_digest: str | None
 
 
+_HIDDEN_TOO = select(
+    *runs.c["id", "name", "created", "rechecking", "closed", "stream", "importing", "rubric_id"],
+    *rubrics.c["name", "digest", "checks_digest"],
+)
+_HIDDEN_TOO = _HIDDEN_TOO.outerjoin(rubrics).order_by(runs.c.id.desc())
+_SHOWN = _HIDDEN_TOO.where(runs.c.importing.is_(None))
+_NAMED = _SHOWN.where(runs.c.name == bindparam("name"))
+
+
 def list_runs(db: Connection, *, hidden: bool = False) -> list[Run]:
     """Every run, the newest first. One that an import may yet take back is `hidden`."""
-    own = runs.c["id", "name", "created", "rechecking", "closed", "stream", "importing", "rubric_id"]
-    named = select(*own, rubrics.c.name, rubrics.c.digest, rubrics.c.checks_digest).outerjoin(rubrics)
-    rows = db.execute((named if hidden else named.where(runs.c.importing.is_(None))).order_by(runs.c.id.desc()))
-    return [Run(*list(row)) for row in rows]
+    return [Run(*row) for row in db.execute(_HIDDEN_TOO if hidden else _SHOWN)]
+
+
+def run_named(db: Connection, name: str | None) -> Run | None:
+    """With no name, the newest. It reads no other run, and a stream may have thousands."""
+    if name and not name.isprintable():  # A NUL, or half a surrogate pair, cannot be sent to every database.
+        return next((run for run in list_runs(db) if run.name == name), None)
+    row = db.execute(_SHOWN.limit(1) if name is None else _NAMED, {"name": name}).first()
+    return Run(*row) if row else None
+
+
+def checks_digests(db: Connection, run_ids: Collection[int]) -> dict[int, str | None]:
+    rows = select(runs.c.id, rubrics.c.checks_digest).outerjoin(rubrics).where(runs.c.id.in_(run_ids))
+    return dict(db.execute(rows).all())
 
 
 def find_runs(db: Connection, name: str | None) -> list[Run]:
     """The named run, or every day of the named stream, the latest first. With no name, the newest run."""
+    if run := run_named(db, name):
+        return [run]
     known = list_runs(db)
     if not known:
         raise DocketError("The store holds no run yet. Add one with `evaldocket import FILE`.")
-    if run := next((each for each in known if name in (None, each.name)), None):
-        return [run]
     if days := [each for each in known if each.stream == name]:
         return sorted(days, key=lambda day: day.name, reverse=True)
     raise DocketError(f'There is no run "{name}". The newest are: {", ".join(names_of(known)[:10])}.')

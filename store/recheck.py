@@ -188,7 +188,6 @@ def recheck(
         db.execute(update(runs).where(runs.c.id == run.id).values(rechecking=False))
         shapes.drop_unused(db)
         db.execute(delete(settings).where(settings.c.name == _CHANGED.format(run.id)))
-    store.catch_up()
     with store.read() as db:
         labels = (
             select(func.count())

@@ -17,8 +17,10 @@ from evaldocket.store.catalog import RunCriterion
 from evaldocket.store.columns import insert_rows
 from evaldocket.store.database import is_alone
 from evaldocket.store.labels import INHERITED, UPDATE_TASK, settle
-from evaldocket.store.models import criteria, findings, grades, outputs, second_opinions, strata, tasks
+from evaldocket.store.models import criteria, findings, grades, outputs, runs, second_opinions, strata, tasks
 from evaldocket.store.rows import FindingRow, TaskRow
+
+_TWO_RUNS = select(runs.c.id).limit(2)
 
 
 def label_sources(db: Connection, output_ids: list[int]) -> dict[int, dict[int, int]]:
@@ -26,8 +28,7 @@ def label_sources(db: Connection, output_ids: list[int]) -> dict[int, dict[int, 
 
     Two traces may end on the same words, so their steps, contexts and second outputs must be equal too.
     """
-    runs = {run.id: run for run in catalog.list_runs(db, hidden=True)}
-    if len(runs) == 1:
+    if len(db.execute(_TWO_RUNS).all()) == 1:
         return {}
     mine = select(outputs.c.family_id, outputs.c.content).where(outputs.c.id.in_(output_ids))
     alike, earlier = mine.distinct().subquery(), outputs.alias()
@@ -51,12 +52,15 @@ def label_sources(db: Connection, output_ids: list[int]) -> dict[int, dict[int, 
     found: dict[int, dict[int, int]] = defaultdict(dict)
     heirs = mine.add_columns(outputs.c.evidence, outputs.c.gold_key, outputs.c.id, outputs.c.run_id)
     by_gold = {n for n, criterion in catalog.all_criteria(db).items() if "gold" in criterion.shows} if offers else ()
-    for _, content, evidence, gold, output_id, run_id in db.execute(heirs) if offers else ():
+    taking = db.execute(heirs).all() if offers else []
+    run_ids = {row.run_id for row in taking} | {offer[1] for own in offers.values() for offer in own}
+    checks = catalog.checks_digests(db, run_ids) if offers else {}
+    for _, content, evidence, gold, output_id, run_id in taking:
         for other_gold, other_run, source_id, criterion_id, is_finding in offers.get((content, evidence), ()):
             if criterion_id in by_gold and other_gold != gold:
                 continue
             # "The check is wrong" says nothing about a check that has since been fixed.
-            if other_run < run_id and (not is_finding or runs[other_run].checks_digest == runs[run_id].checks_digest):
+            if other_run < run_id and (not is_finding or checks[other_run] == checks[run_id]):
                 found[output_id][criterion_id] = source_id
     return found
 

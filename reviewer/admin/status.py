@@ -1,6 +1,7 @@
 """What a store holds, what was done to it, and which of its runs are open."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from evaldocket.context import Context
@@ -100,8 +101,11 @@ def draw_status(page: Page, counted: StatusResult) -> None:
     for unfinished in counted.unfinished:
         page.say(unfinished, "warning")
     page.heading("Runs, the newest first")
-    for name in dict.fromkeys(run.stream or run.name for run in counted.runs):
-        own = sorted((run for run in counted.runs if (run.stream or run.name) == name), key=lambda run: run.name)
+    named = defaultdict(list)
+    for run in counted.runs:
+        named[run.stream or run.name].append(run)
+    for name, own in named.items():
+        own.sort(key=lambda run: run.name)
         first, last, closed = own[0], own[-1], sum(run.closed for run in own)
         said = [name, f"checked with {last.rubric}" if last.rubric else "not checked"]
         if last.stream:

@@ -78,6 +78,7 @@ def recheck(context: Context, rubric: Path, run: str | None, cluster: Cluster = 
             waiting_before=before,
             waiting=waiting,
         )
+    store.catch_up()  # Only now, since a block may hold hundreds of days, and would be made again for each.
 
 
 def recheck_run(

@@ -207,7 +207,7 @@ class Validator:
             run = self.runs[name] = RunSummary(name, RunCriteria(self.rubric, (), self.tallies))
             if self.store:
                 with self.store.read() as db:
-                    run.stored = next((each for each in catalog.list_runs(db) if each.name == name), None)
+                    run.stored = catalog.run_named(db, name)
                     if run.stored:
                         run.criteria = RunCriteria(self.rubric, catalog.criteria_of(db, run.stored.id), self.tallies)
         return self.runs[name]

@@ -170,8 +170,8 @@ class Intake:
         """A day that was begun under another rubric is checked again, so that each day has one."""
         wanted, unfit = {each.record.run for each in entries if each.record} - self.runs.keys(), {}
         with self.store.read() as db:
-            days = [run for run in catalog.list_runs(db) if run.name in wanted] if wanted else []
-        for run in days:
+            days = [run for name in wanted if name and (run := catalog.run_named(db, name))]
+        for run in sorted(days, key=lambda each: -each.id):
             if run.stream != self.stream:
                 unfit[run.name] = f'the run "{run.name}" was not made by this watch; give it another --run'
             elif self.rubric is None and run.rubric_id:

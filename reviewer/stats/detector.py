@@ -6,8 +6,7 @@ It is a mixture Shiryaev–Roberts detector over hours. Counts may be fractions,
 import copy
 import math
 from collections import deque
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 from evaldocket.stats.estimate import Estimate
@@ -59,6 +58,27 @@ class _Normal(NamedTuple):
     logs: list[tuple[float, float]]  # For each alternative: what each of k, and each of n, adds to its log ratio.
 
 
+class _Reference(NamedTuple):
+    """The days that say what is normal. A thin stream takes hundreds, so a new one is added without recounting them."""
+
+    days: tuple[list[_Hour], ...] = ()
+    totals: tuple[Count, ...] = ()
+    moves: tuple[tuple[float, float], ...] = ()  # From each day's rate to the next: a weight, and the weighted square.
+    cells: tuple[tuple[_Hour, ...], ...] = ((),) * 24  # By the hour of the day.
+    clock: tuple[Count, ...] = (Count(),) * 24  # Their totals.
+
+    def plus(self, day: list[_Hour]) -> "_Reference":
+        total, moves, cells, clock = _total(day), self.moves, list(self.cells), list(self.clock)
+        if self.totals:
+            weight = 1 / (1 / self.totals[-1].n + 1 / total.n)
+            moves += ((weight, weight * (self.totals[-1].rate - total.rate) ** 2),)
+        for entry in day:
+            at = entry[0] % 24
+            cells[at] += (entry,)
+            clock[at] = _total(cells[at])
+        return _Reference((*self.days, day), (*self.totals, total), moves, tuple(cells), tuple(clock))
+
+
 class Detector:
     """One signal. Give it the hours in order."""
 
@@ -69,7 +89,7 @@ class Detector:
         self._restart([])
 
     def _restart(self, reference: list[_Hour]) -> None:
-        self._days: tuple[list[_Hour], ...] = (reference,) if reference else ()
+        self._known = _Reference().plus(reference) if reference else _Reference()
         self._today: list[_Hour] = []
         self._acknowledged: Count | None = None
         self._since_high = Count()
@@ -137,19 +157,18 @@ class Detector:
                 return
             self._acknowledged = None
             self._fit()
-        if is_high and len(self._days) >= 7:  # Every weekday has been seen, so it may well be the start of a decay.
+        if is_high and len(self._known.days) >= 7:  # Every weekday has been seen, so a decay may well be starting.
             return
-        if len(self._days) < self.reference_days or self.reference.n < _LEVEL_FROM:
-            self._days += (day,)
+        if len(self._known.days) < self.reference_days or self.reference.n < _LEVEL_FROM:
+            self._known = self._known.plus(day)
             self._fit()
 
     def _fit(self) -> None:
-        days = [_total(day) for day in self._days]
-        self.reference = whole = Count.total(days)
+        self.reference = whole = Count.total(self._known.totals)
         self._normal: list[_Normal] = []
         if whole.n < FEWEST:
             return
-        wobble = _wobble(days, whole)
+        wobble = _wobble(self._known.moves, whole)
 
         def highest(level: Count) -> float:
             # Another level wobbles as much on the logit scale. A rare signal says little about that, so it is capped.
@@ -159,13 +178,15 @@ class Detector:
 
         self._highest = highest(whole)
         least = max(self._highest, highest(self._acknowledged) if self._acknowledged else 0)
-        cells: list[list[tuple[float, float]]] = [[] for _ in range(24)]
-        for hour, k, n in (entry for day in self._days for entry in day):
-            cells[hour % 24].append((k, n))
-        clock, usual = [Count.total(cell) for cell in cells], self._at(whole.rate, least)
+        clock, usual = self._known.clock, self._at(whole.rate, least)
+        if not 0 < whole.k < whole.n:  # No hour can be higher than the rest.
+            self._normal = [usual] * 24
+            return
+        wrapped = (*clock[-2:], *clock, *clock[:2])
         for hour, own in enumerate(clock):
-            around = Count.total(clock[(hour + step) % 24] for step in range(-2, 3))
-            if peaks := [each for each in (own, around) if each.n >= FEWEST and each.limits(3)[0] > whole.rate]:
+            around = Count.total(wrapped[hour : hour + 5])
+            higher = [each for each in (own, around) if each.n >= FEWEST and each.rate > whole.rate]
+            if peaks := [each for each in higher if each.limits(3)[0] > whole.rate]:
                 peak = max(peaks, key=lambda each: each.rate)
                 self._normal.append(self._at(peak.rate, highest(peak) + least - self._highest))
             else:
@@ -191,11 +212,11 @@ class Detector:
 
     def before(self, hour: int) -> Count:
         """The reference, less any of it that came after a change began."""
-        return _total([entry for day in self._days for entry in day if entry[0] < hour])
+        return _total([entry for day in self._known.days for entry in day if entry[0] < hour])
 
 
-def _total(hours: list[_Hour]) -> Count:
-    return Count.total(entry[1:] for entry in hours)
+def _total(hours: Iterable[_Hour]) -> Count:
+    return Count(*map(math.fsum, list(zip(*hours, strict=True))[1:]))
 
 
 def _variance(count: Count) -> float:
@@ -203,13 +224,12 @@ def _variance(count: Count) -> float:
     return p * (1 - p)
 
 
-def _wobble(days: list[Count], whole: Count) -> float:
+def _wobble(moves: Sequence[tuple[float, float]], whole: Count) -> float:
     """How far above its mean a normal day may lie. From one day to the next, so that a slow decay does not widen it."""
     variance, excess, weights = _variance(whole), 0.0, 0.0
-    for one, other in pairwise(days):
-        weight = 1 / (1 / one.n + 1 / other.n)
-        excess += weight * (one.rate - other.rate) ** 2 - variance
+    for weight, square in moves:
+        excess += square - variance
         weights += 2 * weight
-    seen, count = max(excess / weights, 0) if weights else 0, len(days) - 1
+    seen, count = max(excess / weights, 0) if weights else 0, len(moves)
     deviation = math.sqrt((count * seen + _WOBBLE_DAYS * (_WOBBLE * variance) ** 2) / (count + _WOBBLE_DAYS))
-    return (3 + 3 / len(days)) * deviation
+    return (3 + 3 / (count + 1)) * deviation

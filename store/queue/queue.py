@@ -12,7 +12,7 @@ from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.filters import Filter
 from evaldocket.rubrics.kinds import PAIR
 from evaldocket.rubrics.record import MAX_NAME
-from evaldocket.store import votes
+from evaldocket.store import catalog, votes
 from evaldocket.store.database import Store, StoreError
 from evaldocket.store.errors import DeletedError
 from evaldocket.store.models import answers, imports, journal, outputs, runs, strata, tasks
@@ -29,6 +29,9 @@ _LEASE_PATIENCE = 0.5  # A lease is a courtesy to others, and not worth a wait.
 _REPLAN_SECONDS = 60  # Others' votes and expired leases are noticed at least this often.
 _FEW = 1000  # A filter with fewer matches is faster as a list of them than as a condition on every task.
 
+_RUNS = served_strata(strata.c.run_id).distinct().order_by(strata.c.run_id.desc())
+_OPEN_TASK = select(tasks.c.position).where(tasks.c.stratum_id == strata.c.id, tasks.c.open).limit(1)
+_RUNS_WITH_WORK = _RUNS.where(_OPEN_TASK.scalar_subquery().is_not(None))  # As an EXISTS, PostgreSQL may scan all tasks.
 _STAMP = select(
     select(func.count()).where(imports.c.complete).scalar_subquery(),
     select(func.sum(runs.c.rubric_id)).where(~runs.c.rechecking).scalar_subquery(),
@@ -177,14 +180,19 @@ class Queue:
         if self._findings_only:
             self._in_scope.append(tasks.c.stratum_id.in_(self._sought))
         self._conditions = [*self.selection.holds(tasks.c.output_id), *self._in_scope]
+        # A stream has a run for each day, so those that can offer nothing are left out, and never planned.
+        offering = _RUNS if self.selection.settled_too else _RUNS_WITH_WORK
+        for name in self.filter.values("run"):
+            offering = offering.where(runs.c.id.in_([run.id for run in catalog.find_runs(db, name)]))
         if self.filter and len(few := self.selection.page(db, _FEW)) < _FEW:
             self._conditions = [tasks.c.output_id.in_(few), *self._conditions]
+            offering = offering.where(runs.c.id.in_(select(outputs.c.run_id).where(outputs.c.id.in_(few))))
         self._heads = Heads(
             self.reviewer, self._conditions, closed_too=self.selection.settled_too, as_if_answered=self.AS_IF_ANSWERED
         )
         self._lapsed = holds.lapsed(db, self._conditions)
         self._second_opinions = holds.second_opinions_for(db, self.reviewer, [*self._conditions, SERVED])
-        self._run_ids = list(db.scalars(served_strata(strata.c.run_id).distinct().order_by(strata.c.run_id.desc())))
+        self._run_ids = list(db.scalars(offering))
         self._plans: dict[int, Plan] = {}
         self._stamp = tuple(db.execute(_STAMP).one())
         self._replan_at = time.monotonic() + _REPLAN_SECONDS
