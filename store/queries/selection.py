@@ -328,37 +328,41 @@ class Selection:
             return page(db, conditions, size, after, before)
         if any(_only_origin(db, origin.lower()) for origin in self.filter.values("origin", negated=True)):
             return []
-        if self._beginning and not self._gathered and (found := self._read(db, self._beginning, size, after, before)):
-            return found
-        if not (self._gathered or self._counted):
-            return self._first(db, size, after, before or _LAST_ID, backwards=before is not None)
-        found, end = [], min(before or _LAST_ID, (db.scalar(select(func.max(outputs.c.id))) or 0) + 1)
+        backwards, found = before is not None, list[int]()
+        if not (self._gathered or self._counted or self._beginning):
+            return self._first(db, size, after, before or _LAST_ID, backwards=backwards)
+        end = min(before or _LAST_ID, (db.scalar(select(func.max(outputs.c.id))) or 0) + 1)
+        if self._beginning and not self._gathered:
+            read = self._read(db, self._beginning, size, after, end, backwards=backwards)
+            return self._first(db, size, after, end, backwards=backwards) if read is None else read
         widest = _COUNTED_TOGETHER if self._counted else _LAST_ID
-        for span in _stretches(after, end, 4 * size, widest, backwards=before is not None):
+        for span in _stretches(after, end, 4 * size, widest, backwards=backwards):
             if not any(_fills(db, ids, *span) for ids in self._counted):
-                found += self._first(db, size - len(found), *span, backwards=before is not None)
+                found += self._first(db, size - len(found), *span, backwards=backwards)
                 if len(found) == size:
                     break
         return sorted(found)
 
-    def _read(self, db: Connection, phrase: Phrase, size: int, after: int, before: int | None) -> list[int]:
-        """A page from the nearest records themselves, if most of them match. Otherwise nothing.
+    def _read(
+        self, db: Connection, phrase: Phrase, size: int, after: int, before: int, *, backwards: bool
+    ) -> list[int] | None:
+        """A page from the nearest records themselves. None where too few of them match to tell.
 
         For a beginning, SQLite's index first merges the lists of all words that have it, however small the page.
         """
-        last = before and min(before - 1, db.scalar(select(func.max(outputs.c.id))) or 0)
-        near = outputs.c.id.between(*((last - 2 * size + 1, last) if last else (after + 1, after + 2 * size)))
-        rows = select(outputs.c.id).where(near, outputs.c.id > after, outputs.c.id < (before or _LAST_ID))
-        rows = rows.where(outputs.c.purged.is_(None), *self.holds(outputs.c.id, skip={self._walked}))
-        ids = sorted(db.scalars(rows), reverse=before is not None)
-        if len(ids) < size or len(ids := cases.within_budget(db, ids)) < size:
-            return []
+        low, high = next(_stretches(after, before, 2 * size, _LAST_ID, backwards=backwards), (after, before))
+        rows = select(outputs.c.id).where(outputs.c.id > low, outputs.c.id < high, outputs.c.purged.is_(None))
+        ids = sorted(db.scalars(rows.where(*self.holds(outputs.c.id, skip={self._walked}))), reverse=backwards)
+        if ids and cases.within_budget(db, ids) != ids:
+            return None
         found, records = list[int](), cases.records_of(db, ids)
         for read, n in enumerate(ids):
-            if len(found) == size or read > 2 * len(found) + _MISSES:
-                break
+            if read > 2 * len(found) + _MISSES:
+                return None
             found += [n] * (phrase.sought in spaced(words_of(records[n])))
-        return sorted(found) if len(found) == size else []
+            if len(found) == size:
+                return sorted(found)
+        return sorted(found) if (low, high) == (after, before) else None
 
     def _first(self, db: Connection, size: int, after: int, before: int, *, backwards: bool) -> list[int]:
         """Repeats are dropped here. Asked for distinct ids, SQLite would sort every match of several codes."""
