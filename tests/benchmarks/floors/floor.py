@@ -22,7 +22,7 @@ class Vote(SQLModel, table=True):
 
 class Floor(App[None]):
     CSS = "Static { width: 1fr; height: 1fr; border: round $primary; }"
-    BINDINGS = (("1", "vote", "pass"), ("q", "quit", "quit"))
+    BINDINGS = (("1", "vote", "pass"), ("2", "vote", "fail"), ("q", "quit", "quit"))
 
     def __init__(self, cases: str, database: str) -> None:
         super().__init__()
