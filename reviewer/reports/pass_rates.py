@@ -32,7 +32,7 @@ from evaldocket.stats.sequential import Limits, Stratum, corrected, strata_of
 from evaldocket.stats.sheet import ABSTAINED, ERRED, NONE, Ints, Sheet
 from evaldocket.store import catalog, usage
 from evaldocket.store.catalog import Run, all_criteria
-from evaldocket.store.database import Connection, Store
+from evaldocket.store.database import Connection
 from evaldocket.store.names import graders_meant
 from evaldocket.store.queries import samples
 from evaldocket.store.queries.labels import all_scores
@@ -257,28 +257,6 @@ def _of_record(
 
 
 # Which of a run's gated criteria have labels enough, so that a reviewer can stop.
-
-
-def settled_in(store: Store, run: str) -> set[str]:
-    """It does not say on which side of the floor: that would sway the next votes."""
-    with store.read() as db:
-        run_id = catalog.find_run(db, run).id
-        gated = (catalog.rubric_description(db, run_id).get("gate") or {}).get("criteria") or {}
-        if not (floors := {name_key(name): floor for name, floor in gated.items()}):
-            return set()
-        # Only now, since most rubrics gate nothing and the first case must not wait for NumPy.
-        from evaldocket.reports.labels import Outputs
-        from evaldocket.stats.sampling import sample_of
-        from evaldocket.stats.sequential import limits_of, strata_of
-
-        found, whole = set(), Filter().plus("run", run).plus("is", "invalid-request", negated=True)
-        for outputs in Outputs.each(db, Selection(db, whole, counting=True)):
-            criterion, sheet = outputs.criterion, outputs.take(outputs.of_run(run_id))
-            if (floor := floors.get(name_key(criterion.id))) is not None and outputs.held[run_id].current:
-                strata = strata_of(sample_of(sheet, sheet.lead)) if criterion.passing else []
-                if strata and limits_of(strata).against(floor) is not None:
-                    found.add(criterion.id)
-        return found
 
 
 def refuse_other_checks(db: Connection, runs: Sequence[Run]) -> None:

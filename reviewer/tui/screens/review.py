@@ -9,6 +9,7 @@ from time import monotonic
 
 from textual import events
 
+from evaldocket.reports.settled import settled_in
 from evaldocket.review import case_text as words
 from evaldocket.review.answers import RENEW_SECONDS, Progress, ReviewQueue, Served, place_of
 from evaldocket.review.case_text import spoken
@@ -113,7 +114,7 @@ class ReadingScreen(GoldScreen):
 
 
 _RETRY_SECONDS = 1.0
-_GATE_REST = 0.3  # Seconds. The first look loads NumPy, which must not hold up the case that is being drawn.
+_GATE_REST = 0.3  # Seconds. The first look may load NumPy, which must not hold up the case that is being drawn.
 _PREPARED = 6  # The next case comes from one of several strata, so each one's is made ready.
 
 
@@ -206,8 +207,6 @@ class ReviewScreen(ReadingScreen):
         started, self._behind = monotonic(), False
 
         def settled() -> set[str]:
-            from evaldocket.reports.pass_rates import settled_in  # The first case must not wait for it.
-
             try:
                 return settled_in(self.work.store, run)
             except DocketError:  # The next vote says what is wrong with the store.
