@@ -10,6 +10,7 @@ from evaldocket.store.database import Store
 from evaldocket.store.models import attached, attachments, calls, outputs, runs
 
 _AT_ONCE = 2**23  # Bytes in one transaction, so that a vote does not wait.
+_NAMES = 5000  # In one statement. A batch of outputs may have more than a database takes.
 
 
 def add(store: Store, names: Iterable[str], content_of: Callable[[str], bytes]) -> None:
@@ -54,8 +55,9 @@ def unlink(db: Connection, output_ids: Collection[int]) -> None:
 def drop_unused(db: Connection, among: Collection[str] | None = None) -> None:
     """A call that a run has yet to make keeps its own."""
     used = select(attached.c.name).where(attached.c.name == attachments.c.name).exists()
-    which = [] if among is None else [attachments.c.name.in_(among)]
-    if unused := set(db.scalars(select(attachments.c.name).where(~used, *which))):
+    rows, names = select(attachments.c.name).where(~used), list(among or ())
+    pages = (rows.where(attachments.c.name.in_(names[n : n + _NAMES])) for n in range(0, len(names), _NAMES))
+    if unused := {name for page in ([rows] if among is None else pages) for name in db.scalars(page)}:
         for request in db.scalars(select(calls.c.request), execution_options={"yield_per": 100}):
             unused -= set(NAME.findall(bytes(request).decode(errors="replace")))
     for name in unused:

@@ -1,4 +1,4 @@
-"""Very many fields and days: a limit that is met is said, and the queue reads no day that it does not need."""
+"""Very many fields, files and days: a limit that is met is said, and the queue reads no day that it does not need."""
 
 import json
 from datetime import date, timedelta
@@ -8,6 +8,7 @@ from sqlalchemy import event
 
 from evaldocket import Docket
 from evaldocket.events import Notice
+from evaldocket.store import attachments
 
 
 @pytest.fixture
@@ -76,3 +77,13 @@ def test_the_queue_plans_no_day_that_has_nothing_for_it(docket, store, tmp_path,
     event.listen(store.engine, "before_cursor_execute", lambda *each: statements.append(each[2]))
     assert docket.next("me", filter=chosen).id == "c0"
     assert sum("strata.inherited" in each for each in statements) == 1
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+def test_more_attachments_can_be_let_go_at_once_than_a_statement_has_variables(store):
+    names = [f"{n:064x}.png" for n in range(66_000)]
+    attachments.add(store, [names[0], names[-1], "other.png"], str.encode)
+    with store.write() as db:
+        attachments.drop_unused(db, names)
+        assert [attachments.content(db, each) for each in (names[0], names[-1])] == [None, None]
+        assert attachments.content(db, "other.png")
