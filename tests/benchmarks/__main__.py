@@ -21,6 +21,7 @@ BENCHMARKS = (
     "shrinking",
     "crashes",
     "watching",
+    "growth",
     "estimates",
     "kinds",
     "learning",
