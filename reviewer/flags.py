@@ -7,10 +7,7 @@ from inspect import Parameter, signature
 from os import PathLike
 from pathlib import Path
 from types import UnionType
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeAlias, Union, get_args, get_origin
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, Union, get_args, get_origin
 
 
 @dataclass(frozen=True)
@@ -112,7 +109,9 @@ AlsoGrader = Annotated[TargetLike | None, Flag("Also follow a failed criterion, 
 Map = Annotated[Names | dict[str, str], Flag("Feed a field from a column. Repeatable.", "FIELD=COLUMN")]
 Redact = Annotated[Names, Flag("Replace email, phone, card, iban, ip, secret or re:PATTERN. Repeatable.", "KIND")]
 Attach = Annotated[Names, Flag("This column holds the paths of images or PDFs. Repeatable.", "COLUMN")]
-Cluster = Annotated[Union[str, "Executor", None], Flag("Check on the Dask cluster with this scheduler.", "ADDRESS")]
+Cluster = Annotated[
+    str | Any | None, Flag("Check on the Dask cluster with this scheduler.", "ADDRESS")
+]  # Or an executor.
 FilesFrom = Annotated[
     PathName | None, Flag("Where attachments lie. Default: beside the file that names them.", "FOLDER")
 ]

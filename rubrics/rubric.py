@@ -55,6 +55,12 @@ class Rubric:
         self.digest = digest(self.description()).hex()
         self.checks_digest = digest(self._what_decides_findings()).hex()
 
+    @property
+    def schemas(self) -> tuple[tuple[str, Json], ...]:
+        """Each field of a record that it has a schema for."""
+        named = {"input": self.input_schema, "output": self.output_schema, "gold": self.output_schema}
+        return tuple((field, schema) for field, schema in named.items() if schema is not None)
+
     def check(self, record: Record) -> list[Finding]:
         """The output's findings, layer by layer. Never raises, and never changes the record."""
         return self._checks.run(record).findings

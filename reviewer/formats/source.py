@@ -16,7 +16,7 @@ import webencodings
 
 from evaldocket.rubrics.errors import DocketError
 from evaldocket.rubrics.record import Record
-from evaldocket.rubrics.values import MAX_RECORD_BYTES
+from evaldocket.rubrics.values import MAX_RECORD_BYTES, Json
 
 CHUNK = 2**16
 TOO_LARGE = f"this record is over the limit of {MAX_RECORD_BYTES // 2**20} MiB; shorten it or remove it"
@@ -34,6 +34,7 @@ class ReadOptions:
     thresholds: tuple[str, ...] = ()  # [CRITERION=]NUMBER, as typed.
     sheet: str | None = None
     growing: bool = False  # More is to come, so a field that no record has yet is no fault of the whole file.
+    schemas: tuple[tuple[str, Json], ...] = ()  # By field. They say what a null in one of Parquet's structs means.
     private: bool = False  # Its text is yet to be redacted, and must reach no disk.
 
     def scratch(self) -> IO[bytes]:

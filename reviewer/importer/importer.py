@@ -156,6 +156,7 @@ def import_outputs(context: Context, request: ImportRequest) -> ImportResult:
         request.encoding,
         thresholds=tuple(request.threshold),
         sheet=request.sheet,
+        schemas=rubric.schemas if rubric else (),
         private=bool(request.redact or (rubric and rubric.redact)),
         required=("output",) if request.attach else REQUIRED,  # The attachment may be all of the input.
     )
@@ -353,7 +354,8 @@ def draw_imported(page: Page, done: ImportResult) -> None:
         steps = beside and f", with {beside},"
         page.add([(f"Added {counts}{steps} to {runs}." + f" {checked}" * bool(done.outputs), "plain")])
     else:
-        page.add([(f"Nothing new: {runs} already has all of {plural(done.records, 'record')}.", "plain")])
+        has = "have" if done.runs[1:] else "has"
+        page.add([(f"Nothing new: {runs} already {has} all of {plural(done.records, 'record')}.", "plain")])
 
 
 def _draw_preview(page: Page, formats: dict[str, str], preview: Preview) -> None:

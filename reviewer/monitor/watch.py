@@ -179,7 +179,8 @@ class _Watch:
         self.receiver: Receiver | None = None
         self.grading: Grading | None = None
         self.is_new, self.expired = False, 0
-        self.options = replace(request.options, private=intake.redactor is not None, growing=True)
+        schemas = intake.rubric.schemas if intake.rubric else ()
+        self.options = replace(request.options, private=intake.redactor is not None, growing=True, schemas=schemas)
         self.traces = traces.Traces(intake, self.options, notices.warn)
         with self.store.write() as db:
             self.port = _Source(db, self.stream, traces.SOURCE, digest(traces.SOURCE))

@@ -50,7 +50,13 @@ def reading(maps: tuple[str, ...], encoding: str, attach: Sequence[str]) -> Read
     return ReadOptions(None, maps, encoding, required=() if attach else ("input",))
 
 
-def from_file(path: Path, options: ReadOptions, attached: Attachments, folder: Path | None = None) -> Inputs:
+def from_file(
+    path: Path,
+    options: ReadOptions,
+    attached: Attachments,
+    folder: Path | None = None,
+    warn: Callable[[str], object] = lambda said: None,
+) -> Inputs:
     """The whole file is checked here, before a call is paid for or a store is made."""
 
     def entries() -> Iterator[tuple[str, Entry]]:
@@ -78,9 +84,12 @@ def from_file(path: Path, options: ReadOptions, attached: Attachments, folder: P
         if faults := faults or list(attached.faults()) or lacking:
             raise DocketError("\n".join([*faults[:LISTED], "Nothing was run."]))
 
-    content = hashlib.sha256()
+    content, unknown = hashlib.sha256(), dict[str, None]()
     for request in requests():
         content.update(digest(request.body()))
+        unknown |= dict.fromkeys(request.extras) if len(unknown) < LISTED else {}
+    if unknown:
+        warn(f"Reviewers will see these unknown keys: {', '.join(unknown)}. Remove any that holds an earlier answer.")
     return Inputs({"file": content.hexdigest()[:16]}, requests, attached.content)
 
 
@@ -226,7 +235,7 @@ def make_run(context: Context, asked: RunRequest) -> RunResult | SweepResult:
     ):
         reference = Reference(gives_gold, free_text=rubric.output_schema is None) if gives_gold else None
         source = (
-            from_file(asked.inputs, options, attached, asked.files_from)
+            from_file(asked.inputs, options, attached, asked.files_from, context.warn)
             if asked.inputs
             else _inputs(context, asked, rubric)
         )

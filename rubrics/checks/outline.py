@@ -1,6 +1,6 @@
 """What a schema says about one place in a value. It guides cuts and draws; validation has the last word."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import unquote
 
 from evaldocket.rubrics.values import MISSING, Json, at, steps, walk
@@ -23,6 +23,14 @@ class Outline:
         for step in path:
             found = [each for node, base in found for each in self._opened(_inside(node, step), base, set())]
         return [node for node, _ in found]
+
+    def requires_even_null(self, path: Sequence[str | int]) -> bool:
+        """Whether the field at this path must be there, and may be null."""
+        required = any(path[-1] in node.get("required", ()) for node in self.at(path[:-1]))
+        return required and any(
+            "null" in types_of(node) or None in node.get("enum", ()) or node.get("const", MISSING) is None
+            for node in self.at(path)
+        )
 
     def referred(self, reference: str, base: Json) -> tuple[Json, Json]:
         """What a `$ref` leads to, and the document that it is in."""

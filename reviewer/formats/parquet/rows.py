@@ -18,7 +18,8 @@ from evaldocket.formats.json_text import parse, quoted
 from evaldocket.formats.mapping import FieldMap
 from evaldocket.formats.parquet.values import NOT_UTF8, Values, is_bytes, is_image, is_list
 from evaldocket.formats.source import CHUNK, MAX_MEMBER_BYTES, TOO_LARGE, Source
-from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.checks.outline import Outline
+from evaldocket.rubrics.errors import Place, RecordError
 from evaldocket.rubrics.values import MAX_RECORD_BYTES, Json, dumps, walk
 
 _ROWS, _BYTES = 1000, 2**22  # In a batch.
@@ -51,6 +52,10 @@ class Table:
         self._keys = self._keys_of([*self._ranges, *self._columns, *self._partition])
         self._fields = {column: field for field, column in self._maps.items()}
         self._opened_by_map = {n for n in self._keys for path in self._fields if path.startswith(f"{n}.")}
+        # In an export of ours, a null is always an absent field.
+        schemas = () if JSON_CELLS in schema.names else source.options.schemas
+        places = {field: name for name, field in self._keys.items()} | self._maps
+        self._outlines = [(places[field], Outline(each)) for field, each in schemas if field in places]
         self.paths = {*self._keys, *(path for each in schema for path in _paths(each.name, each.type))}
         self.images = [each.name for each in schema if is_image(_item(each.type))]
         self._binary = [each.name for each in schema if is_bytes(_item(each.type))]
@@ -171,7 +176,8 @@ class Table:
 
     def _values(self, name: str, array: Any, before: int) -> list[Json]:
         said = f"Nulls in the structs of {quoted(name)} were read as absent fields. Store it as JSON text to keep them."
-        convert = Values(str if self._field(name) in _RAW else _decoded, partial(self._source.note, said))
+        decode = str if self._field(name) in _RAW else _decoded
+        convert = Values(decode, partial(self._keeps_null, name), partial(self._source.note, said))
         try:
             values = convert.of(array)
         except (RecordError, UnicodeDecodeError) as error:
@@ -182,6 +188,16 @@ class Table:
         if name in self._binary and name not in self.images and any(map(_is_attachment, walk(values))):
             self.images.append(name)
         return values
+
+    def _keeps_null(self, column: str, path: Place) -> bool:
+        """Where a schema requires a field and lets it be null, reading it as absent would make up a failure."""
+        for place, outline in self._outlines:
+            if f"{place}.".startswith(f"{column}."):
+                above = [0 if s.removeprefix("-").isdecimal() else s for s in place[len(column) :].split(".")[1:]]
+                inside = path[len(above) :]
+                if inside and list(path[: len(above)]) == above and outline.requires_even_null(inside):
+                    return True
+        return False
 
     def _field(self, name: str) -> str:
         return self._fields.get(name) or self._keys[name]

@@ -15,7 +15,7 @@ from pyarrow import types
 
 from evaldocket.formats.json_text import quoted
 from evaldocket.rubrics.attachments import KEY, MEDIA_TYPES, kind_of
-from evaldocket.rubrics.errors import RecordError
+from evaldocket.rubrics.errors import Place, RecordError
 from evaldocket.rubrics.values import Json, as_text
 
 JSON = "arrow.json"
@@ -50,24 +50,26 @@ def _is_variant(kind: Any) -> bool:
 class Values:
     """Converts one column's arrays. Raises RecordError."""
 
-    def __init__(self, decode: Callable[[str], Json], on_null: Callable[[], None]) -> None:
+    def __init__(
+        self, decode: Callable[[str], Json], keeps_null: Callable[[Place], bool], on_null: Callable[[], None]
+    ) -> None:
         """`decode` reads what has Parquet's JSON type, and `on_null` is told that a struct's null was left out."""
-        self._decode, self._on_null = decode, on_null
+        self._decode, self._keeps_null, self._on_null = decode, keeps_null, on_null
 
-    def of(self, array: Any) -> list[Json]:
+    def of(self, array: Any, path: Place = ()) -> list[Json]:
         kind = array.type
         if types.is_dictionary(kind):
-            return self.of(array.dictionary_decode())
+            return self.of(array.dictionary_decode(), path)
         if isinstance(kind, pa.BaseExtensionType):
             if kind.extension_name == "arrow.uuid":
                 return _each(array.storage, lambda raw: str(UUID(bytes=raw)))
-            return _each(array.storage, self._decode) if kind.extension_name == JSON else self.of(array.storage)
+            return _each(array.storage, self._decode) if kind.extension_name == JSON else self.of(array.storage, path)
         if types.is_struct(kind):
-            return self._structs(array)
+            return self._structs(array, path)
         if types.is_map(kind):
-            return self._maps(array)
+            return self._maps(array, path)
         if is_list(kind):
-            items = iter(self.of(array.flatten()))
+            items = iter(self.of(array.flatten(), (*path, 0)))
             return [None if n is None else list(islice(items, n)) for n in array.value_lengths().to_pylist()]
         if types.is_temporal(kind):
             return _each(array.view(pa.int32() if kind.bit_width == 32 else pa.int64()), lambda n: _time(kind, n))
@@ -83,23 +85,24 @@ class Values:
         except UnicodeDecodeError:
             raise RecordError(NOT_UTF8) from None
 
-    def _structs(self, array: Any) -> list[Json]:
-        """A struct has every field that any row has, so a null is taken as a field that this row lacks."""
+    def _structs(self, array: Any, path: Place) -> list[Json]:
+        """A struct has every field that any row has, so a null is a field that this row lacks, unless it is kept."""
         names = _distinct([each.name for each in array.type])
         if _is_variant(array.type) and array.null_count < len(array):
             raise RecordError("has the type VARIANT, which is not read; cast it to JSON text")
-        members, found = zip(*map(self.of, array.flatten()), strict=True), list[Json]()
-        image = is_image(array.type)
+        fields = (self.of(each, (*path, name)) for name, each in zip(names, array.flatten(), strict=True))
+        members, found = zip(*fields, strict=True), list[Json]()
+        image, nullable = is_image(array.type), {name for name in names if self._keeps_null((*path, name))}
         for is_null, row in zip(array.is_null().to_pylist(), members, strict=True):
-            kept = {name: item for name, item in zip(names, row, strict=True) if item is not None}
+            kept = {name: item for name, item in zip(names, row, strict=True) if item is not None or name in nullable}
             if not (is_null or image) and len(kept) < len(names):
                 self._on_null()
             found.append(None if is_null else _image(kept) if image else kept)
         return found
 
-    def _maps(self, array: Any) -> list[Json]:
+    def _maps(self, array: Any, path: Place) -> list[Json]:
         offsets = array.offsets.to_pylist()
-        keys, items = (self.of(each[offsets[0] : offsets[-1]]) for each in (array.keys, array.items))
+        keys, items = (self.of(each[offsets[0] : offsets[-1]], (*path, "*")) for each in (array.keys, array.items))
         found: list[Json] = []
         for n, is_null in enumerate(array.is_null().to_pylist()):
             own = slice(offsets[n] - offsets[0], offsets[n + 1] - offsets[0])

@@ -275,10 +275,7 @@ class ImportScreen(FormScreen):
 
     def _maps(self) -> Iterator[str]:
         roles = {name: role for name in self._columns if (role := self._roles.get(name) or field_named(name))}
-        # With no other input, the attachments are all of it.
-        fields = (field_named(name) or "" if role == _ATTACH else role for name, role in roles.items())
-        feeds = "" if any(field.partition(".")[0] == "input" for field in fields) else "input"
-        roles = {name: role if role != _ATTACH else field_named(name) or feeds for name, role in roles.items()}
+        roles = {name: role if role != _ATTACH else field_named(name) or "" for name, role in roles.items()}
         for name, role in roles.items():
             key = name.replace(".", "_").replace("=", "_")
             if role in ("input", "output", "gold") and list(roles.values()).count(role) > 1:

@@ -11,7 +11,7 @@ from textual import events
 
 from evaldocket.reports.settled import settled_in
 from evaldocket.review import case_text as words
-from evaldocket.review.answers import RENEW_SECONDS, Progress, ReviewQueue, Served, place_of
+from evaldocket.review.answers import RENEW_SECONDS, Progress, ReviewQueue, Served, TaskKey, place_of
 from evaldocket.review.case_text import spoken
 from evaldocket.review.orders import ORDERS, QUEUE
 from evaldocket.review.review_session import StoreError
@@ -147,6 +147,7 @@ class ReviewScreen(ReadingScreen):
         self._progress: Progress | None = None
         self._seconds: deque[float] = deque(maxlen=30)
         self._looking_back = False
+        self._in_hand: TaskKey | None = None  # The question that was up when the fields were opened.
         self._unsettled = 0  # Answers since the progress was last asked for.
         self._enough: dict[str, set[str]] = {}  # By run, the gated criteria that need no more labels.
         self._watching = self._behind = False
@@ -155,7 +156,12 @@ class ReviewScreen(ReadingScreen):
         self.set_interval(RENEW_SECONDS, self._keep_fresh)
 
     def enter(self) -> None:
-        self._advance()
+        """A corrected gold brings a finding. Put first, its question would get the key that was meant for this one."""
+        in_hand, self._in_hand = self._in_hand, None
+        if in_hand and (served := self.work.queue.load(in_hand)).question.finding is None:
+            self.show(served)
+        else:
+            self._advance()
         self.call_after_refresh(self.recount)
 
     def catch_up(self) -> bool:
@@ -253,6 +259,7 @@ class ReviewScreen(ReadingScreen):
         self.enter()
 
     def gold_may_change(self, output_id: int) -> None:
+        self._in_hand = self.served.question.key if self.served and not self._looking_back else None
         super().gold_may_change(output_id)
         self.work.queue.return_to(output_id)
 

@@ -110,6 +110,24 @@ def test_a_warehouses_types_and_json_in_text(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("maps", [{}, {"output": "reply.choices.0.body"}])
+def test_a_null_stays_where_the_schema_requires_the_field_and_lets_it_be_null(docket, maps):
+    nullable = {"anyOf": [{"type": "string"}, {"type": "null"}]}
+    line = {"required": ["sku"], "properties": {"sku": nullable}}
+    fields = {"po": nullable, "total": {"type": "number"}, "lines": {"items": line}}
+    Path("r.json").write_text(json.dumps({"name": "r", "output_schema": {"required": [*fields], "properties": fields}}))
+    outputs = [
+        {"po": "7", "total": 1.5, "lines": [{"sku": "a"}]},
+        {"po": None, "total": 1.5, "lines": [{"sku": None}]},
+        {"po": "7", "lines": []},
+    ]
+    rows = [{"reply": {"choices": [{"body": each}]}} if maps else {"output": each} for each in outputs]
+    rows = [row | {"input": n, "gold": outputs[1]} for n, row in enumerate(rows)]
+    docket.add(write("t.parquet", rows), rubric="r.json", map=maps)
+    assert [(each["output"], each["gold"]) for each in docket.records()] == [(each, outputs[1]) for each in outputs]
+    assert docket.status().codes == {"MISSING_FIELD": 1, "WRONG_VALUE": 1}
+
+
 def test_a_structs_nulls_are_no_part_of_the_case_and_the_import_says_so(docket):
     rows = [{"id": "a", "input": {"q": "x"}, "output": "1"}, {"id": "b", "input": {"r": 2}, "output": None}]
     done = docket.add(write("t.parquet", rows))

@@ -241,7 +241,7 @@ def test_outputs_of_an_earlier_format_in_a_store_that_cannot_be_written(docket):
         (alert,) = frozen.alerts().alerts
         assert len(picked(frozen, alert.filter)) == 40
     assert docket.alerts().alerts == [alert]
-    assert None not in {row[-1] for row in tables(docket, "outputs")}
+    assert None not in {row[0] for row in tables(docket, "(SELECT shape_id FROM outputs)")}
 
 
 def test_an_evaluation_goes_through_two_days_unless_a_record_is_later_than_that(docket, monkeypatch):

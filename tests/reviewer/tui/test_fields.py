@@ -39,6 +39,15 @@ async def test_each_answer_is_gold_at_once_and_unchecked_fields_do_not_count(ope
         assert "me changed the gold" in await app.keys("<escape>", "i")
 
 
+async def test_a_correction_does_not_change_the_question_that_was_up(opened, docket):
+    async with opened() as app:
+        assert "real failure" not in await app.keys("G2", "<ctrl+u>", "04321", "<enter>", "<escape>")
+        assert "real failure" in await app.keys("2")
+    assert [(vote["criterion"], vote["verdict"]) for vote in next(docket.records())["votes"]] == [
+        ("acceptable", "fail")
+    ]
+
+
 @pytest.mark.parametrize(("typed", "said"), [("12,5", "is not a number"), ("-1", "No valid output"), ("", "null for")])
 async def test_a_slip_is_refused_and_the_line_stays(opened, docket, typed, said):
     async with opened() as app:

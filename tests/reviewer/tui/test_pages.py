@@ -202,7 +202,7 @@ async def test_the_viewer_gets_a_private_copy_and_its_absence_is_explained(opene
     ("header", "row", "input"),
     [
         ("prompt,scan,reply,saved_as", "Total?,a.png,12,b.pdf", lambda file: {"text": "Total?", "scan": file}),
-        ("request_file,reply", "a.png,12", lambda file: file),
+        ("request_file,reply", "a.png,12", lambda file: {"request_file": file}),
         ("id,input,output", "a.png,a.png,12", lambda file: file),
         ("front,back,reply", "a.png,a.png,12", lambda file: {"front": file, "back": file}),
     ],
