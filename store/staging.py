@@ -14,7 +14,8 @@ class Claim(NamedTuple):
     """The first record that had an identity."""
 
     content: bytes
-    where: str
+    source: int  # Its file's number.
+    line: int
     verdicts: list[tuple[str, str, str]]
     votes: list[tuple[str, str, str, str]]  # Criterion, reviewer, verdict, and the file that has it.
 

@@ -42,7 +42,7 @@ class Fault(NamedTuple):
 class _Item(NamedTuple):
     record: Record
     identity: Identity
-    key: str  # The identity as plain text.
+    key: str  # The identity as a short text, since one is kept for each record.
     digests: tuple[bytes, bytes]
     raw: "tuple[Record, Replaced] | None"
     prepared: Incoming | None
@@ -57,6 +57,7 @@ class RunSummary:
     """What the files hold for one run, against what the store does."""
 
     name: str
+    number: int  # Among the import's runs.
     criteria: RunCriteria
     stored: catalog.Run | None = None
     same: int = 0
@@ -83,7 +84,7 @@ class Validator:
     unused: Counter[str] = field(default_factory=Counter)  # Verdicts that will not count, by why.
 
     def __post_init__(self) -> None:
-        self._staging = Staging()
+        self._staging, self._sources = Staging(), list[str]()
         self._claims: dict[str, Claim] = {}  # Those that the batch in hand touches.
         self._fingerprint = hashlib.sha256()
 
@@ -98,6 +99,7 @@ class Validator:
         self, source: str, entries: Iterator[Entry], run: str, refuse: Callable[[Fault], None], *, forced: bool
     ) -> Iterator[list[Accepted]]:
         """One file's records, in batches. `run` is for those that name none, or for all where it is `forced`."""
+        self._sources.append(source)
         for batch in _batches(entries):
             items = [
                 self._identify(each, each.record, f"{run}/{each.variant}" if each.variant else run, forced)
@@ -122,7 +124,8 @@ class Validator:
                     accepted.append(Accepted(item.record, item.digests, is_new, item.raw, item.prepared))
                     if item.raw:
                         self.redacted += item.raw[1].counts
-                    self._fingerprint.update(f"{item.key}{entry.text}{entry.joined}".encode("utf-8", "surrogatepass"))
+                    whole = f"{item.identity!a}{entry.text}{entry.joined}"
+                    self._fingerprint.update(whole.encode("utf-8", "surrogatepass"))
             self._staging.keep(self._claims)
             self.records += len(accepted)
             yield accepted
@@ -200,11 +203,12 @@ class Validator:
         if record.id is None:
             repeat = self._staging.repeat(digests[1] + f"{run.name!a}{record.attempt}".encode())
             record.id, prepared = default_id(digests[1], repeat), prepared if repeat == 1 else None
-        return _Item(record, identity := (run.name, record.id, record.attempt), ascii(identity), digests, raw, prepared)
+        key = f"{run.number} {record.attempt}{record.id!a}"
+        return _Item(record, (run.name, record.id, record.attempt), key, digests, raw, prepared)
 
     def _run(self, name: str) -> RunSummary:
         if name not in self.runs:
-            run = self.runs[name] = RunSummary(name, RunCriteria(self.rubric, (), self.tallies))
+            run = self.runs[name] = RunSummary(name, len(self.runs), RunCriteria(self.rubric, (), self.tallies))
             if self.store:
                 with self.store.read() as db:
                     run.stored = catalog.run_named(db, name)
@@ -241,10 +245,11 @@ class Validator:
         if len(votes) > 1:
             _check_votes(run.criteria, [], votes)
         if (first := self._claims.get(item.key)) is None:
-            self._claims[item.key] = Claim(item.content, f"{source}:{line}", verdicts, votes)
+            self._claims[item.key] = Claim(item.content, len(self._sources) - 1, line, verdicts, votes)
         if first:
             if first.content != item.content:
-                raise RecordError(f'the id "{record.id}" is also at {first.where}, with another input or output. {fix}')
+                where = f"{self._sources[first.source]}:{first.line}"
+                raise RecordError(f'the id "{record.id}" is also at {where}, with another input or output. {fix}')
             _check_grades(run.criteria, [*first.verdicts, *verdicts])
             self.unused[REPLACED] += _check_votes(run.criteria, first.votes, votes)
             self._claims[item.key] = first._replace(verdicts=[*first.verdicts, *verdicts], votes=[*first.votes, *votes])
