@@ -222,8 +222,11 @@ def test_a_purge_reaches_what_a_killed_import_left(cli, store, location, tmp_pat
 
 
 def test_a_file_that_has_grown_finishes_its_interrupted_import(cli, location, monkeypatch):
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
     with monkeypatch.context() as patch:
-        patch.setattr(ingest, "write_batch", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+        patch.setattr(ingest, "write_batch", interrupted)
         cli("import", write_lines("log.jsonl", map(refund, range(10))), code=130)
     assert "incomplete" in cli("status").out
     cli("import", write_lines("log.jsonl", map(refund, range(14))))
